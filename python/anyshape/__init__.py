@@ -1,0 +1,1 @@
+"""Compile plain NumPy once, run it at any shape."""

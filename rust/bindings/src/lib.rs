@@ -1,0 +1,11 @@
+//! The extension module `anyshape._core`: the only crate that knows Python.
+
+use pyo3::prelude::*;
+
+mod types;
+
+// Caches are consistent because only a thread that holds the GIL touches them.
+#[pymodule(gil_used = true)]
+fn _core(module: &Bound<'_, PyModule>) -> PyResult<()> {
+    types::register(module)
+}

@@ -1,0 +1,1 @@
+//! SIMD loops over one tile, chosen for the CPU at run time.

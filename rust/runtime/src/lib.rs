@@ -1,0 +1,1 @@
+//! Fusion, scheduling and execution of anyshape graphs.

@@ -1,0 +1,1 @@
+//! Tensor types, symbolic sizes and dimension names, with PyTorch's semantics.
