@@ -1,0 +1,138 @@
+//! A position in some text, the tokens that can be read there, and errors that point at it.
+
+use std::fmt::Display;
+use std::str::FromStr;
+
+/// The most characters of the text that an error quotes on each side of the fault.
+const QUOTED: usize = 40;
+
+/// Malformed text: what is wrong, and where.
+#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
+#[error("{problem} at position {position}\n  {before}{after}\n  {:>1$}", "^", before.chars().count() + 1)]
+pub struct ParseError {
+    /// What is wrong.
+    pub problem: String,
+    /// The number of characters before the fault.
+    pub position: usize,
+    before: String,
+    after: String,
+}
+
+pub(super) type Parsed<T> = Result<T, ParseError>;
+
+pub(super) struct Cursor<'a> {
+    text: &'a str,
+    /// What is left, which starts with no space.
+    rest: &'a str,
+    /// The number of brackets that are open.
+    pub depth: usize,
+}
+
+/// A place to which an error can point.
+#[derive(Clone, Copy)]
+pub(super) struct Mark<'a> {
+    text: &'a str,
+    offset: usize,
+}
+
+impl Mark<'_> {
+    pub fn error(self, problem: impl Display) -> ParseError {
+        let (before, after) = self.text.split_at(self.offset);
+        let position = before.chars().count();
+        ParseError {
+            problem: problem.to_string(),
+            position,
+            before: before.chars().skip(position.saturating_sub(QUOTED)).collect(),
+            after: after.chars().take(QUOTED).collect(),
+        }
+    }
+
+    pub fn blame<T>(self, result: Result<T, impl Display>) -> Parsed<T> {
+        result.map_err(|problem| self.error(problem))
+    }
+}
+
+impl<'a> Cursor<'a> {
+    /// Reads the whole of `text` by one rule.
+    pub fn read_all<T>(text: &'a str, rule: impl FnOnce(&mut Self) -> Parsed<T>) -> Parsed<T> {
+        let mut cursor = Self { text, rest: text.trim_start(), depth: 0 };
+        let value = rule(&mut cursor)?;
+        if cursor.rest.is_empty() { Ok(value) } else { cursor.expected("the end of the text") }
+    }
+
+    pub fn mark(&self) -> Mark<'a> {
+        Mark { text: self.text, offset: self.text.len() - self.rest.len() }
+    }
+
+    pub fn expected<T>(&self, what: impl Display) -> Parsed<T> {
+        Err(self.mark().error(format_args!("expected {what}")))
+    }
+
+    /// Moves past `token` if it is next.
+    pub fn eat(&mut self, token: &str) -> bool {
+        self.rest.strip_prefix(token).map(|rest| self.rest = rest.trim_start()).is_some()
+    }
+
+    pub fn expect(&mut self, token: &str) -> Parsed<()> {
+        if self.eat(token) { Ok(()) } else { self.expected(format_args!("`{token}`")) }
+    }
+
+    fn take_while(&mut self, belongs: impl Fn(char) -> bool) -> &'a str {
+        let token = &self.rest[..self.rest.find(|c| !belongs(c)).unwrap_or(self.rest.len())];
+        self.eat(token);
+        token
+    }
+
+    pub fn at_digit(&self) -> bool {
+        self.rest.starts_with(|c: char| c.is_ascii_digit())
+    }
+
+    /// The identifier that is next, if one is.
+    pub fn word(&mut self) -> Option<&'a str> {
+        let starts = self.rest.starts_with(|c: char| c.is_alphabetic() || c == '_');
+        starts.then(|| self.take_while(|c| c.is_alphanumeric() || c == '_'))
+    }
+
+    /// An integer, perhaps negative, that fits in a `T`.
+    pub fn integer<T: FromStr>(&mut self) -> Parsed<T> {
+        let start = self.mark();
+        let sign = if self.eat("-") { "-" } else { "" };
+        self.digits(sign, start)
+    }
+
+    /// The rest of an integer whose sign has been read.
+    pub fn digits<T: FromStr>(&mut self, sign: &str, start: Mark<'_>) -> Parsed<T> {
+        if !self.at_digit() {
+            return self.expected("an integer");
+        }
+        let digits = self.take_while(|c| c.is_ascii_digit());
+        format!("{sign}{digits}").parse().map_err(|_| start.error("the integer is out of range"))
+    }
+
+    /// `None` for `?`, and else what the rule reads.
+    pub fn unknown_or<T>(
+        &mut self,
+        rule: impl FnOnce(&mut Self) -> Parsed<T>,
+    ) -> Parsed<Option<T>> {
+        if self.eat("?") { Ok(None) } else { rule(self).map(Some) }
+    }
+
+    /// Items separated by commas, up to and past `close`.
+    pub fn list<T>(
+        &mut self,
+        close: &str,
+        mut item: impl FnMut(&mut Self) -> Parsed<T>,
+    ) -> Parsed<Vec<T>> {
+        let mut items = Vec::new();
+        while !self.eat(close) {
+            if items.len() == crate::MAX_RANK {
+                return self.expected(format_args!("at most {} entries", crate::MAX_RANK));
+            }
+            items.push(item(self)?);
+            if !self.eat(",") && !self.rest.starts_with(close) {
+                return self.expected(format_args!("`,` or `{close}`"));
+            }
+        }
+        Ok(items)
+    }
+}

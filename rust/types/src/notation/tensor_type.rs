@@ -1,0 +1,120 @@
+//! Reading tensor types.
+
+use std::str::FromStr;
+
+use super::cursor::{Cursor, ParseError, Parsed};
+use crate::layout::Layout;
+use crate::{
+    DType, Device, Error, ShapeSymbol, Stride, SymbolicShape, TensorFields, TensorType,
+    VaryingShape,
+};
+
+impl Cursor<'_> {
+    fn tensor_type(&mut self) -> Parsed<TensorType> {
+        let mut fields = TensorFields {
+            scalar_type: self.unknown_or(Self::dtype)?,
+            device: Some(Device::CPU),
+            sizes: self.shape()?,
+            ..TensorFields::default()
+        };
+        let start = self.mark();
+        let mut inferred = false;
+        let mut seen = Vec::new();
+        if self.eat("{") {
+            self.list("}", |cursor| {
+                let at = cursor.mark();
+                let option = cursor.word().unwrap_or_default();
+                // The two ways to give the strides exclude each other.
+                let field = if option == "strides" { "stride_properties" } else { option };
+                if seen.contains(&field) {
+                    return Err(at.error(format_args!("{field} is already given")));
+                }
+                seen.push(field);
+                cursor.expect("=")?;
+                match option {
+                    "device" => fields.device = cursor.unknown_or(Self::device)?,
+                    "strides" => fields.stride_properties = cursor.strides(&fields.sizes)?,
+                    "stride_properties" => fields.stride_properties = cursor.stride_properties()?,
+                    "requires_grad" => fields.requires_grad = cursor.unknown_or(Self::flag)?,
+                    "undefined" => fields.undefined = cursor.unknown_or(Self::flag)?,
+                    "inferred" => inferred = cursor.flag()?,
+                    _ => return Err(at.error("expected an option such as device or strides")),
+                }
+                Ok(())
+            })?;
+        }
+        let parsed = start.blame(TensorType::new(fields))?;
+        Ok(if inferred { parsed.into_inferred() } else { parsed })
+    }
+
+    fn dtype(&mut self) -> Parsed<DType> {
+        let start = self.mark();
+        start
+            .blame(self.word().and_then(DType::from_name).ok_or("expected a dtype such as float32"))
+    }
+
+    fn shape(&mut self) -> Parsed<SymbolicShape> {
+        let start = self.mark();
+        self.expect("[")?;
+        if self.eat("...") {
+            return self.expect("]").map(|()| SymbolicShape::unranked());
+        }
+        let sizes =
+            self.list("]", |cursor| cursor.mark().blame(ShapeSymbol::new(cursor.size()?)))?;
+        start.blame(SymbolicShape::from_symbols(sizes))
+    }
+
+    fn device(&mut self) -> Parsed<Device> {
+        let start = self.mark();
+        let kind = self.word().unwrap_or_default();
+        let index = self.eat(":").then(|| self.integer()).transpose()?;
+        start.blame(Device::new(kind, index))
+    }
+
+    fn flag(&mut self) -> Parsed<bool> {
+        let start = self.mark();
+        match self.word() {
+            Some("True") => Ok(true),
+            Some("False") => Ok(false),
+            _ => Err(start.error("expected True or False")),
+        }
+    }
+
+    /// Reads strides, and returns the properties of a real tensor that has them.
+    fn strides(&mut self, shape: &SymbolicShape) -> Parsed<VaryingShape<Stride>> {
+        let start = self.mark();
+        self.expect("[")?;
+        let strides = self.list("]", Self::integer)?;
+        let sizes = shape.static_sizes().concrete_sizes();
+        let sizes = start.blame(sizes.ok_or(Error::NeedsStaticSizes("giving strides")))?;
+        let layout = start.blame(Layout::new(&sizes, &strides, 1))?;
+        start.blame(VaryingShape::new(layout.properties(layout.is_contiguous()).map(Some)))
+    }
+
+    fn stride_properties(&mut self) -> Parsed<VaryingShape<Stride>> {
+        let start = self.mark();
+        self.expect("[")?;
+        let entries = self.list("]", |cursor| cursor.unknown_or(Self::stride_property))?;
+        start.blame(VaryingShape::new(entries))
+    }
+
+    fn stride_property(&mut self) -> Parsed<Stride> {
+        self.expect("(")?;
+        let stride_index = self.unknown_or(Self::integer)?;
+        self.expect(",")?;
+        let contiguous = self.unknown_or(Self::flag)?;
+        self.expect(",")?;
+        let stride = self.unknown_or(Self::integer)?;
+        self.expect(")")?;
+        Ok(Stride { stride_index, contiguous, stride })
+    }
+}
+
+/// Reads a type such as `float32[batch, 2*n+1]`: on the CPU, unless an option says otherwise.
+impl FromStr for TensorType {
+    type Err = ParseError;
+
+    fn from_str(text: &str) -> Parsed<Self> {
+        Cursor::read_all(text, Cursor::tensor_type)
+    }
+}
