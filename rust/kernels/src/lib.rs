@@ -1,1 +1,28 @@
-//! SIMD loops over one tile, chosen for the CPU at run time.
+//! SIMD loops over one tile: arithmetic, casts, copies, mathematical functions and reductions.
+//!
+//! [`Kernels`] stands for one SIMD level. Looking a loop up in it gives a plain function pointer
+//! compiled for that level, so a call pays no dispatch. Results and floating-point flags are
+//! NumPy's. [`Kernel`] states the contract that every loop relies on.
+//!
+//! This crate knows nothing of shapes, graphs or Python.
+
+#[cfg(not(any(target_arch = "x86_64", target_arch = "aarch64")))]
+compile_error!("anyshape runs on x86-64 and AArch64");
+
+mod block;
+mod cast;
+mod chain;
+mod copy;
+mod elem;
+pub mod fp;
+mod lanewise;
+mod level;
+mod reduce;
+mod ufunc;
+mod vector;
+
+pub use block::{FlagUse, Kernel, Loop, Operand};
+pub use chain::{ChainKernel, Link, MAX_LINKS};
+pub use elem::Elem;
+pub use level::Kernels;
+pub use reduce::Reducer;

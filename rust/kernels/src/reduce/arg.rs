@@ -1,0 +1,173 @@
+//! `argmin` and `argmax`.
+//!
+//! Candidates are totally ordered: a NaN comes before any number, then the better value, then the
+//! smaller position. So the winner is the same whatever order blocks arrive in.
+
+use std::hint::select_unpredictable;
+
+use fearless_simd::prelude::*;
+
+use super::bytes_of;
+use super::fold::{RowFold, Wide};
+use super::rules::{Extreme, Number};
+use crate::block::{Block, Operand};
+use crate::vector::{load, opaque};
+
+/// The running state: the best value so far, and where it was seen.
+#[derive(Clone, Copy)]
+#[repr(C)]
+pub(super) struct Candidate<T> {
+    pub position: i64,
+    value: T,
+}
+
+impl<T: Number> Candidate<T> {
+    /// The bytes of a state that loses to every element, even to one of the same value.
+    pub fn identity<F: Extreme<T = T>>() -> [u8; 16] {
+        let mut bytes = bytes_of(i64::MAX);
+        bytes[8..].copy_from_slice(&bytes_of(F::IDENTITY)[..8]);
+        bytes
+    }
+
+    #[inline(always)]
+    pub fn or_better<F: Extreme<T = T>>(self, other: Self) -> Self {
+        let earlier = other.position < self.position;
+        let (ours, theirs) = (self.value, other.value);
+        let loses = F::beats(theirs, ours)
+            | (theirs == ours) & earlier
+            | theirs.is_nan() & (!ours.is_nan() | earlier);
+        Self {
+            position: select_unpredictable(loses, other.position, self.position),
+            // Whichever wins, this is its value or one that compares the same.
+            value: F::scalar(ours, theirs),
+        }
+    }
+}
+
+/// Folds `[states, input, position]`.
+#[inline(always)]
+pub(super) unsafe fn accumulate<S: Simd, F: Extreme>(simd: S, block: Block) {
+    // SAFETY: each path is taken only with the strides it needs, and stays in the block.
+    unsafe {
+        let Block { rows, cols, .. } = block.flattened();
+        let (states, input, position) = (block.operand(0), block.operand(1), block.operand(2));
+        let search = Search { rows, cols, states, input, position };
+        // The vector loops settle a tie by taking the first, so positions must not fall.
+        match RowFold::<S, F>::new(simd, cols) {
+            Some(fold) if !input.is_splat() && states.is_splat() && position.col_stride >= 0 => {
+                search.along_rows(simd, &fold);
+            }
+            Some(_) if !input.is_splat() && states.row_stride == 0 && position.row_stride >= 0 => {
+                search.down_columns::<S, F>(simd);
+            }
+            _ => search.each::<F>(),
+        }
+    }
+}
+
+#[derive(Clone, Copy)]
+struct Search {
+    rows: usize,
+    cols: usize,
+    states: Operand,
+    input: Operand,
+    position: Operand,
+}
+
+impl Search {
+    /// Lets the element at `(row, col)` compete for its state.
+    #[inline(always)]
+    unsafe fn offer<F: Extreme>(self, row: usize, col: usize) {
+        // SAFETY: the caller names an element of the block.
+        unsafe {
+            let value = self.input.read(row, col);
+            let value = if F::OF_BOOLEANS { F::scalar(F::IDENTITY, value) } else { value };
+            let candidate = Candidate { position: self.position.position(row, col), value };
+            let state: Candidate<F::T> = self.states.read(row, col);
+            self.states.write(row, col, state.or_better::<F>(candidate));
+        }
+    }
+
+    /// The vector at `(row, col)`, with booleans made 0 or 1.
+    #[inline(always)]
+    unsafe fn values<S: Simd, F: Extreme>(self, simd: S, row: usize, col: usize) -> Wide<S, F> {
+        // SAFETY: the caller names a vector in the block.
+        let values: Wide<S, F> = unsafe { load(simd, self.input.at(row, col)) };
+        if F::OF_BOOLEANS { F::vector(values, values) } else { values }
+    }
+
+    unsafe fn each<F: Extreme>(self) {
+        for row in 0..self.rows {
+            for col in 0..self.cols {
+                // SAFETY: the element is in the block.
+                unsafe { self.offer::<F>(row, col) };
+            }
+        }
+    }
+
+    /// Finds the best value of each row, and then the first column that holds it.
+    #[inline(always)]
+    unsafe fn along_rows<S: Simd, F: Extreme>(self, simd: S, fold: &RowFold<S, F>) {
+        let lanes = Wide::<S, F>::LEN;
+        for row in 0..self.rows {
+            // SAFETY: a row is at least a vector long, and the search stops within it because the
+            // best value is one of the row's.
+            unsafe {
+                let best = Wide::<S, F>::splat(simd, fold.fold(self.input.at(row, 0)));
+                // Looking through 64 columns at a time spares short rows a mispredicted exit.
+                let (mut start, mut found) = (0, 0_u64);
+                while found == 0 && start < self.cols {
+                    start = start.min(self.cols - lanes);
+                    let end = self.cols.min(start + 64);
+                    let mut next = start;
+                    while next < end {
+                        let col = next.min(end - lanes);
+                        let values = self.values::<S, F>(simd, row, col);
+                        let hits = values.simd_eq(best) | !values.simd_eq(values);
+                        found |= hits.to_bitmask() << (col - start);
+                        next = opaque(next + lanes);
+                    }
+                    if found != 0 {
+                        self.offer::<F>(row, start + found.trailing_zeros() as usize);
+                    }
+                    start = end;
+                }
+            }
+        }
+    }
+
+    /// Finds the first best row for a vector of columns at a time.
+    #[inline(always)]
+    unsafe fn down_columns<S: Simd, F: Extreme>(self, simd: S) {
+        /// Row numbers are kept in lanes of the data's type, so they must fit an `i8`.
+        const BATCH: usize = 127;
+        let lanes = Wide::<S, F>::LEN;
+        for first in (0..self.rows).step_by(BATCH) {
+            let end = self.rows.min(first + BATCH);
+            for col in 0..self.cols.div_ceil(lanes) {
+                // The last vector overlaps the one before: offering an element twice does no harm.
+                let col = (col * lanes).min(self.cols - lanes);
+                // SAFETY: the vector's columns and the batch's rows are in the block.
+                unsafe {
+                    let mut best = self.values::<S, F>(simd, first, col);
+                    let mut count = Wide::<S, F>::splat(simd, F::T::ZERO);
+                    let mut best_row = count;
+                    let mut row = first + 1;
+                    while row < end {
+                        let values = self.values::<S, F>(simd, row, col);
+                        let keep = F::holds(best, values) | !best.simd_eq(best);
+                        count += F::T::ONE;
+                        (best, best_row) =
+                            (keep.select(best, values), keep.select(best_row, count));
+                        row = opaque(row + 1);
+                    }
+                    let mut lane = 0;
+                    while lane < lanes {
+                        self.offer::<F>(first + best_row[lane].to_count(), col + lane);
+                        lane = opaque(lane + 1);
+                    }
+                }
+            }
+        }
+    }
+}

@@ -1,0 +1,114 @@
+//! Reductions: folding blocks into running states, and merging those.
+//!
+//! What a fold gives depends on the blocks it is shown and on their order, and on nothing else.
+
+mod arg;
+mod fold;
+mod rules;
+
+use self::arg::Candidate;
+use self::rules::{All, Any, ComplexSum, Fold, Max, Min, Product, Sum};
+use crate::elem::with_type;
+use crate::lanewise::{lanewise, one_by_one};
+use crate::level::{kernel, scalar_kernel};
+use crate::ufunc::{comparing, reported, untouched};
+use crate::{Elem, Kernel, Kernels, Loop};
+
+/// The loops of one reduction over one element type.
+#[derive(Clone, Copy, Debug)]
+pub struct Reducer {
+    /// The bytes of one running state: an element, or 16 for `argmin` and `argmax`.
+    pub state_size: usize,
+    /// The state to start from, in the first `state_size` bytes.
+    pub identity: [u8; 16],
+    /// Folds a block into states: `[states, input]`, and a position for `argmin` and `argmax`.
+    ///
+    /// The states' `col_stride` is 0 to fold along each row, or `state_size` to fold column by
+    /// column. Their `row_stride` is free, and may be 0.
+    pub accumulate: Loop,
+    /// Combines two states elementwise: `[out, a, b]`.
+    pub merge: Loop,
+    /// Turns states into `i64` results, `[out, states]`, where the state is not itself the result.
+    pub finish: Option<Kernel>,
+}
+
+impl Kernels {
+    /// Our loops for the reduction by a NumPy ufunc, or for `"argmin"` or `"argmax"`.
+    pub fn reducer(self, numpy_name: &str, elem: Elem) -> Option<Reducer> {
+        macro_rules! plain {
+            ($rule:ty, $flags:expr) => {
+                Reducer {
+                    state_size: elem.size(),
+                    identity: bytes_of(<$rule>::IDENTITY),
+                    accumulate: $flags(kernel!(self, |simd, block| {
+                        fold::accumulate::<S, $rule>(simd, block)
+                    })),
+                    merge: $flags(lanewise!(self, |a: T, b: T| <$rule>::scalar(a, b))),
+                    finish: None,
+                }
+            };
+        }
+        macro_rules! arg {
+            ($rule:ty) => {
+                Reducer {
+                    state_size: size_of::<Candidate<T>>(),
+                    identity: Candidate::identity::<$rule>(),
+                    accumulate: comparing(
+                        elem,
+                        kernel!(self, |simd, block| arg::accumulate::<S, $rule>(simd, block)),
+                    ),
+                    merge: comparing(
+                        elem,
+                        one_by_one!(|a: Candidate<T>, b: Candidate<T>| a.or_better::<$rule>(b)),
+                    ),
+                    finish: Some(one_by_one!(|state: Candidate<T>| state.position)),
+                }
+            };
+        }
+        let picking = |run| comparing(elem, run);
+        match (numpy_name, elem) {
+            (_, Elem::Bool) => {
+                type T = u8;
+                match numpy_name {
+                    "logical_or" | "maximum" => Some(plain!(Any, untouched)),
+                    "logical_and" | "minimum" => Some(plain!(All, untouched)),
+                    "argmax" => Some(arg!(Any)),
+                    "argmin" => Some(arg!(All)),
+                    _ => None,
+                }
+            }
+            ("add", Elem::C64 | Elem::C128) => {
+                with_type!(elem, T in [C64: f32, C128: f64] => Reducer {
+                    state_size: elem.size(),
+                    identity: bytes_of(ComplexSum::<T>::IDENTITY),
+                    accumulate: reported(scalar_kernel!(|block| {
+                        fold::accumulate_scalars::<ComplexSum<T>>(block)
+                    })),
+                    merge: reported(one_by_one!(|a: [T; 2], b: [T; 2]| ComplexSum::scalar(a, b))),
+                    finish: None,
+                })
+            }
+            ("add", _) => with_type!(elem, T in floats => plain!(Sum<T>, reported)).or_else(
+                || with_type!(elem.signless(), T in unsigned => plain!(Sum<T>, untouched)),
+            ),
+            ("multiply", _) => with_type!(elem, T in floats => plain!(Product<T>, reported))
+                .or_else(
+                    || with_type!(elem.signless(), T in unsigned => plain!(Product<T>, untouched)),
+                ),
+            ("maximum", _) => with_type!(elem, T in reals => plain!(Max<T>, picking)),
+            ("minimum", _) => with_type!(elem, T in reals => plain!(Min<T>, picking)),
+            ("argmax", _) => with_type!(elem, T in reals => arg!(Max<T>)),
+            ("argmin", _) => with_type!(elem, T in reals => arg!(Min<T>)),
+            _ => None,
+        }
+    }
+}
+
+/// The bytes of a number, followed by zeros.
+fn bytes_of<T: Copy>(number: T) -> [u8; 16] {
+    const { assert!(size_of::<T>() <= 16) };
+    let mut bytes = [0; 16];
+    // SAFETY: it fits, and a number has no padding.
+    unsafe { bytes.as_mut_ptr().cast::<T>().write_unaligned(number) };
+    bytes
+}

@@ -1,0 +1,90 @@
+//! Elementwise loops, looked up by NumPy's names.
+
+mod boolean;
+mod division;
+mod float;
+mod integer;
+
+use crate::elem::{with_size, with_type};
+use crate::lanewise::lanewise;
+use crate::{Elem, FlagUse, Kernel, Kernels, Loop};
+
+impl Kernels {
+    /// Our loop for a NumPy ufunc with these operand types, if we have one.
+    ///
+    /// `"where"` and `"clip"` count as ufuncs. Float arithmetic is not here: see [`Self::chain`].
+    pub fn ufunc(self, numpy_name: &str, inputs: &[Elem], output: Elem) -> Option<Loop> {
+        if numpy_name == "where" {
+            return (inputs == [Elem::Bool, output, output]).then(|| select(self, output));
+        }
+        let &elem = inputs.first()?;
+        if inputs.len() != arity(numpy_name) || inputs.iter().any(|&input| input != elem) {
+            return None;
+        }
+        if elem == Elem::Bool {
+            return (output == elem).then(|| boolean::lookup(self, numpy_name))?.map(untouched);
+        }
+        if output == Elem::Bool {
+            return predicate(self, numpy_name, elem);
+        }
+        match elem {
+            _ if output != elem => None,
+            _ if numpy_name == "positive" => Some(self.cast(elem, elem)),
+            Elem::F32 | Elem::F64 => float::lookup(self, numpy_name, elem),
+            _ => integer::lookup(self, numpy_name, elem),
+        }
+    }
+}
+
+/// The number of inputs of a ufunc that we have.
+fn arity(name: &str) -> usize {
+    match name {
+        "clip" => 3,
+        "add" | "subtract" | "multiply" | "floor_divide" | "remainder" | "power" | "copysign"
+        | "maximum" | "minimum" | "fmax" | "fmin" | "equal" | "not_equal" | "less"
+        | "less_equal" | "greater" | "greater_equal" | "logical_and" | "logical_or"
+        | "logical_xor" | "bitwise_and" | "bitwise_or" | "bitwise_xor" | "left_shift"
+        | "right_shift" => 2,
+        _ => 1,
+    }
+}
+
+pub(crate) fn untouched(run: Kernel) -> Loop {
+    Loop { run, flags: FlagUse::Untouched }
+}
+
+pub(crate) fn spurious(run: Kernel) -> Loop {
+    Loop { run, flags: FlagUse::Spurious }
+}
+
+pub(crate) fn reported(run: Kernel) -> Loop {
+    Loop { run, flags: FlagUse::Reported }
+}
+
+/// A loop that compares elements, which for floats signals at a NaN.
+pub(crate) fn comparing(elem: Elem, run: Kernel) -> Loop {
+    if matches!(elem, Elem::F32 | Elem::F64) { spurious(run) } else { untouched(run) }
+}
+
+fn select(k: Kernels, elem: Elem) -> Loop {
+    untouched(with_size!(elem.size(), T => {
+        lanewise!(k, |mask: u8, a: T, b: T| if mask != 0 { a } else { b })
+    }))
+}
+
+/// The ufuncs from numbers to booleans.
+fn predicate(k: Kernels, name: &str, elem: Elem) -> Option<Loop> {
+    let run = match name {
+        "equal" => with_type!(elem, T in reals => lanewise!(k, |a: T, b: T| a == b)),
+        "not_equal" => with_type!(elem, T in reals => lanewise!(k, |a: T, b: T| a != b)),
+        "less" => with_type!(elem, T in reals => lanewise!(k, |a: T, b: T| a < b)),
+        "less_equal" => with_type!(elem, T in reals => lanewise!(k, |a: T, b: T| a <= b)),
+        "greater" => with_type!(elem, T in reals => lanewise!(k, |a: T, b: T| a > b)),
+        "greater_equal" => with_type!(elem, T in reals => lanewise!(k, |a: T, b: T| a >= b)),
+        "isnan" => with_type!(elem, T in floats => lanewise!(k, |x: T| x.is_nan())),
+        "isinf" => with_type!(elem, T in floats => lanewise!(k, |x: T| x.abs() == T::INFINITY)),
+        "isfinite" => with_type!(elem, T in floats => lanewise!(k, |x: T| x.is_finite())),
+        _ => None,
+    };
+    run.or_else(|| integer::classify(name, elem)).map(|run| comparing(elem, run))
+}

@@ -1,0 +1,8 @@
+//! Every kernel, at every level that this CPU has, against plain scalar definitions.
+
+mod casts;
+mod chains;
+mod copies;
+mod harness;
+mod reductions;
+mod ufuncs;
