@@ -1,1 +1,41 @@
 //! Fusion, scheduling and execution of anyshape graphs.
+//!
+//! Work is done at the earliest level that can do it, and each level is cached by the one above:
+//!
+//! | Level | Made once for each | Decides |
+//! | --- | --- | --- |
+//! | [`GraphExecutor`] | graph | its [`ArgumentSpec`], the optimised graph, a loop for each op |
+//! | `Program` | answer to "which folded axes are short?" | fused groups, the life of each buffer |
+//! | `Schedule` | set of sizes and strides | loop order, tiles, registers, addresses |
+//!
+//! A call that finds its schedule only allocates results and runs tiles. NumPy is reached through
+//! the [`Host`] trait alone, so this crate builds and tests with no Python.
+
+mod describe;
+mod executor;
+mod formula;
+mod fused;
+mod fusion;
+mod hazards;
+mod host;
+mod nest;
+mod overlap;
+mod plan;
+mod pool;
+mod product;
+mod program;
+mod routine;
+mod run;
+mod schedule;
+mod scratch;
+mod spec;
+
+pub use anyshape_kernels::Kernels;
+pub use anyshape_kernels::fp::Flags;
+pub use executor::{CompileError, GraphExecutor, RunError};
+pub use host::{Argument, BorrowedLoop, Header, Host, HostArray, Loops, StridedLoop};
+pub use plan::ExecutionPlan;
+pub use pool::{MAX_THREADS, set_thread_count, thread_count};
+pub use routine::{can_map, can_reduce};
+pub use run::Outputs;
+pub use spec::{ArgumentSpec, Mismatch, Scalars};

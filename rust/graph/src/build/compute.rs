@@ -1,0 +1,146 @@
+//! Building the nodes that make new arrays: sources, maps, reductions, products and host calls.
+
+use anyshape_types::Comparison::{Eq, Ge, Gt};
+use anyshape_types::{DType, SymInt};
+use smallvec::SmallVec;
+
+use super::Builder;
+use crate::error::{BuildError, Result};
+use crate::{Axes, Dims, HostCall, Literal, NodeId, Number, Op, Order, Reduction, Ufunc};
+
+impl Builder {
+    /// A row-major array of known elements.
+    pub fn constant(&mut self, dtype: DType, dims: &[usize], bytes: &[u8]) -> Result<NodeId> {
+        assert_eq!(bytes.len(), dims.iter().product::<usize>() * dtype.itemsize());
+        let dims = dims.iter().map(|&dim| SymInt::from(dim as i64)).collect();
+        self.push(Op::Constant(Literal::new(bytes)), &[], dtype, dims)
+    }
+
+    /// A Python number as a value of rank 0.
+    pub fn number(&mut self, number: Number) -> Result<NodeId> {
+        let dtype = match number {
+            Number::Int(_) => DType::Int64,
+            Number::Float(_) => DType::Float64,
+        };
+        self.push(Op::Number(number), &[], dtype, Dims::new())
+    }
+
+    /// `dims` as the sizes of a new array.
+    pub fn checked_dims(&mut self, dims: &[SymInt]) -> Result<Dims> {
+        for dim in dims {
+            let why = |_: &_| "negative dimensions are not allowed".into();
+            self.sizes.require((dim, Ge, &SymInt::ZERO), why)?;
+        }
+        Ok(dims.iter().map(|dim| self.sizes.simplify(dim)).collect())
+    }
+
+    /// The vector `0, 1, ..., length - 1`.
+    pub fn iota(&mut self, length: SymInt) -> Result<NodeId> {
+        let dims = self.checked_dims(&[length])?;
+        self.push(Op::Iota, &[], DType::Int64, dims)
+    }
+
+    /// A new array with no contents. Its `order` may refer to `models` of the same rank.
+    pub fn empty(
+        &mut self,
+        dtype: DType,
+        dims: &[SymInt],
+        order: Order,
+        models: &[NodeId],
+    ) -> Result<NodeId> {
+        let dims = self.checked_dims(dims)?;
+        let follows = matches!(order, Order::A | Order::K)
+            && models.iter().all(|&model| self.graph.nodes[model].dims().len() == dims.len());
+        self.push(Op::Empty(order), if follows { models } else { &[] }, dtype, dims)
+    }
+
+    /// A copy of `x` in `dtype`.
+    pub fn cast(&mut self, x: NodeId, dtype: DType, order: Order) -> Result<NodeId> {
+        self.push(Op::Cast(order), &[x], dtype, self.dims(x))
+    }
+
+    /// `x` in `dtype`, with no copy if it is already.
+    pub fn converted(&mut self, x: NodeId, dtype: DType) -> Result<NodeId> {
+        if self.dtype(x) == dtype { Ok(x) } else { self.cast(x, dtype, Order::K) }
+    }
+
+    /// `x` as an operand of sizes `dims`. One of rank 0 needs no view.
+    pub(super) fn stretched(&mut self, x: NodeId, dims: &Dims) -> Result<NodeId> {
+        if self.graph.nodes[x].dims().is_empty() { Ok(x) } else { self.broadcast_to(x, dims) }
+    }
+
+    /// `ufunc` of `inputs`, which are broadcast together and have the dtypes of one of its loops.
+    pub fn map(&mut self, ufunc: Ufunc, inputs: &[NodeId], dtype: DType) -> Result<NodeId> {
+        if inputs.len() != ufunc.arity() {
+            let why = format!("{ufunc:?} takes {} inputs, not {}", ufunc.arity(), inputs.len());
+            return Err(BuildError::Rejected(why));
+        }
+        let shapes: SmallVec<[Dims; 3]> = inputs.iter().map(|&x| self.dims(x)).collect();
+        let dims = self.sizes.broadcast(&shapes)?;
+        let operands: SmallVec<[NodeId; 3]> =
+            inputs.iter().map(|&x| self.stretched(x, &dims)).collect::<Result<_>>()?;
+        self.push(Op::Map(ufunc), &operands, dtype, dims)
+    }
+
+    /// `x` with `axes` folded away, in its own dtype.
+    pub fn reduce(&mut self, reduction: Reduction, x: NodeId, axes: Axes) -> Result<NodeId> {
+        let source = self.dims(x);
+        if let Some(axis) = axes.iter().find(|&axis| axis >= source.len()) {
+            let why = format!("axis {axis} is out of bounds for an array of rank {}", source.len());
+            return Err(BuildError::Rejected(why));
+        }
+        for axis in axes.iter().filter(|_| !reduction.has_identity()) {
+            let why = |_: &_| format!("{} has no answer for an empty axis", reduction.name());
+            self.sizes.require((&source[axis], Gt, &SymInt::ZERO), why)?;
+        }
+        let dims = (Axes::all(source.len()) - axes).iter().map(|axis| source[axis].clone());
+        let dtype = if reduction.finds_position() { DType::Int64 } else { self.dtype(x) };
+        self.push(Op::Reduce(reduction, axes), &[x], dtype, dims.collect())
+    }
+
+    /// `a @ b` for stacks of matrices of one dtype, whose leading axes are broadcast together.
+    pub fn matmul(&mut self, a: NodeId, b: NodeId) -> Result<NodeId> {
+        let (left, right) = (self.dims(a), self.dims(b));
+        let ([left_stack @ .., rows, inner], [right_stack @ .., depth, columns]) =
+            (&left[..], &right[..])
+        else {
+            return Err(BuildError::Rejected("matmul needs two axes on each side".into()));
+        };
+        self.sizes.require((inner, Eq, depth), |sizes| {
+            format!(
+                "matmul cannot contract shapes {} and {}",
+                sizes.show_all(&left),
+                sizes.show_all(&right)
+            )
+        })?;
+        let stack = self.sizes.broadcast(&[left_stack.into(), right_stack.into()])?;
+        let stacked = |matrix: [&SymInt; 2]| stack.iter().chain(matrix).cloned().collect::<Dims>();
+        let a = self.broadcast_to(a, &stacked([rows, inner]))?;
+        let b = self.broadcast_to(b, &stacked([depth, columns]))?;
+        self.push(Op::Matmul, &[a, b], self.dtype(a), stacked([rows, columns]))
+    }
+
+    /// The results of a host call, or the next version of its first argument if it writes.
+    pub fn call(&mut self, call: HostCall, arguments: &[NodeId]) -> Result<Vec<NodeId>> {
+        let types = match arguments.first() {
+            Some(&base) if call.writes => [self.graph.nodes[base].ty.clone()].into(),
+            _ => call.results.clone(),
+        };
+        let mut results: Vec<NodeId> = Vec::new();
+        for ty in types.iter() {
+            let (dtype, dims) = ty.scalar_type().zip(ty.dims()).ok_or_else(|| {
+                BuildError::Untraceable(format!(
+                    "the dtype and rank of {} must be known",
+                    call.name
+                ))
+            })?;
+            results.push(match results.first() {
+                None => self.push(Op::Call(call.clone()), arguments, dtype, dims.into())?,
+                Some(&first) => {
+                    self.push(Op::Result(results.len()), &[first], dtype, dims.into())?
+                }
+            });
+        }
+        Ok(results)
+    }
+}

@@ -1,0 +1,248 @@
+//! Building a graph: the type rule of each op, applied as the node is added.
+//!
+//! The caller chooses dtypes, as NumPy does. The builder works out sizes, makes broadcasting
+//! explicit, and records in [`Sizes`] whatever it had to assume.
+
+mod compute;
+mod floats;
+mod sizes;
+mod views;
+
+use anyshape_types::{Comparison, Condition, DType, SymInt, Symbol, TensorType};
+use rustc_hash::{FxHashMap, FxHashSet};
+pub use sizes::Sizes;
+pub use views::Subscript;
+
+use crate::error::{BuildError, Result};
+use crate::layout::{self, Fact, Layout};
+use crate::{
+    Axes, Dims, Graph, Input, InputKind, LayoutGuard, Node, NodeId, Notice, Op, Origin, OriginId,
+    PerNode, TraceState,
+};
+
+/// The sizes and strides of an array in the traced call.
+pub type Example = Layout;
+
+/// A graph under construction.
+#[derive(Debug)]
+pub struct Builder {
+    graph: Graph,
+    sizes: Sizes,
+    state: TraceState<NodeId>,
+    origin: OriginId,
+    /// The names of the symbols so far.
+    names: FxHashSet<String>,
+    /// The value of each statement of the prologue in the traced call.
+    float_examples: Vec<Option<f64>>,
+    /// The layouts of the first nodes in the traced call. The rest are worked out when asked for.
+    layouts: PerNode<Option<Layout>>,
+    input_examples: FxHashMap<usize, Example>,
+}
+
+impl Default for Builder {
+    fn default() -> Self {
+        let mut graph = Graph::default();
+        graph.origins.insert(Origin::default());
+        Self {
+            graph,
+            sizes: Sizes::default(),
+            state: TraceState::new(Vec::new(), 0),
+            origin: OriginId::new(0),
+            names: FxHashSet::default(),
+            float_examples: Vec::new(),
+            layouts: PerNode::default(),
+            input_examples: FxHashMap::default(),
+        }
+    }
+}
+
+impl Builder {
+    /// The most nodes, and the most statements, that a graph may have.
+    pub const NODE_LIMIT: usize = 200_000;
+
+    /// The nodes so far.
+    pub fn nodes(&self) -> &PerNode<Node> {
+        &self.graph.nodes
+    }
+
+    /// What is known of the symbols.
+    pub fn sizes(&mut self) -> &mut Sizes {
+        &mut self.sizes
+    }
+
+    /// The sizes of `value`, in their simplest form.
+    pub fn dims(&self, value: NodeId) -> Dims {
+        self.graph.nodes[value].dims().iter().map(|dim| self.sizes.simplify(dim)).collect()
+    }
+
+    /// The dtype of `value`.
+    pub fn dtype(&self, value: NodeId) -> DType {
+        self.graph.nodes[value].dtype()
+    }
+
+    /// Registers a place in the user's source.
+    pub fn origin(&mut self, origin: Origin) -> OriginId {
+        OriginId::new(self.graph.origins.insert_full(origin).0)
+    }
+
+    /// Says where the nodes that follow come from.
+    pub fn set_origin(&mut self, origin: OriginId) {
+        self.origin = origin;
+    }
+
+    /// A name for a symbol that no other has, as close to `wanted` as can be.
+    fn unique_name(&mut self, wanted: &str) -> String {
+        let words = wanted.split(|c: char| !c.is_ascii_alphanumeric()).filter(|s| !s.is_empty());
+        let mut name = words.collect::<Vec<_>>().join("_");
+        if !name.starts_with(|c: char| c.is_ascii_alphabetic()) {
+            name.insert(0, 'n');
+        }
+        if self.names.contains(&name) {
+            name = format!("{name}_v{}", self.names.len());
+        }
+        if self.names.insert(name.clone()) { name } else { self.unique_name(&format!("{name}v")) }
+    }
+
+    /// Lists the sizes of an array that will be an input: a new symbol each, unless they are fixed.
+    pub fn list_sizes(&mut self, name: &str, rank: usize, fixed: bool) {
+        for axis in 0..rank {
+            let symbol =
+                (!fixed).then(|| Symbol::named(&self.unique_name(&format!("{name} {axis}"))));
+            self.state.sym_sizes.push(symbol.map(SymInt::from));
+        }
+    }
+
+    /// Adds an array input, whose sizes are the next that were [listed](Self::list_sizes).
+    pub fn array_input(&mut self, name: &str, dtype: DType, example: Example) -> Result<NodeId> {
+        let mut dims = Dims::new();
+        for &size in &example.dims {
+            let dim = self.state.next_sym_size()?.unwrap_or_else(|| (size as i64).into());
+            if let Some(symbol) = dim.as_symbol() {
+                self.sizes.set_example(symbol.clone(), size as i64);
+            }
+            dims.push(dim);
+        }
+        self.input_examples.insert(self.graph.inputs.len(), example);
+        self.declared_input(name, dtype, dims)
+    }
+
+    /// Adds an array input of which there is no example.
+    pub fn declared_input(&mut self, name: &str, dtype: DType, dims: Dims) -> Result<NodeId> {
+        let symbols = dims.iter().flat_map(|dim| dim.symbols());
+        self.names.extend(symbols.map(|symbol| symbol.to_string()));
+        let position =
+            self.add_input(name, InputKind::Array(TensorType::array(dtype, dims.clone())));
+        self.push(Op::Input(position), &[], dtype, dims)
+    }
+
+    /// Adds a Python int as an input.
+    pub fn int_input(&mut self, name: &str, example: i64) -> SymInt {
+        let symbol = Symbol::integer(&self.unique_name(name));
+        self.sizes.set_example(symbol.clone(), example);
+        self.add_input(name, InputKind::Int(symbol.clone()));
+        symbol.into()
+    }
+
+    fn add_input(&mut self, name: &str, kind: InputKind) -> usize {
+        self.graph.inputs.push(Input { name: name.into(), kind });
+        self.graph.inputs.len() - 1
+    }
+
+    fn push(&mut self, op: Op, operands: &[NodeId], dtype: DType, dims: Dims) -> Result<NodeId> {
+        if self.graph.nodes.len() >= Self::NODE_LIMIT {
+            return Err(Self::too_long());
+        }
+        if dims.len() > Axes::LIMIT {
+            let why = format!("an array cannot have {} dimensions", dims.len());
+            return Err(BuildError::Rejected(why));
+        }
+        let ty = TensorType::array(dtype, dims);
+        Ok(self.graph.nodes.push(Node { op, operands: operands.into(), ty, origin: self.origin }))
+    }
+
+    fn too_long() -> BuildError {
+        BuildError::Untraceable(format!(
+            "the trace is past the limit of {} nodes",
+            Self::NODE_LIMIT
+        ))
+    }
+
+    /// The answer to `fact` about `value` in the traced call, if it is known. It is not recorded:
+    /// call [`guard_layout`](Self::guard_layout) once the answer turns out to matter.
+    pub fn example_answer(&mut self, value: NodeId, fact: &Fact) -> Option<bool> {
+        let nodes = &self.graph.nodes;
+        for index in self.layouts.len()..=value.index() {
+            let node = &nodes[NodeId::new(index)];
+            let known = |&id: &NodeId| self.layouts[id].is_some();
+            let operand = |id: NodeId| {
+                (self.layouts[id].as_ref().expect("checked"), nodes[id].dtype().itemsize())
+            };
+            let layout = match node.op {
+                Op::Input(position) => self.input_examples.remove(&position),
+                _ if node.operands.iter().all(known) => layout::infer(node, operand, &self.sizes),
+                _ => None,
+            };
+            self.layouts.push(layout);
+        }
+        self.layouts[value].as_ref()?.answers(fact, nodes[value].dtype().itemsize(), &self.sizes)
+    }
+
+    /// Holds later calls to the traced call's answer to `fact`.
+    pub fn guard_layout(&mut self, value: NodeId, fact: Fact) -> Result<bool> {
+        let holds = self.example_answer(value, &fact).ok_or_else(|| {
+            BuildError::Untraceable("the answer depends on strides that are not known yet".into())
+        })?;
+        self.graph.layout_guards.push(LayoutGuard { value, fact, holds });
+        Ok(holds)
+    }
+
+    /// Warns with `message` on the calls in which `count` is not positive.
+    pub fn warn_unless_positive(&mut self, count: &SymInt, message: &str) -> Result<()> {
+        if self.sizes.prove(count, Comparison::Gt, &SymInt::ZERO) != Some(true) {
+            let condition = Condition::new(count, Comparison::Le, &SymInt::ZERO)?;
+            self.graph.notices.push(Notice {
+                condition,
+                message: message.into(),
+                origin: self.origin,
+            });
+        }
+        Ok(())
+    }
+
+    /// Adds an output, and returns its position.
+    pub fn output(&mut self, value: NodeId) -> usize {
+        self.state.outputs.push(Some(value));
+        self.state.outputs.len() - 1
+    }
+
+    /// The finished graph, with every size in the simplest form that the whole trace allows.
+    pub fn finish(self) -> Result<Graph> {
+        self.state.debug_asserts()?;
+        let Self { mut graph, sizes, state, .. } = self;
+        let mut simplest = FxHashMap::default();
+        let mut simplify = |size: &mut SymInt| {
+            if size.as_const().is_none() {
+                *size =
+                    simplest.entry(size.clone()).or_insert_with(|| sizes.simplify(size)).clone();
+            }
+        };
+        for node in graph.nodes.values_mut() {
+            node.op.visit_sizes(&mut simplify);
+            let mut dims = Dims::from(node.dims());
+            dims.iter_mut().for_each(&mut simplify);
+            if dims[..] != *node.dims() {
+                node.ty = TensorType::array(node.dtype(), dims);
+            }
+        }
+        graph.outputs = state.outputs.into_iter().flatten().collect();
+        graph.constraints = sizes.constraints;
+        Ok(graph)
+    }
+
+    /// What is left of a trace that was abandoned: a graph that does nothing, and that accepts the
+    /// calls which would be abandoned in the same way.
+    pub fn abandon(self) -> Graph {
+        let Graph { inputs, prologue, .. } = self.graph;
+        Graph { inputs, prologue, constraints: self.sizes.constraints, ..Graph::default() }
+    }
+}

@@ -1,0 +1,166 @@
+//! A graph: what it takes, what it assumes, its nodes, and what it gives.
+
+use std::sync::Arc;
+
+use anyshape_types::{Condition, Constraints, DType, SymInt, Symbol, TensorType};
+use indexmap::IndexSet;
+use smallvec::SmallVec;
+
+use crate::layout::Fact;
+use crate::{NodeId, Op, OriginId, PerNode, Statement};
+
+/// A pure program over arrays of symbolic sizes. [`verify`](crate::verify) lists what always holds.
+#[derive(Clone, Debug, Default)]
+pub struct Graph {
+    /// What a call must give, in order.
+    pub inputs: Vec<Input>,
+    /// What the inputs' sizes and ints must satisfy.
+    pub constraints: Constraints,
+    /// Python's arithmetic on the inputs, and what it must come to.
+    pub prologue: Vec<Statement>,
+    /// What the inputs' strides must lead to.
+    pub layout_guards: Vec<LayoutGuard>,
+    /// The operations, each after its operands.
+    pub nodes: PerNode<Node>,
+    /// What a call returns, in order.
+    pub outputs: Vec<NodeId>,
+    /// Warnings that NumPy gives at some sizes.
+    pub notices: Vec<Notice>,
+    /// The places that nodes came from.
+    pub origins: IndexSet<Origin>,
+}
+
+impl Graph {
+    /// Where `node` came from.
+    pub fn origin(&self, node: NodeId) -> &Origin {
+        &self.origins[self.nodes[node].origin.index()]
+    }
+
+    /// For each node, the one whose memory it stands in: itself, unless it is a view or a version.
+    pub fn allocations(&self) -> PerNode<NodeId> {
+        let mut allocations = PerNode::default();
+        for (id, node) in self.nodes.iter() {
+            allocations.push(if node.op.shares_memory() {
+                allocations[node.operands[0]]
+            } else {
+                id
+            });
+        }
+        allocations
+    }
+
+    /// The positions of the inputs that a call changes, in ascending order.
+    pub fn written_inputs(&self) -> Vec<usize> {
+        let stored = |(_, node): (_, &Node)| match node.op {
+            Op::Store(input) => Some(input),
+            _ => None,
+        };
+        let inputs: std::collections::BTreeSet<_> = self.nodes.iter().filter_map(stored).collect();
+        inputs.into_iter().collect()
+    }
+}
+
+/// One operation, and the value that it makes.
+#[derive(Clone, Debug)]
+pub struct Node {
+    /// What it computes.
+    pub op: Op,
+    /// What from.
+    pub operands: SmallVec<[NodeId; 4]>,
+    /// The type of the value, whose dtype and rank are known.
+    pub ty: TensorType,
+    /// The user's line.
+    pub origin: OriginId,
+}
+
+impl Node {
+    /// The dtype of the value.
+    pub fn dtype(&self) -> DType {
+        self.ty.scalar_type().expect("the builder gives every node a dtype")
+    }
+
+    /// The sizes of the value.
+    pub fn dims(&self) -> &[SymInt] {
+        self.ty.dims().expect("the builder gives every node a rank")
+    }
+
+    /// The symbols in the value's sizes and in the op's attributes, perhaps with repeats.
+    pub fn symbols(&self) -> Vec<Symbol> {
+        let mut symbols: Vec<_> = self.dims().iter().flat_map(SymInt::symbols).collect();
+        self.op.clone().visit_sizes(&mut |size| symbols.extend(size.symbols()));
+        symbols
+    }
+
+    /// The operands whose elements are read. The others only lend their order in memory.
+    pub fn data_operands(&self) -> &[NodeId] {
+        match &self.op {
+            Op::Empty(_) => &[],
+            Op::Update(path) if path.is_empty() => &self.operands[1..],
+            _ => &self.operands,
+        }
+    }
+}
+
+/// One thing that a call gives to a graph.
+#[derive(Clone, Debug)]
+pub struct Input {
+    /// The user's name for it.
+    pub name: Arc<str>,
+    /// What it must be.
+    pub kind: InputKind,
+}
+
+/// What an input must be.
+#[derive(Clone, Debug)]
+pub enum InputKind {
+    /// An array of this type. The first size that is a given symbol defines that symbol.
+    Array(TensorType),
+    /// A Python int, which defines this symbol.
+    Int(Symbol),
+    /// A Python float.
+    Float,
+}
+
+/// A fact about a value's strides on which the sharing of memory, and so the answer, depends.
+#[derive(Clone, Debug)]
+pub struct LayoutGuard {
+    /// The value, which depends on no host call.
+    pub value: NodeId,
+    /// The question.
+    pub fact: Fact,
+    /// The answer that the trace was given.
+    pub holds: bool,
+}
+
+/// A `RuntimeWarning` that depends on sizes alone, such as that for the mean of nothing.
+#[derive(Clone, Debug)]
+pub struct Notice {
+    /// When it is given.
+    pub condition: Condition,
+    /// NumPy's words.
+    pub message: Arc<str>,
+    /// The user's line.
+    pub origin: OriginId,
+}
+
+/// A line of the user's source, and the floating-point error handling in force there.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
+pub struct Origin {
+    /// The file's name.
+    pub file: Arc<str>,
+    /// The line, from 1.
+    pub line: u32,
+    /// The function's name.
+    pub function: Arc<str>,
+    /// What `np.errstate` blocks inside the traced code have set.
+    pub error_state: ErrorState,
+}
+
+/// Sets of floating-point flags, with NumPy's bits. A flag in neither follows the caller's setting.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
+pub struct ErrorState {
+    /// Flags that are never reported.
+    pub ignore: u8,
+    /// Flags that always are.
+    pub warn: u8,
+}

@@ -1,0 +1,309 @@
+//! The primitives. NumPy's functions are written in terms of these few.
+
+use std::any::Any;
+use std::hash::{Hash, Hasher};
+use std::sync::Arc;
+
+use anyshape_types::{SymInt, TensorType};
+
+use crate::{Dims, FloatId, Ufunc, View};
+
+/// What a node computes. Its operands are listed in brackets.
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub enum Op {
+    /// The array at this position among the graph's inputs.
+    Input(usize),
+    /// Elements known when the graph was built.
+    Constant(Literal),
+    /// A Python number, known when the graph is called.
+    Number(Number),
+    /// The `int64` vector `0, 1, 2, ...`.
+    Iota,
+    /// `[models...]`: new memory with no contents, in an order that may follow the models'.
+    Empty(Order),
+    /// `[inputs...]`: an elementwise function. Each input has the result's sizes, or rank 0.
+    Map(Ufunc),
+    /// `[x]`: a copy of `x` in the result's dtype.
+    Cast(Order),
+    /// `[x]`: folds these axes of `x` away.
+    Reduce(Reduction, Axes),
+    /// `[x]`: elements of `x`, with no copy where the strides allow.
+    View(View),
+    /// `[base, value]`: the next version of `base`, in which the elements that this chain of views
+    /// picks are `value`. With no view, all are. `value` has the last view's sizes, or rank 0.
+    Update(Box<[(View, Dims)]>),
+    /// `[version]`: from here on, the caller's array at this position holds `version`.
+    Store(usize),
+    /// `[a, b]`: the product of stacks of matrices, which have the same leading sizes.
+    Matmul,
+    /// `[arguments...]`: the first result of a function that the host runs.
+    Call(HostCall),
+    /// `[call]`: the result at this position, after the first.
+    Result(usize),
+}
+
+impl Op {
+    /// The name in printed graphs, and in NumPy's floating-point warnings where it has one.
+    pub fn name(&self) -> &str {
+        match self {
+            Self::Input(_) => "input",
+            Self::Constant(_) => "constant",
+            Self::Number(_) => "number",
+            Self::Iota => "iota",
+            Self::Empty(_) => "empty",
+            Self::Map(ufunc) => ufunc.name(),
+            Self::Cast(_) => "cast",
+            Self::Reduce(..) => "reduce",
+            Self::View(View::Index(_)) => "view",
+            Self::View(View::Reshape) => "reshape",
+            Self::Update(_) => "update",
+            Self::Store(_) => "store",
+            Self::Matmul => "matmul",
+            Self::Call(_) => "call",
+            Self::Result(_) => "result",
+        }
+    }
+
+    /// Whether the node must run even if nothing reads it: it writes for the caller, or may raise.
+    pub fn has_effect(&self) -> bool {
+        matches!(self, Self::Store(_) | Self::Call(_))
+    }
+
+    /// Whether the result is the next version of the first operand, and so takes its memory.
+    pub fn is_write(&self) -> bool {
+        match self {
+            Self::Update(_) => true,
+            Self::Call(call) => call.writes,
+            _ => false,
+        }
+    }
+
+    /// Whether the result stands in the memory of the first operand, as a view or as a version.
+    pub fn shares_memory(&self) -> bool {
+        self.is_write() || matches!(self, Self::View(_) | Self::Store(_))
+    }
+
+    /// Every size expression among the attributes that the graph's constraints may simplify.
+    pub(crate) fn visit_sizes(&mut self, visit: &mut impl FnMut(&mut SymInt)) {
+        let visit_view = |view: &mut View, visit: &mut dyn FnMut(&mut SymInt)| {
+            if let View::Index(map) = view {
+                map.sizes_mut().for_each(visit);
+            }
+        };
+        match self {
+            Self::Number(Number::Int(value)) => visit(value),
+            Self::View(view) => visit_view(view, visit),
+            Self::Update(path) => {
+                for (view, dims) in path {
+                    visit_view(view, visit);
+                    dims.iter_mut().for_each(&mut *visit);
+                }
+            }
+            _ => {}
+        }
+    }
+}
+
+/// A Python number as a value of rank 0.
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub enum Number {
+    /// An `int64`.
+    Int(SymInt),
+    /// A `float64`.
+    Float(FloatId),
+}
+
+/// The order in memory of a new array, with NumPy's meanings.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub enum Order {
+    /// Row-major.
+    C,
+    /// Column-major.
+    F,
+    /// Column-major if the model is, and otherwise row-major.
+    A,
+    /// As close to the models' as can be.
+    K,
+}
+
+/// The bytes of a row-major array, aligned for any dtype.
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub struct Literal {
+    words: Arc<[u64]>,
+    len: usize,
+}
+
+impl Literal {
+    /// Copies `bytes`.
+    pub fn new(bytes: &[u8]) -> Self {
+        let word = |chunk: &[u8]| {
+            let mut word = [0; 8];
+            word[..chunk.len()].copy_from_slice(chunk);
+            u64::from_ne_bytes(word)
+        };
+        Self { words: bytes.chunks(8).map(word).collect(), len: bytes.len() }
+    }
+
+    /// The address of the first element, which is the same for every clone.
+    pub fn as_ptr(&self) -> *const u8 {
+        self.words.as_ptr().cast()
+    }
+
+    /// A copy of the bytes.
+    pub fn to_bytes(&self) -> Vec<u8> {
+        self.words.iter().flat_map(|word| word.to_ne_bytes()).take(self.len).collect()
+    }
+}
+
+/// A way of folding many elements into one.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[expect(missing_docs, reason = "each is NumPy's function of that name")]
+pub enum Reduction {
+    Sum,
+    Prod,
+    Max,
+    Min,
+    All,
+    Any,
+    ArgMax,
+    ArgMin,
+}
+
+impl Reduction {
+    const NAMES: [(Self, &'static str); 8] = [
+        (Self::Sum, "add"),
+        (Self::Prod, "multiply"),
+        (Self::Max, "maximum"),
+        (Self::Min, "minimum"),
+        (Self::All, "logical_and"),
+        (Self::Any, "logical_or"),
+        (Self::ArgMax, "argmax"),
+        (Self::ArgMin, "argmin"),
+    ];
+
+    /// The name of the ufunc that folds, or of the function that finds the position.
+    pub fn name(self) -> &'static str {
+        Self::NAMES[self as usize].1
+    }
+
+    /// The reduction that has this [`name`](Self::name).
+    pub fn from_name(name: &str) -> Option<Self> {
+        Self::NAMES.iter().find(|entry| entry.1 == name).map(|entry| entry.0)
+    }
+
+    /// Whether it has an answer for no elements.
+    pub fn has_identity(self) -> bool {
+        matches!(self, Self::Sum | Self::Prod | Self::All | Self::Any)
+    }
+
+    /// Whether the answer is a position, counted in row-major order over the folded axes.
+    pub fn finds_position(self) -> bool {
+        matches!(self, Self::ArgMax | Self::ArgMin)
+    }
+}
+
+/// A set of axes. NumPy allows 64.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
+pub struct Axes(u64);
+
+impl Axes {
+    /// The most axes that an array can have.
+    pub const LIMIT: usize = 64;
+    /// No axis.
+    pub const NONE: Self = Self(0);
+
+    /// The axes `0..rank`.
+    pub fn all(rank: usize) -> Self {
+        Self(u64::MAX.checked_shr((Self::LIMIT - rank) as u32).unwrap_or(0))
+    }
+
+    /// Only `axis`.
+    pub fn one(axis: usize) -> Self {
+        Self(1 << axis)
+    }
+
+    /// Whether `axis` is a member.
+    pub fn contains(self, axis: usize) -> bool {
+        self.0 >> axis & 1 == 1
+    }
+
+    /// Whether there is no member.
+    pub fn is_empty(self) -> bool {
+        self.0 == 0
+    }
+
+    /// The number of members.
+    pub fn len(self) -> usize {
+        self.0.count_ones() as usize
+    }
+
+    /// The members, in ascending order.
+    pub fn iter(self) -> impl Iterator<Item = usize> + Clone {
+        let mut rest = self.0;
+        std::iter::from_fn(move || {
+            let axis = (rest != 0).then(|| rest.trailing_zeros() as usize)?;
+            rest &= rest - 1;
+            Some(axis)
+        })
+    }
+}
+
+impl FromIterator<usize> for Axes {
+    fn from_iter<I: IntoIterator<Item = usize>>(axes: I) -> Self {
+        axes.into_iter().fold(Self::NONE, |set, axis| set | Self::one(axis))
+    }
+}
+
+impl std::ops::BitOr for Axes {
+    type Output = Self;
+
+    fn bitor(self, other: Self) -> Self {
+        Self(self.0 | other.0)
+    }
+}
+
+impl std::ops::BitAnd for Axes {
+    type Output = Self;
+
+    fn bitand(self, other: Self) -> Self {
+        Self(self.0 & other.0)
+    }
+}
+
+impl std::ops::Sub for Axes {
+    type Output = Self;
+
+    fn sub(self, other: Self) -> Self {
+        Self(self.0 & !other.0)
+    }
+}
+
+/// A function of arrays that has no primitive, and that only the host can run.
+///
+/// It may raise, and its results share no memory with its arguments. A size of a result that is a
+/// symbol met nowhere before depends on the data: the call defines it.
+#[derive(Clone, Debug)]
+pub struct HostCall {
+    /// The name to print.
+    pub name: Arc<str>,
+    /// The function, in whatever form the host runs.
+    pub function: Arc<dyn Any + Send + Sync>,
+    /// The types of the results.
+    pub results: Arc<[TensorType]>,
+    /// Whether it returns nothing, and writes into its first argument instead.
+    pub writes: bool,
+}
+
+impl PartialEq for HostCall {
+    fn eq(&self, other: &Self) -> bool {
+        Arc::ptr_eq(&self.function, &other.function)
+    }
+}
+
+impl Eq for HostCall {}
+
+impl Hash for HostCall {
+    fn hash<H: Hasher>(&self, state: &mut H) {
+        self.name.hash(state);
+    }
+}

@@ -1,0 +1,91 @@
+//! A graph, the calls that it is right for, and the plan that runs them.
+
+use std::sync::Arc;
+
+use anyshape_graph::{Graph, VerifyError, passes, verify};
+use anyshape_kernels::Kernels;
+use anyshape_kernels::fp::Flags;
+use anyshape_types::Symbol;
+
+use crate::{Argument, ArgumentSpec, ExecutionPlan, Host, Loops, Mismatch, Outputs, Scalars};
+
+/// Why a graph has no plan.
+#[derive(Debug, thiserror::Error)]
+pub enum CompileError {
+    /// It breaks a rule of the IR.
+    #[error(transparent)]
+    Invalid(#[from] VerifyError),
+    /// An array input has no dtype or no rank, or two inputs define one symbol.
+    #[error("each input needs a dtype, a rank and symbols of its own")]
+    Untyped,
+    /// No input gives the value of this symbol.
+    #[error("no input has a size that is `{0}` alone, so a call cannot tell its value")]
+    Undefined(Symbol),
+    /// Neither we nor the host have a loop for this node.
+    #[error("there is no loop for {0}")]
+    NoLoop(String),
+}
+
+/// Why a call gave no results.
+#[derive(Debug)]
+pub enum RunError<E> {
+    /// The graph is not right for these arguments. Nothing has happened.
+    Mismatch(Mismatch),
+    /// A size is beyond the range of addresses. Nothing has happened.
+    TooBig,
+    /// The allocator refused this many bytes.
+    OutOfMemory(usize),
+    /// The host call of this name returned other types than it declared.
+    Misdeclared(String),
+    /// The host raised.
+    Host(E),
+}
+
+/// Runs one graph at any sizes and strides that its guards allow.
+pub struct GraphExecutor {
+    graph: Arc<Graph>,
+    spec: ArgumentSpec,
+    plan: Arc<ExecutionPlan>,
+}
+
+impl GraphExecutor {
+    /// Optimises `graph`, and finds a loop for each of its nodes among `kernels` and `loops`.
+    pub fn new(
+        graph: Arc<Graph>,
+        kernels: Kernels,
+        loops: &dyn Loops,
+    ) -> Result<Self, CompileError> {
+        verify(&graph)?;
+        let spec = ArgumentSpec::new(&graph)?;
+        let optimized = passes::optimize(Graph::clone(&graph));
+        let plan = ExecutionPlan::new(optimized, spec.symbols.clone(), kernels, loops)?.into();
+        Ok(Self { graph, spec, plan })
+    }
+
+    /// The graph as it was given.
+    pub fn graph(&self) -> &Arc<Graph> {
+        &self.graph
+    }
+
+    /// What a call must satisfy.
+    pub fn spec(&self) -> &ArgumentSpec {
+        &self.spec
+    }
+
+    /// The plan.
+    pub fn plan(&self) -> &Arc<ExecutionPlan> {
+        &self.plan
+    }
+
+    /// Runs the plan if its guards hold. The floating-point flags in `warnings` become warnings.
+    pub fn run<H: Host>(
+        &self,
+        host: &H,
+        arguments: &[Argument<H::Array>],
+        warnings: Flags,
+    ) -> Result<Outputs<H::Array>, RunError<H::Error>> {
+        let mut scalars = Scalars::default();
+        self.spec.admit(arguments, &mut scalars).map_err(RunError::Mismatch)?;
+        self.plan.run(host, (arguments, &mut scalars), warnings)
+    }
+}

@@ -1,0 +1,269 @@
+//! Fusion: deciding which values exist in memory, and in which loop nest each node is computed.
+//!
+//! Nodes are placed from last to first, so all of a node's uses are known when its turn comes. It
+//! is computed inside its users if that repeats little work. Otherwise it is written to memory: by
+//! its first user, by a neighbouring group of the same shape, or by a group of its own. Index views
+//! are never placed: they change the indices at which their source is wanted.
+//!
+//! Invariant: a node only ever moves later, and never past a write to memory that it reads. All the
+//! versions of an array can therefore share one buffer.
+
+mod group;
+mod weights;
+
+use anyshape_graph::layout::Evaluate;
+use anyshape_graph::{Axes, AxisIndex, Dims, Graph, IndexMap, NodeId, Op, PerNode, View};
+use anyshape_types::SymError;
+use group::Oracle;
+pub use group::{Answers, Group, Member};
+use rustc_hash::FxHashSet;
+pub use weights::moving_axes;
+use weights::{Weight, weigh};
+
+/// How many of the nearest groups a node looks among for one of its own shape.
+const NEIGHBOURS: usize = 4;
+/// A position after every node.
+const END: NodeId = NodeId::new(u32::MAX as usize);
+
+/// The outcome of fusion.
+pub struct Fusion {
+    /// From last to first.
+    pub groups: Vec<Group>,
+    /// The nodes that are steps by themselves, from last to first: products, reshapes and calls.
+    pub unfused: Vec<NodeId>,
+    pub answers: Answers,
+}
+
+/// A group wants a value at these indices.
+#[derive(Clone, PartialEq, Eq, Hash)]
+struct Use {
+    group: usize,
+    at: IndexMap,
+}
+
+struct Fuser<'a> {
+    graph: &'a Graph,
+    weights: PerNode<Weight>,
+    allocations: PerNode<NodeId>,
+    oracle: Oracle<'a>,
+    groups: Vec<Group>,
+    uses: PerNode<Vec<Use>>,
+    known_uses: FxHashSet<(NodeId, Use)>,
+    /// The position before which each value must be in memory, if it must.
+    needed_by: PerNode<Option<NodeId>>,
+    /// For each allocation, the position of the first write to it that has been placed.
+    next_write: PerNode<NodeId>,
+}
+
+/// The value that `node` at `at` is an element of, and where: index views are looked through.
+pub fn source(
+    graph: &Graph,
+    mut node: NodeId,
+    at: &IndexMap,
+) -> Result<(NodeId, IndexMap), SymError> {
+    let is_stretched = graph.nodes[node].dims().is_empty();
+    let mut at = if is_stretched { IndexMap::default() } else { at.clone() };
+    while let Op::View(View::Index(map)) = &graph.nodes[node].op {
+        (node, at) = (graph.nodes[node].operands[0], map.through(&at)?);
+    }
+    Ok((node, at))
+}
+
+/// The operands that a member reads element by element. The base of a write is not among them.
+pub fn element_operands(graph: &Graph, node: NodeId) -> &[NodeId] {
+    let node = &graph.nodes[node];
+    &node.operands[usize::from(node.op.is_write())..]
+}
+
+fn is_fusible(op: &Op) -> bool {
+    matches!(op, Op::Map(_) | Op::Cast(_) | Op::Iota | Op::Reduce(..) | Op::Update(_))
+}
+
+/// Fuses `graph` as suits a call with these `sizes`.
+pub fn fuse(graph: &Graph, sizes: &impl Evaluate) -> Result<Fusion, SymError> {
+    let count = graph.nodes.len();
+    let mut fuser = Fuser {
+        graph,
+        weights: weigh(graph),
+        allocations: graph.allocations(),
+        oracle: Oracle { sizes: &|size| sizes.value(size), answers: Answers::default() },
+        groups: Vec::new(),
+        uses: PerNode::filled(count, Vec::new()),
+        known_uses: FxHashSet::default(),
+        needed_by: PerNode::filled(count, None),
+        next_write: PerNode::filled(count, END),
+    };
+    graph.outputs.iter().for_each(|&output| fuser.need(output, END));
+    let mut unfused = Vec::new();
+    for (id, node) in graph.nodes.iter().rev() {
+        let uses = std::mem::take(&mut fuser.uses[id]);
+        if uses.is_empty() && fuser.needed_by[id].is_none() && !node.op.has_effect() {
+            continue;
+        }
+        match node.op {
+            Op::Store(_) => fuser.need(node.operands[0], id),
+            Op::Matmul | Op::View(View::Reshape) | Op::Call(_) => {
+                node.operands.iter().for_each(|&operand| fuser.need(operand, id));
+                if node.op.is_write() {
+                    fuser.next_write[fuser.allocations[id]] = id;
+                }
+                unfused.push(id);
+            }
+            _ if is_fusible(&node.op) && !fuser.inline(id, &uses)? => {
+                fuser.materialize(id, &uses)?
+            }
+            _ => {}
+        }
+    }
+    Ok(Fusion { groups: fuser.groups, unfused, answers: fuser.oracle.answers })
+}
+
+impl Fuser<'_> {
+    /// Demands that `value` be in memory before `position`.
+    fn need(&mut self, mut value: NodeId, position: NodeId) {
+        while let Op::View(View::Index(_)) = self.graph.nodes[value].op {
+            value = self.graph.nodes[value].operands[0];
+        }
+        self.needed_by[value] =
+            Some(self.needed_by[value].map_or(position, |other| other.min(position)));
+    }
+
+    fn join(&mut self, group: usize, member: Member) -> Result<(), SymError> {
+        for &operand in element_operands(self.graph, member.node) {
+            let (value, at) = source(self.graph, operand, &member.operands_at)?;
+            let wanted = Use { group, at };
+            if !is_fusible(&self.graph.nodes[value].op) {
+                self.need(value, self.groups[group].position);
+            } else if self.known_uses.insert((value, wanted.clone())) {
+                self.uses[value].push(wanted);
+            }
+        }
+        self.groups[group].members.push(member);
+        Ok(())
+    }
+
+    /// Whether what `node` reads is still intact when `group` runs.
+    fn reads_survive(&self, node: NodeId, group: usize) -> bool {
+        let intact = |&operand: &NodeId| {
+            self.next_write[self.allocations[operand]] >= self.groups[group].position
+        };
+        element_operands(self.graph, node).iter().all(intact)
+    }
+
+    /// The sizes of the part of its base that `node` writes, if it is a write of only a part.
+    fn window(&self, node: NodeId) -> Option<&Dims> {
+        match &self.graph.nodes[node].op {
+            Op::Update(path) => path.last().map(|(_, dims)| dims),
+            _ => None,
+        }
+    }
+
+    /// `node` as a member of the group that uses it, if that group can make room for it.
+    fn member_for(&mut self, node: NodeId, wanted: &Use, is_written: bool) -> Option<Member> {
+        let operands_at = match self.graph.nodes[node].op {
+            Op::Reduce(_, folded) => {
+                let dims = self.graph.nodes[self.graph.nodes[node].operands[0]].dims();
+                self.groups[wanted.group].nest_reduction(
+                    &wanted.at,
+                    (dims, folded),
+                    &mut self.oracle,
+                )?
+            }
+            _ => wanted.at.clone(),
+        };
+        Some(Member { node, at: wanted.at.clone(), operands_at, is_written })
+    }
+
+    /// Computes `node` inside each of its users, if it need not exist and that repeats little work.
+    fn inline(&mut self, node: NodeId, uses: &[Use]) -> Result<bool, SymError> {
+        let weight = self.weights[node];
+        let is_reduction = matches!(self.graph.nodes[node].op, Op::Reduce(..));
+        let feasible = self.needed_by[node].is_none()
+            && self.window(node).is_none()
+            && (uses.len() == 1 || !is_reduction && weight.is_cheaper_to_repeat(uses.len()))
+            && uses.iter().all(|wanted| self.reads_survive(node, wanted.group));
+        let mut computed_once = |wanted: &Use| {
+            let group = &mut self.groups[wanted.group];
+            let repeats = group.repeats(&wanted.at);
+            repeats.is_empty()
+                // The same in every tile, so it is computed before the first.
+                || (moving_axes(&wanted.at) - group.resident).is_empty() && !weight.follows_reduction
+                // The reduction behind it will want those axes resident.
+                || weight.follows_reduction && group.keep_resident(repeats, &mut self.oracle)
+                || weight.cost <= 1 && !weight.follows_reduction
+        };
+        if !feasible || !is_reduction && !uses.iter().all(&mut computed_once) {
+            return Ok(false);
+        }
+        for wanted in uses {
+            // Only a reduction can be refused here, and it has one use.
+            let Some(member) = self.member_for(node, wanted, false) else { return Ok(false) };
+            self.join(wanted.group, member)?;
+        }
+        Ok(true)
+    }
+
+    /// Has some group write `node` to memory.
+    fn materialize(&mut self, node: NodeId, uses: &[Use]) -> Result<(), SymError> {
+        let deadline =
+            self.needed_by[node].unwrap_or(END).min(self.next_write[self.allocations[node]]);
+        let (group, member) = match self.in_first_user(node, uses, deadline) {
+            Some(placed) => placed,
+            None => {
+                let users = uses.iter().map(|wanted| self.groups[wanted.group].position);
+                self.before(node, users.fold(deadline, NodeId::min))
+            }
+        };
+        let position = self.groups[group].position;
+        if self.window(node).is_some() {
+            self.need(self.graph.nodes[node].operands[0], position);
+        }
+        self.join(group, member)?;
+        self.next_write[self.allocations[node]] = position;
+        Ok(())
+    }
+
+    /// Places `node` in the first group that uses it, if that group meets each element once.
+    fn in_first_user(
+        &mut self,
+        node: NodeId,
+        uses: &[Use],
+        deadline: NodeId,
+    ) -> Option<(usize, Member)> {
+        let first = uses.iter().max_by_key(|wanted| wanted.group)?;
+        let group = &self.groups[first.group];
+        let feasible = self.window(node).is_none()
+            && group.position < deadline
+            && uses.iter().filter(|wanted| wanted.group == first.group).count() == 1
+            && group.visits_once(self.graph.nodes[node].dims(), &first.at)
+            && self.reads_survive(node, first.group);
+        Some((first.group, feasible.then(|| self.member_for(node, first, true))??))
+    }
+
+    /// Places `node` in a group that runs before `deadline`: a neighbour of its shape, or a new one.
+    fn before(&mut self, node: NodeId, deadline: NodeId) -> (usize, Member) {
+        let nodes = &self.graph.nodes;
+        let (domain, folded): (Dims, _) = match nodes[node].op {
+            Op::Reduce(_, folded) => (nodes[nodes[node].operands[0]].dims().into(), Some(folded)),
+            _ => (self.window(node).cloned().unwrap_or_else(|| nodes[node].dims().into()), None),
+        };
+        let operands_at = IndexMap::identity(domain.len());
+        let kept = Axes::all(domain.len()) - folded.unwrap_or_default();
+        let at = kept.iter().map(AxisIndex::along).collect();
+
+        let neighbour = (0..self.groups.len()).rev().take(NEIGHBOURS).find(|&index| {
+            self.groups[index].position < deadline
+                && *self.groups[index].domain() == domain[..]
+                && self.reads_survive(node, index)
+                && folded
+                    .is_none_or(|axes| self.groups[index].stream_reduction(axes, &mut self.oracle))
+        });
+        let group = neighbour.unwrap_or_else(|| {
+            let mut group = Group::new(node, domain);
+            group.streamed = folded.unwrap_or_default();
+            self.groups.push(group);
+            self.groups.len() - 1
+        });
+        (group, Member { node, at, operands_at, is_written: true })
+    }
+}

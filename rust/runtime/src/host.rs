@@ -1,0 +1,163 @@
+//! Everything that the runtime needs of NumPy.
+
+use std::ffi::{c_int, c_void};
+
+use anyshape_graph::layout::Layout;
+use anyshape_graph::{HostCall, Origin};
+use anyshape_types::DType;
+
+use crate::overlap::Footprint;
+
+/// One argument of a call.
+#[derive(Clone, Debug)]
+pub enum Argument<A> {
+    /// An array, read in place.
+    Array(A),
+    /// A Python int.
+    Int(i64),
+    /// A Python float.
+    Float(f64),
+}
+
+/// Where an array's elements are.
+#[derive(Clone, Copy, Debug)]
+pub struct Header<'a> {
+    /// The type of an element.
+    pub dtype: DType,
+    /// The address of the first element.
+    pub data: *mut u8,
+    /// The sizes.
+    pub dims: &'a [usize],
+    /// The distance in bytes between neighbours along each axis.
+    pub strides: &'a [isize],
+    /// Whether the elements may be changed.
+    pub writable: bool,
+}
+
+impl Header<'_> {
+    /// The sizes and strides, measured from [`data`](Self::data).
+    pub fn layout(&self) -> Layout {
+        Layout { dims: self.dims.into(), strides: self.strides.into(), offset: 0 }
+    }
+
+    /// Whether a byte may belong to both arrays.
+    pub fn may_overlap(&self, other: &Self) -> bool {
+        self.footprint().may_overlap(&other.footprint())
+    }
+
+    pub(crate) fn footprint(&self) -> Footprint<'_> {
+        let Self { dims, strides, .. } = *self;
+        Footprint { start: self.data as isize, dims, strides, itemsize: self.dtype.itemsize() }
+    }
+}
+
+/// A counted reference to an array.
+///
+/// # Safety
+///
+/// The header must describe aligned elements in native byte order, which stay valid for as long as
+/// a clone of the reference lives.
+pub unsafe trait HostArray: Clone {
+    /// Where the elements are.
+    fn header(&self) -> Header<'_>;
+}
+
+/// The signature of NumPy's inner loops: context, pointers, sizes, strides and private data.
+pub type StridedLoop = unsafe extern "C" fn(
+    *mut c_void,
+    *const *mut u8,
+    *const isize,
+    *const isize,
+    *mut c_void,
+) -> c_int;
+
+/// One of NumPy's inner loops.
+#[derive(Clone, Copy, Debug)]
+pub struct BorrowedLoop {
+    function: StridedLoop,
+    context: *mut c_void,
+    private: *mut c_void,
+}
+
+// SAFETY: `new` demands a loop that any thread may call at any time.
+unsafe impl Send for BorrowedLoop {}
+// SAFETY: as above.
+unsafe impl Sync for BorrowedLoop {}
+
+impl BorrowedLoop {
+    /// # Safety
+    ///
+    /// It must be sound to call `function` with `context` and `private` for the rest of the
+    /// process, from several threads at once, none of which holds the host's lock.
+    pub unsafe fn new(function: StridedLoop, context: *mut c_void, private: *mut c_void) -> Self {
+        Self { function, context, private }
+    }
+
+    /// Runs the loop. `pointers` has the inputs first.
+    ///
+    /// # Safety
+    ///
+    /// The arguments must describe valid memory of the loop's dtypes, as NumPy lays them out.
+    pub unsafe fn call(&self, pointers: &[*mut u8], sizes: &[isize], strides: &[isize]) {
+        // SAFETY: by the contracts of this function and of `new`. A loop that fails has set an
+        // error in the host, which finds it there.
+        unsafe {
+            (self.function)(
+                self.context,
+                pointers.as_ptr(),
+                sizes.as_ptr(),
+                strides.as_ptr(),
+                self.private,
+            );
+        }
+    }
+}
+
+/// The source of the loops that we have no kernel for.
+pub trait Loops {
+    /// The loop of the ufunc `name` in `module` for exactly these dtypes, the output's last.
+    fn borrow(
+        &self,
+        module: &'static str,
+        name: &'static str,
+        dtypes: &[DType],
+    ) -> Option<BorrowedLoop>;
+}
+
+/// The owner of arrays, and of the lock that large work lets go of.
+///
+/// # Safety
+///
+/// [`allocate`](Self::allocate) must give writable memory that nothing else refers to, and
+/// [`call`](Self::call) writable results that share none with each other or with its arguments.
+pub unsafe trait Host {
+    /// A reference to an array.
+    type Array: HostArray;
+    /// An exception.
+    type Error;
+
+    /// A new array with no contents, whose layout is dense.
+    fn allocate(&self, dtype: DType, layout: &Layout) -> Result<Self::Array, Self::Error>;
+
+    /// Some of the elements of `owner`.
+    ///
+    /// # Safety
+    ///
+    /// `layout`, measured from the first element of `owner`, must stay within its elements.
+    unsafe fn view(&self, owner: &Self::Array, layout: &Layout)
+    -> Result<Self::Array, Self::Error>;
+
+    /// Runs a function that has no primitive.
+    fn call(
+        &self,
+        call: &HostCall,
+        arguments: &[Self::Array],
+        origin: &Origin,
+    ) -> Result<Vec<Self::Array>, Self::Error>;
+
+    /// Runs `work` while other threads may use the host, then fails if the user has interrupted.
+    fn detach(&self, work: &mut (dyn FnMut() + Send)) -> Result<(), Self::Error>;
+
+    /// Gives a `RuntimeWarning`.
+    fn warn(&self, message: &str, origin: &Origin) -> Result<(), Self::Error>;
+}

@@ -1,0 +1,171 @@
+//! A fused program at real sizes and strides: loops over tiles, and the instructions for one tile.
+//!
+//! Within a tile each value is a block over the axes along which it varies, held in a register or
+//! used where it lies in memory. An instruction is one kernel applied to such blocks.
+//!
+//! Invariant: tiles, and the order in which partial sums are added, depend on sizes and strides
+//! alone. Threads only share them out, so no result depends on how many there are.
+
+mod emit;
+mod run;
+mod space;
+mod tiling;
+
+use std::ops::Range;
+
+use anyshape_graph::layout::PerAxis;
+use anyshape_graph::{Axes, NodeId};
+use anyshape_kernels::{ChainKernel, FlagUse, Kernel, Kernels, Link, Loop};
+pub use run::{Buffers, Raised};
+use smallvec::SmallVec;
+use space::Space;
+use tiling::Tiling;
+
+use crate::BorrowedLoop;
+use crate::fused::Fused;
+
+/// Where a place's elements are: an address for each point of the nest.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Access {
+    /// The buffer's position in the table of a call.
+    pub buffer: usize,
+    pub offset: isize,
+    pub strides: PerAxis<isize>,
+    /// The axes along which the place is indexed.
+    pub axes: Axes,
+}
+
+/// A fused program with the sizes and strides of a call.
+#[derive(Clone)]
+pub struct Problem<'a> {
+    pub fused: &'a Fused,
+    pub extents: PerAxis<usize>,
+    /// One for each place.
+    pub accesses: Vec<Access>,
+    /// The axes that no tile may split.
+    pub whole: Axes,
+}
+
+#[derive(Default)]
+pub struct Nest {
+    /// The axes that tiles split, innermost first. The streamed ones come first.
+    loops: SmallVec<[Split; 2]>,
+    /// The number of tiles along the streamed axes together, and along the others.
+    streamed_tiles: usize,
+    kept_tiles: usize,
+    cursors: Vec<Cursor>,
+    /// What runs for each tile.
+    body: Vec<Instruction>,
+    /// What runs once the streamed reductions have seen all their tiles.
+    epilogue: Vec<Instruction>,
+    /// The operands and the nodes of all instructions.
+    operands: Vec<Slotted>,
+    nodes: Vec<NodeId>,
+    register_bytes: usize,
+    states: Vec<State>,
+    state_bytes: usize,
+    /// Roughly how long one thread takes.
+    pub cycles: f64,
+}
+
+struct Split {
+    extent: usize,
+    tile: usize,
+    count: usize,
+}
+
+/// The address in a buffer that moves with the tile.
+#[derive(PartialEq)]
+struct Cursor {
+    buffer: usize,
+    /// The bytes from one tile to the next along each loop.
+    steps: SmallVec<[isize; 2]>,
+}
+
+/// The running results of one streamed reduction, for one tile of its output.
+struct State {
+    offset: usize,
+    len: usize,
+    size: usize,
+    identity: Identity,
+    copy: Kernel,
+    merge: Loop,
+    node: NodeId,
+}
+
+#[derive(Clone, Copy)]
+#[repr(align(16))]
+struct Identity([u8; 16]);
+
+/// The slots that hold a tile's base addresses. Each cursor has one after these.
+const REGISTERS: usize = 0;
+const STATES: usize = 1;
+const FIRST_CURSOR: usize = 2;
+
+/// An operand of an instruction, measured from the address in a slot.
+#[derive(Clone, Copy)]
+struct Slotted {
+    slot: usize,
+    offset: isize,
+    row_stride: isize,
+    col_stride: isize,
+}
+
+/// A trip count: `factor` times the tile's length along a loop. `along` counts from 1, and 0
+/// stands for no loop.
+#[derive(Clone, Copy)]
+struct Count {
+    factor: usize,
+    along: usize,
+}
+
+/// A loop of an instruction outside its rows, with the stride of each operand.
+struct Outer {
+    count: Count,
+    strides: PerAxis<isize>,
+}
+
+struct Instruction {
+    action: Action,
+    flags: FlagUse,
+    /// It runs only for a tile that differs from the last in one of these bits: one for each loop.
+    depends: u64,
+    rows: Count,
+    cols: Count,
+    outer: Box<[Outer]>,
+    /// The output first.
+    operands: Range<usize>,
+    nodes: Range<usize>,
+}
+
+/// A bit of `depends` that is set for a thread's first tile.
+const FIRST_TILE: u64 = 1 << 63;
+
+enum Action {
+    Kernel(Kernel),
+    Chain(ChainKernel, Box<[Link]>),
+    Borrowed(BorrowedLoop),
+    /// Sets every element to a reduction's identity, with this copying kernel.
+    Fill(Kernel, Box<Identity>),
+}
+
+impl Nest {
+    /// The quickest of the nests that run vectors along each promising axis.
+    pub fn new(problem: Problem<'_>, kernels: Kernels) -> Self {
+        let space = Space::new(problem);
+        let nests = tiling::vector_axes(&space)
+            .map(|axis| emit::emit(&space, &Tiling::new(&space, axis), kernels));
+        nests.min_by(|a, b| a.cycles.total_cmp(&b.cycles)).expect("there is always a candidate")
+    }
+
+    /// The nest that copies the elements at `from` to `to`, on behalf of `node`.
+    pub fn copy(
+        (node, itemsize): (NodeId, usize),
+        extents: PerAxis<usize>,
+        [from, to]: [Access; 2],
+        kernels: Kernels,
+    ) -> Self {
+        let fused = &Fused::copy(node, itemsize);
+        Self::new(Problem { fused, extents, accesses: vec![from, to], whole: Axes::NONE }, kernels)
+    }
+}

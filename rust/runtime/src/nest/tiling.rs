@@ -1,0 +1,121 @@
+//! The shape of a tile, and the axis along which vectors run.
+
+use anyshape_graph::Axes;
+use anyshape_graph::layout::PerAxis;
+use smallvec::smallvec;
+
+use super::space::Space;
+
+/// The bytes that a tile's live blocks should fit in: most of an L1 cache.
+const TILE_BYTES: usize = 24 * 1024;
+/// Below this many elements the cost of starting each instruction shows.
+const FEWEST_ELEMENTS: usize = 256;
+/// A row this long wastes little on its start and its tail.
+const LONG_ROW: usize = 64;
+/// The rows and the most columns of a tile that reads down the columns as well.
+const SQUARE_TILE: (usize, usize) = (8, 512);
+/// The most elements that a tile may grow to for the sake of longer rows.
+const MOST_ELEMENTS: usize = 16 * 1024;
+
+pub struct Tiling {
+    /// The axes of a block in a register, innermost first.
+    pub order: PerAxis<usize>,
+    /// The length of a whole tile along each axis.
+    pub lens: PerAxis<usize>,
+}
+
+/// The most elements that any block spans along the axes that no tile splits.
+fn whole_volume(space: &Space<'_>) -> usize {
+    let volumes =
+        (0..space.axes.len()).map(|value| space.volume(space.iterated(value) & space.whole));
+    volumes.fold(1.0, f64::max) as usize
+}
+
+/// The axes that are worth trying as the one along which vectors run. `None` keeps memory's order.
+pub fn vector_axes<'a>(space: &'a Space<'_>) -> impl Iterator<Item = Option<usize>> + 'a {
+    let innermost = space.order.first().map_or(usize::MAX, |&axis| space.extents[axis]);
+    let promising = move |&&axis: &&usize| {
+        innermost < LONG_ROW
+            && space.extents[axis] > innermost
+            && (space.whole.contains(axis) || whole_volume(space) <= MOST_ELEMENTS / 16)
+    };
+    std::iter::once(None)
+        .chain(space.order.iter().filter(promising).take(3).map(|&axis| Some(axis)))
+}
+
+/// The bytes for each point of a tile that are live at the busiest moment.
+fn pressure(space: &Space<'_>) -> usize {
+    let values = &space.fused.values;
+    let mut is_live = vec![false; values.len()];
+    let bytes =
+        |value: usize| if space.axes[value].is_empty() { 0 } else { values[value].itemsize };
+    let (mut live, mut most) = (0, 1);
+    for (index, value) in values.iter().enumerate().rev() {
+        for &block in value.operands.iter().chain([&index]) {
+            if !std::mem::replace(&mut is_live[block], true) {
+                live += bytes(block);
+            }
+        }
+        most = most.max(live);
+        live -= bytes(index);
+    }
+    most
+}
+
+/// The axes other than `vector` along which a tile should have several rows: those down which a
+/// reduction runs, and those along which some place is contiguous although vectors are not.
+fn row_axes(space: &Space<'_>, vector: usize) -> Axes {
+    let crossing = space.memory().filter(|(access, _)| access.axes.contains(vector));
+    let closest = crossing.filter_map(|(access, _)| {
+        access.axes.iter().min_by_key(|&axis| access.strides[axis].unsigned_abs())
+    });
+    let streamed = space.fused.streamed & space.live;
+    let folded = space.order.iter().copied().find(|&axis| streamed.contains(axis));
+    closest.chain(folded).collect::<Axes>() - Axes::one(vector) - space.whole
+}
+
+impl Tiling {
+    pub fn new(space: &Space<'_>, vector_axis: Option<usize>) -> Self {
+        let mut order = space.order.clone();
+        if let Some(position) = order.iter().position(|&axis| Some(axis) == vector_axis) {
+            order[..=position].rotate_right(1);
+        }
+        let mut lens: PerAxis<usize> = smallvec![1; space.extents.len()];
+        (space.whole & space.live).iter().for_each(|axis| lens[axis] = space.extents[axis]);
+        let Some(&vector) = order.first() else { return Self { order, lens } };
+
+        let target = (TILE_BYTES / pressure(space)).max(FEWEST_ELEMENTS);
+        let rows = row_axes(space, vector);
+        let mut volume = whole_volume(space);
+        for &axis in order.iter().filter(|&&axis| !space.whole.contains(axis)) {
+            let (extent, mut room) = (space.extents[axis], (target / volume).max(1));
+            if axis == vector {
+                let short_rows = rows
+                    .iter()
+                    .map(|axis| space.extents[axis].min(SQUARE_TILE.0))
+                    .product::<usize>();
+                room =
+                    if rows.is_empty() { room } else { (2 * room / short_rows).min(SQUARE_TILE.1) };
+                room = room.max((MOST_ELEMENTS / volume).clamp(8, LONG_ROW));
+            } else if rows.contains(axis) && volume < MOST_ELEMENTS {
+                room = room.max(SQUARE_TILE.0);
+            }
+            // Tiles of about one length, so that the last is no sliver.
+            let len = extent.div_ceil(((extent + room / 2) / room).max(1));
+            let granule = if axis == vector { room.min(LONG_ROW) } else { 1 };
+            lens[axis] = len.next_multiple_of(granule).min(extent);
+            volume = volume.saturating_mul(lens[axis]);
+        }
+        Self { order, lens }
+    }
+
+    /// The innermost of `axes` that a tile moves along.
+    pub fn innermost(&self, axes: Axes) -> Option<usize> {
+        self.order.iter().copied().find(|&axis| axes.contains(axis) && self.lens[axis] != 1)
+    }
+
+    /// The number of elements in a block over `axes`.
+    pub fn volume(&self, axes: Axes) -> usize {
+        axes.iter().fold(1, |volume, axis| volume.saturating_mul(self.lens[axis]))
+    }
+}

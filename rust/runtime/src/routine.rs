@@ -1,0 +1,102 @@
+//! The loop that computes each node: a kernel of ours where there is one, and else NumPy's.
+
+use anyshape_graph::{Graph, Node, Op, PerNode, Reduction, Ufunc};
+use anyshape_kernels::{ChainKernel, Elem, Kernels, Link, Loop, Reducer};
+use anyshape_types::DType;
+use rustc_hash::FxHashMap;
+use smallvec::SmallVec;
+
+use crate::{BorrowedLoop, CompileError, Loops};
+
+/// How a node is computed.
+#[derive(Clone, Copy)]
+pub enum Routine {
+    /// It only moves elements, or the host computes it.
+    None,
+    Kernel(Loop),
+    /// Float arithmetic, which joins its neighbours in a chain.
+    Link(Link, ChainKernel),
+    Borrowed(BorrowedLoop),
+    Reducer(Reducer),
+}
+
+fn elem(dtype: DType) -> Option<Elem> {
+    Some(match dtype {
+        DType::Bool => Elem::Bool,
+        DType::Int8 => Elem::I8,
+        DType::Int16 => Elem::I16,
+        DType::Int32 => Elem::I32,
+        DType::Int64 => Elem::I64,
+        DType::UInt8 => Elem::U8,
+        DType::UInt16 => Elem::U16,
+        DType::UInt32 => Elem::U32,
+        DType::UInt64 => Elem::U64,
+        DType::Float16 => Elem::F16,
+        DType::Float32 => Elem::F32,
+        DType::Float64 => Elem::F64,
+        DType::Complex64 => Elem::C64,
+        DType::Complex128 => Elem::C128,
+        DType::BFloat16 => return None,
+    })
+}
+
+/// The routine of `ufunc` for `dtypes`, the output's last.
+fn map_routine(
+    ufunc: Ufunc,
+    dtypes: &[DType],
+    kernels: Kernels,
+    loops: &dyn Loops,
+) -> Option<Routine> {
+    let elems: SmallVec<[Elem; 4]> =
+        dtypes.iter().map(|&dtype| elem(dtype)).collect::<Option<_>>()?;
+    let (&output, inputs) = elems.split_last()?;
+    let uniform = inputs.iter().all(|&input| input == output);
+    let link = Link::of(ufunc.name()).filter(|_| uniform).zip(kernels.chain(output));
+    link.map(|(link, kernel)| Routine::Link(link, kernel))
+        .or_else(|| kernels.ufunc(ufunc.name(), inputs, output).map(Routine::Kernel))
+        .or_else(|| loops.borrow(ufunc.module(), ufunc.name(), dtypes).map(Routine::Borrowed))
+}
+
+/// Whether a graph may apply `ufunc` to these dtypes, the output's last.
+pub fn can_map(ufunc: Ufunc, dtypes: &[DType], kernels: Kernels, loops: &dyn Loops) -> bool {
+    map_routine(ufunc, dtypes, kernels, loops).is_some()
+}
+
+/// Whether a graph may apply `reduction` to `dtype`.
+pub fn can_reduce(reduction: Reduction, dtype: DType, kernels: Kernels) -> bool {
+    elem(dtype).and_then(|elem| kernels.reducer(reduction.name(), elem)).is_some()
+}
+
+fn routine(op: &Op, dtypes: &[DType], kernels: Kernels, loops: &dyn Loops) -> Option<Routine> {
+    match (op, dtypes) {
+        (Op::Map(ufunc), _) => map_routine(*ufunc, dtypes, kernels, loops),
+        (Op::Cast(_), [from, to]) if from != to => {
+            Some(Routine::Kernel(kernels.cast(elem(*from)?, elem(*to)?)))
+        }
+        (Op::Reduce(reduction, _), [from, _]) => {
+            kernels.reducer(reduction.name(), elem(*from)?).map(Routine::Reducer)
+        }
+        (Op::Matmul, _) => loops.borrow("numpy", "matmul", dtypes).map(Routine::Borrowed),
+        _ => Some(Routine::None),
+    }
+}
+
+/// The routine of every node.
+pub fn choose(
+    graph: &Graph,
+    kernels: Kernels,
+    loops: &dyn Loops,
+) -> Result<PerNode<Routine>, CompileError> {
+    let mut chosen = FxHashMap::default();
+    let choose = |(_, node): (_, &Node)| {
+        if !matches!(node.op, Op::Map(_) | Op::Cast(_) | Op::Reduce(..) | Op::Matmul) {
+            return Ok(Routine::None);
+        }
+        let operands = node.operands.iter().map(|&id| graph.nodes[id].dtype());
+        let dtypes: SmallVec<[DType; 4]> = operands.chain([node.dtype()]).collect();
+        let found = chosen.entry((node.op.clone(), dtypes));
+        let found = *found.or_insert_with_key(|(op, dtypes)| routine(op, dtypes, kernels, loops));
+        found.ok_or_else(|| CompileError::NoLoop(format!("{}: {}", graph.node_text(node), node.ty)))
+    };
+    graph.nodes.iter().map(choose).collect()
+}

@@ -1,0 +1,345 @@
+//! One call of a plan: stage after stage, with the buffers that each needs.
+
+use anyshape_graph::layout::Evaluate;
+use anyshape_graph::{NodeId, Op};
+use anyshape_kernels::fp::{self, Flags};
+use smallvec::SmallVec;
+
+use crate::nest::{Buffers, Nest, Raised};
+use crate::plan::Source;
+use crate::program::{Program, Stage, Work};
+use crate::schedule::{Refusal, Schedule, ScheduledStep};
+use crate::scratch::{Block, OutOfMemory};
+use crate::{Argument, ExecutionPlan, Header, Host, HostArray, RunError, Scalars};
+
+/// The estimated cycles after which the host is asked whether the user has interrupted.
+const CYCLES_BETWEEN_POLLS: f64 = 1e8;
+
+/// NumPy's words for each flag, in the order in which it reports them.
+const WARNINGS: [(Flags, &str); 4] = [
+    (Flags::DIVIDE, "divide by zero"),
+    (Flags::OVERFLOW, "overflow"),
+    (Flags::UNDERFLOW, "underflow"),
+    (Flags::INVALID, "invalid value"),
+];
+
+/// The results of a call, in the order of the graph's outputs.
+pub type Outputs<A> = SmallVec<[A; 2]>;
+
+/// The sizes and strides that tell one schedule of a stage from another.
+type Key = SmallVec<[isize; 32]>;
+
+fn extend_key(key: &mut Key, header: &Header<'_>) {
+    for (&size, &stride) in header.dims.iter().zip(header.strides) {
+        key.push(size as isize);
+        key.push(stride);
+    }
+}
+
+/// The buffers that a call holds, by node. Few are live at once, and the newest go first.
+struct Held<T>(SmallVec<[(NodeId, T); 4]>);
+
+impl<T> Held<T> {
+    fn position(&self, node: NodeId) -> Option<usize> {
+        self.0.iter().rposition(|(held, _)| *held == node)
+    }
+
+    fn release(&mut self, nodes: &[NodeId]) {
+        for &node in nodes {
+            if let Some(position) = self.position(node) {
+                self.0.swap_remove(position);
+            }
+        }
+    }
+}
+
+/// The part of a call that runs without the host.
+struct Machine<'a> {
+    plan: &'a ExecutionPlan,
+    schedule: &'a mut Schedule,
+    blocks: Held<Block>,
+    raised: Raised,
+}
+
+struct Call<'a, H: Host> {
+    host: &'a H,
+    arguments: &'a [Argument<H::Array>],
+    scalars: &'a mut Scalars,
+    arrays: Held<H::Array>,
+    machine: Machine<'a>,
+}
+
+impl ExecutionPlan {
+    /// Runs on arguments that the graph's spec has admitted into `scalars`.
+    pub(crate) fn run<H: Host>(
+        &self,
+        host: &H,
+        (arguments, scalars): (&[Argument<H::Array>], &mut Scalars),
+        warnings: Flags,
+    ) -> Result<Outputs<H::Array>, RunError<H::Error>> {
+        let headers = || {
+            self.inputs
+                .iter()
+                .filter_map(|&(position, node)| Some((node, arguments[position].array()?.header())))
+        };
+        let mut key: Key =
+            self.shaping_ints.iter().map(|&number| scalars.symbols[number] as isize).collect();
+        headers().for_each(|(_, header)| extend_key(&mut key, &header));
+        let mut schedule = self.take_schedule(&key);
+        if !schedule.is_ready(0, &key) {
+            headers().for_each(|(node, header)| schedule.layouts[node] = header.layout());
+            schedule.prepare(self, 0, &key, self.symbols.with(&scalars.symbols)).map_err(
+                |refusal| match refusal {
+                    Refusal::Mismatch(mismatch) => RunError::Mismatch(mismatch),
+                    Refusal::TooBig => RunError::TooBig,
+                },
+            )?;
+        }
+        headers().for_each(|(node, header)| schedule.buffers[node.index()] = header.data);
+
+        let program = schedule.program.clone().expect("a schedule with a stage has a program");
+        let raised = Raised { watched: warnings | self.always_watched, ..Raised::default() };
+        let machine =
+            Machine { plan: self, schedule: &mut schedule, blocks: Held(SmallVec::new()), raised };
+        let mut call = Call { host, arguments, scalars, arrays: Held(SmallVec::new()), machine };
+        let outputs = call.run(&program, warnings);
+        drop(call);
+        self.keep_schedule(schedule);
+        outputs
+    }
+}
+
+impl<H: Host> Call<'_, H> {
+    fn run(
+        &mut self,
+        program: &Program,
+        warnings: Flags,
+    ) -> Result<Outputs<H::Array>, RunError<H::Error>> {
+        for (number, stage) in program.stages.iter().enumerate() {
+            self.evaluate_numbers(number)?;
+            self.allocate(stage).map_err(RunError::Host)?;
+            self.run_steps(number, stage)?;
+            if let Some(call) = stage.call {
+                self.call_host(call, number + 1)?;
+                self.arrays.release(&stage.releases);
+            }
+        }
+        self.warn(warnings).map_err(RunError::Host)?;
+        let outputs = &self.machine.plan.graph.outputs;
+        let mut arrays = Outputs::new();
+        for (position, &output) in outputs.iter().enumerate() {
+            // Each output is an object of its own, and none is one of the caller's.
+            let is_input = self.input(self.machine.schedule.homes[output]).is_some();
+            arrays.push(
+                self.export(output, is_input || outputs[..position].contains(&output))
+                    .map_err(RunError::Host)?,
+            );
+        }
+        Ok(arrays)
+    }
+
+    fn evaluate_numbers(&mut self, stage: usize) -> Result<(), RunError<H::Error>> {
+        let Machine { plan, schedule, .. } = &mut self.machine;
+        for (node, source) in &plan.arrivals[stage].numbers {
+            schedule.numbers[*node] = match source {
+                Source::Float(float) => self.scalars.floats[float.index()].to_bits(),
+                Source::Int(formula) => {
+                    formula.evaluate(&self.scalars.symbols).ok_or_else(|| too_big(stage))? as u64
+                }
+            };
+            schedule.buffers[node.index()] = (&raw mut schedule.numbers[*node]).cast();
+        }
+        Ok(())
+    }
+
+    fn allocate(&mut self, stage: &Stage) -> Result<(), H::Error> {
+        let Machine { plan, schedule, .. } = &mut self.machine;
+        for &buffer in stage.allocates.iter().filter(|&&buffer| schedule.homes[buffer] == buffer) {
+            let (node, layout) = (&plan.graph.nodes[buffer], &schedule.layouts[buffer]);
+            let array = self.host.allocate(node.dtype(), layout)?;
+            let data = array.header().data;
+            let contents = match &node.op {
+                Op::Constant(literal) => Some(literal.as_ptr()),
+                Op::Number(_) => Some((&raw const schedule.numbers[buffer]).cast()),
+                _ => None,
+            };
+            if let Some(contents) = contents {
+                // SAFETY: both are dense arrays of the node's type, and the second is new.
+                unsafe {
+                    data.copy_from_nonoverlapping(contents, layout.len() * node.dtype().itemsize())
+                };
+            }
+            schedule.buffers[buffer.index()] = data;
+            self.arrays.0.push((buffer, array));
+        }
+        Ok(())
+    }
+
+    fn run_steps(&mut self, number: usize, stage: &Stage) -> Result<(), RunError<H::Error>> {
+        let machine = &mut self.machine;
+        let mut next = Ok(0);
+        while let Ok(first) = next
+            && first < stage.steps.len()
+        {
+            if Nest::is_large(machine.schedule.stages[number].cycles) {
+                self.host
+                    .detach(&mut || next = machine.run_from(first, number, stage))
+                    .map_err(RunError::Host)?;
+            } else {
+                next = machine.run_from(first, number, stage);
+            }
+        }
+        next.map(drop).map_err(|OutOfMemory(bytes)| RunError::OutOfMemory(bytes))
+    }
+
+    fn input(&self, node: NodeId) -> Option<&H::Array> {
+        match self.machine.plan.graph.nodes[node].op {
+            Op::Input(position) => self.arguments[position].array(),
+            _ => None,
+        }
+    }
+
+    /// `value` as an array of the host's: the owner of its buffer if it is all of that, or a view.
+    fn export(&self, value: NodeId, as_view: bool) -> Result<H::Array, H::Error> {
+        let Machine { plan, schedule, .. } = &self.machine;
+        let home = schedule.homes[value];
+        let held = self.arrays.position(home).map(|position| &self.arrays.0[position].1);
+        let owner =
+            held.or_else(|| self.input(home)).expect("the host owns each buffer that it sees");
+        if !as_view && (value == home || !matches!(plan.graph.nodes[value].op, Op::View(_))) {
+            return Ok(owner.clone());
+        }
+        // SAFETY: a value's layout lies within its buffer, and is measured from its first element.
+        unsafe { self.host.view(owner, &schedule.layouts[value]) }
+    }
+
+    /// Runs a host call, and schedules the stage that follows for what it has returned.
+    fn call_host(&mut self, id: NodeId, next: usize) -> Result<(), RunError<H::Error>> {
+        let plan = self.machine.plan;
+        let node = &plan.graph.nodes[id];
+        let Op::Call(call) = &node.op else { unreachable!("only a host call ends a stage") };
+        let arguments: Result<SmallVec<[_; 4]>, _> =
+            node.operands.iter().map(|&operand| self.export(operand, false)).collect();
+        let results =
+            arguments.and_then(|arguments| self.host.call(call, &arguments, plan.graph.origin(id)));
+        let (results, expected) = (results.map_err(RunError::Host)?, &plan.arrivals[next].results);
+
+        let schedule = &mut *self.machine.schedule;
+        let symbols = &mut self.scalars.symbols;
+        let mut is_as_declared = results.len() == expected.len();
+        let mut key = Key::new();
+        for (&result, array) in expected.iter().zip(results) {
+            let (node, header) = (&plan.graph.nodes[result], array.header());
+            is_as_declared &=
+                header.dtype == node.dtype() && header.dims.len() == node.dims().len();
+            for (dim, &size) in node.dims().iter().zip(header.dims) {
+                if dim.as_symbol().and_then(|symbol| plan.symbols.number(symbol))
+                    == Some(symbols.len())
+                {
+                    symbols.push(size as i64);
+                }
+                is_as_declared &= plan.symbols.with(symbols).value(dim) == Some(size as i64);
+            }
+            extend_key(&mut key, &header);
+            schedule.layouts[result] = header.layout();
+            schedule.buffers[result.index()] = header.data;
+            self.arrays.0.push((result, array));
+        }
+        if !is_as_declared {
+            schedule.stages.truncate(next);
+            return Err(RunError::Misdeclared(call.name.to_string()));
+        }
+        if !schedule.is_ready(next, &key) {
+            schedule
+                .prepare(plan, next, &key, plan.symbols.with(symbols))
+                .map_err(|_| too_big(next))?;
+        }
+        Ok(())
+    }
+
+    fn warn(&self, warnings: Flags) -> Result<(), H::Error> {
+        let Machine { plan, raised, .. } = &self.machine;
+        for (notice, formula) in plan.graph.notices.iter().zip(&plan.notices) {
+            let holds = |value| notice.condition.comparison().holds(value, 0);
+            if formula.evaluate(&self.scalars.symbols).is_some_and(holds) {
+                self.host.warn(&notice.message, &plan.graph.origins[notice.origin.index()])?;
+            }
+        }
+        if raised.by_node.is_empty() {
+            return Ok(());
+        }
+        let mut raised: Vec<_> = raised.by_node.iter().collect();
+        raised.sort_unstable_by_key(|(node, _)| **node);
+        for (&node, &flags) in raised {
+            let origin = plan.graph.origin(node);
+            let [warn, ignore] =
+                [origin.error_state.warn, origin.error_state.ignore].map(Flags::from_bits);
+            let reported = flags & (warnings | warn) & !ignore;
+            for (_, what) in WARNINGS.iter().filter(|(flag, _)| !(reported & *flag).is_empty()) {
+                self.host.warn(
+                    &format!("{what} encountered in {}", plan.graph.nodes[node].op.name()),
+                    origin,
+                )?;
+            }
+        }
+        Ok(())
+    }
+}
+
+/// A size has left the range of addresses. Before the first stage has run, nothing has happened yet.
+fn too_big<E>(stage: usize) -> RunError<E> {
+    if stage == 0 { RunError::TooBig } else { RunError::OutOfMemory(usize::MAX) }
+}
+
+impl Machine<'_> {
+    /// Runs the steps of a stage from `first` until it is time to poll. Returns the next step.
+    fn run_from(
+        &mut self,
+        first: usize,
+        number: usize,
+        stage: &Stage,
+    ) -> Result<usize, OutOfMemory> {
+        let staging = self.schedule.staging();
+        let Schedule { stages, homes, layouts, buffers, .. } = &mut *self.schedule;
+        let polls = stages[number].cycles > CYCLES_BETWEEN_POLLS;
+        let mut cycles = 0.0;
+        fp::take();
+        for (index, (step, scheduled)) in
+            stage.steps.iter().zip(&stages[number].steps).enumerate().skip(first)
+        {
+            for &buffer in step.allocates.iter().filter(|&&buffer| homes[buffer] == buffer) {
+                let block = Block::new(
+                    layouts[buffer].len() * self.plan.graph.nodes[buffer].dtype().itemsize(),
+                )?;
+                buffers[buffer.index()] = block.as_ptr();
+                self.blocks.0.push((buffer, block));
+            }
+            match (scheduled, &step.work) {
+                (ScheduledStep::Passes(passes), _) => {
+                    let block = (passes.staging_bytes != 0)
+                        .then(|| Block::new(passes.staging_bytes))
+                        .transpose()?;
+                    buffers[staging] = block.as_ref().map_or(std::ptr::null_mut(), Block::as_ptr);
+                    for nest in &passes.nests {
+                        // SAFETY: by the schedule's invariant. Each buffer that the step touches is
+                        // live, with the layout that the step was scheduled for.
+                        unsafe { nest.run(Buffers(buffers), &mut self.raised)? };
+                    }
+                }
+                (ScheduledStep::Product(product), work) => {
+                    // SAFETY: as above.
+                    unsafe { product.run(buffers) };
+                    if let Work::Matmul(node) = work {
+                        self.raised.collect(*node);
+                    }
+                }
+            }
+            self.blocks.release(&step.releases);
+            cycles += if polls { scheduled.cycles() } else { 0.0 };
+            if cycles > CYCLES_BETWEEN_POLLS {
+                return Ok(index + 1);
+            }
+        }
+        Ok(stage.steps.len())
+    }
+}

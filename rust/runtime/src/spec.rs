@@ -1,0 +1,258 @@
+//! What a call must satisfy for a graph to be right for it.
+
+use anyshape_graph::{FloatId, FloatOp, Graph, InputKind, Statement, exact_float, truncate};
+use anyshape_types::{Comparison, DType, SymInt};
+use smallvec::SmallVec;
+
+use crate::formula::{Formula, Symbols};
+use crate::{Argument, CompileError, HostArray};
+
+/// A graph's signature and guards, in a form that is quick to check.
+#[derive(Debug)]
+pub struct ArgumentSpec {
+    pub(crate) symbols: Symbols,
+    inputs: Vec<Expected>,
+    /// The sizes that define no symbol: the input, the axis, and what its size must be.
+    derived_sizes: Vec<(usize, usize, Formula)>,
+    prologue: Vec<Step>,
+    /// Each formula compares so with zero.
+    conditions: Vec<(Formula, Comparison)>,
+    written: Vec<usize>,
+}
+
+#[derive(Debug)]
+enum Expected {
+    /// The dtype, and for each axis whether its size defines the next symbol.
+    Array(DType, SmallVec<[bool; 8]>),
+    Int,
+    Float,
+}
+
+/// A [`Statement`] whose ints are formulas.
+#[derive(Debug)]
+enum Step {
+    Input(usize),
+    Constant(f64),
+    FromInt(Formula),
+    Apply(FloatOp, [FloatId; 2]),
+    Truncate(FloatId),
+    Compare(FloatId, Comparison, FloatId, bool),
+    Pin(FloatId, f64),
+    Raises(FloatOp, [FloatId; 2]),
+}
+
+/// The Python numbers of one call.
+#[derive(Debug, Default)]
+pub struct Scalars {
+    /// The value of each symbol that is known so far.
+    pub(crate) symbols: SmallVec<[i64; 16]>,
+    /// The value of each statement of the prologue.
+    pub(crate) floats: SmallVec<[f64; 16]>,
+}
+
+/// The first reason why a graph is not right for a call.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Mismatch {
+    /// The number of arguments.
+    Count,
+    /// The type of the input at this position.
+    Type(usize),
+    /// The statement of the prologue.
+    Statement(FloatId),
+    /// The condition at this position among the constraints.
+    Condition(usize),
+    /// The layout guard at this position.
+    Layout(usize),
+    /// The input at this position is written, but cannot be.
+    ReadOnly(usize),
+    /// The first input is written, and may share memory with the second, or with itself.
+    Overlap(usize, usize),
+}
+
+impl Mismatch {
+    /// What `graph` demanded, in words.
+    pub fn describe(self, graph: &Graph) -> String {
+        let name = |input: usize| &graph.inputs[input].name;
+        let unmet = |guard| format!("the plan needs {guard}");
+        match self {
+            Self::Count => unmet(format!("{} arguments", graph.inputs.len())),
+            Self::Type(input) => unmet(graph.inputs[input].to_string()),
+            Self::Statement(id) => {
+                unmet(format!("that {}", graph.statement_guard_text(id).unwrap_or_default()))
+            }
+            Self::Condition(position) => unmet(graph.guard_texts().swap_remove(position)),
+            Self::Layout(position) => unmet(format!("that {}", graph.layout_guard_text(position))),
+            Self::ReadOnly(input) => format!("`{}` is written, and is read-only", name(input)),
+            Self::Overlap(a, b) if a == b => {
+                format!("`{}` is written, and its elements overlap", name(a))
+            }
+            Self::Overlap(a, b) => format!("`{}` is written, and overlaps `{}`", name(a), name(b)),
+        }
+    }
+}
+
+impl ArgumentSpec {
+    /// The spec of `graph`.
+    pub fn new(graph: &Graph) -> Result<Self, CompileError> {
+        let mut symbols = Symbols::default();
+        let mut derived = Vec::new();
+        let mut inputs = Vec::new();
+        for (position, input) in graph.inputs.iter().enumerate() {
+            inputs.push(match &input.kind {
+                InputKind::Array(ty) => {
+                    let (dtype, dims) =
+                        ty.scalar_type().zip(ty.dims()).ok_or(CompileError::Untyped)?;
+                    let defines = dims.iter().enumerate().map(|(axis, dim)| {
+                        let defines = dim.as_symbol().is_some_and(|symbol| symbols.define(symbol));
+                        derived.extend((!defines).then_some((position, axis, dim)));
+                        defines
+                    });
+                    Expected::Array(dtype, defines.collect())
+                }
+                InputKind::Int(symbol) if symbols.define(symbol) => Expected::Int,
+                InputKind::Int(_) => return Err(CompileError::Untyped),
+                InputKind::Float => Expected::Float,
+            });
+        }
+        for statement in &graph.prologue {
+            if let Statement::Truncate(_, symbol) = statement {
+                symbols.define(symbol);
+            }
+        }
+        let compile = |size: &SymInt| symbols.compile(size).map_err(CompileError::Undefined);
+        let derived_sizes =
+            derived.into_iter().map(|(input, axis, dim)| Ok((input, axis, compile(dim)?)));
+        let prologue = graph.prologue.iter().map(|statement| {
+            Ok(match *statement {
+                Statement::Input(position) => Step::Input(position),
+                Statement::Constant(value) => Step::Constant(value),
+                Statement::FromInt(ref value) => Step::FromInt(compile(value)?),
+                Statement::Apply(op, operands) => Step::Apply(op, operands),
+                Statement::Truncate(float, _) => Step::Truncate(float),
+                Statement::Compare(a, comparison, b, outcome) => {
+                    Step::Compare(a, comparison, b, outcome)
+                }
+                Statement::Pin(float, value) => Step::Pin(float, value),
+                Statement::Raises(op, operands) => Step::Raises(op, operands),
+            })
+        });
+        let conditions = graph.constraints.conditions().into_iter();
+        let conditions =
+            conditions.map(|condition| Ok((compile(condition.expr())?, condition.comparison())));
+        Ok(Self {
+            inputs,
+            derived_sizes: derived_sizes.collect::<Result<_, CompileError>>()?,
+            prologue: prologue.collect::<Result<_, CompileError>>()?,
+            conditions: conditions.collect::<Result<_, CompileError>>()?,
+            written: graph.written_inputs(),
+            symbols,
+        })
+    }
+
+    /// Checks `arguments`, and works out the call's Python numbers in `scalars`.
+    pub fn admit<A: HostArray>(
+        &self,
+        arguments: &[Argument<A>],
+        scalars: &mut Scalars,
+    ) -> Result<(), Mismatch> {
+        scalars.symbols.clear();
+        scalars.floats.clear();
+        self.check_types(arguments, scalars)?;
+        for (index, step) in self.prologue.iter().enumerate() {
+            let value =
+                step.run(arguments, scalars).ok_or(Mismatch::Statement(FloatId::new(index)))?;
+            scalars.floats.push(value);
+        }
+        for (position, (formula, comparison)) in self.conditions.iter().enumerate() {
+            if !formula.evaluate(&scalars.symbols).is_some_and(|value| comparison.holds(value, 0)) {
+                return Err(Mismatch::Condition(position));
+            }
+        }
+        self.written.iter().try_for_each(|&input| check_writable(arguments, input))
+    }
+
+    fn check_types<A: HostArray>(
+        &self,
+        arguments: &[Argument<A>],
+        scalars: &mut Scalars,
+    ) -> Result<(), Mismatch> {
+        if arguments.len() != self.inputs.len() {
+            return Err(Mismatch::Count);
+        }
+        for (position, pair) in self.inputs.iter().zip(arguments).enumerate() {
+            match pair {
+                (Expected::Array(dtype, defines), Argument::Array(array)) => {
+                    let header = array.header();
+                    if header.dtype != *dtype || header.dims.len() != defines.len() {
+                        return Err(Mismatch::Type(position));
+                    }
+                    for (&size, _) in header.dims.iter().zip(defines).filter(|pair| *pair.1) {
+                        scalars.symbols.push(size as i64);
+                    }
+                }
+                (Expected::Int, Argument::Int(value)) => scalars.symbols.push(*value),
+                (Expected::Float, Argument::Float(_)) => {}
+                _ => return Err(Mismatch::Type(position)),
+            }
+        }
+        for (position, axis, formula) in &self.derived_sizes {
+            let size = arguments[*position].array().map(|array| array.header().dims[*axis] as i64);
+            if size != formula.evaluate(&scalars.symbols) {
+                return Err(Mismatch::Type(*position));
+            }
+        }
+        Ok(())
+    }
+}
+
+impl<A> Argument<A> {
+    /// The array, if it is one.
+    pub fn array(&self) -> Option<&A> {
+        if let Self::Array(array) = self { Some(array) } else { None }
+    }
+}
+
+/// The graph takes each input for memory of its own, which matters only once one is written.
+fn check_writable<A: HostArray>(arguments: &[Argument<A>], input: usize) -> Result<(), Mismatch> {
+    let header = arguments[input].array().ok_or(Mismatch::Type(input))?.header();
+    if !header.writable {
+        return Err(Mismatch::ReadOnly(input));
+    }
+    let overlaps = |(other, argument): (usize, &Argument<A>)| match argument.array() {
+        Some(_) if other == input => header.footprint().may_overlap_itself(),
+        Some(array) => header.may_overlap(&array.header()),
+        None => false,
+    };
+    arguments
+        .iter()
+        .enumerate()
+        .position(overlaps)
+        .map_or(Ok(()), |other| Err(Mismatch::Overlap(input, other)))
+}
+
+impl Step {
+    /// The step's value, which is 0 for one that only checks, or `None` if it refuses the call.
+    fn run<A>(&self, arguments: &[Argument<A>], scalars: &mut Scalars) -> Option<f64> {
+        let float = |id: &FloatId| scalars.floats[id.index()];
+        let check = |holds: bool| holds.then_some(0.0);
+        match self {
+            Self::Input(position) => match arguments[*position] {
+                Argument::Float(value) => Some(value),
+                _ => None,
+            },
+            Self::Constant(value) => Some(*value),
+            Self::FromInt(formula) => exact_float(formula.evaluate(&scalars.symbols)?),
+            Self::Apply(op, [a, b]) => op.apply(float(a), float(b)),
+            Self::Compare(a, comparison, b, outcome) => {
+                check(comparison.holds(float(a), float(b)) == *outcome)
+            }
+            Self::Pin(id, value) => check(float(id).to_bits() == value.to_bits()),
+            Self::Raises(op, [a, b]) => check(op.apply(float(a), float(b)).is_none()),
+            Self::Truncate(id) => {
+                let value = truncate(float(id))?;
+                scalars.symbols.push(value);
+                Some(0.0)
+            }
+        }
+    }
+}
