@@ -2,6 +2,8 @@
 
 use pyo3::prelude::*;
 
+mod dtype;
+mod header;
 mod types;
 
 // Caches are consistent because only a thread that holds the GIL touches them.

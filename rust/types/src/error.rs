@@ -14,7 +14,7 @@ pub enum Error {
     NegativeSize(SymInt),
     #[error("the rank {0} is above the limit of {MAX_RANK}")]
     RankTooHigh(usize),
-    #[error("there are {rank} sizes but {found} {what}")]
+    #[error("the rank is {rank}, but the number of {what} is {found}")]
     RankMismatch { rank: usize, found: usize, what: &'static str },
     #[error("index {index} is out of range for rank {rank}")]
     IndexOutOfRange { index: i64, rank: usize },

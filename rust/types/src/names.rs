@@ -102,14 +102,9 @@ pub struct NamedTensorMeta {
 impl NamedTensorMeta {
     /// Checks the names and holds them.
     pub fn new(names: Vec<Dimname>) -> Result<Self, Error> {
-        let meta = Self::new_unchecked(names);
+        let meta = Self { names };
         meta.check_invariants()?;
         Ok(meta)
-    }
-
-    /// Holds any names, as an assignment to PyTorch's field `names_` does.
-    pub fn new_unchecked(names: Vec<Dimname>) -> Self {
-        Self { names }
     }
 
     /// The names.

@@ -1,7 +1,52 @@
-//! The Python face of the `types` crate.
+//! The Python face of the `types` crate. These classes convert, call and convert back; their
+//! documentation is in `_core.pyi`.
 
+mod arrays;
+mod convert;
+mod device;
+mod dlpack;
+mod names;
+mod pickle;
+mod raise;
+mod shape;
+mod sym_int;
+mod tensor_type;
+mod trace_state;
+mod varying;
+
+use anyshape_types::Symbol;
 use pyo3::prelude::*;
+use pyo3::types::IntoPyDict;
+
+pub use raise::OrRaise;
+pub use sym_int::PySymInt;
+pub use tensor_type::PyTensorType;
 
 pub fn register(module: &Bound<'_, PyModule>) -> PyResult<()> {
-    module.add("__version__", env!("CARGO_PKG_VERSION"))
+    module.add_class::<PySymInt>()?;
+    module.add_class::<PyTensorType>()?;
+    module.add_class::<device::PyDevice>()?;
+    module.add_class::<names::PyDimname>()?;
+    module.add_class::<names::PyNamedTensorMeta>()?;
+    module.add_class::<shape::PyShapeSymbol>()?;
+    module.add_class::<shape::PySymbolicShape>()?;
+    module.add_class::<trace_state::PyTraceState>()?;
+    module.add_class::<varying::PyLongVaryingShape>()?;
+    module.add_class::<varying::PyStride>()?;
+    module.add_class::<varying::PyStrideVaryingShape>()?;
+    module.add_function(wrap_pyfunction!(dlpack::read_dlpack, module)?)?;
+    module.add("__version__", env!("CARGO_PKG_VERSION"))?;
+
+    let py = module.py();
+    if let Some(register_at_fork) = py.import("os")?.getattr_opt("register_at_fork")? {
+        let hooks = [("after_in_child", wrap_pyfunction!(after_fork, py)?)];
+        register_at_fork.call((), Some(&hooks.into_py_dict(py)?))?;
+    }
+    Ok(())
+}
+
+/// Keeps forked workers from minting each other's symbols.
+#[pyfunction]
+fn after_fork() {
+    Symbol::renew_origin();
 }

@@ -79,10 +79,9 @@ impl Cursor<'_> {
     }
 
     fn condition(&mut self) -> Parsed<Condition> {
-        use Comparison::{Eq, Ge, Gt, Le, Lt, Ne};
         let left = self.size()?;
         let at = self.mark();
-        match [Eq, Ne, Le, Ge, Lt, Gt].into_iter().find(|comparison| self.eat(comparison.sign())) {
+        match Comparison::ALL.into_iter().find(|comparison| self.eat(comparison.sign())) {
             Some(comparison) => at.blame(Condition::new(&left, comparison, &self.size()?)),
             None => self.expected("a comparison"),
         }

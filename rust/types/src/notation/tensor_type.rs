@@ -43,8 +43,11 @@ impl Cursor<'_> {
                 Ok(())
             })?;
         }
-        let parsed = start.blame(TensorType::new(fields))?;
-        Ok(if inferred { parsed.into_inferred() } else { parsed })
+        match inferred {
+            false => start.blame(TensorType::new(fields)),
+            true if fields == TensorFields::default() => Ok(TensorType::get_inferred()),
+            true => Err(start.error("only the type of every defined tensor can be inferred")),
+        }
     }
 
     fn dtype(&mut self) -> Parsed<DType> {

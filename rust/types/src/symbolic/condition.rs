@@ -21,6 +21,9 @@ pub enum Comparison {
 }
 
 impl Comparison {
+    /// Every comparison. None has a sign that starts with that of an earlier one.
+    pub const ALL: [Self; 6] = [Self::Eq, Self::Ne, Self::Le, Self::Ge, Self::Lt, Self::Gt];
+
     /// Compares two values.
     #[inline]
     pub fn holds<T: PartialOrd>(self, a: T, b: T) -> bool {

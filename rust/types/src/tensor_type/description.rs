@@ -5,16 +5,17 @@ use smallvec::SmallVec;
 use super::relations::{refines, refines_stride};
 use super::{TensorFields, TensorType};
 use crate::layout::Layout;
-use crate::{DType, Device, Error, Fit, SymInt, SymbolicShape, VaryingShape, fit};
+use crate::{DType, Device, Error, Fit, Stride, SymInt, SymbolicShape, VaryingShape, fit};
 
 /// The header of a real tensor: everything but its elements.
 #[derive(Clone, Copy, Debug)]
 pub struct TensorDescription<'a> {
-    dtype: DType,
     layout: Layout<'a>,
     strided: bool,
-    /// Where it is; the CPU at first.
-    pub device: Device,
+    /// The type of its elements; `None` for one that is no [`DType`], such as a string.
+    pub dtype: Option<DType>,
+    /// Where it is; the CPU at first, and `None` for a kind of device that has no name here.
+    pub device: Option<Device>,
     /// Whether it asks for gradients; false at first.
     pub requires_grad: bool,
 }
@@ -22,32 +23,32 @@ pub struct TensorDescription<'a> {
 impl<'a> TensorDescription<'a> {
     /// A tensor whose strides count elements, as PyTorch's and DLPack's do.
     pub fn new(dtype: DType, sizes: &'a [i64], strides: &'a [i64]) -> Result<Self, Error> {
-        Ok(Self::on_cpu(dtype, Layout::new(sizes, strides, 1)?))
+        Self::from_header(Some(dtype), sizes, Some(strides), 1)
     }
 
-    /// A tensor whose strides count bytes, as NumPy's do.
-    pub fn from_byte_strides(
-        dtype: DType,
+    /// A tensor with strides of which `unit` make one element: NumPy's unit is the item size.
+    ///
+    /// With no strides, or no positive unit, the stride properties are unknown.
+    pub fn from_header(
+        dtype: Option<DType>,
         sizes: &'a [i64],
-        strides: &'a [i64],
+        strides: Option<&'a [i64]>,
+        unit: i64,
     ) -> Result<Self, Error> {
-        Ok(Self::on_cpu(dtype, Layout::new(sizes, strides, dtype.itemsize() as i64)?))
-    }
-
-    /// A tensor that has no strides, or does not tell them.
-    pub fn without_strides(dtype: DType, sizes: &'a [i64]) -> Result<Self, Error> {
-        Ok(Self { strided: false, ..Self::new(dtype, sizes, sizes)? })
-    }
-
-    fn on_cpu(dtype: DType, layout: Layout<'a>) -> Self {
-        Self { dtype, layout, strided: true, device: Device::CPU, requires_grad: false }
+        Ok(Self {
+            layout: Layout::new(sizes, strides.unwrap_or(sizes), unit.max(1))?,
+            strided: strides.is_some() && unit > 0,
+            dtype,
+            device: Some(Device::CPU),
+            requires_grad: false,
+        })
     }
 
     fn dims(&self) -> impl Iterator<Item = SymInt> {
         self.layout.sizes.iter().map(|&size| size.into())
     }
 
-    fn stride_properties(&self) -> impl Iterator<Item = Option<crate::Stride>> {
+    fn stride_properties(&self) -> impl Iterator<Item = Option<Stride>> {
         let properties = self.layout.properties(self.layout.is_contiguous());
         properties.map(|property| self.strided.then_some(property))
     }
@@ -57,8 +58,8 @@ impl TensorType {
     /// The most exact type of a tensor.
     pub fn create(tensor: &TensorDescription<'_>) -> Self {
         Self::from_valid(TensorFields {
-            scalar_type: Some(tensor.dtype),
-            device: Some(tensor.device),
+            scalar_type: tensor.dtype,
+            device: tensor.device,
             sizes: SymbolicShape(Some(tensor.dims().collect())),
             stride_properties: VaryingShape(Some(tensor.stride_properties().collect())),
             requires_grad: Some(tensor.requires_grad),
@@ -83,8 +84,8 @@ impl TensorType {
                 && tensor.stride_properties().zip(known).all(|(a, &b)| refines_stride(a, b))
         };
         refines(Some(false), fields.undefined)
-            && refines(Some(tensor.dtype), fields.scalar_type)
-            && refines(Some(tensor.device), fields.device)
+            && refines(tensor.dtype, fields.scalar_type)
+            && refines(tensor.device, fields.device)
             && refines(Some(tensor.requires_grad && grad_enabled), fields.requires_grad)
             && fields.sizes.dims().is_none_or(sizes_fit)
             && fields.stride_properties.entries().is_none_or(strides_fit)

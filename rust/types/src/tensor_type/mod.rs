@@ -99,11 +99,7 @@ impl TensorType {
 
     /// [`get`](Self::get), marked as assumed for want of an annotation.
     pub fn get_inferred() -> Self {
-        Self::get().into_inferred()
-    }
-
-    pub(crate) fn into_inferred(self) -> Self {
-        Self { inferred: true, ..self }
+        Self { inferred: true, ..Self::get() }
     }
 
     /// An array on the CPU with these sizes, which the caller knows to be valid, and any strides.

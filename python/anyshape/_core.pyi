@@ -1,0 +1,579 @@
+"""The native module. What is public is exported from `anyshape`."""
+
+import builtins
+from collections.abc import Iterable, Iterator, Mapping
+from typing import Any, Literal, Self, SupportsIndex, TypeAlias, final, overload
+
+import numpy as np
+from numpy.typing import DTypeLike, NDArray
+
+from anyshape._type_forms import MemoryFormat, TypeKind
+
+__all__ = [
+    "Device",
+    "Dimname",
+    "LongVaryingShape",
+    "NamedTensorMeta",
+    "ShapeSymbol",
+    "Stride",
+    "StrideVaryingShape",
+    "SymInt",
+    "SymbolicShape",
+    "TensorType",
+    "TraceState",
+    "__version__",
+    "read_dlpack",
+]
+
+_Size: TypeAlias = SupportsIndex | str
+"""An integer, a `SymInt`, a `ShapeSymbol`, or notation such as `"2*n+1"`."""
+_Shape: TypeAlias = SymbolicShape | Iterable[_Size | None] | None
+_Integers: TypeAlias = Iterable[SupportsIndex]
+_Longs: TypeAlias = LongVaryingShape | Iterable[SupportsIndex | None] | None
+_Strides: TypeAlias = StrideVaryingShape | Iterable[Stride | None] | None
+_Device: TypeAlias = Device | str
+_Name: TypeAlias = Dimname | str | None
+
+__version__: str
+
+def read_dlpack(capsule: object) -> tuple[str | None, list[int], list[int], list[int]]:
+    """Return the dtype, sizes, strides and device in a DLPack capsule, without consuming it."""
+
+@final
+class SymInt:
+    """An integer expression over sizes, such as `2*n+1`, in normal form.
+
+    A symbol stands for a size, so it is never negative. `==` compares the structure; to compare
+    values, use `prove`. A result that does not fit in 64 bits raises `OverflowError`.
+    """
+
+    def __new__(cls, value: _Size) -> Self:
+        """Make a constant from an integer, or read notation such as `"n"` or `"max(n-1, 0)"`."""
+    @staticmethod
+    def new_symbol() -> SymInt:
+        """Return a size that equals no other."""
+    def maybe_as_int(self) -> int | None:
+        """Return its value if it is a constant."""
+    def is_symbolic(self) -> bool:
+        """Return whether it is anything but a constant."""
+    def symbols(self) -> list[SymInt]:
+        """Return the symbols in it, sorted, once each."""
+    def min(self, other: _Size) -> SymInt:
+        """Return the lesser of the two."""
+    def max(self, other: _Size) -> SymInt:
+        """Return the greater of the two."""
+    def substitute(self, values: Mapping[Any, _Size]) -> SymInt:
+        """Replace symbols, given as themselves or by name, all at once."""
+    def evaluate(self, values: Mapping[Any, SupportsIndex]) -> int:
+        """Return its value. Raises `ValueError` if a symbol has none, or a negative one."""
+    def bounds(self, *, assuming: Iterable[str] | None = None) -> tuple[int | None, int | None]:
+        """Return a lower and an upper bound, each `None` if none is known."""
+    def simplify(self, *, assuming: Iterable[str] | None = None) -> SymInt:
+        """Rewrite it by assumptions such as `"n >= 3"` and `"m == n"`."""
+    def prove(
+        self,
+        comparison: Literal["==", "!=", "<", "<=", ">", ">="],
+        other: _Size,
+        *,
+        assuming: Iterable[str] | None = None,
+    ) -> bool | None:
+        """Return whether the comparison always holds or never does; `None` if neither is shown."""
+    def __add__(self, other: SupportsIndex, /) -> SymInt:
+        """Return `self + other`."""
+    def __radd__(self, other: SupportsIndex, /) -> SymInt:
+        """Return `other + self`."""
+    def __sub__(self, other: SupportsIndex, /) -> SymInt:
+        """Return `self - other`."""
+    def __rsub__(self, other: SupportsIndex, /) -> SymInt:
+        """Return `other - self`."""
+    def __mul__(self, other: SupportsIndex, /) -> SymInt:
+        """Return `self * other`."""
+    def __rmul__(self, other: SupportsIndex, /) -> SymInt:
+        """Return `other * self`."""
+    def __floordiv__(self, other: SupportsIndex, /) -> SymInt:
+        """Return `self // other`. A symbolic divisor is taken not to be zero."""
+    def __rfloordiv__(self, other: SupportsIndex, /) -> SymInt:
+        """Return `other // self`."""
+    def __mod__(self, other: SupportsIndex, /) -> SymInt:
+        """Return `self % other`. A symbolic divisor is taken not to be zero."""
+    def __rmod__(self, other: SupportsIndex, /) -> SymInt:
+        """Return `other % self`."""
+    def __neg__(self) -> SymInt:
+        """Return `-self`."""
+    def __index__(self) -> int:
+        """Return the value of a constant. Anything else raises `TypeError`."""
+    def __bool__(self) -> bool:
+        """Return whether a constant is not zero. Anything else raises `TypeError`."""
+    def __eq__(self, other: object, /) -> bool:
+        """Compare normal forms. A constant equals its `int`."""
+    def __hash__(self) -> int:
+        """Hash consistently with `==`."""
+
+@final
+class ShapeSymbol:
+    """One size of a shape: a number, a symbol or an expression. `str` gives PyTorch's form."""
+
+    def __new__(cls, size: _Size) -> Self:
+        """Make a size. One that is known to be negative raises `ValueError`."""
+    @staticmethod
+    def from_static_size(size: SupportsIndex) -> ShapeSymbol:
+        """Return a size that is a plain number."""
+    @staticmethod
+    def new_symbol() -> ShapeSymbol:
+        """Return an unknown size that equals no other."""
+    def is_static(self) -> bool:
+        """Return whether it is a plain number."""
+    def static_size(self) -> int:
+        """Return the number that it is. A symbolic size raises `ValueError`."""
+    def value(self) -> SymInt:
+        """Return it as an expression."""
+    def merge(self, other: _Size) -> ShapeSymbol:
+        """Return the size itself if both are the same number, and otherwise a new symbol."""
+    def __index__(self) -> int:
+        """Return the number that it is. A symbolic size raises `TypeError`."""
+    def __bool__(self) -> bool:
+        """Return whether a static size is not zero. A symbolic size raises `TypeError`."""
+    def __eq__(self, other: object, /) -> bool:
+        """Compare values, as `SymInt` does."""
+    def __hash__(self) -> int:
+        """Hash consistently with `==`."""
+
+@final
+class SymbolicShape:
+    """The sizes of a tensor, whose rank may be unknown and whose sizes may be symbolic.
+
+    Where the rank is unknown, `len`, indexing and iteration raise `ValueError`. `str` gives
+    PyTorch's form.
+    """
+
+    def __new__(cls, sizes: _Shape = None) -> Self:
+        """Make a shape with a new symbol for each `None`; with no sizes, an unranked one."""
+    @staticmethod
+    def unranked() -> SymbolicShape:
+        """Return a shape of unknown rank."""
+    @staticmethod
+    def from_rank(rank: SupportsIndex | None) -> SymbolicShape:
+        """Return a shape of `rank` new symbols."""
+    @staticmethod
+    def from_sizes(sizes: _Integers) -> SymbolicShape:
+        """Return a shape of plain numbers."""
+    @staticmethod
+    def from_optional_sizes(sizes: Iterable[SupportsIndex | None]) -> SymbolicShape:
+        """Return a shape of plain numbers, with a new symbol for each `None`."""
+    @staticmethod
+    def from_symbols(sizes: Iterable[_Size]) -> SymbolicShape:
+        """Return a shape of just these sizes."""
+    def rank(self) -> int | None:
+        """Return the number of dimensions."""
+    def sizes(self) -> list[ShapeSymbol] | None:
+        """Return the sizes."""
+    def symbolic_dims(self) -> list[bool] | None:
+        """Return, for each size, whether it is symbolic."""
+    def is_complete(self) -> bool:
+        """Return whether it is ranked and every size is a plain number."""
+    def at(self, index: SupportsIndex) -> ShapeSymbol:
+        """Return one size. A negative index counts from the end."""
+    def merge(self, other: _Shape) -> SymbolicShape:
+        """Keep the rank and the numbers on which both agree. Every other size is a new symbol."""
+    def dump(self) -> None:
+        """Print PyTorch's form to `sys.stdout`."""
+    @overload
+    def __getitem__(self, index: SupportsIndex, /) -> ShapeSymbol:
+        """Return one size, as `at` does."""
+    @overload
+    def __getitem__(self, index: slice, /) -> SymbolicShape:
+        """Return a shape of some of the sizes."""
+    def __len__(self) -> int:
+        """Return the rank."""
+    def __iter__(self) -> Iterator[ShapeSymbol]:
+        """Iterate over the sizes."""
+    def __bool__(self) -> bool:
+        """Return true, whatever the rank."""
+    def __array__(self, dtype: DTypeLike | None = None, copy: bool | None = None) -> NDArray[Any]:
+        """Return the sizes of a complete shape as an `int64` array."""
+    def __eq__(self, other: object, /) -> bool:
+        """Compare size by size. Two different symbols are unequal."""
+    def __hash__(self) -> int:
+        """Hash consistently with `==`."""
+
+@final
+class Stride:
+    """What is known of one dimension's stride. `str` gives PyTorch's form."""
+
+    def __new__(
+        cls,
+        stride_index: SupportsIndex | None = None,
+        contiguous: bool | None = None,
+        stride: SupportsIndex | None = None,
+    ) -> Self:
+        """Make one from its parts, each `None` if unknown."""
+    @property
+    def stride_index(self) -> int | None:
+        """Which dimension it is."""
+    @property
+    def contiguous(self) -> bool | None:
+        """Whether it follows the dimension inside it with no gap."""
+    @property
+    def stride(self) -> int | None:
+        """The step between its elements, counted in elements. It may be negative."""
+    def is_complete(self) -> bool:
+        """Return whether all three parts are known."""
+    def merge(self, other: Stride | None) -> Stride | None:
+        """Keep the parts on which both agree; return `None` if there are none."""
+    def __eq__(self, other: object, /) -> bool:
+        """Compare all three parts."""
+    def __hash__(self) -> int:
+        """Hash consistently with `==`."""
+
+@final
+class LongVaryingShape:
+    """A list of integers whose length, or any entry, may be unknown.
+
+    Where the length is unknown, `len`, indexing and iteration raise `ValueError`. `str` gives
+    PyTorch's form.
+    """
+
+    def __new__(cls, sizes: _Longs = None) -> Self:
+        """Make a list of these entries; with none given, one of unknown length."""
+    @staticmethod
+    def from_rank(rank: SupportsIndex | None) -> LongVaryingShape:
+        """Return a list of `rank` unknown entries."""
+    def size(self) -> int | None:
+        """Return the length."""
+    def sizes(self) -> list[int | None] | None:
+        """Return the entries."""
+    def concrete_sizes(self) -> list[int] | None:
+        """Return the entries, if there is no unknown one."""
+    def is_complete(self) -> bool:
+        """Return whether every entry is known."""
+    def merge(self, other: _Longs) -> LongVaryingShape:
+        """Keep the length and the entries on which both agree."""
+    @overload
+    def __getitem__(self, index: SupportsIndex, /) -> int | None:
+        """Return one entry. A negative index counts from the end."""
+    @overload
+    def __getitem__(self, index: slice, /) -> LongVaryingShape:
+        """Return a list of some of the entries."""
+    def __len__(self) -> int:
+        """Return the length."""
+    def __iter__(self) -> Iterator[int | None]:
+        """Iterate over the entries."""
+    def __bool__(self) -> bool:
+        """Return true, whatever the length."""
+    def __array__(self, dtype: DTypeLike | None = None, copy: bool | None = None) -> NDArray[Any]:
+        """Return the entries of a complete list as an `int64` array."""
+    def __eq__(self, other: object, /) -> bool:
+        """Compare entry by entry."""
+    def __hash__(self) -> int:
+        """Hash consistently with `==`."""
+
+@final
+class StrideVaryingShape:
+    """A list of `Stride`s, innermost dimension first, whose length or any entry may be unknown.
+
+    A `Stride` of which nothing is known is stored as `None`. Otherwise it behaves as a
+    `LongVaryingShape` does.
+    """
+
+    def __new__(cls, sizes: _Strides = None) -> Self:
+        """Make a list of these entries; with none given, one of unknown length."""
+    @staticmethod
+    def from_rank(rank: SupportsIndex | None) -> StrideVaryingShape:
+        """Return a list of `rank` unknown entries."""
+    def size(self) -> int | None:
+        """Return the length."""
+    def sizes(self) -> list[Stride | None] | None:
+        """Return the entries."""
+    def concrete_sizes(self) -> list[Stride] | None:
+        """Return the entries, if none is `None`."""
+    def is_complete(self) -> bool:
+        """Return whether every part of every entry is known."""
+    def merge(self, other: _Strides) -> StrideVaryingShape:
+        """Merge entry by entry, if the lengths agree."""
+    @overload
+    def __getitem__(self, index: SupportsIndex, /) -> Stride | None:
+        """Return one entry. A negative index counts from the end."""
+    @overload
+    def __getitem__(self, index: slice, /) -> StrideVaryingShape:
+        """Return a list of some of the entries."""
+    def __len__(self) -> int:
+        """Return the length."""
+    def __iter__(self) -> Iterator[Stride | None]:
+        """Iterate over the entries."""
+    def __bool__(self) -> bool:
+        """Return true, whatever the length."""
+    def __eq__(self, other: object, /) -> bool:
+        """Compare entry by entry."""
+    def __hash__(self) -> int:
+        """Hash consistently with `==`."""
+
+@final
+class Device:
+    """Where a tensor's memory is. `cuda` and `cuda:0` differ, as in PyTorch."""
+
+    def __new__(cls, device: _Device, index: SupportsIndex | None = None) -> Self:
+        """Make a device from text such as `"cuda:1"`, or from a kind and an index."""
+    def type(self) -> str:
+        """Return its kind, such as `"cuda"`."""
+    def index(self) -> int | None:
+        """Return which device of its kind it is, if that is said."""
+    def __eq__(self, other: object, /) -> bool:
+        """Compare with a device, or with its text."""
+    def __hash__(self) -> int:
+        """Hash consistently with `==`."""
+
+@final
+class Dimname:
+    """The name of a dimension, or the wildcard of one that has none. `str` gives PyTorch's form."""
+
+    def __new__(cls, name: _Name) -> Self:
+        """Make a name. `None` and `"*"` give the wildcard."""
+    @staticmethod
+    def from_symbol(text: str) -> Dimname:
+        """Return the name with this text, or the wildcard for `"*"`."""
+    @staticmethod
+    def wildcard() -> Dimname:
+        """Return the wildcard."""
+    @staticmethod
+    def is_valid_name(text: str) -> bool:
+        """Return whether the text is ASCII letters, digits and `_`, and starts with no digit."""
+    @staticmethod
+    def unify_from_right(names: Iterable[_Name], other: Iterable[_Name]) -> list[Dimname]:
+        """Return the names of a broadcast. A clash or a misaligned name raises `ValueError`."""
+    def name(self) -> str | None:
+        """Return its text, or `None` for the wildcard."""
+    def is_wildcard(self) -> bool:
+        """Return whether it is the wildcard."""
+    def is_basic(self) -> bool:
+        """Return whether it is a real name."""
+    def unify(self, other: _Name) -> Dimname | None:
+        """Return the name that serves for both, or `None` if they are two different names."""
+    def matches(self, other: _Name) -> bool:
+        """Return whether the two unify."""
+    def __eq__(self, other: object, /) -> bool:
+        """Compare with a `Dimname`, or with what `name` returns."""
+    def __hash__(self) -> int:
+        """Hash consistently with `==`."""
+
+@final
+class NamedTensorMeta:
+    """One name for each dimension of a tensor. At least one is no wildcard, and none repeats."""
+
+    __hash__: None  # type: ignore[assignment]
+
+    def __new__(cls, names: Iterable[_Name]) -> Self:
+        """Check the names and hold them."""
+    def names(self) -> list[Dimname]:
+        """Return the names."""
+    def set_names(self, names: Iterable[_Name]) -> None:
+        """Replace the names by as many others. On failure nothing changes."""
+    def slow_dim(self) -> int:
+        """Return the number of dimensions."""
+    def check_invariants(self) -> None:
+        """Check the names again. They can only be set through this check, so it passes."""
+    def clone(self) -> NamedTensorMeta:
+        """Return an independent copy."""
+    @overload
+    def __getitem__(self, index: SupportsIndex, /) -> Dimname:
+        """Return one name. A negative index counts from the end."""
+    @overload
+    def __getitem__(self, index: slice, /) -> list[Dimname]:
+        """Return some of the names."""
+    def __len__(self) -> int:
+        """Return the number of dimensions."""
+    def __iter__(self) -> Iterator[Dimname]:
+        """Iterate over the names."""
+    def __eq__(self, other: object, /) -> bool:
+        """Compare name by name."""
+
+@final
+class TraceState:
+    """The sizes that a trace will meet, in order, and the outputs that it has produced."""
+
+    sym_sizes_index: int
+    """The position of the next entry to hand out."""
+
+    def __new__(cls, sym_sizes: Iterable[_Size | None], num_outputs: SupportsIndex) -> Self:
+        """Start at the first size, with `num_outputs` outputs that are all `None`."""
+    @property
+    def sym_sizes(self) -> list[SymInt | None]:
+        """One entry for each size, `None` where it is static. Assign it whole."""
+    @sym_sizes.setter
+    def sym_sizes(self, value: Iterable[_Size | None]) -> None: ...
+    @property
+    def outputs(self) -> list[Any]:
+        """One slot for each output, `None` until it is defined. Assign a slot, or the whole."""
+    @outputs.setter
+    def outputs(self, value: Iterable[Any]) -> None: ...
+    def next_sym_size(self) -> SymInt | None:
+        """Return the entry under the cursor, and advance. Past the end, raise `IndexError`."""
+    def debug_asserts(self) -> None:
+        """Raise `ValueError` unless the cursor is just past the last size."""
+    def __setstate__(self, state: tuple[int, list[Any]]) -> None:
+        """Restore the cursor and the outputs of a pickle."""
+
+@final
+class TensorType:
+    """What is known of a tensor: its dtype, device, sizes and strides. `None` means unknown.
+
+    It prints in the notation that `parse` reads. Each `with_` method returns a new type, which
+    keeps the other fields and is not inferred.
+    """
+
+    @staticmethod
+    def create(tensor: object) -> TensorType:
+        """Return the most exact type of an array from any library, reading only its header."""
+    @staticmethod
+    def create_from_sizes_strides(
+        scalar_type: DTypeLike | None,
+        device: _Device | None,
+        sizes: _Longs,
+        strides: _Longs,
+        requires_grad: bool | None = None,
+        *,
+        undefined: bool | None = ...,
+        tensor_contiguity: bool = False,
+    ) -> TensorType:
+        """Return a type with the properties of these strides, which count elements.
+
+        An unknown size becomes a new symbol, and one unknown stride leaves all of them unknown.
+        `undefined` is false unless given. `tensor_contiguity` marks every dimension contiguous.
+        """
+    @staticmethod
+    def create_from_symbolic(
+        scalar_type: DTypeLike | None,
+        device: _Device | None,
+        sizes: _Shape,
+        stride_properties: _Strides = None,
+        requires_grad: bool | None = None,
+        *,
+        undefined: bool | None = ...,
+    ) -> TensorType:
+        """Return the type with just these fields. `undefined` is false unless given."""
+    @staticmethod
+    def create_from_dim(
+        scalar_type: DTypeLike | None,
+        device: _Device | None,
+        dim: SupportsIndex | None,
+        requires_grad: bool | None = None,
+    ) -> TensorType:
+        """Return a type with `dim` new symbols for sizes, and unknown strides."""
+    @staticmethod
+    def create_contiguous(scalar_type: DTypeLike, device: _Device, sizes: _Integers) -> TensorType:
+        """Return the type of a dense, row-major tensor."""
+    @staticmethod
+    def from_number_type(number_type: type) -> TensorType:
+        """Return the type of a `bool`, `int`, `float`, `complex` or `Number` held as a tensor."""
+    @staticmethod
+    def from_bool_type() -> TensorType:
+        """Return the type of a `bool` held as a tensor."""
+    @staticmethod
+    def get() -> TensorType:
+        """Return the type of every defined tensor."""
+    @staticmethod
+    def get_inferred() -> TensorType:
+        """Return `get()`, marked as assumed for want of an annotation."""
+    @staticmethod
+    def parse(text: builtins.str) -> TensorType:
+        """Read notation such as `"float32[batch, 2*n+1, 3]"`."""
+    @staticmethod
+    def contiguous_strides_of(
+        sizes: _Integers, *, memory_format: MemoryFormat | builtins.str = "contiguous"
+    ) -> list[int]:
+        """Return the strides, in elements, of a new tensor of these sizes."""
+    def scalar_type(self) -> np.dtype[Any] | Literal["bfloat16"] | None:
+        """Return the dtype. Without `ml_dtypes` installed, bfloat16 is given by its name."""
+    def device(self) -> Device | None:
+        """Return the device."""
+    def dim(self) -> int | None:
+        """Return the rank."""
+    def sizes(self) -> LongVaryingShape:
+        """Return the sizes, with each symbolic one unknown."""
+    def symbolic_sizes(self) -> SymbolicShape:
+        """Return the sizes, symbols included."""
+    def strides(self) -> LongVaryingShape:
+        """Return the stride of each dimension, in elements."""
+    def stride_properties(self) -> StrideVaryingShape:
+        """Return what is known of each stride, from the innermost dimension to the outermost."""
+    def numel(self) -> int | None:
+        """Return the number of elements, if every size is static. It must fit in 64 bits."""
+    def requires_grad(self) -> bool | None:
+        """Return whether gradients are recorded for it."""
+    def may_require_grad(self) -> bool:
+        """Return `requires_grad()`, or true if that is unknown."""
+    def undefined(self) -> bool | None:
+        """Return whether it is PyTorch's undefined tensor, which is `None` here."""
+    def is_complete(self) -> bool:
+        """Return whether the dtype, the device, the sizes and the strides are all known."""
+    def is_summarized(self) -> bool:
+        """Return whether any field is unknown."""
+    def is_inferred_type(self) -> bool:
+        """Return whether it is `get_inferred()`."""
+    def with_scalar_type(self, scalar_type: DTypeLike | None) -> TensorType:
+        """Replace the dtype."""
+    def with_device(self, device: _Device | None) -> TensorType:
+        """Replace the device."""
+    def with_requires_grad(self, requires_grad: bool | None) -> TensorType:
+        """Replace `requires_grad`."""
+    def with_undefined(self) -> TensorType:
+        """Set `undefined` to true."""
+    def with_possibly_undefined(self) -> TensorType:
+        """Make `undefined` unknown."""
+    def with_dim(self, dim: SupportsIndex | None) -> TensorType:
+        """Give it `dim` new symbols for sizes, and unknown strides."""
+    def with_symbolic_shapes(self, sizes: _Shape) -> TensorType:
+        """Replace the sizes, and keep the stride properties."""
+    def with_strides(self, stride_properties: _Strides) -> TensorType:
+        """Replace the stride properties."""
+    def with_sizes(self, sizes: _Integers) -> TensorType:
+        """Give it these sizes, dense and row-major."""
+    def with_sizes_strides(self, sizes: _Integers, strides: _Integers) -> TensorType:
+        """Give it these sizes, and the properties of these strides, which count elements."""
+    def dimensioned_only(self) -> TensorType:
+        """Forget the sizes and the strides, but not the rank."""
+    def contiguous(self) -> TensorType:
+        """Make it dense and row-major. Its sizes must be static."""
+    def merge(self, other: TensorType, *, merge_sizes: bool = True) -> TensorType:
+        """Return the type that knows what both know; without `merge_sizes`, with these sizes."""
+    def match_tensor(self, tensor: object, *, grad_enabled: bool = True) -> bool:
+        """Return whether an array agrees with all that is known. `None` is the undefined tensor.
+
+        An array counts as requiring gradients only while `grad_enabled`.
+        """
+    def is_subtype_of(self, other: object) -> bool:
+        """Return whether it knows all that `other` does: a type, a class or a `typing` form."""
+    def is_subtype_of_ext(self, other: object) -> tuple[bool, str]:
+        """Return `is_subtype_of(other)` and, if that is false, which field differs and how."""
+    def is_identical(self, other: TensorType) -> bool:
+        """Return whether they are the same in every way, symbols and the inferred mark included."""
+    @staticmethod
+    def kind() -> TypeKind:
+        """Return `TypeKind.TensorType`."""
+    def annotation_str(self) -> builtins.str:
+        """Return `"Tensor"`, as TorchScript annotates any tensor."""
+    def str(self) -> builtins.str:
+        """Return `"Tensor"`, as PyTorch does. The builtin `str` gives our notation."""
+    def repr_str(self) -> builtins.str:
+        """Return `"Tensor"` or `"Tensor (inferred)"`."""
+    def torch_str(self, *, symbols: bool = False) -> builtins.str:
+        """Return PyTorch's form, such as `Float(2, *)`. With `symbols`, each `*` is `SS(..)`."""
+    def contained_types(self) -> list[TensorType]:
+        """Return an empty list: a tensor type contains no other."""
+    def contained_type_size(self) -> int:
+        """Return 0."""
+    def contained_type(self, index: SupportsIndex) -> TensorType:
+        """Raise `IndexError`."""
+    def with_contained(self, contained_types: Iterable[object]) -> TensorType:
+        """Return this type if there are no contained types, and otherwise raise `ValueError`."""
+    def create_with_contained(self, contained_types: Iterable[object]) -> TensorType:
+        """Do as `with_contained` does."""
+    def has_free_variables(self) -> bool:
+        """Return false: a symbolic size is no type variable."""
+    def is_union_type(self) -> bool:
+        """Return false."""
+    def is_module(self) -> bool:
+        """Return false."""
+    def __eq__(self, other: object, /) -> bool:
+        """Compare as PyTorch does: any symbolic size equals any other. See `is_identical`."""
+    def __hash__(self) -> int:
+        """Hash consistently with `==`."""

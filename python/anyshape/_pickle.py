@@ -1,0 +1,29 @@
+"""The format in which our objects are pickled: a version, and a call that makes the object again.
+
+Saved pickles name this module and `load`, so neither may be renamed.
+"""
+
+import pickle
+from collections.abc import Callable
+
+VERSION = 1
+
+
+def reduce(
+    cls: type, constructor: str | None, args: tuple[object, ...]
+) -> tuple[Callable[..., object], tuple[object, ...]]:
+    """Return the `__reduce__` of `cls.constructor(*args)`, or else of `cls(*args)`."""
+    return load, (VERSION, cls, constructor, args)
+
+
+def load(version: int, *recipe: object) -> object:
+    """Make the object that `reduce` described."""
+    match version, recipe:
+        case 1, (type() as cls, None, tuple() as args):
+            return cls(*args)
+        case 1, (type() as cls, str() as constructor, tuple() as args):
+            return getattr(cls, constructor)(*args)
+    raise pickle.UnpicklingError(
+        f"cannot read this pickle, of format version {version!r}: "
+        f"this release of anyshape reads version {VERSION}"
+    )
