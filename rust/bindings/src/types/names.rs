@@ -99,7 +99,7 @@ impl PyDimname {
 }
 
 /// One name for each dimension of a tensor. At least one is no wildcard, and none repeats.
-#[pyclass(eq, module = "anyshape", name = "NamedTensorMeta")]
+#[pyclass(eq, sequence, module = "anyshape", name = "NamedTensorMeta")]
 #[derive(PartialEq)]
 pub struct PyNamedTensorMeta(NamedTensorMeta);
 

@@ -81,7 +81,7 @@ impl PyShapeSymbol {
 }
 
 /// The sizes of a tensor, whose rank may be unknown and whose sizes may be symbolic.
-#[pyclass(frozen, eq, hash, module = "anyshape", name = "SymbolicShape")]
+#[pyclass(frozen, eq, hash, sequence, module = "anyshape", name = "SymbolicShape")]
 #[derive(PartialEq, Hash)]
 pub struct PySymbolicShape(pub SymbolicShape);
 

@@ -87,7 +87,7 @@ macro_rules! varying_shape {
         $($methods:tt)*
     ) => {
         $(#[$doc])*
-        #[pyclass(frozen, eq, hash, module = "anyshape", name = $name)]
+        #[pyclass(frozen, eq, hash, sequence, module = "anyshape", name = $name)]
         #[derive(PartialEq, Hash)]
         pub struct $class(pub VaryingShape<$entry>);
 
