@@ -6,7 +6,6 @@ Build in release mode, then run `python benches/type_checks.py`.
 import timeit
 
 import numpy as np
-
 from anyshape import TensorType
 
 CALLS, ROUNDS = 20_000, 25

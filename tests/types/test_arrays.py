@@ -7,9 +7,8 @@ from types import SimpleNamespace
 
 import numpy as np
 import pytest
-from numpy.lib.stride_tricks import as_strided
-
 from anyshape import LongVaryingShape, Stride, SymbolicShape, TensorType
+from numpy.lib.stride_tricks import as_strided
 
 BASE = np.arange(24.0).reshape(2, 3, 4)
 NUMERIC = "?bBhHiIlLqQefdFD"

@@ -4,10 +4,9 @@ import math
 import pickle
 
 import numpy as np
+from anyshape import Stride, SymInt, TensorType
 from hypothesis import given, settings
 from hypothesis import strategies as st
-
-from anyshape import Stride, SymInt, TensorType
 
 law = settings(derandomize=True, database=None, deadline=None, max_examples=150)
 
@@ -68,7 +67,9 @@ def expressions():
         forms += ["min({}, {})", "max({}, {})"]
         return st.builds(str.format, st.sampled_from(forms), inner, inner)
 
-    return st.recursive(st.sampled_from(["n", "m", "n", "1", "2", "3", "-2"]), combine, max_leaves=8)
+    return st.recursive(
+        st.sampled_from(["n", "m", "n", "1", "2", "3", "-2"]), combine, max_leaves=8
+    )
 
 
 @law

@@ -11,10 +11,9 @@ import typing
 import weakref
 from pathlib import Path
 
+import anyshape
 import numpy as np
 import pytest
-
-import anyshape
 from anyshape import (
     Device,
     Dimname,
