@@ -17,6 +17,7 @@ mod elem;
 pub mod fp;
 mod lanewise;
 mod level;
+mod math;
 mod reduce;
 mod ufunc;
 mod vector;

@@ -6,7 +6,7 @@ use super::{reported, spurious, untouched};
 use crate::elem::with_type;
 use crate::lanewise::{apply, lanewise};
 use crate::level::kernel;
-use crate::{Elem, Kernels, Loop};
+use crate::{Elem, Kernels, Loop, math};
 
 pub(super) fn lookup(k: Kernels, name: &str, elem: Elem) -> Option<Loop> {
     with_type!(elem, T in floats => {
@@ -46,7 +46,7 @@ pub(super) fn lookup(k: Kernels, name: &str, elem: Elem) -> Option<Loop> {
                     apply!(map, block, |x: T, low: T, high: T| minimum(maximum(x, low), high));
                 }
             })),
-            _ => return None,
+            _ => reported(math::lookup(k, name, elem)?),
         }
     })
 }

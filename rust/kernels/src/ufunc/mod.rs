@@ -44,7 +44,7 @@ fn arity(name: &str) -> usize {
         | "maximum" | "minimum" | "fmax" | "fmin" | "equal" | "not_equal" | "less"
         | "less_equal" | "greater" | "greater_equal" | "logical_and" | "logical_or"
         | "logical_xor" | "bitwise_and" | "bitwise_or" | "bitwise_xor" | "left_shift"
-        | "right_shift" => 2,
+        | "right_shift" | "arctan2" => 2,
         _ => 1,
     }
 }

@@ -4,5 +4,6 @@ mod casts;
 mod chains;
 mod copies;
 mod harness;
+mod math;
 mod reductions;
 mod ufuncs;

@@ -1,0 +1,103 @@
+//! Transcendental functions of `f32` and `f64`, for levels with fused multiply-add.
+//!
+//! Each is within 2 ULP of the true value, and raises `DIVIDE`, `OVERFLOW` and `INVALID` exactly
+//! where NumPy's does. `UNDERFLOW` is not exact: a tiny intermediate value may raise it, and an
+//! exponential that vanishes does not. A result depends only on the element's own arguments.
+
+mod exponential;
+mod floats;
+mod logarithm;
+mod power;
+mod sweep;
+mod tables;
+mod trigonometry;
+
+use fearless_simd::Simd;
+
+use self::floats::Real;
+use self::sweep::sweep;
+use crate::block::Block;
+use crate::elem::with_type;
+use crate::level::Level;
+use crate::{Elem, Kernel, Kernels};
+
+pub(crate) fn lookup(k: Kernels, name: &str, elem: Elem) -> Option<Kernel> {
+    with_type!(elem, T in floats => match k.0 {
+        #[cfg(target_arch = "x86_64")]
+        Level::Baseline => None,
+        #[cfg(target_arch = "x86_64")]
+        Level::Avx2 => function::<fearless_simd::Avx2, T>(name),
+        #[cfg(target_arch = "x86_64")]
+        Level::Avx512 => function::<fearless_simd::Avx512, T>(name),
+        #[cfg(target_arch = "aarch64")]
+        Level::Baseline => function::<fearless_simd::Neon, T>(name),
+    })?
+}
+
+/// A level with fused multiply-add.
+trait Fused: Simd {
+    /// # Safety
+    /// This CPU has the level.
+    unsafe fn assume() -> Self;
+}
+
+macro_rules! fused {
+    ($($arch:literal $level:ident),+) => {$(
+        #[cfg(target_arch = $arch)]
+        impl Fused for fearless_simd::$level {
+            #[inline(always)]
+            unsafe fn assume() -> Self {
+                // SAFETY: the caller's promise.
+                unsafe { Self::assume_supported() }
+            }
+        }
+    )+};
+}
+fused!("x86_64" Avx2, "x86_64" Avx512, "aarch64" Neon);
+
+/// Runs an expression of vectors over a block.
+macro_rules! swept {
+    ($simd:expr, $block:expr, |$($arg:ident),+| $body:expr) => {
+        sweep::<S, T, _>($simd, $block, #[inline(always)] move |[$($arg),+]| $body)
+    };
+}
+use swept;
+
+fn function<S: Fused, T: Real>(name: &str) -> Option<Kernel> {
+    macro_rules! of_block {
+        (|$simd:ident, $block:ident| $body:expr) => {
+            |rows, cols, operands| {
+                let $block = Block { rows, cols, operands };
+                // SAFETY: `lookup` chose a level that this CPU has, and whoever calls a kernel
+                // keeps its contract.
+                unsafe {
+                    let $simd = S::assume();
+                    $body
+                }
+            }
+        };
+    }
+    macro_rules! of {
+        ($($function:tt)+) => { of_block!(|simd, block| swept!(simd, block, $($function)+)) };
+    }
+    let kernel: Kernel = match name {
+        "exp" => of!(|x| exponential::exp(x)),
+        "exp2" => of!(|x| exponential::exp2(x)),
+        "expm1" => of!(|x| exponential::expm1(x)),
+        "tanh" => of!(|x| exponential::tanh(x)),
+        "erf" => of!(|x| exponential::erf(x)),
+        "log" => of!(|x| logarithm::log(x)),
+        "log2" => of!(|x| logarithm::log2(x)),
+        "log10" => of!(|x| logarithm::log10(x)),
+        "log1p" => of!(|x| logarithm::log1p(x)),
+        "sin" => of!(|x| trigonometry::sin(x)),
+        "cos" => of!(|x| trigonometry::cos(x)),
+        "arcsin" => of!(|x| trigonometry::arcsin(x)),
+        "arccos" => of!(|x| trigonometry::arccos(x)),
+        "arctan" => of!(|x| trigonometry::arctan(x)),
+        "arctan2" => of!(|y, x| trigonometry::arctan2(y, x)),
+        "power" => of_block!(|simd, block| power::power::<S, T>(simd, block)),
+        _ => return None,
+    };
+    Some(kernel)
+}

@@ -1,0 +1,101 @@
+//! The sine and cosine, and the inverse functions.
+
+use std::f64::consts::FRAC_2_PI;
+
+use fearless_simd::prelude::*;
+
+use super::floats::{Floats, Mask, Real, Table};
+use super::tables::{ASIN, ATAN, COS, HALF_PI, SIN};
+
+/// The lanes too large for three parts of `pi / 2` to reduce.
+#[inline(always)]
+fn too_large<S: Simd, T: Real>(x: Floats<S, T>) -> Mask<S, T> {
+    x.reaches(T::pick(6e4, 1e9))
+}
+
+/// `sin(|x| + quarter_turns * pi / 2)`, except in lanes that are too large.
+#[inline(always)]
+fn shifted_sine<S: Simd, T: Real>(x: Floats<S, T>, quarter_turns: u64) -> Floats<S, T> {
+    let mut r = x.abs().unless(too_large(x), 0.0);
+    let (n, quadrant) = r.round_product(FRAC_2_PI, quarter_turns);
+    for &part in HALF_PI.of::<T>() {
+        r = n.mul_add(-part, r);
+    }
+    let square = r * r;
+    let sine = (r * square).mul_add(square.polynomial(SIN), r);
+    let cosine = square.mul_add(square.polynomial(COS), 1.0);
+    let odd = quadrant.shift_left(T::WIDTH - 1).has_sign();
+    sine.unless(odd, cosine).flip_sign(quadrant.shift_left(T::WIDTH - 2))
+}
+
+#[inline(always)]
+pub fn sin<S: Simd, T: Real>(x: Floats<S, T>) -> Floats<S, T> {
+    shifted_sine(x, 0).flip_sign(x).patch(too_large(x), [x], |[x]| x.sin())
+}
+
+#[inline(always)]
+pub fn cos<S: Simd, T: Real>(x: Floats<S, T>) -> Floats<S, T> {
+    shifted_sine(x, 1).patch(too_large(x), [x], |[x]| x.cos())
+}
+
+/// `quarter_turns * pi / 2 + t + t square P(square)`: the form of every inverse function.
+#[inline(always)]
+fn angle<S: Simd, T: Real>(
+    quarter_turns: Floats<S, T>,
+    t: Floats<S, T>,
+    square: Floats<S, T>,
+    series: Table,
+) -> Floats<S, T> {
+    let half_pi = HALF_PI.of::<T>();
+    let (head, lost) = (quarter_turns * half_pi[0]).exact_add(t);
+    head + (t * square).mul_add(square.polynomial(series), quarter_turns.mul_add(half_pi[1], lost))
+}
+
+/// The lanes beyond a half, where `acos |x| = 2 asin(sqrt((1 - |x|) / 2))` is used, with the `t`
+/// and `square` for which [`angle`] gives `acos |x|` in them and `asin |x|` in the others.
+#[inline(always)]
+fn reduce_arcsine<S: Simd, T: Real>(x: Floats<S, T>) -> (Mask<S, T>, Floats<S, T>, Floats<S, T>) {
+    // Beyond 1 the root is invalid, as it should be. The limit keeps the series from overflowing.
+    let a = x.abs().unless(x.reaches(2.0), 2.0);
+    let (far, far_square) = (a.exceeds(0.5), a.mul_add(-0.5, 0.5));
+    (far, a.unless(far, far_square.sqrt() * 2.0), (a * a).unless(far, far_square))
+}
+
+#[inline(always)]
+pub fn arcsin<S: Simd, T: Real>(x: Floats<S, T>) -> Floats<S, T> {
+    let (far, t, square) = reduce_arcsine(x);
+    angle(x.like(0.0).unless(far, 1.0), t.unless(far, -t), square, ASIN).flip_sign(x)
+}
+
+#[inline(always)]
+pub fn arccos<S: Simd, T: Real>(x: Floats<S, T>) -> Floats<S, T> {
+    let (far, t, square) = reduce_arcsine(x);
+    let quarter_turns = x.like(1.0).unless(far, 1.0 - x.like(1.0).flip_sign(x));
+    angle(quarter_turns, (-t).unless(far, t).flip_sign(x), square, ASIN)
+}
+
+/// The angle of `(x, y)`, unless both are zero or both are infinite.
+#[inline(always)]
+fn direction<S: Simd, T: Real>(y: Floats<S, T>, x: Floats<S, T>) -> Floats<S, T> {
+    let steep = y.exceeds(x);
+    let ratio = y.abs().unless(steep, -x.abs()) / x.abs().unless(steep, y.abs());
+    let quarter_turns = (1.0 - x.like(1.0).flip_sign(x)).unless(steep, 1.0);
+    angle(quarter_turns, ratio.flip_sign(x), ratio * ratio, ATAN).flip_sign(y)
+}
+
+#[inline(always)]
+pub fn arctan<S: Simd, T: Real>(x: Floats<S, T>) -> Floats<S, T> {
+    direction(x, x.like(1.0))
+}
+
+#[inline(always)]
+pub fn arctan2<S: Simd, T: Real>(y: Floats<S, T>, x: Floats<S, T>) -> Floats<S, T> {
+    // Those two cases have the angles of (±1, ±0) and (±1, ±1).
+    let zeros = !(x.exceeds(0.0) | y.exceeds(0.0));
+    let infinities = x.reaches(f64::INFINITY) & y.reaches(f64::INFINITY);
+    let one = x.like(1.0);
+    direction(
+        y.unless(infinities, one.flip_sign(y)),
+        x.unless(zeros | infinities, one.flip_sign(x)),
+    )
+}
