@@ -15,13 +15,20 @@ from anyshape._core import (
     __version__,
 )
 from anyshape._errors import ContractError, ShapeError, TraceError
+from anyshape._executor import ArgumentSpec, ExecutionPlan, Graph, GraphExecutor, trace
+from anyshape._jit import jit
 from anyshape._state import GraphExecutorState
+from anyshape._threads import get_num_threads, set_num_threads
 from anyshape._type_forms import MemoryFormat, TypeKind
 
 __all__ = [
+    "ArgumentSpec",
     "ContractError",
     "Device",
     "Dimname",
+    "ExecutionPlan",
+    "Graph",
+    "GraphExecutor",
     "GraphExecutorState",
     "LongVaryingShape",
     "MemoryFormat",
@@ -37,4 +44,8 @@ __all__ = [
     "TraceState",
     "TypeKind",
     "__version__",
+    "get_num_threads",
+    "jit",
+    "set_num_threads",
+    "trace",
 ]

@@ -18,7 +18,6 @@ const _: () =
 /// The slices point into the array object, which frees them if its `shape` is assigned to. Copy
 /// what you need before running Python code or releasing the GIL.
 #[derive(Clone, Copy)]
-#[allow(dead_code, reason = "the executor reads the data and the flags")]
 pub struct Header<'a> {
     /// `None` for a dtype that is none of ours.
     pub dtype: Option<DType>,
@@ -32,7 +31,6 @@ pub struct Header<'a> {
     descr: Borrowed<'a, 'a, PyArrayDescr>,
 }
 
-#[allow(dead_code, reason = "the executor reads the data and the flags")]
 impl<'a> Header<'a> {
     #[inline]
     pub fn of(array: &'a Bound<'_, PyUntypedArray>) -> Self {

@@ -2,12 +2,18 @@
 
 use pyo3::prelude::*;
 
+mod calling;
 mod dtype;
 mod header;
+mod host;
+mod tracing;
 mod types;
 
 // Caches are consistent because only a thread that holds the GIL touches them.
 #[pymodule(gil_used = true)]
 fn _core(module: &Bound<'_, PyModule>) -> PyResult<()> {
-    types::register(module)
+    types::register(module)?;
+    host::register(module)?;
+    tracing::register(module)?;
+    calling::register(module)
 }

@@ -16,8 +16,10 @@ pub struct Graph {
     pub inputs: Vec<Input>,
     /// What the inputs' sizes and ints must satisfy.
     pub constraints: Constraints,
+    /// The same as the trace came to assume it, with the line of each assumption.
+    pub premises: Vec<(Condition, OriginId)>,
     /// Python's arithmetic on the inputs, and what it must come to.
-    pub prologue: Vec<Statement>,
+    pub prologue: Vec<(Statement, OriginId)>,
     /// What the inputs' strides must lead to.
     pub layout_guards: Vec<LayoutGuard>,
     /// The operations, each after its operands.

@@ -86,7 +86,7 @@ impl Graph {
     }
 
     fn float_text(&self, float: FloatId) -> String {
-        match &self.prologue[float.index()] {
+        match &self.prologue[float.index()].0 {
             Statement::Input(position) => self.inputs[*position].name.to_string(),
             Statement::Constant(value) => format!("{value:?}"),
             Statement::FromInt(value) => format!("float({value})"),
@@ -97,7 +97,7 @@ impl Graph {
     /// The line of a statement of the prologue, if it needs one.
     fn statement_text(&self, id: FloatId) -> Option<String> {
         let text = |float: &FloatId| self.float_text(*float);
-        Some(match &self.prologue[id.index()] {
+        Some(match &self.prologue[id.index()].0 {
             Statement::Input(_) | Statement::Constant(_) | Statement::FromInt(_) => return None,
             Statement::Apply(op, operands) => {
                 format!("{id} = {op:?} {}", list(operands[..op.arity()].iter().map(text)))
@@ -113,7 +113,7 @@ impl Graph {
         let applied = |op: &crate::FloatOp, operands: &[FloatId; 2]| {
             format!("{op:?}({})", list(operands[..op.arity()].iter().map(text)))
         };
-        Some(match &self.prologue[id.index()] {
+        Some(match &self.prologue[id.index()].0 {
             Statement::Input(_) | Statement::Constant(_) => return None,
             Statement::FromInt(value) => format!("{value} is a float exactly"),
             Statement::Apply(op, operands) => format!("{} has an answer", applied(op, operands)),
@@ -148,9 +148,8 @@ impl Graph {
 
     /// Everything that the graph demands of a call, beyond the types of its inputs.
     pub fn guard_texts(&self) -> Vec<String> {
-        let sizes =
-            self.constraints.conditions().into_iter().map(|condition| condition.to_string());
-        let branches = self.prologue.iter().enumerate().filter(|(_, statement)| {
+        let sizes = self.constraints.conditions().map(|condition| condition.to_string());
+        let branches = self.prologue.iter().enumerate().filter(|(_, (statement, _))| {
             matches!(statement, Statement::Compare(..) | Statement::Pin(..) | Statement::Raises(..))
         });
         let floats =

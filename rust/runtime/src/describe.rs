@@ -1,10 +1,11 @@
-//! A plan's steps in words. The text is for people, and may change.
+//! A plan's steps, and the guards that a call has failed, in words. The text is for people, and may change.
 
-use anyshape_graph::{Graph, NodeId, Op};
+use anyshape_graph::{Graph, NodeId, Op, Origin, OriginId};
+use anyshape_types::{Condition, Symbol};
 
-use crate::ExecutionPlan;
 use crate::fused::{Formula, Fused, Place};
 use crate::program::{Program, Work};
+use crate::{ArgumentSpec, ExecutionPlan, Mismatch, Scalars};
 
 /// Unrolled loops make long plans, of which only this many steps, and ops of a step, are shown.
 const SHOWN: usize = 24;
@@ -59,5 +60,59 @@ impl ExecutionPlan {
     /// There are several where reductions have been both short enough to stay in cache and not.
     pub fn describe(&self) -> Vec<String> {
         self.programs().iter().map(|program| program_text(&self.graph, program)).collect()
+    }
+}
+
+impl ArgumentSpec {
+    /// What `graph` demanded of the call that came as far as `scalars`, and the line that did.
+    pub fn describe<'a>(
+        &self,
+        graph: &'a Graph,
+        mismatch: Mismatch,
+        scalars: &Scalars,
+    ) -> (String, Option<&'a Origin>) {
+        let name = |input: usize| &graph.inputs[input].name;
+        let origin = |id: OriginId| Some(&graph.origins[id.index()]);
+        let assumed = |guard| format!("it was assumed that {guard}");
+        match mismatch {
+            Mismatch::Count => (format!("{} arguments were expected", graph.inputs.len()), None),
+            Mismatch::Type(input) => (format!("`{}` was expected", graph.inputs[input]), None),
+            Mismatch::Statement(id) => (
+                assumed(graph.statement_guard_text(id).unwrap_or_default()),
+                origin(graph.prologue[id.index()].1),
+            ),
+            Mismatch::Condition => {
+                let value =
+                    |symbol: &Symbol| scalars.symbols.get(self.symbols.number(symbol)?).copied();
+                let is_broken =
+                    |(premise, _): &&(Condition, _)| premise.evaluate(&value) != Ok(true);
+                let Some((premise, line)) = graph.premises.iter().find(is_broken) else {
+                    return ("a size overflows".into(), None);
+                };
+                let values = premise
+                    .expr()
+                    .symbols()
+                    .into_iter()
+                    .filter_map(|s| Some(format!("{s} is {}", value(&s)?)));
+                (
+                    format!(
+                        "{}, and {}",
+                        assumed(premise.to_string()),
+                        values.collect::<Vec<_>>().join(", ")
+                    ),
+                    origin(*line),
+                )
+            }
+            Mismatch::Layout(position) => (assumed(graph.layout_guard_text(position)), None),
+            Mismatch::ReadOnly(input) => {
+                (format!("`{}` is written, and is read-only", name(input)), None)
+            }
+            Mismatch::Overlap(a, b) if a == b => {
+                (format!("`{}` is written, and its elements overlap", name(a)), None)
+            }
+            Mismatch::Overlap(a, b) => {
+                (format!("`{}` is written, and overlaps `{}`", name(a), name(b)), None)
+            }
+        }
     }
 }

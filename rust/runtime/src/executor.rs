@@ -7,7 +7,10 @@ use anyshape_kernels::Kernels;
 use anyshape_kernels::fp::Flags;
 use anyshape_types::Symbol;
 
-use crate::{Argument, ArgumentSpec, ExecutionPlan, Host, Loops, Mismatch, Outputs, Scalars};
+use crate::schedule::Refusal;
+use crate::{
+    Argument, ArgumentSpec, ExecutionPlan, Host, HostArray, Loops, Mismatch, Outputs, Scalars,
+};
 
 /// Why a graph has no plan.
 #[derive(Debug, thiserror::Error)]
@@ -75,6 +78,21 @@ impl GraphExecutor {
     /// The plan.
     pub fn plan(&self) -> &Arc<ExecutionPlan> {
         &self.plan
+    }
+
+    /// Checks every guard, those on strides too, and runs nothing.
+    pub fn admit<A: HostArray>(
+        &self,
+        arguments: &[Argument<A>],
+        scalars: &mut Scalars,
+    ) -> Result<(), Mismatch> {
+        self.spec.admit(arguments, scalars)?;
+        match self.plan.schedule_for(arguments, scalars) {
+            Ok(schedule) => self.plan.keep_schedule(schedule),
+            Err(Refusal::Mismatch(mismatch)) => return Err(mismatch),
+            Err(Refusal::TooBig) => {}
+        }
+        Ok(())
     }
 
     /// Runs the plan if its guards hold. The floating-point flags in `warnings` become warnings.

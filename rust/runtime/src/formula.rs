@@ -19,6 +19,10 @@ impl Symbols {
         self.0.get_index_of(symbol)
     }
 
+    pub fn iter(&self) -> impl Iterator<Item = &Symbol> {
+        self.0.iter()
+    }
+
     pub fn len(&self) -> usize {
         self.0.len()
     }

@@ -40,6 +40,11 @@ impl Header<'_> {
         Layout { dims: self.dims.into(), strides: self.strides.into(), offset: 0 }
     }
 
+    /// Whether each element can be changed, and changes no other.
+    pub fn is_free_to_write(&self) -> bool {
+        self.writable && !self.footprint().may_overlap_itself()
+    }
+
     /// Whether a byte may belong to both arrays.
     pub fn may_overlap(&self, other: &Self) -> bool {
         self.footprint().may_overlap(&other.footprint())
@@ -152,7 +157,6 @@ pub unsafe trait Host {
         &self,
         call: &HostCall,
         arguments: &[Self::Array],
-        origin: &Origin,
     ) -> Result<Vec<Self::Array>, Self::Error>;
 
     /// Runs `work` while other threads may use the host, then fails if the user has interrupted.

@@ -70,6 +70,28 @@ struct Call<'a, H: Host> {
 }
 
 impl ExecutionPlan {
+    /// Takes a schedule whose first stage is ready for `arguments`, and points it at them.
+    pub(crate) fn schedule_for<A: HostArray>(
+        &self,
+        arguments: &[Argument<A>],
+        scalars: &Scalars,
+    ) -> Result<Box<Schedule>, Refusal> {
+        let header = |&(position, node): &(usize, NodeId)| {
+            Some((node, arguments[position].array()?.header()))
+        };
+        let headers = || self.inputs.iter().filter_map(header);
+        let mut key: Key =
+            self.shaping_ints.iter().map(|&number| scalars.symbols[number] as isize).collect();
+        headers().for_each(|(_, header)| extend_key(&mut key, &header));
+        let mut schedule = self.take_schedule(&key);
+        if !schedule.is_ready(0, &key) {
+            headers().for_each(|(node, header)| schedule.layouts[node] = header.layout());
+            schedule.prepare(self, 0, &key, self.symbols.with(&scalars.symbols))?;
+        }
+        headers().for_each(|(node, header)| schedule.buffers[node.index()] = header.data);
+        Ok(schedule)
+    }
+
     /// Runs on arguments that the graph's spec has admitted into `scalars`.
     pub(crate) fn run<H: Host>(
         &self,
@@ -77,26 +99,11 @@ impl ExecutionPlan {
         (arguments, scalars): (&[Argument<H::Array>], &mut Scalars),
         warnings: Flags,
     ) -> Result<Outputs<H::Array>, RunError<H::Error>> {
-        let headers = || {
-            self.inputs
-                .iter()
-                .filter_map(|&(position, node)| Some((node, arguments[position].array()?.header())))
-        };
-        let mut key: Key =
-            self.shaping_ints.iter().map(|&number| scalars.symbols[number] as isize).collect();
-        headers().for_each(|(_, header)| extend_key(&mut key, &header));
-        let mut schedule = self.take_schedule(&key);
-        if !schedule.is_ready(0, &key) {
-            headers().for_each(|(node, header)| schedule.layouts[node] = header.layout());
-            schedule.prepare(self, 0, &key, self.symbols.with(&scalars.symbols)).map_err(
-                |refusal| match refusal {
-                    Refusal::Mismatch(mismatch) => RunError::Mismatch(mismatch),
-                    Refusal::TooBig => RunError::TooBig,
-                },
-            )?;
-        }
-        headers().for_each(|(node, header)| schedule.buffers[node.index()] = header.data);
-
+        let mut schedule =
+            self.schedule_for(arguments, scalars).map_err(|refusal| match refusal {
+                Refusal::Mismatch(mismatch) => RunError::Mismatch(mismatch),
+                Refusal::TooBig => RunError::TooBig,
+            })?;
         let program = schedule.program.clone().expect("a schedule with a stage has a program");
         let raised = Raised { watched: warnings | self.always_watched, ..Raised::default() };
         let machine =
@@ -220,8 +227,7 @@ impl<H: Host> Call<'_, H> {
         let Op::Call(call) = &node.op else { unreachable!("only a host call ends a stage") };
         let arguments: Result<SmallVec<[_; 4]>, _> =
             node.operands.iter().map(|&operand| self.export(operand, false)).collect();
-        let results =
-            arguments.and_then(|arguments| self.host.call(call, &arguments, plan.graph.origin(id)));
+        let results = arguments.and_then(|arguments| self.host.call(call, &arguments));
         let (results, expected) = (results.map_err(RunError::Host)?, &plan.arrivals[next].results);
 
         let schedule = &mut *self.machine.schedule;

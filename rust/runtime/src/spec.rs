@@ -1,7 +1,7 @@
 //! What a call must satisfy for a graph to be right for it.
 
 use anyshape_graph::{FloatId, FloatOp, Graph, InputKind, Statement, exact_float, truncate};
-use anyshape_types::{Comparison, DType, SymInt};
+use anyshape_types::{Comparison, DType, SymInt, Symbol};
 use smallvec::SmallVec;
 
 use crate::formula::{Formula, Symbols};
@@ -47,7 +47,7 @@ pub struct Scalars {
     /// The value of each symbol that is known so far.
     pub(crate) symbols: SmallVec<[i64; 16]>,
     /// The value of each statement of the prologue.
-    pub(crate) floats: SmallVec<[f64; 16]>,
+    pub floats: SmallVec<[f64; 16]>,
 }
 
 /// The first reason why a graph is not right for a call.
@@ -59,36 +59,14 @@ pub enum Mismatch {
     Type(usize),
     /// The statement of the prologue.
     Statement(FloatId),
-    /// The condition at this position among the constraints.
-    Condition(usize),
+    /// One of the constraints.
+    Condition,
     /// The layout guard at this position.
     Layout(usize),
     /// The input at this position is written, but cannot be.
     ReadOnly(usize),
     /// The first input is written, and may share memory with the second, or with itself.
     Overlap(usize, usize),
-}
-
-impl Mismatch {
-    /// What `graph` demanded, in words.
-    pub fn describe(self, graph: &Graph) -> String {
-        let name = |input: usize| &graph.inputs[input].name;
-        let unmet = |guard| format!("the plan needs {guard}");
-        match self {
-            Self::Count => unmet(format!("{} arguments", graph.inputs.len())),
-            Self::Type(input) => unmet(graph.inputs[input].to_string()),
-            Self::Statement(id) => {
-                unmet(format!("that {}", graph.statement_guard_text(id).unwrap_or_default()))
-            }
-            Self::Condition(position) => unmet(graph.guard_texts().swap_remove(position)),
-            Self::Layout(position) => unmet(format!("that {}", graph.layout_guard_text(position))),
-            Self::ReadOnly(input) => format!("`{}` is written, and is read-only", name(input)),
-            Self::Overlap(a, b) if a == b => {
-                format!("`{}` is written, and its elements overlap", name(a))
-            }
-            Self::Overlap(a, b) => format!("`{}` is written, and overlaps `{}`", name(a), name(b)),
-        }
-    }
 }
 
 impl ArgumentSpec {
@@ -114,7 +92,7 @@ impl ArgumentSpec {
                 InputKind::Float => Expected::Float,
             });
         }
-        for statement in &graph.prologue {
+        for (statement, _) in &graph.prologue {
             if let Statement::Truncate(_, symbol) = statement {
                 symbols.define(symbol);
             }
@@ -122,7 +100,7 @@ impl ArgumentSpec {
         let compile = |size: &SymInt| symbols.compile(size).map_err(CompileError::Undefined);
         let derived_sizes =
             derived.into_iter().map(|(input, axis, dim)| Ok((input, axis, compile(dim)?)));
-        let prologue = graph.prologue.iter().map(|statement| {
+        let prologue = graph.prologue.iter().map(|(statement, _)| {
             Ok(match *statement {
                 Statement::Input(position) => Step::Input(position),
                 Statement::Constant(value) => Step::Constant(value),
@@ -136,7 +114,7 @@ impl ArgumentSpec {
                 Statement::Raises(op, operands) => Step::Raises(op, operands),
             })
         });
-        let conditions = graph.constraints.conditions().into_iter();
+        let conditions = graph.constraints.conditions();
         let conditions =
             conditions.map(|condition| Ok((compile(condition.expr())?, condition.comparison())));
         Ok(Self {
@@ -163,12 +141,20 @@ impl ArgumentSpec {
                 step.run(arguments, scalars).ok_or(Mismatch::Statement(FloatId::new(index)))?;
             scalars.floats.push(value);
         }
-        for (position, (formula, comparison)) in self.conditions.iter().enumerate() {
+        for (formula, comparison) in &self.conditions {
             if !formula.evaluate(&scalars.symbols).is_some_and(|value| comparison.holds(value, 0)) {
-                return Err(Mismatch::Condition(position));
+                return Err(Mismatch::Condition);
             }
         }
         self.written.iter().try_for_each(|&input| check_writable(arguments, input))
+    }
+
+    /// The value of each symbol that `scalars` holds.
+    pub fn symbol_values<'a>(
+        &'a self,
+        scalars: &'a Scalars,
+    ) -> impl Iterator<Item = (&'a Symbol, i64)> {
+        self.symbols.iter().zip(scalars.symbols.iter().copied())
     }
 
     fn check_types<A: HostArray>(

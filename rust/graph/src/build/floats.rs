@@ -12,7 +12,7 @@ impl Builder {
         if self.graph.prologue.len() >= Self::NODE_LIMIT {
             return Err(Self::too_long());
         }
-        self.graph.prologue.push(statement);
+        self.graph.prologue.push((statement, self.sizes.origin));
         self.float_examples.push(example);
         Ok(FloatId::new(self.graph.prologue.len() - 1))
     }

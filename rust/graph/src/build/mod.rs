@@ -29,7 +29,6 @@ pub struct Builder {
     graph: Graph,
     sizes: Sizes,
     state: TraceState<NodeId>,
-    origin: OriginId,
     /// The names of the symbols so far.
     names: FxHashSet<String>,
     /// The value of each statement of the prologue in the traced call.
@@ -47,7 +46,6 @@ impl Default for Builder {
             graph,
             sizes: Sizes::default(),
             state: TraceState::new(Vec::new(), 0),
-            origin: OriginId::new(0),
             names: FxHashSet::default(),
             float_examples: Vec::new(),
             layouts: PerNode::default(),
@@ -87,7 +85,7 @@ impl Builder {
 
     /// Says where the nodes that follow come from.
     pub fn set_origin(&mut self, origin: OriginId) {
-        self.origin = origin;
+        self.sizes.origin = origin;
     }
 
     /// A name for a symbol that no other has, as close to `wanted` as can be.
@@ -157,7 +155,12 @@ impl Builder {
             return Err(BuildError::Rejected(why));
         }
         let ty = TensorType::array(dtype, dims);
-        Ok(self.graph.nodes.push(Node { op, operands: operands.into(), ty, origin: self.origin }))
+        Ok(self.graph.nodes.push(Node {
+            op,
+            operands: operands.into(),
+            ty,
+            origin: self.sizes.origin,
+        }))
     }
 
     fn too_long() -> BuildError {
@@ -203,7 +206,7 @@ impl Builder {
             self.graph.notices.push(Notice {
                 condition,
                 message: message.into(),
-                origin: self.origin,
+                origin: self.sizes.origin,
             });
         }
         Ok(())
@@ -235,14 +238,15 @@ impl Builder {
             }
         }
         graph.outputs = state.outputs.into_iter().flatten().collect();
-        graph.constraints = sizes.constraints;
+        (graph.constraints, graph.premises) = (sizes.constraints, sizes.premises);
         Ok(graph)
     }
 
     /// What is left of a trace that was abandoned: a graph that does nothing, and that accepts the
     /// calls which would be abandoned in the same way.
     pub fn abandon(self) -> Graph {
-        let Graph { inputs, prologue, .. } = self.graph;
-        Graph { inputs, prologue, constraints: self.sizes.constraints, ..Graph::default() }
+        let Graph { inputs, prologue, origins, .. } = self.graph;
+        let Sizes { constraints, premises, .. } = self.sizes;
+        Graph { inputs, constraints, premises, prologue, origins, ..Graph::default() }
     }
 }

@@ -6,6 +6,7 @@
 use anyshape_types::{Comparison, Condition, Constraints, SymError, SymInt, Symbol};
 use rustc_hash::{FxHashMap, FxHashSet};
 
+use crate::OriginId;
 use crate::error::{BuildError, Result};
 use crate::layout::Evaluate;
 
@@ -13,6 +14,9 @@ use crate::layout::Evaluate;
 #[derive(Debug, Default)]
 pub struct Sizes {
     pub(super) constraints: Constraints,
+    pub(super) premises: Vec<(Condition, OriginId)>,
+    /// The line that is being traced.
+    pub(super) origin: OriginId,
     examples: FxHashMap<Symbol, i64>,
     data_dependent: FxHashSet<Symbol>,
 }
@@ -70,7 +74,9 @@ impl Sizes {
             }
             outcome => outcome?,
         };
-        self.constraints.assume(if outcome { condition } else { condition.negated()? })?;
+        let premise = if outcome { condition } else { condition.negated()? };
+        self.constraints.assume(premise.clone())?;
+        self.premises.push((premise, self.origin));
         Ok(outcome)
     }
 

@@ -10,7 +10,8 @@ use crate::{Graph, Literal, Node, Number, Op, PerNode, Statement, exact_float};
 /// Replaces arithmetic and casts on constants by their results.
 pub fn fold_constants(graph: Graph) -> Graph {
     let has_identity = has_identity(&graph);
-    let prologue = graph.prologue.clone();
+    let prologue =
+        graph.prologue.iter().map(|(statement, _)| statement.clone()).collect::<Vec<_>>();
     rewrite(graph, |id, mut node, nodes| {
         let folds = node.dims().is_empty() && !has_identity[id];
         let value = folds.then(|| evaluate(&node, nodes, &prologue)).flatten();

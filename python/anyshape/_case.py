@@ -1,0 +1,140 @@
+"""One trace as the dispatcher holds it, and the words in which it is explained."""
+
+from __future__ import annotations
+
+import linecache
+import os
+import reprlib
+import warnings
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from typing import Any, Self
+
+import numpy as np
+
+from anyshape import _core
+from anyshape._trace.context import Failure, Location
+from anyshape._trace.gate import Step
+from anyshape._trace.run import Recording
+
+Call = tuple[Callable[..., Any], tuple[Any, ...], dict[str, Any]]
+"""A function, and its positional and keyword arguments."""
+
+
+def located(text: str, location: Location | None, advice: str = "") -> str:
+    """`text`, followed by the user's line and by any advice."""
+    lines = [text]
+    if location:
+        lines.append(f"  {os.path.basename(location.file)}:{location.line} in {location.function}")
+        if source := linecache.getline(location.file, location.line).strip():
+            lines.append(f"    {source}")
+    return "\n".join([*lines, f"help: {advice}"] if advice else lines)
+
+
+def failure_text(failure: Failure) -> str:
+    return located(failure.reason, failure.location, failure.advice)
+
+
+def _array_text(dtype: object, rank: int) -> str:
+    return f"a {rank}-d {dtype} array"
+
+
+def _value_text(value: Any) -> str:
+    """`value` in a few words, with none of the user's code run."""
+    if type(value) is np.ndarray:
+        return _array_text(value.dtype, value.ndim)
+    if type(value) in (tuple, list, dict):
+        return f"a {type(value).__name__} of {len(value)}"
+    if type(value) in (type(None), bool, int, float, str) or isinstance(value, np.dtype | np.ufunc):
+        return reprlib.repr(value)
+    return f"a `{type(value).__name__}`"
+
+
+_EXPECTATIONS: dict[str, Callable[[Any, int], str]] = {
+    "is": lambda value, _: _value_text(value),
+    "equals": lambda value, _: _value_text(value),
+    "has_type": lambda kind, _: f"a `{kind.__name__}`",
+    "scalar": lambda kind, _: f"a `{kind.__name__}`",
+    "length": lambda _, length: f"of length {length}",
+    "keys": lambda keys, _: f"a dict with the keys {reprlib.repr(list(keys))}",
+    "code": lambda code, _: f"the function `{code.co_name}` of line {code.co_firstlineno}",
+    "same_as": lambda label, _: f"the same object as `{label}`",
+    "missing": lambda *_: "not defined",
+    "foreign": lambda *_: "an array that cannot be compiled",
+    "array": _array_text,
+    "int": lambda *_: "an int",
+    "float": lambda *_: "a float",
+}
+
+
+def expectation_text(step: Step, label: str) -> str | None:
+    """What a step demands, if it is a check."""
+    if step.action == "signature":
+        keywords = "".join(f", {name}=" for name in step.object)
+        return f"the call has {step.number} positional arguments{keywords}"
+    describe = _EXPECTATIONS.get(step.action)
+    return describe and f"`{label}` is {describe(step.object, step.number)}"
+
+
+@dataclass(frozen=True)
+class Mismatch:
+    """The first guard of a case that a call fails."""
+
+    text: str
+    location: Location | None
+    progress: int
+    """How many steps the call has passed. The case with the most is the one most like it."""
+    is_about_sizes: bool
+
+
+class Case(_core.Case):
+    """A plan with its guards, or the guards under which tracing fails."""
+
+    recording: Recording
+    cause: Mismatch | None = None
+    """Why the cases before this one did not serve."""
+
+    @classmethod
+    def compiled(cls, recording: Recording) -> Self:
+        """The case of `recording`. It is a `ValueError` if its graph can have no plan."""
+        case = cls(recording.ir, recording.steps, recording.parts)
+        case.recording = recording
+        return case
+
+    @classmethod
+    def of(cls, recording: Recording) -> Self:
+        """The case of `recording`, which is a failure if its graph can have no plan."""
+        try:
+            return cls.compiled(recording)
+        except ValueError as error:
+            return cls.compiled(replace(recording, parts=None, failure=Failure(str(error), None)))
+
+    def check(self, call: Call) -> Mismatch | None:
+        """Why this case does not serve `call`, if it does not."""
+        steps, readers = self.recording.steps, self.recording.readers
+        match self.mismatch(*call):
+            case (int(position), found):
+                step, (label, location) = steps[position], readers[position]
+                now = (
+                    ""
+                    if step.action in ("signature", "same_as", "code")
+                    else f", and it is {_value_text(found)}"
+                )
+                return Mismatch(
+                    f"it was assumed that {expectation_text(step, label)}{now}",
+                    location,
+                    position,
+                    False,
+                )
+            case (str(text), line):
+                return Mismatch(
+                    text, Location(*line) if line and line[0] else None, len(steps), True
+                )
+        return None
+
+    def warn(self, message: str, file: str, line: int) -> None:
+        """Gives a warning of the plan's, from the line at which NumPy would."""
+        namespace = self.recording.namespaces.get(file, {})
+        registry = namespace.setdefault("__warningregistry__", {})
+        module = namespace.get("__name__", "<string>")
+        warnings.warn_explicit(message, RuntimeWarning, file, line, module, registry)

@@ -1,0 +1,214 @@
+"""Graphs and their executors as objects of their own, and `trace`, which makes a graph from types."""
+
+from __future__ import annotations
+
+import functools
+from collections.abc import Callable, Sequence
+from typing import TYPE_CHECKING, Any, NoReturn, Self
+
+from anyshape import _core
+from anyshape._errors import ShapeError, TraceError
+from anyshape._state import GraphExecutorState
+
+if TYPE_CHECKING:
+    from anyshape._case import Call, Case
+    from anyshape._trace.run import Recording
+
+
+class _Made:
+    """An object that only anyshape makes."""
+
+    def __init__(self, *args: object, **kwargs: object) -> None:
+        raise TypeError(f"a {type(self).__name__} comes from `trace`, or from `state()`")
+
+    @classmethod
+    def _of(cls, **fields: object) -> Self:
+        made = object.__new__(cls)
+        vars(made).update(fields)
+        return made
+
+    def __reduce__(self) -> NoReturn:
+        raise TypeError(f"a {type(self).__name__} cannot be pickled: pickle the function instead")
+
+    def __copy__(self) -> Self:
+        return self
+
+    def __deepcopy__(self, memo: object) -> Self:
+        return self
+
+
+class Graph(_Made):
+    """A traced function: typed, pure operations over arrays of symbolic sizes.
+
+    Printing it shows the operations. That text is for people, and may change.
+    """
+
+    __module__ = "anyshape"
+    _function: Callable[..., Any]
+    _recording: Recording
+    _ir: _core.Ir
+
+    @property
+    def input_types(self) -> list[_core.TensorType]:
+        """The type of each array that the function reads: its arguments, then what it captures."""
+        return self._ir.input_types()
+
+    @property
+    def output_types(self) -> list[_core.TensorType]:
+        """The type of each array and number that the function computes and returns."""
+        return self._ir.output_types()
+
+    def __repr__(self) -> str:
+        return str(self._ir)
+
+
+class ArgumentSpec(_Made):
+    """The calls that one plan serves: the types of the arguments, and every guard."""
+
+    __module__ = "anyshape"
+    _function: Callable[..., Any]
+    _case: Case
+
+    @property
+    def input_types(self) -> list[_core.TensorType]:
+        """The type of each array that the plan reads."""
+        return self._case.recording.ir.input_types()
+
+    @property
+    def guards(self) -> list[str]:
+        """What the plan assumes of sizes, numbers and strides, in words."""
+        return self._case.recording.ir.guards()
+
+    def matches(self, /, *args: Any, **kwargs: Any) -> bool:
+        """Whether the plan would serve a call with these arguments now."""
+        return self._case.check((self._function, args, kwargs)) is None
+
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, ArgumentSpec) and self._case is other._case
+
+    def __hash__(self) -> int:
+        return id(self._case)
+
+    def __repr__(self) -> str:
+        guards = f" where {', '.join(self.guards)}" if self.guards else ""
+        return f"ArgumentSpec({', '.join(self._case.recording.ir.inputs())}{guards})"
+
+
+class ExecutionPlan(_Made):
+    """One way to run a graph. It is called as the traced function was."""
+
+    __module__ = "anyshape"
+    _function: Callable[..., Any]
+    _case: Case
+    _is_fallback: bool
+
+    @property
+    def graph(self) -> Graph:
+        """The graph that it runs: as traced for a fallback, and else optimised."""
+        recording = self._case.recording
+        ir = recording.ir if self._is_fallback else self._case.optimized()
+        return Graph._of(_function=self._function, _recording=recording, _ir=ir)
+
+    def __call__(self, /, *args: Any, **kwargs: Any) -> Any:
+        call = (self._function, args, kwargs)
+        # What a plan refuses although its guards hold, such as an `errstate` that raises, NumPy does.
+        ran = None if self._is_fallback else self._case.run(*call)
+        return (ran or self._interpret(call))[0]
+
+    def _interpret(self, call: Call) -> tuple[Any]:
+        from anyshape._case import located
+        from anyshape._fallback import interpret
+
+        if mismatch := self._case.check(call):
+            error = ShapeError if mismatch.is_about_sizes else TypeError
+            raise error(
+                located(f"the graph does not fit this call: {mismatch.text}", mismatch.location)
+            )
+        ran = self._case.interpret(functools.partial(interpret, self._case.recording.ir), *call)
+        assert ran is not None, "the guards have just held"
+        return ran
+
+    def __repr__(self) -> str:
+        how = "op by op" if self._is_fallback else "fused"
+        return f"<ExecutionPlan, {how}, for ({', '.join(self._case.recording.ir.inputs())})>"
+
+
+def snapshot(
+    function: Callable[..., Any], cases: Sequence[Case], *, has_plans: bool = True
+) -> GraphExecutorState:
+    """The state of an executor whose compiled cases are these, the newest last."""
+    if not cases:
+        return GraphExecutorState()
+    fallback = ExecutionPlan._of(_function=function, _case=cases[-1], _is_fallback=True)
+    plans = {
+        ArgumentSpec._of(_function=function, _case=case): ExecutionPlan._of(
+            _function=function, _case=case, _is_fallback=False
+        )
+        for case in cases
+        if has_plans
+    }
+    return GraphExecutorState(graph=fallback.graph, fallback=fallback, execution_plans=plans)
+
+
+class GraphExecutor:
+    """Runs a graph, on any arguments that fit its types and guards.
+
+    It is called as the traced function was. Arguments that do not fit raise `TypeError`, or
+    `ShapeError` if it is their sizes.
+
+    Args:
+        graph: What `trace` has returned, or the `graph` of a state.
+        optimize: If false, run only the fallback: op by op, through NumPy.
+    """
+
+    __module__ = "anyshape"
+
+    def __init__(self, graph: Graph, *, optimize: bool = True) -> None:
+        from anyshape._case import Case
+
+        if not isinstance(graph, Graph):
+            raise TypeError(f"GraphExecutor takes a Graph, not a `{type(graph).__name__}`")
+        case = Case.compiled(graph._recording)
+        self._plan = ExecutionPlan._of(
+            _function=graph._function, _case=case, _is_fallback=not optimize
+        )
+
+    def __call__(self, /, *args: Any, **kwargs: Any) -> Any:
+        return self._plan(*args, **kwargs)
+
+    def state(self) -> GraphExecutorState:
+        """A snapshot: the graph, its fallback, and its plan if it is optimised."""
+        plan = self._plan
+        return snapshot(plan._function, [plan._case], has_plans=not plan._is_fallback)
+
+
+def trace(fn: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Graph:
+    """Traces a function without running it.
+
+    Each argument is an example, as `jit` would meet it, or a type: a `TensorType` with a dtype and
+    a rank for an array, or `float`. Where sizes must agree for the function to be valid, they are
+    assumed to, and the graph guards that.
+
+    Raises:
+        ShapeError: The sizes cannot agree.
+        TraceError: The function does something that cannot be traced.
+    """
+    from anyshape._case import failure_text
+    from anyshape._trace.run import record
+
+    if not callable(fn):
+        raise TypeError(f"trace takes a function, not a `{type(fn).__name__}`")
+    for value in (*args, *kwargs.values()):
+        if isinstance(value, _core.TensorType) and (
+            value.scalar_type() is None or value.dim() is None
+        ):
+            raise ValueError(
+                f"trace needs a dtype and a rank for each array, and {value} lacks one"
+            )
+    recording = record(fn, args, kwargs, is_declared=True)
+    if failure := recording.failure:
+        error = ShapeError if failure.raises is _core.Rejected else TraceError
+        raise error(
+            f"{getattr(fn, '__qualname__', 'the function')} cannot be traced because {failure_text(failure)}"
+        )
+    return Graph._of(_function=fn, _recording=recording, _ir=recording.ir)

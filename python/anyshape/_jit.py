@@ -1,0 +1,218 @@
+"""`jit`, and the function that it returns. Only a call of a new kind comes through here."""
+
+from __future__ import annotations
+
+import functools
+import inspect
+import os
+import sys
+import types
+from collections import Counter
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Any, Generic, ParamSpec, Self, TypeVar, overload
+
+from anyshape import _core
+from anyshape._errors import TraceError
+from anyshape._state import GraphExecutorState
+
+if TYPE_CHECKING:
+    from anyshape._case import Case
+
+P = ParamSpec("P")
+R = TypeVar("R", covariant=True)
+
+TRACE_LIMIT = 64
+"""The most traces of one function. Past it, calls of a new kind run as plain Python."""
+_LIMIT_REACHED = f"the limit of {TRACE_LIMIT} traces has been reached"
+
+
+@dataclass(frozen=True)
+class Stats:
+    """How the calls of a compiled function have gone."""
+
+    compiled_calls: int
+    """Calls that ran a plan, those that traced first included."""
+    eager_calls: int
+    """Calls that ran the Python function."""
+    traces: int
+    """Traces so far, abandoned ones included."""
+
+
+class CompiledFunction(_core.Dispatcher, Generic[P, R]):
+    """A function under `jit`."""
+
+    __wrapped__: Callable[P, R]
+
+    def __new__(cls, function: Callable[P, R], static: frozenset[str], strict: bool) -> Self:
+        is_disabled = os.environ.get("ANYSHAPE_DISABLE", "").strip().lower() not in (
+            "",
+            "0",
+            "false",
+            "no",
+            "off",
+        )
+        self = super().__new__(cls, function, strict and not is_disabled)
+        functools.update_wrapper(self, function)
+        self._static, self._is_disabled = static, is_disabled
+        self._refusals = Counter()
+        if is_disabled:
+            self._stop_tracing()
+        return self
+
+    _static: frozenset[str]
+    _is_disabled: bool
+    _refusals: Counter[str]
+
+    if TYPE_CHECKING:
+
+        def __call__(self, *args: P.args, **kwargs: P.kwargs) -> R: ...  # type: ignore[override]
+
+    @overload
+    def __get__(self, instance: None, owner: type | None = None) -> Self: ...
+    @overload
+    def __get__(self, instance: object, owner: type | None = None) -> Callable[..., R]: ...
+    def __get__(self, instance: object, owner: type | None = None) -> Any:
+        return self if instance is None else types.MethodType(self, instance)
+
+    def __repr__(self) -> str:
+        return f"<jit of {self._function!r}>"
+
+    def __reduce__(self) -> str | tuple[Any, ...]:
+        found: Any = sys.modules.get(self.__module__)
+        for part in self._name.split("."):
+            found = getattr(found, part, None)
+        if found is self:
+            return self._name
+        return functools.partial(jit, static=sorted(self._static), strict=self._strict), (
+            self._function,
+        )
+
+    @property
+    def _name(self) -> str:
+        return str(getattr(self, "__qualname__", None) or getattr(self, "__name__", "the function"))
+
+    def stats(self) -> Stats:
+        """How many calls ran compiled, how many as plain Python, and how many traces were made."""
+        compiled = sum(case.calls for case in self._cases if not case.recording.failure)
+        return Stats(compiled, self._eager_calls, len(self._cases))
+
+    def state(self) -> GraphExecutorState:
+        """A snapshot: the newest graph, its fallback, and the plan for each kind of call."""
+        from anyshape._executor import snapshot
+
+        return snapshot(
+            self._function, [case for case in self._cases if not case.recording.failure]
+        )
+
+    def explain(self) -> str:
+        """The plans with their guards and steps, and why any call retraced or ran as plain Python."""
+        from anyshape._explain import counted, explanation
+
+        stats = self.stats()
+        counts = (
+            counted(stats.compiled_calls, "compiled call"),
+            counted(stats.eager_calls, "eager call"),
+            counted(stats.traces, "trace"),
+        )
+        notes = ["ANYSHAPE_DISABLE is set, so every call runs as plain Python"] * self._is_disabled
+        notes += [f"{_LIMIT_REACHED}, so calls of a new kind run as plain Python"] * (
+            stats.traces >= TRACE_LIMIT
+        )
+        return explanation(f"{self._name}: {', '.join(counts)}", self._cases, self._refusals, notes)
+
+    def _trace(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> None:
+        """Adds a case for a call that none serves."""
+        # The tracer is loaded on first use, which keeps `import anyshape` quick.
+        import logging
+
+        from anyshape._case import Case, failure_text
+        from anyshape._trace.run import record
+
+        call, known = (self._function, args, kwargs), len(self._cases)
+        case = Case.of(record(*call, static=self._static))
+        mismatches = [other.check(call) for other in self._cases]
+        # Threads trace side by side, with no lock for a fork to lose, and the first to finish wins.
+        if None in mismatches[known:] or len(mismatches) >= TRACE_LIMIT:
+            return None
+        case.cause = max(
+            filter(None, reversed(mismatches)),
+            key=lambda m: (m.is_about_sizes, m.progress),
+            default=None,
+        )
+        if len(self._cases) != len(mismatches):
+            return (
+                self._trace(args, kwargs)
+                if all(other.check(call) for other in self._cases)
+                else None
+            )
+        self._cases.append(case)
+        if len(self._cases) >= TRACE_LIMIT:
+            self._stop_tracing()
+        log = logging.getLogger("anyshape")
+        if failure := case.recording.failure:
+            return log.info("%s runs as plain Python because %s", self._name, failure_text(failure))
+        return log.debug("%s is compiled for %s", self._name, ", ".join(case.recording.ir.inputs()))
+
+    def _refuse(
+        self,
+        case: Case | None,
+        refusal: tuple[str, bool] | None,
+        args: tuple[Any, ...],
+        kwargs: dict[str, Any],
+    ) -> None:
+        """Notes why a call is about to run as plain Python, or under `strict` raises instead."""
+        if refusal and not self._strict:
+            self._refusals[refusal[0]] += 1
+            return
+        from anyshape._case import failure_text
+
+        failure = case and case.recording.failure
+        reason, raises = refusal or (
+            (failure_text(failure), bool(failure.raises)) if failure else (_LIMIT_REACHED, False)
+        )
+        if raises:
+            # Bad arguments get NumPy's own exception, even here.
+            self._function(*args, **kwargs)
+        raise TraceError(f"{self._name} cannot be compiled because {reason}")
+
+
+def _static_names(function: Callable[..., Any], static: str | Iterable[str]) -> frozenset[str]:
+    given = static.replace(",", " ").split() if isinstance(static, str) else static
+    names = list(given) if isinstance(given, Iterable) else [given]
+    if not all(isinstance(name, str) for name in names):
+        raise TypeError(f"`static` takes the names of parameters, not {static!r}")
+    if names:
+        parameters = inspect.signature(function).parameters
+        takes_any = any(p.kind is p.VAR_KEYWORD for p in parameters.values())
+        if not takes_any and (unknown := set(names) - set(parameters)):
+            raise ValueError(
+                f"`static` names {min(unknown)!r}, but the parameters are: {', '.join(parameters)}"
+            )
+    return frozenset(names)
+
+
+@overload
+def jit(
+    fn: Callable[P, R], *, static: str | Iterable[str] = (), strict: bool = False
+) -> CompiledFunction[P, R]: ...
+@overload
+def jit(
+    *, static: str | Iterable[str] = (), strict: bool = False
+) -> Callable[[Callable[P, R]], CompiledFunction[P, R]]: ...
+def jit(fn: Any = None, *, static: str | Iterable[str] = (), strict: bool = False) -> Any:
+    """Compiles a function of NumPy arrays on its first call, into one plan for all sizes.
+
+    The function's answers do not change. What cannot be compiled runs as plain Python, and
+    `explain()` on the result says why.
+
+    Args:
+        fn: The function. Leave it out to get a decorator, as in `@jit(strict=True)`.
+        static: The parameters whose values, or for an array its sizes, are fixed for each plan.
+        strict: Raise `TraceError` instead of running the function as plain Python.
+    """
+    if fn is None:
+        return functools.partial(jit, static=static, strict=strict)
+    if not callable(fn):
+        raise TypeError(f"jit takes a function, not a `{type(fn).__name__}`")
+    return CompiledFunction(fn, _static_names(fn, static), bool(strict))

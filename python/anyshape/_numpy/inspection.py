@@ -1,0 +1,102 @@
+"""Asking about arrays and dtypes, and `np.errstate`."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import numpy as np
+
+from anyshape._numpy.host import FLAGS
+from anyshape._numpy.operands import as_operand, axis_of, specimen
+from anyshape._numpy.shapes import size_of
+from anyshape._trace.context import abandon, current
+from anyshape._trace.numbers import Size
+from anyshape._trace.outside import Outside
+from anyshape._trace.stand_in import TypeStandIn
+from anyshape._trace.vocabulary import ATTRIBUTES, allow, implements
+
+for _kind in (
+    *(np.ndarray, np.generic, np.number, np.integer, np.signedinteger, np.unsignedinteger),
+    *(np.inexact, np.floating, np.complexfloating, np.s_, np.index_exp),
+):
+    allow(_kind, _kind)
+
+ATTRIBUTES["itemsize"] = lambda a: a.dtype.itemsize
+ATTRIBUTES["nbytes"] = lambda a: a.dtype.itemsize * size_of(a)
+
+
+@implements(np.shape)
+def shape(a: Any) -> tuple[Size, ...]:
+    return as_operand(a).shape
+
+
+@implements(np.ndim)
+def ndim(a: Any) -> int:
+    return as_operand(a).ndim
+
+
+@implements(np.size)
+def size(a: Any, axis: Any = None) -> Size:
+    a = as_operand(a)
+    return size_of(a) if axis is None else a.shape[axis_of(axis, a.ndim)]
+
+
+def _on_specimens(real: Any) -> Any:
+    """A function whose answer depends on no size and no element."""
+
+    def function(*args: Any, **kwargs: Any) -> Any:
+        for arg in (*args, *kwargs.values()):
+            if issubclass(type(arg), Outside):
+                Outside._refuse(arg)
+        args = tuple(
+            tuple(map(specimen, arg)) if type(arg) is tuple else specimen(arg) for arg in args
+        )
+        return real(*args, **{name: specimen(value) for name, value in kwargs.items()})
+
+    return function
+
+
+for _real in (
+    np.issubdtype,
+    np.isdtype,
+    np.result_type,
+    np.promote_types,
+    np.can_cast,
+    np.isscalar,
+    np.iscomplexobj,
+    np.isrealobj,
+):
+    implements(_real)(_on_specimens(_real))
+for _real in (np.dtype, np.finfo, np.iinfo):
+    allow(_real, TypeStandIn(_real, _on_specimens(_real)))
+
+
+@implements(np.errstate)
+class ErrorState:
+    """Marks the nodes that are traced inside it."""
+
+    def __init__(
+        self,
+        *,
+        all: Any = None,
+        divide: Any = None,
+        over: Any = None,
+        under: Any = None,
+        invalid: Any = None,
+    ) -> None:
+        given = zip(FLAGS.values(), (divide, over, under, invalid), strict=True)
+        self._modes = {bit: mode or all for bit, mode in given if mode or all}
+        if set(self._modes.values()) - {"ignore", "warn"}:
+            abandon("`np.errstate` asks for more than a warning")
+
+    def __enter__(self) -> None:
+        trace = current()
+        self._outer = ignore, warn = trace.error_state
+        for bit, mode in self._modes.items():
+            ignore, warn = (
+                (ignore | bit, warn & ~bit) if mode == "ignore" else (ignore & ~bit, warn | bit)
+            )
+        trace.error_state = ignore, warn
+
+    def __exit__(self, *exception: object) -> None:
+        current().error_state = self._outer

@@ -1,0 +1,216 @@
+"""Turning what users pass to NumPy (arrays, numbers, nested lists, shapes, dtypes) into values."""
+
+from __future__ import annotations
+
+import operator
+from collections.abc import Callable, Iterator
+from typing import Any, TypeAlias
+
+import numpy as np
+
+from anyshape import _core
+from anyshape._trace.array import TracedArray
+from anyshape._trace.context import abandon, build, current
+from anyshape._trace.numbers import Size, TracedFloat, TracedInt, expect, raw, truncated
+from anyshape._trace.outside import Outside, OutsideList, state
+from anyshape._trace.stand_in import StandIn, describe, real_class
+
+DType: TypeAlias = np.dtype[Any]
+
+WEAK: dict[type, type] = {
+    int: int,
+    float: float,
+    complex: complex,
+    TracedInt: int,
+    TracedFloat: float,
+}
+"""The types that take the dtype of the arrays they meet (NEP 50), and what each stands for."""
+BOOL, INT64, FLOAT64 = np.dtype(np.bool_), np.dtype(np.int64), np.dtype(np.float64)
+
+
+def dtype_of(spec: Any) -> DType:
+    """The dtype that `spec` names, which must be one that plans can hold."""
+    dtype: DType = np.dtype(real_class(spec))
+    if not _core.is_readable(np.empty(0, dtype)):
+        abandon(f"the dtype {dtype} is not supported")
+    return dtype
+
+
+def is_sequence(value: object) -> bool:
+    return type(value) is OutsideList or issubclass(type(value), tuple | list)
+
+
+def shape_of(spec: Any) -> list[Size]:
+    """The sizes that a `shape` argument gives."""
+    sizes = list(spec) if is_sequence(spec) else [spec]
+    if any(type(size) is bool for size in sizes):
+        raise TypeError("a size must be an integer")
+    return [size if type(size) is TracedInt else operator.index(size) for size in sizes]
+
+
+def axis_of(axis: Any, rank: int) -> int:
+    """`axis` counted from 0."""
+    if type(axis) is bool:
+        raise TypeError("an axis must be an integer")
+    return int(np.lib.array_utils.normalize_axis_index(operator.index(axis), rank))
+
+
+def axes_of(axes: Any, rank: int) -> tuple[int, ...]:
+    """One axis or several, counted from 0. `None` stands for all."""
+    if axes is None:
+        return tuple(range(rank))
+    listed = [axis_of(axis, rank) for axis in (axes if is_sequence(axes) else [axes])]
+    return tuple(np.lib.array_utils.normalize_axis_tuple(listed, rank))
+
+
+def constant(real: Any) -> TracedArray:
+    """A real array or NumPy scalar as a value."""
+    array = np.asarray(real)
+    dtype = dtype_of(array.dtype)
+    if array.ndim:
+        # A copy, since the array may be written or returned.
+        return TracedArray(build().cast(build().constant(array), dtype, "C"), dtype)
+    memo, key = current().memo, ("constant", dtype, array.tobytes())
+    if key not in memo:
+        memo[key] = build().constant(array)
+    return TracedArray(memo[key], dtype, is_scalar=True)
+
+
+def converted(array: TracedArray, dtype: DType) -> int:
+    """The value of `array` in `dtype`."""
+    if array.dtype == dtype:
+        return array.node
+    if array.dtype.kind == "c" and dtype.kind not in "cb":
+        abandon("complex numbers are cast to real ones, which NumPy warns of", "take `.real` first")
+    return build().cast(array.node, dtype, "K")
+
+
+def fits(value: Size, dtype: DType) -> bool:
+    """Whether an integer dtype holds `value`. Later calls are held to the answer."""
+    info = np.iinfo(dtype)
+    if type(value) is not TracedInt:
+        return bool(info.min <= value <= info.max)
+    return (info.min == -(2**63) or expect(value, "ge", info.min)) and (
+        info.max >= 2**63 - 1 or expect(value, "le", info.max)
+    )
+
+
+def number_as(number: Any, dtype: DType) -> int:
+    """The value of a Python number in `dtype`, converted as NumPy converts one."""
+    if type(number) is TracedFloat and dtype.kind in "iu":
+        number = truncated(number)
+    if type(number) is TracedInt:
+        if dtype.kind in "iu" and not fits(number, dtype):
+            raise OverflowError(f"a Python int is out of bounds for {dtype}")
+        wide = TracedArray(build().int_value(number.expression), INT64)
+    elif type(number) is TracedFloat:
+        wide = TracedArray(build().float_value(number.statement), FLOAT64)
+    elif dtype.kind in "fc":
+        # The cast is left to the graph, where an overflow gives its warning on every call.
+        wide = constant(np.array(number, np.result_type(dtype, FLOAT64)))
+    else:
+        wide = constant(np.array(number, dtype))
+    return converted(wide, dtype)
+
+
+def value_as(value: Any, dtype: DType) -> int:
+    """The value of an operand in `dtype`."""
+    return number_as(value, dtype) if type(value) in WEAK else converted(as_operand(value), dtype)
+
+
+def _leaves(value: Any) -> Iterator[Any]:
+    if type(value) is OutsideList and state(value)[1].is_argument:
+        Outside._refuse(value)
+    if is_sequence(value):
+        for item in value:
+            yield from _leaves(item)
+    else:
+        yield value
+
+
+def _nested(value: Any, leaf: Callable[[Any], Any]) -> Any:
+    return [_nested(item, leaf) for item in value] if is_sequence(value) else leaf(value)
+
+
+def _assembled(value: Any, dtype: DType) -> TracedArray:
+    """Nested sequences as one array of `dtype`."""
+    if not is_sequence(value):
+        return TracedArray(value_as(value, dtype), dtype)
+    items = [_assembled(item, dtype) for item in value]
+    shape = items[0].shape if items else ()
+    for item in items:
+        if item.ndim != len(shape) or not all(map(expect, item.shape, ["eq"] * len(shape), shape)):
+            raise ValueError("the items of a sequence have different shapes")
+    whole = TracedArray(build().empty(dtype, [len(items), *map(raw, shape)], "C", []), dtype)
+    for position, item in enumerate(items):
+        whole.viewed(build().index(whole.node, [position])).assign(item.node)
+    return whole
+
+
+def from_sequence(value: Any, dtype: DType | None = None) -> TracedArray:
+    """`np.array(value, dtype)` for a list or a tuple."""
+    leaves = list(_leaves(value))
+    if not any(issubclass(type(leaf), StandIn) for leaf in leaves):
+        return constant(np.array(_nested(value, lambda leaf: leaf), dtype))
+    operands = [as_operand(leaf) for leaf in leaves]
+    dtype = dtype or np.result_type(*{operand.dtype for operand in operands})
+    if dtype.kind in "iu" and any(
+        type(leaf) is TracedArray and leaf.is_scalar and not np.can_cast(leaf.dtype, dtype)
+        for leaf in leaves
+    ):
+        abandon("a NumPy scalar in a list is narrowed to an integer, which NumPy checks by value")
+    return _assembled(value, dtype)
+
+
+def as_operand(value: Any) -> TracedArray:
+    """`value` as an array or a NumPy scalar. A Python number takes its default dtype."""
+    kind = type(value)
+    if kind is TracedArray:
+        return value  # type: ignore[no-any-return]
+    if kind in (TracedInt, TracedFloat):
+        dtype: DType = INT64 if kind is TracedInt else FLOAT64
+        return TracedArray(number_as(value, dtype), dtype, is_scalar=True)
+    if kind in (bool, int, float, complex, range, np.ndarray) or issubclass(kind, np.generic):
+        return constant(value)
+    if is_sequence(value):
+        return from_sequence(value)
+    if issubclass(kind, Outside):
+        Outside._refuse(value)
+    abandon(f"{describe(value)} is used as an array")
+
+
+def as_array(value: Any) -> TracedArray:
+    """`np.asarray(value)`."""
+    operand = as_operand(value)
+    return operand.viewed(operand.node) if operand.is_scalar else operand
+
+
+def specimen(value: Any) -> Any:
+    """A real object like `value`, of at most one element."""
+    kind = type(value)
+    if kind is TracedArray:
+        ones = np.ones((1,) * value.ndim, value.dtype)
+        return ones[()] if value.is_scalar else ones
+    if kind in (TracedInt, TracedFloat):
+        return WEAK[kind](1)
+    return real_class(value)
+
+
+def probe(function: Callable[..., Any], *args: Any, **kwargs: Any) -> Any:
+    """What NumPy returns for specimens of the arguments: it picks dtypes, and rejects misuse."""
+    with np.errstate(all="ignore"):
+        return function(
+            *map(specimen, args), **{key: specimen(value) for key, value in kwargs.items()}
+        )
+
+
+def deliver(result: TracedArray, out: Any) -> TracedArray:
+    """`result`, or `out` once it holds that. The caller has checked that NumPy allows the cast."""
+    if out is None:
+        return result
+    if type(out) is not TracedArray or out.is_scalar:
+        abandon(f"`out` is {describe(out)}")
+    if result.ndim > out.ndim:
+        raise ValueError("`out` has fewer dimensions than the result")
+    out.assign(converted(result, out.dtype))
+    return out

@@ -1,0 +1,84 @@
+"""Python's operators on arrays."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from functools import partial
+from typing import Any
+
+import numpy as np
+
+from anyshape._numpy.operands import WEAK, as_operand, converted, is_sequence, probe, value_as
+from anyshape._numpy.products import matmul
+from anyshape._numpy.ufuncs import apply
+from anyshape._trace.array import TracedArray
+from anyshape._trace.context import abandon
+from anyshape._trace.vocabulary import METHODS
+
+_UNARY = {"neg": np.negative, "pos": np.positive, "abs": np.absolute, "invert": np.invert}
+_COMPARISONS = {
+    "eq": np.equal,
+    "ne": np.not_equal,
+    "lt": np.less,
+    "le": np.less_equal,
+    "gt": np.greater,
+    "ge": np.greater_equal,
+}
+_BINARY: dict[str, np.ufunc] = {
+    "add": np.add,
+    "sub": np.subtract,
+    "mul": np.multiply,
+    "truediv": np.divide,
+    "floordiv": np.floor_divide,
+    "mod": np.remainder,
+    "divmod": np.divmod,
+    "and": np.bitwise_and,
+    "or": np.bitwise_or,
+    "xor": np.bitwise_xor,
+    "lshift": np.left_shift,
+    "rshift": np.right_shift,
+}
+_POWERS = {(int, 2): np.square, (int, -1): np.reciprocal, (float, 0.5): np.sqrt}
+"""The exponents for which `**` on an array is another ufunc."""
+
+
+def _is_array(value: object) -> bool:
+    return type(value) is np.ndarray or (type(value) is TracedArray and not value.is_scalar)
+
+
+def _power(base: Any, exponent: Any, out: Any = None) -> Any:
+    key = (type(exponent), exponent) if type(exponent) in (int, float) else None
+    if type(base) is TracedArray and type(exponent) in WEAK and base.dtype.kind == "b":
+        abandon("a bool array is raised to a power, whose dtype depends on the exponent")
+    if type(base) is TracedArray and key == (int, 2):
+        return apply(np.square, base, out=out)
+    if _is_array(base) and key in _POWERS and base.dtype.kind in "fc":
+        return apply(_POWERS[key], base, out=out)  # type: ignore[index]
+    if not (_is_array(base) or _is_array(exponent) or is_sequence(base) or is_sequence(exponent)):
+        dtype = probe(np.power, base, exponent).dtype
+        if dtype.kind == "f":
+            # Scalars go to C's `pow`, which differs from the ufunc's short cuts at -0.0 and -inf.
+            sides = [TracedArray.result(value_as(side, dtype), dtype) for side in (base, exponent)]
+            return TracedArray.result(
+                converted(as_operand(apply(np.float_power, *sides)), dtype), dtype
+            )
+    return apply(np.power, base, exponent, out=out)
+
+
+def _define(name: str, function: Callable[..., Any]) -> None:
+    def forward(a: Any, b: Any) -> Any:
+        if name == "mul" and any(map(is_sequence, (a, b))) and not any(map(_is_array, (a, b))):
+            abandon("a sequence is multiplied by a NumPy scalar")
+        return function(a, b)
+
+    METHODS[f"__{name}__"] = forward
+    METHODS[f"__r{name}__"] = lambda a, b: forward(b, a)
+    METHODS[f"__i{name}__"] = lambda a, b: forward(a, b) if a.is_scalar else function(a, b, out=a)
+
+
+for _name, _ufunc in (_UNARY | _COMPARISONS).items():
+    METHODS[f"__{_name}__"] = partial(apply, _ufunc)
+for _name, _ufunc in _BINARY.items():
+    _define(_name, partial(apply, _ufunc))
+_define("pow", _power)
+_define("matmul", matmul)

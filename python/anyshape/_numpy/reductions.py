@@ -1,0 +1,205 @@
+"""Reductions. `mean`, `var` and `std` take the same steps, in the same dtypes, as NumPy's do."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Callable
+from functools import partial
+from typing import Any
+
+import numpy as np
+
+from anyshape import _core
+from anyshape._numpy.host import Result, host_call
+from anyshape._numpy.operands import (
+    FLOAT64,
+    DType,
+    as_operand,
+    axes_of,
+    converted,
+    deliver,
+    dtype_of,
+    probe,
+)
+from anyshape._numpy.shapes import expand_dims
+from anyshape._numpy.ufuncs import UFUNC_METHODS, call
+from anyshape._trace.array import TracedArray
+from anyshape._trace.context import abandon, build
+from anyshape._trace.numbers import Size, expect, int_apply, is_int, pinned, raw
+from anyshape._trace.vocabulary import implements
+
+_WITH_IDENTITY = ("add", "multiply", "logical_and", "logical_or")
+_PRIMITIVES = (*_WITH_IDENTITY, "maximum", "minimum", "argmax", "argmin")
+
+
+class Folding:
+    """The arguments that all reductions share, once NumPy has accepted them."""
+
+    def __init__(
+        self, real: Callable[..., Any], a: Any, axis: Any, keepdims: Any, **options: Any
+    ) -> None:
+        self.array = as_operand(a)
+        axis = tuple(map(pinned, axis)) if type(axis) is tuple else pinned(axis)
+        self.keepdims = bool(keepdims)
+        self.dtype = dtype_of(probe(real, self.array, axis=axis, **options).dtype)
+        # NumPy lets a scalar be folded along axis 0 or -1.
+        self.axes = tuple(sorted(axes_of(axis, self.array.ndim))) if self.array.ndim else ()
+        self._real = partial(real, axis=axis, keepdims=self.keepdims)
+        self._real.__name__ = real.__name__  # type: ignore[attr-defined]
+
+    @property
+    def count(self) -> Size:
+        """How many elements go into each result."""
+        return math.prod(self.array.shape[axis] for axis in self.axes)  # type: ignore[type-var]
+
+    def fold(self, name: str, array: TracedArray, dtype: DType) -> TracedArray:
+        """The primitive reduction `name` of `array`, computed in `dtype`."""
+        node = build().reduce(name, converted(array, dtype), list(self.axes))
+        return TracedArray.result(node, self.dtype if name.startswith("arg") else dtype)
+
+    def is_primitive(self, name: str, dtype: DType) -> bool:
+        if name not in _PRIMITIVES or not _core.can_reduce(name, dtype):
+            return False
+        # Whether a size that comes from the data is 0, and NumPy raises, is not known in advance.
+        return name in _WITH_IDENTITY or not build().depends_on_data(raw(self.count))
+
+    def kept(self, folded: TracedArray) -> TracedArray:
+        """`folded` with an axis of size 1 for each that was folded away."""
+        return expand_dims(folded, self.axes) if self.axes else folded
+
+    def finish(self, folded: TracedArray) -> TracedArray:
+        if not (self.keepdims and self.axes):
+            return folded
+        # A copy, so that the result is an array of its own as NumPy's is. Fusion drops it.
+        return TracedArray(build().cast(self.kept(folded).node, folded.dtype, "K"), folded.dtype)
+
+    def on_host(self, **options: Any) -> TracedArray:
+        sizes = [
+            (1 if axis in self.axes else size, axis) for axis, size in enumerate(self.array.shape)
+        ]
+        shape = [size for size, axis in sizes if self.keepdims or axis not in self.axes]
+        return host_call(self._real, [self.array], options, [Result(self.dtype, shape, not shape)])[
+            0
+        ]
+
+
+def _into(out: Any, result: TracedArray) -> TracedArray:
+    if out is not None:
+        if type(out) is not TracedArray or out.dtype != result.dtype or out.ndim != result.ndim:
+            abandon("the `out` of a reduction is not of the result's dtype and rank")
+        if not all(
+            expect(size, "eq", wanted) for size, wanted in zip(out.shape, result.shape, strict=True)
+        ):
+            raise ValueError("`out` has another shape than the result")
+    return deliver(result, out)
+
+
+def reduce(
+    ufunc: np.ufunc,
+    array: Any,
+    axis: Any = 0,
+    dtype: Any = None,
+    out: Any = None,
+    keepdims: Any = False,
+) -> TracedArray:
+    folding = Folding(ufunc.reduce, array, axis, keepdims, dtype=dtype)
+    if out is not None and dtype is None and getattr(out, "dtype", None) != folding.dtype:
+        abandon("the `out` of a reduction is not of the result's dtype")
+    if not folding.is_primitive(ufunc.__name__, folding.dtype):
+        return _into(out, folding.on_host(dtype=dtype))
+    return _into(out, folding.finish(folding.fold(ufunc.__name__, folding.array, folding.dtype)))
+
+
+UFUNC_METHODS["reduce"] = reduce
+
+
+def _define_accumulating(ufunc: np.ufunc, real: Any) -> Callable[..., TracedArray]:
+    @implements(real, method=real.__name__)
+    def function(
+        a: Any, axis: Any = None, dtype: Any = None, out: Any = None, keepdims: Any = False
+    ) -> TracedArray:
+        return reduce(ufunc, a, axis, dtype, out, keepdims)
+
+    return function
+
+
+def _define_plain(ufunc: np.ufunc, *reals: Any) -> Callable[..., TracedArray]:
+    @implements(*reals, method=reals[0].__name__)
+    def function(
+        a: Any, axis: Any = None, out: Any = None, *, keepdims: Any = False
+    ) -> TracedArray:
+        return reduce(ufunc, a, axis, None, out, keepdims)
+
+    return function
+
+
+def _define_position(real: Any) -> Callable[..., TracedArray]:
+    @implements(real, method=real.__name__)
+    def function(
+        a: Any, axis: Any = None, out: Any = None, *, keepdims: Any = False
+    ) -> TracedArray:
+        folding = Folding(real, a, axis, keepdims)
+        if not (folding.axes and folding.is_primitive(real.__name__, folding.array.dtype)):
+            return _into(out, folding.on_host())
+        return _into(
+            out, folding.finish(folding.fold(real.__name__, folding.array, folding.array.dtype))
+        )
+
+    return function
+
+
+total = _define_accumulating(np.add, np.sum)
+product = _define_accumulating(np.multiply, np.prod)
+largest = _define_plain(np.maximum, np.max, np.amax)
+smallest = _define_plain(np.minimum, np.min, np.amin)
+all_true = _define_plain(np.logical_and, np.all)
+any_true = _define_plain(np.logical_or, np.any)
+argmax = _define_position(np.argmax)
+argmin = _define_position(np.argmin)
+
+
+def _average(folding: Folding, terms: TracedArray, count: Size) -> TracedArray:
+    """The sum of `terms` over `count`, which NumPy divides by as an `intp` and not as a Python int."""
+    total = folding.fold("add", terms, folding.dtype)
+    wide = np.result_type(total.dtype, FLOAT64)
+    quotient = call(np.divide, TracedArray.result(converted(total, wide), wide), count)
+    return TracedArray.result(converted(quotient, total.dtype), total.dtype)
+
+
+@implements(np.mean, method="mean")
+def mean(
+    a: Any, axis: Any = None, dtype: Any = None, out: Any = None, keepdims: Any = False
+) -> TracedArray:
+    folding = Folding(np.mean, a, axis, keepdims, dtype=dtype)
+    if folding.dtype.char not in "fdFD":
+        return _into(out, folding.on_host(dtype=dtype))
+    build().warn_unless_positive(raw(folding.count), "Mean of empty slice")
+    return _into(out, folding.finish(_average(folding, folding.array, folding.count)))
+
+
+def _define_spread(
+    real: Any, finish: Callable[[TracedArray], TracedArray]
+) -> Callable[..., TracedArray]:
+    @implements(real, method=real.__name__)
+    def function(
+        a: Any,
+        axis: Any = None,
+        dtype: Any = None,
+        out: Any = None,
+        ddof: Any = 0,
+        keepdims: Any = False,
+    ) -> TracedArray:
+        folding = Folding(real, a, axis, keepdims, dtype=dtype)
+        if folding.dtype.char not in "fd" or folding.array.dtype.kind == "c" or not is_int(ddof):
+            return _into(out, folding.on_host(dtype=dtype, ddof=ddof))
+        freedom = folding.count - ddof
+        build().warn_unless_positive(raw(freedom), "Degrees of freedom <= 0 for slice")
+        deviations = folding.array - folding.kept(_average(folding, folding.array, folding.count))
+        variance = _average(folding, call(np.square, deviations), int_apply("max", freedom, 0))
+        return _into(out, folding.finish(finish(variance)))
+
+    return function
+
+
+var = _define_spread(np.var, lambda variance: variance)
+std = _define_spread(np.std, partial(call, np.sqrt))

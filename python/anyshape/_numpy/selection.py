@@ -1,0 +1,68 @@
+"""Choosing between values element by element: `where` and `clip`."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import numpy as np
+
+from anyshape._numpy.operands import (
+    BOOL,
+    WEAK,
+    as_array,
+    as_operand,
+    dtype_of,
+    fits,
+    probe,
+    value_as,
+)
+from anyshape._numpy.ufuncs import call
+from anyshape._trace.array import TracedArray
+from anyshape._trace.context import abandon, build
+from anyshape._trace.numbers import is_int
+from anyshape._trace.vocabulary import implements
+
+_UNSET: Any = object()
+
+
+@implements(np.where)
+def where(condition: Any, x: Any, y: Any, /) -> TracedArray:
+    x, y = (side if type(side) in WEAK else as_operand(side) for side in (x, y))
+    dtype = dtype_of(probe(np.where, True, x, y).dtype)
+    nodes = [value_as(as_operand(condition), BOOL), value_as(x, dtype), value_as(y, dtype)]
+    return TracedArray(build().map("where", nodes, dtype), dtype)
+
+
+@implements(method="clip")
+def clip(a: Any, min: Any = None, max: Any = None, out: Any = None) -> TracedArray:
+    a = a if type(a) is TracedArray else as_array(a)
+    if a.dtype.kind in "iu" and any(
+        is_int(bound) and not fits(bound, a.dtype) for bound in (min, max)
+    ):
+        # Whether NumPy ignores such a bound or raises depends on its side, and on the version.
+        abandon(f"a bound of `clip` is outside the range of {a.dtype}")
+    if min is None and max is None:
+        probe(np.clip, a, None, None)
+        return call(np.positive, a, out=out)
+    if min is None or max is None:
+        return (
+            call(np.minimum, a, max, out=out) if min is None else call(np.maximum, a, min, out=out)
+        )
+    return call(np._core.umath.clip, a, min, max, out=out)  # type: ignore[attr-defined]
+
+
+@implements(np.clip)
+def _clip(
+    a: Any, a_min: Any = _UNSET, a_max: Any = _UNSET, out: Any = None, **bounds: Any
+) -> TracedArray:
+    if a_min is _UNSET or a_max is _UNSET or bounds:
+        given = {
+            name: bound
+            for name, bound in (("a_min", a_min), ("a_max", a_max))
+            if bound is not _UNSET
+        }
+        probe(np.clip, as_operand(a), **given, **bounds)
+        if given or bounds.keys() - {"min", "max"}:
+            abandon("this form of `clip` is not supported")
+        return clip(a, out=out, **bounds)
+    return clip(a, a_min, a_max, out)

@@ -1,0 +1,141 @@
+"""Views under other shapes: transposes, reshapes, and axes added or dropped."""
+
+from __future__ import annotations
+
+import math
+from typing import Any
+
+import numpy as np
+
+from anyshape._numpy.operands import as_array, as_operand, axes_of, axis_of, is_sequence, shape_of
+from anyshape._trace.array import TracedArray, guard_if_shared
+from anyshape._trace.context import abandon, build
+from anyshape._trace.numbers import Size, expect, raw
+from anyshape._trace.vocabulary import implements
+
+_WHOLE = (None, None, None)
+
+
+def _like(source: TracedArray, view: int) -> TracedArray:
+    """A view of `source`. A scalar stays one where the view has no axis either."""
+    return source if source.is_scalar and not build().dims(view) else source.viewed(view)
+
+
+@implements(np.transpose, np.permute_dims, attribute="T")
+def transpose(a: Any, axes: Any = None) -> TracedArray:
+    a = a if type(a) is TracedArray else as_array(a)
+    order = range(a.ndim - 1, -1, -1) if axes is None else axes_of(axes, a.ndim)
+    return _like(a, build().transpose(a.node, list(order)))
+
+
+@implements(method="transpose")
+def _transpose_method(a: TracedArray, *axes: Any) -> TracedArray:
+    return transpose(a, axes[0] if len(axes) == 1 else axes or None)
+
+
+@implements(np.swapaxes, method="swapaxes")
+def swapaxes(a: Any, axis1: Any, axis2: Any) -> TracedArray:
+    a = as_array(a)
+    first, second, order = axis_of(axis1, a.ndim), axis_of(axis2, a.ndim), list(range(a.ndim))
+    order[first], order[second] = second, first
+    return transpose(a, order)
+
+
+@implements(np.matrix_transpose, np.linalg.matrix_transpose, attribute="mT")
+def matrix_transpose(x: Any, /) -> TracedArray:
+    return swapaxes(x, -1, -2)
+
+
+@implements(np.moveaxis)
+def moveaxis(a: Any, source: Any, destination: Any) -> TracedArray:
+    a = as_array(a)
+    if source is None or destination is None:
+        raise TypeError("an axis must be an integer")
+    moved = dict(zip(axes_of(destination, a.ndim), axes_of(source, a.ndim), strict=True))
+    others = (axis for axis in range(a.ndim) if axis not in moved.values())
+    return transpose(
+        a, [moved[place] if place in moved else next(others) for place in range(a.ndim)]
+    )
+
+
+@implements(np.expand_dims)
+def expand_dims(a: Any, axis: Any) -> TracedArray:
+    a, axes = as_operand(a), list(axis) if is_sequence(axis) else [axis]
+    added = axes_of(axes, a.ndim + len(axes))
+    key = [None if place in added else _WHOLE for place in range(a.ndim + len(added))]
+    return a.viewed(build().index(a.node, key))
+
+
+@implements(np.squeeze, method="squeeze")
+def squeeze(a: Any, axis: Any = None) -> TracedArray:
+    a = a if type(a) is TracedArray else as_array(a)
+    if axis is None:
+        dropped = [place for place, size in enumerate(a.shape) if size == 1]
+    else:
+        dropped = list(axes_of(axis, a.ndim))
+        if type(axis) is list or not all(expect(a.shape[place], "eq", 1) for place in dropped):
+            raise ValueError("cannot squeeze out an axis whose size is not 1")
+    return (
+        _like(
+            a, build().index(a.node, [0 if place in dropped else _WHOLE for place in range(a.ndim)])
+        )
+        if dropped
+        else a
+    )
+
+
+@implements(np.broadcast_to)
+def broadcast_to(array: Any, shape: Any) -> TracedArray:
+    array = as_array(array)
+    return array.viewed(
+        build().broadcast_to(array.node, [raw(size) for size in shape_of(shape)]), is_writable=False
+    )
+
+
+def _reshaped(a: TracedArray, dims: Any, question: Any) -> TracedArray:
+    """`a` under `dims`: a view if the answer to the layout `question` is yes, and else a copy."""
+    is_view = build().example_answer(a.node, question) is not False
+    source = a if is_view else TracedArray(build().cast(a.node, a.dtype, "C"), a.dtype)
+    result = source.viewed(build().reshape(source.node, dims))
+    guard_if_shared(a, result, question)
+    return result
+
+
+def _row_major(a: TracedArray, order: Any) -> TracedArray:
+    """`a`, or its transpose, such that row-major order on it is `order` on `a`."""
+    if order not in ("C", "F", None):
+        abandon(f"reshaping in order {order!r} is not supported")
+    return transpose(a) if order == "F" else a
+
+
+@implements(np.reshape)
+def reshape(a: Any, /, shape: Any, order: Any = "C") -> TracedArray:
+    a = _row_major(a if type(a) is TracedArray else as_array(a), order)
+    wanted = [raw(size) for size in shape_of(shape)]
+    dims = list(build().reshaped_dims(a.node, wanted[::-1] if order == "F" else wanted))
+    if build().reshape_may_copy(a.node, dims) and not a.is_scalar:
+        return _row_major(_reshaped(a, dims, dims), order)
+    return _row_major(_like(a, build().reshape(a.node, dims)), order)
+
+
+@implements(method="reshape")
+def _reshape_method(a: TracedArray, shape: Any, /, *rest: Any, order: Any = "C") -> TracedArray:
+    return reshape(a, (shape, *rest) if rest else shape, order)
+
+
+@implements(attribute="size")
+def size_of(a: TracedArray) -> Size:
+    return math.prod(a.shape)  # type: ignore[type-var]
+
+
+@implements(np.ravel, method="ravel")
+def ravel(a: Any, order: Any = "C") -> TracedArray:
+    a = _row_major(as_array(a), order)
+    return _reshaped(a, [raw(size_of(a))], "C")
+
+
+@implements(method="flatten")
+def flatten(a: TracedArray, order: Any = "C") -> TracedArray:
+    a = _row_major(a, order)
+    copy = TracedArray(build().cast(a.node, a.dtype, "C"), a.dtype)
+    return copy.viewed(build().reshape(copy.node, [raw(size_of(a))]))

@@ -1,0 +1,167 @@
+"""Calling ufuncs. NumPy resolves the loop, and its dtypes become explicit casts."""
+
+from __future__ import annotations
+
+import functools
+import sys
+from typing import Any
+
+import numpy as np
+
+from anyshape import _core
+from anyshape._numpy.host import Result, host_call
+from anyshape._numpy.operands import (
+    BOOL,
+    WEAK,
+    DType,
+    as_operand,
+    constant,
+    deliver,
+    dtype_of,
+    fits,
+    value_as,
+)
+from anyshape._trace.array import TracedArray
+from anyshape._trace.context import abandon, build
+from anyshape._trace.numbers import expect, is_int, raw, wrapped
+from anyshape._trace.stand_in import StandIn
+from anyshape._trace.vocabulary import FAMILIES, TracedFunction
+
+UFUNC_METHODS: dict[str, Any] = {}
+"""`reduce` and the like. Each takes the real ufunc first."""
+
+_PRIMITIVES = frozenset(_core.UFUNCS)
+_COMPARISONS = (np.equal, np.not_equal, np.less, np.less_equal, np.greater, np.greater_equal)
+_LOGICAL = (np.logical_and, np.logical_or, np.logical_xor, np.logical_not)
+
+
+def _home(ufunc: np.ufunc) -> str | None:
+    """The module that defines `ufunc`, if it is one whose ufuncs are known to be pure."""
+    for module in ("numpy", "numpy._core.umath", "scipy.special"):
+        if getattr(sys.modules.get(module), ufunc.__name__, None) is ufunc:
+            return module.removesuffix("._core.umath")
+    return None
+
+
+@functools.lru_cache(maxsize=4096)
+def _loop(
+    ufunc: np.ufunc, kinds: tuple[Any, ...], dtype: DType | None, casting: Any
+) -> tuple[list[DType], bool]:
+    """The dtypes of the loop that NumPy picks, and whether a fused group can run it."""
+    fixed: Any = {} if dtype is None else {"signature": (None,) * ufunc.nin + (dtype,) * ufunc.nout}
+    loop = [dtype_of(chosen) for chosen in ufunc.resolve_dtypes(kinds, casting=casting, **fixed)]
+    if ufunc in _LOGICAL:
+        loop = [BOOL] * len(loop)
+    return loop, (_home(ufunc), ufunc.__name__) in _PRIMITIVES and _core.can_map(
+        ufunc.__name__, loop
+    )
+
+
+def _compared(value: Any, other: Any) -> Any:
+    """NumPy compares with a Python int exactly, even one that the other side's dtype cannot hold."""
+    is_narrow = type(other) is TracedArray and other.dtype.kind in "iu"
+    return (
+        as_operand(value) if is_narrow and is_int(value) and not fits(value, other.dtype) else value
+    )
+
+
+def _may_raise(ufunc: np.ufunc, operands: list[Any], loop: list[DType]) -> bool:
+    """Whether the loop could meet the one input that NumPy raises for: a negative integer power."""
+    if ufunc is not np.power or loop[1].kind != "i":
+        return False
+    if not is_int(operands[1]):
+        return bool(operands[1].dtype.kind == "i")
+    if not expect(operands[1], "ge", 0):
+        raise ValueError("Integers to negative integer powers are not allowed.")
+    return False
+
+
+def _folded(ufunc: np.ufunc, inputs: tuple[Any, ...], dtype: DType | None) -> Any:
+    """The real result for known scalars, unless it comes with a warning."""
+    try:
+        with np.errstate(all="raise"):
+            return ufunc(*inputs, dtype=dtype)
+    except FloatingPointError:
+        return None
+
+
+def apply(
+    ufunc: np.ufunc, *inputs: Any, out: Any = None, dtype: Any = None, casting: str = "same_kind"
+) -> Any:
+    """`ufunc(*inputs, ...)`: a stand-in, or a real scalar if all the inputs are."""
+    if len(inputs) > ufunc.nin and out is None:
+        inputs, out = inputs[: ufunc.nin], inputs[ufunc.nin :]
+    outs = out if type(out) is tuple else (out,) * ufunc.nout
+    if len(inputs) != ufunc.nin or len(outs) != ufunc.nout:
+        raise TypeError(f"{ufunc.__name__}() takes {ufunc.nin} inputs and {ufunc.nout} outputs")
+    dtype = None if dtype is None else dtype_of(dtype)
+    is_known = (
+        out is None
+        and casting == "same_kind"
+        and all(issubclass(type(x), int | float | complex | np.generic) for x in inputs)
+    )
+    if is_known and (folded := _folded(ufunc, inputs, dtype)) is not None:
+        return folded
+
+    operands = [x if type(x) in WEAK else as_operand(x) for x in inputs]
+    if ufunc in _COMPARISONS:
+        operands = [_compared(*operands), _compared(*reversed(operands))]
+    kinds = [WEAK.get(type(x)) or x.dtype for x in operands]
+    kinds += [target.dtype if type(target) is TracedArray else None for target in outs]
+    loop, fuses = _loop(ufunc, tuple(kinds), dtype, casting)
+    if fuses and not _may_raise(ufunc, operands, loop):
+        nodes = [value_as(x, chosen) for x, chosen in zip(operands, loop, strict=False)]
+        results = [TracedArray.result(build().map(ufunc.__name__, nodes, loop[-1]), loop[-1])]
+    else:
+        shapes = [[raw(size) for size in x.shape] for x in operands if type(x) is TracedArray]
+        shape = [wrapped(size) for size in build().broadcast_shapes(shapes)]
+        options = {} if dtype is None else {"dtype": dtype, "casting": casting}
+        results = host_call(
+            ufunc,
+            operands,
+            options,
+            [Result(chosen, shape, not shape) for chosen in loop[ufunc.nin :]],
+        )
+    delivered = tuple(map(deliver, results, outs))
+    return delivered[0] if ufunc.nout == 1 else delivered
+
+
+def call(ufunc: np.ufunc, *inputs: Any, **options: Any) -> TracedArray:
+    """`ufunc(*inputs, ...)` as a stand-in, for a ufunc of one result."""
+    result = apply(ufunc, *inputs, **options)
+    return result if type(result) is TracedArray else constant(result)
+
+
+class TracedUfunc(StandIn):
+    __slots__ = ("_real",)
+
+    def __init__(self, real: np.ufunc) -> None:
+        self._real = real
+
+    def _real_type(self) -> type:
+        return np.ufunc
+
+    def _describe(self) -> str:
+        return f"`{self._real.__name__}`"
+
+    def __bool__(self) -> bool:
+        return True
+
+    def __call__(self, *inputs: Any, **options: Any) -> Any:
+        if unknown := options.keys() - {"out", "dtype", "casting"}:
+            abandon(f"`{self._real.__name__}` with `{min(unknown)}=` is not supported")
+        return apply(self._real, *inputs, **options)
+
+    def __getattr__(self, name: str) -> Any:
+        real = getattr(self._real, name)
+        if name in UFUNC_METHODS:
+            method = functools.partial(UFUNC_METHODS[name], self._real)
+            return TracedFunction(type(real), f"{self._real.__name__}.{name}", method)
+        if name not in ("nin", "nout", "identity"):
+            abandon(f"`{self._real.__name__}.{name}` is not supported")
+        return real
+
+
+FAMILIES[np.ufunc] = lambda ufunc: (
+    TracedUfunc(ufunc) if _home(ufunc) and not ufunc.signature else None
+)

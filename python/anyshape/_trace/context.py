@@ -1,0 +1,105 @@
+"""The trace in progress on this thread, and the way out of it."""
+
+from __future__ import annotations
+
+import sys
+from contextvars import ContextVar
+from dataclasses import dataclass
+from types import FrameType
+from typing import Any, NamedTuple, NoReturn
+
+from anyshape._core import Builder
+
+
+class Location(NamedTuple):
+    """A line of the user's source."""
+
+    file: str
+    line: int
+    function: str
+
+
+@dataclass(frozen=True)
+class Failure:
+    """Why a trace was abandoned."""
+
+    reason: str
+    location: Location | None
+    advice: str = ""
+    raises: type[Exception] | None = None
+    """What the copy raised, if it did. The real function then most likely raises too."""
+
+
+class Abandoned(BaseException):
+    """Unwinds the copy. The trace keeps the reason, so catching this changes nothing."""
+
+
+class SandboxGlobals(dict[str, Any]):
+    """The globals of a sandboxed copy, by which its frames are told from ours."""
+
+
+class Trace:
+    """The graph so far, and what else the stand-ins share."""
+
+    def __init__(self) -> None:
+        self.builder = Builder()
+        self.failure: Failure | None = None
+        self.error_state = (0, 0)
+        """The floating-point flags that `np.errstate` blocks have set to ignore, and to warn."""
+        self.unstored: dict[int, int] = {}
+        """The newest version of each input that has been written since it was last stored."""
+        self.memo: dict[object, Any] = {}
+        """Values that can be shared, under keys of their makers' choosing."""
+        self.checks_at_end: list[Any] = []
+        """Functions to call once it is known what is written and what is returned."""
+        self._origins: dict[object, int] = {}
+
+    def store_inputs(self) -> None:
+        """Brings the caller's arrays up to date, as they must be wherever a call can end."""
+        for argument, version in self.unstored.items():
+            self.builder.store(argument, version)
+        self.unstored.clear()
+
+    def builder_at(self, frame: FrameType | None) -> Builder:
+        """The builder, set to credit what is added to the line that `frame` is at."""
+        if frame is not None:
+            key = (id(frame.f_code), frame.f_lasti, self.error_state)
+            if (origin := self._origins.get(key)) is None:
+                origin = self.builder.origin(*location_of(frame), *self.error_state)
+                self._origins[key] = origin
+            self.builder.set_origin(origin)
+        return self.builder
+
+
+CURRENT: ContextVar[Trace] = ContextVar("anyshape.trace")
+current = CURRENT.get
+
+
+def user_frame() -> FrameType | None:
+    """The innermost frame of sandboxed code."""
+    frame: FrameType | None = sys._getframe(1)
+    while frame is not None and not isinstance(frame.f_globals, SandboxGlobals):
+        frame = frame.f_back
+    return frame
+
+
+def location_of(frame: FrameType) -> Location:
+    return Location(frame.f_code.co_filename, frame.f_lineno or 0, frame.f_code.co_name)
+
+
+def here() -> Location | None:
+    """The user's line that is being traced."""
+    frame = user_frame()
+    return None if frame is None else location_of(frame)
+
+
+def build() -> Builder:
+    """The builder, ready for what the user's present line adds."""
+    return current().builder_at(user_frame())
+
+
+def abandon(reason: str, advice: str = "", location: Location | None = None) -> NoReturn:
+    """Gives up the trace, so that the real function runs instead."""
+    trace = current()
+    trace.failure = trace.failure or Failure(reason, location or here(), advice)
+    raise Abandoned

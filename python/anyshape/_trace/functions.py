@@ -1,0 +1,85 @@
+"""Sandboxed copies of Python functions, which a trace runs in place of the real ones."""
+
+from __future__ import annotations
+
+import builtins
+import contextlib
+import types
+from typing import Any
+
+from anyshape._trace.context import SandboxGlobals, abandon
+from anyshape._trace.gate import MISSING, Gate, Read
+from anyshape._trace.outside import Outside, remembered, state
+from anyshape._trace.scan import scan
+
+
+class GatedGlobals(SandboxGlobals):
+    """A module's globals, and the builtins behind them, as seen through the gate."""
+
+    def __init__(self, gate: Gate, read: Read) -> None:
+        # The interpreter reads these two directly. NumPy's scalars import through the first.
+        super().__init__(__builtins__=builtins, __name__=read.value.get("__name__"))
+        read.is_static = read.is_argument = False
+        self._gate, self._read = gate, read
+
+    def __missing__(self, name: str) -> Any:
+        gate = self._gate
+
+        def entry(namespace: Read) -> Any:
+            return gate.admit(
+                gate.fetch("entry", namespace, namespace.value.get(name, MISSING), name, name)
+            )
+
+        found = entry(self._read)
+        if found is MISSING:
+            found = entry(gate.fetch("constant", None, vars(builtins), "builtins", vars(builtins)))
+        if found is MISSING:
+            raise NameError(f"name {name!r} is not defined")
+        self[name] = found
+        return found
+
+
+class SandboxedFunction(Outside):
+    """A Python function. Nothing but its code is read until it is called."""
+
+    __slots__ = ()
+
+    def _copy(self) -> types.FunctionType:
+        gate, read = state(self)
+        function = read.value
+        code = function.__code__
+        if failure := scan(code):
+            abandon(failure.reason, failure.advice, failure.location)
+        if type(function.__globals__) is not dict or function.__builtins__ is not vars(builtins):
+            abandon(f"`{read.label}` has globals or builtins of its own making")
+        gate.namespaces[code.co_filename] = function.__globals__
+        namespace = gate.shared(
+            gate.fetch("globals", read, function.__globals__, f"the globals of {read.label}"),
+            GatedGlobals,
+        )
+        cells = []
+        for position, name in enumerate(code.co_freevars):
+            value = MISSING
+            with contextlib.suppress(ValueError):
+                value = function.__closure__[position].cell_contents
+            found = gate.admit(gate.fetch("cell", read, value, name, number=position))
+            cells.append(types.CellType() if found is MISSING else types.CellType(found))
+        return types.FunctionType(code, namespace, closure=tuple(cells))
+
+    def _defaults(self, name: str) -> Any:
+        gate, read = state(self)
+        return gate.admit(
+            gate.fetch("attribute", read, getattr(read.value, name), f"{read.label}.{name}", name)
+        )
+
+    def __call__(self, /, *args: object, **kwargs: object) -> Any:
+        copy = remembered(self, ("copy",), lambda: SandboxedFunction._copy(self))
+        # Defaults cost a guard on every call, so they are read only where one may be used.
+        if len(args) < copy.__code__.co_argcount and copy.__defaults__ is None:
+            copy.__defaults__ = SandboxedFunction._defaults(self, "__defaults__")
+        if copy.__code__.co_kwonlyargcount and copy.__kwdefaults__ is None:
+            copy.__kwdefaults__ = dict(SandboxedFunction._defaults(self, "__kwdefaults__") or {})
+        return copy(*args, **kwargs)
+
+    def __bool__(self) -> bool:
+        return True

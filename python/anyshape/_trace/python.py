@@ -1,0 +1,165 @@
+"""Python's builtins, `math` and `operator`, as a trace may use them."""
+
+from __future__ import annotations
+
+import builtins
+import functools
+import itertools
+import math
+import operator
+from collections.abc import Callable
+from typing import Any
+
+from anyshape._trace.array import TracedArray
+from anyshape._trace.context import abandon
+from anyshape._trace.numbers import (
+    TracedFloat,
+    TracedInt,
+    TracedNumber,
+    float_apply,
+    int_apply,
+    is_int,
+    is_real_number,
+    statement_of,
+    truncated,
+)
+from anyshape._trace.outside import Outside, OutsideClass, OutsideModule, OutsideObject, state
+from anyshape._trace.stand_in import StandIn, TypeStandIn, describe, real_class, real_type
+from anyshape._trace.vocabulary import allow, implements, traced
+
+# These are pure, and reach their arguments only through special methods, which stand-ins answer
+# truly or not at all.
+_AS_THEY_ARE = {
+    builtins: """abs all any bool complex dict divmod enumerate filter format frozenset iter list map
+        next pow range repr reversed round set slice sorted str sum tuple zip""",
+    functools: "partial reduce",
+    itertools: """accumulate chain combinations combinations_with_replacement islice pairwise
+        permutations product repeat starmap zip_longest""",
+    math: """acosh asinh atanh cbrt comb dist erf erfc exp2 factorial fmod frexp fsum gamma gcd hypot
+        isclose isqrt lcm ldexp lgamma modf perm prod remainder""",
+    operator: """abs add and_ eq floordiv ge getitem gt iadd imul invert isub itemgetter itruediv le lt
+        matmul mod mul ne neg not_ or_ pos pow sub truediv xor""",
+}
+for _module, _names in _AS_THEY_ARE.items():
+    for _name in _names.split():
+        allow(getattr(_module, _name), getattr(_module, _name))
+
+
+def _classes(spec: Any) -> Any:
+    if type(spec) is tuple:
+        return tuple(map(_classes, spec))
+    return state(spec)[1].value if type(spec) is OutsideClass else real_class(spec)
+
+
+@implements(isinstance)
+def _isinstance(value: object, classes: object, /) -> bool:
+    return issubclass(real_type(value), _classes(classes))
+
+
+@implements(issubclass)
+def _issubclass(kind: object, classes: object, /) -> bool:
+    return issubclass(_classes(kind), _classes(classes))
+
+
+@implements(callable)
+def _callable(value: object, /) -> bool:
+    return any("__call__" in vars(base) for base in real_type(value).__mro__)
+
+
+def _type(value: object, /) -> object:
+    kind = real_type(value)
+    if issubclass(type(value), Outside) and traced(kind) is None:
+        gate, read = state(value)  # type: ignore[arg-type]
+        return gate.admit(gate.fetch("type_of", read, kind, f"type({read.label})"))
+    return kind if traced(kind) is None else traced(kind)
+
+
+@implements(getattr)
+def _getattr(value: object, name: str, /, *default: object) -> object:
+    if name.startswith("__"):
+        abandon(f"it reads the special attribute `{name}`")
+    if default and not _hasattr(value, name):
+        return default[0]
+    return getattr(value, name)
+
+
+@implements(hasattr)
+def _hasattr(value: object, name: str, /) -> bool:
+    kind = type(value)
+    if issubclass(kind, TracedArray | TracedNumber):
+        return hasattr(real_type(value), name)
+    if issubclass(kind, StandIn) and not issubclass(kind, Outside):
+        abandon(f"the attributes of {describe(value)} are inspected")
+    if name.startswith("__") and kind not in (OutsideObject, OutsideClass, OutsideModule):
+        return hasattr(real_type(value), name)
+    return hasattr(value, name)
+
+
+@implements(len)
+def _len(value: Any, /) -> object:
+    return value.shape[0] if type(value) is TracedArray and value.ndim else len(value)
+
+
+@implements(operator.index)
+def _index(value: Any, /) -> object:
+    return value if type(value) is TracedInt else operator.index(value)
+
+
+def _int(*args: Any, **kwargs: Any) -> object:
+    if len(args) != 1 or kwargs or not isinstance(args[0], TracedNumber):
+        return int(*args, **kwargs)
+    return truncated(args[0]) if type(args[0]) is TracedFloat else args[0]
+
+
+def _float(value: Any = 0.0, /) -> object:
+    return TracedFloat(statement_of(value)) if isinstance(value, TracedNumber) else float(value)
+
+
+for _kind, _convert in ((type, _type), (int, _int), (float, _float)):
+    allow(_kind, TypeStandIn(_kind, _convert))
+
+
+def _extremum(real: Callable[..., Any]) -> None:
+    """`min` or `max`. Among numbers of one kind it needs no branch, and so no guard."""
+
+    def pick(a: Any, b: Any) -> object:
+        kinds = {type(a), type(b)}
+        if TracedInt in kinds and kinds <= {TracedInt, int}:
+            return int_apply(real.__name__, a, b)
+        if TracedFloat in kinds and kinds <= {TracedFloat, float}:
+            return float_apply(real.__name__, a, b)
+        return real(a, b)
+
+    @implements(real)
+    def extremum(*args: Any, **kwargs: Any) -> object:
+        values = list(args[0]) if len(args) == 1 else args
+        return functools.reduce(pick, values) if values and not kwargs else real(values, **kwargs)
+
+
+def _symbolic(real: Callable[..., Any], rule: Callable[..., object], arity: int = 1) -> None:
+    """A function of `math` that follows `rule` on traced numbers."""
+
+    @implements(real)
+    def function(*args: Any) -> object:
+        is_symbolic = any(isinstance(arg, TracedNumber) for arg in args)
+        follows = is_symbolic and len(args) == arity and all(map(is_real_number, args))
+        return rule(*args) if follows else real(*args)
+
+
+def _rounding(name: str) -> Callable[[Any], object]:
+    return lambda x: x if is_int(x) else truncated(float_apply(name, x))
+
+
+_extremum(min)
+_extremum(max)
+for _name in """sqrt exp expm1 log log2 log10 log1p sin cos tan asin acos atan sinh cosh tanh fabs
+        radians degrees""".split():  # noqa: SIM905
+    _symbolic(getattr(math, _name), functools.partial(float_apply, _name))
+for _name in ("pow", "atan2", "copysign"):
+    _symbolic(getattr(math, _name), functools.partial(float_apply, _name), arity=2)
+_symbolic(math.floor, _rounding("floor"))
+_symbolic(math.ceil, _rounding("ceil"))
+_symbolic(math.trunc, _int)
+_symbolic(math.isnan, lambda x: x != x)
+_symbolic(math.isinf, lambda x: abs(x) == math.inf)
+_symbolic(math.isfinite, lambda x: abs(x) < math.inf)

@@ -1,0 +1,80 @@
+"""Turning what the copy returned into the graph's outputs and a recipe for the real result."""
+
+from __future__ import annotations
+
+from functools import partial
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from anyshape._trace.array import TracedArray
+from anyshape._trace.context import abandon, current
+from anyshape._trace.gate import Gate
+from anyshape._trace.numbers import TracedFloat, TracedInt
+from anyshape._trace.rules import is_named_tuple
+from anyshape._trace.stand_in import describe
+
+_IMMUTABLE = (type(None), type(Ellipsis), bool, int, float, complex, str, bytes, range)
+
+
+class Part(NamedTuple):
+    """One part of a result as `_core.Case` takes it."""
+
+    kind: str
+    sources: list[int]
+    object: object = None
+
+
+def _read_only(array: np.ndarray[Any, Any]) -> np.ndarray[Any, Any]:
+    view = array.view()
+    view.flags.writeable = False
+    return view
+
+
+class Recipe:
+    """The parts of one result. The last is the whole."""
+
+    def __init__(self, gate: Gate, result: object) -> None:
+        self.parts: list[Part] = []
+        self._gate = gate
+        self._positions: dict[int, tuple[object, int]] = {}
+        self._add(result)
+
+    def _add(self, value: object) -> int:
+        if id(value) not in self._positions:
+            self._positions[id(value)] = (value, self._append(self._part(value)))
+        return self._positions[id(value)][1]
+
+    def _append(self, part: Part) -> int:
+        self.parts.append(part)
+        return len(self.parts) - 1
+
+    def _part(self, value: Any) -> Part:
+        kind, builder = type(value), current().builder
+        if id(value) in self._gate.slots:
+            if kind is TracedArray:
+                value.storage.is_returned = True
+            return Part("slot", [self._gate.slots[id(value)][1]])
+        if kind is TracedArray:
+            value.storage.is_returned = True
+            part = Part("scalar" if value.is_scalar else "array", [builder.output(value.node)])
+            return part if value.is_writable else Part("call", [self._append(part)], _read_only)
+        if kind is TracedInt:
+            return Part("number", [builder.output(builder.int_value(value.expression))])
+        if kind is TracedFloat:
+            return Part("number", [builder.output(builder.float_value(value.statement))])
+        if kind in _IMMUTABLE or issubclass(kind, np.number | np.bool_ | np.dtype):
+            return Part("constant", [], value)
+        if kind in (tuple, list):
+            return Part(kind.__name__, [self._add(item) for item in value])
+        if kind is dict:
+            return Part("dict", [self._add(item) for pair in value.items() for item in pair])
+        if kind is slice:
+            return Part(
+                "call", [self._add(end) for end in (value.start, value.stop, value.step)], slice
+            )
+        if is_named_tuple(kind):
+            return Part("call", [self._add(tuple(value))], partial(tuple.__new__, kind))
+        abandon(
+            f"it returns {describe(value)}", "return arrays and numbers, in tuples, lists or dicts"
+        )

@@ -1,0 +1,140 @@
+"""Which stand-in the gate gives for an object that is neither data nor in the vocabulary."""
+
+from __future__ import annotations
+
+import collections
+import enum
+import functools
+import types
+from collections.abc import Callable
+from typing import Any
+
+from anyshape._core import Dispatcher
+from anyshape._trace import outside
+from anyshape._trace.functions import SandboxedFunction
+from anyshape._trace.gate import Gate, Read, Rule, attribute, items
+from anyshape._trace.vocabulary import TracedFunction
+
+_NAMED_TUPLE_MEMBERS = frozenset(vars(collections.namedtuple("_", ())))
+
+
+def is_named_tuple(kind: type) -> bool:
+    """Whether `kind` is a named tuple with no code and no mutable defaults of the user's."""
+    fields = getattr(kind, "_fields", None) if kind.__bases__ == (tuple,) else None
+    if fields is None:
+        return False
+    extras = set(vars(kind)) - _NAMED_TUPLE_MEMBERS - set(fields)
+    plain = (int, float, bool, str, type(None))
+    return not any(
+        callable(vars(kind)[name]) or not name.startswith("__") for name in extras
+    ) and all(type(default) in plain for default in vars(kind)["_field_defaults"].values())
+
+
+def _viewed(view: type[outside.Outside], check: str = "has_type") -> Rule:
+    def make(gate: Gate, read: Read) -> outside.Outside:
+        expected = {"has_type": type(read.value), "is": read.value}[check]
+        gate.check(check, read, expected)
+        return view(gate, read)
+
+    return lambda gate, read: gate.shared(read, make)
+
+
+def _function(gate: Gate, read: Read) -> Any:
+    def make(gate: Gate, read: Read) -> outside.Outside:
+        # By code and not identity, so that a lambda made anew for each call has one plan.
+        gate.check("code", read, read.value.__code__)
+        is_library = str(read.value.__globals__.get("__name__")).partition(".")[0] in (
+            "numpy",
+            "scipy",
+        )
+        return (outside.Outside if is_library else SandboxedFunction)(gate, read)
+
+    return gate.shared(read, make)
+
+
+def _calling(read: Read, call: Callable[..., Any]) -> TracedFunction:
+    return TracedFunction(type(read.value), read.label, call)
+
+
+def _method(gate: Gate, read: Read) -> Any:
+    gate.check("has_type", read, types.MethodType)
+    function = gate.admit(
+        gate.fetch("attribute", read, read.value.__func__, read.label, "__func__")
+    )
+    receiver = gate.admit(
+        gate.fetch(
+            "attribute",
+            read,
+            read.value.__self__,
+            read.label.rpartition(".")[0] or "self",
+            "__self__",
+        )
+    )
+    return _calling(read, lambda *args, **kwargs: function(receiver, *args, **kwargs))
+
+
+def _partial(gate: Gate, read: Read) -> Any:
+    gate.check("has_type", read, functools.partial)
+    function, leading, keywords = (
+        attribute(gate, read, name) for name in ("func", "args", "keywords")
+    )
+    return _calling(
+        read, lambda *args, **kwargs: function(*leading, *args, **{**keywords, **kwargs})
+    )
+
+
+def _compiled(gate: Gate, read: Read) -> Any:
+    gate.check("has_type", read, type(read.value))
+    function = gate.admit(
+        gate.fetch("attribute", read, read.value._function, read.label, "_function")
+    )
+    return _calling(read, lambda *args, **kwargs: function(*args, **kwargs))
+
+
+def _class(gate: Gate, read: Read) -> Any:
+    if is_named_tuple(read.value) or (
+        read.value.__module__ == "builtins" and issubclass(read.value, BaseException)
+    ):
+        gate.check("is", read, read.value)
+        return read.value
+    return _viewed(outside.OutsideClass, "is")(gate, read)
+
+
+def _builtin(gate: Gate, read: Read) -> Any:
+    if not isinstance(read.value.__self__, types.ModuleType):
+        return outside.opaque(gate, read)
+    return _viewed(outside.Outside, "is")(gate, read)
+
+
+_BY_TYPE: dict[type, Rule] = {
+    list: _viewed(outside.OutsideList),
+    dict: _viewed(outside.OutsideDict),
+    types.SimpleNamespace: _viewed(outside.OutsideObject),
+    types.ModuleType: _viewed(outside.OutsideModule, "is"),
+    types.FunctionType: _function,
+    types.MethodType: _method,
+    types.BuiltinFunctionType: _builtin,
+    functools.partial: _partial,
+}
+
+
+def stand_in_for(gate: Gate, read: Read) -> Any:
+    """The rule that a `Gate` takes for other objects."""
+    value, kind = read.value, type(read.value)
+    if rule := _BY_TYPE.get(kind):
+        return rule(gate, read)
+    if issubclass(kind, type):
+        return _class(gate, read)
+    if issubclass(kind, Dispatcher):
+        return _compiled(gate, read)
+    if is_named_tuple(kind):
+        return tuple.__new__(kind, items(gate, read))
+    if isinstance(value, enum.Enum) and kind.__eq__ is object.__eq__:
+        return _viewed(outside.EnumMember, "is")(gate, read)
+    # Only a class written in Python keeps all its state where the gate can read it.
+    if all(
+        "__module__" in vars(base) and "__getattribute__" not in vars(base)
+        for base in kind.__mro__[:-1]
+    ):
+        return _viewed(outside.OutsideObject)(gate, read)
+    return gate.shared(read, outside.opaque)

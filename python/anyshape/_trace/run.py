@@ -1,0 +1,158 @@
+"""One trace, from the arguments of a call to what the dispatcher needs for calls like it."""
+
+from __future__ import annotations
+
+import inspect
+import traceback
+from collections.abc import Callable, Collection, Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import anyshape._numpy
+import anyshape._trace.python  # noqa: F401
+from anyshape import _core
+from anyshape._trace.array import Storage, TracedArray
+from anyshape._trace.context import (
+    CURRENT,
+    Abandoned,
+    Failure,
+    Location,
+    SandboxGlobals,
+    Trace,
+    build,
+)
+from anyshape._trace.gate import Gate, Read, Reader, Step
+from anyshape._trace.numbers import TracedFloat
+from anyshape._trace.results import Part, Recipe
+from anyshape._trace.rules import stand_in_for
+
+
+@dataclass(frozen=True)
+class Recording:
+    """All that is left of a trace. It refers to no argument."""
+
+    ir: _core.Ir
+    steps: list[Step]
+    readers: list[Reader]
+    """One for each step."""
+    parts: list[Part] | None
+    """`None` if the trace was abandoned."""
+    failure: Failure | None
+    namespaces: dict[str, dict[str, Any]]
+
+
+def _parameter_names(function: Callable[..., Any], count: int) -> list[tuple[str, str]]:
+    """For each of `count` positional arguments, its parameter and a label for it."""
+    try:
+        parameters = inspect.signature(function).parameters.values()
+    except (TypeError, ValueError):
+        parameters = {}.values()
+    named = [(p.name, p.name) for p in parameters if p.kind <= p.POSITIONAL_OR_KEYWORD]
+    rest = next((p.name for p in parameters if p.kind == p.VAR_POSITIONAL), "args")
+    return [*named, *((rest, f"{rest}[{i}]") for i in range(count - len(named)))][:count]
+
+
+def _declared(gate: Gate, read: Read) -> Any:
+    """The stand-in of an argument of `trace`, where a type may take the place of a value."""
+    if read.value is float:
+        gate.check("float", read)
+        return TracedFloat(build().float_input(read.label, None))
+    if type(read.value) is tuple:
+        gate.check("has_type", read, tuple)
+        gate.check("length", read, number=len(read.value))
+        fetched = (
+            gate.fetch("item", read, item, f"{read.label}[{i}]", number=i)
+            for i, item in enumerate(read.value)
+        )
+        return tuple(_declared(gate, item) for item in fetched)
+    if type(read.value) is not _core.TensorType:
+        return gate.admit(read)
+    dtype, shape = read.value.scalar_type(), read.value.symbolic_sizes().sizes()
+    gate.check("array", read, dtype, len(shape))
+    node = build().declared_input(read.label, dtype, [_core.SymInt(size) for size in shape])
+    array = TracedArray(node, dtype, storage=Storage(node, argument=node))
+    gate.slots[id(array)] = (array, read.slot)
+    return array
+
+
+def _call_copy(
+    gate: Gate,
+    function: Callable[..., Any],
+    call: tuple[Sequence[Any], Mapping[str, Any]],
+    static: Collection[str],
+    admit: Callable[[Gate, Read], Any],
+) -> object:
+    args, kwargs = call
+
+    def argument(read: Read, parameter: str) -> Any:
+        read.is_static, read.is_argument = parameter in static, True
+        return admit(gate, read)
+
+    gate.check("signature", Read(None, 0, "the call"), tuple(kwargs), len(args))
+    positional = [
+        argument(gate.fetch("argument", None, args[i], label, number=i), parameter)
+        for i, (parameter, label) in enumerate(_parameter_names(function, len(args)))
+    ]
+    keywords = {
+        name: argument(gate.fetch("keyword", None, value, name, name), name)
+        for name, value in kwargs.items()
+    }
+    copy = gate.admit(
+        gate.fetch("function", None, function, getattr(function, "__name__", "the function"))
+    )
+    return copy(*positional, **keywords)
+
+
+def _failure_of(error: Exception) -> Failure:
+    frames = [
+        pair
+        for pair in traceback.walk_tb(error.__traceback__)
+        if isinstance(pair[0].f_globals, SandboxGlobals)
+    ]
+    location = None
+    if frames:
+        code = frames[-1][0].f_code
+        location = Location(code.co_filename, frames[-1][1], code.co_name)
+    if isinstance(error, _core.Untraceable | RecursionError):
+        return Failure(str(error), location)
+    if isinstance(error, _core.Rejected):
+        return Failure(str(error), location, raises=_core.Rejected)
+    # The arguments of an exception may be stand-ins, which refuse to be text.
+    words = ", ".join(arg for arg in error.args if type(arg) is str) or (
+        str(error) if type(error).__module__.startswith("numpy") else ""
+    )
+    return Failure(
+        f"it raises {type(error).__name__}{': ' * bool(words)}{words}", location, raises=type(error)
+    )
+
+
+def record(
+    function: Callable[..., Any],
+    args: Sequence[Any],
+    kwargs: Mapping[str, Any],
+    *,
+    static: Collection[str] = (),
+    is_declared: bool = False,
+) -> Recording:
+    """Traces `function(*args, **kwargs)`. If `is_declared`, types may stand for arguments."""
+    trace, gate = Trace(), Gate(stand_in_for)
+    token = CURRENT.set(trace)
+    parts = None
+    try:
+        result = _call_copy(
+            gate, function, (args, kwargs), static, _declared if is_declared else Gate.admit
+        )
+        parts = Recipe(gate, result).parts
+        trace.store_inputs()
+        for check in trace.checks_at_end:
+            check()
+    except Abandoned:
+        pass
+    except Exception as error:
+        trace.failure = trace.failure or _failure_of(error)
+    finally:
+        CURRENT.reset(token)
+        gate.close()
+    if trace.failure:
+        return Recording(trace.builder.abandon(), gate.steps, gate.readers, None, trace.failure, {})
+    return Recording(trace.builder.finish(), gate.steps, gate.readers, parts, None, gate.namespaces)

@@ -1,0 +1,98 @@
+"""What all stand-ins have in common: they do nothing that they were not taught."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from typing import Any, NoReturn
+
+import numpy as np
+
+from anyshape._trace.context import abandon
+
+
+def _refusal(what: str) -> Callable[..., NoReturn]:
+    def refuse(self: StandIn, *args: object) -> NoReturn:
+        abandon(f"{type(self)._describe(self)} {what}")
+
+    return refuse
+
+
+class StandIn:
+    """Takes the place of a real object in a trace.
+
+    Each default of `object` that could give another answer than the real thing abandons.
+    """
+
+    __slots__ = ()
+    # Makes NumPy's own scalars defer to our reflected operators.
+    __array_ufunc__ = None
+
+    def _real_type(self) -> type:
+        raise NotImplementedError
+
+    def _describe(self) -> str:
+        return f"a `{type(self)._real_type(self).__name__}`"
+
+    __bool__: Any = _refusal("is tested for truth")
+    __eq__: Any = _refusal("is compared")
+    __ne__: Any = __eq__
+    __hash__: Any = _refusal("is hashed")
+    __repr__: Any = _refusal("is turned into text")
+    __str__: Any = __repr__
+    __format__: Any = __repr__
+
+
+def real_type(value: object) -> type:
+    """The type that `value` has when the function really runs."""
+    kind = type(value)
+    return kind._real_type(value) if issubclass(kind, StandIn) else kind  # type: ignore[arg-type]
+
+
+def describe(value: object) -> str:
+    """`value` as a message to the user names it."""
+    kind = type(value)
+    if issubclass(kind, StandIn):
+        return kind._describe(value)  # type: ignore[arg-type]
+    return f"a `{kind.__name__}`"
+
+
+class TypeStandIn(StandIn):
+    """A number type, such as `float` or `np.float32`, that can be called on stand-ins."""
+
+    __slots__ = ("_convert", "_real")
+
+    def __init__(self, real: type, convert: Callable[..., object]) -> None:
+        self._real, self._convert = real, convert
+
+    def _real_type(self) -> type:
+        return type
+
+    def __call__(self, *args: object, **kwargs: object) -> object:
+        return self._convert(*args, **kwargs)
+
+    def __eq__(self, other: object) -> bool:
+        return bool(self._real == real_class(other))
+
+    def __ne__(self, other: object) -> bool:
+        return not self == other
+
+    def __hash__(self) -> int:
+        return hash(self._real)
+
+    def __bool__(self) -> bool:
+        return True
+
+    def __or__(self, other: object) -> object:
+        return self._real | real_class(other)
+
+    __ror__ = __or__
+
+    @property
+    def dtype(self) -> object:
+        """How NumPy takes this for the real type, as in `x.dtype == float`."""
+        return np.dtype(self._real)
+
+
+def real_class(value: Any) -> Any:
+    """The class that `value` stands for, or else `value`."""
+    return value._real if type(value) is TypeStandIn else value

@@ -1,0 +1,77 @@
+"""The tables of what a trace may call. The modules that implement the entries fill them."""
+
+from __future__ import annotations
+
+import inspect
+from collections.abc import Callable
+from typing import Any, TypeVar
+
+from anyshape._trace.context import abandon
+from anyshape._trace.stand_in import StandIn
+
+F = TypeVar("F", bound=Callable[..., Any])
+
+STAND_INS: dict[int, tuple[object, Any]] = {}
+"""Each real function or class that may be used, by its id, and what a trace gets for it."""
+METHODS: dict[str, Callable[..., Any]] = {}
+"""The methods of arrays, special ones included."""
+ATTRIBUTES: dict[str, Callable[[Any], Any]] = {}
+"""The attributes of arrays."""
+FAMILIES: dict[type, Callable[[Any], Any]] = {}
+"""For types with many instances, such as ufuncs: gives the stand-in of one, or `None`."""
+
+
+class TracedFunction(StandIn):
+    """A library function. Arguments that its implementation does not take abandon the trace."""
+
+    __slots__ = ("_implementation", "_kind", "_name")
+
+    def __init__(self, kind: type, name: str, implementation: Callable[..., Any]) -> None:
+        self._kind, self._name, self._implementation = kind, name, implementation
+
+    def _real_type(self) -> type:
+        return self._kind
+
+    def _describe(self) -> str:
+        return f"`{self._name}`"
+
+    def __bool__(self) -> bool:
+        return True
+
+    def __call__(self, /, *args: object, **kwargs: object) -> Any:
+        try:
+            return self._implementation(*args, **kwargs)
+        except TypeError:
+            try:
+                inspect.signature(self._implementation).bind(*args, **kwargs)
+            except TypeError as error:
+                abandon(f"this form of `{self._name}` is not supported: it {error}")
+            raise
+
+
+def allow(real: object, stand_in: object) -> None:
+    """Has the gate give `stand_in` for `real`."""
+    STAND_INS[id(real)] = (real, stand_in)
+
+
+def traced(real: object) -> Any:
+    """What a trace gets for `real`, or `None` if it is not in the vocabulary."""
+    if entry := STAND_INS.get(id(real)):
+        return entry[1]
+    family = FAMILIES.get(type(real))
+    return family(real) if family else None
+
+
+def implements(*reals: Any, method: str = "", attribute: str = "") -> Callable[[F], F]:
+    """Registers the traced form of some functions, and perhaps of an array method or attribute."""
+
+    def register(implementation: F) -> F:
+        for real in reals:
+            allow(real, TracedFunction(type(real), real.__name__, implementation))
+        for name in method.split():
+            METHODS[name] = implementation
+        if attribute:
+            ATTRIBUTES[attribute] = implementation
+        return implementation
+
+    return register

@@ -1,0 +1,234 @@
+//! What one trace has left: which calls are like the traced one, and what to do for them.
+
+use std::sync::Arc;
+use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
+
+use anyshape_graph::Graph;
+use anyshape_runtime::{ArgumentSpec, CompileError, GraphExecutor, Mismatch, RunError, Scalars};
+use pyo3::exceptions::{PyMemoryError, PyRuntimeError, PyTypeError, PyValueError};
+use pyo3::prelude::*;
+use pyo3::types::{PyDict, PyTuple};
+use pyo3::{IntoPyObjectExt, PyTraverseError, PyVisit};
+
+use super::Call;
+use super::reads::{self, Found, Step};
+use super::results::{self, Part};
+use crate::host::{Array, NumPy, NumPyLoops, caller_warnings, kernels};
+use crate::tracing::{PyIr, Size};
+
+type Object<'py> = Bound<'py, PyAny>;
+
+#[pyclass(frozen, subclass, module = "anyshape._core")]
+pub struct Case {
+    steps: Vec<Step>,
+    course: Course,
+    calls: AtomicU64,
+}
+
+enum Course {
+    Compiled(GraphExecutor, Vec<Part>),
+    /// The trace was abandoned, and the graph is only its guards.
+    Abandoned(Arc<Graph>, ArgumentSpec),
+}
+
+pub(super) enum Outcome<'py> {
+    Done(Object<'py>),
+    /// The call is not like the traced one.
+    Miss,
+    /// It is, and so would be abandoned too.
+    Abandoned,
+    /// It is, but only NumPy can run it, for this reason. The flag says that NumPy will raise.
+    Refused(String, bool),
+}
+
+/// Adds one. The GIL orders the threads, so there is no need for a locked instruction.
+pub(super) fn count(counter: &AtomicU64) {
+    counter.store(counter.load(Relaxed) + 1, Relaxed);
+}
+
+impl Case {
+    fn graph_and_spec(&self) -> (&Arc<Graph>, &ArgumentSpec) {
+        match &self.course {
+            Course::Compiled(executor, _) => (executor.graph(), executor.spec()),
+            Course::Abandoned(graph, spec) => (graph, spec),
+        }
+    }
+
+    #[inline]
+    pub(super) fn attempt<'py>(
+        this: &Bound<'py, Self>,
+        call: Call<'_, 'py>,
+    ) -> PyResult<Outcome<'py>> {
+        let (py, case, mut found) = (this.py(), this.get(), Found::default());
+        if reads::replay(&case.steps, call, &mut found).is_err() {
+            return Ok(Outcome::Miss);
+        }
+        let admits =
+            |spec: &ArgumentSpec| spec.admit(&found.inputs, &mut Scalars::default()).is_ok();
+        let (executor, parts) = match &case.course {
+            Course::Compiled(executor, parts) => (executor, parts),
+            Course::Abandoned(_, spec) if admits(spec) => {
+                count(&case.calls);
+                return Ok(Outcome::Abandoned);
+            }
+            Course::Abandoned(..) => return Ok(Outcome::Miss),
+        };
+        let Some(warnings) = caller_warnings(py)? else {
+            return Ok(Outcome::Refused(
+                "`np.errstate` asks for more than a warning".into(),
+                false,
+            ));
+        };
+        let ran = executor.run(&NumPy { reporter: this.as_any() }, &found.inputs, warnings);
+        if !matches!(ran, Err(RunError::Mismatch(_) | RunError::TooBig)) {
+            count(&case.calls);
+        }
+        match ran {
+            Ok(outputs) => results::assemble(py, parts, &outputs, &found.slots).map(Outcome::Done),
+            Err(error) => case.failure(error, &found),
+        }
+    }
+
+    #[cold]
+    fn failure<'py>(&self, error: RunError<PyErr>, found: &Found<'py>) -> PyResult<Outcome<'py>> {
+        let array = |input: usize| found.inputs[input].array().map(|array| array.as_any().as_ptr());
+        let (graph, spec) = self.graph_and_spec();
+        match error {
+            // One array under two names is traced as one.
+            RunError::Mismatch(Mismatch::Overlap(a, b)) if a != b && array(a) == array(b) => {
+                Ok(Outcome::Miss)
+            }
+            RunError::Mismatch(mismatch @ (Mismatch::Overlap(..) | Mismatch::ReadOnly(_))) => {
+                let (reason, _) = spec.describe(graph, mismatch, &Scalars::default());
+                Ok(Outcome::Refused(reason, matches!(mismatch, Mismatch::ReadOnly(_))))
+            }
+            RunError::Mismatch(_) => Ok(Outcome::Miss),
+            RunError::TooBig => {
+                Ok(Outcome::Refused("a size or an int does not fit in 64 bits".into(), true))
+            }
+            RunError::OutOfMemory(bytes) => Err(PyMemoryError::new_err(format!(
+                "cannot allocate {bytes} bytes for a temporary array"
+            ))),
+            RunError::Misdeclared(name) => Err(PyRuntimeError::new_err(format!(
+                "{name} returned other types than anyshape expects"
+            ))),
+            RunError::Host(error) => Err(error),
+        }
+    }
+
+    /// Checks every guard. Fails with the position of a step, or with the words and the line of a
+    /// guard of the graph's.
+    fn admit<'py>(
+        &self,
+        call: Call<'_, 'py>,
+    ) -> PyResult<Result<(Found<'py>, Scalars), Object<'py>>> {
+        let (py, mut found, mut scalars) =
+            (call.function.py(), Found::default(), Scalars::default());
+        if let Err(position) = reads::replay(&self.steps, call, &mut found) {
+            let subject = found.slots.get(self.steps[position].slot).cloned().flatten();
+            return (position, subject).into_bound_py_any(py).map(Err);
+        }
+        let admitted = match &self.course {
+            Course::Compiled(executor, _) => executor.admit(&found.inputs, &mut scalars),
+            Course::Abandoned(_, spec) => spec.admit(&found.inputs, &mut scalars),
+        };
+        let Err(mismatch) = admitted else { return Ok(Ok((found, scalars))) };
+        let (graph, spec) = self.graph_and_spec();
+        let (words, origin) = spec.describe(graph, mismatch, &scalars);
+        (words, origin.map(|origin| (&*origin.file, origin.line, &*origin.function)))
+            .into_bound_py_any(py)
+            .map(Err)
+    }
+}
+
+#[pymethods]
+impl Case {
+    #[new]
+    fn new(
+        py: Python<'_>,
+        ir: &PyIr,
+        steps: Vec<Step>,
+        parts: Option<Vec<Part>>,
+    ) -> PyResult<Self> {
+        let graph = ir.0.clone();
+        let course = match parts {
+            Some(parts) => GraphExecutor::new(graph, kernels(), &NumPyLoops(py))
+                .map(|executor| Course::Compiled(executor, parts)),
+            None => ArgumentSpec::new(&graph).map(|spec| Course::Abandoned(graph, spec)),
+        };
+        let course =
+            course.map_err(|error: CompileError| PyValueError::new_err(error.to_string()))?;
+        Ok(Self { steps, course, calls: AtomicU64::new(0) })
+    }
+
+    #[getter]
+    fn calls(&self) -> u64 {
+        self.calls.load(Relaxed)
+    }
+
+    fn optimized(&self) -> Option<PyIr> {
+        let Course::Compiled(executor, _) = &self.course else { return None };
+        Some(PyIr(executor.plan().graph().clone()))
+    }
+
+    fn programs(&self) -> Vec<String> {
+        let Course::Compiled(executor, _) = &self.course else { return Vec::new() };
+        executor.plan().describe()
+    }
+
+    fn mismatch<'py>(
+        &self,
+        function: &Object<'py>,
+        args: &Bound<'py, PyTuple>,
+        kwargs: &Bound<'py, PyDict>,
+    ) -> PyResult<Option<Object<'py>>> {
+        Ok(self.admit(Call { function, args, kwargs: Some(kwargs) })?.err())
+    }
+
+    fn run<'py>(
+        this: &Bound<'py, Self>,
+        function: &Object<'py>,
+        args: &Bound<'py, PyTuple>,
+        kwargs: &Bound<'py, PyDict>,
+    ) -> PyResult<Option<(Object<'py>,)>> {
+        Ok(match Self::attempt(this, Call { function, args, kwargs: Some(kwargs) })? {
+            Outcome::Done(result) => Some((result,)),
+            Outcome::Miss | Outcome::Abandoned | Outcome::Refused(..) => None,
+        })
+    }
+
+    fn interpret<'py>(
+        &self,
+        interpreter: &Object<'py>,
+        function: &Object<'py>,
+        args: &Bound<'py, PyTuple>,
+        kwargs: &Bound<'py, PyDict>,
+    ) -> PyResult<Option<(Object<'py>,)>> {
+        let admitted = self.admit(Call { function, args, kwargs: Some(kwargs) })?;
+        let (Course::Compiled(executor, parts), Ok((found, scalars))) = (&self.course, admitted)
+        else {
+            return Ok(None);
+        };
+        let arrays: Vec<_> =
+            found.inputs.iter().map(|input| input.array().map(Array::as_any)).collect();
+        let symbols = executor
+            .spec()
+            .symbol_values(&scalars)
+            .map(|(symbol, value)| (Size(symbol.clone().into()), value));
+        let outputs =
+            interpreter.call1((arrays, symbols.collect::<Vec<_>>(), scalars.floats.to_vec()))?;
+        let outputs: Option<Vec<_>> =
+            outputs.extract::<Vec<Object<'py>>>()?.iter().map(Array::new).collect();
+        let outputs = outputs
+            .ok_or_else(|| PyTypeError::new_err("the interpreter must return plain arrays"))?;
+        Ok(Some((results::assemble(function.py(), parts, &outputs, &found.slots)?,)))
+    }
+
+    fn __traverse__(&self, visit: PyVisit<'_>) -> Result<(), PyTraverseError> {
+        reads::traverse(&self.steps, &visit)?;
+        match &self.course {
+            Course::Compiled(_, parts) => results::traverse(parts, &visit),
+            Course::Abandoned(..) => Ok(()),
+        }
+    }
+}

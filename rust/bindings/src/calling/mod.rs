@@ -1,0 +1,25 @@
+//! The path of a call: from Python's arguments, through the guards, to a plan, and back.
+//!
+//! A call that finds its plan runs no Python frame.
+
+mod case;
+mod dispatcher;
+mod reads;
+mod results;
+
+use pyo3::prelude::*;
+use pyo3::types::{PyDict, PyTuple};
+
+pub fn register(module: &Bound<'_, PyModule>) -> PyResult<()> {
+    module.add_class::<case::Case>()?;
+    module.add_class::<dispatcher::Dispatcher>()?;
+    module.add_function(wrap_pyfunction!(reads::is_readable, module)?)
+}
+
+/// One call of a user's function.
+#[derive(Clone, Copy)]
+struct Call<'a, 'py> {
+    function: &'a Bound<'py, PyAny>,
+    args: &'a Bound<'py, PyTuple>,
+    kwargs: Option<&'a Bound<'py, PyDict>>,
+}

@@ -1,0 +1,66 @@
+//! The caller's `np.errstate`, read on every call in a few nanoseconds.
+
+use std::ptr::null_mut;
+use std::sync::{Mutex, PoisonError};
+
+use anyshape_runtime::Flags;
+use pyo3::ffi;
+use pyo3::prelude::*;
+use pyo3::sync::PyOnceLock;
+
+/// The flags that become warnings. `None` if some flag raises, calls or prints instead, which only
+/// NumPy can do at the right moment.
+type Warnings = Option<Flags>;
+
+/// The last value of NumPy's context variable, which is immutable, and what it meant.
+static LAST: Mutex<Option<(Py<PyAny>, Warnings)>> = Mutex::new(None);
+
+/// What the caller wants done about floating-point flags.
+#[inline]
+pub fn caller_warnings(py: Python<'_>) -> PyResult<Warnings> {
+    let Some(setting) = current_setting(py) else { return ask_numpy(py) };
+    let last = || LAST.lock().unwrap_or_else(PoisonError::into_inner);
+    if let Some((_, warnings)) = last().as_ref().filter(|(known, _)| known.is(&setting)) {
+        return Ok(*warnings);
+    }
+    let warnings = ask_numpy(py)?;
+    // The old value is dropped after the lock, since that may run Python code.
+    let _old = last().replace((setting.unbind(), warnings));
+    Ok(warnings)
+}
+
+/// The value of the private variable in which NumPy keeps its setting, if it still does.
+fn current_setting(py: Python<'_>) -> Option<Bound<'_, PyAny>> {
+    static VARIABLE: PyOnceLock<Option<Py<PyAny>>> = PyOnceLock::new();
+    let find =
+        || Some(py.import("numpy._core.umath").ok()?.getattr("_extobj_contextvar").ok()?.unbind());
+    let variable = VARIABLE.get_or_init(py, find).as_ref()?;
+    let mut value = null_mut();
+    // SAFETY: the function checks the variable's type, and leaves a new reference or null in `value`.
+    unsafe {
+        if ffi::PyContextVar_Get(variable.as_ptr(), null_mut(), &raw mut value) != 0 {
+            drop(PyErr::take(py));
+        }
+        Bound::from_owned_ptr_or_opt(py, value)
+    }
+}
+
+#[cold]
+fn ask_numpy(py: Python<'_>) -> PyResult<Warnings> {
+    let modes = py.import("numpy")?.call_method0("geterr")?;
+    let names = [
+        ("divide", Flags::DIVIDE),
+        ("over", Flags::OVERFLOW),
+        ("under", Flags::UNDERFLOW),
+        ("invalid", Flags::INVALID),
+    ];
+    let mut warnings = Flags::NONE;
+    for (name, flag) in names {
+        match modes.get_item(name)?.extract()? {
+            "ignore" => {}
+            "warn" => warnings |= flag,
+            _ => return Ok(None),
+        }
+    }
+    Ok(Some(warnings))
+}

@@ -1,0 +1,76 @@
+//! NumPy as the runtime's [`Host`]: arrays, host calls, the GIL and warnings.
+
+mod array;
+mod errstate;
+mod loops;
+mod settings;
+
+use anyshape_graph::layout::Layout;
+use anyshape_graph::{HostCall, Origin};
+use anyshape_runtime::{Host, HostArray};
+use anyshape_types::DType;
+pub use array::Array;
+pub use errstate::caller_warnings;
+pub use loops::NumPyLoops;
+use pyo3::exceptions::PyRuntimeError;
+use pyo3::intern;
+use pyo3::prelude::*;
+use pyo3::types::PyTuple;
+pub use settings::{kernels, register};
+
+/// The host of one call.
+pub struct NumPy<'a, 'py> {
+    /// An object with a method `warn(message, file, line)`.
+    pub reporter: &'a Bound<'py, PyAny>,
+}
+
+// SAFETY: `allocate` makes a new array, and `call` copies each result that is not free to write.
+unsafe impl<'py> Host for NumPy<'_, 'py> {
+    type Array = Array<'py>;
+    type Error = PyErr;
+
+    fn allocate(&self, dtype: DType, layout: &Layout) -> PyResult<Array<'py>> {
+        Array::allocate(self.reporter.py(), dtype, layout)
+    }
+
+    unsafe fn view(&self, owner: &Array<'py>, layout: &Layout) -> PyResult<Array<'py>> {
+        // SAFETY: the contracts are the same.
+        unsafe { owner.view(layout) }
+    }
+
+    fn call(&self, call: &HostCall, arguments: &[Array<'py>]) -> PyResult<Vec<Array<'py>>> {
+        let py = self.reporter.py();
+        let broken =
+            || PyRuntimeError::new_err(format!("{} did not return plain arrays", call.name));
+        let function = call.function.downcast_ref::<Py<PyAny>>().ok_or_else(broken)?;
+        let returned =
+            function.bind(py).call1(PyTuple::new(py, arguments.iter().map(Array::as_any))?)?;
+        let mut results: Vec<Array<'py>> = Vec::new();
+        for result in returned.cast::<PyTuple>()? {
+            let array = Array::new(&result).ok_or_else(broken)?;
+            let shared = |other: &Array<'py>| {
+                array.header().may_overlap(&other.header()) || other.as_any().is(&result)
+            };
+            let is_free =
+                array.header().is_free_to_write() && !arguments.iter().chain(&results).any(shared);
+            results.push(if is_free {
+                array
+            } else {
+                Array::new(&result.call_method1(intern!(py, "copy"), ("K",))?).ok_or_else(broken)?
+            });
+        }
+        Ok(results)
+    }
+
+    fn detach(&self, work: &mut (dyn FnMut() + Send)) -> PyResult<()> {
+        let py = self.reporter.py();
+        py.detach(work);
+        // A borrowed loop that fails takes the GIL, and leaves its exception on this thread.
+        PyErr::take(py).map_or_else(|| py.check_signals(), Err)
+    }
+
+    fn warn(&self, message: &str, origin: &Origin) -> PyResult<()> {
+        let warn = intern!(self.reporter.py(), "warn");
+        self.reporter.call_method1(warn, (message, &*origin.file, origin.line)).map(drop)
+    }
+}

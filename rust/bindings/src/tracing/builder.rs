@@ -1,0 +1,322 @@
+//! The graph builder, for the tracer. Values and floats are their ids. `_core.pyi` has the docs.
+
+use std::sync::Arc;
+
+use anyshape_graph::{
+    AxisIndex, BuildError, Builder, ErrorState, FloatId, FloatOp, HostCall, NodeId, Number, Origin,
+    OriginId, Reduction, Ufunc,
+};
+use anyshape_runtime::HostArray;
+use anyshape_types::{SymInt, TensorType};
+use pyo3::exceptions::PyTypeError;
+use pyo3::prelude::*;
+use pyo3::types::{PyBytes, PyTuple};
+
+use super::PyIr;
+use super::convert::{
+    Dtype, Size, comparison, dims, fact, int_op, named, order, raise, sizes, subscript,
+};
+use crate::host::Array;
+
+#[pyclass(name = "Builder", module = "anyshape._core")]
+#[derive(Default)]
+pub struct PyBuilder(Builder);
+
+fn node(index: usize) -> NodeId {
+    NodeId::new(index)
+}
+
+fn nodes(indices: Vec<usize>) -> Vec<NodeId> {
+    indices.into_iter().map(node).collect()
+}
+
+fn value(built: Result<NodeId, BuildError>) -> PyResult<usize> {
+    built.map(NodeId::index).map_err(raise)
+}
+
+fn float(built: Result<FloatId, BuildError>) -> PyResult<usize> {
+    built.map(FloatId::index).map_err(raise)
+}
+
+fn readable<'py>(object: &Bound<'py, PyAny>) -> PyResult<Array<'py>> {
+    Array::new(object).ok_or_else(|| PyTypeError::new_err("a plain numeric array is needed"))
+}
+
+#[pymethods]
+impl PyBuilder {
+    #[new]
+    fn new() -> Self {
+        Self::default()
+    }
+
+    fn origin(&mut self, file: &str, line: u32, function: &str, ignore: u8, warn: u8) -> usize {
+        let error_state = ErrorState { ignore, warn };
+        self.0
+            .origin(Origin { file: file.into(), line, function: function.into(), error_state })
+            .index()
+    }
+
+    fn set_origin(&mut self, origin: usize) {
+        self.0.set_origin(OriginId::new(origin));
+    }
+
+    fn dims<'py>(&self, py: Python<'py>, x: usize) -> PyResult<Bound<'py, PyTuple>> {
+        sizes(py, &self.0.dims(node(x)))
+    }
+
+    // Inputs
+
+    fn array_input(
+        &mut self,
+        name: &str,
+        example: &Bound<'_, PyAny>,
+        fixed: bool,
+    ) -> PyResult<usize> {
+        let example = readable(example)?;
+        let header = example.header();
+        self.0.list_sizes(name, header.dims.len(), fixed);
+        value(self.0.array_input(name, header.dtype, header.layout()))
+    }
+
+    fn declared_input(&mut self, name: &str, dtype: Dtype, shape: Vec<Size>) -> PyResult<usize> {
+        value(self.0.declared_input(name, dtype.0, dims(shape)))
+    }
+
+    fn int_input(&mut self, name: &str, example: i64) -> Size {
+        Size(self.0.int_input(name, example))
+    }
+
+    fn float_input(&mut self, name: &str, example: Option<f64>) -> PyResult<usize> {
+        float(self.0.float_input(name, example))
+    }
+
+    // Ints
+
+    fn int_apply(&mut self, op: &str, a: Size, b: Size) -> PyResult<Size> {
+        let result = SymInt::apply(int_op(op)?, &a.0, &b.0).map_err(raise)?;
+        Ok(Size(self.0.sizes().simplify(&result)))
+    }
+
+    fn prove(&mut self, a: Size, how: &str, b: Size) -> PyResult<Option<bool>> {
+        Ok(self.0.sizes().prove(&a.0, comparison(how)?, &b.0))
+    }
+
+    fn decide(&mut self, a: Size, how: &str, b: Size) -> PyResult<bool> {
+        self.0.sizes().decide(&a.0, comparison(how)?, &b.0).map_err(raise)
+    }
+
+    fn expect(&mut self, a: Size, how: &str, b: Size) -> PyResult<bool> {
+        self.0.sizes().expect(&a.0, comparison(how)?, &b.0).map_err(raise)
+    }
+
+    fn pin(&mut self, size: Size) -> PyResult<i64> {
+        self.0.sizes().pin(&size.0).map_err(raise)
+    }
+
+    fn data_dependent_size(&mut self) -> Size {
+        Size(self.0.sizes().data_dependent())
+    }
+
+    fn depends_on_data(&mut self, size: Size) -> bool {
+        self.0.sizes().depends_on_data(&size.0)
+    }
+
+    fn broadcast_shapes<'py>(
+        &mut self,
+        py: Python<'py>,
+        shapes: Vec<Vec<Size>>,
+    ) -> PyResult<Bound<'py, PyTuple>> {
+        let shapes: Vec<_> = shapes.into_iter().map(dims).collect();
+        sizes(py, &self.0.sizes().broadcast(&shapes).map_err(raise)?)
+    }
+
+    // Floats
+
+    fn float_constant(&mut self, constant: f64) -> PyResult<usize> {
+        float(self.0.float_constant(constant))
+    }
+
+    fn float_from_int(&mut self, size: Size) -> PyResult<usize> {
+        float(self.0.float_from_int(&size.0))
+    }
+
+    fn float_apply(&mut self, op: &str, a: usize, b: usize) -> PyResult<usize> {
+        float(self.0.float_apply(named(op, FloatOp::from_name)?, FloatId::new(a), FloatId::new(b)))
+    }
+
+    fn float_truncate(&mut self, a: usize) -> PyResult<Size> {
+        self.0.float_truncate(FloatId::new(a)).map(Size).map_err(raise)
+    }
+
+    fn float_decide(&mut self, a: usize, how: &str, b: usize) -> PyResult<bool> {
+        self.0.float_decide(FloatId::new(a), comparison(how)?, FloatId::new(b)).map_err(raise)
+    }
+
+    fn float_pin(&mut self, a: usize) -> PyResult<f64> {
+        self.0.float_pin(FloatId::new(a)).map_err(raise)
+    }
+
+    // New arrays
+
+    fn constant(&mut self, array: &Bound<'_, PyAny>) -> PyResult<usize> {
+        let (array, bytes) = (readable(array)?, array.call_method0("tobytes")?);
+        value(self.0.constant(
+            array.header().dtype,
+            array.header().dims,
+            bytes.cast::<PyBytes>()?.as_bytes(),
+        ))
+    }
+
+    fn int_value(&mut self, size: Size) -> PyResult<usize> {
+        value(self.0.number(Number::Int(size.0)))
+    }
+
+    fn float_value(&mut self, a: usize) -> PyResult<usize> {
+        value(self.0.number(Number::Float(FloatId::new(a))))
+    }
+
+    fn iota(&mut self, length: Size) -> PyResult<usize> {
+        value(self.0.iota(length.0))
+    }
+
+    fn empty(
+        &mut self,
+        dtype: Dtype,
+        shape: Vec<Size>,
+        layout: &str,
+        models: Vec<usize>,
+    ) -> PyResult<usize> {
+        value(self.0.empty(dtype.0, &dims(shape), order(layout)?, &nodes(models)))
+    }
+
+    fn cast(&mut self, x: usize, dtype: Dtype, layout: &str) -> PyResult<usize> {
+        value(self.0.cast(node(x), dtype.0, order(layout)?))
+    }
+
+    fn map(&mut self, ufunc: &str, inputs: Vec<usize>, dtype: Dtype) -> PyResult<usize> {
+        value(self.0.map(named(ufunc, Ufunc::from_name)?, &nodes(inputs), dtype.0))
+    }
+
+    fn reduce(&mut self, reduction: &str, x: usize, axes: Vec<usize>) -> PyResult<usize> {
+        value(self.0.reduce(
+            named(reduction, Reduction::from_name)?,
+            node(x),
+            axes.into_iter().collect(),
+        ))
+    }
+
+    fn matmul(&mut self, a: usize, b: usize) -> PyResult<usize> {
+        value(self.0.matmul(node(a), node(b)))
+    }
+
+    fn call(
+        &mut self,
+        name: &str,
+        function: Py<PyAny>,
+        arguments: Vec<usize>,
+        results: Option<Vec<(Dtype, Vec<Size>)>>,
+    ) -> PyResult<Vec<usize>> {
+        let writes = results.is_none();
+        let results = results
+            .into_iter()
+            .flatten()
+            .map(|(dtype, shape)| TensorType::array(dtype.0, dims(shape)));
+        let call = HostCall {
+            name: name.into(),
+            function: Arc::new(function),
+            results: results.collect(),
+            writes,
+        };
+        Ok(self
+            .0
+            .call(call, &nodes(arguments))
+            .map_err(raise)?
+            .into_iter()
+            .map(NodeId::index)
+            .collect())
+    }
+
+    // Views and writes
+
+    fn index(&mut self, x: usize, key: Vec<Bound<'_, PyAny>>) -> PyResult<usize> {
+        value(self.0.index(node(x), &key.iter().map(subscript).collect::<PyResult<Vec<_>>>()?))
+    }
+
+    fn view(
+        &mut self,
+        x: usize,
+        map: Vec<(Size, Size, Option<usize>)>,
+        shape: Vec<Size>,
+    ) -> PyResult<usize> {
+        let map = map.into_iter().map(|(start, step, axis)| AxisIndex {
+            start: start.0,
+            step: step.0,
+            axis,
+        });
+        value(self.0.view(node(x), map.collect(), dims(shape)))
+    }
+
+    fn transpose(&mut self, x: usize, axes: Vec<usize>) -> PyResult<usize> {
+        value(self.0.transpose(node(x), &axes))
+    }
+
+    fn broadcast_to(&mut self, x: usize, shape: Vec<Size>) -> PyResult<usize> {
+        let shape = self.0.checked_dims(&dims(shape)).map_err(raise)?;
+        value(self.0.broadcast_to(node(x), &shape))
+    }
+
+    fn reshaped_dims<'py>(
+        &mut self,
+        py: Python<'py>,
+        x: usize,
+        shape: Vec<Size>,
+    ) -> PyResult<Bound<'py, PyTuple>> {
+        sizes(py, &self.0.reshaped_dims(node(x), &dims(shape)).map_err(raise)?)
+    }
+
+    fn reshape_may_copy(&self, x: usize, shape: Vec<Size>) -> bool {
+        Builder::map_of_unit_axes(&self.0.dims(node(x)), &dims(shape)).is_none()
+    }
+
+    fn reshape(&mut self, x: usize, shape: Vec<Size>) -> PyResult<usize> {
+        value(self.0.reshape(node(x), dims(shape)))
+    }
+
+    fn example_answer(&mut self, x: usize, question: &Bound<'_, PyAny>) -> PyResult<Option<bool>> {
+        Ok(self.0.example_answer(node(x), &fact(question)?))
+    }
+
+    fn guard_layout(&mut self, x: usize, question: &Bound<'_, PyAny>) -> PyResult<bool> {
+        self.0.guard_layout(node(x), fact(question)?).map_err(raise)
+    }
+
+    fn rebase(&mut self, view: usize, base: usize, version: usize) -> PyResult<usize> {
+        value(self.0.rebase(node(view), node(base), node(version)))
+    }
+
+    fn update(&mut self, base: usize, window: usize, x: usize) -> PyResult<usize> {
+        value(self.0.update(node(base), node(window), node(x)))
+    }
+
+    fn store(&mut self, input: usize, version: usize) -> PyResult<()> {
+        self.0.store(node(input), node(version)).map(drop).map_err(raise)
+    }
+
+    // The end
+
+    fn warn_unless_positive(&mut self, count: Size, message: &str) -> PyResult<()> {
+        self.0.warn_unless_positive(&count.0, message).map_err(raise)
+    }
+
+    fn output(&mut self, x: usize) -> usize {
+        self.0.output(node(x))
+    }
+
+    fn finish(&mut self) -> PyResult<PyIr> {
+        Ok(PyIr(std::mem::take(&mut self.0).finish().map_err(raise)?.into()))
+    }
+
+    fn abandon(&mut self) -> PyIr {
+        PyIr(std::mem::take(&mut self.0).abandon().into())
+    }
+}

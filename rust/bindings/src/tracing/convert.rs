@@ -1,0 +1,121 @@
+//! The tracer's spellings of the builder's arguments and errors.
+
+use anyshape_graph::layout::Fact;
+use anyshape_graph::{BuildError, Dims, Order, Subscript};
+use anyshape_types::{Comparison, DType, IntOp, SymInt};
+use pyo3::create_exception;
+use pyo3::exceptions::{PyException, PyValueError};
+use pyo3::prelude::*;
+use pyo3::types::PyTuple;
+
+use crate::dtype;
+use crate::types::PySymInt;
+
+create_exception!(anyshape._core, Rejected, PyException, "NumPy or Python would raise here.");
+create_exception!(anyshape._core, Untraceable, PyException, "No graph can stand for this.");
+
+pub fn raise(error: impl Into<BuildError>) -> PyErr {
+    match error.into() {
+        BuildError::Rejected(why) => Rejected::new_err(why),
+        error => Untraceable::new_err(error.to_string()),
+    }
+}
+
+/// The thing called `name` in the table that `find` searches.
+pub fn named<T>(name: &str, find: impl FnOnce(&str) -> Option<T>) -> PyResult<T> {
+    find(name).ok_or_else(|| PyValueError::new_err(format!("unknown name {name:?}")))
+}
+
+fn in_table<T: Copy>(name: &str, table: &[(&str, T)]) -> PyResult<T> {
+    named(name, |name| table.iter().find(|entry| entry.0 == name).map(|entry| entry.1))
+}
+
+pub fn order(name: &str) -> PyResult<Order> {
+    in_table(name, &[("C", Order::C), ("F", Order::F), ("A", Order::A), ("K", Order::K)])
+}
+
+pub fn comparison(name: &str) -> PyResult<Comparison> {
+    use Comparison::{Eq, Ge, Gt, Le, Lt, Ne};
+    in_table(name, &[("eq", Eq), ("ne", Ne), ("lt", Lt), ("le", Le), ("gt", Gt), ("ge", Ge)])
+}
+
+pub fn int_op(name: &str) -> PyResult<IntOp> {
+    use IntOp::{Add, FloorDiv, Max, Min, Mod, Mul, Sub};
+    let table = [
+        ("add", Add),
+        ("sub", Sub),
+        ("mul", Mul),
+        ("floordiv", FloorDiv),
+        ("mod", Mod),
+        ("min", Min),
+        ("max", Max),
+    ];
+    in_table(name, &table)
+}
+
+/// An `int` where it is known, and else a `SymInt`.
+pub struct Size(pub SymInt);
+
+impl FromPyObject<'_, '_> for Size {
+    type Error = PyErr;
+
+    fn extract(object: Borrowed<'_, '_, PyAny>) -> PyResult<Self> {
+        match object.cast::<PySymInt>() {
+            Ok(size) => Ok(Self(size.get().0.clone())),
+            Err(_) => Ok(Self(object.extract::<i64>()?.into())),
+        }
+    }
+}
+
+impl<'py> IntoPyObject<'py> for Size {
+    type Target = PyAny;
+    type Output = Bound<'py, PyAny>;
+    type Error = PyErr;
+
+    fn into_pyobject(self, py: Python<'py>) -> PyResult<Self::Output> {
+        Ok(match self.0.as_const() {
+            Some(value) => value.into_pyobject(py)?.into_any(),
+            None => Bound::new(py, PySymInt(self.0))?.into_any(),
+        })
+    }
+}
+
+pub fn dims(sizes: Vec<Size>) -> Dims {
+    sizes.into_iter().map(|size| size.0).collect()
+}
+
+pub fn sizes<'py>(py: Python<'py>, dims: &[SymInt]) -> PyResult<Bound<'py, PyTuple>> {
+    PyTuple::new(py, dims.iter().cloned().map(Size))
+}
+
+pub struct Dtype(pub DType);
+
+impl FromPyObject<'_, '_> for Dtype {
+    type Error = PyErr;
+
+    fn extract(object: Borrowed<'_, '_, PyAny>) -> PyResult<Self> {
+        dtype::from_python(&object).map(Self)
+    }
+}
+
+/// `None`, a size, or a tuple of a slice's three parts.
+pub fn subscript(item: &Bound<'_, PyAny>) -> PyResult<Subscript> {
+    if item.is_none() {
+        return Ok(Subscript::NewAxis);
+    }
+    if !item.is_instance_of::<PyTuple>() {
+        return Ok(Subscript::At(item.extract::<Size>()?.0));
+    }
+    let [start, stop, step] =
+        item.extract::<[Option<Size>; 3]>()?.map(|part| part.map(|size| size.0));
+    Ok(Subscript::Slice(start, stop, step))
+}
+
+/// `"C"`, `"F"`, or the sizes of a reshape.
+pub fn fact(fact: &Bound<'_, PyAny>) -> PyResult<Fact> {
+    match fact.extract::<&str>() {
+        Ok("C") => Ok(Fact::RowMajor),
+        Ok("F") => Ok(Fact::ColumnMajor),
+        _ => Ok(Fact::Reshapes(dims(fact.extract()?))),
+    }
+}

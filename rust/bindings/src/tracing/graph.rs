@@ -1,0 +1,115 @@
+//! A finished graph, and its nodes as plain Python data for the fallback to walk.
+
+use std::sync::Arc;
+
+use anyshape_graph::{Graph, InputKind, Node, Number, Op, View};
+use anyshape_types::SymInt;
+use pyo3::IntoPyObjectExt;
+use pyo3::exceptions::PyValueError;
+use pyo3::prelude::*;
+use pyo3::types::PyBytes;
+
+use super::convert::{Size, sizes};
+use crate::dtype;
+use crate::types::PyTensorType;
+
+type Object<'py> = Bound<'py, PyAny>;
+
+#[pyclass(frozen, name = "Ir", module = "anyshape._core")]
+pub struct PyIr(pub Arc<Graph>);
+
+/// The index map, or `None` for a reshape, and the sizes.
+fn view_data<'py>(py: Python<'py>, view: &View, dims: &[SymInt]) -> PyResult<Object<'py>> {
+    let map = match view {
+        View::Index(map) => Some(
+            map.0
+                .iter()
+                .cloned()
+                .map(|i| (Size(i.start), Size(i.step), i.axis))
+                .collect::<Vec<_>>(),
+        ),
+        View::Reshape => None,
+    };
+    (map, sizes(py, dims)?).into_bound_py_any(py)
+}
+
+/// The kind of op, and what else it takes to run it.
+fn op_data<'py>(py: Python<'py>, node: &Node) -> PyResult<(&'static str, Object<'py>)> {
+    let none = || Ok(py.None().into_bound(py));
+    let (kind, attribute) = match &node.op {
+        Op::Input(position) => ("input", position.into_bound_py_any(py)),
+        Op::Constant(literal) => ("constant", Ok(PyBytes::new(py, &literal.to_bytes()).into_any())),
+        Op::Number(Number::Int(value)) => ("int", Size(value.clone()).into_pyobject(py)),
+        Op::Number(Number::Float(float)) => ("float", float.index().into_bound_py_any(py)),
+        Op::Iota => ("iota", none()),
+        Op::Empty(order) => ("empty", format!("{order:?}").into_bound_py_any(py)),
+        Op::Map(ufunc) => ("map", (ufunc.module(), ufunc.name()).into_bound_py_any(py)),
+        Op::Cast(order) => ("cast", format!("{order:?}").into_bound_py_any(py)),
+        Op::Reduce(reduction, axes) => {
+            ("reduce", (reduction.name(), axes.iter().collect::<Vec<_>>()).into_bound_py_any(py))
+        }
+        Op::View(view) => ("view", view_data(py, view, node.dims())),
+        Op::Update(path) => {
+            let path: PyResult<Vec<_>> =
+                path.iter().map(|(view, dims)| view_data(py, view, dims)).collect();
+            ("update", path?.into_bound_py_any(py))
+        }
+        Op::Store(_) => ("store", none()),
+        Op::Matmul => ("matmul", none()),
+        Op::Call(call) => ("call", call.function.downcast_ref::<Py<PyAny>>().into_bound_py_any(py)),
+        Op::Result(position) => ("result", position.into_bound_py_any(py)),
+    };
+    Ok((kind, attribute?))
+}
+
+#[pymethods]
+impl PyIr {
+    fn __str__(&self) -> String {
+        self.0.to_string()
+    }
+
+    fn __len__(&self) -> usize {
+        self.0.nodes.len()
+    }
+
+    fn inputs(&self) -> Vec<String> {
+        self.0.inputs.iter().map(ToString::to_string).collect()
+    }
+
+    fn input_types(&self) -> Vec<PyTensorType> {
+        let arrays = self.0.inputs.iter().filter_map(|input| match &input.kind {
+            InputKind::Array(ty) => Some(PyTensorType(ty.clone())),
+            InputKind::Int(_) | InputKind::Float => None,
+        });
+        arrays.collect()
+    }
+
+    fn output_types(&self) -> Vec<PyTensorType> {
+        self.0.outputs.iter().map(|&output| PyTensorType(self.0.nodes[output].ty.clone())).collect()
+    }
+
+    fn guards(&self) -> Vec<String> {
+        self.0.guard_texts()
+    }
+
+    fn outputs(&self) -> Vec<usize> {
+        self.0.outputs.iter().map(|output| output.index()).collect()
+    }
+
+    fn nodes<'py>(&self, py: Python<'py>) -> PyResult<Vec<Object<'py>>> {
+        let data = |(id, node): (_, &Node)| {
+            let (kind, attribute) = op_data(py, node)?;
+            let operands: Vec<_> = node.operands.iter().map(|operand| operand.index()).collect();
+            let errors = self.0.origin(id).error_state;
+            let (dtype, dims) = (dtype::to_descr(py, node.dtype())?, sizes(py, node.dims())?);
+            (kind, attribute, operands, dtype, dims, (errors.ignore, errors.warn))
+                .into_bound_py_any(py)
+        };
+        self.0.nodes.iter().map(data).collect()
+    }
+
+    fn verify(&self) -> PyResult<()> {
+        anyshape_graph::verify(&self.0)
+            .map_err(|error| PyValueError::new_err(format!("{error}\n{}", self.0)))
+    }
+}

@@ -1,0 +1,42 @@
+//! What the tracer builds with, and the graph that it ends with.
+
+mod builder;
+mod convert;
+mod graph;
+
+use anyshape_graph::{Builder, Reduction, Ufunc};
+use anyshape_types::DType;
+pub use convert::Size;
+use convert::{Rejected, Untraceable, named};
+pub use graph::PyIr;
+use pyo3::prelude::*;
+
+use crate::host::{NumPyLoops, kernels};
+use convert::Dtype;
+
+pub fn register(module: &Bound<'_, PyModule>) -> PyResult<()> {
+    let py = module.py();
+    module.add_class::<builder::PyBuilder>()?;
+    module.add_class::<PyIr>()?;
+    module.add("Rejected", py.get_type::<Rejected>())?;
+    module.add("Untraceable", py.get_type::<Untraceable>())?;
+    module.add("NODE_LIMIT", Builder::NODE_LIMIT)?;
+    module.add(
+        "UFUNCS",
+        Ufunc::all().map(|ufunc| (ufunc.module(), ufunc.name())).collect::<Vec<_>>(),
+    )?;
+    module.add_function(wrap_pyfunction!(can_map, module)?)?;
+    module.add_function(wrap_pyfunction!(can_reduce, module)?)
+}
+
+#[pyfunction]
+fn can_map(py: Python<'_>, name: &str, dtypes: Vec<Dtype>) -> bool {
+    let dtypes: Vec<DType> = dtypes.into_iter().map(|dtype| dtype.0).collect();
+    Ufunc::from_name(name)
+        .is_some_and(|ufunc| anyshape_runtime::can_map(ufunc, &dtypes, kernels(), &NumPyLoops(py)))
+}
+
+#[pyfunction]
+fn can_reduce(name: &str, dtype: Dtype) -> PyResult<bool> {
+    Ok(anyshape_runtime::can_reduce(named(name, Reduction::from_name)?, dtype.0, kernels()))
+}
