@@ -7,6 +7,8 @@
 
 use std::mem::MaybeUninit;
 
+use fearless_simd::prelude::*;
+
 use crate::block::{Block, Operand};
 use crate::fp::{self, Flags};
 use crate::vector::opaque;
@@ -104,21 +106,24 @@ unsafe fn start<T: Copy, const N: usize>(
 
 /// Applies `f` to every element, with vectors. The flags it collects are raised at the end.
 #[inline(always)]
-pub(crate) unsafe fn map<I: Inputs, O: Copy>(block: Block, f: impl Fn(I, &mut Flags) -> O) {
+pub(crate) unsafe fn map<S: Simd, I: Inputs, O: Copy>(
+    block: Block,
+    f: impl Fn(I, &mut Flags) -> O,
+) {
     // SAFETY: the block is passed on as it is.
     unsafe {
         if const { I::WIDEST > 8 || size_of::<O>() > 8 } {
-            map_groups::<I, O, 8, 2>(block, f);
+            map_groups::<S, I, O, 8, 2>(block, f);
         } else if const { I::WIDEST > 4 || size_of::<O>() > 4 } {
-            map_groups::<I, O, 16, 4>(block, f);
+            map_groups::<S, I, O, 16, 4>(block, f);
         } else {
-            map_groups::<I, O, 32, 8>(block, f);
+            map_groups::<S, I, O, 32, 8>(block, f);
         }
     }
 }
 
 #[inline(always)]
-unsafe fn map_groups<I: Inputs, O: Copy, const FULL: usize, const SHORT: usize>(
+unsafe fn map_groups<S: Simd, I: Inputs, O: Copy, const FULL: usize, const SHORT: usize>(
     block: Block,
     f: impl Fn(I, &mut Flags) -> O,
 ) {
@@ -139,7 +144,10 @@ unsafe fn map_groups<I: Inputs, O: Copy, const FULL: usize, const SHORT: usize>(
                 steps,
                 left: block.cols,
             };
-            walk.by::<I, FULL>(&f, &mut raised);
+            // So few CPUs stop at SSE2 that its longest loop is not worth compiling.
+            if const { cfg!(target_arch = "aarch64") || S::u8s::LEN > 16 } {
+                walk.by::<I, FULL>(&f, &mut raised);
+            }
             walk.by::<I, SHORT>(&f, &mut raised);
             walk.by::<I, 1>(&f, &mut raised);
         }
@@ -207,12 +215,18 @@ pub(crate) unsafe fn map_each<I: Inputs, O>(block: Block, f: impl Fn(I, &mut Fla
     fp::raise(raised);
 }
 
-/// Runs `$body` on every element of `$block`, with [`map`] or [`map_each`].
+/// Runs `$body` on every element of `$block`, with [`map`] at the level `S` or with [`map_each`].
 ///
 /// A last parameter after a semicolon names the flags to be raised.
 macro_rules! apply {
-    ($map:ident, $block:expr, |$($arg:ident: $ty:ty),+ $(; $raised:ident)?| $body:expr) => {
-        $crate::lanewise::$map(
+    (map, $($rest:tt)+) => {
+        $crate::lanewise::apply!($crate::lanewise::map::<S, _, _>, $($rest)+)
+    };
+    (map_each, $($rest:tt)+) => {
+        $crate::lanewise::apply!($crate::lanewise::map_each, $($rest)+)
+    };
+    ($map:expr, $block:expr, |$($arg:ident: $ty:ty),+ $(; $raised:ident)?| $body:expr) => {
+        $map(
             $block,
             #[inline(always)]
             |($($arg,)+): ($($ty,)+), _raised: &mut $crate::fp::Flags| {

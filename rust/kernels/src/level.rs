@@ -45,6 +45,18 @@ impl Kernels {
         }
     }
 
+    /// The level that `simd` proves this CPU to have.
+    #[inline(always)]
+    pub(crate) fn of(simd: impl fearless_simd::Simd) -> Self {
+        Self(match simd.level() {
+            #[cfg(target_arch = "x86_64")]
+            fearless_simd::Level::Avx2(_) => Level::Avx2,
+            #[cfg(target_arch = "x86_64")]
+            fearless_simd::Level::Avx512(_) => Level::Avx512,
+            _ => Level::Baseline,
+        })
+    }
+
     fn supported() -> impl Iterator<Item = Self> {
         [
             Some(Level::Baseline),

@@ -13,6 +13,9 @@ use super::rules::{Extreme, Number};
 use crate::block::{Block, Operand};
 use crate::vector::{load, opaque};
 
+/// Up to this many columns, one scalar pass over a row beats two with vectors.
+const SHORT_ROW: usize = 12;
+
 /// The running state: the best value so far, and where it was seen.
 #[derive(Clone, Copy)]
 #[repr(C)]
@@ -52,14 +55,13 @@ pub(super) unsafe fn accumulate<S: Simd, F: Extreme>(simd: S, block: Block) {
         let Block { rows, cols, .. } = block.flattened();
         let (states, input, position) = (block.operand(0), block.operand(1), block.operand(2));
         let search = Search { rows, cols, states, input, position };
-        // The vector loops settle a tie by taking the first, so positions must not fall.
-        match RowFold::<S, F>::new(simd, cols) {
-            Some(fold) if !input.is_splat() && states.is_splat() && position.col_stride >= 0 => {
-                search.along_rows(simd, &fold);
-            }
-            Some(_) if !input.is_splat() && states.row_stride == 0 && position.row_stride >= 0 => {
-                search.down_columns::<S, F>(simd);
-            }
+        // All but `each` settle a tie by taking the first, so positions must not fall.
+        let along = states.is_splat() && position.col_stride >= 0;
+        let down = !states.is_splat() && states.row_stride == 0 && position.row_stride >= 0;
+        match RowFold::<S, F>::new(simd, cols).filter(|_| !input.is_splat()) {
+            Some(fold) if along && cols > SHORT_ROW => search.along_rows(simd, &fold),
+            Some(_) if down => search.down_columns::<S, F>(simd),
+            _ if along => search.along_short_rows::<F>(),
             _ => search.each::<F>(),
         }
     }
@@ -75,16 +77,28 @@ struct Search {
 }
 
 impl Search {
+    /// The element at `(row, col)`, with a boolean made 0 or 1.
+    #[inline(always)]
+    unsafe fn value<F: Extreme>(self, row: usize, col: usize) -> F::T {
+        // SAFETY: the caller names an element of the block.
+        let value = unsafe { self.input.read(row, col) };
+        if F::OF_BOOLEANS { F::scalar(value, value) } else { value }
+    }
+
     /// Lets the element at `(row, col)` compete for its state.
     #[inline(always)]
     unsafe fn offer<F: Extreme>(self, row: usize, col: usize) {
         // SAFETY: the caller names an element of the block.
         unsafe {
-            let value = self.input.read(row, col);
-            let value = if F::OF_BOOLEANS { F::scalar(F::IDENTITY, value) } else { value };
+            let value = self.value::<F>(row, col);
             let candidate = Candidate { position: self.position.position(row, col), value };
             let state: Candidate<F::T> = self.states.read(row, col);
-            self.states.write(row, col, state.or_better::<F>(candidate));
+            // These branches predict well: a fresh state loses, and a seasoned one mostly wins.
+            if F::beats(value, state.value) {
+                self.states.write(row, col, candidate);
+            } else if !F::beats(state.value, value) {
+                self.states.write(row, col, state.or_better::<F>(candidate));
+            }
         }
     }
 
@@ -96,12 +110,34 @@ impl Search {
         if F::OF_BOOLEANS { F::vector(values, values) } else { values }
     }
 
+    #[inline(never)]
     unsafe fn each<F: Extreme>(self) {
         for row in 0..self.rows {
             for col in 0..self.cols {
                 // SAFETY: the element is in the block.
                 unsafe { self.offer::<F>(row, col) };
             }
+        }
+    }
+
+    /// Finds the first best column of each row, with no branch on the data but for a NaN.
+    #[inline(never)]
+    unsafe fn along_short_rows<F: Extreme>(self) {
+        for row in 0..self.rows {
+            let (mut best, mut best_col, mut col) = (F::IDENTITY, 0, 0);
+            while col < self.cols {
+                // SAFETY: the element is in the block.
+                let value = unsafe { self.value::<F>(row, col) };
+                if value.is_nan() {
+                    best_col = col;
+                    break;
+                }
+                best_col = select_unpredictable(F::beats(value, best), col, best_col);
+                best = if F::beats(best, value) { best } else { value };
+                col = opaque(col + 1);
+            }
+            // SAFETY: so is this one.
+            unsafe { self.offer::<F>(row, best_col) };
         }
     }
 

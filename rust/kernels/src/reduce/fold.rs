@@ -10,7 +10,7 @@ use std::mem::MaybeUninit;
 use fearless_simd::prelude::*;
 
 use super::rules::{Fold, Number, VectorFold};
-use crate::block::{Block, Operand};
+use crate::block::{Block, Kernel, Operand};
 use crate::lanewise::apply;
 use crate::vector::{Span, cover, load, opaque};
 
@@ -28,12 +28,12 @@ pub(super) type Narrow<S, F> = <Wide<S, F> as SimdBase<S>>::Block;
 
 /// Folds `[states, input]` with vectors wherever the layout allows.
 #[inline(always)]
-pub(super) unsafe fn accumulate<S: Simd, F: VectorFold>(simd: S, block: Block) {
+pub(super) unsafe fn accumulate<S: Simd, F: VectorFold>(simd: S, block: Block, merge: Kernel) {
     // SAFETY: each path is taken only with the strides it needs, and stays in the block.
     unsafe {
         let block = block.flattened();
         let (states, input) = (block.operand(0), block.operand(1));
-        if input.is_splat() || states.is_splat() && F::IN_ORDER {
+        if states.is_splat() && (input.is_splat() || F::IN_ORDER) {
             accumulate_scalars::<F>(block);
         } else if states.is_splat() {
             let vectors = RowFold::<S, F>::new(simd, block.cols);
@@ -46,7 +46,7 @@ pub(super) unsafe fn accumulate<S: Simd, F: VectorFold>(simd: S, block: Block) {
                 };
                 states.write(row, 0, F::scalar(states.read(row, 0), total));
             }
-        } else if states.row_stride == 0 {
+        } else if states.row_stride == 0 && block.rows > 1 && !input.is_splat() {
             let columns = ColumnFold::<S, F> { simd, block, rule: PhantomData };
             cover!(
                 columns,
@@ -60,13 +60,13 @@ pub(super) unsafe fn accumulate<S: Simd, F: VectorFold>(simd: S, block: Block) {
                 ]
             );
         } else {
-            let block = Block { operands: &[states, states, input], ..block };
-            apply!(map, block, |state: F::T, x: F::T| F::scalar(state, x));
+            merge(block.rows, block.cols, &[states, states, input]);
         }
     }
 }
 
 /// Folds `[states, input]` one value at a time.
+#[inline(never)]
 pub(super) unsafe fn accumulate_scalars<F: Fold>(block: Block) {
     // SAFETY: every element named is in the block.
     unsafe {

@@ -36,17 +36,21 @@ impl Kernels {
     /// Our loops for the reduction by a NumPy ufunc, or for `"argmin"` or `"argmax"`.
     pub fn reducer(self, numpy_name: &str, elem: Elem) -> Option<Reducer> {
         macro_rules! plain {
-            ($rule:ty, $flags:expr) => {
+            ($rule:ty, $flags:expr) => {{
+                #[inline(always)]
+                fn merge(k: Kernels) -> Kernel {
+                    lanewise!(k, |a: T, b: T| <$rule>::scalar(a, b))
+                }
                 Reducer {
                     state_size: elem.size(),
                     identity: bytes_of(<$rule>::IDENTITY),
                     accumulate: $flags(kernel!(self, |simd, block| {
-                        fold::accumulate::<S, $rule>(simd, block)
+                        fold::accumulate::<S, $rule>(simd, block, merge(Kernels::of(simd)))
                     })),
-                    merge: $flags(lanewise!(self, |a: T, b: T| <$rule>::scalar(a, b))),
+                    merge: $flags(merge(self)),
                     finish: None,
                 }
-            };
+            }};
         }
         macro_rules! arg {
             ($rule:ty) => {

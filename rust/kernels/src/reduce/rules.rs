@@ -53,7 +53,7 @@ macro_rules! number {
             }
             #[inline(always)]
             fn to_count(self) -> usize {
-                self as u8 as usize
+                self as i32 as usize
             }
         }
     )+};
