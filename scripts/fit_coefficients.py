@@ -144,6 +144,8 @@ REFERENCES: dict[str, tuple[Callable[..., Real], list[tuple[float, float]]]] = {
     "log1p": (mp.log1p, [(-0.7, 2)]),
     "sin": (mp.sin, [(-1000, 1000)]),
     "cos": (mp.cos, [(-1000, 1000)]),
+    "tan": (mp.tan, [(-1000, 1000)]),
+    "expit": (mp.sigmoid, [(-20, 20)]),
     "tanh": (mp.tanh, [(-2, 2)]),
     "erf": (mp.erf, [(-3, 3)]),
     "arcsin": (mp.asin, [(-1, 1)]),

@@ -77,7 +77,17 @@ impl Not for Flags {
 /// Returns this thread's flags and clears them. It writes nothing when none is set.
 #[inline]
 pub fn take() -> Flags {
-    let status = hardware::status();
+    take_from(hardware::status() | hardware::legacy_status())
+}
+
+/// [`take`] at half the cost, for when nothing but this crate's kernels has run since the last.
+#[inline]
+pub fn take_own() -> Flags {
+    take_from(hardware::status())
+}
+
+#[inline]
+fn take_from(status: u32) -> Flags {
     if status & to_hardware(!Flags::NONE) == 0 {
         return Flags::NONE;
     }
@@ -106,14 +116,13 @@ mod hardware {
 
     pub const DIVIDE_BIT: u32 = 2;
 
-    /// The flags of both units: glibc's `feraiseexcept`, which NumPy's loops call, reports overflow
-    /// and underflow on the x87.
+    /// The flags of the x87. NumPy's loops call `feraiseexcept`, and glibc's sets two of them there.
     #[inline]
-    pub fn status() -> u32 {
+    pub fn legacy_status() -> u32 {
         let x87: u16;
         // SAFETY: this only reads the x87 status word.
         unsafe { asm!("fnstsw ax", out("ax") x87, options(nostack, preserves_flags)) };
-        mxcsr() | u32::from(x87)
+        x87.into()
     }
 
     #[cold]
@@ -125,11 +134,11 @@ mod hardware {
 
     #[cold]
     pub fn set(flags: u32) {
-        replace_flags(mxcsr() | flags);
+        replace_flags(status() | flags);
     }
 
     #[inline]
-    fn mxcsr() -> u32 {
+    pub fn status() -> u32 {
         let mut value = 0;
         // SAFETY: this writes four bytes to `value`.
         unsafe { asm!("stmxcsr [{}]", in(reg) &raw mut value, options(nostack, preserves_flags)) };
@@ -138,7 +147,7 @@ mod hardware {
 
     fn replace_flags(flags: u32) {
         const FLAGS: u32 = 0x3f;
-        let value = mxcsr() & !FLAGS | flags & FLAGS;
+        let value = status() & !FLAGS | flags & FLAGS;
         // SAFETY: the rounding mode and the exception masks stay as they were.
         unsafe { asm!("ldmxcsr [{}]", in(reg) &raw const value, options(nostack)) };
     }
@@ -149,6 +158,12 @@ mod hardware {
     use std::arch::asm;
 
     pub const DIVIDE_BIT: u32 = 1;
+
+    /// There is only one floating-point unit.
+    #[inline]
+    pub fn legacy_status() -> u32 {
+        0
+    }
 
     #[inline]
     pub fn status() -> u32 {

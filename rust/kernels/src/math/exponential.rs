@@ -131,6 +131,22 @@ pub fn tanh<S: Simd, T: Real>(x: Floats<S, T>) -> Floats<S, T> {
     near.unless(a.exceeds(0.625), far).flip_sign(x)
 }
 
+/// `1 / (1 + exp(-x))`.
+#[inline(always)]
+pub fn expit<S: Simd, T: Real>(x: Floats<S, T>) -> Floats<S, T> {
+    let (far, negative, one) = (x.reaches(40.0), x.has_sign(), x.like(1.0));
+    let [scale, r, tail] = exp_in_parts(-x.abs().unless(far, 40.0), x.like(0.0));
+    let (head, lost) = one.exact_add(r);
+    let (head, lost) = head.exact_add(lost + tail);
+    let (small, small_low) = (head * scale, lost * scale);
+    let (sum, lost) = one.exact_add(small);
+    let top = (one.unless(negative, small), x.like(0.0).unless(negative, small_low));
+    let result = Floats::quotient(top, (sum, lost + small_low));
+    // Far to the left the denominator is 1.
+    let tiny = far & negative;
+    if tiny.any_true() { result.unless(tiny, exp(x.unless(!tiny, 0.0))) } else { result }
+}
+
 #[inline(always)]
 pub fn erf<S: Simd, T: Real>(x: Floats<S, T>) -> Floats<S, T> {
     let saturated = T::pick(4.0, 6.0);

@@ -157,6 +157,15 @@ impl<S: Simd, T: Real> Floats<S, T> {
         (sum, (self - sum) + smaller)
     }
 
+    /// The quotient of two numbers that are each in two parts, rounded little more than once.
+    #[inline(always)]
+    pub fn quotient((top, top_low): (Self, Self), (bottom, bottom_low): (Self, Self)) -> Self {
+        let inverse = 1.0 / bottom;
+        let rough = top * inverse;
+        let rest = (-rough).mul_add(bottom_low, (-rough).mul_add(bottom, top) + top_low);
+        rest.mul_add(inverse, rough)
+    }
+
     #[inline(always)]
     pub fn sqrt(self) -> Self {
         Self(self.0.sqrt())

@@ -118,12 +118,10 @@ impl Halves {
         if self.count % 2 == 1 {
             power = times(power, x.sqrt());
         }
-        let (high, low) = power;
         let result = if self.exponent < 0.0 {
-            let inverse = 1.0 / high;
-            inverse.mul_add((-low).mul_add(inverse, (-high).mul_add(inverse, 1.0)), inverse)
+            Floats::quotient((x.like(1.0), x.like(-0.0)), power)
         } else {
-            high + low
+            power.0 + power.1
         };
         result.patch(special, [base, base.like(self.exponent)], exact)
     }

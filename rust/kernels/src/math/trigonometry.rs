@@ -1,4 +1,4 @@
-//! The sine and cosine, and the inverse functions.
+//! The sine, cosine and tangent, and their inverses.
 
 use std::f64::consts::FRAC_2_PI;
 
@@ -36,6 +36,30 @@ pub fn sin<S: Simd, T: Real>(x: Floats<S, T>) -> Floats<S, T> {
 #[inline(always)]
 pub fn cos<S: Simd, T: Real>(x: Floats<S, T>) -> Floats<S, T> {
     shifted_sine(x, 1).patch(too_large(x), [x], |[x]| x.cos())
+}
+
+/// A quotient adds up the errors of its terms, so everything is kept in two parts until then.
+#[inline(always)]
+pub fn tan<S: Simd, T: Real>(x: Floats<S, T>) -> Floats<S, T> {
+    let (a, half_pi) = (x.abs().unless(too_large(x), 0.0), HALF_PI.of::<T>());
+    let (n, quadrant) = a.round_product(FRAC_2_PI, 0);
+    let (second, second_low) = n.exact_mul(-half_pi[1]);
+    let (r, lost) = n.mul_add(-half_pi[0], a).exact_add(second);
+    let (r, r_low) = r.exact_add(n.mul_add(-half_pi[2], second_low) + lost);
+
+    let (square, square_low) = r.exact_mul(r);
+    let (fall, fall_low) = square.exact_mul(square.polynomial(COS));
+    let (cosine, lost) = x.like(1.0).exact_add(fall);
+    let cosine_low = (-r).mul_add(r_low, square_low.mul_add(-0.5, fall_low + lost));
+    let (sine, sine_low) =
+        r.exact_add((r * square).mul_add(square.polynomial(SIN), r_low * cosine));
+
+    let turned = quadrant.shift_left(T::WIDTH - 1);
+    let odd = turned.has_sign();
+    let top = (sine.unless(odd, cosine), sine_low.unless(odd, cosine_low));
+    let bottom = (cosine.unless(odd, sine), cosine_low.unless(odd, sine_low));
+    let result = Floats::quotient(top, bottom).flip_sign(turned).flip_sign(x);
+    result.patch(too_large(x), [x], |[x]| x.tan())
 }
 
 /// `quarter_turns * pi / 2 + t + t square P(square)`: the form of every inverse function.

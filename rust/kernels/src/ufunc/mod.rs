@@ -12,7 +12,8 @@ use crate::{Elem, FlagUse, Kernel, Kernels, Loop};
 impl Kernels {
     /// Our loop for a NumPy ufunc with these operand types, if we have one.
     ///
-    /// `"where"` and `"clip"` count as ufuncs. Float arithmetic is not here: see [`Self::chain`].
+    /// `"where"`, `"clip"` and SciPy's `"erf"` and `"expit"` count as ufuncs.
+    /// Float arithmetic is not here: see [`Self::chain`].
     pub fn ufunc(self, numpy_name: &str, inputs: &[Elem], output: Elem) -> Option<Loop> {
         if numpy_name == "where" {
             return (inputs == [Elem::Bool, output, output]).then(|| select(self, output));

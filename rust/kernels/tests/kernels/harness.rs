@@ -188,7 +188,7 @@ pub fn run(found: Loop, (rows, cols): (usize, usize), operands: &[Operand]) -> F
     fp::take();
     // SAFETY: the tests make their operands from grids of this shape and of the loop's types.
     unsafe { (found.run)(rows, cols, operands) };
-    let flags = fp::take();
+    let flags = fp::take_own();
     assert!(found.flags != FlagUse::Untouched || flags.is_empty(), "touched {flags:?}");
     if found.flags == FlagUse::Reported { flags } else { Flags::NONE }
 }

@@ -9,15 +9,21 @@ unsafe extern "C" {
     safe fn erf(x: f64) -> f64;
 }
 
+fn expit(x: f64) -> f64 {
+    let small = (-x.abs()).exp();
+    (if x.is_sign_negative() { small } else { 1.0 }) / (1.0 + small)
+}
+
 /// A name, a number of inputs, and the C library's version.
 type Function = (&'static str, usize, fn([f64; 2]) -> f64);
 
 const POWER: Function = ("power", 2, |[x, y]| x.powf(y));
-const FUNCTIONS: [Function; 16] = [
+const FUNCTIONS: [Function; 18] = [
     ("exp", 1, |[x, _]| x.exp()),
     ("exp2", 1, |[x, _]| x.exp2()),
     ("expm1", 1, |[x, _]| x.exp_m1()),
     ("tanh", 1, |[x, _]| x.tanh()),
+    ("expit", 1, |[x, _]| expit(x)),
     ("erf", 1, |[x, _]| erf(x)),
     ("log", 1, |[x, _]| x.ln()),
     ("log2", 1, |[x, _]| x.log2()),
@@ -25,6 +31,7 @@ const FUNCTIONS: [Function; 16] = [
     ("log1p", 1, |[x, _]| x.ln_1p()),
     ("sin", 1, |[x, _]| x.sin()),
     ("cos", 1, |[x, _]| x.cos()),
+    ("tan", 1, |[x, _]| x.tan()),
     ("arcsin", 1, |[x, _]| x.asin()),
     ("arccos", 1, |[x, _]| x.acos()),
     ("arctan", 1, |[x, _]| x.atan()),

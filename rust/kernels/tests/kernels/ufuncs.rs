@@ -210,6 +210,18 @@ fn a_signature_that_we_lack_is_not_found() {
 }
 
 #[test]
+#[cfg(target_arch = "x86_64")]
+fn flags_raised_by_the_c_library_are_seen() {
+    unsafe extern "C" {
+        safe fn feraiseexcept(flags: i32) -> i32;
+    }
+    const FE_OVERFLOW: i32 = 8;
+    fp::take();
+    feraiseexcept(FE_OVERFLOW);
+    assert_eq!([fp::take(), fp::take()], [Flags::OVERFLOW, Flags::NONE]);
+}
+
+#[test]
 fn taking_flags_clears_them() {
     for bits in 0..16 {
         fp::take();
