@@ -99,15 +99,11 @@ fn shared_divisors<T: Sample + Into<i128>>(wrap: fn(i128) -> T) {
 }
 
 #[test]
-fn signed_integers_wrap() {
+fn integers_wrap() {
     integers(|x| x as i8);
     integers(|x| x as i16);
     integers(|x| x as i32);
     integers(|x| x as i64);
-}
-
-#[test]
-fn unsigned_integers_wrap() {
     integers(|x| x as u8);
     integers(|x| x as u16);
     integers(|x| x as u32);
