@@ -1,19 +1,28 @@
 """The native module. What is public is exported from `anyshape`."""
 
 import builtins
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from typing import Any, Literal, Self, SupportsIndex, TypeAlias, final, overload
 
 import numpy as np
 from numpy.typing import DTypeLike, NDArray
+from typing_extensions import disjoint_base
 
 from anyshape._type_forms import MemoryFormat, TypeKind
 
 __all__ = [
+    "MAX_THREADS",
+    "NODE_LIMIT",
+    "UFUNCS",
+    "Builder",
+    "Case",
     "Device",
     "Dimname",
+    "Dispatcher",
+    "Ir",
     "LongVaryingShape",
     "NamedTensorMeta",
+    "Rejected",
     "ShapeSymbol",
     "Stride",
     "StrideVaryingShape",
@@ -21,8 +30,16 @@ __all__ = [
     "SymbolicShape",
     "TensorType",
     "TraceState",
+    "Untraceable",
     "__version__",
+    "can_map",
+    "can_reduce",
+    "is_readable",
     "read_dlpack",
+    "set_thread_count",
+    "simd_levels",
+    "thread_count",
+    "use_simd_level",
 ]
 
 _Size: TypeAlias = SupportsIndex | str
@@ -38,6 +55,246 @@ __version__: str
 
 def read_dlpack(capsule: object) -> tuple[str | None, list[int], list[int], list[int]]:
     """Return the dtype, sizes, strides and device in a DLPack capsule, without consuming it."""
+
+# Settings
+
+MAX_THREADS: int
+
+def thread_count() -> int:
+    """Return the most threads that one call uses."""
+
+def set_thread_count(count: int) -> None:
+    """Set that number."""
+
+def simd_levels() -> list[str]:
+    """Return the names of the SIMD levels that this CPU has."""
+
+def use_simd_level(name: str | None) -> None:
+    """Have new plans use the kernels of this level, or of the best."""
+
+# Tracing
+
+_Int: TypeAlias = int | SymInt
+_Comparison: TypeAlias = str
+"""`"eq"`, `"ne"`, `"lt"`, `"le"`, `"gt"` or `"ge"`."""
+_Question: TypeAlias = str | Sequence[_Int]
+"""Is it contiguous in the order `"C"` or `"F"`, or can it take these sizes with no copy?"""
+
+NODE_LIMIT: int
+UFUNCS: list[tuple[str, str]]
+
+class Rejected(Exception):
+    """NumPy or Python would raise here."""
+
+class Untraceable(Exception):
+    """No graph can stand for this."""
+
+def can_map(name: str, dtypes: Sequence[DTypeLike]) -> bool:
+    """Return whether a fused group can run this ufunc on these dtypes, the output's last."""
+
+def can_reduce(name: str, dtype: DTypeLike) -> bool:
+    """Return whether a fused group can run this reduction on this dtype."""
+
+def is_readable(object: object) -> bool:
+    """Return whether this is an ndarray that a plan can read in place."""
+
+@final
+class Builder:
+    """A graph under construction. Values, floats and origins are known by their numbers."""
+
+    def __new__(cls) -> Self:
+        """Start an empty graph."""
+    def origin(self, file: str, line: int, function: str, ignore: int, warn: int) -> int:
+        """Register a line of the user's, with the floating-point flags that are set there."""
+    def set_origin(self, origin: int) -> None:
+        """Say where what is added next comes from."""
+    def dims(self, x: int) -> tuple[_Int, ...]:
+        """Return the sizes of a value, in their simplest form."""
+    def array_input(self, name: str, example: NDArray[Any], fixed: bool) -> int:
+        """Add an input like `example`, with a new symbol for each size unless they are fixed."""
+    def declared_input(self, name: str, dtype: DTypeLike, shape: Sequence[_Int]) -> int:
+        """Add an input of which there is no example."""
+    def int_input(self, name: str, example: int) -> _Int:
+        """Add a Python int as an input."""
+    def float_input(self, name: str, example: float | None) -> int:
+        """Add a Python float as an input."""
+    def int_apply(self, op: str, a: _Int, b: _Int) -> _Int:
+        """Return `add`, `sub`, `mul`, `floordiv`, `mod`, `min` or `max` of two ints."""
+    def prove(self, a: _Int, how: _Comparison, b: _Int) -> bool | None:
+        """Return the outcome of a comparison if the constraints settle it."""
+    def decide(self, a: _Int, how: _Comparison, b: _Int) -> bool:
+        """Return the outcome in the traced call, and guard it."""
+    def expect(self, a: _Int, how: _Comparison, b: _Int) -> bool:
+        """Do as `decide` does, but take the comparison to hold where there is no example."""
+    def pin(self, size: _Int) -> int:
+        """Return the value in the traced call, and guard it."""
+    def data_dependent_size(self) -> _Int:
+        """Return a new size that a host call will define."""
+    def depends_on_data(self, size: _Int) -> bool:
+        """Return whether a size is unknown until a host call has run."""
+    def broadcast_shapes(self, shapes: Sequence[Sequence[_Int]]) -> tuple[_Int, ...]:
+        """Return the shape that these broadcast to."""
+    def float_constant(self, constant: float) -> int:
+        """Return a known float."""
+    def float_from_int(self, size: _Int) -> int:
+        """Return `float(size)`."""
+    def float_apply(self, op: str, a: int, b: int) -> int:
+        """Return an operator or a function of `math`, applied to two floats or to one twice."""
+    def float_truncate(self, a: int) -> _Int:
+        """Return `int(a)`."""
+    def float_decide(self, a: int, how: _Comparison, b: int) -> bool:
+        """Return the outcome in the traced call, and guard it."""
+    def float_pin(self, a: int) -> float:
+        """Return the value in the traced call, and guard it."""
+    def constant(self, array: NDArray[Any]) -> int:
+        """Return a value with these elements, which cannot be written."""
+    def int_value(self, size: _Int) -> int:
+        """Return an int as an `int64` value."""
+    def float_value(self, a: int) -> int:
+        """Return a float as a `float64` value."""
+    def iota(self, length: _Int) -> int:
+        """Return `np.arange(length)`."""
+    def empty(
+        self, dtype: DTypeLike, shape: Sequence[_Int], layout: str, models: Sequence[int]
+    ) -> int:
+        """Return new memory, in an order that may follow that of `models`."""
+    def cast(self, x: int, dtype: DTypeLike, layout: str) -> int:
+        """Return `x.astype(dtype, layout)`."""
+    def map(self, ufunc: str, inputs: Sequence[int], dtype: DTypeLike) -> int:
+        """Return a ufunc of inputs that have the dtypes of one of its loops."""
+    def reduce(self, reduction: str, x: int, axes: Sequence[int]) -> int:
+        """Return `x` with these axes folded away."""
+    def matmul(self, a: int, b: int) -> int:
+        """Return the product of two stacks of matrices."""
+    def call(
+        self,
+        name: str,
+        function: Callable[..., tuple[NDArray[Any], ...]],
+        arguments: Sequence[int],
+        results: Sequence[tuple[DTypeLike, Sequence[_Int]]] | None,
+    ) -> list[int]:
+        """Return a host call's results, or with `None` the next version of its first argument."""
+    def index(self, x: int, key: Sequence[Any]) -> int:
+        """Return `x[key]`, where an item is `None`, an int, or a slice's three parts."""
+    def view(
+        self, x: int, map: Sequence[tuple[_Int, _Int, int | None]], shape: Sequence[_Int]
+    ) -> int:
+        """Return the view that has this start, step and axis for each axis of `x`, unchecked."""
+    def transpose(self, x: int, axes: Sequence[int]) -> int:
+        """Return `x.transpose(axes)`."""
+    def broadcast_to(self, x: int, shape: Sequence[_Int]) -> int:
+        """Return `np.broadcast_to(x, shape)`."""
+    def reshaped_dims(self, x: int, shape: Sequence[_Int]) -> tuple[_Int, ...]:
+        """Return the sizes of `x.reshape(shape)`."""
+    def reshape_may_copy(self, x: int, shape: Sequence[_Int]) -> bool:
+        """Return whether that reshape does more than add and drop axes of size 1."""
+    def reshape(self, x: int, shape: Sequence[_Int]) -> int:
+        """Return `x` under sizes that are known to hold as many elements."""
+    def example_answer(self, x: int, question: _Question) -> bool | None:
+        """Return the answer in the traced call, if it is known, with no guard."""
+    def guard_layout(self, x: int, question: _Question) -> bool:
+        """Return the answer in the traced call, and guard it."""
+    def rebase(self, view: int, base: int, version: int) -> int:
+        """Return the view of `version` that `view` is of `base`."""
+    def update(self, base: int, window: int, x: int) -> int:
+        """Return the version of `base` after `window[...] = x`."""
+    def store(self, input: int, version: int) -> None:
+        """Make `version` the contents of the caller's array."""
+    def warn_unless_positive(self, count: _Int, message: str) -> None:
+        """Warn on the calls in which `count` is not positive."""
+    def output(self, x: int) -> int:
+        """Add an output, and return its position."""
+    def finish(self) -> Ir:
+        """Return the graph."""
+    def abandon(self) -> Ir:
+        """Return a graph of the inputs and the guards alone."""
+
+@final
+class Ir:
+    """A finished graph."""
+
+    def __len__(self) -> int:
+        """Return the number of nodes."""
+    def inputs(self) -> list[str]:
+        """Return the name and type of each input."""
+    def input_types(self) -> list[TensorType]:
+        """Return the type of each array input."""
+    def output_types(self) -> list[TensorType]:
+        """Return the type of each output."""
+    def guards(self) -> list[str]:
+        """Return the guards, in words."""
+    def outputs(self) -> list[int]:
+        """Return the node of each output."""
+    def nodes(
+        self,
+    ) -> list[tuple[str, Any, list[int], np.dtype[Any], tuple[_Int, ...], tuple[int, int]]]:
+        """Return each node's kind, attribute, operands, dtype, sizes and error state."""
+    def verify(self) -> None:
+        """Raise `ValueError` if it breaks a rule of the IR."""
+
+# Calling
+
+_Function: TypeAlias = Callable[..., Any]
+
+@disjoint_base
+class Case:
+    """The guards of one trace, and its plan if it has a result."""
+
+    def __new__(
+        cls,
+        ir: Ir,
+        steps: Sequence[tuple[str, int, object, int]],
+        parts: Sequence[tuple[str, list[int], object]] | None,
+    ) -> Self:
+        """Compile a graph, given the gate's steps and the parts of the result."""
+    @property
+    def calls(self) -> int:
+        """How many calls it has served."""
+    def optimized(self) -> Ir | None:
+        """Return the plan's graph."""
+    def programs(self) -> list[str]:
+        """Return the steps of each way of fusing that calls have needed."""
+    def mismatch(
+        self, function: _Function, args: tuple[Any, ...], kwargs: dict[str, Any]
+    ) -> tuple[int | str, Any] | None:
+        """Return the step that fails and what it found, or a failed guard's words and line."""
+    def run(
+        self, function: _Function, args: tuple[Any, ...], kwargs: dict[str, Any]
+    ) -> tuple[Any] | None:
+        """Return the result, if the plan takes the call."""
+    def interpret(
+        self,
+        interpreter: _Function,
+        function: _Function,
+        args: tuple[Any, ...],
+        kwargs: dict[str, Any],
+    ) -> tuple[Any] | None:
+        """Return the result if the guards hold, with outputs from `interpreter` and not the plan."""
+
+@disjoint_base
+class Dispatcher:
+    """A callable that runs the first of its cases that serves a call, or else the function."""
+
+    def __new__(cls, function: _Function, strict: bool) -> Self:
+        """Start with no case."""
+    def __call__(self, *args: Any, **kwargs: Any) -> Any:
+        """Call the function, one way or the other."""
+    @property
+    def _function(self) -> _Function:
+        """The real function."""
+    @property
+    def _cases(self) -> list[Any]:
+        """The cases, to which `_trace` adds."""
+    @property
+    def _strict(self) -> bool:
+        """Whether `_refuse` is called before every run of the real function."""
+    @property
+    def _eager_calls(self) -> int:
+        """How often the real function has run."""
+    def _stop_tracing(self) -> None:
+        """Never call `_trace` again."""
+
+# Types
 
 @final
 class SymInt:

@@ -30,15 +30,15 @@ from anyshape._trace.vocabulary import allow, implements, traced
 # These are pure, and reach their arguments only through special methods, which stand-ins answer
 # truly or not at all.
 _AS_THEY_ARE = {
-    builtins: """abs all any bool complex dict divmod enumerate filter format frozenset iter list map
-        next pow range repr reversed round set slice sorted str sum tuple zip""",
+    builtins: """abs all any bool complex dict divmod enumerate filter format frozenset iter list
+        map next pow range repr reversed round set slice sorted str sum tuple zip""",
     functools: "partial reduce",
     itertools: """accumulate chain combinations combinations_with_replacement islice pairwise
         permutations product repeat starmap zip_longest""",
-    math: """acosh asinh atanh cbrt comb dist erf erfc exp2 factorial fmod frexp fsum gamma gcd hypot
-        isclose isqrt lcm ldexp lgamma modf perm prod remainder""",
-    operator: """abs add and_ eq floordiv ge getitem gt iadd imul invert isub itemgetter itruediv le lt
-        matmul mod mul ne neg not_ or_ pos pow sub truediv xor""",
+    math: """acosh asinh atanh cbrt comb dist erf erfc exp2 factorial fmod frexp fsum gamma gcd
+        hypot isclose isqrt lcm ldexp lgamma modf perm prod remainder""",
+    operator: """abs add and_ eq floordiv ge getitem gt iadd imul invert isub itemgetter itruediv
+        le lt matmul mod mul ne neg not_ or_ pos pow sub truediv xor""",
 }
 for _module, _names in _AS_THEY_ARE.items():
     for _name in _names.split():
