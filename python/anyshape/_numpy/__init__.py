@@ -6,6 +6,7 @@ treats exactly as NumPy does; any other abandons the trace. NumPy itself chooses
 
 from anyshape._numpy import (  # noqa: F401
     creation,
+    host_table,
     indexing,
     inspection,
     operators,

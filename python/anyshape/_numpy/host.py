@@ -12,7 +12,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from anyshape._numpy.operands import DType, as_operand, is_sequence
+from anyshape._numpy.operands import DType, as_operand, can_broadcast, is_sequence
 from anyshape._trace.array import TracedArray
 from anyshape._trace.context import abandon, build, current
 from anyshape._trace.numbers import Size, TracedNumber, raw, wrapped
@@ -37,6 +37,26 @@ class Result(NamedTuple):
 def found_size() -> Size:
     """A size that depends on the data. The first host call that has it as a size defines it."""
     return wrapped(build().data_dependent_size())
+
+
+def count_of(mask: TracedArray) -> Size:
+    """How many elements of `mask` are not zero: one size for each value, however often asked."""
+    memo, key = current().memo, ("count", mask.node)
+    if key not in memo:
+        memo[key] = found_size()
+    return memo[key]  # type: ignore[no-any-return]
+
+
+def broadcast_on_host(*shapes: Sequence[Size]) -> list[Size]:
+    """The sizes that `shapes` broadcast to. One that only the host can tell is a found size."""
+    sizes: list[Size] = []
+    for axis in range(-max(map(len, shapes)), 0):
+        given = [[shape[axis]] for shape in shapes if len(shape) >= -axis]
+        if can_broadcast(given):
+            sizes += map(wrapped, build().broadcast_shapes([[raw(size)] for (size,) in given]))
+        else:
+            sizes.append(found_size())
+    return sizes
 
 
 def error_modes(ignore: int, warn: int) -> dict[str, Any]:

@@ -1,68 +1,188 @@
-"""Reading and writing by index."""
+"""Reading and writing by index.
+
+A basic index is a view, and writing one number through a mask is a `where`. NumPy itself runs
+every other index, and so checks its bounds.
+"""
 
 from __future__ import annotations
 
 import operator
-from typing import Any
+from typing import Any, TypeAlias
 
 import numpy as np
 
-from anyshape._numpy.host import host_write
-from anyshape._numpy.operands import WEAK, as_operand, from_sequence, is_sequence, value_as
+from anyshape._numpy.host import Result, broadcast_on_host, count_of, host_call, host_write
+from anyshape._numpy.mirrors import mirror
+from anyshape._numpy.operands import (
+    INT64,
+    WEAK,
+    WHOLE,
+    as_operand,
+    can_broadcast,
+    from_sequence,
+    is_sequence,
+    require_shape,
+    value_as,
+)
 from anyshape._trace.array import TracedArray
 from anyshape._trace.context import abandon, build
-from anyshape._trace.numbers import TracedInt, raw
+from anyshape._trace.numbers import Size, TracedInt, raw, wrapped
 from anyshape._trace.vocabulary import implements
 
-_WHOLE = (None, None, None)
+Key: TypeAlias = tuple[Any, ...]
 
 
 def _is_integer(item: object) -> bool:
+    """Whether `item` is an integer that is known before any array is read."""
     return type(item) in (int, TracedInt) or issubclass(type(item), np.integer)
 
 
-def _subscripts(key: tuple[Any, ...], rank: int) -> list[Any]:
-    """A basic index as the builder takes it."""
-    if sum(item is Ellipsis for item in key) > 1:
+def _is_mask(item: Any) -> bool:
+    return type(item) is TracedArray and item.dtype.kind == "b"
+
+
+def _item(item: Any) -> Any:
+    if item is None or item is Ellipsis or type(item) is slice or _is_integer(item):
+        return item
+    is_empty_list = is_sequence(item) and not len(item)
+    array = from_sequence([], INT64) if is_empty_list else as_operand(item)
+    if array.dtype.kind not in "biu":
+        raise IndexError("an array that is an index must hold integers or booleans")
+    if _is_mask(array) and not array.ndim:
+        abandon("a single boolean is used as an index")
+    return array
+
+
+def _parsed(key: Any) -> Key:
+    """`key` as a tuple, with an array in place of each list."""
+    items = tuple(map(_item, key if issubclass(type(key), tuple) else (key,)))
+    if sum(item is Ellipsis for item in items) > 1:
         raise IndexError("an index can only have a single ellipsis ('...')")
+    return items
+
+
+def _is_basic(key: Key) -> bool:
+    return not any(type(item) is TracedArray for item in key)
+
+
+def _widths(key: Key, rank: int) -> list[int]:
+    """How many of the array's axes each item of `key` uses."""
+    widths = [
+        item.ndim if _is_mask(item) else int(item is not None and item is not Ellipsis)
+        for item in key
+    ]
+    if (spare := rank - sum(widths)) < 0:
+        raise IndexError(f"too many indices for an array of rank {rank}")
+    return [spare if item is Ellipsis else width for item, width in zip(key, widths, strict=True)]
+
+
+def _view(array: TracedArray, key: Key) -> int:
+    """The view that a basic index picks."""
     subscripts: list[Any] = []
     for item in key:
         if item is Ellipsis:
-            subscripts += [_WHOLE] * (rank - sum(other is not None for other in key) + 1)
+            subscripts += [WHOLE] * (array.ndim - sum(other is not None for other in key) + 1)
         elif type(item) is slice:
-            subscripts.append(
-                tuple(
-                    None if end is None else raw(end) for end in (item.start, item.stop, item.step)
-                )
-            )
-        elif item is None or _is_integer(item):
-            subscripts.append(None if item is None else raw(item))
+            ends = (item.start, item.stop, item.step)
+            subscripts.append(tuple(None if end is None else raw(end) for end in ends))
         else:
-            abandon("indexing with an array, a list or a mask is not supported")
-    return subscripts
+            subscripts.append(None if item is None else raw(item))
+    return build().index(array.node, subscripts)
 
 
-def _picked(array: TracedArray, key: Any) -> tuple[int, bool]:
-    """The view that a basic index picks, and whether it is one element as opposed to an array."""
-    key = key if issubclass(type(key), tuple) else (key,)
-    is_element = len(key) == array.ndim and all(map(_is_integer, key))
-    return build().index(array.node, _subscripts(key, array.ndim)), is_element
+def _is_element(array: TracedArray, key: Key) -> bool:
+    return len(key) == array.ndim and all(map(_is_integer, key))
+
+
+def _gathered_shape(array: TracedArray, key: Key) -> list[Size]:
+    """The sizes of `array[key]`, where `key` holds arrays."""
+    basic: list[Any] = []
+    gathered: list[int] = []
+    positions, shapes = [], []
+    for position, (item, width) in enumerate(zip(key, _widths(key, array.ndim), strict=True)):
+        if item is None or type(item) is slice:
+            basic.append(item)
+            continue
+        if item is not Ellipsis:
+            positions.append(position)
+            gathered += range(len(basic), len(basic) + width)
+            shapes.append([count_of(item)] if _is_mask(item) else getattr(item, "shape", ()))
+        basic += [slice(None)] * width
+    sizes = build().dims(_view(array, tuple(basic)))
+    kept = [wrapped(size) for axis, size in enumerate(sizes) if axis not in gathered]
+    # The gathered axes stay in place if nothing stands between their indices, and else go first.
+    place = gathered[0] if positions[-1] - positions[0] < len(positions) else 0
+    return [*kept[:place], *broadcast_on_host(*shapes), *kept[place:]]
+
+
+def _gather(array: TracedArray, key: Key) -> TracedArray:
+    shape = _gathered_shape(array, key)
+    result = Result(array.dtype, shape, not shape and all(item is not Ellipsis for item in key))
+
+    def fetch() -> TracedArray:
+        return host_call(operator.getitem, [array, key], {}, [result])[0]
+
+    if result.is_scalar or any(type(item) is TracedArray and not item.is_scalar for item in key):
+        return fetch()
+    return mirror(array, "rows", fetch, lambda new: host_write(operator.setitem, array, key, new))
 
 
 @implements(method="__getitem__")
 def getitem(array: TracedArray, key: Any) -> TracedArray:
-    view, is_element = _picked(array, key)
-    if is_element:
+    key = _parsed(key)
+    if not _is_basic(key):
+        return _gather(array, key)
+    view = _view(array, key)
+    if _is_element(array, key):
         # A scalar is a copy: it keeps its value when the array is written.
         return TracedArray(build().cast(view, array.dtype, "K"), array.dtype, is_scalar=True)
     return array.viewed(view)
 
 
+def assign_where(array: TracedArray, mask: TracedArray, value: int) -> None:
+    """Does `array[...] = np.where(mask, value, array)`."""
+    array.assign(build().map("where", [mask.node, value, array.node], array.dtype))
+
+
+def _lone_mask(array: TracedArray, key: Key) -> TracedArray | None:
+    """The mask, lined up with `array`, if it is all in `key` that picks anything."""
+    picking = [
+        position
+        for position, item in enumerate(key)
+        if item is not Ellipsis
+        and not (type(item) is slice and item.start is item.stop is item.step is None)
+    ]
+    if len(picking) != 1 or not _is_mask(mask := key[picking[0]]):
+        return None
+    first = sum(_widths(key, array.ndim)[: picking[0]])
+    covered = array.shape[first : first + mask.ndim]
+    if not can_broadcast([mask.shape, covered]):
+        return None
+    require_shape(mask, covered, IndexError("a mask has another shape than the axes it indexes"))
+    return getitem(mask, (..., *[None] * (array.ndim - first - mask.ndim)))
+
+
+def _scatter(array: TracedArray, key: Key, value: Any) -> None:
+    is_one_number = (
+        array.dtype.kind == "c" or type(value) is not complex
+        if type(value) in WEAK
+        else not value.ndim and np.can_cast(value.dtype, array.dtype)
+    )
+    if is_one_number and (mask := _lone_mask(array, key)) is not None:
+        assign_where(array, mask, value_as(value, array.dtype))
+    else:
+        host_write(operator.setitem, array, key, value)
+
+
 @implements(method="__setitem__")
 def setitem(array: TracedArray, key: Any, value: Any) -> None:
     array.check_writable()
-    view, is_element = _picked(array, key)
-    window = array.viewed(view)
+    key = _parsed(key)
+    if not _is_basic(key):
+        if is_sequence(value):
+            return host_write(operator.setitem, array, key, value)
+        return _scatter(array, key, value if type(value) in WEAK else as_operand(value))
+    window, is_element = array.viewed(_view(array, key)), _is_element(array, key)
     if is_sequence(value):
         value = from_sequence(value, array.dtype)
         if value.ndim > window.ndim:
@@ -70,16 +190,22 @@ def setitem(array: TracedArray, key: Any, value: Any) -> None:
     if type(value) not in WEAK:
         value = as_operand(value)
         narrows = array.dtype.kind in "iu" and not np.can_cast(value.dtype, array.dtype)
-        if (is_element and value.ndim) or (narrows and (value.is_scalar or is_element)):
-            # NumPy converts these one at a time, and raises or warns by value or by version.
+        # NumPy converts these one at a time, and raises or warns by value or by version.
+        is_checked = (is_element and value.ndim) or (narrows and (value.is_scalar or is_element))
+        if is_checked or not can_broadcast([value.shape, window.shape]):
             return host_write(operator.setitem, array, key, value)
     return window.assign(value_as(value, array.dtype))
 
 
+def along(array: TracedArray, axis: int, item: Any) -> TracedArray:
+    """`array` with one axis indexed by `item`, which is basic. The result is never a scalar."""
+    return array.viewed(_view(array, (*[slice(None)] * axis, item)))
+
+
 @implements(method="fill")
 def fill(array: TracedArray, value: Any) -> None:
-    if type(value) not in WEAK and (
-        as_operand(value).ndim or not np.can_cast(as_operand(value).dtype, array.dtype, "same_kind")
-    ):
-        abandon("this form of `fill` is not supported")
+    if type(value) not in WEAK:
+        value = as_operand(value)
+        if value.ndim or not np.can_cast(value.dtype, array.dtype, "same_kind"):
+            abandon("this form of `fill` is not supported")
     setitem(array, Ellipsis, value)

@@ -2,8 +2,9 @@
 
 from __future__ import annotations
 
+import itertools
 import operator
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -11,7 +12,7 @@ import numpy as np
 from anyshape import _core
 from anyshape._trace.array import TracedArray
 from anyshape._trace.context import abandon, build, current
-from anyshape._trace.numbers import Size, TracedFloat, TracedInt, expect, raw, truncated
+from anyshape._trace.numbers import Size, TracedFloat, TracedInt, expect, is_certain, raw, truncated
 from anyshape._trace.outside import Outside, OutsideList, state
 from anyshape._trace.stand_in import StandIn, describe, real_class
 
@@ -26,6 +27,8 @@ WEAK: dict[type, type] = {
 }
 """The types that take the dtype of the arrays they meet (NEP 50), and what each stands for."""
 BOOL, INT64, FLOAT64 = np.dtype(np.bool_), np.dtype(np.int64), np.dtype(np.float64)
+WHOLE = (None, None, None)
+"""The slice `:` as the builder takes it."""
 
 
 def dtype_of(spec: Any) -> DType:
@@ -61,6 +64,25 @@ def axes_of(axes: Any, rank: int) -> tuple[int, ...]:
         return tuple(range(rank))
     listed = [axis_of(axis, rank) for axis in (axes if is_sequence(axes) else [axes])]
     return tuple(np.lib.array_utils.normalize_axis_tuple(listed, rank))
+
+
+def _can_compare(a: Size, b: Size) -> bool:
+    if not (build().depends_on_data(raw(a)) or build().depends_on_data(raw(b))):
+        return True
+    return is_certain(a, "eq", b) or is_certain(a, "eq", 1) or is_certain(b, "eq", 1)
+
+
+def can_broadcast(shapes: Sequence[Sequence[Size]]) -> bool:
+    """Whether it is known how these shapes broadcast before any array is read."""
+    return all(
+        all(map(_can_compare, a[::-1], b[::-1])) for a, b in itertools.combinations(shapes, 2)
+    )
+
+
+def require_shape(array: TracedArray, shape: Sequence[Size], error: Exception) -> None:
+    """Raises `error` unless `array` has these sizes. Later calls are held to the answer."""
+    if array.ndim != len(shape) or not all(map(expect, array.shape, ["eq"] * len(shape), shape)):
+        raise error
 
 
 def constant(real: Any) -> TracedArray:
@@ -139,8 +161,7 @@ def _assembled(value: Any, dtype: DType) -> TracedArray:
     items = [_assembled(item, dtype) for item in value]
     shape = items[0].shape if items else ()
     for item in items:
-        if item.ndim != len(shape) or not all(map(expect, item.shape, ["eq"] * len(shape), shape)):
-            raise ValueError("the items of a sequence have different shapes")
+        require_shape(item, shape, ValueError("the items of a sequence have different shapes"))
     whole = TracedArray(build().empty(dtype, [len(items), *map(raw, shape)], "C", []), dtype)
     for position, item in enumerate(items):
         whole.viewed(build().index(whole.node, [position])).assign(item.node)
@@ -185,11 +206,13 @@ def as_array(value: Any) -> TracedArray:
     return operand.viewed(operand.node) if operand.is_scalar else operand
 
 
-def specimen(value: Any) -> Any:
-    """A real object like `value`, of at most one element."""
+def specimen(value: Any, extent: int = 1) -> Any:
+    """A real object like `value`: all ones, and `extent` long on each axis."""
     kind = type(value)
+    if is_sequence(value):
+        return (tuple if issubclass(kind, tuple) else list)(specimen(x, extent) for x in value)
     if kind is TracedArray:
-        ones = np.ones((1,) * value.ndim, value.dtype)
+        ones = np.ones((extent,) * value.ndim, value.dtype)
         return ones[()] if value.is_scalar else ones
     if kind in (TracedInt, TracedFloat):
         return WEAK[kind](1)
@@ -214,3 +237,12 @@ def deliver(result: TracedArray, out: Any) -> TracedArray:
         raise ValueError("`out` has fewer dimensions than the result")
     out.assign(converted(result, out.dtype))
     return out
+
+
+def deliver_exactly(result: TracedArray, out: Any) -> TracedArray:
+    """As `deliver`, for a function that neither broadcasts to `out` nor computes in its dtype."""
+    if type(out) is TracedArray:
+        if out.dtype != result.dtype or out.ndim != result.ndim:
+            abandon("`out` is not of the result's dtype and rank")
+        require_shape(out, result.shape, ValueError("`out` has another shape than the result"))
+    return deliver(result, out)

@@ -17,7 +17,7 @@ from anyshape._numpy.operands import (
     as_operand,
     axes_of,
     converted,
-    deliver,
+    deliver_exactly,
     dtype_of,
     probe,
 )
@@ -25,7 +25,7 @@ from anyshape._numpy.shapes import expand_dims
 from anyshape._numpy.ufuncs import UFUNC_METHODS, call
 from anyshape._trace.array import TracedArray
 from anyshape._trace.context import abandon, build
-from anyshape._trace.numbers import Size, expect, int_apply, is_int, pinned, raw
+from anyshape._trace.numbers import Size, int_apply, is_int, pinned, raw
 from anyshape._trace.vocabulary import implements
 
 _WITH_IDENTITY = ("add", "multiply", "logical_and", "logical_or")
@@ -84,14 +84,7 @@ class Folding:
 
 
 def _into(out: Any, result: TracedArray) -> TracedArray:
-    if out is not None:
-        if type(out) is not TracedArray or out.dtype != result.dtype or out.ndim != result.ndim:
-            abandon("the `out` of a reduction is not of the result's dtype and rank")
-        if not all(
-            expect(size, "eq", wanted) for size, wanted in zip(out.shape, result.shape, strict=True)
-        ):
-            raise ValueError("`out` has another shape than the result")
-    return deliver(result, out)
+    return deliver_exactly(result, out)
 
 
 def reduce(
@@ -110,7 +103,7 @@ def reduce(
     return _into(out, folding.finish(folding.fold(ufunc.__name__, folding.array, folding.dtype)))
 
 
-UFUNC_METHODS["reduce"] = reduce
+UFUNC_METHODS["reduce"] = lambda ufunc: partial(reduce, ufunc)
 
 
 def _define_accumulating(ufunc: np.ufunc, real: Any) -> Callable[..., TracedArray]:

@@ -9,12 +9,13 @@ from typing import Any
 import numpy as np
 
 from anyshape import _core
-from anyshape._numpy.host import Result, host_call
+from anyshape._numpy.host import Result, broadcast_on_host, host_call
 from anyshape._numpy.operands import (
     BOOL,
     WEAK,
     DType,
     as_operand,
+    can_broadcast,
     constant,
     deliver,
     dtype_of,
@@ -23,12 +24,12 @@ from anyshape._numpy.operands import (
 )
 from anyshape._trace.array import TracedArray
 from anyshape._trace.context import abandon, build
-from anyshape._trace.numbers import expect, is_int, raw, wrapped
+from anyshape._trace.numbers import expect, is_int
 from anyshape._trace.stand_in import StandIn
 from anyshape._trace.vocabulary import FAMILIES, TracedFunction
 
 UFUNC_METHODS: dict[str, Any] = {}
-"""`reduce` and the like. Each takes the real ufunc first."""
+"""`reduce` and the like. Each gives the traced method of a real ufunc."""
 
 _PRIMITIVES = frozenset(_core.UFUNCS)
 _COMPARISONS = (np.equal, np.not_equal, np.less, np.less_equal, np.greater, np.greater_equal)
@@ -109,12 +110,12 @@ def apply(
     kinds = [WEAK.get(type(x)) or x.dtype for x in operands]
     kinds += [target.dtype if type(target) is TracedArray else None for target in outs]
     loop, fuses = _loop(ufunc, tuple(kinds), dtype, casting)
-    if fuses and not _may_raise(ufunc, operands, loop):
+    shapes = [x.shape for x in operands if type(x) is TracedArray]
+    if fuses and can_broadcast(shapes) and not _may_raise(ufunc, operands, loop):
         nodes = [value_as(x, chosen) for x, chosen in zip(operands, loop, strict=False)]
         results = [TracedArray.result(build().map(ufunc.__name__, nodes, loop[-1]), loop[-1])]
     else:
-        shapes = [[raw(size) for size in x.shape] for x in operands if type(x) is TracedArray]
-        shape = [wrapped(size) for size in build().broadcast_shapes(shapes)]
+        shape = broadcast_on_host((), *shapes)
         options = {} if dtype is None else {"dtype": dtype, "casting": casting}
         results = host_call(
             ufunc,
@@ -155,7 +156,7 @@ class TracedUfunc(StandIn):
     def __getattr__(self, name: str) -> Any:
         real = getattr(self._real, name)
         if name in UFUNC_METHODS:
-            method = functools.partial(UFUNC_METHODS[name], self._real)
+            method = UFUNC_METHODS[name](self._real)
             return TracedFunction(type(real), f"{self._real.__name__}.{name}", method)
         if name not in ("nin", "nout", "identity"):
             abandon(f"`{self._real.__name__}.{name}` is not supported")

@@ -1,0 +1,136 @@
+"""How an entry of the table of host calls becomes a function of the vocabulary.
+
+An entry is a rule. Its signature lists the arguments that are permitted, in NumPy's order, and it
+returns the sizes of the result, or a list of them for several. The dtypes, and whether a result is
+a scalar, are those that NumPy gives for specimens. The annotations say how arguments are passed:
+
+- `Operand` is data, which the plan supplies on each call.
+- `Count` is a Python number, or several, on which no dtype depends. It stays symbolic.
+- Any other is an option, to whose value the plan is held.
+"""
+
+from __future__ import annotations
+
+import functools
+import inspect
+from collections.abc import Callable, Sequence
+from typing import Any, TypeAlias, TypeVar
+
+import numpy as np
+
+from anyshape._numpy.host import Result, host_call, host_write
+from anyshape._numpy.operands import (
+    WEAK,
+    as_operand,
+    deliver_exactly,
+    dtype_of,
+    is_sequence,
+    specimen,
+)
+from anyshape._trace.array import TracedArray
+from anyshape._trace.context import abandon
+from anyshape._trace.numbers import Size, pinned
+from anyshape._trace.stand_in import describe
+from anyshape._trace.vocabulary import implements
+
+Operand: TypeAlias = Any
+Count: TypeAlias = Any
+Shape: TypeAlias = tuple[Size, ...]
+Rule = TypeVar("Rule", bound=Callable[..., Shape | Sequence[Shape] | None])
+
+
+def dims(operand: Operand) -> Shape:
+    """The sizes of an operand, which may be a Python number."""
+    return operand.shape if type(operand) is TracedArray else ()
+
+
+def _operand(value: Any) -> Any:
+    is_plain = value is None or type(value) in (*WEAK, str)
+    return value if is_plain else as_operand(value)
+
+
+def _option(value: Any) -> Any:
+    if type(value) is TracedArray:
+        abandon("an option of a NumPy function depends on the contents of an array")
+    if is_sequence(value):
+        return (tuple if isinstance(value, tuple) else list)(map(_option, value))
+    return pinned(value)
+
+
+def _smallest(count: Any) -> Any:
+    if is_sequence(count):
+        return [_smallest(item) for item in count]
+    return 1 if type(count) is int else count
+
+
+def _bound(rule: Callable[..., Any], args: Any, kwargs: Any) -> inspect.BoundArguments:
+    bound = inspect.signature(rule).bind(*args, **kwargs)
+    for name, value in bound.arguments.items():
+        kind = rule.__annotations__[name]
+        if kind != "Count" and name != "out":
+            bound.arguments[name] = _operand(value) if kind == "Operand" else _option(value)
+    return bound
+
+
+def on_host(
+    real: Callable[..., Any], rule: Callable[..., Any], extent: int = 1
+) -> Callable[..., Any]:
+    """The traced form of `real`, none of whose results is a view of an argument."""
+
+    @functools.wraps(rule)
+    def function(*args: Any, **kwargs: Any) -> Any:
+        bound = _bound(rule, args, kwargs)
+        if (out := bound.arguments.get("out")) is not None:
+            bound.arguments["out"] = None
+        shapes, args, kwargs = rule(*bound.args, **bound.kwargs), bound.args, bound.kwargs
+        for name, value in bound.arguments.items():
+            is_count = rule.__annotations__[name] == "Count"
+            bound.arguments[name] = specimen(_smallest(value) if is_count else value, extent)
+        with np.errstate(all="ignore"):
+            found = real(*bound.args, **bound.kwargs)
+        is_single = isinstance(shapes, tuple)
+        results = []
+        for model, shape in [(found, shapes)] if is_single else zip(found, shapes, strict=True):
+            if not isinstance(model, np.ndarray | np.generic):
+                abandon(f"`{real.__name__}` returns {describe(model)} that depends on an array")
+            is_scalar = isinstance(model, np.generic) and not shape
+            results.append(Result(dtype_of(model.dtype), shape, is_scalar))
+        arrays = host_call(real, args, kwargs, results)
+        if is_single:
+            return deliver_exactly(arrays[0], out)
+        return getattr(type(found), "_make", type(found))(arrays)
+
+    return function
+
+
+def hosted(*reals: Any, method: str = "", extent: int = 1) -> Callable[[Rule], Rule]:
+    """Enters functions in the table. Their specimens are `extent` long on each axis.
+
+    The array method called `method` is the first of them.
+    """
+
+    def register(rule: Rule) -> Rule:
+        for position, real in enumerate(reals):
+            implements(real, method="" if position else method)(on_host(real, rule, extent))
+        return rule
+
+    return register
+
+
+def writing_on_host(real: Callable[..., Any], rule: Callable[..., None]) -> Callable[..., None]:
+    """The traced form of `real`, which changes its first argument and returns nothing."""
+
+    @functools.wraps(rule)
+    def function(*args: Any, **kwargs: Any) -> None:
+        bound = _bound(rule, args, kwargs)
+        if type(args[0] if args else None) is not TracedArray:
+            abandon(f"`{real.__name__}` is not given an array to write to")
+        host_write(real, *bound.args, **bound.kwargs)
+
+    return function
+
+
+def hosted_write(real: Any, method: str = "") -> Callable[[Callable[..., None]], object]:
+    """Enters in the table a function that writes, or a method of `ndarray` that does."""
+    reals = () if method and real is getattr(np.ndarray, method) else (real,)
+    return lambda rule: implements(*reals, method=method)(writing_on_host(real, rule))
