@@ -269,7 +269,7 @@ class Case:
         args: tuple[Any, ...],
         kwargs: dict[str, Any],
     ) -> tuple[Any] | None:
-        """Return the result if the guards hold, with outputs from `interpreter` and not the plan."""
+        """Return the result if the guards hold, with the outputs that `interpreter` gives."""
 
 @disjoint_base
 class Dispatcher:

@@ -1,4 +1,4 @@
-"""Graphs and their executors as objects of their own, and `trace`, which makes a graph from types."""
+"""Graphs and executors as objects of their own, and `trace`, which makes a graph from types."""
 
 from __future__ import annotations
 
@@ -111,7 +111,7 @@ class ExecutionPlan(_Made):
 
     def __call__(self, /, *args: Any, **kwargs: Any) -> Any:
         call = (self._function, args, kwargs)
-        # What a plan refuses although its guards hold, such as an `errstate` that raises, NumPy does.
+        # NumPy does what a plan refuses although its guards hold, as under a raising `errstate`.
         ran = None if self._is_fallback else self._case.run(*call)
         return (ran or self._interpret(call))[0]
 
@@ -198,17 +198,10 @@ def trace(fn: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Graph:
 
     if not callable(fn):
         raise TypeError(f"trace takes a function, not a `{type(fn).__name__}`")
-    for value in (*args, *kwargs.values()):
-        if isinstance(value, _core.TensorType) and (
-            value.scalar_type() is None or value.dim() is None
-        ):
-            raise ValueError(
-                f"trace needs a dtype and a rank for each array, and {value} lacks one"
-            )
+
     recording = record(fn, args, kwargs, is_declared=True)
     if failure := recording.failure:
         error = ShapeError if failure.raises is _core.Rejected else TraceError
-        raise error(
-            f"{getattr(fn, '__qualname__', 'the function')} cannot be traced because {failure_text(failure)}"
-        )
+        name = getattr(fn, "__qualname__", "the function")
+        raise error(f"{name} cannot be traced because {failure_text(failure)}")
     return Graph._of(_function=fn, _recording=recording, _ir=recording.ir)

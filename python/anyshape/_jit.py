@@ -66,7 +66,7 @@ class CompiledFunction(_core.Dispatcher, Generic[P, R]):
 
     if TYPE_CHECKING:
 
-        def __call__(self, *args: P.args, **kwargs: P.kwargs) -> R: ...  # type: ignore[override]
+        def __call__(self, *args: P.args, **kwargs: P.kwargs) -> R: ...
 
     @overload
     def __get__(self, instance: None, owner: type | None = None) -> Self: ...
@@ -83,7 +83,7 @@ class CompiledFunction(_core.Dispatcher, Generic[P, R]):
         for part in self._name.split("."):
             found = getattr(found, part, None)
         if found is self:
-            return self._name
+            return str(self._name)
         return functools.partial(jit, static=sorted(self._static), strict=self._strict), (
             self._function,
         )
@@ -106,7 +106,7 @@ class CompiledFunction(_core.Dispatcher, Generic[P, R]):
         )
 
     def explain(self) -> str:
-        """The plans with their guards and steps, and why any call retraced or ran as plain Python."""
+        """Each plan's guards and steps, and why any call retraced or ran as plain Python."""
         from anyshape._explain import counted, explanation
 
         stats = self.stats()

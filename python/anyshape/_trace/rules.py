@@ -129,7 +129,7 @@ def stand_in_for(gate: Gate, read: Read) -> Any:
         return _compiled(gate, read)
     if is_named_tuple(kind):
         return tuple.__new__(kind, items(gate, read))
-    if isinstance(value, enum.Enum) and kind.__eq__ is object.__eq__:
+    if isinstance(value, enum.Enum) and not isinstance(value, int | float | str):
         return _viewed(outside.EnumMember, "is")(gate, read)
     # Only a class written in Python keeps all its state where the gate can read it.
     if all(

@@ -8,6 +8,8 @@ from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
+import numpy as np
+
 import anyshape._numpy
 import anyshape._trace.python  # noqa: F401
 from anyshape import _core
@@ -19,6 +21,7 @@ from anyshape._trace.context import (
     Location,
     SandboxGlobals,
     Trace,
+    abandon,
     build,
 )
 from anyshape._trace.gate import Gate, Read, Reader, Step
@@ -68,6 +71,8 @@ def _declared(gate: Gate, read: Read) -> Any:
     if type(read.value) is not _core.TensorType:
         return gate.admit(read)
     dtype, shape = read.value.scalar_type(), read.value.symbolic_sizes().sizes()
+    if not isinstance(dtype, np.dtype) or shape is None:
+        abandon(f"`{read.label}` needs a NumPy dtype and a rank, and is {read.value}")
     gate.check("array", read, dtype, len(shape))
     node = build().declared_input(read.label, dtype, [_core.SymInt(size) for size in shape])
     array = TracedArray(node, dtype, storage=Storage(node, argument=node))

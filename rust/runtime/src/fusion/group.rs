@@ -143,7 +143,10 @@ impl Group {
             taken = taken | Axes::one(axis);
             operand_at.0.push(AxisIndex::along(axis));
         }
+        // A long axis of its own would crowd out the reductions before this one, to save one step.
+        let added: Dims = self.extents[before..].into();
         let fits = operand_at.0.len() == dims.len()
+            && (added.is_empty() || oracle.is_within(added, RESIDENT_COLUMN))
             && self.repeats(&operand_at).is_empty()
             && self.keep_resident(taken - moving_axes(at), oracle);
         if !fits {

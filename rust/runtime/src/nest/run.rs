@@ -317,7 +317,7 @@ impl<'a> Worker<'a> {
             }
         }
         if instruction.flags != FlagUse::Untouched {
-            let flags = fp::take() & self.raised.watched;
+            let flags = fp::take_own() & self.raised.watched;
             if !flags.is_empty() && instruction.flags == FlagUse::Reported {
                 self.blame(instruction, operands, flags);
             }

@@ -1,0 +1,57 @@
+"""What it means for a compiled function to give NumPy's answer."""
+
+import warnings
+
+import numpy as np
+
+RTOL = {2: 2e-3, 4: 2e-5, 8: 1e-12}
+
+
+def twin(value):
+    """A copy of some arguments that keeps each array's strides."""
+    if isinstance(value, tuple | list):
+        return type(value)(map(twin, value))
+    if not isinstance(value, np.ndarray) or value.base is None:
+        return value.copy("K") if isinstance(value, np.ndarray) else value
+    owner = value.base.copy("K")
+    if not value.size:
+        return np.empty(value.shape, value.dtype)
+    offset = value.ctypes.data - value.base.ctypes.data
+    return np.ndarray(value.shape, value.dtype, owner.ravel("K"), offset, value.strides)
+
+
+def assert_same(got, want, *, rtol=None, order=True):
+    """Types, dtypes, shapes and memory order are equal, and values too up to `rtol`."""
+    assert type(got) is type(want)
+    if isinstance(want, dict):
+        assert list(got) == list(want)
+        got, want = list(got.values()), list(want.values())
+    if isinstance(want, tuple | list):
+        for pair in zip(got, want, strict=True):
+            assert_same(*pair, rtol=rtol, order=order)
+        return
+    got, want = np.asarray(got), np.asarray(want)
+    assert (got.dtype, got.shape) == (want.dtype, want.shape)
+    if order:
+        assert [got.flags[flag] for flag in "CFW"] == [want.flags[flag] for flag in "CFW"]
+    if want.dtype.kind not in "fc" or rtol == 0:
+        np.testing.assert_array_equal(got, want)
+        return
+    rtol = rtol or RTOL[want.real.itemsize]
+    finite = np.abs(want[np.isfinite(want)]).astype(np.float64)
+    np.testing.assert_allclose(got, want, rtol, rtol * (finite.mean() if finite.size else 0))
+
+
+def assert_agrees(compiled, *args, rtol=None, order=True):
+    """The plan and the fallback return what the function does, and leave the same arguments."""
+    with warnings.catch_warnings():
+        warnings.simplefilter("ignore", RuntimeWarning)
+        expected_args = twin(args)
+        expected = compiled.__wrapped__(*expected_args)
+        own = twin(args)
+        assert_same(compiled(*own), expected, rtol=rtol, order=order)
+        assert_same(own, expected_args, rtol=rtol)
+        state, own = compiled.state(), twin(args)
+        if list(state.execution_plans)[-1].matches(*own):
+            assert_same(state.fallback(*own), expected, rtol=rtol, order=order)
+            assert_same(own, expected_args, rtol=rtol)
