@@ -7,11 +7,10 @@ import warnings
 import numpy as np
 import pytest
 from agreement import assert_agrees, twin
+from anyshape import TraceError, jit
 from hypothesis import HealthCheck, given, note, settings
 from hypothesis import strategies as st
 from random_programs import Program, stays_exact
-
-from anyshape import TraceError, jit
 
 EXAMPLES = int(os.environ.get("ANYSHAPE_TEST_PROGRAMS", "1000"))
 # The things that these programs can do and `jit` declines to compile.

@@ -31,10 +31,13 @@ class Storage:
 
 
 def _needs_data(use: str, advice: str = "") -> Callable[..., NoReturn]:
-    def refuse(self: TracedArray, *args: object, **kwargs: object) -> NoReturn:
+    def refuse(self: StandIn, *args: object, **kwargs: object) -> NoReturn:
         abandon(f"{use} depends on the contents of an array", advice)
 
     return refuse
+
+
+_NEEDS_NUMBER = _needs_data("a Python number", "keep it a NumPy scalar until it is returned")
 
 
 class TracedArray(StandIn):
@@ -117,6 +120,11 @@ class TracedArray(StandIn):
             abandon("an array is given to a function that is not traced")
         abandon(f"`ndarray.{name}` is not supported")
 
+    def item(self, *index: object) -> NumberOfData:
+        if index or self.ndim:
+            _NEEDS_NUMBER(self)
+        return NumberOfData(self, self.dtype)
+
     def __len__(self) -> int:
         if not self.shape:
             raise TypeError("len() of unsized object")
@@ -128,8 +136,7 @@ class TracedArray(StandIn):
     __bool__ = _needs_data("a branch", "choose with `np.where`, or branch outside the function")
     __contains__ = __bool__
     __index__ = _needs_data("a size or an index")
-    __int__ = _needs_data("a Python number", "keep it a NumPy scalar, and convert it outside")
-    __float__ = __complex__ = __round__ = __int__
+    __int__ = __float__ = __complex__ = __round__ = _NEEDS_NUMBER
 
     # These say for type checkers what the loop below defines.
     __getitem__: Callable[..., TracedArray]
@@ -162,6 +169,29 @@ for _op in (*COMPARISONS, "getitem", "setitem", "neg", "pos", "abs", "invert"):
 for _op in (*ARITHMETIC, "matmul"):
     for _form in ("", "r", "i"):
         _define(f"__{_form}{_op}__")
+
+
+class NumberOfData(StandIn):
+    """A Python number that was an element of an array. It can only be returned."""
+
+    __slots__ = ("_kind", "node")
+
+    def __init__(self, element: TracedArray, dtype: np.dtype[Any]) -> None:
+        self.node, self._kind = build().cast(element.node, dtype, "K"), type(dtype.type().item())
+
+    def _real_type(self) -> type:
+        return self._kind
+
+    def _describe(self) -> str:
+        return "a Python number that was an element of an array"
+
+    def __getattr__(self, name: str) -> NoReturn:
+        _NEEDS_NUMBER(self)
+
+
+_CONVERSIONS = ("neg", "abs", "round", "int", "float", "index")
+for _op in (*ARITHMETIC, *(f"r{op}" for op in ARITHMETIC), *COMPARISONS, *_CONVERSIONS):
+    setattr(NumberOfData, f"__{_op}__", _NEEDS_NUMBER)
 
 
 def guard_if_shared(source: TracedArray, result: TracedArray, question: Any) -> None:

@@ -62,6 +62,9 @@ class Outside(StandIn):
         Outside._refuse(self)
 
     def __getattribute__(self, name: str) -> Any:
+        if name == "__class__":
+            # `isinstance` asks this in the tracer's own code. The scan keeps it from the user's.
+            return type(self)
         return remembered(self, name, lambda: type(self)._attribute(self, name))
 
     __setattr__ = __delattr__ = __setitem__ = __delitem__ = _write
@@ -71,10 +74,12 @@ class Outside(StandIn):
     __len__: Any = _refuse
 
 
-_OPERATORS = [f"__{form}{op}__" for op in (*ARITHMETIC, "matmul") for form in ("", "r")]
-_OPERATORS += [f"__{op}__" for op in ("lt", "le", "gt", "ge", "neg", "pos", "abs", "invert")]
-for _name in (*_OPERATORS, "__enter__", "__exit__", "__index__", "__float__", "__next__"):
+OPERATORS = [f"__{form}{op}__" for op in (*ARITHMETIC, "matmul") for form in ("", "r")]
+OPERATORS += [f"__{op}__" for op in ("lt", "le", "gt", "ge", "neg", "pos", "abs", "invert")]
+for _name in (*OPERATORS, "__enter__", "__exit__", "__index__", "__float__", "__next__"):
     setattr(Outside, _name, Outside._refuse)
+for _name in (*ARITHMETIC, "matmul"):
+    setattr(Outside, f"__i{_name}__", Outside._write)
 
 
 def state(view: Outside) -> tuple[Gate, Read]:
@@ -308,7 +313,7 @@ def _forward(name: str) -> None:
     setattr(OutsideObject, name, method)
 
 
-for _name in ("__call__", "__getitem__", "__len__", "__iter__"):
+for _name in (*OPERATORS, "__call__", "__getitem__", "__len__", "__iter__"):
     _forward(_name)
 
 

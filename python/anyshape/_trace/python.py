@@ -10,8 +10,11 @@ import operator
 from collections.abc import Callable
 from typing import Any
 
-from anyshape._trace.array import TracedArray
+import numpy as np
+
+from anyshape._trace.array import NumberOfData, TracedArray
 from anyshape._trace.context import abandon
+from anyshape._trace.instances import Instance, TracedClass, class_stand_in
 from anyshape._trace.numbers import (
     TracedFloat,
     TracedInt,
@@ -23,7 +26,7 @@ from anyshape._trace.numbers import (
     statement_of,
     truncated,
 )
-from anyshape._trace.outside import Outside, OutsideClass, OutsideModule, OutsideObject, state
+from anyshape._trace.outside import Outside, OutsideModule, OutsideObject, state
 from anyshape._trace.stand_in import StandIn, TypeStandIn, describe, real_class, real_type
 from anyshape._trace.vocabulary import allow, implements, traced
 
@@ -48,7 +51,7 @@ for _module, _names in _AS_THEY_ARE.items():
 def _classes(spec: Any) -> Any:
     if type(spec) is tuple:
         return tuple(map(_classes, spec))
-    return state(spec)[1].value if type(spec) is OutsideClass else real_class(spec)
+    return state(spec)[1].value if type(spec) is TracedClass else real_class(spec)
 
 
 @implements(isinstance)
@@ -68,9 +71,8 @@ def _callable(value: object, /) -> bool:
 
 def _type(value: object, /) -> object:
     kind = real_type(value)
-    if issubclass(type(value), Outside) and traced(kind) is None:
-        gate, read = state(value)  # type: ignore[arg-type]
-        return gate.admit(gate.fetch("type_of", read, kind, f"type({read.label})"))
+    if issubclass(type(value), Outside | Instance) and traced(kind) is None:
+        return class_stand_in(value)
     return kind if traced(kind) is None else traced(kind)
 
 
@@ -88,9 +90,9 @@ def _hasattr(value: object, name: str, /) -> bool:
     kind = type(value)
     if issubclass(kind, TracedArray | TracedNumber):
         return hasattr(real_type(value), name)
-    if issubclass(kind, StandIn) and not issubclass(kind, Outside):
+    if issubclass(kind, StandIn) and not issubclass(kind, Outside | Instance):
         abandon(f"the attributes of {describe(value)} are inspected")
-    if name.startswith("__") and kind not in (OutsideObject, OutsideClass, OutsideModule):
+    if name.startswith("__") and kind not in (OutsideObject, TracedClass, OutsideModule):
         return hasattr(real_type(value), name)
     return hasattr(value, name)
 
@@ -105,13 +107,21 @@ def _index(value: Any, /) -> object:
     return value if type(value) is TracedInt else operator.index(value)
 
 
+def _is_element(value: object, kinds: str) -> bool:
+    return type(value) is TracedArray and not value.ndim and value.dtype.kind in kinds
+
+
 def _int(*args: Any, **kwargs: Any) -> object:
+    if len(args) == 1 and not kwargs and _is_element(args[0], "iu"):
+        return NumberOfData(args[0], args[0].dtype)
     if len(args) != 1 or kwargs or not isinstance(args[0], TracedNumber):
         return int(*args, **kwargs)
     return truncated(args[0]) if type(args[0]) is TracedFloat else args[0]
 
 
 def _float(value: Any = 0.0, /) -> object:
+    if _is_element(value, "biuf"):
+        return NumberOfData(value, np.dtype(np.float64))
     return TracedFloat(statement_of(value)) if isinstance(value, TracedNumber) else float(value)
 
 

@@ -7,12 +7,13 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from anyshape._trace.array import TracedArray
+from anyshape._trace.array import NumberOfData, TracedArray
 from anyshape._trace.context import abandon, current
 from anyshape._trace.gate import Gate
+from anyshape._trace.instances import Instance, fields_of, rebuild
 from anyshape._trace.numbers import TracedFloat, TracedInt
 from anyshape._trace.rules import is_named_tuple
-from anyshape._trace.stand_in import describe
+from anyshape._trace.stand_in import describe, real_type
 
 _IMMUTABLE = (type(None), type(Ellipsis), bool, int, float, complex, str, bytes, range)
 
@@ -59,6 +60,10 @@ class Recipe:
             value.storage.is_returned = True
             part = Part("scalar" if value.is_scalar else "array", [builder.output(value.node)])
             return part if value.is_writable else Part("call", [self._append(part)], _read_only)
+        if kind is NumberOfData:
+            return Part("number", [builder.output(value.node)])
+        if kind is Instance:
+            return Part("call", [self._add(fields_of(value))], partial(rebuild, real_type(value)))
         if kind is TracedInt:
             return Part("number", [builder.output(builder.int_value(value.expression))])
         if kind is TracedFloat:

@@ -13,6 +13,7 @@ from anyshape._core import Dispatcher
 from anyshape._trace import outside
 from anyshape._trace.functions import SandboxedFunction
 from anyshape._trace.gate import Gate, Read, Rule, attribute, items
+from anyshape._trace.instances import TracedClass, is_plain_class
 from anyshape._trace.vocabulary import TracedFunction
 
 _NAMED_TUPLE_MEMBERS = frozenset(vars(collections.namedtuple("_", ())))
@@ -97,7 +98,7 @@ def _class(gate: Gate, read: Read) -> Any:
     ):
         gate.check("is", read, read.value)
         return read.value
-    return _viewed(outside.OutsideClass, "is")(gate, read)
+    return _viewed(TracedClass, "is")(gate, read)
 
 
 def _builtin(gate: Gate, read: Read) -> Any:
@@ -109,7 +110,6 @@ def _builtin(gate: Gate, read: Read) -> Any:
 _BY_TYPE: dict[type, Rule] = {
     list: _viewed(outside.OutsideList),
     dict: _viewed(outside.OutsideDict),
-    types.SimpleNamespace: _viewed(outside.OutsideObject),
     types.ModuleType: _viewed(outside.OutsideModule, "is"),
     types.FunctionType: _function,
     types.MethodType: _method,
@@ -131,10 +131,6 @@ def stand_in_for(gate: Gate, read: Read) -> Any:
         return tuple.__new__(kind, items(gate, read))
     if isinstance(value, enum.Enum) and not isinstance(value, int | float | str):
         return _viewed(outside.EnumMember, "is")(gate, read)
-    # Only a class written in Python keeps all its state where the gate can read it.
-    if all(
-        "__module__" in vars(base) and "__getattribute__" not in vars(base)
-        for base in kind.__mro__[:-1]
-    ):
+    if is_plain_class(kind):
         return _viewed(outside.OutsideObject)(gate, read)
     return gate.shared(read, outside.opaque)

@@ -19,6 +19,8 @@ _REFUSED = {
     "MATCH_MAPPING": ("it matches on a mapping", ""),
     "MATCH_SEQUENCE": ("it matches on a sequence", ""),
 }
+_HARMLESS = ("__setattr__", "__post_init__")
+"""Special attributes that dataclasses use, and that stand-ins answer truly."""
 _SINGLETONS = (None, True, False, Ellipsis)
 
 
@@ -33,7 +35,13 @@ def _objection(
         return f"it assigns `{at.argval}`, a variable of an enclosing function", _PASS_STATE
     if at.opname == "PUSH_EXC_INFO" and after.opname != "WITH_EXCEPT_START":
         return "it has a `try` statement", "handle the exception outside the function"
-    if at.opname in ("LOAD_ATTR", "LOAD_METHOD") and at.argval.startswith("__"):
+    if at.opname == "STORE_ATTR" and at.argval == "dtype":
+        return "it assigns to a `dtype`", "use `astype`"
+    if (
+        at.opname in ("LOAD_ATTR", "LOAD_METHOD")
+        and at.argval.startswith("__")
+        and at.argval not in _HARMLESS
+    ):
         return f"it reads the special attribute `{at.argval}`", ""
     if at.opname == "IS_OP":
         is_constant = before.opname == "LOAD_CONST" and not at.is_jump_target

@@ -4,7 +4,7 @@ use std::ffi::c_int;
 use std::slice;
 
 use anyshape_types::{DType, Error, TensorDescription};
-use numpy::npyffi::{NPY_ARRAY_ALIGNED, NPY_ARRAY_WRITEABLE, npy_intp};
+use numpy::npyffi::{NPY_ARRAY_ALIGNED, npy_intp};
 use numpy::{PyArrayDescr, PyArrayDescrMethods, PyUntypedArray, PyUntypedArrayMethods};
 use pyo3::prelude::*;
 
@@ -24,8 +24,6 @@ pub struct Header<'a> {
     pub sizes: &'a [i64],
     /// In bytes.
     pub strides: &'a [i64],
-    /// The element at index zero.
-    pub data: *mut u8,
     /// NumPy's `NPY_ARRAY_*` bits.
     pub flags: c_int,
     descr: Borrowed<'a, 'a, PyArrayDescr>,
@@ -48,7 +46,6 @@ impl<'a> Header<'a> {
             dtype: dtype::from_descr(&descr),
             sizes: per_dim(fields.dimensions),
             strides: per_dim(fields.strides),
-            data: fields.data.cast(),
             flags: fields.flags,
             descr,
         }
@@ -63,11 +60,6 @@ impl<'a> Header<'a> {
     #[inline]
     pub fn is_aligned(&self) -> bool {
         self.flags & NPY_ARRAY_ALIGNED != 0
-    }
-
-    #[inline]
-    pub fn is_writeable(&self) -> bool {
-        self.flags & NPY_ARRAY_WRITEABLE != 0
     }
 
     /// The array as the `types` crate sees it.

@@ -1,0 +1,179 @@
+"""Instances of the user's classes that are made inside a trace, such as a dataclass it returns.
+
+The real class is never called. Its methods pass the gate and run on a stand-in, and a real instance
+is put together from the fields on each call that returns one.
+"""
+
+from __future__ import annotations
+
+import abc
+import dataclasses
+import inspect
+import types
+from functools import partial
+from typing import Any
+
+from anyshape._trace.context import abandon
+from anyshape._trace.gate import MISSING, attribute
+from anyshape._trace.numbers import ARITHMETIC
+from anyshape._trace.outside import OPERATORS, Outside, OutsideClass, remembered, state
+from anyshape._trace.stand_in import StandIn, real_type
+from anyshape._trace.vocabulary import implements
+
+
+def is_plain_class(kind: type) -> bool:
+    """Whether instances keep all their state in attributes that are found in the usual way."""
+    return kind is types.SimpleNamespace or all(
+        "__module__" in vars(base) and "__getattribute__" not in vars(base)
+        for base in kind.__mro__[:-1]
+    )
+
+
+class TracedClass(OutsideClass):
+    """A class, which a trace may call if its instances are plain."""
+
+    __slots__ = ()
+
+    def _attribute(self, name: str) -> Any:
+        # This is how a frozen dataclass sets its fields.
+        if state(self)[1].value is object and name == "__setattr__":
+            return _set_field
+        return OutsideClass._attribute(self, name)
+
+    def __call__(self, /, *args: object, **kwargs: object) -> Instance:
+        kind, instance = state(self)[1].value, Instance(self)
+        if kind is types.SimpleNamespace and not args:
+            fields_of(instance).update(kwargs)
+            return instance
+        is_usual = type(kind) in (type, abc.ABCMeta) and kind.__new__ is object.__new__
+        if (
+            not (is_usual and is_plain_class(kind))
+            or hasattr(kind, "__del__")
+            or inspect.isabstract(kind)
+        ):
+            Outside._refuse(self)
+        if self.__init__(instance, *args, **kwargs) is not None:  # type: ignore[misc]
+            raise TypeError("__init__() should return None")
+        return instance
+
+
+class Instance(StandIn):
+    __slots__ = ("_class", "_fields")
+
+    def __init__(self, kind: TracedClass) -> None:
+        object.__setattr__(self, "_class", kind)
+        object.__setattr__(self, "_fields", {})
+
+    def _real_type(self) -> type:
+        return state(class_of(self))[1].value  # type: ignore[no-any-return]
+
+    def __getattribute__(self, name: str) -> Any:
+        if name == "__class__":
+            return Instance
+        if name in fields_of(self):
+            return fields_of(self)[name]
+        kind, member = class_of(self), _member(self, name)
+        if isinstance(member, types.MemberDescriptorType) or hasattr(
+            real_type(self), "__getattr__"
+        ):
+            abandon(f"`{name}` is no attribute of a `{real_type(self).__name__}` yet")
+        if type(member) is property:
+            gate, read = state(kind)
+            found = partial(gate.fetch, "attribute", read, member, f"{read.label}.{name}", name)
+            return remembered(kind, ("getter", name), lambda: attribute(gate, found(), "fget"))(
+                self
+            )
+        is_method = hasattr(type(member), "__get__") and not isinstance(
+            member, staticmethod | classmethod
+        )
+        return partial(getattr(kind, name), self) if is_method else getattr(kind, name)
+
+    def __setattr__(self, name: str, value: object) -> None:
+        if isinstance(_member(self, "__setattr__"), types.FunctionType):
+            abandon(f"`{name}` is set through the `__setattr__` of `{real_type(self).__name__}`")
+        _set_field(self, name, value)
+
+
+def class_of(instance: Instance) -> TracedClass:
+    return object.__getattribute__(instance, "_class")  # type: ignore[no-any-return]
+
+
+def fields_of(instance: Instance) -> dict[str, object]:
+    return object.__getattribute__(instance, "_fields")  # type: ignore[no-any-return]
+
+
+def _member(instance: Instance, name: str) -> object:
+    return next(
+        (vars(base)[name] for base in real_type(instance).__mro__ if name in vars(base)), MISSING
+    )
+
+
+def _set_field(instance: Any, name: str, value: object) -> None:
+    if type(instance) is not Instance:
+        abandon("`object.__setattr__` changes an object that belongs to the caller")
+    member = _member(instance, name)
+    is_slot = isinstance(member, types.MemberDescriptorType)
+    if not is_slot and (hasattr(type(member), "__set__") or not real_type(instance).__dictoffset__):
+        abandon(f"`{name}` is no plain attribute of a `{real_type(instance).__name__}`")
+    fields_of(instance)[name] = value
+
+
+def _forward(name: str) -> None:
+    def method(self: Instance, /, *args: object, **kwargs: object) -> Any:
+        if not isinstance(_member(self, name), types.FunctionType):
+            abandon(f"a `{real_type(self).__name__}` has no `{name}` that can be compiled")
+        return getattr(class_of(self), name)(self, *args, **kwargs)
+
+    setattr(Instance, name, method)
+
+
+for _name in (
+    *OPERATORS,
+    "__call__",
+    "__getitem__",
+    "__setitem__",
+    "__len__",
+    "__iter__",
+    "__delattr__",
+):
+    _forward(_name)
+
+
+def _forward_in_place(op: str) -> None:
+    def method(self: Instance, other: object) -> Any:
+        has_own = _member(self, f"__i{op}__") is not MISSING
+        return getattr(class_of(self), f"__i{op}__")(self, other) if has_own else NotImplemented
+
+    setattr(Instance, f"__i{op}__", method)
+
+
+for _name in (*ARITHMETIC, "matmul"):
+    _forward_in_place(_name)
+
+
+def rebuild(kind: type, fields: dict[str, object]) -> object:
+    """The real instance that has these fields."""
+    instance = kind.__new__(kind)  # type: ignore[call-overload]
+    for name, value in fields.items():
+        (setattr if kind is types.SimpleNamespace else object.__setattr__)(instance, name, value)
+    return instance
+
+
+def class_stand_in(value: Any) -> Any:
+    """What `type(value)` gives for an instance or an object from outside."""
+    if type(value) is Instance:
+        return class_of(value)
+    gate, read = state(value)
+    return gate.admit(gate.fetch("type_of", read, type(read.value), f"type({read.label})"))
+
+
+@implements(dataclasses.replace)
+def _replace(obj: Any, /, **changes: object) -> object:
+    if not issubclass(type(obj), Instance | Outside):
+        raise TypeError("replace() should be called on dataclass instances")
+    kind: Any = real_type(obj)
+    fields = dataclasses.fields(kind)
+    if len(fields) != len(kind.__dataclass_fields__) or not all(field.init for field in fields):
+        abandon("`dataclasses.replace` meets a field that `__init__` does not set")
+    kept = {field.name: getattr(obj, field.name) for field in fields if field.name not in changes}
+    return class_stand_in(obj)(**kept, **changes)

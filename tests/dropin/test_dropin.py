@@ -1,0 +1,23 @@
+"""Adding `@jit` changes no answer. `run.py` runs each case with and without it, in a fork."""
+
+import re
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+
+HERE = Path(__file__).parent
+
+
+@pytest.mark.parametrize("topic", sorted(path.stem for path in HERE.glob("cases/*.py")))
+def test_cases_agree_and_compile(topic):
+    options = ["--jit", "anyshape:jit", "--compiled-check", "casekit:mostly_compiled"]
+    run = subprocess.run(
+        [sys.executable, HERE / "run.py", *options, "-k", f"{topic}."],
+        capture_output=True,
+        text=True,
+    )
+    assert run.returncode == 0, run.stdout + run.stderr
+    assert " 0 skipped" in run.stdout
+    assert re.findall(r"^uncompiled (\S+)", run.stdout, re.MULTILINE) == []

@@ -1,0 +1,249 @@
+"""Memory, threads and SIMD levels: what the executor promises beyond the answer."""
+
+import os
+import subprocess
+import sys
+import textwrap
+import threading
+import time
+import warnings
+
+import anyshape
+import mpmath
+import numpy as np
+import pytest
+from agreement import assert_agrees, assert_same
+from anyshape import _core, jit
+from workloads import WORKLOADS
+
+
+def run_python(source, **environment):
+    command = [sys.executable, "-c", textwrap.dedent(source)]
+    run = subprocess.run(command, capture_output=True, text=True, env=os.environ | environment)
+    assert run.returncode == 0, run.stderr
+    return run
+
+
+@pytest.fixture
+def set_threads():
+    before = anyshape.get_num_threads()
+    yield anyshape.set_num_threads
+    anyshape.set_num_threads(before)
+
+
+@pytest.fixture(params=_core.simd_levels())
+def simd_level(request):
+    _core.use_simd_level(request.param)
+    yield
+    _core.use_simd_level(None)
+
+
+def peak_growth(setup, statement):
+    """The megabytes by which `statement` raises the peak memory of a new process."""
+    source = f"""
+        import numpy as np
+        from anyshape import jit
+        def peak():
+            return int(next(l for l in open("/proc/self/status") if "VmHWM" in l).split()[1])
+        {setup}
+        before = peak()
+        {statement}
+        print((peak() - before) / 1000)
+    """
+    return float(run_python(source).stdout)
+
+
+linux_only = pytest.mark.skipif(sys.platform != "linux", reason="reads /proc")
+
+
+@linux_only
+def test_a_reversed_strided_view_is_read_in_place():
+    setup = "a = np.ones(10_000_000)[::-2]; f = lambda a: (a * 2 + 1).sum()"
+    assert peak_growth(setup, "assert f(a) == 15e6") > 30
+    assert peak_growth(setup, "assert jit(f, strict=True)(a) == 15e6") < 8
+
+
+@linux_only
+@pytest.mark.parametrize(
+    "body",
+    [
+        "((a[:, None, :8] - a[:900, :8]) ** 2).sum(-1).argmin(1)",
+        "np.exp(a - a.max(1, keepdims=True)).sum(1)",
+        "np.add(a[:-2], a[2:], out=a[1:-1])",
+    ],
+)
+def test_no_whole_intermediate_is_stored(body):
+    setup = f"a = np.ones((2500, 2000)); f = jit(lambda a: {body}, strict=True); f(np.ones((9, 9)))"
+    assert peak_growth(setup, "f(a)") < 8
+
+
+def test_no_result_depends_on_the_thread_count(set_threads):
+    x = np.random.default_rng(0).standard_normal((3001, 700), dtype=np.float32)
+    f = jit(lambda x: (np.exp(x).sum(), x.sum(0), x.var(1), x.T.mean(), x.argmax()), strict=True)
+    results = []
+    for count in (1, 2, 3, 7):
+        set_threads(count)
+        results.append(f(x))
+    for result in results[1:]:
+        assert_same(result, results[0], rtol=0)
+
+
+@linux_only
+def test_large_work_starts_the_pool_and_small_work_does_not():
+    source = """
+        import glob, numpy as np, anyshape
+        def helpers():
+            return sum("anyshape" in open(f).read() for f in glob.glob("/proc/self/task/*/comm"))
+        f = anyshape.jit(lambda x: np.sin(x) + 1, strict=True)
+        f(np.ones(100)); small = helpers()
+        for _ in range(20): f(np.ones(1_000_000))
+        print(small, helpers())
+    """
+    assert run_python(source, ANYSHAPE_NUM_THREADS="3").stdout.split() == ["0", "2"]
+
+
+def test_large_work_lets_other_threads_run():
+    f, x = jit(lambda x: np.sin(x[:, None] - x).sum(), strict=True), np.ones(3000)
+    f(x)
+    ticks, done, interval = [0], threading.Event(), sys.getswitchinterval()
+
+    def tick():
+        while not done.is_set():
+            ticks[0] += 1
+            time.sleep(0)
+
+    # With so long an interval, only a thread that lets go of the GIL lets the other run.
+    sys.setswitchinterval(100)
+    try:
+        (thread := threading.Thread(target=tick)).start()
+        before = ticks[0]
+        for _ in range(10):
+            f(x)
+        assert ticks[0] > before
+    finally:
+        done.set()
+        sys.setswitchinterval(interval)
+        thread.join()
+
+
+def test_a_hit_runs_no_python_frame():
+    scale = np.ones(3)
+    f = jit(lambda x, k: (np.exp(x * scale) @ x * k, {"n": len(x)}), strict=True)
+    f(np.ones(3), 2.0)
+    frames, x = [], np.ones(3)
+    sys.setprofile(lambda frame, event, _: event == "call" and frames.append(frame.f_code.co_name))
+    try:
+        f(x, 3.0)
+    finally:
+        sys.setprofile(None)
+    assert frames == []
+
+
+def test_a_sum_keeps_the_pairwise_error_bound():
+    x = np.full(6_000_000, 0.1, np.float32)
+    total = jit(lambda x: x.sum(), strict=True)
+    for view in (x, x[::-1], x.reshape(-1, 3), x.reshape(2000, -1).T, x.reshape(-1, 4)[:, :3]):
+        assert total(view) == pytest.approx(view.size * float(x[0]), rel=2e-6)
+
+
+@pytest.mark.parametrize("shape", [(3, 200_000), (200_000, 3), (700, 700), (40, 50, 300)])
+@pytest.mark.parametrize("order", ["C", "F"])
+def test_a_write_over_its_own_reads_sees_the_old_values(shape, order):
+    def f(u):
+        u[1:-1] = u[:-2] - u[2:]
+        u[..., 1:] += u[..., :-1]
+        u[:] = u[::-1] * 2 - u
+
+    u = np.random.default_rng(0).standard_normal(shape)
+    assert_agrees(jit(f, strict=True), np.array(u, order=order), rtol=0)
+
+
+def test_memory_that_cannot_be_had_is_a_memory_error():
+    f = jit(lambda x: (x[:, None] * x) @ x, strict=True)
+    with pytest.raises(MemoryError):
+        f(np.broadcast_to(1.0, 200_000_000))
+    assert f(np.ones(2)).tolist() == [2, 2]
+
+
+@pytest.mark.usefixtures("simd_level")
+@pytest.mark.parametrize("program", WORKLOADS, ids=lambda program: program.name)
+def test_each_simd_level_gives_numpys_answer(program):
+    assert_agrees(
+        jit(program.fn, strict=True), *program.make_inputs("medium", np.random.default_rng(1))
+    )
+
+
+@pytest.mark.parametrize("dtype", [np.float32, np.float64])
+@pytest.mark.parametrize(
+    ("function", "exact", "low", "high"),
+    [
+        (np.exp, mpmath.exp, -80, 80),
+        (np.log, mpmath.log, 1e-3, 30),
+        (np.sin, mpmath.sin, -100, 100),
+        (np.cos, mpmath.cos, -100, 100),
+        (np.tanh, mpmath.tanh, -5, 5),
+        (np.arcsin, mpmath.asin, -1, 1),
+        (lambda x: x**3, lambda x: x**3, -9, 9),
+        (lambda x: x**-1.5, lambda x: x**-1.5, 0.01, 90),
+        (lambda x: x**x, lambda x: x**x, 0.01, 9),
+    ],
+)
+def test_a_transcendental_is_numpys_own_or_within_two_ulp(function, exact, low, high, dtype):
+    x = np.random.default_rng(0).uniform(low, high, 400).astype(dtype)
+    got = jit(function, strict=True)(x)
+    with mpmath.workprec(120):
+        errors = [
+            abs(float(y) - exact(mpmath.mpf(float(v)))) / float(np.spacing(abs(y)))
+            for v, y in zip(x, got, strict=True)
+        ]
+    assert max(errors) <= 2 or np.array_equal(got, function(x))
+
+
+def warnings_of(function, *args):
+    with warnings.catch_warnings(record=True) as seen:
+        warnings.simplefilter("always")
+        function(*args)
+    return [(str(w.message), w.filename, w.lineno) for w in seen]
+
+
+@pytest.mark.parametrize("size", [5, 500_000])
+@pytest.mark.parametrize("odd", [1.0, 0.0, -1.0, 1e300, np.nan])
+def test_warnings_are_numpys_at_numpys_line(size, odd):
+    def f(x):
+        y = (x * x + 1) * 2
+        z = 1 / x - np.maximum(x, 0)
+        with np.errstate(invalid="ignore"):
+            quiet = np.sqrt(x)
+        return y, z, quiet, np.log(x), x < 1
+
+    x = np.ones(size)
+    x[-2] = odd
+    assert warnings_of(jit(f, strict=True), x) == warnings_of(f, x)
+
+
+@pytest.mark.parametrize("count", [0, -1, 10**6, 1.5, "2", True, None])
+def test_a_bad_thread_count_changes_nothing(count):
+    before = anyshape.get_num_threads()
+    with pytest.raises((TypeError, ValueError), match="number of threads"):
+        anyshape.set_num_threads(count)
+    assert anyshape.get_num_threads() == before
+
+
+def test_the_environment_sets_the_thread_count():
+    show = "import anyshape; print(anyshape.get_num_threads())"
+    assert run_python(show, ANYSHAPE_NUM_THREADS=" 5 ", OMP_NUM_THREADS="3").stdout == "5\n"
+    run = run_python(show, ANYSHAPE_NUM_THREADS="many", OMP_NUM_THREADS="3,1")
+    assert run.stdout == "3\n"
+    assert "ANYSHAPE_NUM_THREADS='many' is ignored" in run.stderr
+
+
+def test_the_environment_can_disable_compiling():
+    source = """
+        import numpy as np, anyshape
+        f = anyshape.jit(lambda x: x + 1, strict=True)
+        print(f(np.ones(1)), f.stats())
+    """
+    assert (
+        run_python(source, ANYSHAPE_DISABLE="1").stdout
+        == "[2.] Stats(compiled_calls=0, eager_calls=1, traces=0)\n"
+    )
