@@ -194,8 +194,7 @@ def is_affordable(line, scope):
         not ("None" in line or "@" in line or line.count("[") > 1)
         or not sizes
         or sizes[-1] ** 2 <= 3e6
-        or ("1:-1" in line
-        and "+=" in line)
+        or ("1:-1" in line and "+=" in line)
     )
 
 

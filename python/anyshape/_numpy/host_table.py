@@ -32,7 +32,7 @@ from anyshape._trace.numbers import Size, int_apply, is_int
 
 
 def _size(a: Operand) -> Size:
-    return math.prod(dims(a))  # type: ignore[type-var]
+    return math.prod(dims(a))
 
 
 def _length(a: Operand, axis: Any) -> Size:

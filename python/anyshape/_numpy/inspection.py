@@ -67,8 +67,8 @@ for _real in (
     np.isrealobj,
 ):
     implements(_real)(_on_specimens(_real))
-for _real in (np.dtype, np.finfo, np.iinfo):
-    allow(_real, TypeStandIn(_real, _on_specimens(_real)))
+for _class in (np.dtype, np.finfo, np.iinfo):
+    allow(_class, TypeStandIn(_class, _on_specimens(_class)))
 
 
 @implements(np.errstate)

@@ -15,8 +15,13 @@ from anyshape._trace.array import TracedArray
 from anyshape._trace.context import abandon
 from anyshape._trace.vocabulary import METHODS
 
-_UNARY = {"neg": np.negative, "pos": np.positive, "abs": np.absolute, "invert": np.invert}
-_COMPARISONS = {
+_UNARY: dict[str, np.ufunc] = {
+    "neg": np.negative,
+    "pos": np.positive,
+    "abs": np.absolute,
+    "invert": np.invert,
+}
+_COMPARISONS: dict[str, np.ufunc] = {
     "eq": np.equal,
     "ne": np.not_equal,
     "lt": np.less,
@@ -53,7 +58,7 @@ def _power(base: Any, exponent: Any, out: Any = None) -> Any:
     if type(base) is TracedArray and key == (int, 2):
         return apply(np.square, base, out=out)
     if _is_array(base) and key in _POWERS and base.dtype.kind in "fc":
-        return apply(_POWERS[key], base, out=out)  # type: ignore[index]
+        return apply(_POWERS[key], base, out=out)
     if not (_is_array(base) or _is_array(exponent) or is_sequence(base) or is_sequence(exponent)):
         dtype = probe(np.power, base, exponent).dtype
         if dtype.kind == "f":

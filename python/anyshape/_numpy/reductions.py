@@ -50,7 +50,7 @@ class Folding:
     @property
     def count(self) -> Size:
         """How many elements go into each result."""
-        return math.prod(self.array.shape[axis] for axis in self.axes)  # type: ignore[type-var]
+        return math.prod(self.array.shape[axis] for axis in self.axes)
 
     def fold(self, name: str, array: TracedArray, dtype: DType) -> TracedArray:
         """The primitive reduction `name` of `array`, computed in `dtype`."""
@@ -152,7 +152,7 @@ argmin = _define_position(np.argmin)
 
 
 def _average(folding: Folding, terms: TracedArray, count: Size) -> TracedArray:
-    """The sum of `terms` over `count`, which NumPy divides by as an `intp` and not as a Python int."""
+    """The sum of `terms` over `count`, which NumPy takes as an `intp` and not a Python int."""
     total = folding.fold("add", terms, folding.dtype)
     wide = np.result_type(total.dtype, FLOAT64)
     quotient = call(np.divide, TracedArray.result(converted(total, wide), wide), count)

@@ -60,10 +60,10 @@ def moveaxis(a: Any, source: Any, destination: Any) -> TracedArray:
 
 @implements(np.expand_dims)
 def expand_dims(a: Any, axis: Any) -> TracedArray:
-    a, axes = as_operand(a), list(axis) if is_sequence(axis) else [axis]
-    added = axes_of(axes, a.ndim + len(axes))
-    key = [None if place in added else _WHOLE for place in range(a.ndim + len(added))]
-    return a.viewed(build().index(a.node, key))
+    array, axes = as_operand(a), list(axis) if is_sequence(axis) else [axis]
+    added = axes_of(axes, array.ndim + len(axes))
+    key = [None if place in added else _WHOLE for place in range(array.ndim + len(added))]
+    return array.viewed(build().index(array.node, key))
 
 
 @implements(np.squeeze, method="squeeze")
@@ -86,10 +86,8 @@ def squeeze(a: Any, axis: Any = None) -> TracedArray:
 
 @implements(np.broadcast_to)
 def broadcast_to(array: Any, shape: Any) -> TracedArray:
-    array = as_array(array)
-    return array.viewed(
-        build().broadcast_to(array.node, [raw(size) for size in shape_of(shape)]), is_writable=False
-    )
+    source, dims = as_array(array), [raw(size) for size in shape_of(shape)]
+    return source.viewed(build().broadcast_to(source.node, dims), is_writable=False)
 
 
 def _reshaped(a: TracedArray, dims: Any, question: Any) -> TracedArray:
@@ -125,7 +123,7 @@ def _reshape_method(a: TracedArray, shape: Any, /, *rest: Any, order: Any = "C")
 
 @implements(attribute="size")
 def size_of(a: TracedArray) -> Size:
-    return math.prod(a.shape)  # type: ignore[type-var]
+    return math.prod(a.shape)
 
 
 @implements(np.ravel, method="ravel")

@@ -59,7 +59,7 @@ def _loop(
 
 
 def _compared(value: Any, other: Any) -> Any:
-    """NumPy compares with a Python int exactly, even one that the other side's dtype cannot hold."""
+    """NumPy compares with a Python int exactly, even one that the other side cannot hold."""
     is_narrow = type(other) is TracedArray and other.dtype.kind in "iu"
     return (
         as_operand(value) if is_narrow and is_int(value) and not fits(value, other.dtype) else value
