@@ -6,9 +6,12 @@ treats exactly as NumPy does; any other abandons the trace. NumPy itself chooses
 
 from anyshape._numpy import (  # noqa: F401
     creation,
+    einsum,
+    errstate,
     host_table,
     indexing,
     inspection,
+    joining,
     operators,
     products,
     reductions,

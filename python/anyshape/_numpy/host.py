@@ -6,24 +6,24 @@ checks them.
 
 from __future__ import annotations
 
-import contextlib
 from collections.abc import Callable, Mapping, Sequence
+from functools import lru_cache
+from types import CodeType, FunctionType
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from anyshape._numpy.operands import DType, as_operand, can_broadcast, is_sequence
+from anyshape._numpy.operands import WEAK, DType, as_operand, can_broadcast, is_sequence
 from anyshape._trace.array import TracedArray
-from anyshape._trace.context import abandon, build, current
-from anyshape._trace.numbers import Size, TracedNumber, raw, wrapped
+from anyshape._trace.context import abandon, build, current, location_of, user_frame
+from anyshape._trace.numbers import Size, raw, wrapped
 from anyshape._trace.outside import Outside
 from anyshape._trace.stand_in import StandIn, describe, real_class
 
 FLAGS = {"divide": 1, "over": 2, "under": 4, "invalid": 8}
 """The floating-point flags, by their names in `np.errstate`."""
 
-Arrays = Sequence[np.ndarray[Any, Any]]
-Rebuild = Callable[[Arrays], Any]
+Arrays = tuple[np.ndarray[Any, Any], ...]
 
 
 class Result(NamedTuple):
@@ -68,38 +68,67 @@ def error_modes(ignore: int, warn: int) -> dict[str, Any]:
     }
 
 
-def _template(value: Any, nodes: list[int]) -> Rebuild:
-    """How to make the real `value` from the arrays of `nodes`, to which its own are added."""
-    kind = type(value)
-    if kind is TracedArray or issubclass(kind, TracedNumber):
-        position = len(nodes)
-        nodes.append(as_operand(value).node)
-        if kind is not TracedArray:
-            return lambda arrays: arrays[position].item()
-        return (
-            (lambda arrays: arrays[position][()])
-            if value.is_scalar
-            else (lambda arrays: arrays[position])
+def name_of(function: Callable[..., Any]) -> str:
+    """The name of a host call: `solve`, `getitem`, or for a method of a ufunc `add.at`."""
+    owner = getattr(function, "__self__", None)
+    return f"{owner.__name__}.{function.__name__}" if type(owner) is np.ufunc else function.__name__
+
+
+class _Spelling:
+    """Writes a call as source, so that on each run it costs what the user's own line would."""
+
+    def __init__(self, nodes: list[int]) -> None:
+        self.nodes = nodes
+        """The values that the plan passes, as `a0`, `a1` and so on."""
+        self.constants: list[object] = []
+        """All else, as `c0`, `c1` and so on."""
+
+    def constant(self, real: object) -> str:
+        self.constants.append(real)
+        return f"c{len(self.constants) - 1}"
+
+    def of(self, value: Any) -> str:
+        """An expression for the real `value`."""
+        kind = type(value)
+        if kind is TracedArray or (kind in WEAK and issubclass(kind, StandIn)):
+            self.nodes.append(as_operand(value).node)
+            form = ".item()" if kind is not TracedArray else "[()]" * value.is_scalar
+            return f"a{len(self.nodes) - 1}{form}"
+        if kind is slice:
+            ends = (value.start, value.stop, value.step)
+            if any(issubclass(type(end), StandIn) for end in ends):
+                return f"slice{self.of(ends)}"
+        if is_sequence(value):
+            items = "".join(f"{self.of(item)}," for item in value)
+            return f"({items})" if issubclass(kind, tuple) else f"[{items}]"
+        real = real_class(value)
+        if issubclass(kind, Outside):
+            Outside._refuse(value)
+        is_function = callable(real) and not isinstance(real, type)
+        if issubclass(type(real), StandIn) or kind in (dict, set) or is_function:
+            abandon(f"{describe(value)} is given to a NumPy function")
+        return self.constant(real)
+
+    def function(self, body: str) -> Callable[..., Arrays]:
+        """The function that evaluates `body`. Its warnings and errors point at the user's line."""
+        code, frame = _compiled(body, len(self.nodes), len(self.constants)), user_frame()
+        module = None
+        if frame is not None:
+            file, line, name = location_of(frame)
+            code = code.replace(co_filename=file, co_firstlineno=line, co_name=name)
+            module = frame.f_globals["__name__"]
+        # Shared, since Python notes in it which warnings have been shown.
+        namespace = current().memo.setdefault(
+            ("namespace", code.co_filename), {"__name__": module, "array": np.asarray}
         )
-    if kind is slice:
-        ends = _template((value.start, value.stop, value.step), nodes)
-        return lambda arrays: slice(*ends(arrays))
-    if is_sequence(value):
-        items, sequence = (
-            [_template(item, nodes) for item in value],
-            tuple if issubclass(kind, tuple) else list,
-        )
-        return lambda arrays: sequence([item(arrays) for item in items])
-    real = real_class(value)
-    if issubclass(kind, Outside):
-        Outside._refuse(value)
-    if (
-        issubclass(type(real), StandIn)
-        or kind in (dict, set)
-        or (callable(real) and not isinstance(real, type))
-    ):
-        abandon(f"{describe(value)} is given to a NumPy function")
-    return lambda arrays: real
+        return FunctionType(code, namespace, argdefs=tuple(self.constants))
+
+
+@lru_cache(maxsize=1024)
+def _compiled(body: str, arrays: int, constants: int) -> CodeType:
+    parameters = [*(f"a{i}" for i in range(arrays)), *(f"c{i}" for i in range(constants))]
+    code: CodeType = eval(f"lambda {','.join(parameters)}: {body}").__code__
+    return code
 
 
 def _emit(
@@ -108,28 +137,22 @@ def _emit(
     call: tuple[Sequence[Any], Mapping[str, Any]],
     results: Sequence[Result] | None,
 ) -> list[int]:
-    args = _template(list(call[0]), nodes)
-    kwargs = {name: _template(value, nodes) for name, value in call[1].items()}
-    modes, count = error_modes(*current().error_state), len(results or ())
-
-    def run(*arrays: np.ndarray[Any, Any]) -> tuple[np.ndarray[Any, Any], ...]:
-        with np.errstate(**modes) if modes else contextlib.nullcontext():
-            returned = function(
-                *args(arrays), **{name: make(arrays) for name, make in kwargs.items()}
-            )
-        if count == 1 and not isinstance(returned, tuple | list):
-            return (np.asarray(returned),)
-        return tuple(map(np.asarray, returned)) if count else ()
-
+    spelling, trace = _Spelling(nodes), current()
+    arguments = [spelling.of(value) for value in call[0]]
+    arguments += [f"{name}={spelling.of(value)}" for name, value in call[1].items()]
+    text = f"{spelling.constant(function)}({','.join(arguments)})"
+    if results is None:
+        body, types = f"({text},)[:0]", None
+    else:
+        body = f"(array({text}),)" if len(results) == 1 else f"(*map(array, {text}),)"
+        types = [(dtype, [raw(size) for size in shape]) for dtype, shape, _ in results]
+    run = spelling.function(body)
+    if modes := error_modes(*trace.error_state):
+        run = np.errstate(**modes)(run)
     builder = build()
     # If it raises, the caller's arrays must show every earlier write.
-    current().store_inputs()
-    types = (
-        None
-        if results is None
-        else [(dtype, [raw(size) for size in shape]) for dtype, shape, _ in results]
-    )
-    return builder.call(getattr(function, "__name__", "function"), run, nodes, types)
+    trace.store_inputs()
+    return builder.call(name_of(function), run, nodes, types)
 
 
 def host_call(
@@ -138,7 +161,10 @@ def host_call(
     kwargs: Mapping[str, Any],
     results: Sequence[Result],
 ) -> list[TracedArray]:
-    """The results of `function(*args, **kwargs)`, none of which may be a view of an argument."""
+    """The results of `function(*args, **kwargs)`, none of which may be a view of an argument.
+
+    With one result, `function` returns it bare.
+    """
     nodes = _emit(function, [], (args, kwargs), results)
     return [
         TracedArray(node, result.dtype, is_scalar=result.is_scalar)

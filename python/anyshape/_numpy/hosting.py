@@ -63,13 +63,20 @@ def _smallest(count: Any) -> Any:
     return 1 if type(count) is int else count
 
 
+_signature = functools.cache(inspect.signature)
+
+
 def _bound(rule: Callable[..., Any], args: Any, kwargs: Any) -> inspect.BoundArguments:
-    bound = inspect.signature(rule).bind(*args, **kwargs)
+    bound = _signature(rule).bind(*args, **kwargs)
     for name, value in bound.arguments.items():
         kind = rule.__annotations__[name]
         if kind != "Count" and name != "out":
             bound.arguments[name] = _operand(value) if kind == "Operand" else _option(value)
     return bound
+
+
+def _unpacking(real: Callable[..., Any]) -> Callable[..., Any]:
+    return functools.wraps(real)(lambda *args, **kwargs: real(*args, **kwargs)[0])
 
 
 def on_host(
@@ -95,7 +102,8 @@ def on_host(
                 abandon(f"`{real.__name__}` returns {describe(model)} that depends on an array")
             is_scalar = isinstance(model, np.generic) and not shape
             results.append(Result(dtype_of(model.dtype), shape, is_scalar))
-        arrays = host_call(real, args, kwargs, results)
+        is_packed = not is_single and len(results) == 1
+        arrays = host_call(_unpacking(real) if is_packed else real, args, kwargs, results)
         if is_single:
             return deliver_exactly(arrays[0], out)
         return getattr(type(found), "_make", type(found))(arrays)

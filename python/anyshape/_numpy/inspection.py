@@ -1,4 +1,4 @@
-"""Asking about arrays and dtypes, and `np.errstate`."""
+"""Asking about arrays and dtypes."""
 
 from __future__ import annotations
 
@@ -6,10 +6,8 @@ from typing import Any
 
 import numpy as np
 
-from anyshape._numpy.host import FLAGS
 from anyshape._numpy.operands import as_operand, axis_of, specimen
 from anyshape._numpy.shapes import size_of
-from anyshape._trace.context import abandon, current
 from anyshape._trace.numbers import Size
 from anyshape._trace.outside import Outside
 from anyshape._trace.stand_in import TypeStandIn
@@ -69,34 +67,3 @@ for _real in (
     implements(_real)(_on_specimens(_real))
 for _class in (np.dtype, np.finfo, np.iinfo):
     allow(_class, TypeStandIn(_class, _on_specimens(_class)))
-
-
-@implements(np.errstate)
-class ErrorState:
-    """Marks the nodes that are traced inside it."""
-
-    def __init__(
-        self,
-        *,
-        all: Any = None,
-        divide: Any = None,
-        over: Any = None,
-        under: Any = None,
-        invalid: Any = None,
-    ) -> None:
-        given = zip(FLAGS.values(), (divide, over, under, invalid), strict=True)
-        self._modes = {bit: mode or all for bit, mode in given if mode or all}
-        if set(self._modes.values()) - {"ignore", "warn"}:
-            abandon("`np.errstate` asks for more than a warning")
-
-    def __enter__(self) -> None:
-        trace = current()
-        self._outer = ignore, warn = trace.error_state
-        for bit, mode in self._modes.items():
-            ignore, warn = (
-                (ignore | bit, warn & ~bit) if mode == "ignore" else (ignore & ~bit, warn | bit)
-            )
-        trace.error_state = ignore, warn
-
-    def __exit__(self, *exception: object) -> None:
-        current().error_state = self._outer

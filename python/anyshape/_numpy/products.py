@@ -1,19 +1,34 @@
-"""Matrix products."""
+"""Products of vectors, matrices and tensors."""
 
 from __future__ import annotations
 
+import math
+import operator
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
 
-from anyshape._numpy.operands import as_operand, converted, deliver, dtype_of
+from anyshape._numpy.errstate import ErrorState
+from anyshape._numpy.host import Result, broadcast_on_host, host_call
+from anyshape._numpy.operands import (
+    WHOLE,
+    as_array,
+    as_operand,
+    axes_of,
+    converted,
+    deliver,
+    deliver_exactly,
+    dtype_of,
+    is_sequence,
+)
+from anyshape._numpy.shapes import has_layout, moveaxis, size_of, swapaxes, transpose
 from anyshape._numpy.ufuncs import call
+from anyshape._numpy.windows import allocated, regrouped
 from anyshape._trace.array import TracedArray
 from anyshape._trace.context import abandon, build
 from anyshape._trace.numbers import expect
 from anyshape._trace.vocabulary import implements
-
-_WHOLE = (None, None, None)
 
 
 @implements(np.matmul, np.linalg.matmul)
@@ -26,11 +41,11 @@ def matmul(a: Any, b: Any, /, out: Any = None) -> TracedArray:
     builder, left, right = build(), converted(a, dtype), converted(b, dtype)
     # A vector is a matrix of one row on the left, and of one column on the right.
     left = builder.index(left, [None]) if a.ndim == 1 else left
-    right = builder.index(right, [_WHOLE, None]) if b.ndim == 1 else right
+    right = builder.index(right, [WHOLE, None]) if b.ndim == 1 else right
     product = builder.matmul(left, right)
     if 1 in (a.ndim, b.ndim):
-        stack = [_WHOLE] * (len(builder.dims(product)) - 2)
-        key = [*stack, *(0 if side.ndim == 1 else _WHOLE for side in (a, b))]
+        stack = [WHOLE] * (len(builder.dims(product)) - 2)
+        key = [*stack, *(0 if side.ndim == 1 else WHOLE for side in (a, b))]
         whole = TracedArray(product, dtype)
         result = whole[0, 0] if a.ndim == b.ndim else whole.viewed(builder.index(product, key))
     else:
@@ -45,11 +60,87 @@ def matmul(a: Any, b: Any, /, out: Any = None) -> TracedArray:
     return deliver(result, out)
 
 
+def _contracted(
+    a: TracedArray, b: TracedArray, inner_a: Sequence[int], inner_b: Sequence[int]
+) -> TracedArray:
+    """The sum of products over these pairs of axes, as one product of matrices."""
+    sizes = [[x.shape[axis] for axis in inner] for x, inner in ((a, inner_a), (b, inner_b))]
+    if len(inner_a) != len(inner_b) or not all(
+        expect(m, "eq", n) for m, n in zip(*sizes, strict=True)
+    ):
+        raise ValueError("the axes to contract have different sizes")
+    outer_a = [axis for axis in range(a.ndim) if axis not in inner_a]
+    outer_b = [axis for axis in range(b.ndim) if axis not in inner_b]
+    rows, columns = [a.shape[axis] for axis in outer_a], [b.shape[axis] for axis in outer_b]
+    depth = math.prod(sizes[0])
+    left = regrouped(transpose(a, [*outer_a, *inner_a]), [math.prod(rows), depth])
+    right = regrouped(transpose(b, [*inner_b, *outer_b]), [depth, math.prod(columns)])
+    return regrouped(matmul(left, right), [*rows, *columns])
+
+
 @implements(np.dot, method="dot")
-def dot(a: Any, b: Any) -> TracedArray:
+def dot(a: Any, b: Any, out: Any = None) -> TracedArray:
+    a, b = as_operand(a), as_operand(b)
+    if type(out) is TracedArray and not has_layout(out, "C"):
+        abandon("the `out` of `dot` is not row-major")
+    if not (a.ndim and b.ndim):
+        return deliver_exactly(_on_scalar(np.dot, a, b), out)
+    if a.ndim <= 2 and b.ndim <= 2:
+        return deliver_exactly(matmul(a, b), out)
+    return deliver_exactly(_contracted(a, b, [a.ndim - 1], [max(b.ndim - 2, 0)]), out)
+
+
+def _on_scalar(real: Callable[..., Any], a: TracedArray, b: TracedArray) -> TracedArray:
+    """A product with a scalar. NumPy leaves that to BLAS, for which 0 times NaN is 0."""
+    shape = (*a.shape, *b.shape)
+    return host_call(
+        real, [a, b], {}, [Result(np.result_type(a.dtype, b.dtype), shape, not shape)]
+    )[0]
+
+
+@implements(np.inner)
+def inner(a: Any, b: Any, /) -> TracedArray:
     a, b = as_operand(a), as_operand(b)
     if not (a.ndim and b.ndim):
-        return call(np.multiply, a, b)
-    if a.ndim > 2 or b.ndim > 2:
-        abandon("`dot` of more than two dimensions is not supported", "use `@`")
-    return matmul(a, b)
+        return _on_scalar(np.inner, a, b)
+    return dot(a, b if b.ndim == 1 else swapaxes(b, -1, -2))
+
+
+@implements(np.vdot)
+def vdot(a: Any, b: Any, /) -> TracedArray:
+    left, right = (regrouped(x, [size_of(x)]) for x in (as_array(a), as_array(b)))
+    with ErrorState(all="ignore"):
+        return matmul(call(np.conjugate, left) if left.dtype.kind == "c" else left, right)
+
+
+@implements(np.tensordot)
+def tensordot(a: Any, b: Any, axes: Any = 2) -> TracedArray:
+    a, b = as_array(a), as_array(b)
+    if not is_sequence(axes):
+        axes = list(range(-operator.index(axes), 0)), list(range(axes))
+    inner_a, inner_b = axes
+    return _contracted(a, b, axes_of(inner_a, a.ndim), axes_of(inner_b, b.ndim))
+
+
+@implements(np.outer)
+def outer(a: Any, b: Any, out: Any = None) -> TracedArray:
+    left, right = as_array(a), as_array(b)
+    column, row = regrouped(left, [size_of(left), 1]), regrouped(right, [1, size_of(right)])
+    return call(np.multiply, column, row, out=out)
+
+
+@implements(np.cross)
+def cross(
+    a: Any, b: Any, axisa: Any = -1, axisb: Any = -1, axisc: Any = -1, axis: Any = None
+) -> TracedArray:
+    if axis is not None:
+        axisa = axisb = axisc = axis
+    a, b = moveaxis(a, axisa, -1), moveaxis(b, axisb, -1)
+    if not (expect(a.shape[-1], "eq", 3) and expect(b.shape[-1], "eq", 3)):
+        abandon("`cross` is given vectors of other than three elements")
+    dtype = np.promote_types(a.dtype, b.dtype)
+    a, b = (TracedArray(converted(x, dtype), dtype) for x in (a, b))
+    result = allocated(broadcast_on_host(a.shape, b.shape), dtype)
+    for i, j, k in ((0, 1, 2), (1, 2, 0), (2, 0, 1)):
+        result[..., i] = a[..., j] * b[..., k] - a[..., k] * b[..., j]
+    return moveaxis(result, -1, axisc)

@@ -3,17 +3,24 @@
 from __future__ import annotations
 
 import math
+from functools import partial
 from typing import Any
 
 import numpy as np
 
-from anyshape._numpy.operands import as_array, as_operand, axes_of, axis_of, is_sequence, shape_of
+from anyshape._numpy.operands import (
+    WHOLE,
+    as_array,
+    as_operand,
+    axes_of,
+    axis_of,
+    is_sequence,
+    shape_of,
+)
 from anyshape._trace.array import TracedArray, guard_if_shared
 from anyshape._trace.context import abandon, build
 from anyshape._trace.numbers import Size, expect, raw
 from anyshape._trace.vocabulary import implements
-
-_WHOLE = (None, None, None)
 
 
 def _like(source: TracedArray, view: int) -> TracedArray:
@@ -62,8 +69,25 @@ def moveaxis(a: Any, source: Any, destination: Any) -> TracedArray:
 def expand_dims(a: Any, axis: Any) -> TracedArray:
     array, axes = as_operand(a), list(axis) if is_sequence(axis) else [axis]
     added = axes_of(axes, array.ndim + len(axes))
-    key = [None if place in added else _WHOLE for place in range(array.ndim + len(added))]
+    key = [None if place in added else WHOLE for place in range(array.ndim + len(added))]
     return array.viewed(build().index(array.node, key))
+
+
+def atleast(rank: int, a: Any) -> TracedArray:
+    """`a` with axes of size 1 added as `atleast_1d`, `atleast_2d` and `atleast_3d` add them."""
+    array = as_array(a)
+    if array.ndim >= rank:
+        return array
+    return atleast(2, array)[..., None] if rank == 3 else array[(None,) * (rank - array.ndim)]
+
+
+def _each_atleast(rank: int, *arrays: Any) -> Any:
+    results = tuple(atleast(rank, a) for a in arrays)
+    return results[0] if len(results) == 1 else results
+
+
+for _rank in (1, 2, 3):
+    implements(getattr(np, f"atleast_{_rank}d"))(partial(_each_atleast, _rank))
 
 
 @implements(np.squeeze, method="squeeze")
@@ -77,7 +101,7 @@ def squeeze(a: Any, axis: Any = None) -> TracedArray:
             raise ValueError("cannot squeeze out an axis whose size is not 1")
     return (
         _like(
-            a, build().index(a.node, [0 if place in dropped else _WHOLE for place in range(a.ndim)])
+            a, build().index(a.node, [0 if place in dropped else WHOLE for place in range(a.ndim)])
         )
         if dropped
         else a
@@ -88,6 +112,11 @@ def squeeze(a: Any, axis: Any = None) -> TracedArray:
 def broadcast_to(array: Any, shape: Any) -> TracedArray:
     source, dims = as_array(array), [raw(size) for size in shape_of(shape)]
     return source.viewed(build().broadcast_to(source.node, dims), is_writable=False)
+
+
+def has_layout(a: TracedArray, order: str) -> bool:
+    """Whether `a` is contiguous in `order`. Later calls are held to the answer."""
+    return build().guard_layout(a.node, order)
 
 
 def _reshaped(a: TracedArray, dims: Any, question: Any) -> TracedArray:

@@ -1,0 +1,157 @@
+"""`einsum`: a matrix product where the subscripts spell one, and else a fused sum of products."""
+
+from __future__ import annotations
+
+import functools
+import itertools
+import math
+from collections.abc import Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from anyshape import _core
+from anyshape._numpy.errstate import ErrorState
+from anyshape._numpy.host import Result, broadcast_on_host, host_call
+from anyshape._numpy.operands import (
+    as_array,
+    converted,
+    deliver_exactly,
+    dtype_of,
+    specimen,
+)
+from anyshape._numpy.products import matmul
+from anyshape._numpy.shapes import broadcast_to, transpose
+from anyshape._numpy.ufuncs import call
+from anyshape._numpy.windows import allocated, copied, placed, regrouped
+from anyshape._trace.array import TracedArray
+from anyshape._trace.context import abandon, build
+from anyshape._trace.numbers import Size, expect
+from anyshape._trace.vocabulary import implements
+
+
+class Term(NamedTuple):
+    """An array, and one letter for each of its axes."""
+
+    array: TracedArray
+    labels: str
+
+    @property
+    def sizes(self) -> dict[str, Size]:
+        return dict(zip(self.labels, self.array.shape, strict=True))
+
+    def along(self, labels: str) -> TracedArray:
+        """The array with its axes in the order of `labels`, and of size 1 for those it lacks."""
+        sizes = self.sizes
+        places = [labels.index(label) for label in self.labels]
+        return placed(self.array, places, [sizes.get(label, 1) for label in labels])
+
+
+def _parsed(subscripts: str, arrays: Sequence[TracedArray]) -> tuple[list[Term], str]:
+    """The terms, and the labels of the result. NumPy has accepted `subscripts`."""
+    inputs, arrow, output = subscripts.replace(" ", "").partition("->")
+    pairs = list(zip(inputs.split(","), arrays, strict=True))
+    widths = [a.ndim - len(labels.replace("...", "")) for labels, a in pairs]
+    # The axes of an ellipsis take letters that no user can.
+    spare = "".join(chr(0x3B1 + i) for i in range(max(widths)))
+    terms = []
+    for (labels, a), width in zip(pairs, widths, strict=True):
+        term = Term(a, labels.replace("...", spare[len(spare) - width :]))
+        sizes = term.sizes
+        if not all(map(expect, a.shape, ["eq"] * a.ndim, map(sizes.__getitem__, term.labels))):
+            raise ValueError("the axes of a diagonal have different sizes")
+        terms.append(Term(term.along("".join(sizes)), "".join(sizes)))
+    if not arrow:
+        output = "..." + "".join(sorted(c for c in inputs if c.isalpha() and inputs.count(c) == 1))
+    return terms, output.replace("...", spare)
+
+
+def _all_labels(terms: Sequence[Term], output: str) -> str:
+    """Those of the result, and then those that are summed."""
+    return output + "".join(sorted({c for term in terms for c in term.labels} - set(output)))
+
+
+def _as_matmul(left: Term, right: Term, output: str) -> Term | None:
+    """The contraction as a stack of matrix products, if it is one."""
+    shared = [c for c in left.labels if c in right.labels]
+    stack, inner = ("".join(c for c in shared if (c in output) == kept) for kept in (True, False))
+    rows, columns = ("".join(c for c in side.labels if c not in shared) for side in (left, right))
+    if not (inner and rows and columns) or set(rows + columns) - set(output):
+        return None
+    common = broadcast_on_host(*([side.sizes[c] for c in shared] for side in (left, right)))
+    sizes = left.sizes | right.sizes | dict(zip(shared, common, strict=True))
+
+    def matrices(term: Term, *groups: str) -> TracedArray:
+        labels = stack + "".join(groups)
+        whole = broadcast_to(term.along(labels), [sizes[c] for c in labels])
+        return regrouped(whole, [math.prod(sizes[c] for c in g) for g in (*stack, *groups)])
+
+    product = matmul(matrices(left, rows, inner), matrices(right, inner, columns))
+    labels = stack + rows + columns
+    return Term(regrouped(product, [sizes[c] for c in labels]), labels)
+
+
+def _contracted(terms: Sequence[Term], output: str) -> TracedArray:
+    labels = _all_labels(terms, output)
+    if len(terms) == 2 and (product := _as_matmul(terms[0], terms[1], output)):
+        return _in_voted_order(product.along(output), [term.along(labels) for term in terms])
+    whole = functools.reduce(functools.partial(call, np.multiply), (t.along(labels) for t in terms))
+    if summed := list(range(len(output), len(labels))):
+        return TracedArray.result(build().reduce("add", whole.node, summed), whole.dtype)
+    # NumPy adds each product to a zero, which changes -0.0.
+    return call(np.add, whole, 0)
+
+
+def _in_voted_order(result: TracedArray, voters: Sequence[TracedArray]) -> TracedArray:
+    """`result` in the memory order on which the operands, lined up, would have agreed."""
+    shape = broadcast_on_host(*(voter.shape for voter in voters))
+    ballot = allocated(
+        [2] * len(shape), result.dtype, "K", [broadcast_to(v, shape) for v in voters]
+    )
+    model = ballot[(..., *[0] * (len(shape) - result.ndim))]
+    ordered = allocated(result.shape, result.dtype, "K", [model])
+    ordered.assign(result.node)
+    return ordered
+
+
+def _paired_off(terms: list[Term], output: str) -> list[Term]:
+    """Two terms in place of more: the pair that leaves the fewest axes is contracted first."""
+
+    def kept(pair: tuple[int, int]) -> str:
+        others = output + "".join(t.labels for i, t in enumerate(terms) if i not in pair)
+        return "".join(dict.fromkeys(c for i in pair for c in terms[i].labels if c in others))
+
+    while len(terms) > 2:
+        pair = min(itertools.combinations(range(len(terms)), 2), key=lambda pair: len(kept(pair)))
+        merged = Term(_contracted([terms[i] for i in pair], kept(pair)), kept(pair))
+        terms = [*(term for i, term in enumerate(terms) if i not in pair), merged]
+    return terms
+
+
+@implements(np.einsum)
+def einsum(
+    subscripts: Any, /, *operands: Any, out: Any = None, optimize: Any = False
+) -> TracedArray:
+    if type(subscripts) is not str or type(optimize) not in (bool, str):
+        abandon("this form of `einsum` is not supported", "give the subscripts as a string")
+    arrays = [as_array(operand) for operand in operands]
+    model = np.einsum(subscripts, *specimen(arrays, 2), optimize=optimize)
+    dtype, (terms, output) = dtype_of(model.dtype), _parsed(subscripts, arrays)
+    labels = _all_labels(terms, output)
+    if len(terms) == 1 and labels == output:
+        view = terms[0].along(output)
+        return deliver_exactly(view if output else view[()], out)
+    if dtype.kind == "b" or dtype.char == "e" or not _core.can_reduce("add", dtype):
+        shape = broadcast_on_host(*(term.along(labels).shape for term in terms))[: len(output)]
+        result = Result(dtype, shape, isinstance(model, np.generic))
+        (found,) = host_call(np.einsum, [subscripts, *arrays], {"optimize": optimize}, [result])
+        return deliver_exactly(found, out)
+    terms = [Term(TracedArray(converted(a, dtype), dtype), labels) for a, labels in terms]
+    # NumPy's own loops for it look at no floating-point flag, but its matrix products do.
+    with ErrorState(all=None if optimize else "ignore"):
+        found = _contracted(_paired_off(terms, output) if optimize else terms, output)
+    if optimize and found.ndim > 1:
+        # The order of this result is whatever NumPy's own matrix products leave.
+        axes = np.argsort(model.strides)[::-1].tolist()
+        found = transpose(copied(transpose(found, axes)), np.argsort(axes).tolist())
+    return deliver_exactly(found if isinstance(model, np.generic) else as_array(found), out)

@@ -1,0 +1,43 @@
+"""`np.errstate`, which marks the nodes that are traced inside it."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import numpy as np
+
+from anyshape._numpy.host import FLAGS
+from anyshape._trace.context import abandon, current
+from anyshape._trace.vocabulary import implements
+
+
+@implements(np.errstate)
+class ErrorState:
+    def __init__(
+        self,
+        *,
+        all: Any = None,
+        divide: Any = None,
+        over: Any = None,
+        under: Any = None,
+        invalid: Any = None,
+    ) -> None:
+        given = zip(FLAGS.values(), (divide, over, under, invalid), strict=True)
+        self._modes = {bit: mode or all for bit, mode in given if mode or all}
+        if set(self._modes.values()) - {"ignore", "warn"}:
+            abandon(
+                "`np.errstate` asks for more than a warning",
+                "check the result with `np.isfinite` outside the function",
+            )
+
+    def __enter__(self) -> None:
+        trace = current()
+        self._outer = ignore, warn = trace.error_state
+        for bit, mode in self._modes.items():
+            ignore, warn = (
+                (ignore | bit, warn & ~bit) if mode == "ignore" else (ignore & ~bit, warn | bit)
+            )
+        trace.error_state = ignore, warn
+
+    def __exit__(self, *exception: object) -> None:
+        current().error_state = self._outer

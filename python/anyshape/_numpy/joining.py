@@ -1,0 +1,137 @@
+"""Joining arrays, as writes into a new one, and splitting them into views."""
+
+from __future__ import annotations
+
+import itertools
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import numpy as np
+
+from anyshape._numpy.indexing import along
+from anyshape._numpy.operands import (
+    WEAK,
+    as_array,
+    axis_of,
+    converted,
+    deliver_exactly,
+    dtype_of,
+    is_sequence,
+    probe,
+    require_shape,
+)
+from anyshape._numpy.shapes import atleast, expand_dims, ravel, transpose
+from anyshape._numpy.windows import allocated, spliced, window
+from anyshape._trace.array import TracedArray
+from anyshape._trace.context import abandon
+from anyshape._trace.numbers import Size, expect, int_apply
+from anyshape._trace.vocabulary import implements
+
+
+def _listed(arrays: Any) -> list[Any]:
+    if not (is_sequence(arrays) or type(arrays) is TracedArray):
+        raise TypeError("the arrays to join must be in a sequence")
+    if not len(arrays):
+        raise ValueError("need at least one array to concatenate")
+    return list(arrays)
+
+
+@implements(np.concatenate, np.concat)
+def concatenate(
+    arrays: Any, /, axis: Any = 0, out: Any = None, *, dtype: Any = None, casting: Any = "same_kind"
+) -> TracedArray:
+    given = _listed(arrays)
+    if axis is None and any(type(item) in WEAK for item in given):
+        abandon("a Python number is given to `concatenate`", "put it in a list")
+    parts = [ravel(item) if axis is None else as_array(item) for item in given]
+    axis = axis_of(0 if axis is None else axis, parts[0].ndim)
+    kinds = list({(part.dtype, part.ndim): part for part in parts}.values())
+    if out is not None and dtype is not None:
+        raise TypeError("concatenate() takes `out` or `dtype`, not both")
+    dtype = dtype_of(probe(np.concatenate, kinds, dtype=dtype, casting=casting).dtype)
+    for part in parts[1:]:
+        error = ValueError("the arrays to join differ along another axis")
+        require_shape(part, spliced(parts[0].shape, axis, part.shape[axis]), error)
+    starts: list[Size] = [0, *itertools.accumulate(part.shape[axis] for part in parts)]
+    whole = allocated(spliced(parts[0].shape, axis, starts[-1]), dtype, "K", parts)
+    for part, start in zip(parts, starts, strict=False):
+        window(whole, axis, start, part.shape[axis]).assign(converted(part, dtype))
+    return deliver_exactly(whole, out)
+
+
+@implements(np.stack)
+def stack(
+    arrays: Any, axis: Any = 0, out: Any = None, *, dtype: Any = None, casting: Any = "same_kind"
+) -> TracedArray:
+    parts = [as_array(item) for item in _listed(arrays)]
+    axis = axis_of(axis, parts[0].ndim + 1)
+    layers = [expand_dims(part, axis) for part in parts]
+    return concatenate(layers, axis, out, dtype=dtype, casting=casting)
+
+
+@implements(np.hstack)
+def hstack(tup: Any, *, dtype: Any = None, casting: Any = "same_kind") -> TracedArray:
+    parts = [atleast(1, item) for item in _listed(tup)]
+    return concatenate(parts, int(parts[0].ndim > 1), dtype=dtype, casting=casting)
+
+
+@implements(np.vstack)
+def vstack(tup: Any, *, dtype: Any = None, casting: Any = "same_kind") -> TracedArray:
+    return concatenate([atleast(2, item) for item in _listed(tup)], dtype=dtype, casting=casting)
+
+
+@implements(np.dstack)
+def dstack(tup: Any) -> TracedArray:
+    return concatenate([atleast(3, item) for item in _listed(tup)], 2)
+
+
+@implements(np.column_stack)
+def column_stack(tup: Any) -> TracedArray:
+    parts = map(as_array, _listed(tup))
+    return concatenate([a if a.ndim > 1 else transpose(atleast(2, a)) for a in parts], 1)
+
+
+@implements(np.append)
+def append(arr: Any, values: Any, axis: Any = None) -> TracedArray:
+    return concatenate([as_array(arr), as_array(values)], axis)
+
+
+@implements(np.array_split)
+def array_split(ary: Any, indices_or_sections: Any, axis: Any = 0) -> list[TracedArray]:
+    if type(ary) is not TracedArray:
+        abandon("something other than an array is split")
+    axis = axis_of(axis, ary.ndim)
+    if is_sequence(indices_or_sections):
+        ends = itertools.pairwise([None, *indices_or_sections, None])
+        return [along(ary, axis, slice(*pair)) for pair in ends]
+    if (count := int(indices_or_sections)) <= 0:
+        raise ValueError("number sections must be larger than 0.")
+    # The first `spare` pieces are one longer.
+    length, spare = ary.shape[axis] // count, ary.shape[axis] % count
+    starts = [i * length + int_apply("min", i, spare) for i in range(count + 1)]
+    return [window(ary, axis, start, end - start) for start, end in itertools.pairwise(starts)]
+
+
+@implements(np.split)
+def split(ary: Any, indices_or_sections: Any, axis: Any = 0) -> list[TracedArray]:
+    if is_sequence(indices_or_sections) or type(ary) is not TracedArray:
+        return array_split(ary, indices_or_sections, axis)
+    axis, count = axis_of(axis, ary.ndim), int(indices_or_sections)
+    if count <= 0 or not expect(ary.shape[axis] % indices_or_sections, "eq", 0):
+        raise ValueError("array split does not result in an equal division")
+    length = ary.shape[axis] // count
+    return [window(ary, axis, i * length, length) for i in range(count)]
+
+
+def _define_split(real: Callable[..., Any], axes_by_rank: Sequence[int | None]) -> None:
+    @implements(real)
+    def function(ary: Any, indices_or_sections: Any) -> list[TracedArray]:
+        axis = axes_by_rank[min(as_array(ary).ndim, len(axes_by_rank) - 1)]
+        if axis is None:
+            raise ValueError(f"{real.__name__} needs an array of more dimensions")
+        return split(ary, indices_or_sections, axis)
+
+
+_define_split(np.hsplit, [None, 0, 1])
+_define_split(np.vsplit, [None, None, 0])
+_define_split(np.dsplit, [None, None, None, 2])

@@ -1,0 +1,50 @@
+"""Every line of `examples/` agrees with NumPy, and compiles."""
+
+import re
+from pathlib import Path
+from typing import NamedTuple
+
+import pytest
+from trials import Trial, check
+
+
+class Example(NamedTuple):
+    topic: str
+    line: str
+    marks: list[str]
+
+
+def _examples():
+    for path in sorted(Path(__file__).parent.glob("examples/*.txt")):
+        for text in path.read_text().splitlines():
+            line, _, marks = text.partition("#")
+            if line.strip():
+                yield Example(path.stem, line.strip(), marks.split())
+
+
+EXAMPLES = list(_examples())
+USUAL = [Trial(), Trial(sizes=(5, 8, 10))]
+DTYPES = ["float32", "float16", "int64", "int8", "uint8", "bool", "complex128"]
+UNUSUAL = [
+    *(Trial(layout=layout) for layout in ("F", "reversed", "spaced")),
+    *(Trial(dtype) for dtype in DTYPES),
+    *(Trial(dtype, is_special=True) for dtype in ("float64", "int8")),
+    *(Trial(sizes=sizes) for sizes in [(1, 1, 1), (3, 1, 2), (2, 3, 0), (2, 0, 3)]),
+]
+
+
+def has_host_call(compiled):
+    return bool(re.search(r"= call\b", str(compiled.state().graph)))
+
+
+@pytest.mark.parametrize("example", EXAMPLES, ids=lambda example: example.line)
+def test_agrees_with_numpy_and_compiles(example):
+    exact = "rounds" not in example.marks
+    compiled, eager = check(example.line, USUAL, exact=exact)
+    if "eager" in example.marks:
+        assert eager == USUAL
+    else:
+        assert compiled.stats().compiled_calls == len(USUAL), compiled.explain()
+        assert compiled.stats().traces == 1 + ("pins" in example.marks), compiled.explain()
+        assert has_host_call(compiled) == ("host" in example.marks)
+    check(example.line, UNUSUAL, exact=exact)
