@@ -105,7 +105,7 @@ impl ExecutionPlan {
                 Refusal::TooBig => RunError::TooBig,
             })?;
         let program = schedule.program.clone().expect("a schedule with a stage has a program");
-        let raised = Raised { watched: warnings | self.always_watched, ..Raised::default() };
+        let raised = Raised::watching(warnings | self.always_watched);
         let machine =
             Machine { plan: self, schedule: &mut schedule, blocks: Held(SmallVec::new()), raised };
         let mut call = Call { host, arguments, scalars, arrays: Held(SmallVec::new()), machine };

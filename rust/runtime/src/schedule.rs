@@ -44,7 +44,7 @@ pub struct ScheduledStage {
 
 pub enum ScheduledStep {
     Passes(Passes),
-    Product(Product),
+    Product(Box<Product>),
 }
 
 impl ScheduledStep {
@@ -162,12 +162,8 @@ impl Schedule {
                     return None;
                 };
                 let depth = *self.layouts[a].dims.last()?;
-                ScheduledStep::Product(Product::new(
-                    routine,
-                    [a, b, id].map(whole),
-                    &self.layouts[id].dims,
-                    depth,
-                ))
+                let (operands, dims) = ([a, b, id].map(whole), &self.layouts[id].dims);
+                ScheduledStep::Product(Product::new(routine, operands, dims, depth).into())
             }
             Work::Reshape(id) => {
                 let (source, itemsize) = (nodes[id].operands[0], nodes[id].dtype().itemsize());

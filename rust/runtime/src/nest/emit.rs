@@ -126,6 +126,12 @@ impl<'a> Emitter<'a> {
                 }
             }
         }
+        let is_once_only = |instruction: &Instruction| {
+            matches!(instruction.action, Action::Borrowed(_))
+                || self.nest.operands[instruction.operands.start].slot == STATES
+        };
+        self.nest.repeatable =
+            self.nest.body.iter().take_while(|&next| !is_once_only(next)).count();
         // Writes come last, so that a tile has read all that it needs of memory that it replaces.
         for &(value, place) in
             fused.writes.iter().filter(|(_, place)| !written_directly.contains(place))

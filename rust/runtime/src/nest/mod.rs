@@ -9,6 +9,7 @@
 mod emit;
 mod run;
 mod space;
+mod tile;
 mod tiling;
 
 use std::ops::Range;
@@ -16,9 +17,10 @@ use std::ops::Range;
 use anyshape_graph::layout::PerAxis;
 use anyshape_graph::{Axes, NodeId};
 use anyshape_kernels::{ChainKernel, FlagUse, Kernel, Kernels, Link, Loop};
-pub use run::{Buffers, Raised};
+pub use run::Buffers;
 use smallvec::SmallVec;
 use space::Space;
+pub use tile::Raised;
 use tiling::Tiling;
 
 use crate::BorrowedLoop;
@@ -56,6 +58,9 @@ pub struct Nest {
     cursors: Vec<Cursor>,
     /// What runs for each tile.
     body: Vec<Instruction>,
+    /// How many of those, from the first, can run twice. They replace nothing that the tile reads,
+    /// add to no running result, and call no loop of NumPy's, which may clear the flags.
+    repeatable: usize,
     /// What runs once the streamed reductions have seen all their tiles.
     epilogue: Vec<Instruction>,
     /// The operands and the nodes of all instructions.

@@ -1,4 +1,4 @@
-//! Running a nest: the interpreter of instructions, and how tiles are shared among threads.
+//! Running a nest: walking its tiles, sharing them among threads, and merging partial results.
 //!
 //! This is where addresses are used. Scheduling derived every one of them from a layout that lies
 //! within its buffer, and gave each element that is written to exactly one tile.
@@ -7,12 +7,11 @@ use std::mem::MaybeUninit;
 use std::ops::Range;
 use std::sync::Mutex;
 
-use anyshape_graph::NodeId;
-use anyshape_kernels::fp::{self, Flags};
-use anyshape_kernels::{FlagUse, MAX_LINKS, Operand};
+use anyshape_kernels::{FlagUse, fp};
 use smallvec::{SmallVec, smallvec};
 
-use super::{Action, Count, FIRST_CURSOR, Instruction, Nest, Outer, REGISTERS, STATES};
+use super::tile::{Raised, Tile, row};
+use super::{FIRST_CURSOR, Nest, REGISTERS, STATES};
 use crate::pool;
 use crate::scratch::{Block, OutOfMemory};
 
@@ -23,6 +22,9 @@ const CYCLES_PER_BATCH: f64 = 6_000.0;
 const RUN: usize = 16;
 /// A streamed reduction with fewer output tiles than this is cut into about as many pieces.
 const PIECES: usize = 64;
+/// The most bytes of registers, and the most slots, that a nest of one tile takes from the stack.
+const STACK_REGISTERS: usize = 16 * 1024;
+const STACK_SLOTS: usize = 64;
 
 /// The address of each buffer of a call.
 #[derive(Clone, Copy)]
@@ -30,26 +32,6 @@ pub struct Buffers<'a>(pub &'a [*mut u8]);
 
 // SAFETY: threads use these addresses only for their own tiles, whose writes are disjoint.
 unsafe impl Sync for Buffers<'_> {}
-
-/// The floating-point flags that nodes have raised, among those that are watched.
-#[derive(Debug, Default)]
-pub struct Raised {
-    pub watched: Flags,
-    pub by_node: rustc_hash::FxHashMap<NodeId, Flags>,
-}
-
-impl Raised {
-    /// Charges this thread's flags to `node`, and clears them.
-    pub fn collect(&mut self, node: NodeId) {
-        self.add(node, fp::take() & self.watched);
-    }
-
-    fn add(&mut self, node: NodeId, flags: Flags) {
-        if !flags.is_empty() {
-            *self.by_node.entry(node).or_default() |= flags;
-        }
-    }
-}
 
 impl Nest {
     /// Whether the estimated work is enough to be shared, so that the host's lock must be let go.
@@ -61,7 +43,33 @@ impl Nest {
     ///
     /// Each access that the nest was made from must lie within its buffer, and no other thread may
     /// use what it writes.
+    #[inline]
     pub unsafe fn run(&self, buffers: Buffers<'_>, raised: &mut Raised) -> Result<(), OutOfMemory> {
+        let is_tiny = self.loops.is_empty()
+            && self.register_bytes <= STACK_REGISTERS
+            && FIRST_CURSOR + self.cursors.len() <= STACK_SLOTS;
+        if !is_tiny {
+            return self.run_tiles(buffers, raised);
+        }
+        // Small calls and unrolled loops are made of such nests, so they need no worker.
+        #[repr(align(64))]
+        struct Registers(#[expect(dead_code, reason = "reached by pointer")] [u8; STACK_REGISTERS]);
+        let mut registers = MaybeUninit::<Registers>::uninit();
+        let mut slots = [MaybeUninit::<*mut u8>::uninit(); STACK_SLOTS];
+        let slots = &mut slots[..FIRST_CURSOR + self.cursors.len()];
+        slots[REGISTERS].write(registers.as_mut_ptr().cast());
+        slots[STATES].write(std::ptr::null_mut());
+        for (slot, cursor) in slots[FIRST_CURSOR..].iter_mut().zip(&self.cursors) {
+            slot.write(buffers.0[cursor.buffer]);
+        }
+        // SAFETY: each of these slots has just been written.
+        let slots = unsafe { std::slice::from_raw_parts(slots.as_ptr().cast(), slots.len()) };
+        Tile { nest: self, slots, lens: &[1], raised }.run_body(u64::MAX);
+        Ok(())
+    }
+
+    #[inline(never)]
+    fn run_tiles(&self, buffers: Buffers<'_>, raised: &mut Raised) -> Result<(), OutOfMemory> {
         if self.states.is_empty() {
             let tiles = self.kept_tiles.saturating_mul(self.streamed_tiles);
             return self.share(tiles, buffers, raised, |worker, tile| worker.tile(tile));
@@ -125,7 +133,7 @@ impl Nest {
         let watched = raised.watched;
         let outcome = Mutex::new((raised, Ok(())));
         pool::share((count, batch), threads, |batches| {
-            let mut own = Raised { watched, ..Raised::default() };
+            let mut own = Raised::watching(watched);
             fp::take();
             let done = Worker::new(self, buffers, &mut own).map(|mut worker| {
                 batches.flatten().for_each(|index| piece(&mut worker, index));
@@ -209,11 +217,11 @@ impl<'a> Worker<'a> {
 
     fn tile(&mut self, tile: usize) {
         let moved = self.move_to(tile);
-        for instruction in
-            self.nest.body.iter().filter(|instruction| instruction.depends & moved != 0)
-        {
-            self.execute(instruction);
-        }
+        self.present_tile().run_body(moved);
+    }
+
+    fn present_tile(&mut self) -> Tile<'_> {
+        Tile { nest: self.nest, slots: &self.slots, lens: &self.lens, raised: self.raised }
     }
 
     /// Folds `tiles` into the states at `states`, pairwise. The memory from `spare` on is free.
@@ -254,119 +262,8 @@ impl<'a> Worker<'a> {
     fn finish(&mut self, tile: usize, states: *mut u8) {
         self.move_to(tile);
         self.slots[STATES] = states;
-        self.nest.epilogue.iter().for_each(|instruction| self.execute(instruction));
+        self.present_tile().run_epilogue();
         // The cursors have moved without the body's knowledge.
         self.is_fresh = true;
     }
-
-    fn count(&self, count: Count) -> usize {
-        count.factor * self.lens[count.along]
-    }
-
-    #[inline(always)]
-    fn execute(&mut self, instruction: &Instruction) {
-        let slotted = &self.nest.operands[instruction.operands.clone()];
-        let mut storage = [const { MaybeUninit::<Operand>::uninit() }; MAX_LINKS + 2];
-        for (operand, slotted) in storage[..slotted.len()].iter_mut().zip(slotted) {
-            let ptr = self.slots[slotted.slot].wrapping_offset(slotted.offset);
-            operand.write(Operand {
-                ptr,
-                row_stride: slotted.row_stride,
-                col_stride: slotted.col_stride,
-            });
-        }
-        // SAFETY: the loop above has written exactly these.
-        let operands =
-            unsafe { std::slice::from_raw_parts_mut(storage.as_mut_ptr().cast(), slotted.len()) };
-        if instruction.outer.is_empty() {
-            self.call(instruction, operands);
-        } else {
-            self.repeat(instruction, &instruction.outer, operands);
-        }
-    }
-
-    fn repeat(&mut self, instruction: &Instruction, loops: &[Outer], operands: &mut [Operand]) {
-        let Some((outer, inner)) = loops.split_first() else {
-            return self.call(instruction, operands);
-        };
-        let advance = |operands: &mut [Operand], steps: isize| {
-            for (operand, stride) in operands.iter_mut().zip(&outer.strides) {
-                operand.ptr = operand.ptr.wrapping_offset(stride.wrapping_mul(steps));
-            }
-        };
-        let count = self.count(outer.count);
-        for _ in 0..count {
-            self.repeat(instruction, inner, operands);
-            advance(operands, 1);
-        }
-        advance(operands, -(count as isize));
-    }
-
-    #[inline(always)]
-    fn call(&mut self, instruction: &Instruction, operands: &[Operand]) {
-        let (rows, cols) = (self.count(instruction.rows), self.count(instruction.cols));
-        // SAFETY: the operands are blocks of this tile, laid out as kernels demand.
-        unsafe {
-            match &instruction.action {
-                Action::Kernel(kernel) => kernel(rows, cols, operands),
-                Action::Chain(kernel, links) => kernel(rows, cols, operands, links),
-                Action::Fill(copy, identity) => {
-                    copy(rows, cols, &[operands[0], row(identity.0.as_ptr().cast_mut(), 0)])
-                }
-                Action::Borrowed(_) => return self.call_borrowed(instruction, operands),
-            }
-        }
-        if instruction.flags != FlagUse::Untouched {
-            let flags = fp::take_own() & self.raised.watched;
-            if !flags.is_empty() && instruction.flags == FlagUse::Reported {
-                self.blame(instruction, operands, flags);
-            }
-        }
-    }
-
-    fn call_borrowed(&mut self, instruction: &Instruction, operands: &[Operand]) {
-        let Action::Borrowed(borrowed) = &instruction.action else { return };
-        let inputs_first = || operands[1..].iter().chain(&operands[..1]);
-        let strides: SmallVec<[isize; 4]> =
-            inputs_first().map(|operand| operand.col_stride).collect();
-        let mut pointers: SmallVec<[*mut u8; 4]> =
-            inputs_first().map(|operand| operand.ptr).collect();
-        for _ in 0..self.count(instruction.rows) {
-            // SAFETY: as in `call`, one row at a time.
-            unsafe { borrowed.call(&pointers, &[self.count(instruction.cols) as isize], &strides) };
-            self.raised.collect(self.nest.nodes[instruction.nodes.start]);
-            for (pointer, operand) in pointers.iter_mut().zip(inputs_first()) {
-                *pointer = pointer.wrapping_offset(operand.row_stride);
-            }
-        }
-    }
-
-    /// Finds the node that raised `flags`. A chain is run again link by link, which its output,
-    /// never one of its inputs, allows.
-    #[cold]
-    fn blame(&mut self, instruction: &Instruction, operands: &[Operand], flags: Flags) {
-        let nodes = &self.nest.nodes[instruction.nodes.clone()];
-        let Action::Chain(kernel, links) = &instruction.action else {
-            return self.raised.add(nodes[0], flags);
-        };
-        let known = nodes.iter().filter_map(|node| self.raised.by_node.get(node));
-        if known.fold(flags, |new, &known| new & !known).is_empty() {
-            return;
-        }
-        let (rows, cols) = (self.count(instruction.rows), self.count(instruction.cols));
-        let (mut seed, mut rest) = (operands[1], operands[2..].iter());
-        for (link, &node) in links.iter().zip(nodes) {
-            let mut step: SmallVec<[Operand; 3]> = smallvec![operands[0], seed];
-            step.extend(link.is_binary().then(|| rest.next().copied()).flatten());
-            // SAFETY: the same blocks as in `call`. A kernel's output may be exactly its input.
-            unsafe { kernel(rows, cols, &step, &[*link]) };
-            self.raised.collect(node);
-            seed = operands[0];
-        }
-    }
-}
-
-/// A single row of elements that are `stride` apart.
-fn row(ptr: *mut u8, stride: usize) -> Operand {
-    Operand { ptr, row_stride: 0, col_stride: stride as isize }
 }

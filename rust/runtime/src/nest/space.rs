@@ -54,7 +54,7 @@ impl<'a> Space<'a> {
                 blocks.chain(fused.writes.iter().map(|&(_, place)| space.accesses[place].axes));
             let used =
                 blocks.filter(|&axes| (axes & empty).is_empty()).fold(Axes::NONE, |a, b| a | b);
-            space.whole = space.whole | space.live - used;
+            space.whole = space.whole | (space.live - used);
         }
         space
     }
