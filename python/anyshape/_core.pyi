@@ -215,6 +215,8 @@ class Ir:
 
     def __len__(self) -> int:
         """Return the number of nodes."""
+    def to_dot(self) -> str:
+        """Return a drawing in Graphviz's language."""
     def inputs(self) -> list[str]:
         """Return the name and type of each input."""
     def input_types(self) -> list[TensorType]:

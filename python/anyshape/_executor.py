@@ -3,7 +3,10 @@
 from __future__ import annotations
 
 import functools
+import shutil
 from collections.abc import Callable, Sequence
+from importlib import import_module
+from importlib.util import find_spec
 from typing import TYPE_CHECKING, Any, NoReturn, Self
 
 from anyshape import _core
@@ -13,6 +16,9 @@ from anyshape._state import GraphExecutorState
 if TYPE_CHECKING:
     from anyshape._case import Call, Case
     from anyshape._trace.run import Recording
+
+_DRAWN_NODES = 1000
+"""Graphviz takes minutes over an unrolled loop, so a notebook draws no larger graph unasked."""
 
 
 class _Made:
@@ -58,8 +64,19 @@ class Graph(_Made):
         """The type of each array and number that the function computes and returns."""
         return self._ir.output_types()
 
+    def to_dot(self) -> str:
+        """A drawing in Graphviz's language: each value with its type, in its fused group."""
+        return self._ir.to_dot()
+
     def __repr__(self) -> str:
         return str(self._ir)
+
+    def _repr_svg_(self) -> str | None:
+        """The drawing for a notebook, which shows the text instead if there is none."""
+        if len(self._ir) > _DRAWN_NODES or not (find_spec("graphviz") and shutil.which("dot")):
+            return None
+        source = import_module("graphviz").Source(self.to_dot())
+        return str(source.pipe(format="svg", encoding="utf-8"))
 
 
 class ArgumentSpec(_Made):

@@ -80,6 +80,11 @@ impl Graph {
         }
     }
 
+    /// Whether a value has a line of its own, unlike an input or a number.
+    pub fn is_named(&self, id: NodeId) -> bool {
+        self.inline_text(&self.nodes[id]).is_none()
+    }
+
     /// How a value is written where it is an operand.
     pub fn operand_text(&self, id: NodeId) -> String {
         self.inline_text(&self.nodes[id]).unwrap_or_else(|| id.to_string())
@@ -199,7 +204,7 @@ impl Display for Graph {
             writeln!(f, "  guard {}", self.layout_guard_text(position))?;
         }
         let mut last_origin = &Origin::default();
-        for (id, node) in self.nodes.iter().filter(|(_, node)| self.inline_text(node).is_none()) {
+        for (id, node) in self.nodes.iter().filter(|&(id, _)| self.is_named(id)) {
             match node.op {
                 Op::Store(_) => write!(f, "  {}", self.node_text(node))?,
                 _ => write!(f, "  {id}: {} = {}", node.ty, self.node_text(node))?,

@@ -159,8 +159,13 @@ pub unsafe trait Host {
         arguments: &[Self::Array],
     ) -> Result<Vec<Self::Array>, Self::Error>;
 
-    /// Runs `work` while other threads may use the host, then fails if the user has interrupted.
+    /// Runs `work` while other threads may use the host. Fails if `work` was interrupted.
     fn detach(&self, work: &mut (dyn FnMut() + Send)) -> Result<(), Self::Error>;
+
+    /// Whether the user has interrupted. Long work asks now and then, on the detached thread.
+    fn is_interrupted() -> bool {
+        false
+    }
 
     /// Gives a `RuntimeWarning`.
     fn warn(&self, message: &str, origin: &Origin) -> Result<(), Self::Error>;

@@ -12,12 +12,15 @@
 //! the [`Host`] trait alone, so this crate builds and tests with no Python.
 
 mod describe;
+mod dot;
 mod executor;
 mod formula;
 mod fused;
 mod fusion;
+mod halt;
 mod hazards;
 mod host;
+mod machine;
 mod nest;
 mod overlap;
 mod plan;
@@ -32,6 +35,7 @@ mod spec;
 
 pub use anyshape_kernels::Kernels;
 pub use anyshape_kernels::fp::Flags;
+pub use dot::to_dot;
 pub use executor::{CompileError, GraphExecutor, RunError};
 pub use host::{Argument, BorrowedLoop, Header, Host, HostArray, Loops, StridedLoop};
 pub use plan::ExecutionPlan;

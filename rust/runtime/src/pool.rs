@@ -134,14 +134,15 @@ struct Share {
 }
 
 /// Shares out the pieces `0..count`, `batch` at a time, among up to `threads` threads. Each that
-/// takes part runs `work` once, and draws ranges of pieces until none is left.
+/// takes part runs `work` once with its seat, which is 0 for the caller, and draws ranges of pieces
+/// until none is left.
 ///
 /// A thread begins with one contiguous share, which keeps to its own pages and its own cache from
 /// one job to the next, and then takes from the others'.
 pub fn share(
     (count, batch): (usize, usize),
     threads: usize,
-    work: impl Fn(&mut dyn Iterator<Item = Range<usize>>) + Sync,
+    work: impl Fn(usize, &mut dyn Iterator<Item = Range<usize>>) + Sync,
 ) {
     let bound = |seat: usize| (count as u128 * seat as u128 / threads as u128) as usize;
     let shares: SmallVec<[Share; 4]> =
@@ -154,7 +155,7 @@ pub fn share(
                 (start < share.end).then(|| start..share.end.min(start + batch))
             })
         });
-        work(&mut batches);
+        work(seat, &mut batches);
     });
 }
 
@@ -164,7 +165,7 @@ mod tests {
 
     fn visits(count: usize, batch: usize, threads: usize) -> Vec<usize> {
         let visits: Vec<_> = (0..count).map(|_| AtomicUsize::new(0)).collect();
-        share((count, batch), threads, |batches| {
+        share((count, batch), threads, |_, batches| {
             batches.flatten().for_each(|piece| _ = visits[piece].fetch_add(1, Relaxed));
         });
         visits.into_iter().map(AtomicUsize::into_inner).collect()
@@ -186,7 +187,7 @@ mod tests {
     #[test]
     fn a_panic_reaches_the_caller_and_the_pool_survives() {
         let outcome =
-            catch_unwind(|| share((8, 1), 2, |_| std::panic::resume_unwind(Box::new(()))));
+            catch_unwind(|| share((8, 1), 2, |_, _| std::panic::resume_unwind(Box::new(()))));
         assert!(outcome.is_err());
         assert_eq!(visits(50, 3, 2), [1; 50]);
     }

@@ -1,5 +1,6 @@
 //! Matrix products, by NumPy's own loop and so by its BLAS.
 
+use anyshape_graph::NodeId;
 use anyshape_graph::layout::PerAxis;
 
 use crate::BorrowedLoop;
@@ -7,6 +8,7 @@ use crate::nest::Access;
 
 /// `out = a @ b` for stacks of matrices at known strides.
 pub struct Product {
+    pub node: NodeId,
     routine: BorrowedLoop,
     /// `a`, `b` and `out`.
     operands: [Access; 3],
@@ -16,9 +18,14 @@ pub struct Product {
 }
 
 impl Product {
-    pub fn new(routine: BorrowedLoop, operands: [Access; 3], dims: &[usize], depth: usize) -> Self {
+    pub fn new(
+        (node, routine): (NodeId, BorrowedLoop),
+        operands: [Access; 3],
+        dims: &[usize],
+        depth: usize,
+    ) -> Self {
         let (stack, matrix) = dims.split_at(dims.len() - 2);
-        Self { routine, operands, stack: stack.into(), sizes: [matrix[0], depth, matrix[1]] }
+        Self { node, routine, operands, stack: stack.into(), sizes: [matrix[0], depth, matrix[1]] }
     }
 
     /// Roughly how many cycles it takes.

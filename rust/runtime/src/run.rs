@@ -2,18 +2,16 @@
 
 use anyshape_graph::layout::Evaluate;
 use anyshape_graph::{NodeId, Op};
-use anyshape_kernels::fp::{self, Flags};
+use anyshape_kernels::fp::Flags;
 use smallvec::SmallVec;
 
-use crate::nest::{Buffers, Nest, Raised};
+use crate::halt::Halt;
+use crate::machine::{Held, Machine};
+use crate::nest::{Nest, Raised};
 use crate::plan::Source;
-use crate::program::{Program, Stage, Work};
-use crate::schedule::{Refusal, Schedule, ScheduledStep};
-use crate::scratch::{Block, OutOfMemory};
+use crate::program::{Program, Stage};
+use crate::schedule::{Refusal, Schedule};
 use crate::{Argument, ExecutionPlan, Header, Host, HostArray, RunError, Scalars};
-
-/// The estimated cycles after which the host is asked whether the user has interrupted.
-const CYCLES_BETWEEN_POLLS: f64 = 1e8;
 
 /// NumPy's words for each flag, in the order in which it reports them.
 const WARNINGS: [(Flags, &str); 4] = [
@@ -34,31 +32,6 @@ fn extend_key(key: &mut Key, header: &Header<'_>) {
         key.push(size as isize);
         key.push(stride);
     }
-}
-
-/// The buffers that a call holds, by node. Few are live at once, and the newest go first.
-struct Held<T>(SmallVec<[(NodeId, T); 4]>);
-
-impl<T> Held<T> {
-    fn position(&self, node: NodeId) -> Option<usize> {
-        self.0.iter().rposition(|(held, _)| *held == node)
-    }
-
-    fn release(&mut self, nodes: &[NodeId]) {
-        for &node in nodes {
-            if let Some(position) = self.position(node) {
-                self.0.swap_remove(position);
-            }
-        }
-    }
-}
-
-/// The part of a call that runs without the host.
-struct Machine<'a> {
-    plan: &'a ExecutionPlan,
-    schedule: &'a mut Schedule,
-    blocks: Held<Block>,
-    raised: Raised,
 }
 
 struct Call<'a, H: Host> {
@@ -184,19 +157,17 @@ impl<H: Host> Call<'_, H> {
 
     fn run_steps(&mut self, number: usize, stage: &Stage) -> Result<(), RunError<H::Error>> {
         let machine = &mut self.machine;
-        let mut next = Ok(0);
-        while let Ok(first) = next
-            && first < stage.steps.len()
-        {
-            if Nest::is_large(machine.schedule.stages[number].cycles) {
-                self.host
-                    .detach(&mut || next = machine.run_from(first, number, stage))
-                    .map_err(RunError::Host)?;
-            } else {
-                next = machine.run_from(first, number, stage);
-            }
+        let mut done = Ok(());
+        if Nest::is_large(machine.schedule.stages[number].cycles) {
+            let work = &mut || done = machine.run(number, stage, Some(H::is_interrupted));
+            self.host.detach(work).map_err(RunError::Host)?;
+        } else {
+            done = machine.run(number, stage, None);
         }
-        next.map(drop).map_err(|OutOfMemory(bytes)| RunError::OutOfMemory(bytes))
+        done.map_err(|halt| match halt {
+            Halt::OutOfMemory(bytes) => RunError::OutOfMemory(bytes),
+            Halt::Interrupted => unreachable!("the host has failed, as it does once interrupted"),
+        })
     }
 
     fn input(&self, node: NodeId) -> Option<&H::Array> {
@@ -295,57 +266,4 @@ impl<H: Host> Call<'_, H> {
 /// A size has left the range of addresses. Before the first stage has run, nothing has happened yet.
 fn too_big<E>(stage: usize) -> RunError<E> {
     if stage == 0 { RunError::TooBig } else { RunError::OutOfMemory(usize::MAX) }
-}
-
-impl Machine<'_> {
-    /// Runs the steps of a stage from `first` until it is time to poll. Returns the next step.
-    fn run_from(
-        &mut self,
-        first: usize,
-        number: usize,
-        stage: &Stage,
-    ) -> Result<usize, OutOfMemory> {
-        let staging = self.schedule.staging();
-        let Schedule { stages, homes, layouts, buffers, .. } = &mut *self.schedule;
-        let polls = stages[number].cycles > CYCLES_BETWEEN_POLLS;
-        let mut cycles = 0.0;
-        fp::take();
-        for (index, (step, scheduled)) in
-            stage.steps.iter().zip(&stages[number].steps).enumerate().skip(first)
-        {
-            for &buffer in step.allocates.iter().filter(|&&buffer| homes[buffer] == buffer) {
-                let block = Block::new(
-                    layouts[buffer].len() * self.plan.graph.nodes[buffer].dtype().itemsize(),
-                )?;
-                buffers[buffer.index()] = block.as_ptr();
-                self.blocks.0.push((buffer, block));
-            }
-            match (scheduled, &step.work) {
-                (ScheduledStep::Passes(passes), _) => {
-                    let block = (passes.staging_bytes != 0)
-                        .then(|| Block::new(passes.staging_bytes))
-                        .transpose()?;
-                    buffers[staging] = block.as_ref().map_or(std::ptr::null_mut(), Block::as_ptr);
-                    for nest in &passes.nests {
-                        // SAFETY: by the schedule's invariant. Each buffer that the step touches is
-                        // live, with the layout that the step was scheduled for.
-                        unsafe { nest.run(Buffers(buffers), &mut self.raised)? };
-                    }
-                }
-                (ScheduledStep::Product(product), work) => {
-                    // SAFETY: as above.
-                    unsafe { product.run(buffers) };
-                    if let Work::Matmul(node) = work {
-                        self.raised.collect(*node);
-                    }
-                }
-            }
-            self.blocks.release(&step.releases);
-            cycles += if polls { scheduled.cycles() } else { 0.0 };
-            if cycles > CYCLES_BETWEEN_POLLS {
-                return Ok(index + 1);
-            }
-        }
-        Ok(stage.steps.len())
-    }
 }

@@ -163,7 +163,7 @@ impl Schedule {
                 };
                 let depth = *self.layouts[a].dims.last()?;
                 let (operands, dims) = ([a, b, id].map(whole), &self.layouts[id].dims);
-                ScheduledStep::Product(Product::new(routine, operands, dims, depth).into())
+                ScheduledStep::Product(Product::new((id, routine), operands, dims, depth).into())
             }
             Work::Reshape(id) => {
                 let (source, itemsize) = (nodes[id].operands[0], nodes[id].dtype().itemsize());

@@ -8,6 +8,8 @@ use std::cell::RefCell;
 use std::ptr::NonNull;
 use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 
+use crate::halt::Halt::{self, OutOfMemory};
+
 /// The most bytes that idle large blocks may hold between them.
 const KEPT_LIMIT: usize = 256 << 20;
 /// Blocks from this size count against the limit.
@@ -23,10 +25,6 @@ thread_local! {
     /// This thread's idle blocks, by the logarithm of their size.
     static IDLE: RefCell<[Vec<Memory>; 64]> = const { RefCell::new([const { Vec::new() }; 64]) };
 }
-
-/// The allocator refused this many bytes.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub struct OutOfMemory(pub usize);
 
 struct Memory {
     start: NonNull<u8>,
@@ -72,7 +70,7 @@ pub struct Block(Option<Memory>);
 unsafe impl Send for Block {}
 
 impl Block {
-    pub fn new(bytes: usize) -> Result<Self, OutOfMemory> {
+    pub fn new(bytes: usize) -> Result<Self, Halt> {
         let size = bytes.max(CACHE_LINE).checked_next_power_of_two().ok_or(OutOfMemory(bytes))?;
         let idle =
             IDLE.try_with(|idle| idle.borrow_mut()[size.ilog2() as usize].pop()).ok().flatten();

@@ -65,8 +65,15 @@ unsafe impl<'py> Host for NumPy<'_, 'py> {
     fn detach(&self, work: &mut (dyn FnMut() + Send)) -> PyResult<()> {
         let py = self.reporter.py();
         py.detach(work);
-        // A borrowed loop that fails takes the GIL, and leaves its exception on this thread.
-        PyErr::take(py).map_or_else(|| py.check_signals(), Err)
+        // An interruption leaves its exception on this thread, as does a borrowed loop that fails.
+        PyErr::take(py).map_or(Ok(()), Err)
+    }
+
+    fn is_interrupted() -> bool {
+        let is_raised = |py: Python<'_>| {
+            PyErr::occurred(py) || py.check_signals().map_err(|error| error.restore(py)).is_err()
+        };
+        Python::try_attach(is_raised).unwrap_or(false)
     }
 
     fn warn(&self, message: &str, origin: &Origin) -> PyResult<()> {

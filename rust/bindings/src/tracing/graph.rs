@@ -68,6 +68,10 @@ impl PyIr {
         self.0.to_string()
     }
 
+    fn to_dot(&self) -> PyResult<String> {
+        anyshape_runtime::to_dot(&self.0).map_err(|error| PyValueError::new_err(error.to_string()))
+    }
+
     fn __len__(&self) -> usize {
         self.0.nodes.len()
     }

@@ -11,6 +11,7 @@ mod run;
 mod space;
 mod tile;
 mod tiling;
+mod worker;
 
 use std::ops::Range;
 

@@ -1,0 +1,163 @@
+//! What the builder makes, what each pass does to it, and what the verifier refuses.
+
+use anyshape_graph::passes::{fold_constants, merge_common_subexpressions, remove_dead_code};
+use anyshape_graph::{Axes, Builder, Graph, NodeId, Op, Reduction, Subscript, Ufunc, verify};
+use anyshape_types::DType::Float64;
+use insta::assert_snapshot;
+
+/// A graph of `float64` arrays in the making.
+#[derive(Default)]
+struct Sketch(Builder);
+
+impl Sketch {
+    fn input(&mut self, name: &str, sizes: &[&str]) -> NodeId {
+        let dims = sizes.iter().map(|size| size.parse().unwrap()).collect();
+        self.0.declared_input(name, Float64, dims).unwrap()
+    }
+
+    fn constant(&mut self, value: f64) -> NodeId {
+        self.0.constant(Float64, &[], &value.to_ne_bytes()).unwrap()
+    }
+
+    fn map(&mut self, name: &str, inputs: &[NodeId]) -> NodeId {
+        self.0.map(Ufunc::from_name(name).unwrap(), inputs, Float64).unwrap()
+    }
+
+    /// The version of `x` after `x[0] = value`.
+    fn set_first(&mut self, x: NodeId, value: f64) -> NodeId {
+        let (first, value) = (self.0.index(x, &[Subscript::At(0.into())]), self.constant(value));
+        self.0.update(x, first.unwrap(), value).unwrap()
+    }
+
+    fn returning(mut self, outputs: &[NodeId]) -> Graph {
+        outputs.iter().for_each(|&output| _ = self.0.output(output));
+        self.0.finish().unwrap()
+    }
+}
+
+/// Verifies, transforms, drops what has died, and verifies again.
+fn after(pass: fn(Graph) -> Graph, graph: Graph) -> Graph {
+    verify(&graph).unwrap();
+    let graph = remove_dead_code(pass(graph));
+    verify(&graph).unwrap();
+    graph
+}
+
+fn broken_rule(graph: &Graph) -> &'static str {
+    verify(graph).unwrap_err().rule
+}
+
+#[test]
+fn broadcasting_is_a_view_and_agreeing_sizes_are_a_guard() {
+    let mut g = Sketch::default();
+    let (x, y) = (g.input("x", &["n", "d"]), g.input("y", &["k"]));
+    let sum = g.map("add", &[x, y]);
+    assert_snapshot!(g.returning(&[sum]), @r"
+    graph(%x: float64[n, d], %y: float64[k]) {
+      guard d == k
+      %2: float64[n, d] = %y[i1]
+      %3: float64[n, d] = add %x, %2
+      return %3
+    }
+    ");
+}
+
+#[test]
+fn a_maximum_guards_that_its_axis_is_not_empty() {
+    let mut g = Sketch::default();
+    let x = g.input("x", &["n", "d"]);
+    let peak = g.0.reduce(Reduction::Max, x, Axes::one(1)).unwrap();
+    assert_snapshot!(g.returning(&[peak]), @r"
+    graph(%x: float64[n, d]) {
+      guard d >= 1
+      %1: float64[n] = reduce.maximum %x over (1)
+      return %1
+    }
+    ");
+}
+
+#[test]
+fn folding_leaves_a_division_that_would_warn() {
+    let mut g = Sketch::default();
+    let x = g.input("x", &["n"]);
+    let [zero, one, two] = [0.0, 1.0, 2.0].map(|value| g.constant(value));
+    let [half, infinite] = [two, zero].map(|divisor| g.map("divide", &[one, divisor]));
+    let outputs = [half, infinite].map(|factor| g.map("multiply", &[x, factor]));
+    assert_snapshot!(after(fold_constants, g.returning(&outputs)), @r"
+    graph(%x: float64[n]) {
+      %4: float64[] = divide 1.0, 0.0
+      %5: float64[n] = multiply %x, 0.5
+      %6: float64[n] = multiply %x, %4
+      return %5, %6
+    }
+    ");
+}
+
+#[test]
+fn twins_merge_unless_they_are_returned() {
+    let mut g = Sketch::default();
+    let x = g.input("x", &["n"]);
+    let outputs = [(); 2].map(|()| {
+        let inner = g.map("exp", &[x]);
+        g.map("negative", &[inner])
+    });
+    assert_snapshot!(after(merge_common_subexpressions, g.returning(&outputs)), @r"
+    graph(%x: float64[n]) {
+      %1: float64[n] = exp %x
+      %2: float64[n] = negative %1
+      %3: float64[n] = negative %1
+      return %2, %3
+    }
+    ");
+}
+
+#[test]
+fn a_store_is_not_dead_although_nothing_reads_it() {
+    let mut g = Sketch::default();
+    let x = g.input("x", &["3"]);
+    g.map("exp", &[x]);
+    let version = g.set_first(x, 7.0);
+    g.0.store(x, version).unwrap();
+    assert_snapshot!(after(remove_dead_code, g.returning(&[])), @r"
+    graph(%x: float64[3]) {
+      %2: float64[3] = update %x[0] with 7.0
+      store %2 in %x
+      return
+    }
+    ");
+}
+
+#[test]
+fn an_overwritten_version_cannot_be_read() {
+    let mut g = Sketch::default();
+    let x = g.input("x", &["3"]);
+    let old = g.map("exp", &[x]);
+    g.set_first(old, 7.0);
+    let stale = g.map("negative", &[old]);
+    assert_eq!(broken_rule(&g.returning(&[stale])), "it reads a version that has been overwritten");
+}
+
+#[test]
+fn a_written_input_must_be_stored() {
+    let mut g = Sketch::default();
+    let x = g.input("x", &["3"]);
+    let version = g.set_first(x, 7.0);
+    assert_eq!(broken_rule(&g.returning(&[version])), "a written input is never stored");
+}
+
+#[test]
+fn a_node_must_keep_the_rule_of_its_op() {
+    let mut g = Sketch::default();
+    let (x, other) = (g.input("x", &["n"]), g.input("other", &["m"]));
+    let result = g.map("exp", &[x]);
+    let graph = g.returning(&[result]);
+    let with = |op: Op, operand: NodeId| {
+        let mut graph = graph.clone();
+        (graph.nodes[result].op, graph.nodes[result].operands[0]) = (op, operand);
+        broken_rule(&graph)
+    };
+    let exp = || graph.nodes[result].op.clone();
+    assert_eq!(with(exp(), other), "sizes differ");
+    assert_eq!(with(exp(), result), "an operand comes later");
+    assert_eq!(with(Op::Matmul, x), "the op does not take these operands");
+}

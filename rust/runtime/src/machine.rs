@@ -1,0 +1,89 @@
+//! The part of a call that runs without the host: the steps of one stage, and their scratch memory.
+
+use anyshape_graph::{NodeId, Op};
+use anyshape_kernels::fp;
+use smallvec::SmallVec;
+
+use crate::ExecutionPlan;
+use crate::fused::Place;
+use crate::halt::{CYCLES_BETWEEN_POLLS, Halt, Poll};
+use crate::nest::{Buffers, Raised};
+use crate::program::{Stage, Work};
+use crate::schedule::{Schedule, ScheduledStep};
+use crate::scratch::Block;
+
+/// The buffers that a call holds, by node. Few are live at once, and the newest go first.
+pub struct Held<T>(pub SmallVec<[(NodeId, T); 4]>);
+
+impl<T> Held<T> {
+    pub fn position(&self, node: NodeId) -> Option<usize> {
+        self.0.iter().rposition(|(held, _)| *held == node)
+    }
+
+    pub fn release(&mut self, nodes: &[NodeId]) {
+        for &node in nodes {
+            if let Some(position) = self.position(node) {
+                self.0.swap_remove(position);
+            }
+        }
+    }
+}
+
+pub struct Machine<'a> {
+    pub plan: &'a ExecutionPlan,
+    pub schedule: &'a mut Schedule,
+    pub blocks: Held<Block>,
+    pub raised: Raised,
+}
+
+impl Machine<'_> {
+    /// Runs the steps of the stage `number`, unless `poll` says to stop.
+    pub fn run(&mut self, number: usize, stage: &Stage, poll: Option<Poll>) -> Result<(), Halt> {
+        let (staging, nodes) = (self.schedule.staging(), &self.plan.graph.nodes);
+        let Schedule { stages, homes, layouts, buffers, .. } = &mut *self.schedule;
+        let poll = poll.filter(|_| stages[number].cycles > CYCLES_BETWEEN_POLLS);
+        let is_callers = |place: &Place| matches!(place, Place::Written(node, _) if matches!(nodes[homes[*node]].op, Op::Input(_)));
+        let mut cycles = 0.0;
+        fp::take();
+        for (step, scheduled) in stage.steps.iter().zip(&stages[number].steps) {
+            for &buffer in step.allocates.iter().filter(|&&buffer| homes[buffer] == buffer) {
+                let block = Block::new(layouts[buffer].len() * nodes[buffer].dtype().itemsize())?;
+                buffers[buffer.index()] = block.as_ptr();
+                self.blocks.0.push((buffer, block));
+            }
+            match scheduled {
+                ScheduledStep::Passes(passes) => {
+                    let block = (passes.staging_bytes != 0)
+                        .then(|| Block::new(passes.staging_bytes))
+                        .transpose()?;
+                    buffers[staging] = block.as_ref().map_or(std::ptr::null_mut(), Block::as_ptr);
+                    // As in NumPy, no write to the caller's memory is left half done.
+                    let poll = poll.filter(|_| {
+                        !matches!(&step.work, Work::Fused(fused) if fused.places.iter().any(is_callers))
+                    });
+                    for nest in &passes.nests {
+                        // SAFETY: by the schedule's invariant. Each buffer that the step touches is
+                        // live, with the layout that the step was scheduled for.
+                        unsafe { nest.run(Buffers(buffers), &mut self.raised, poll)? };
+                    }
+                }
+                ScheduledStep::Product(product) => {
+                    // SAFETY: as above.
+                    unsafe { product.run(buffers) };
+                    self.raised.collect(product.node);
+                }
+            }
+            self.blocks.release(&step.releases);
+            let Some(poll) = poll else { continue };
+            cycles += scheduled.cycles();
+            if cycles > CYCLES_BETWEEN_POLLS {
+                if poll() {
+                    return Err(Halt::Interrupted);
+                }
+                cycles = 0.0;
+                fp::take();
+            }
+        }
+        Ok(())
+    }
+}
