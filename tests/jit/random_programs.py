@@ -4,6 +4,7 @@ Every value is a small whole number, or is kept out of reductions and comparison
 summation gives the same bits and answers can be compared exactly.
 """
 
+import itertools
 import math
 import warnings
 
@@ -184,18 +185,13 @@ class Program:
 
 
 def is_affordable(line, scope):
-    """Whether no outer product of the arrays in `line` is too big to wait for."""
-    sizes = sorted(
-        value.size
-        for name, value in scope.items()
-        if name in line and isinstance(value, np.ndarray)
-    )
-    return (
-        not ("None" in line or "@" in line or line.count("[") > 1)
-        or not sizes
-        or sizes[-1] ** 2 <= 3e6
-        or ("1:-1" in line and "+=" in line)
-    )
+    """Whether no outer product of the arrays in `line` is too big to wait for, or to fit."""
+    arrays = [v for name, v in scope.items() if name in line and isinstance(v, np.ndarray)]
+    if all(array.size**2 <= 3e6 for array in arrays) or ("1:-1" in line and "+=" in line):
+        return True
+    shapes = itertools.zip_longest(*(array.shape[::-1] for array in arrays), fillvalue=1)
+    moves_axes = any(part in line for part in ("None", "@", ".T")) or line.count("[") > 1
+    return not moves_axes and math.prod(max(1, *sizes) for sizes in shapes) <= 3e6
 
 
 def stays_exact(program, arguments):
