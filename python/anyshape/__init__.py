@@ -16,6 +16,7 @@ from anyshape._core import (
 )
 from anyshape._errors import ContractError, ShapeError, TraceError
 from anyshape._executor import ArgumentSpec, ExecutionPlan, Graph, GraphExecutor, trace
+from anyshape._grad import grad, value_and_grad
 from anyshape._jit import jit
 from anyshape._state import GraphExecutorState
 from anyshape._threads import get_num_threads, set_num_threads
@@ -45,7 +46,9 @@ __all__ = [
     "TypeKind",
     "__version__",
     "get_num_threads",
+    "grad",
     "jit",
     "set_num_threads",
     "trace",
+    "value_and_grad",
 ]

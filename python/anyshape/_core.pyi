@@ -209,6 +209,49 @@ class Builder:
     def abandon(self) -> Ir:
         """Return a graph of the inputs and the guards alone."""
 
+class NoGradient(Exception):
+    """A line cannot be differentiated. The arguments are the reason, advice, and the line."""
+
+@final
+class Tape:
+    """What one call of a differentiated function adds to a graph."""
+
+    def __new__(cls, builder: Builder) -> Self:
+        """Start to record."""
+    def watch(self, x: int) -> int:
+        """Return the next parameter, which is a view of all of `x`."""
+    def watch_float(self, a: int) -> int:
+        """Return the next parameter, which is equal to a float."""
+    def close(self) -> None:
+        """Stop recording, and raise `NoGradient` if the call has had an effect."""
+    def line(self, x: int) -> tuple[str, int, str]:
+        """Return the file, the line and the function that have computed a value."""
+    def backward(self) -> Backward:
+        """Start a backward pass."""
+
+@final
+class Backward:
+    """A backward pass under construction.
+
+    A level says what the zeros of a cotangent may stand for: nothing (0), elements that are not
+    used (1), or elements that were discarded (2).
+    """
+
+    def requires_grad(self, x: int) -> bool:
+        """Return whether a value depends on a parameter."""
+    def add(self, x: int, term: int, level: int) -> None:
+        """Add to the cotangent of a value."""
+    def take(self, x: int) -> tuple[int, int] | None:
+        """Take the cotangent of a host call's result, and its level."""
+    def borrow(self, x: int) -> tuple[int, int]:
+        """Take the cotangent of a value as memory to write to, and its level."""
+    def repay(self, x: int, buffer: int, level: int) -> None:
+        """Add a version of borrowed memory to the cotangent of a value."""
+    def advance(self) -> int | None:
+        """Sweep back to the next host call that has a cotangent, or to the start."""
+    def finish(self) -> list[int]:
+        """Return the gradient of each parameter."""
+
 @final
 class Ir:
     """A finished graph."""

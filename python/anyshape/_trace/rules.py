@@ -107,7 +107,7 @@ def _builtin(gate: Gate, read: Read) -> Any:
     return _viewed(outside.Outside, "is")(gate, read)
 
 
-_BY_TYPE: dict[type, Rule] = {
+BY_TYPE: dict[type, Rule] = {
     list: _viewed(outside.OutsideList),
     dict: _viewed(outside.OutsideDict),
     types.ModuleType: _viewed(outside.OutsideModule, "is"),
@@ -121,7 +121,7 @@ _BY_TYPE: dict[type, Rule] = {
 def stand_in_for(gate: Gate, read: Read) -> Any:
     """The rule that a `Gate` takes for other objects."""
     value, kind = read.value, type(read.value)
-    if rule := _BY_TYPE.get(kind):
+    if rule := BY_TYPE.get(kind):
         return rule(gate, read)
     if issubclass(kind, type):
         return _class(gate, read)

@@ -10,6 +10,7 @@ from typing import Any
 
 import numpy as np
 
+import anyshape._grad.tracing
 import anyshape._numpy
 import anyshape._trace.python  # noqa: F401
 from anyshape import _core

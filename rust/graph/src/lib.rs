@@ -7,6 +7,7 @@
 //!
 //! This crate knows nothing of Python, and never touches an array's elements.
 
+pub mod autodiff;
 mod build;
 mod error;
 mod graph;

@@ -20,7 +20,7 @@ use crate::host::Array;
 
 #[pyclass(name = "Builder", module = "anyshape._core")]
 #[derive(Default)]
-pub struct PyBuilder(Builder);
+pub struct PyBuilder(pub(super) Builder);
 
 fn node(index: usize) -> NodeId {
     NodeId::new(index)

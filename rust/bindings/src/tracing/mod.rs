@@ -1,5 +1,6 @@
 //! What the tracer builds with, and the graph that it ends with.
 
+mod autodiff;
 mod builder;
 mod convert;
 mod graph;
@@ -18,6 +19,9 @@ pub fn register(module: &Bound<'_, PyModule>) -> PyResult<()> {
     let py = module.py();
     module.add_class::<builder::PyBuilder>()?;
     module.add_class::<PyIr>()?;
+    module.add_class::<autodiff::PyTape>()?;
+    module.add_class::<autodiff::PyBackward>()?;
+    module.add("NoGradient", py.get_type::<autodiff::NoGradient>())?;
     module.add("Rejected", py.get_type::<Rejected>())?;
     module.add("Untraceable", py.get_type::<Untraceable>())?;
     module.add("NODE_LIMIT", Builder::NODE_LIMIT)?;

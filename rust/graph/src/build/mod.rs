@@ -8,11 +8,13 @@ mod floats;
 mod sizes;
 mod views;
 
-use anyshape_types::{Comparison, Condition, DType, SymInt, Symbol, TensorType};
+use anyshape_types::{Comparison, Condition, DType, SymInt, Symbol, TensorFields, TensorType};
 use rustc_hash::{FxHashMap, FxHashSet};
 pub use sizes::Sizes;
 pub use views::Subscript;
+pub(crate) use views::volume;
 
+use crate::autodiff::{self, Tapes};
 use crate::error::{BuildError, Result};
 use crate::layout::{self, Fact, Layout};
 use crate::{
@@ -26,8 +28,9 @@ pub type Example = Layout;
 /// A graph under construction.
 #[derive(Debug)]
 pub struct Builder {
-    graph: Graph,
-    sizes: Sizes,
+    pub(crate) graph: Graph,
+    pub(crate) sizes: Sizes,
+    pub(crate) tapes: Tapes,
     state: TraceState<NodeId>,
     /// The names of the symbols so far.
     names: FxHashSet<String>,
@@ -45,6 +48,7 @@ impl Default for Builder {
         Self {
             graph,
             sizes: Sizes::default(),
+            tapes: Tapes::default(),
             state: TraceState::new(Vec::new(), 0),
             names: FxHashSet::default(),
             float_examples: Vec::new(),
@@ -76,6 +80,11 @@ impl Builder {
     /// The dtype of `value`.
     pub fn dtype(&self, value: NodeId) -> DType {
         self.graph.nodes[value].dtype()
+    }
+
+    /// Where `value` came from.
+    pub fn origin_of(&self, value: NodeId) -> &Origin {
+        self.graph.origin(value)
     }
 
     /// Registers a place in the user's source.
@@ -146,7 +155,13 @@ impl Builder {
         self.graph.inputs.len() - 1
     }
 
-    fn push(&mut self, op: Op, operands: &[NodeId], dtype: DType, dims: Dims) -> Result<NodeId> {
+    pub(crate) fn push(
+        &mut self,
+        op: Op,
+        operands: &[NodeId],
+        dtype: DType,
+        dims: Dims,
+    ) -> Result<NodeId> {
         if self.graph.nodes.len() >= Self::NODE_LIMIT {
             return Err(Self::too_long());
         }
@@ -221,7 +236,7 @@ impl Builder {
     /// The finished graph, with every size in the simplest form that the whole trace allows.
     pub fn finish(self) -> Result<Graph> {
         self.state.debug_asserts()?;
-        let Self { mut graph, sizes, state, .. } = self;
+        let Self { mut graph, sizes, state, tapes, .. } = self;
         let mut simplest = FxHashMap::default();
         let mut simplify = |size: &mut SymInt| {
             if size.as_const().is_none() {
@@ -234,12 +249,14 @@ impl Builder {
             let mut dims = Dims::from(node.dims());
             dims.iter_mut().for_each(&mut simplify);
             if dims[..] != *node.dims() {
-                node.ty = TensorType::array(node.dtype(), dims);
+                let &TensorFields { requires_grad, undefined, .. } = node.ty.fields();
+                let ty = TensorType::array(node.dtype(), dims);
+                node.ty = ty.with_requires_grad(requires_grad).with_undefined(undefined);
             }
         }
         graph.outputs = state.outputs.into_iter().flatten().collect();
         (graph.constraints, graph.premises) = (sizes.constraints, sizes.premises);
-        Ok(graph)
+        if tapes.is_swept { autodiff::preserve(graph) } else { Ok(graph) }
     }
 
     /// What is left of a trace that was abandoned: a graph that does nothing, and that accepts the

@@ -16,7 +16,7 @@ pub struct Sizes {
     pub(super) constraints: Constraints,
     pub(super) premises: Vec<(Condition, OriginId)>,
     /// The line that is being traced.
-    pub(super) origin: OriginId,
+    pub(crate) origin: OriginId,
     examples: FxHashMap<Symbol, i64>,
     data_dependent: FxHashSet<Symbol>,
 }

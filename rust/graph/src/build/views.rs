@@ -90,7 +90,7 @@ impl Sizes {
 }
 
 /// The product of `dims`.
-pub(super) fn volume<'a>(dims: impl IntoIterator<Item = &'a SymInt>) -> Result<SymInt> {
+pub(crate) fn volume<'a>(dims: impl IntoIterator<Item = &'a SymInt>) -> Result<SymInt> {
     Ok(dims.into_iter().try_fold(SymInt::ONE, |product, dim| product.checked_mul(dim))?)
 }
 
@@ -99,7 +99,12 @@ impl Builder {
     pub fn view(&mut self, x: NodeId, map: IndexMap, dims: Dims) -> Result<NodeId> {
         let node = &self.graph.nodes[x];
         let (source, map) = match &node.op {
-            Op::View(View::Index(inner)) => (node.operands[0], inner.through(&map)?),
+            // A view that changes nothing is a tape's parameter, which must not be bypassed.
+            Op::View(View::Index(inner))
+                if !inner.is_identity() || self.dims(node.operands[0]) != self.dims(x) =>
+            {
+                (node.operands[0], inner.through(&map)?)
+            }
             _ => (x, map),
         };
         if map.is_identity() && self.dims(source) == dims {

@@ -1,0 +1,39 @@
+"""Gradients of plain NumPy code.
+
+A gradient function is a compiled function whose trace calls the user's function on a tape, and then
+adds the backward pass to the same graph. Guards, plans and fusion are therefore those of `jit`.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from typing import Any, ParamSpec
+
+from anyshape._grad.function import GradientFunction, Request
+
+P = ParamSpec("P")
+
+
+def grad(
+    fn: Callable[P, Any], argnums: int | Sequence[int] = 0, *, has_aux: bool = False
+) -> GradientFunction[P, Any]:
+    """Returns the compiled gradient of a function of NumPy arrays, with one plan for all sizes.
+
+    A parameter is an array of floats, a float, or a tuple, list or dict of parameters. Its gradient
+    has the same structure, shapes and dtypes. What cannot be differentiated raises `TraceError`.
+
+    Args:
+        fn: The function. It returns a real scalar, and writes to none of its arguments.
+        argnums: The position of the argument that is the parameter. For several positions, the
+            result is a tuple of gradients.
+        has_aux: `fn` returns a pair of the scalar and anything else. The result is then a pair of
+            the gradient and that.
+    """
+    return GradientFunction(fn, Request.checked("grad", fn, argnums, has_aux))
+
+
+def value_and_grad(
+    fn: Callable[P, Any], argnums: int | Sequence[int] = 0, *, has_aux: bool = False
+) -> GradientFunction[P, tuple[Any, Any]]:
+    """As `grad`, but the result is a pair of what `fn` returns and the gradient, from one pass."""
+    return GradientFunction(fn, Request.checked("value_and_grad", fn, argnums, has_aux))

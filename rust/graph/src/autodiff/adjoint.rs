@@ -1,0 +1,138 @@
+//! The cotangent of one value, while its users are still adding to it.
+//!
+//! A user that reads only a window adds only to that window, in place, and one buffer serves all
+//! the versions of an array. So a loop of indexed reads and writes has a backward pass of linear cost.
+
+use indexmap::IndexMap as OrderedMap;
+
+use super::emit::Emitter;
+use super::expr::Expr;
+use crate::error::Result;
+use crate::{Dims, NodeId, Op, Order, View};
+
+/// A chain of views, as in [`Op::Update`].
+pub(super) type Path = Box<[(View, Dims)]>;
+
+/// Whether the zeros of a cotangent may stand for elements on which the result does not depend.
+///
+/// Such a zero must stay one, whatever it is multiplied by: the square root of a negative number
+/// that `where` then drops has no say in the gradient.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Gaps {
+    /// No.
+    None,
+    /// Yes, for elements that lost to a maximum or lie outside a slice. Their slopes may be infinite.
+    Unused,
+    /// Yes, for elements that were masked or overwritten. They may come from missing data, so even
+    /// a matrix product must keep them apart.
+    Discarded,
+}
+
+/// A sum of terms.
+#[derive(Debug, Default)]
+pub(super) struct Adjoint {
+    /// The terms that cover the whole value.
+    pub dense: Option<NodeId>,
+    /// Memory that is the sweep's to write, with the value's order.
+    pub buffer: Option<NodeId>,
+    /// The terms that cover a part each.
+    pub windows: OrderedMap<Path, NodeId>,
+    /// `None` until there is a term.
+    gaps: Option<Gaps>,
+}
+
+impl Adjoint {
+    pub fn gaps(&self) -> Gaps {
+        self.gaps.unwrap_or(Gaps::None)
+    }
+
+    /// Notes the gaps of a new term. A sum has them only if all its terms do.
+    pub fn meet(&mut self, gaps: Gaps) {
+        let fills = gaps == Gaps::None || self.gaps == Some(Gaps::None);
+        self.gaps = Some(if fills { Gaps::None } else { gaps.max(self.gaps()) });
+    }
+
+    pub fn add(&mut self, emitter: &mut Emitter<'_>, term: NodeId) -> Result<()> {
+        self.dense = Some(emitter.sum(self.dense, term)?);
+        Ok(())
+    }
+
+    pub fn add_window(
+        &mut self,
+        emitter: &mut Emitter<'_>,
+        path: Path,
+        term: NodeId,
+    ) -> Result<()> {
+        let sum = emitter.sum(self.windows.get(&path).copied(), term)?;
+        self.windows.insert(path, sum);
+        Ok(())
+    }
+
+    pub fn add_buffer(&mut self, emitter: &mut Emitter<'_>, buffer: NodeId) -> Result<()> {
+        match self.buffer.replace(buffer) {
+            Some(other) => self.add(emitter, other),
+            None => Ok(()),
+        }
+    }
+
+    /// The sum as one value, which is the cotangent of `of`.
+    pub fn value(&mut self, emitter: &mut Emitter<'_>, of: NodeId) -> Result<NodeId> {
+        match self.dense {
+            Some(dense) if self.buffer.is_none() && self.windows.is_empty() => Ok(dense),
+            _ => self.gather(emitter, of),
+        }
+    }
+
+    /// Moves every term into the buffer, which it returns.
+    pub fn gather(&mut self, emitter: &mut Emitter<'_>, of: NodeId) -> Result<NodeId> {
+        let mut is_zero = self.buffer.is_none() && self.dense.is_none();
+        let mut buffer = match (self.buffer, self.dense.take()) {
+            (Some(buffer), None) => buffer,
+            (Some(buffer), Some(dense)) => emitter.add_into(buffer, Path::default(), dense)?,
+            (None, dense) => emitter.filled_like(of, dense)?,
+        };
+        for (path, term) in std::mem::take(&mut self.windows) {
+            buffer = match std::mem::take(&mut is_zero) {
+                true => emitter.write(buffer, path, term)?,
+                false => emitter.add_into(buffer, path, term)?,
+            };
+        }
+        self.buffer = Some(buffer);
+        Ok(buffer)
+    }
+}
+
+impl Emitter<'_> {
+    fn sum(&mut self, sum: Option<NodeId>, term: NodeId) -> Result<NodeId> {
+        sum.map_or(Ok(term), |sum| self.eval(Expr::from(sum) + term, term))
+    }
+
+    /// New memory like that of `model`, which holds `contents` or else zeros.
+    pub fn filled_like(&mut self, model: NodeId, contents: Option<NodeId>) -> Result<NodeId> {
+        let (dtype, dims) = (self.builder.dtype(model), self.builder.dims(model));
+        let contents = contents.map_or_else(|| self.constant(0.0, dtype), Ok)?;
+        let models = if dims.len() > 1 { &[model][..] } else { &[] };
+        let empty = self.builder.push(Op::Empty(Order::K), models, dtype, dims)?;
+        self.write(empty, Path::default(), contents)
+    }
+
+    /// The elements of `value` that `path` picks.
+    pub fn window(&mut self, value: NodeId, path: &[(View, Dims)]) -> Result<NodeId> {
+        path.iter().try_fold(value, |source, (view, dims)| match view {
+            View::Index(map) => self.view(source, map.clone(), dims.clone()),
+            View::Reshape if self.is_uniform(source) => Ok(source),
+            View::Reshape => self.builder.reshape(source, dims.clone()),
+        })
+    }
+
+    pub fn write(&mut self, buffer: NodeId, path: Path, value: NodeId) -> Result<NodeId> {
+        let (dtype, dims) = (self.builder.dtype(buffer), self.builder.dims(buffer));
+        self.builder.push(Op::Update(path), &[buffer, value], dtype, dims)
+    }
+
+    fn add_into(&mut self, buffer: NodeId, path: Path, term: NodeId) -> Result<NodeId> {
+        let old = self.window(buffer, &path)?;
+        let sum = self.sum(Some(old), term)?;
+        self.write(buffer, path, sum)
+    }
+}

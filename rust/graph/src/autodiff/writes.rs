@@ -1,0 +1,53 @@
+//! Telling the writes that fill an array piece by piece from those that overwrite it.
+//!
+//! An overwritten element has no say in the result, so its cotangent must be zeroed. That needs a
+//! buffer, which a concatenation or a loop of `out[i] = ...` can do without.
+
+use anyshape_types::Comparison::Le;
+use anyshape_types::SymInt;
+use rustc_hash::FxHashSet;
+
+use super::Tape;
+use crate::{AxisIndex, Builder, Dims, NodeId, Op, Sizes, View};
+
+/// The writes of a marked tape that replace nothing that depends on a parameter.
+pub(super) fn first_writes(tape: &Tape, builder: &Builder) -> FxHashSet<NodeId> {
+    let mut found = FxHashSet::default();
+    for id in tape.ids().filter(|&id| tape.requires_grad(builder, id)) {
+        let nodes = builder.nodes();
+        let Op::Update(path) = &nodes[id].op else { continue };
+        let base = nodes[id].operands[0];
+        // The order is transitive, so a window that follows the last follows all.
+        let follows =
+            || matches!(&nodes[base].op, Op::Update(last) if precedes(last, path, &builder.sizes));
+        if !tape.requires_grad(builder, base) || found.contains(&base) && follows() {
+            found.insert(id);
+        }
+    }
+    found
+}
+
+/// Whether the window `a` ends before `b` begins, on the first axis on which they differ.
+fn precedes(a: &[(View, Dims)], b: &[(View, Dims)], sizes: &Sizes) -> bool {
+    let ([above_a @ .., (View::Index(a), a_dims)], [above_b @ .., (View::Index(b), b_dims)]) =
+        (a, b)
+    else {
+        return false;
+    };
+    let spans =
+        a.0.iter().zip(&b.0).map(|(a, b)| span(a, a_dims, sizes).zip(span(b, b_dims, sizes)));
+    let mut differing = spans.filter(|pair| pair.as_ref().is_none_or(|(a, b)| a != b));
+    let is_ordered = |([_, end], [start, _]): ([SymInt; 2], [SymInt; 2])| {
+        sizes.prove(&end, Le, &start) == Some(true)
+    };
+    above_a == above_b && differing.next().flatten().is_some_and(is_ordered)
+}
+
+/// The start and the end of the indices that `index` takes, if they are consecutive.
+fn span(index: &AxisIndex, dims: &Dims, sizes: &Sizes) -> Option<[SymInt; 2]> {
+    let length = match index.axis {
+        Some(axis) => (index.step == SymInt::ONE).then(|| &dims[axis])?,
+        None => &SymInt::ONE,
+    };
+    Some([&index.start, &index.start.checked_add(length).ok()?].map(|end| sizes.simplify(end)))
+}

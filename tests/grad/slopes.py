@@ -1,0 +1,64 @@
+"""The oracle of the gradient tests: central differences of the plain NumPy function."""
+
+import warnings
+
+import numpy as np
+from anyshape import grad, value_and_grad
+
+
+def leaves(tree):
+    if isinstance(tree, dict):
+        tree = list(tree.values())
+    return [x for item in tree for x in leaves(item)] if isinstance(tree, tuple | list) else [tree]
+
+
+def inner(a, b):
+    return sum(np.sum(x * y) for x, y in zip(leaves(a), leaves(b), strict=True))
+
+
+def difference(function, params, direction, step):
+    """The derivative of each of a function's results along `direction`, to fourth order."""
+
+    def at(distance):
+        moved = [p + distance * step * d for p, d in zip(params, direction, strict=True)]
+        return leaves(function(tuple(moved)))
+
+    points = zip(at(-2), at(-1), at(1), at(2), strict=True)
+    return [(a - 8 * b + 8 * c - d) / (12 * step) for a, b, c, d in points]
+
+
+def assert_close(got, want, tolerance):
+    scale = max(1.0, *(np.abs(leaf).max(initial=0) for leaf in leaves(want)))
+    for a, b in zip(leaves(got), leaves(want), strict=True):
+        assert np.shape(a) == np.shape(b)
+        np.testing.assert_allclose(a, b, rtol=0, atol=tolerance * scale, equal_nan=False)
+
+
+def check_gradient(function, *params, order=2, step=1e-4, tolerance=1e-7):
+    """Checks the gradient of a random projection of `function`, and then that of the gradient."""
+    rng = np.random.default_rng(0)
+
+    def like(tree):
+        return tuple(rng.standard_normal(np.shape(leaf)) for leaf in leaves(tree))
+
+    with warnings.catch_warnings():
+        warnings.simplefilter("ignore", RuntimeWarning)
+        weights, direction = like(function(*params)), like(params)
+
+        def loss(params):
+            # Not linear, so that each cotangent depends on the parameters too.
+            results = leaves(function(*params))
+            return inner(results, weights) + np.sin(0.1 * inner(results, weights))
+
+        compiled = value_and_grad(loss)
+        value, gradient = compiled(params)
+        assert_close(value, loss(params), 1e-12)
+        assert_close(compiled.state().fallback(params), (value, gradient), 1e-11)
+        for position, (param, slope) in enumerate(zip(params, gradient, strict=True)):
+            assert (np.shape(slope), slope.dtype) == (np.shape(param), np.result_type(param))
+            alone = [d * (i == position) for i, d in enumerate(direction)]
+            assert_close([inner(gradient, alone)], difference(loss, params, alone, step), tolerance)
+        if order > 1:
+            product = grad(lambda params: inner(grad(loss)(params), direction))(params)
+            expected = difference(lambda params: compiled(params)[1], params, direction, step)
+            assert_close(product, expected, tolerance)

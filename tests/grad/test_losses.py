@@ -1,0 +1,25 @@
+"""Whole losses have the right gradient at every size, from one trace."""
+
+import numpy as np
+import pytest
+import workloads
+from anyshape import value_and_grad
+from slopes import assert_close, difference, inner, leaves
+
+
+@pytest.mark.parametrize("loss", workloads.LOSSES, ids=lambda loss: loss.name)
+def test_one_trace_serves_every_size(loss):
+    compiled, rng = value_and_grad(loss.fn), np.random.default_rng(0)
+    for size in ("small", "medium", "large"):
+        params, *data = loss.make_inputs(size, rng)
+        value, gradient = compiled(params, *data)
+        assert type(gradient) is type(params)
+        assert_close(value, loss.fn(params, *data), 1e-12)
+
+        def plain(moved, params=params, data=data):
+            return loss.fn(moved if type(params) is tuple else moved[0], *data)
+
+        direction = [rng.standard_normal(leaf.shape) for leaf in leaves(params)]
+        expected = difference(plain, leaves(params), direction, 1e-4)
+        assert_close([inner(gradient, direction)], expected, 1e-7)
+    assert (compiled.stats().traces, compiled.stats().eager_calls) == (1, 0)
