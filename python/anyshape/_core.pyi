@@ -2,6 +2,7 @@
 
 import builtins
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from types import EllipsisType
 from typing import Any, Literal, Self, SupportsIndex, TypeAlias, final, overload
 
 import numpy as np
@@ -202,6 +203,8 @@ class Builder:
         """Make `version` the contents of the caller's array."""
     def warn_unless_positive(self, count: _Int, message: str) -> None:
         """Warn on the calls in which `count` is not positive."""
+    def name_dims(self, x: int, names: DimNames) -> None:
+        """Has a value printed with these names."""
     def output(self, x: int) -> int:
         """Add an output, and return its position."""
     def finish(self) -> Ir:
@@ -687,6 +690,61 @@ class NamedTensorMeta:
         """Iterate over the names."""
     def __eq__(self, other: object, /) -> bool:
         """Compare name by name."""
+
+_Axis: TypeAlias = SupportsIndex | str | Dimname
+_Pattern: TypeAlias = Iterable[_Name | EllipsisType]
+
+@final
+class DimNames:
+    """The names of any array, and the rules that pass them on. A breach is a `ShapeError`."""
+
+    @staticmethod
+    def unnamed(rank: int) -> DimNames:
+        """A wildcard for each dimension."""
+    def as_tuple(self) -> tuple[str | None, ...]: ...
+    def meta(self) -> NamedTensorMeta | None:
+        """A copy of the names, unless all are wildcards."""
+    def __contains__(self, name: str, /) -> bool: ...
+    def __len__(self) -> int: ...
+    def __eq__(self, other: object, /) -> bool: ...
+    def __hash__(self) -> int: ...
+    def axis(self, dim: _Axis) -> int:
+        """The position of a dimension, counted from 0."""
+    def axes(self, dims: Iterable[_Axis]) -> list[int]:
+        """The positions of some dimensions, of which none may be given twice."""
+    def run(self, dims: Iterable[_Axis]) -> tuple[int, int]:
+        """The start and the stop of dimensions that follow each other."""
+    def moved(self, sources: Sequence[int | None]) -> DimNames:
+        """Each dimension is the old one at its source, or else new."""
+    def without(self, axes: Sequence[int]) -> DimNames: ...
+    def spliced(self, start: int, stop: int, new: Iterable[_Name]) -> DimNames:
+        """With `new` in the place of one or more dimensions."""
+    def padded(self, rank: int) -> DimNames:
+        """With wildcards in front, up to `rank`."""
+    def outer(self, other: DimNames) -> DimNames: ...
+    def broadcast(self, other: DimNames) -> DimNames: ...
+    def joined(self, other: DimNames) -> DimNames:
+        """As a broadcast, but between equal ranks."""
+    def matmul(self, other: DimNames) -> DimNames: ...
+    def indexed(
+        self, key: Sequence[slice | EllipsisType | tuple[DimNames, bool] | None]
+    ) -> DimNames:
+        """After indexing. A pair has the names of an integer or an array, and if it is a mask."""
+    def renamed(self, names: _Pattern) -> DimNames: ...
+    def renamed_by(self, old: Iterable[_Name], new: Iterable[_Name]) -> DimNames: ...
+    def refined(self, names: _Pattern) -> DimNames: ...
+    def aligned(self, names: _Pattern) -> tuple[DimNames, list[int | None]]:
+        """The names in the order given, and for each its old position unless it is new."""
+
+@disjoint_base
+class WithNames:
+    """The fields of a `NamedArray`. In a trace, the array is a stand-in."""
+
+    def __new__(cls, array: Any, names: DimNames) -> Self: ...
+    @property
+    def _array(self) -> Any: ...
+    @property
+    def _names(self) -> DimNames: ...
 
 @final
 class TraceState:

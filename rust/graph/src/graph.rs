@@ -2,8 +2,9 @@
 
 use std::sync::Arc;
 
-use anyshape_types::{Condition, Constraints, DType, SymInt, Symbol, TensorType};
+use anyshape_types::{Condition, Constraints, DType, NamedTensorMeta, SymInt, Symbol, TensorType};
 use indexmap::IndexSet;
+use rustc_hash::FxHashMap;
 use smallvec::SmallVec;
 
 use crate::layout::Fact;
@@ -28,6 +29,8 @@ pub struct Graph {
     pub outputs: Vec<NodeId>,
     /// Warnings that NumPy gives at some sizes.
     pub notices: Vec<Notice>,
+    /// The names of some values' dimensions. The trace checked them; only printing reads them.
+    pub names: FxHashMap<NodeId, NamedTensorMeta>,
     /// The places that nodes came from.
     pub origins: IndexSet<Origin>,
 }

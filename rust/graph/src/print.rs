@@ -85,6 +85,28 @@ impl Graph {
         self.inline_text(&self.nodes[id]).is_none()
     }
 
+    /// The type of a value with the names of its dimensions, as in `float32[N=x_0, 3]`.
+    fn type_text(&self, id: NodeId) -> String {
+        let node = &self.nodes[id];
+        let Some(names) = self.names.get(&id) else { return node.ty.to_string() };
+        let dims = names.names().iter().zip(node.dims()).map(|(name, size)| match name.name() {
+            Some(name) => format!("{name}={size}"),
+            None => size.to_string(),
+        });
+        format!("{}[{}]", node.dtype(), list(dims))
+    }
+
+    /// Each input with its type.
+    pub fn input_texts(&self) -> Vec<String> {
+        let mut texts: Vec<_> = self.inputs.iter().map(Input::to_string).collect();
+        for &id in self.names.keys() {
+            if let Op::Input(position) = self.nodes[id].op {
+                texts[position] = format!("{}: {}", self.inputs[position].name, self.type_text(id));
+            }
+        }
+        texts
+    }
+
     /// How a value is written where it is an operand.
     pub fn operand_text(&self, id: NodeId) -> String {
         self.inline_text(&self.nodes[id]).unwrap_or_else(|| id.to_string())
@@ -193,7 +215,8 @@ impl Display for Graph {
     fn fmt(&self, f: &mut Formatter<'_>) -> fmt::Result {
         let sigil =
             |input: &Input| if matches!(input.kind, InputKind::Array(_)) { "%" } else { "" };
-        writeln!(f, "graph({}) {{", list(self.inputs.iter().map(|i| format!("{}{i}", sigil(i)))))?;
+        let inputs = self.inputs.iter().zip(self.input_texts());
+        writeln!(f, "graph({}) {{", list(inputs.map(|(i, text)| format!("{}{text}", sigil(i)))))?;
         for condition in self.constraints.conditions() {
             writeln!(f, "  guard {condition}")?;
         }
@@ -207,7 +230,7 @@ impl Display for Graph {
         for (id, node) in self.nodes.iter().filter(|&(id, _)| self.is_named(id)) {
             match node.op {
                 Op::Store(_) => write!(f, "  {}", self.node_text(node))?,
-                _ => write!(f, "  {id}: {} = {}", node.ty, self.node_text(node))?,
+                _ => write!(f, "  {id}: {} = {}", self.type_text(id), self.node_text(node))?,
             }
             if std::mem::replace(&mut last_origin, self.origin(id)) != last_origin {
                 write!(f, "  # {last_origin}")?;

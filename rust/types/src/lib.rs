@@ -35,7 +35,7 @@ pub use device::Device;
 pub use dtype::{DType, DTypeKind};
 pub use error::{Error, MAX_RANK};
 pub use layout::MemoryFormat;
-pub use names::{Dimname, NamedTensorMeta};
+pub use names::{DimNames, DimRef, Dimname, IndexPart, NameError, NamePattern, NamedTensorMeta};
 pub use notation::ParseError;
 pub use shape::{ShapeSymbol, SymbolicShape};
 pub use symbolic::{

@@ -17,6 +17,7 @@ use super::convert::{
     Dtype, Size, comparison, dims, fact, int_op, named, order, raise, sizes, subscript,
 };
 use crate::host::Array;
+use crate::types::PyDimNames;
 
 #[pyclass(name = "Builder", module = "anyshape._core")]
 #[derive(Default)]
@@ -62,6 +63,12 @@ impl PyBuilder {
 
     fn dims<'py>(&self, py: Python<'py>, x: usize) -> PyResult<Bound<'py, PyTuple>> {
         sizes(py, &self.0.dims(node(x)))
+    }
+
+    fn name_dims(&mut self, x: usize, names: &PyDimNames) {
+        if let Some(names) = names.0.meta() {
+            self.0.name_dims(node(x), names);
+        }
     }
 
     // Inputs

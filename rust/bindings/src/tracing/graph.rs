@@ -77,7 +77,7 @@ impl PyIr {
     }
 
     fn inputs(&self) -> Vec<String> {
-        self.0.inputs.iter().map(ToString::to_string).collect()
+        self.0.input_texts()
     }
 
     fn input_types(&self) -> Vec<PyTensorType> {

@@ -5,8 +5,8 @@ use anyshape_types::{DType, TensorDescription};
 use numpy::PyUntypedArray;
 use pyo3::prelude::*;
 
-use super::OrRaise;
 use super::convert::{self, Object};
+use super::{OrRaise, WithNames};
 use crate::header::Header;
 
 /// Hands the description of `array` to `then`, which must run no Python code.
@@ -15,7 +15,7 @@ pub fn describe<T>(
     array: &Object<'_>,
     then: impl FnOnce(&TensorDescription<'_>) -> T,
 ) -> PyResult<T> {
-    match array.cast::<PyUntypedArray>() {
+    match array.cast::<PyUntypedArray>().or_else(|_| WithNames::strip(array).cast()) {
         Ok(array) => Ok(then(&Header::of(array).description().or_raise()?)),
         Err(_) => Ok(then(&Foreign::read(array)?.description()?)),
     }

@@ -5,6 +5,7 @@ mod arrays;
 mod convert;
 mod device;
 mod dlpack;
+mod named;
 mod names;
 mod pickle;
 mod raise;
@@ -18,6 +19,7 @@ use anyshape_types::Symbol;
 use pyo3::prelude::*;
 use pyo3::types::IntoPyDict;
 
+pub use named::{PyDimNames, WithNames};
 pub use raise::OrRaise;
 pub use sym_int::PySymInt;
 pub use tensor_type::PyTensorType;
@@ -26,6 +28,8 @@ pub fn register(module: &Bound<'_, PyModule>) -> PyResult<()> {
     module.add_class::<PySymInt>()?;
     module.add_class::<PyTensorType>()?;
     module.add_class::<device::PyDevice>()?;
+    module.add_class::<PyDimNames>()?;
+    module.add_class::<WithNames>()?;
     module.add_class::<names::PyDimname>()?;
     module.add_class::<names::PyNamedTensorMeta>()?;
     module.add_class::<shape::PyShapeSymbol>()?;

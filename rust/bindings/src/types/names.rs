@@ -11,7 +11,7 @@ use super::{OrRaise, pickle};
 #[pyclass(frozen, module = "anyshape", name = "Dimname")]
 pub struct PyDimname(Dimname);
 
-fn read_name(object: &Object<'_>) -> PyResult<Dimname> {
+pub fn read_name(object: &Object<'_>) -> PyResult<Dimname> {
     match (object.cast::<PyDimname>(), object.cast::<PyString>()) {
         (Ok(name), _) => Ok(name.get().0.clone()),
         (_, Ok(text)) => text.to_string_lossy().parse().or_raise(),
@@ -20,7 +20,7 @@ fn read_name(object: &Object<'_>) -> PyResult<Dimname> {
     }
 }
 
-fn read_names(object: &Object<'_>) -> PyResult<Vec<Dimname>> {
+pub fn read_names(object: &Object<'_>) -> PyResult<Vec<Dimname>> {
     convert::per_dim(object, "names", read_name)
 }
 
@@ -101,7 +101,7 @@ impl PyDimname {
 /// One name for each dimension of a tensor. At least one is no wildcard, and none repeats.
 #[pyclass(eq, sequence, module = "anyshape", name = "NamedTensorMeta")]
 #[derive(PartialEq)]
-pub struct PyNamedTensorMeta(NamedTensorMeta);
+pub struct PyNamedTensorMeta(pub NamedTensorMeta);
 
 impl PyNamedTensorMeta {
     fn plain_names(&self) -> Vec<Option<&str>> {

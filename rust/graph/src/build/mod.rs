@@ -8,7 +8,9 @@ mod floats;
 mod sizes;
 mod views;
 
-use anyshape_types::{Comparison, Condition, DType, SymInt, Symbol, TensorFields, TensorType};
+use anyshape_types::{
+    Comparison, Condition, DType, NamedTensorMeta, SymInt, Symbol, TensorFields, TensorType,
+};
 use rustc_hash::{FxHashMap, FxHashSet};
 pub use sizes::Sizes;
 pub use views::Subscript;
@@ -225,6 +227,11 @@ impl Builder {
             });
         }
         Ok(())
+    }
+
+    /// Has `value` printed with these names, unless it has some already.
+    pub fn name_dims(&mut self, value: NodeId, names: &NamedTensorMeta) {
+        self.graph.names.entry(value).or_insert_with(|| names.clone());
     }
 
     /// Adds an output, and returns its position.

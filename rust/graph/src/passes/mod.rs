@@ -42,6 +42,8 @@ fn rewrite(
     for value in graph.outputs.iter_mut().chain(guarded) {
         *value = renamed[*value].expect("no pass drops an output or a guarded value");
     }
+    let named = std::mem::take(&mut graph.names).into_iter();
+    graph.names = named.filter_map(|(value, names)| Some((renamed[value]?, names))).collect();
     graph
 }
 

@@ -1,8 +1,18 @@
-//! The names of a tensor's dimensions.
+//! The names of a tensor's dimensions, and the rules by which operations pass them on.
+
+mod error;
+mod indexing;
+mod patterns;
+mod rules;
 
 use std::fmt;
 use std::str::FromStr;
 use std::sync::Arc;
+
+pub use error::NameError;
+pub use indexing::IndexPart;
+pub use patterns::NamePattern;
+pub use rules::{DimNames, DimRef};
 
 use crate::error::{Error, check_rank, check_same_rank};
 
