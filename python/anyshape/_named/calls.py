@@ -1,0 +1,162 @@
+"""Running a NumPy function on named arrays: by its rule, or not at all.
+
+A rule reads the names of a call's arguments, puts positions in the place of axes that are given by
+name, and returns the names of the result. It runs first, so a call that it refuses writes nothing.
+"""
+
+from __future__ import annotations
+
+import functools
+import inspect
+from collections.abc import Callable, Iterable
+from typing import Any, NamedTuple, NoReturn, TypeAlias, TypeVar
+
+import numpy as np
+
+from anyshape._core import DimNames, WithNames
+from anyshape._named.operands import (
+    attached,
+    is_single,
+    listed,
+    named_among,
+    names_of,
+    refuse_xarray,
+    stripped,
+)
+
+Outcome: TypeAlias = DimNames | list[DimNames] | None
+"""The names of every result, those of each, or `None` if results are to stay as NumPy has them."""
+Rule: TypeAlias = Callable[["Call"], Outcome]
+R = TypeVar("R", bound=Rule)
+
+RULES: dict[str, Rule] = {}
+"""By the function's path under `numpy`. Paths, since not every NumPy has every function."""
+SIGNATURES: dict[str, Callable[..., None]] = {}
+"""For functions written in C, of which NumPy may not tell the parameters."""
+
+
+def rule_of(paths: str, signature: Callable[..., None] | None = None) -> Callable[[R], R]:
+    """Enters a rule in the table for each of the `paths`."""
+
+    def register(rule: R) -> R:
+        for path in paths.split():
+            RULES[path] = rule
+            if signature is not None:
+                SIGNATURES[path] = signature
+        return rule
+
+    return register
+
+
+class Entry(NamedTuple):
+    """A function's line of the table."""
+
+    path: str
+    rule: Rule | None
+    positional: tuple[str, ...]
+    defaults: dict[str, Any]
+
+
+@functools.cache
+def entry_of(path: str) -> Entry:
+    if path not in RULES:
+        return Entry(path, None, (), {})
+    model = SIGNATURES.get(path) or functools.reduce(getattr, path.split("."), np)
+    parameters = inspect.signature(model).parameters.values()  # type: ignore[arg-type]
+    unset = (inspect.Parameter.empty, np._NoValue)  # type: ignore[attr-defined]
+    return Entry(
+        path,
+        RULES[path],
+        tuple(p.name for p in parameters if p.kind <= p.POSITIONAL_OR_KEYWORD),
+        {p.name: p.default for p in parameters if all(p.default is not mark for mark in unset)},
+    )
+
+
+class Call:
+    """The arguments of one call, found by a parameter's name or position however they came."""
+
+    __slots__ = ("_entry", "_example", "args", "kwargs")
+
+    def __init__(
+        self, entry: Entry, example: WithNames, args: Iterable[Any], kwargs: dict[str, Any]
+    ) -> None:
+        self._entry, self._example = entry, example
+        self.args, self.kwargs = list(args), dict(kwargs)
+
+    def _place(self, parameter: str | int) -> str | int:
+        """The parameter's position in `args` if it is there, and else its keyword."""
+        positional = self._entry.positional
+        name = positional[parameter] if isinstance(parameter, int) else parameter
+        return positional.index(name) if name in positional[: len(self.args)] else name
+
+    def __getitem__(self, parameter: str | int) -> Any:
+        """The argument, its default, or else `None`."""
+        place = self._place(parameter)
+        if isinstance(place, int):
+            return self.args[place]
+        return self.kwargs.get(place, self._entry.defaults.get(place))
+
+    def __setitem__(self, parameter: str | int, value: object) -> None:
+        place = self._place(parameter)
+        if isinstance(place, int):
+            self.args[place] = value
+        elif place in self.kwargs:
+            self.kwargs[place] = value
+
+    def names_of(self, value: object) -> DimNames:
+        return names_of(value, self._example._array)
+
+    def names(self, parameter: str | int = 0) -> DimNames:
+        """The names of an argument, by default the first."""
+        return self.names_of(self[parameter])
+
+    def axis(self, names: DimNames, parameter: str = "axis") -> int:
+        """The position among `names` that an argument points at, which NumPy gets in its place."""
+        self[parameter] = axis = names.axis(self[parameter])
+        return axis
+
+    def axes(self, names: DimNames, parameter: str = "axis") -> list[int]:
+        """As `axis`, for an argument that may list several, or be `None` for all."""
+        if (dims := self[parameter]) is None:
+            return list(range(len(names)))
+        axes = names.axes(listed(dims))
+        self[parameter] = axes[0] if is_single(dims) else tuple(axes)
+        return axes
+
+    def refuse(self, form: str = "") -> NoReturn:
+        """Raises because the function has no rule, or none for this `form` of call."""
+        raise TypeError(
+            f"`{self._entry.path}` has no rule for the names of dimensions{form and ' ' + form}\n"
+            "help: drop the names with `np.asarray(x)`, and name the result with `named`"
+        )
+
+    def run(self, function: Callable[..., Any]) -> Any:
+        """What `function` gives for the plain arguments, with the names that the rule gives."""
+        for value in self.args:
+            refuse_xarray(value)
+        names = (self._entry.rule or _only_wildcards)(self)
+        outs = self["out"] if type(self["out"]) is tuple else (self["out"],)
+        for out in outs:
+            if isinstance(out, WithNames) and isinstance(names, DimNames):
+                names = out._names.broadcast(names)
+        keywords = {name: stripped(value) for name, value in self.kwargs.items()}
+        result = function(*stripped(self.args), **keywords)
+        if names is None:
+            return result
+        if not isinstance(result, tuple | list):
+            return self._result(result, names, outs)
+        each = names if isinstance(names, list) else [names] * len(result)
+        parts = [self._result(*pair, outs) for pair in zip(result, each, strict=True)]
+        return getattr(type(result), "_make", type(result))(parts)
+
+    def _result(self, result: object, names: Any, outs: tuple[Any, ...]) -> Any:
+        for out in outs:
+            if result is out or (result is stripped(out) and names == out._names):
+                return out
+        return attached(type(self._example), result, names)
+
+
+def _only_wildcards(call: Call) -> None:
+    """The rule of a function that has none: it may run where there is no name to lose."""
+    if any(x._names.meta() is not None for x in named_among([*call.args, *call.kwargs.values()])):
+        call.refuse()

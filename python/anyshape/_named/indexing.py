@@ -1,0 +1,54 @@
+"""Reading a key: what NumPy is to get in its place, and the names of what it picks."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import numpy as np
+
+from anyshape._core import DimNames, WithNames
+from anyshape._named.calls import Call, rule_of
+from anyshape._named.operands import counterpart, names_of, stripped
+
+_INTEGER = (DimNames.unnamed(0), False)
+
+
+def _part(item: Any, array: object) -> Any:
+    """An item of a key as `DimNames.indexed` takes it."""
+    if type(item) is int:
+        return _INTEGER
+    if item is None or item is Ellipsis or type(item) is slice:
+        return item
+    if isinstance(item, str):
+        raise IndexError(
+            f"a name such as {item!r} is no index\nhelp: index by name as in `x[{{{item!r}: 0}}]`"
+        )
+    positions = counterpart(np.asarray, array)(stripped(item))
+    names = item._names if isinstance(item, WithNames) else DimNames.unnamed(positions.ndim)
+    return names, positions.dtype.kind == "b"
+
+
+def _by_position(names: DimNames, key: dict[Any, Any]) -> tuple[Any, ...]:
+    """The tuple for a key such as `{"H": 0}`."""
+    items = dict(zip(names.axes(list(key)), key.values(), strict=True))
+    for item in items.values():
+        if item is None or item is Ellipsis or isinstance(item, bool):
+            raise IndexError(f"{item!r} cannot index one dimension")
+    return tuple(items.get(axis, slice(None)) for axis in range(len(names)))
+
+
+def resolved(x: WithNames, key: Any) -> tuple[Any, DimNames]:
+    """`key` as NumPy takes it, and the names of `x[key]`."""
+    if isinstance(key, str) and x._array.dtype.names:
+        return key, x._names.outer(DimNames.unnamed(x._array.dtype[key].ndim))
+    if isinstance(key, dict):
+        key = _by_position(x._names, key)
+    items = key if isinstance(key, tuple) else (key,)
+    return stripped(key), x._names.indexed([_part(item, x._array) for item in items])
+
+
+@rule_of("ufunc.at", lambda a, indices, b=None, /: None)
+def _at(call: Call) -> None:
+    if isinstance(target := call[0], WithNames):
+        call[1], names = resolved(target, call[1])
+        names.broadcast(names_of(call[2], target._array))

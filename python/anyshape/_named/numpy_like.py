@@ -1,0 +1,195 @@
+"""The half of a `NamedArray` that it has in common with an ndarray."""
+
+from __future__ import annotations
+
+import operator
+from collections.abc import Callable, Iterator
+from typing import Any, NoReturn, Self
+
+import numpy as np
+
+from anyshape._core import DimNames, WithNames
+from anyshape._named.calls import Call, entry_of
+from anyshape._named.indexing import resolved
+from anyshape._named.operands import attached, counterpart, names_of, refuse_xarray, stripped
+
+Method = Callable[..., Any]
+
+
+def _binary(function: Method) -> Method:
+    def method(self: NumPyLike, other: object) -> Any:
+        names = self._names
+        if isinstance(other, WithNames):
+            names, other = names.broadcast(other._names), other._array
+        else:
+            refuse_xarray(other)
+        return attached(type(self), function(self._array, other), names)
+
+    return method
+
+
+def _reflected(function: Method) -> Method:
+    return _binary(lambda a, b: function(b, a))
+
+
+def _in_place(function: Method) -> Method:
+    compute = _binary(function)
+
+    def method(self: NumPyLike, other: object) -> Any:
+        result = compute(self, other)
+        is_same = stripped(result) is self._array and result._names == self._names
+        return self if is_same else result
+
+    return method
+
+
+def _arithmetic(name: str) -> tuple[Method, Method, Method]:
+    function, in_place = (getattr(operator, f"__{form}{name}__") for form in ("", "i"))
+    return _binary(function), _reflected(function), _in_place(in_place)
+
+
+def _keeping_names(function: Method) -> Method:
+    return lambda self: attached(type(self), function(self._array), self._names)
+
+
+def _of_array(function: Method) -> Method:
+    return lambda self, *args: function(self._array, *args)
+
+
+def _attribute(name: str) -> Any:
+    return property(operator.attrgetter(f"_array.{name}"), doc=f"As `ndarray.{name}`.")
+
+
+def _method(name: str, path: str = "") -> Method:
+    """The ndarray's method `name`, under the rule of its namesake or of the function at `path`."""
+
+    def plain(array: Any, /, *args: object, **kwargs: object) -> Any:
+        return getattr(array, name)(*args, **kwargs)
+
+    def method(self: NumPyLike, /, *args: object, **kwargs: Any) -> Any:
+        return Call(entry_of(path or name), self, (self, *args), kwargs).run(plain)
+
+    method.__name__ = method.__qualname__ = name
+    method.__doc__ = f"As `ndarray.{name}`. Wherever that takes an axis, this takes a name too."
+    return method
+
+
+class NumPyLike(WithNames):
+    __slots__ = ()
+
+    shape: tuple[int, ...] = _attribute("shape")
+    ndim: int = _attribute("ndim")
+    size: int = _attribute("size")
+    dtype: np.dtype[Any] = _attribute("dtype")
+    strides: tuple[int, ...] = _attribute("strides")
+    itemsize: int = _attribute("itemsize")
+    nbytes: int = _attribute("nbytes")
+    flags = _attribute("flags")
+    device = _attribute("device")
+    real = property(_keeping_names(operator.attrgetter("real")), doc="As `ndarray.real`.")
+    imag = property(_keeping_names(operator.attrgetter("imag")), doc="As `ndarray.imag`.")
+
+    sum, prod, mean, std, var = map(_method, ("sum", "prod", "mean", "std", "var"))
+    min, max, argmin, argmax = map(_method, ("min", "max", "argmin", "argmax"))
+    all, any, cumsum, cumprod = map(_method, ("all", "any", "cumsum", "cumprod"))
+    sort, argsort, searchsorted = map(_method, ("sort", "argsort", "searchsorted"))
+    partition, argpartition, nonzero = map(_method, ("partition", "argpartition", "nonzero"))
+    clip, round, copy, astype = map(_method, ("clip", "round", "copy", "astype"))
+    take, repeat, dot, trace = map(_method, ("take", "repeat", "dot", "trace"))
+    reshape, ravel, swapaxes, diagonal = map(_method, ("reshape", "ravel", "swapaxes", "diagonal"))
+    conj, conjugate = _method("conj", "copy"), _method("conjugate", "copy")
+    item, tolist = _method("item", "shape"), _method("tolist", "shape")
+    fill, tobytes = _method("fill", "shape"), _method("tobytes", "shape")
+
+    __add__, __radd__, __iadd__ = _arithmetic("add")
+    __sub__, __rsub__, __isub__ = _arithmetic("sub")
+    __mul__, __rmul__, __imul__ = _arithmetic("mul")
+    __truediv__, __rtruediv__, __itruediv__ = _arithmetic("truediv")
+    __floordiv__, __rfloordiv__, __ifloordiv__ = _arithmetic("floordiv")
+    __mod__, __rmod__, __imod__ = _arithmetic("mod")
+    __pow__, __rpow__, __ipow__ = _arithmetic("pow")
+    __and__, __rand__, __iand__ = _arithmetic("and")
+    __or__, __ror__, __ior__ = _arithmetic("or")
+    __xor__, __rxor__, __ixor__ = _arithmetic("xor")
+    __lshift__, __rlshift__, __ilshift__ = _arithmetic("lshift")
+    __rshift__, __rrshift__, __irshift__ = _arithmetic("rshift")
+    __eq__, __ne__ = map(_binary, (operator.eq, operator.ne))
+    __lt__, __le__ = map(_binary, (operator.lt, operator.le))
+    __gt__, __ge__ = map(_binary, (operator.gt, operator.ge))
+    __neg__, __pos__ = map(_keeping_names, (operator.neg, operator.pos))
+    __abs__, __invert__ = map(_keeping_names, (operator.abs, operator.invert))
+    __bool__, __int__, __float__, __complex__ = map(_of_array, (bool, int, float, complex))
+    __len__, __index__ = map(_of_array, (len, operator.index))
+    __hash__ = None  # type: ignore[assignment]
+
+    def _apply(self, function: Any, *args: object, **kwargs: object) -> Any:
+        """`function(*args, **kwargs)`, where it is a function of NumPy's with a rule."""
+        call = Call(entry_of(function.__name__), self, args, kwargs)
+        return call.run(counterpart(function, self._array))
+
+    def _with(self, array: object, names: DimNames) -> Self:
+        return attached(type(self), array, names)  # type: ignore[no-any-return]
+
+    def __divmod__(self, other: object) -> Any:
+        return self.__array_ufunc__(np.divmod, "__call__", self, other)
+
+    def __rdivmod__(self, other: object) -> Any:
+        return self.__array_ufunc__(np.divmod, "__call__", other, self)
+
+    def __matmul__(self, other: object) -> Self:
+        refuse_xarray(other)
+        names = self._names.matmul(names_of(other, self._array))
+        return self._with(self._array @ stripped(other), names)
+
+    def __rmatmul__(self, other: object) -> Any:
+        return self._apply(np.matmul, other, self)
+
+    def __imatmul__(self, other: object) -> Self:
+        names = self._names.matmul(names_of(other, self._array))
+        return self._with(operator.imatmul(self._array, stripped(other)), names)
+
+    def __round__(self, digits: int | None = None) -> Any:
+        return round(self._array, digits)
+
+    def __getitem__(self, key: object) -> Self:
+        key, names = resolved(self, key)
+        return self._with(self._array[key], names)
+
+    def __setitem__(self, key: object, value: object) -> None:
+        key, names = resolved(self, key)
+        if isinstance(value, WithNames):
+            names.broadcast(value._names)
+        refuse_xarray(value)
+        self._array[key] = stripped(value)
+
+    def __iter__(self) -> Iterator[Self]:
+        return map(self.__getitem__, range(len(self)))
+
+    def __contains__(self, value: object) -> bool:
+        return bool(np.any(self == value))
+
+    def __array__(self, dtype: Any = None, copy: bool | None = None) -> np.ndarray[Any, Any]:
+        return np.array(self._array, dtype, copy=copy)
+
+    def __dlpack__(self, /, **options: Any) -> Any:
+        return np.asarray(self._array).__dlpack__(**options)
+
+    def __dlpack_device__(self) -> tuple[int, int]:
+        return np.asarray(self._array).__dlpack_device__()
+
+    def __array_ufunc__(self, ufunc: np.ufunc, method: str, /, *args: Any, **kwargs: Any) -> Any:
+        # A generalised ufunc has a rule of its own. All others share those of their methods.
+        entry = entry_of(ufunc.__name__ if ufunc.signature else f"ufunc.{method}")
+        function = counterpart(ufunc, self._array)
+        return Call(entry, self, args, kwargs).run(
+            function if method == "__call__" else getattr(function, method)
+        )
+
+    def __array_function__(self, func: Any, types: object, args: Any, kwargs: Any) -> Any:
+        entry = entry_of(f"{func.__module__}.{func.__name__}".removeprefix("numpy."))
+        return Call(entry, self, args, kwargs).run(counterpart(func, self._array))
+
+    def __getattr__(self, name: str) -> NoReturn:
+        has_plain = not name.startswith("_") and hasattr(np.ndarray, name)
+        advice = f"\nhelp: drop the names, as in `np.asarray(x).{name}`" if has_plain else ""
+        raise AttributeError(f"a NamedArray has no attribute {name!r}{advice}", name=name, obj=self)

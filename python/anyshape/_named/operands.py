@@ -1,0 +1,93 @@
+"""Taking the names off operands and putting them on results, whether real or traced."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterable, Iterator
+from typing import Any, Protocol
+
+import numpy as np
+
+from anyshape._core import DimNames, WithNames
+
+
+class Tracer(Protocol):
+    """What named arrays need of whoever makes stand-ins for arrays."""
+
+    def counterpart(self, function: Any) -> Any:
+        """The form of a NumPy function that takes stand-ins."""
+
+    def label(self, array: Any, names: DimNames) -> None:
+        """Notes that a stand-in has been given these names."""
+
+
+TRACERS: dict[type, Tracer] = {}
+"""By the type of their stand-ins. It is empty until something is traced."""
+
+
+def counterpart(function: Any, array: object) -> Any:
+    """The form of a NumPy function that can take `array`."""
+    tracer = TRACERS.get(type(array))
+    return function if tracer is None else tracer.counterpart(function)
+
+
+def stripped(value: Any) -> Any:
+    """`value` with its plain array in the place of each named one."""
+    if isinstance(value, WithNames):
+        return value._array
+    return type(value)(map(stripped, value)) if type(value) in (tuple, list) else value
+
+
+def named_among(values: Iterable[Any]) -> Iterator[WithNames]:
+    """The named arrays that `stripped` would replace."""
+    for value in values:
+        if isinstance(value, WithNames):
+            yield value
+        elif type(value) in (tuple, list):
+            yield from named_among(value)
+
+
+def names_of(value: Any, beside: object) -> DimNames:
+    """The names of any operand of an operation on the array `beside`."""
+    if isinstance(value, WithNames):
+        return value._names
+    return DimNames.unnamed(counterpart(np.ndim, beside)(stripped(value)))
+
+
+def is_xarray(value: object) -> bool:
+    return hasattr(type(value), "dims") and hasattr(type(value), "to_numpy")
+
+
+def refuse_xarray(value: object) -> None:
+    """Raises for an operand whose own names would go unchecked."""
+    if is_xarray(value):
+        raise TypeError(
+            f"a NamedArray cannot be combined with a {type(value).__name__}\n"
+            "help: convert one with `NamedArray.from_xarray` or `to_xarray`"
+        )
+
+
+def attached(kind: Callable[[Any, DimNames], Any], result: Any, names: DimNames) -> Any:
+    """`result` with `names` on its last dimensions. What is no array of NumPy's stays as it is."""
+    if type(result) is not np.ndarray and not isinstance(result, np.generic):
+        if (tracer := TRACERS.get(type(result))) is None:
+            return result
+        tracer.label(result, names.padded(result.ndim))
+    return kind(result, names if result.ndim == len(names) else names.padded(result.ndim))
+
+
+def listed(names: Any) -> list[Any]:
+    """One name or position, several, or a string of several such as `"H W"`, as a list."""
+    if isinstance(names, str):
+        return list(names.replace(",", " ").split())
+    if isinstance(names, set | frozenset):
+        raise TypeError("dimensions are listed in order, and a set has none")
+    return [names] if is_single(names) else list(names)
+
+
+def is_single(dims: Any) -> bool:
+    """Whether `dims` points at one dimension, and is no collection."""
+    if isinstance(dims, str):
+        return len(listed(dims)) == 1
+    if isinstance(dims, np.ndarray | WithNames):
+        return not stripped(dims).ndim
+    return not hasattr(type(dims), "__iter__")

@@ -1,0 +1,208 @@
+"""The rules for names of products and of linear algebra.
+
+As in a matrix product, the names of dimensions that are summed over are dropped and not compared.
+"""
+
+from __future__ import annotations
+
+from collections import Counter
+from collections.abc import Sequence
+from functools import reduce
+
+import numpy as np
+
+from anyshape._core import DimNames
+from anyshape._named.calls import Call, Outcome, rule_of
+from anyshape._named.functions import NO_NAMES, raveled, swapped
+from anyshape._named.operands import is_single, listed
+
+Label = str | int
+"""A letter of `einsum`, or the place from the end of a dimension that `...` stands for."""
+
+
+def _without(names: DimNames, *dims: int) -> DimNames:
+    return names.without(names.axes(dims))
+
+
+def _of_two(x1: object, x2: object, /, out: object = None, *, axis: int = -1) -> None:
+    """The parameters of the generalised ufuncs."""
+
+
+def _operands(call: Call) -> tuple[DimNames, DimNames]:
+    if call["axes"] is not None:
+        call.refuse("with `axes`")
+    return call.names(0), call.names(1)
+
+
+@rule_of("matmul linalg.matmul", _of_two)
+def _matmul(call: Call) -> DimNames:
+    return DimNames.matmul(*_operands(call))
+
+
+@rule_of("matvec", _of_two)
+def _matvec(call: Call) -> DimNames:
+    matrices, vectors = _operands(call)
+    return _without(matrices.matmul(vectors.moved([*range(len(vectors)), None])), -1)
+
+
+@rule_of("vecmat", _of_two)
+def _vecmat(call: Call) -> DimNames:
+    vectors, matrices = _operands(call)
+    rows = vectors.moved([*range(len(vectors) - 1), None, vectors.axis(-1)])
+    return _without(rows.matmul(matrices), -2)
+
+
+def _shared_axis(call: Call, a: DimNames, b: DimNames) -> int:
+    """The `axis` that NumPy looks for in both operands. A name becomes a place from the end."""
+    if isinstance(name := call["axis"], str):
+        a.broadcast(b)
+        holder = a if name in a else b
+        call["axis"] = holder.axis(name) - len(holder)
+    return int(call["axis"])
+
+
+@rule_of("vecdot linalg.vecdot", _of_two)
+def _vecdot(call: Call) -> DimNames:
+    if call["keepdims"]:
+        call.refuse("with `keepdims`")
+    a, b = _operands(call)
+    axis = _shared_axis(call, a, b)
+    return _without(a, axis).broadcast(_without(b, axis))
+
+
+@rule_of("cross linalg.cross")
+def _cross(call: Call) -> DimNames:
+    a, b = _operands(call)
+    if call["axis"] is None:
+        if (call["axisa"], call["axisb"], call["axisc"]) != (-1, -1, -1):
+            call.refuse("with `axisa`, `axisb` or `axisc`")
+    elif _shared_axis(call, a, b) != -1 and len(a) != len(b):
+        call.refuse("along any but the last axis of arrays of two ranks")
+    return a.broadcast(b)
+
+
+@rule_of("dot", lambda a, b, out=None: None)
+def _dot(call: Call) -> DimNames:
+    a, b = _operands(call)
+    return _without(a, -1).outer(_without(b, -min(len(b), 2))) if a and b else a.broadcast(b)
+
+
+@rule_of("inner", lambda a, b, /: None)
+def _inner(call: Call) -> DimNames:
+    a, b = _operands(call)
+    return _without(a, -1).outer(_without(b, -1)) if a and b else a.broadcast(b)
+
+
+@rule_of("vdot", lambda a, b, /: None)
+def _vdot(call: Call) -> DimNames:
+    return NO_NAMES
+
+
+@rule_of("outer linalg.outer")
+def _outer(call: Call) -> DimNames:
+    return DimNames.outer(*map(raveled, _operands(call)))
+
+
+@rule_of("ufunc.outer", lambda a, b, /: None)
+def _ufunc_outer(call: Call) -> DimNames:
+    return DimNames.outer(*_operands(call))
+
+
+@rule_of("tensordot linalg.tensordot")
+def _tensordot(call: Call) -> DimNames:
+    a, b, axes = call.names(0), call.names(1), call["axes"]
+    if isinstance(axes, str):
+        axes = (axes, axes)
+    elif is_single(axes):
+        axes = (range(-axes, 0), range(axes))
+    left, right = (names.axes(listed(dims)) for names, dims in zip((a, b), axes, strict=True))
+    call["axes"] = (left, right)
+    return a.without(left).outer(b.without(right))
+
+
+def _labels(term: str, rank: int) -> list[Label]:
+    before, dots, after = term.partition("...")
+    return [*before, *range(len(before + after) - rank if dots else 0, 0), *after]
+
+
+def _labelled(names: DimNames, labels: Sequence[Label], output: Sequence[Label]) -> DimNames:
+    """What one operand says of the result's names. A diagonal has neither of its two."""
+    return names.moved([labels.index(x) if labels.count(x) == 1 else None for x in output])
+
+
+@rule_of("einsum")
+def _einsum(call: Call) -> DimNames:
+    subscripts, *operands = call.args
+    if not isinstance(subscripts, str):
+        call.refuse("with lists of subscripts")
+    inputs, arrow, result = subscripts.replace(" ", "").partition("->")
+    each = [call.names_of(operand) for operand in operands]
+    terms = [_labels(term, len(x)) for term, x in zip(inputs.split(","), each, strict=False)]
+    if inputs.count(",") + 1 != len(each) or [*map(len, terms)] != [*map(len, each)]:
+        raise ValueError(f"{subscripts!r} does not fit arrays with the names {each}")
+    counts = Counter(label for term in terms for label in term)
+    if not arrow:
+        result = "..." + "".join(sorted(x for x in counts if type(x) is str and counts[x] == 1))
+    output = _labels(result, len(result) - 3 + sum(type(x) is int for x in counts))
+    placed = (_labelled(names, term, output) for names, term in zip(each, terms, strict=True))
+    return reduce(DimNames.broadcast, placed)
+
+
+# Stacks of matrices
+
+
+def _matrices(call: Call) -> DimNames:
+    if len(names := call.names()) < 2:
+        raise np.linalg.LinAlgError(f"matrices need two dimensions, but the names are {names}")
+    return names
+
+
+def _part(call: Call, *last: int | None) -> DimNames:
+    """The stack's names, and then the rows' for a 0, the columns' for a 1 and none for `None`."""
+    names = _matrices(call)
+    stack = len(names) - 2
+    return names.moved([*range(stack), *(None if side is None else stack + side for side in last)])
+
+
+@rule_of("matrix_transpose linalg.matrix_transpose linalg.inv linalg.pinv")
+def _flipped(call: Call) -> DimNames:
+    return swapped(_matrices(call), -1, -2)
+
+
+@rule_of("linalg.solve")
+def _solve(call: Call) -> DimNames:
+    return _flipped(call).matmul(call.names(1))
+
+
+@rule_of("linalg.det linalg.slogdet linalg.trace linalg.cond linalg.matrix_norm")
+def _number_each(call: Call) -> DimNames:
+    return _part(call, 0, 1) if call["keepdims"] else _part(call)
+
+
+@rule_of("linalg.eigvals linalg.eigvalsh linalg.svdvals linalg.diagonal")
+def _vector_each(call: Call) -> DimNames:
+    return _part(call, None)
+
+
+@rule_of("linalg.cholesky")
+def _cholesky(call: Call) -> DimNames:
+    return _part(call, None, 1) if call["upper"] else _part(call, 0, None)
+
+
+@rule_of("linalg.eig linalg.eigh")
+def _eig(call: Call) -> Outcome:
+    return [_part(call, None), _part(call, 0, None)]
+
+
+@rule_of("linalg.svd")
+def _svd(call: Call) -> Outcome:
+    values = _part(call, None)
+    return [_part(call, 0, None), values, _part(call, None, 1)] if call["compute_uv"] else values
+
+
+@rule_of("linalg.qr")
+def _qr(call: Call) -> Outcome:
+    if call["mode"] not in ("reduced", "complete", "r"):
+        call.refuse(f"in the mode {call['mode']!r}")
+    triangle = _part(call, None, 1)
+    return triangle if call["mode"] == "r" else [_part(call, 0, None), triangle]
