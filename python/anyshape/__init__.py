@@ -18,6 +18,7 @@ from anyshape._errors import ContractError, ShapeError, TraceError
 from anyshape._executor import ArgumentSpec, ExecutionPlan, Graph, GraphExecutor, trace
 from anyshape._grad import grad, value_and_grad
 from anyshape._jit import jit
+from anyshape._named import NamedArray, named
 from anyshape._state import GraphExecutorState
 from anyshape._threads import get_num_threads, set_num_threads
 from anyshape._type_forms import MemoryFormat, TypeKind
@@ -33,6 +34,7 @@ __all__ = [
     "GraphExecutorState",
     "LongVaryingShape",
     "MemoryFormat",
+    "NamedArray",
     "NamedTensorMeta",
     "ShapeError",
     "ShapeSymbol",
@@ -48,6 +50,7 @@ __all__ = [
     "get_num_threads",
     "grad",
     "jit",
+    "named",
     "set_num_threads",
     "trace",
     "value_and_grad",

@@ -43,6 +43,8 @@ def _value_text(value: Any) -> str:
     """`value` in a few words, with none of the user's code run."""
     if type(value) is np.ndarray:
         return _array_text(value.dtype, value.ndim)
+    if type(value) is _core.DimNames:
+        return f"named {value}"
     if type(value) in (tuple, list, dict):
         return f"a {type(value).__name__} of {len(value)}"
     if type(value) in (type(None), bool, int, float, str) or isinstance(value, np.dtype | np.ufunc):

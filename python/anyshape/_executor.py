@@ -218,7 +218,7 @@ def trace(fn: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Graph:
 
     recording = record(fn, args, kwargs, is_declared=True)
     if failure := recording.failure:
-        error = ShapeError if failure.raises is _core.Rejected else TraceError
+        error = ShapeError if failure.raises in (_core.Rejected, ShapeError) else TraceError
         name = getattr(fn, "__qualname__", "the function")
         raise error(f"{name} cannot be traced because {failure_text(failure)}")
     return Graph._of(_function=fn, _recording=recording, _ir=recording.ir)

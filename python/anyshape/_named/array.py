@@ -11,7 +11,7 @@ from typing import Any, Self, SupportsIndex, TypeAlias, final
 import numpy as np
 
 from anyshape import _pickle
-from anyshape._core import DimNames, Dimname, NamedTensorMeta
+from anyshape._core import Dimname, DimNames, NamedTensorMeta
 from anyshape._errors import ShapeError
 from anyshape._named.numpy_like import NumPyLike
 from anyshape._named.operands import TRACERS, attached, is_single, is_xarray, listed
@@ -61,11 +61,11 @@ class NamedArray(NumPyLike):
     def rename(self, /, *names: Names | Mapping[str, Name], **changes: Name) -> Self:
         """The same array under other names.
 
-        Give all the names, where `...` keeps those that it covers; or some, as in `rename(N="batch")`
-        or a mapping; or `None`, to make them all wildcards.
+        Give all the names, where `...` keeps those that it covers; or some, as a mapping or as in
+        `rename(N="batch")`; or `None`, to make them all wildcards.
         """
         if len(names) == 1 and isinstance(names[0], Mapping):
-            names, changes = (), {**names[0], **changes}
+            changes, names = {**names[0], **changes}, names[1:]
         if names and changes:
             raise TypeError("`rename` takes either a list of names or pairs of old and new ones")
         if not names:
@@ -176,7 +176,7 @@ class NamedArray(NumPyLike):
         if is_single(parts) or isinstance(parts, str):
             raise TypeError('the parts of `unflatten` are pairs such as `[("H", 8), ("W", -1)]`')
         given = [*(parts.items() if hasattr(parts, "items") else parts), *sizes.items()]
-        pairs = [(None, part) if is_single(part) else tuple(part) for part in given]
+        pairs: list[Any] = [(None, part) if is_single(part) else tuple(part) for part in given]
         if not pairs or any(len(pair) != 2 or isinstance(pair[1], str) for pair in pairs):
             raise TypeError("`unflatten` needs a name and a size for each of one or more parts")
         shape = _completed([size for _, size in pairs], self.shape[axis])
@@ -198,9 +198,8 @@ class NamedArray(NumPyLike):
 
     def to_xarray(self) -> Any:
         """A `DataArray` over the same memory. A wildcard becomes `dim_0`, `dim_1` and so on."""
-        data = np.asarray(self)
         dims = [name or f"dim_{axis}" for axis, name in enumerate(self.names)]
-        return importlib.import_module("xarray").DataArray(data, dims=dims)
+        return importlib.import_module("xarray").DataArray(self.__array__(), dims=dims)
 
     @classmethod
     def _restore(cls, array: Any, names: tuple[str | None, ...]) -> Self:

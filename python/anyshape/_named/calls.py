@@ -61,9 +61,9 @@ class Entry(NamedTuple):
 def entry_of(path: str) -> Entry:
     if path not in RULES:
         return Entry(path, None, (), {})
-    model = SIGNATURES.get(path) or functools.reduce(getattr, path.split("."), np)
-    parameters = inspect.signature(model).parameters.values()  # type: ignore[arg-type]
-    unset = (inspect.Parameter.empty, np._NoValue)  # type: ignore[attr-defined]
+    model: Any = SIGNATURES.get(path) or functools.reduce(getattr, path.split("."), np)
+    parameters = inspect.signature(model).parameters.values()
+    unset = (inspect.Parameter.empty, np._NoValue)
     return Entry(
         path,
         RULES[path],

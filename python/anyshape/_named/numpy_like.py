@@ -113,13 +113,13 @@ class NumPyLike(WithNames):
     __xor__, __rxor__, __ixor__ = _arithmetic("xor")
     __lshift__, __rlshift__, __ilshift__ = _arithmetic("lshift")
     __rshift__, __rrshift__, __irshift__ = _arithmetic("rshift")
-    __eq__, __ne__ = map(_binary, (operator.eq, operator.ne))
-    __lt__, __le__ = map(_binary, (operator.lt, operator.le))
-    __gt__, __ge__ = map(_binary, (operator.gt, operator.ge))
-    __neg__, __pos__ = map(_keeping_names, (operator.neg, operator.pos))
-    __abs__, __invert__ = map(_keeping_names, (operator.abs, operator.invert))
+    __eq__, __ne__ = _binary(operator.eq), _binary(operator.ne)
+    __lt__, __le__ = _binary(operator.lt), _binary(operator.le)
+    __gt__, __ge__ = _binary(operator.gt), _binary(operator.ge)
+    __neg__, __pos__ = _keeping_names(operator.neg), _keeping_names(operator.pos)
+    __abs__, __invert__ = _keeping_names(operator.abs), _keeping_names(operator.invert)
     __bool__, __int__, __float__, __complex__ = map(_of_array, (bool, int, float, complex))
-    __len__, __index__ = map(_of_array, (len, operator.index))
+    __len__, __index__ = _of_array(len), _of_array(operator.index)
     __hash__ = None  # type: ignore[assignment]
 
     def _apply(self, function: Any, *args: object, **kwargs: object) -> Any:
@@ -145,8 +145,9 @@ class NumPyLike(WithNames):
         return self._apply(np.matmul, other, self)
 
     def __imatmul__(self, other: object) -> Self:
-        names = self._names.matmul(names_of(other, self._array))
-        return self._with(operator.imatmul(self._array, stripped(other)), names)
+        array, names = self._array, self._names.matmul(names_of(other, self._array))
+        array @= stripped(other)
+        return self._with(array, names)
 
     def __round__(self, digits: int | None = None) -> Any:
         return round(self._array, digits)

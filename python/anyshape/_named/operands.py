@@ -54,7 +54,8 @@ def names_of(value: Any, beside: object) -> DimNames:
 
 
 def is_xarray(value: object) -> bool:
-    return hasattr(type(value), "dims") and hasattr(type(value), "to_numpy")
+    kind = type(value)
+    return kind.__name__ in ("DataArray", "Variable", "IndexVariable") and hasattr(kind, "dims")
 
 
 def refuse_xarray(value: object) -> None:

@@ -24,6 +24,7 @@ from anyshape._numpy.operands import (
 from anyshape._trace.array import TracedArray, guard_if_shared
 from anyshape._trace.context import abandon, build
 from anyshape._trace.numbers import TracedNumber, int_apply, is_int, raw
+from anyshape._trace.overrides import heeding_names
 from anyshape._trace.stand_in import TypeStandIn
 from anyshape._trace.vocabulary import allow, implements
 
@@ -199,7 +200,7 @@ def _define_scalar_type(real: type) -> None:
         with np.errstate(all="raise"):
             return real(*args)
 
-    allow(real, TypeStandIn(real, convert))
+    allow(real, TypeStandIn(real, heeding_names(real, convert)))
 
 
 for _code in "?bBhHiIlLefdFD":

@@ -25,6 +25,7 @@ from anyshape._numpy.operands import (
 from anyshape._trace.array import TracedArray
 from anyshape._trace.context import abandon, build
 from anyshape._trace.numbers import expect, is_int
+from anyshape._trace.overrides import heeding_names
 from anyshape._trace.stand_in import StandIn
 from anyshape._trace.vocabulary import FAMILIES, TracedFunction
 
@@ -151,12 +152,12 @@ class TracedUfunc(StandIn):
     def __call__(self, *inputs: Any, **options: Any) -> Any:
         if unknown := options.keys() - {"out", "dtype", "casting"}:
             abandon(f"`{self._real.__name__}` with `{min(unknown)}=` is not supported")
-        return apply(self._real, *inputs, **options)
+        return heeding_names(self._real, functools.partial(apply, self._real))(*inputs, **options)
 
     def __getattr__(self, name: str) -> Any:
         real = getattr(self._real, name)
         if name in UFUNC_METHODS:
-            method = UFUNC_METHODS[name](self._real)
+            method = heeding_names(real, UFUNC_METHODS[name](self._real))
             return TracedFunction(type(real), f"{self._real.__name__}.{name}", method)
         if name not in ("nin", "nout", "identity"):
             abandon(f"`{self._real.__name__}.{name}` is not supported")

@@ -15,6 +15,7 @@ import numpy as np
 
 from anyshape._trace.context import abandon, build, current
 from anyshape._trace.numbers import ARITHMETIC, COMPARISONS, Size, pinned, wrapped
+from anyshape._trace.overrides import operate
 from anyshape._trace.stand_in import StandIn
 from anyshape._trace.vocabulary import ATTRIBUTES, METHODS, TracedFunction
 
@@ -161,7 +162,7 @@ class TracedArray(StandIn):
 
 
 def _define(name: str) -> None:
-    setattr(TracedArray, name, lambda *operands: METHODS[name](*operands))
+    setattr(TracedArray, name, lambda *operands: operate(name, METHODS[name], *operands))
 
 
 for _op in (*COMPARISONS, "getitem", "setitem", "neg", "pos", "abs", "invert"):

@@ -27,6 +27,7 @@ from anyshape._trace.numbers import (
     truncated,
 )
 from anyshape._trace.outside import Outside, OutsideModule, OutsideObject, state
+from anyshape._trace.overrides import heeding_names
 from anyshape._trace.stand_in import StandIn, TypeStandIn, describe, real_class, real_type
 from anyshape._trace.vocabulary import allow, implements, traced
 
@@ -125,8 +126,9 @@ def _float(value: Any = 0.0, /) -> object:
     return TracedFloat(statement_of(value)) if isinstance(value, TracedNumber) else float(value)
 
 
-for _kind, _convert in ((type, _type), (int, _int), (float, _float)):
-    allow(_kind, TypeStandIn(_kind, _convert))
+allow(type, TypeStandIn(type, _type))
+for _kind, _convert in ((int, _int), (float, _float)):
+    allow(_kind, TypeStandIn(_kind, heeding_names(_kind, _convert)))
 
 
 def _extremum(real: Callable[..., Any]) -> None:

@@ -7,6 +7,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from anyshape._named import NamedArray
+from anyshape._named.operands import stripped
 from anyshape._trace.array import NumberOfData, TracedArray
 from anyshape._trace.context import abandon, current
 from anyshape._trace.gate import Gate
@@ -53,13 +55,16 @@ class Recipe:
     def _part(self, value: Any) -> Part:
         kind, builder = type(value), current().builder
         if id(value) in self._gate.slots:
-            if kind is TracedArray:
-                value.storage.is_returned = True
+            if kind in (TracedArray, NamedArray):
+                stripped(value).storage.is_returned = True
             return Part("slot", [self._gate.slots[id(value)][1]])
         if kind is TracedArray:
             value.storage.is_returned = True
             part = Part("scalar" if value.is_scalar else "array", [builder.output(value.node)])
             return part if value.is_writable else Part("call", [self._append(part)], _read_only)
+        if kind is NamedArray:
+            names = self._append(Part("constant", [], value._names))
+            return Part("call", [self._add(value._array), names], NamedArray)
         if kind is NumberOfData:
             return Part("number", [builder.output(value.node)])
         if kind is Instance:

@@ -10,10 +10,12 @@ from collections.abc import Callable
 from typing import Any
 
 from anyshape._core import Dispatcher
+from anyshape._named import NamedArray
 from anyshape._trace import outside
 from anyshape._trace.functions import SandboxedFunction
 from anyshape._trace.gate import Gate, Read, Rule, attribute, items
 from anyshape._trace.instances import TracedClass, is_plain_class
+from anyshape._trace.named import admit_named
 from anyshape._trace.vocabulary import TracedFunction
 
 _NAMED_TUPLE_MEMBERS = frozenset(vars(collections.namedtuple("_", ())))
@@ -110,6 +112,7 @@ def _builtin(gate: Gate, read: Read) -> Any:
 BY_TYPE: dict[type, Rule] = {
     list: _viewed(outside.OutsideList),
     dict: _viewed(outside.OutsideDict),
+    NamedArray: admit_named,
     types.ModuleType: _viewed(outside.OutsideModule, "is"),
     types.FunctionType: _function,
     types.MethodType: _method,

@@ -7,6 +7,7 @@ from collections.abc import Callable
 from typing import Any, TypeVar
 
 from anyshape._trace.context import abandon
+from anyshape._trace.overrides import heeding_names
 from anyshape._trace.stand_in import StandIn
 
 F = TypeVar("F", bound=Callable[..., Any])
@@ -67,7 +68,8 @@ def implements(*reals: Any, method: str = "", attribute: str = "") -> Callable[[
 
     def register(implementation: F) -> F:
         for real in reals:
-            allow(real, TracedFunction(type(real), real.__name__, implementation))
+            function = heeding_names(real, implementation)
+            allow(real, TracedFunction(type(real), real.__name__, function))
         for name in method.split():
             METHODS[name] = implementation
         if attribute:

@@ -1,0 +1,80 @@
+"""Handing a call to a `NamedArray` in a trace, wherever NumPy would in a real call.
+
+The named array then calls the traced function with plain stand-ins. A call that is not handed over
+here meets an operand that the vocabulary does not know, and abandons: names are never just lost.
+"""
+
+from __future__ import annotations
+
+import functools
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+from anyshape._named import NamedArray
+from anyshape._named.operands import named_among, stripped
+from anyshape._trace.stand_in import real_type
+
+Function = Callable[..., Any]
+
+_CONVERSIONS = (np.array, np.asarray, np.asanyarray, np.ascontiguousarray, np.asfortranarray)
+_READS_ONLY_DATA = (*_CONVERSIONS, np.full, len)
+
+
+def _opened(value: Any) -> Any:
+    """`value`, or its items if it is a list from outside that holds a named array."""
+    if type(value) is list or real_type(value) is not list:
+        return value
+    from anyshape._trace.outside import state
+
+    # A look past the gate, which adds no guard: each item that is then used gets its own.
+    return list(value) if any(type(item) is NamedArray for item in state(value)[1].value) else value
+
+
+def _through_ufunc(
+    ufunc: np.ufunc, method: str, owner: Any, /, *args: Any, **kwargs: Any
+) -> object:
+    if method == "__call__" and len(args) > ufunc.nin:
+        args, kwargs["out"] = args[: ufunc.nin], args[ufunc.nin :]
+    return owner.__array_ufunc__(ufunc, method, *args, **kwargs)
+
+
+def heeding_names(real: Any, implementation: Function) -> Function:
+    """`implementation`, which is the traced form of `real`, made to take named arrays as well."""
+    ufunc = getattr(real, "__self__", real)
+    is_dispatched = type(real) is type(np.sum)
+    is_conversion = real in _READS_ONLY_DATA or isinstance(real, type)
+    if not (is_dispatched or is_conversion or isinstance(ufunc, np.ufunc)):
+        return implementation
+
+    @functools.wraps(implementation, updated=())
+    def function(*args: Any, **kwargs: Any) -> Any:
+        given = [*map(_opened, args)]
+        if (owner := next(named_among([*given, *kwargs.values()]), None)) is None:
+            return implementation(*args, **kwargs)
+        if is_dispatched:
+            return real(*given, **kwargs)
+        if is_conversion:
+            return implementation(*stripped(given), **kwargs)
+        method = "__call__" if ufunc is real else real.__name__
+        # NumPy finds no names inside a list, and so neither do we.
+        if not any(owner is value for value in (*args, *kwargs.values(), *_outs(kwargs))):
+            return implementation(*args, **kwargs)
+        return _through_ufunc(ufunc, method, owner, *args, **kwargs)
+
+    return function
+
+
+def _outs(kwargs: dict[str, Any]) -> tuple[Any, ...]:
+    return out if type(out := kwargs.get("out")) is tuple else ()
+
+
+def operate(name: str, method: Function, array: Any, *operands: Any) -> Any:
+    """The special method `name` of a plain array, whose operands may have names."""
+    is_in_place = name.startswith("__i") and not array.is_scalar
+    if is_in_place or name in ("__getitem__", "__setitem__"):
+        return method(array, *stripped(operands))
+    if operands and type(operands[0]) is NamedArray:
+        return NotImplemented
+    return method(array, *operands)
