@@ -20,6 +20,7 @@
 
 #![forbid(unsafe_code)]
 
+pub mod contract;
 mod device;
 mod dtype;
 mod error;
@@ -39,7 +40,8 @@ pub use names::{DimNames, DimRef, Dimname, IndexPart, NameError, NamePattern, Na
 pub use notation::ParseError;
 pub use shape::{ShapeSymbol, SymbolicShape};
 pub use symbolic::{
-    Algebra, Bounds, Comparison, Condition, Constraints, Fit, IntOp, SymError, SymInt, Symbol, fit,
+    Algebra, Bounds, Comparison, Condition, Constraints, Fit, IntOp, Solution, SymError, SymInt,
+    Symbol, Values, fit, solve,
 };
 pub use tensor_type::{Mismatch, TensorDescription, TensorFields, TensorType};
 pub use varying::{Partial, Stride, VaryingShape};

@@ -1,6 +1,7 @@
 //! A position in some text, the tokens that can be read there, and errors that point at it.
 
 use std::fmt::Display;
+use std::ops::Range;
 use std::str::FromStr;
 
 /// The most characters of the text that an error quotes on each side of the fault.
@@ -24,8 +25,12 @@ pub(super) struct Cursor<'a> {
     text: &'a str,
     /// What is left, which starts with no space.
     rest: &'a str,
+    /// The offset at which reading stops.
+    end: usize,
     /// The number of brackets that are open.
     pub depth: usize,
+    /// Whether a size may be an `{argument}`.
+    pub has_arguments: bool,
 }
 
 /// A place to which an error can point.
@@ -55,13 +60,28 @@ impl Mark<'_> {
 impl<'a> Cursor<'a> {
     /// Reads the whole of `text` by one rule.
     pub fn read_all<T>(text: &'a str, rule: impl FnOnce(&mut Self) -> Parsed<T>) -> Parsed<T> {
-        let mut cursor = Self { text, rest: text.trim_start(), depth: 0 };
+        Self::read_part(text, 0..text.len(), rule)
+    }
+
+    /// Reads the whole of a part of `text` by one rule.
+    pub fn read_part<T>(
+        text: &'a str,
+        part: Range<usize>,
+        rule: impl FnOnce(&mut Self) -> Parsed<T>,
+    ) -> Parsed<T> {
+        let (end, rest) = (part.end, text[part].trim_start());
+        let mut cursor = Self { text, rest, end, depth: 0, has_arguments: false };
         let value = rule(&mut cursor)?;
         if cursor.rest.is_empty() { Ok(value) } else { cursor.expected("the end of the text") }
     }
 
     pub fn mark(&self) -> Mark<'a> {
-        Mark { text: self.text, offset: self.text.len() - self.rest.len() }
+        Mark { text: self.text, offset: self.end - self.rest.len() }
+    }
+
+    /// What is left to read.
+    pub fn rest(&self) -> &'a str {
+        self.rest
     }
 
     pub fn expected<T>(&self, what: impl Display) -> Parsed<T> {
@@ -77,7 +97,7 @@ impl<'a> Cursor<'a> {
         if self.eat(token) { Ok(()) } else { self.expected(format_args!("`{token}`")) }
     }
 
-    fn take_while(&mut self, belongs: impl Fn(char) -> bool) -> &'a str {
+    pub fn take_while(&mut self, belongs: impl Fn(char) -> bool) -> &'a str {
         let token = &self.rest[..self.rest.find(|c| !belongs(c)).unwrap_or(self.rest.len())];
         self.eat(token);
         token

@@ -12,6 +12,7 @@
 //! ```
 
 mod cursor;
+mod pattern;
 mod size;
 mod tensor_type;
 

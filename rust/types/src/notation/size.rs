@@ -48,7 +48,9 @@ impl Cursor<'_> {
             return self.digits::<i64>(sign, start).map(SymInt::from);
         } else if sign == "-" {
             return start.blame(self.nested_operand()?.checked_neg());
-        } else if self.eat("?") {
+        } else if self.has_arguments && self.rest().starts_with('{') {
+            return self.argument().map(SymInt::from);
+        } else if !self.has_arguments && self.eat("?") {
             return self.fresh_symbol().map(SymInt::from);
         } else if self.eat("(") {
             let inner = self.size()?;

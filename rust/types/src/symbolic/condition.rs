@@ -118,6 +118,14 @@ impl Condition {
         Self::new(&self.expr, self.comparison.opposite(), &SymInt::ZERO)
     }
 
+    /// Replaces symbols, as [`SymInt::substitute`] does.
+    pub fn substitute(
+        &self,
+        value_of: &impl Fn(&Symbol) -> Option<SymInt>,
+    ) -> Result<Self, SymError> {
+        Self::new(&self.expr.substitute(value_of)?, self.comparison, &SymInt::ZERO)
+    }
+
     /// What is compared with zero.
     pub fn expr(&self) -> &SymInt {
         &self.expr

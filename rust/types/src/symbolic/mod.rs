@@ -17,6 +17,7 @@ mod fold;
 mod int_op;
 mod matching;
 mod polynomial;
+mod solve;
 mod sym_int;
 mod symbol;
 
@@ -26,5 +27,6 @@ pub use constraints::Constraints;
 pub use fold::Algebra;
 pub use int_op::{IntOp, SymError};
 pub use matching::{Fit, fit};
+pub use solve::{Solution, Values, solve};
 pub use sym_int::SymInt;
 pub use symbol::Symbol;

@@ -1,0 +1,114 @@
+//! Reading the shapes of contracts, in jaxtyping's notation. Spaces separate the axes.
+//!
+//! ```text
+//! axis     = "..." | modifier* [label "="] modifier* (name | size | nothing)
+//! modifier = "#" (may broadcast) | "*" (any number of axes) | "_" (not checked)
+//! ```
+//!
+//! A size may also have `{argument}` as an operand.
+
+use std::str::FromStr;
+
+use super::cursor::{Cursor, ParseError, Parsed};
+use crate::Symbol;
+use crate::contract::{Axis, Extent, ShapePattern};
+
+/// Slips that leave text unread at the end of an axis, by how that text starts.
+const SLIPS: [(&str, &str); 3] = [
+    (",", "axes are separated by spaces, not commas: remove the comma"),
+    ("#", "`#` goes before the name: move it"),
+    ("/", "sizes are integers: write `//` for the `/`"),
+];
+
+impl<'a> Cursor<'a> {
+    /// An `{argument}`, as an integer whose name has the braces.
+    pub(super) fn argument(&mut self) -> Parsed<Symbol> {
+        let text = self.take_while(|c| c != '}');
+        if text == "{" {
+            return self.expected("the name of an argument");
+        }
+        self.expect("}").map(|()| Symbol::integer(&format!("{text}}}")))
+    }
+
+    /// The `rows` of `rows=4`.
+    fn label(&mut self) -> Option<&'a str> {
+        let (label, _) = self.rest().split_once('=')?;
+        let is_word = label.chars().all(|c| c.is_alphanumeric() || c == '_');
+        (is_word && self.eat(label) && self.eat("=")).then_some(label)
+    }
+
+    fn axis(&mut self) -> Parsed<Axis> {
+        if ["+", "-", "*", "/", "//", "%", "="].contains(&self.rest()) {
+            return Err(self.mark().error("a formula is one axis, so it has no spaces: close up"));
+        }
+        let axis = if self.eat("...") {
+            Axis { extent: Extent::Any, label: None, is_run: true, broadcasts: false }
+        } else {
+            self.modified_axis()?
+        };
+        match SLIPS.iter().find(|(start, _)| self.rest().starts_with(start)) {
+            Some((_, advice)) => Err(self.mark().error(advice)),
+            None if self.rest().is_empty() => Ok(axis),
+            None => self.expected("a space"),
+        }
+    }
+
+    fn modified_axis(&mut self) -> Parsed<Axis> {
+        let (start, mut label) = (self.mark(), None);
+        let mut modifiers = [("#", false), ("*", false), ("_", false)];
+        loop {
+            let at = self.mark();
+            if let Some((sign, is_set)) = modifiers.iter_mut().find(|(sign, _)| self.eat(sign)) {
+                if std::mem::replace(is_set, true) {
+                    return Err(at.error(format_args!("`{sign}` is given twice")));
+                }
+            } else if let Some(word) = label.is_none().then(|| self.label()).flatten() {
+                label = Some(word);
+            } else {
+                break;
+            }
+        }
+        let [broadcasts, is_run, is_ignored] = modifiers.map(|(_, is_set)| is_set);
+        let name = self.rest().split([',', '#']).next().unwrap_or_default();
+        let is_name = !self.at_digit() && name.chars().all(|c| c.is_alphanumeric() || c == '_');
+        let extent = if !is_name {
+            self.has_arguments = true;
+            Extent::Exactly(self.size()?)
+        } else if self.eat(name) && is_ignored {
+            Extent::Any
+        } else if name.is_empty() && !self.rest().starts_with(',') {
+            return self.expected("a name or a size");
+        } else {
+            label = label.or(Some(name));
+            Extent::Name(Symbol::named(name))
+        };
+        match extent {
+            Extent::Exactly(_) if is_run || is_ignored => {
+                Err(start.error("`*` and `_` apply only to a name, and there is a size"))
+            }
+            Extent::Exactly(size) if size.as_const().is_some_and(|size| size < 0) => {
+                Err(start.error("no size is negative: for any size, write `_`"))
+            }
+            Extent::Any if broadcasts => Err(start.error("`#` and `_` cannot be combined")),
+            _ => Ok(Axis { extent, label: label.map(Into::into), is_run, broadcasts }),
+        }
+    }
+}
+
+/// Reads a shape such as `*batch #n rows=3`.
+impl FromStr for ShapePattern {
+    type Err = ParseError;
+
+    fn from_str(text: &str) -> Parsed<Self> {
+        let (mut pattern, mut end) = (Self::default(), 0);
+        for word in text.split_whitespace() {
+            let start = text.len() - text[end..].trim_start().len();
+            end = start + word.len();
+            Cursor::read_part(text, start..end, |cursor| {
+                let at = cursor.mark();
+                at.blame(pattern.push(cursor.axis()?))
+            })?;
+        }
+        Ok(pattern)
+    }
+}
