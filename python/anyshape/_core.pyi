@@ -15,8 +15,12 @@ __all__ = [
     "MAX_THREADS",
     "NODE_LIMIT",
     "UFUNCS",
+    "ArrayPattern",
     "Builder",
     "Case",
+    "Checked",
+    "Condition",
+    "Contract",
     "Device",
     "DimNames",
     "Dimname",
@@ -41,6 +45,7 @@ __all__ = [
     "read_dlpack",
     "set_thread_count",
     "simd_levels",
+    "solve",
     "thread_count",
     "use_simd_level",
 ]
@@ -101,7 +106,7 @@ def can_reduce(name: str, dtype: DTypeLike) -> bool:
 def is_readable(object: object) -> bool:
     """Return whether this is an ndarray that a plan can read in place."""
 
-@final
+@disjoint_base
 class Builder:
     """A graph under construction. Values, floats and origins are known by their numbers."""
 
@@ -113,6 +118,10 @@ class Builder:
         """Say where what is added next comes from."""
     def dims(self, x: int) -> tuple[_Int, ...]:
         """Return the sizes of a value, in their simplest form."""
+    def node_count(self) -> int:
+        """Return the number of values so far."""
+    def shaped_at(self, x: int) -> tuple[str, int, str]:
+        """Return the line at which a value, or what it was computed from, took its sizes."""
     def array_input(self, name: str, example: NDArray[Any], fixed: bool) -> int:
         """Add an input like `example`, with a new symbol for each size unless they are fixed."""
     def declared_input(self, name: str, dtype: DTypeLike, shape: Sequence[_Int]) -> int:
@@ -131,6 +140,10 @@ class Builder:
         """Do as `decide` does, but take the comparison to hold where there is no example."""
     def pin(self, size: _Int) -> int:
         """Return the value in the traced call, and guard it."""
+    def example(self, size: _Int) -> int | None:
+        """Return the value in the traced call, if there is one. It adds no guard."""
+    def suppose(self, conditions: Sequence[Condition], examples: dict[str, int]) -> None:
+        """Start from conditions that are given, and from sizes that satisfy them."""
     def data_dependent_size(self) -> _Int:
         """Return a new size that a host call will define."""
     def depends_on_data(self, size: _Int) -> bool:
@@ -273,6 +286,8 @@ class Ir:
         """Return the type of each output."""
     def guards(self) -> list[str]:
         """Return the guards, in words."""
+    def premises(self) -> list[tuple[Condition, tuple[str, int, str]]]:
+        """Return what the trace came to assume, in order, each with its file, line and function."""
     def outputs(self) -> list[int]:
         """Return the node of each output."""
     def nodes(
@@ -343,6 +358,78 @@ class Dispatcher:
         """How often the real function has run."""
     def _stop_tracing(self) -> None:
         """Never call `_trace` again."""
+
+# Contracts
+
+@final
+class ArrayPattern:
+    """What an annotation asks of an array."""
+
+    def __new__(cls, families: Sequence[str], shape: str) -> Self:
+        """Take the ways in which a dtype's name may start, and a shape in jaxtyping's notation."""
+    def allows(self, dtype: str) -> bool:
+        """Return whether the dtype of this name is allowed."""
+    def dtypes(self) -> list[str]:
+        """Return those of our dtypes that are allowed."""
+    def labels(self) -> list[str | None]:
+        """Return what a named array must call the axis of each entry."""
+    def axes(self) -> list[tuple[str | None, SymInt | None, bool, bool]]:
+        """Return each entry's name or formula, whether it is a run, and whether it broadcasts."""
+
+@final
+class Contract:
+    """The annotations of a function, compiled."""
+
+    def __new__(
+        cls,
+        parameters: Sequence[tuple[str, int, object, object]],
+        result: object,
+        formulas: Sequence[tuple[str, list[int], _Function | None]],
+        complain: Callable[..., Exception],
+    ) -> Self:
+        """Take each parameter's name, kind, default and expectation, and each `{argument}`."""
+    def accepts(self, args: tuple[Any, ...], tracer: object = None) -> bool:
+        """Return whether the arguments fit. They are stand-ins if there is a tracer."""
+    def trace(
+        self, function: _Function, args: tuple[Any, ...], kwargs: dict[str, Any], tracer: object
+    ) -> Any:
+        """Call the function on stand-ins, and check them and its result."""
+
+@disjoint_base
+class Checked:
+    """A callable that holds a function to the contract which its `_compile` returns."""
+
+    def __new__(cls, function: _Function) -> Self:
+        """Wrap the function."""
+    def __call__(self, *args: Any, **kwargs: Any) -> Any:
+        """Check the arguments, call the function, and check its result."""
+    def __get__(self, instance: object, owner: type | None = None, /) -> Any:
+        """Bind it as a function is bound."""
+    @property
+    def _function(self) -> _Function:
+        """The real function."""
+    def _contract(self) -> Contract:
+        """Return the contract, which is compiled on first use."""
+
+@final
+class Condition:
+    """A comparison of sizes, in normal form."""
+
+    def __new__(cls, text: str) -> Self:
+        """Read notation such as `"n % 2 == 0"`."""
+    def symbols(self) -> list[str]:
+        """Return the names in it."""
+    def negated(self) -> Condition:
+        """Return the condition that holds just when this one does not."""
+    def __eq__(self, other: object, /) -> bool:
+        """Compare the normal forms."""
+    def __hash__(self) -> int:
+        """Hash consistently with `==`."""
+
+def solve(
+    conditions: Sequence[Condition], start: dict[str, int]
+) -> tuple[bool, dict[str, int] | None]:
+    """Return whether the answer is certain, and sizes near `start` that satisfy the conditions."""
 
 # Types
 

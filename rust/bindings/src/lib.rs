@@ -3,6 +3,7 @@
 use pyo3::prelude::*;
 
 mod calling;
+mod contract;
 mod dtype;
 mod header;
 mod host;
@@ -15,5 +16,6 @@ fn _core(module: &Bound<'_, PyModule>) -> PyResult<()> {
     types::register(module)?;
     host::register(module)?;
     tracing::register(module)?;
+    contract::register(module)?;
     calling::register(module)
 }

@@ -2,6 +2,7 @@
 
 use std::sync::Arc;
 
+use anyshape_graph::layout::Evaluate;
 use anyshape_graph::{
     AxisIndex, BuildError, Builder, ErrorState, FloatId, FloatOp, HostCall, NodeId, Number, Origin,
     OriginId, Reduction, Ufunc,
@@ -16,10 +17,11 @@ use super::PyIr;
 use super::convert::{
     Dtype, Size, comparison, dims, fact, int_op, named, order, raise, sizes, subscript,
 };
+use crate::contract::{Conditions, Examples};
 use crate::host::Array;
 use crate::types::PyDimNames;
 
-#[pyclass(name = "Builder", module = "anyshape._core")]
+#[pyclass(subclass, name = "Builder", module = "anyshape._core")]
 #[derive(Default)]
 pub struct PyBuilder(pub(super) Builder);
 
@@ -71,6 +73,15 @@ impl PyBuilder {
         }
     }
 
+    fn node_count(&self) -> usize {
+        self.0.nodes().len()
+    }
+
+    fn shaped_at(&self, x: usize) -> (&str, u32, &str) {
+        let origin = self.0.shaped_at(node(x));
+        (&origin.file, origin.line, &origin.function)
+    }
+
     // Inputs
 
     fn array_input(
@@ -118,6 +129,14 @@ impl PyBuilder {
 
     fn pin(&mut self, size: Size) -> PyResult<i64> {
         self.0.sizes().pin(&size.0).map_err(raise)
+    }
+
+    fn example(&mut self, size: Size) -> Option<i64> {
+        self.0.sizes().value(&size.0)
+    }
+
+    fn suppose(&mut self, conditions: Conditions, examples: Examples) -> PyResult<()> {
+        self.0.sizes().suppose(&conditions.0, examples.0).map_err(raise)
     }
 
     fn data_dependent_size(&mut self) -> Size {

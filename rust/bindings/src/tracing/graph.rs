@@ -10,6 +10,7 @@ use pyo3::prelude::*;
 use pyo3::types::PyBytes;
 
 use super::convert::{Size, sizes};
+use crate::contract::PyCondition;
 use crate::dtype;
 use crate::types::PyTensorType;
 
@@ -94,6 +95,14 @@ impl PyIr {
 
     fn guards(&self) -> Vec<String> {
         self.0.guard_texts()
+    }
+
+    fn premises(&self) -> Vec<(PyCondition, (&str, u32, &str))> {
+        let premises = self.0.premises.iter().map(|(condition, origin)| {
+            let origin = &self.0.origins[origin.index()];
+            (PyCondition(condition.clone()), (&*origin.file, origin.line, &*origin.function))
+        });
+        premises.collect()
     }
 
     fn outputs(&self) -> Vec<usize> {

@@ -89,6 +89,14 @@ impl Builder {
         self.graph.origin(value)
     }
 
+    /// The place at which `value`, or what it was computed from, came to have its sizes.
+    pub fn shaped_at(&self, value: NodeId) -> &Origin {
+        let (nodes, dims) = (&self.graph.nodes, self.dims(value));
+        let alike =
+            |&id: &NodeId| nodes[id].operands.iter().copied().find(|&x| self.dims(x) == dims);
+        self.origin_of(std::iter::successors(Some(value), alike).last().unwrap_or(value))
+    }
+
     /// Registers a place in the user's source.
     pub fn origin(&mut self, origin: Origin) -> OriginId {
         OriginId::new(self.graph.origins.insert_full(origin).0)

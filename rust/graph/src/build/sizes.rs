@@ -3,7 +3,7 @@
 //! Invariant: every answer given here is proved, or is recorded as a constraint. A graph is
 //! therefore right for all sizes that satisfy its constraints, not only for the traced ones.
 
-use anyshape_types::{Comparison, Condition, Constraints, SymError, SymInt, Symbol};
+use anyshape_types::{Comparison, Condition, Constraints, SymError, SymInt, Symbol, Values};
 use rustc_hash::{FxHashMap, FxHashSet};
 
 use crate::OriginId;
@@ -24,6 +24,12 @@ pub struct Sizes {
 impl Sizes {
     pub(super) fn set_example(&mut self, symbol: Symbol, value: i64) {
         self.examples.insert(symbol, value);
+    }
+
+    /// Starts from conditions that are given, and so are no premises, and from examples of them.
+    pub fn suppose(&mut self, conditions: &[Condition], examples: Values) -> Result<()> {
+        self.examples.extend(examples);
+        Ok(conditions.iter().try_for_each(|each| self.constraints.assume(each.clone()))?)
     }
 
     /// A new size that only a host call will know.
