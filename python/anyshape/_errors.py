@@ -1,5 +1,7 @@
 """The exceptions of anyshape."""
 
+from inspect import BoundArguments
+
 
 class TraceError(Exception):
     """A function could not be traced, and there is no running it as plain Python instead."""
@@ -11,6 +13,8 @@ class ShapeError(ValueError):
     """Shapes, or the names of dimensions, do not fit together."""
 
     __module__ = "anyshape"
+    counterexample: BoundArguments | None = None
+    """From `verify`: arguments with which the function fails."""
 
 
 class ContractError(ShapeError, TypeError):

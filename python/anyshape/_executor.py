@@ -10,7 +10,7 @@ from importlib.util import find_spec
 from typing import TYPE_CHECKING, Any, NoReturn, Self
 
 from anyshape import _core
-from anyshape._errors import ShapeError, TraceError
+from anyshape._errors import ContractError, ShapeError, TraceError
 from anyshape._state import GraphExecutorState
 
 if TYPE_CHECKING:
@@ -219,6 +219,7 @@ def trace(fn: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Graph:
     recording = record(fn, args, kwargs, is_declared=True)
     if failure := recording.failure:
         error = ShapeError if failure.raises in (_core.Rejected, ShapeError) else TraceError
+        error = ContractError if failure.raises is ContractError else error
         name = getattr(fn, "__qualname__", "the function")
         raise error(f"{name} cannot be traced because {failure_text(failure)}")
     return Graph._of(_function=fn, _recording=recording, _ir=recording.ir)

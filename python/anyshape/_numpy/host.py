@@ -138,6 +138,7 @@ def _emit(
     results: Sequence[Result] | None,
 ) -> list[int]:
     spelling, trace = _Spelling(nodes), current()
+    trace.before_host_call(function, *call)
     arguments = [spelling.of(value) for value in call[0]]
     arguments += [f"{name}={spelling.of(value)}" for name, value in call[1].items()]
     text = f"{spelling.constant(function)}({','.join(arguments)})"

@@ -60,6 +60,9 @@ class Trace:
             self.builder.store(argument, version)
         self.unstored.clear()
 
+    def before_host_call(self, function: Any, args: Any, kwargs: Any) -> None:
+        """Where a proof states what the function demands of sizes. A plan leaves that to NumPy."""
+
     def builder_at(self, frame: FrameType | None) -> Builder:
         """The builder, set to credit what is added to the line that `frame` is at."""
         if frame is not None:

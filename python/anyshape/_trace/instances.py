@@ -17,7 +17,7 @@ from anyshape._trace.context import abandon
 from anyshape._trace.gate import MISSING, attribute
 from anyshape._trace.numbers import ARITHMETIC
 from anyshape._trace.outside import OPERATORS, Outside, OutsideClass, remembered, state
-from anyshape._trace.stand_in import StandIn, real_type
+from anyshape._trace.stand_in import StandIn, real_class, real_type
 from anyshape._trace.vocabulary import implements
 
 
@@ -55,6 +55,13 @@ class TracedClass(OutsideClass):
         if self.__init__(instance, *args, **kwargs) is not None:  # type: ignore[misc]
             raise TypeError("__init__() should return None")
         return instance
+
+
+def real_classes(spec: Any) -> Any:
+    """The class that `spec` stands for, or the same of each item of a tuple."""
+    if type(spec) is tuple:
+        return tuple(map(real_classes, spec))
+    return state(spec)[1].value if type(spec) is TracedClass else real_class(spec)
 
 
 class Instance(StandIn):

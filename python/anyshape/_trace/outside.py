@@ -10,7 +10,7 @@ from typing import Any, NoReturn
 
 import numpy as np
 
-from anyshape._core import Dispatcher
+from anyshape._core import Checked, Dispatcher
 from anyshape._trace.context import abandon
 from anyshape._trace.gate import MISSING, Gate, Read, attribute
 from anyshape._trace.numbers import ARITHMETIC, pinned
@@ -240,7 +240,7 @@ def _is_inert(member: object) -> bool:
         classmethod,
         enum.property,
     )
-    return isinstance(member, (*kinds, Dispatcher)) or not hasattr(type(member), "__get__")
+    return isinstance(member, (*kinds, Checked, Dispatcher)) or not hasattr(type(member), "__get__")
 
 
 class OutsideClass(Singleton):

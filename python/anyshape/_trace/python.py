@@ -7,14 +7,17 @@ import functools
 import itertools
 import math
 import operator
+from abc import ABCMeta
 from collections.abc import Callable
 from typing import Any
 
 import numpy as np
 
+from anyshape._contracts.annotations import ArrayAnnotation, is_union
 from anyshape._trace.array import NumberOfData, TracedArray
 from anyshape._trace.context import abandon
-from anyshape._trace.instances import Instance, TracedClass, class_stand_in
+from anyshape._trace.contracts import fits
+from anyshape._trace.instances import Instance, TracedClass, class_stand_in, real_classes
 from anyshape._trace.numbers import (
     TracedFloat,
     TracedInt,
@@ -26,9 +29,9 @@ from anyshape._trace.numbers import (
     statement_of,
     truncated,
 )
-from anyshape._trace.outside import Outside, OutsideModule, OutsideObject, state
+from anyshape._trace.outside import Outside, OutsideModule, OutsideObject
 from anyshape._trace.overrides import heeding_names
-from anyshape._trace.stand_in import StandIn, TypeStandIn, describe, real_class, real_type
+from anyshape._trace.stand_in import StandIn, TypeStandIn, describe, real_type
 from anyshape._trace.vocabulary import allow, implements, traced
 
 # These are pure, and reach their arguments only through special methods, which stand-ins answer
@@ -49,20 +52,24 @@ for _module, _names in _AS_THEY_ARE.items():
         allow(getattr(_module, _name), getattr(_module, _name))
 
 
-def _classes(spec: Any) -> Any:
-    if type(spec) is tuple:
-        return tuple(map(_classes, spec))
-    return state(spec)[1].value if type(spec) is TracedClass else real_class(spec)
+_TESTS_BY_CLASS: tuple[object, ...] = (type.__instancecheck__, ABCMeta.__instancecheck__)
 
 
 @implements(isinstance)
 def _isinstance(value: object, classes: object, /) -> bool:
-    return issubclass(real_type(value), _classes(classes))
+    classes = real_classes(classes)
+    if type(classes) is tuple or is_union(classes):
+        return any(_isinstance(value, each) for each in getattr(classes, "__args__", classes))
+    if type(classes) is ArrayAnnotation:
+        return fits(value, classes)
+    if type(classes).__instancecheck__ not in _TESTS_BY_CLASS:
+        abandon("`isinstance` is given a class with a test of its own")
+    return issubclass(real_type(value), classes)
 
 
 @implements(issubclass)
 def _issubclass(kind: object, classes: object, /) -> bool:
-    return issubclass(_classes(kind), _classes(classes))
+    return issubclass(real_classes(kind), real_classes(classes))
 
 
 @implements(callable)

@@ -9,9 +9,10 @@ import types
 from collections.abc import Callable
 from typing import Any
 
-from anyshape._core import Dispatcher
+from anyshape._core import Checked, Dispatcher
 from anyshape._named import NamedArray
 from anyshape._trace import outside
+from anyshape._trace.contracts import checked_function
 from anyshape._trace.functions import SandboxedFunction
 from anyshape._trace.gate import Gate, Read, Rule, attribute, items
 from anyshape._trace.instances import TracedClass, is_plain_class
@@ -130,6 +131,8 @@ def stand_in_for(gate: Gate, read: Read) -> Any:
         return _class(gate, read)
     if issubclass(kind, Dispatcher):
         return _compiled(gate, read)
+    if issubclass(kind, Checked):
+        return checked_function(gate, read)
     if is_named_tuple(kind):
         return tuple.__new__(kind, items(gate, read))
     if isinstance(value, enum.Enum) and not isinstance(value, int | float | str):

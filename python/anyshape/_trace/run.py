@@ -14,6 +14,7 @@ import anyshape._grad.tracing
 import anyshape._numpy
 import anyshape._trace.python  # noqa: F401
 from anyshape import _core
+from anyshape._errors import ShapeError
 from anyshape._trace.array import Storage, TracedArray
 from anyshape._trace.context import (
     CURRENT,
@@ -123,6 +124,8 @@ def _failure_of(error: Exception) -> Failure:
         return Failure(str(error), location)
     if isinstance(error, _core.Rejected):
         return Failure(str(error), location, raises=_core.Rejected)
+    if isinstance(error, ShapeError):
+        return Failure(str(error), location, raises=type(error))
     # The arguments of an exception may be stand-ins, which refuse to be text.
     words = ", ".join(arg for arg in error.args if type(arg) is str) or (
         str(error) if type(error).__module__.startswith("numpy") else ""
@@ -139,9 +142,10 @@ def record(
     *,
     static: Collection[str] = (),
     is_declared: bool = False,
+    trace: Trace | None = None,
 ) -> Recording:
     """Traces `function(*args, **kwargs)`. If `is_declared`, types may stand for arguments."""
-    trace, gate = Trace(), Gate(stand_in_for)
+    trace, gate = trace or Trace(), Gate(stand_in_for)
     token = CURRENT.set(trace)
     parts = None
     try:

@@ -1,0 +1,1 @@
+"""Shape contracts: jaxtyping's annotations, compiled once and matched in Rust."""

@@ -1,0 +1,222 @@
+"""One trace of one case, along the path that some example of its sizes takes."""
+
+from __future__ import annotations
+
+import dis
+import functools
+import operator
+import traceback
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from types import FrameType
+from typing import Any, NoReturn
+
+import numpy as np
+
+from anyshape import _core
+from anyshape._contracts.errors import Breach
+from anyshape._contracts.reading import RESULT
+from anyshape._errors import ContractError
+from anyshape._named import named
+from anyshape._numpy.host import name_of
+from anyshape._trace.array import Storage, TracedArray
+from anyshape._trace.context import (
+    Failure,
+    Location,
+    SandboxGlobals,
+    Trace,
+    abandon,
+    here,
+    location_of,
+    user_frame,
+)
+from anyshape._trace.contracts import Tracer
+from anyshape._trace.numbers import TracedFloat, TracedInt
+from anyshape._trace.outside import state
+from anyshape._trace.run import record
+from anyshape._trace.stand_in import StandIn
+from anyshape._trace.vocabulary import FAMILIES, traced
+from anyshape._verify.cases import Array, Case, Cases, Held, Number, mapped
+from anyshape._verify.demands import demand
+from anyshape._verify.subject import Subject
+
+
+@dataclass
+class Outcome:
+    """How a path ends. With no `failure`, and if it was entered, the contract is kept."""
+
+    is_entered: bool = False
+    """Whether the contract accepts the arguments."""
+    failure: Failure | None = None
+    is_precondition: bool = False
+    """Whether the failure is a `raise` or an `assert` that comes before any work on arrays."""
+    breach: Breach | None = None
+    shaped_at: Location | None = None
+    """Where the result that is at fault took its shape."""
+    doubt: Failure | None = None
+    """A step that was taken without proof."""
+    notes: list[str] = field(default_factory=list)
+    """What was assumed of the data."""
+    writes_outside: bool = False
+    premises: list[tuple[_core.Condition, Location]] = field(default_factory=list)
+
+
+def _is_about_to_raise(frame: FrameType | None) -> bool:
+    """Whether `frame` is making the message of a `raise` or an `assert`."""
+    for step in dis.get_instructions(frame.f_code) if frame else ():
+        is_ahead = frame is not None and step.offset >= frame.f_lasti
+        if is_ahead and (step.opcode in dis.hasjrel or step.opname.startswith(("RET", "RAISE"))):
+            return step.opname == "RAISE_VARARGS"
+    return False
+
+
+class _Builder(_core.Builder):
+    """A builder in which every choice that depends on a symbol is a premise."""
+
+    def __init__(self) -> None:
+        self.captured: set[int] = set()
+
+    # What the function captures is taken as it is now.
+
+    def array_input(self, name: str, example: Any, fixed: bool) -> int:
+        node = super().array_input(name, example, True)
+        self.captured.add(node)
+        return node
+
+    def int_input(self, name: str, example: int) -> int:
+        return example
+
+    def float_from_int(self, size: Any) -> int:
+        # With an example, a branch on the float would be taken and leave no premise.
+        return self.float_input(str(size), None)
+
+    def pin(self, size: Any) -> int:
+        # The sizes in a message do not split the path that raises it.
+        example = self.example(size) if _is_about_to_raise(user_frame()) else None
+        return super().pin(size) if example is None else example
+
+
+class _Unbound(StandIn):
+    """The `self` of a method that is not bound."""
+
+    __slots__ = ()
+
+    def _refuse(self, *args: object) -> NoReturn:
+        abandon("it uses `self`", "verify the method of an instance, as in `verify(model.forward)`")
+
+    _real_type = _describe = __getattr__ = __setattr__ = __call__ = __getitem__ = _refuse
+
+
+class _Attempt(Trace):
+    """A trace that is also the function which it traces, so that it can make the arguments."""
+
+    builder: _Builder
+
+    def __init__(self, subject: Subject, case: Case) -> None:
+        super().__init__()
+        self.builder, self.outcome = _Builder(), Outcome()
+        self._subject, self._case = subject, case
+        self._frame: FrameType | None = None
+        self._result: Any = None
+        self._declared = 0
+
+    def builder_at(self, frame: FrameType | None) -> _core.Builder:
+        # A frame that is kept goes on to say at which line it returned.
+        while frame is not None and self._frame is None:
+            if frame.f_code is getattr(self._subject.terms.origin, "__code__", None):
+                self._frame = frame
+            frame = frame.f_back
+        return super().builder_at(user_frame())
+
+    def before_host_call(self, function: Any, args: Any, kwargs: Any) -> None:
+        note = demand(function, args, kwargs)
+        if note is None:
+            reason = f"what `{name_of(function)}` demands of its arguments' sizes is not known"
+            self.outcome.doubt = self.outcome.doubt or Failure(reason, here())
+        elif note and (location := here()):
+            self.outcome.notes.append(f"{note}, at line {location.line} in {location.function}")
+
+    def store_inputs(self) -> None:
+        self.outcome.writes_outside |= not self.builder.captured.isdisjoint(self.unstored)
+        super().store_inputs()
+
+    def _stand_in(self, leaf: Any, held: Any) -> Any:
+        if isinstance(leaf, Array):
+            dtype = np.dtype(leaf.dtypes[0])
+            node = self.builder.declared_input(leaf.label, dtype, leaf.sizes)
+            self._declared += 1
+            array = TracedArray(node, dtype, storage=Storage(node, argument=node))
+            return array if leaf.names is None else traced(named)(array, leaf.names)
+        if isinstance(leaf, Number) and leaf.symbol is None:
+            return TracedFloat(self.builder.float_input(leaf.label, None))
+        if isinstance(leaf, Number) and leaf.symbol is not None:
+            return TracedInt(leaf.symbol)
+        return held[leaf.label] if isinstance(leaf, Held) else _Unbound()
+
+    def __call__(self, function: Any, held: Any) -> None:
+        def body(*args: object, **kwargs: object) -> object:
+            self.outcome.is_entered = True
+            self._result = function(*args, **kwargs)
+            return self._result
+
+        call = self._subject.bind(mapped(self._case, lambda leaf: self._stand_in(leaf, held)))
+        contract = self._subject.terms.contract(self._complain)
+        try:
+            contract.trace(body, call.args, call.kwargs, Tracer(state(held)[0]))
+        except Exception as error:
+            has_worked = self.builder.node_count() > self._declared + len(self.builder.captured)
+            self.outcome.is_precondition = not has_worked and _is_deliberate(error)
+            raise
+        finally:
+            self.store_inputs()
+            # These guard strides, on which no shape depends.
+            self.checks_at_end.clear()
+
+    def _complain(self, *fields: Any) -> Exception:
+        breach = self.outcome.breach = Breach(*fields)
+        if breach.path[0] == RESULT:
+            culprit = functools.reduce(operator.getitem, breach.path[1:], self._result)
+            if type(culprit) is TracedArray:
+                location = Location(*self.builder.shaped_at(culprit.node))
+                self.outcome.shaped_at = location if location.line else None
+        self.failure = self.failure or Failure(breach.problem, self._exit(), raises=ContractError)
+        return ContractError(breach.problem)
+
+    def _exit(self) -> Location | None:
+        """The line at which the function returned."""
+        if self._frame:
+            return location_of(self._frame)
+        code = getattr(self._subject.terms.origin, "__code__", None)
+        if code is None:
+            return None
+        steps = dis.get_instructions(code)
+        lines = {s.positions and s.positions.lineno for s in steps if s.opname.startswith("RETURN")}
+        line = lines.pop() if len(lines) == 1 else None
+        return Location(code.co_filename, line or code.co_firstlineno, code.co_name)
+
+
+FAMILIES[_Attempt] = lambda attempt: attempt
+
+
+def _is_deliberate(error: Exception) -> bool:
+    """Whether the user's code raised `error` with `raise` or `assert`."""
+    *_, (frame, _) = traceback.walk_tb(error.__traceback__)
+    is_users = isinstance(frame.f_globals, SandboxGlobals)
+    return is_users and dis.opname[frame.f_code.co_code[frame.f_lasti]] == "RAISE_VARARGS"
+
+
+def attempt(
+    subject: Subject,
+    cases: Cases,
+    case: Case,
+    conditions: Sequence[_core.Condition],
+    sizes: dict[str, int],
+) -> Outcome:
+    """Traces `case`, given `conditions`, along the path that `sizes` take."""
+    trace = _Attempt(subject, case)
+    trace.builder.suppose(conditions, sizes)
+    recording = record(trace, (subject.function, cases.held), {}, trace=trace)
+    outcome = trace.outcome
+    outcome.failure = recording.failure
+    outcome.premises = [(each, Location(*line)) for each, line in recording.ir.premises()]
+    return outcome

@@ -1,0 +1,186 @@
+"""What the functions that a plan leaves to NumPy demand of their arguments' sizes.
+
+A plan lets NumPy check, but a proof has to know. The table denies by default: a function that is
+not in it leaves the proof undecided. A rule that asks too much does no harm, since a fault is only
+reported once NumPy has confirmed it.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Mapping, Sequence
+from functools import partial
+from typing import Any, TypeVar
+
+import numpy as np
+
+from anyshape._numpy.host import count_of
+from anyshape._numpy.operands import as_operand, axes_of, axis_of
+from anyshape._trace.array import TracedArray
+from anyshape._trace.context import build
+from anyshape._trace.numbers import Size, expect, is_certain, raw
+
+Rule = TypeVar("Rule", bound=Callable[..., Any])
+
+_RULES: dict[str, Callable[..., Any]] = {}
+"""By a function's name: a rule that raises unless the sizes will do.
+
+It returns what it takes for granted of the data, if anything, or else `NotImplemented`.
+"""
+_INDICES = "that the indices are in range"
+_REGULAR = "that the matrix is not singular"
+
+
+def _demands(names: str) -> Callable[[Rule], Rule]:
+    def register(rule: Rule) -> Rule:
+        _RULES.update(dict.fromkeys(names.split(), rule))
+        return rule
+
+    return register
+
+
+def demand(function: Any, args: Sequence[Any], kwargs: Mapping[str, Any]) -> str | None:
+    """Requires what a host call demands. Returns what it needs of the data; `None` if unknown."""
+    if isinstance(function, partial):
+        function, kwargs = function.func, {**function.keywords, **kwargs}
+    owner = getattr(function, "__self__", None)
+    name = "ufunc" if isinstance(function, np.ufunc) else function.__name__
+    if name == "reduce" and getattr(owner, "identity", None) is not None:
+        name = "sum"
+    rule = _RULES.get(name)
+    note = rule(*args, **kwargs) if rule else NotImplemented
+    return None if note is NotImplemented else note or ""
+
+
+def _shape(value: Any) -> tuple[Size, ...]:
+    return () if value is None else as_operand(value).shape
+
+
+def _require(a: Size, comparison: str, b: Size, why: str) -> None:
+    if not expect(a, comparison, b):
+        raise ValueError(why.format(*(build().example(raw(size)) for size in (a, b))))
+
+
+@_demands(
+    "sort argsort cumsum cumprod nancumsum nancumprod accumulate nonzero flatnonzero argwhere"
+)
+@_demands("sum prod any all mean var std nansum nanprod nanmean nanvar nanstd count_nonzero")
+@_demands("unique isin round around nan_to_num tril triu roll kron")
+def _nothing(*args: Any, **kwargs: Any) -> None: ...
+
+
+@_demands("ufunc")
+def _broadcastable(*operands: Any, **options: Any) -> None:
+    build().broadcast_shapes([list(map(raw, _shape(operand))) for operand in operands])
+
+
+@_demands("reduce max min argmax argmin nanmax nanmin nanargmax nanargmin ptp median nanmedian")
+def _not_empty(a: Any, axis: Any = None, *args: Any, **kwargs: Any) -> None:
+    for position in axes_of(axis, len(_shape(a))) if _shape(a) else ():
+        _require(_shape(a)[position], "gt", 0, "an axis is empty")
+
+
+@_demands("percentile quantile nanpercentile nanquantile")
+def _quantile(a: Any, *args: Any, weights: Any = None, **kwargs: Any) -> object:
+    _not_empty(a)
+    return None if weights is None else NotImplemented
+
+
+@_demands("fft ifft rfft fft2 ifft2 rfft2 fftn ifftn rfftn")
+def _transform(a: Any, n: Any = None, *args: Any, s: Any = None, **kwargs: Any) -> object:
+    _not_empty(a)
+    return None if n is None and s is None else NotImplemented
+
+
+@_demands("convolve correlate")
+def _vectors(a: Any, v: Any, mode: Any = None) -> None:
+    _not_empty(a)
+    _not_empty(v)
+
+
+@_demands("det slogdet eigh eigvalsh")
+def _square(a: Any, *args: Any, **kwargs: Any) -> None:
+    _require(_shape(a)[-2], "eq", _shape(a)[-1], "the matrix is {} by {}, and must be square")
+
+
+@_demands("inv cholesky")
+def _invertible(a: Any, *args: Any, **kwargs: Any) -> str:
+    _square(a)
+    return _REGULAR
+
+
+@_demands("solve")
+def _solve(a: Any, b: Any) -> str:
+    _square(a)
+    rows = _shape(b)[-min(2, len(_shape(b)))]
+    _require(_shape(a)[-1], "eq", rows, "the matrix has {} rows, and the right-hand side {}")
+    return _REGULAR
+
+
+@_demands("take")
+def _take(a: Any, indices: Any, axis: Any = None, *args: Any, **kwargs: Any) -> str:
+    _not_empty(a, axis)
+    return _INDICES
+
+
+@_demands("take_along_axis")
+def _take_along_axis(arr: Any, indices: Any, axis: Any = -1) -> str:
+    if axis is not None:
+        others = list(_shape(arr))
+        others[axis_of(axis, len(others))] = 1
+        build().broadcast_shapes([list(map(raw, each)) for each in (others, _shape(indices))])
+    return _take(arr, indices, axis)
+
+
+@_demands("searchsorted digitize")
+def _lookup(a: Any, v: Any, side: Any = None, sorter: Any = None, right: Any = None) -> object:
+    return None if sorter is None else NotImplemented
+
+
+@_demands("interp")
+def _interp(x: Any, xp: Any, fp: Any, *args: Any, **kwargs: Any) -> None:
+    _require(_shape(xp)[0], "eq", _shape(fp)[0], "there are {} points, and {} values")
+    _not_empty(xp)
+
+
+@_demands("bincount")
+def _bincount(x: Any, weights: Any = None, minlength: Any = 0) -> None:
+    _require(minlength, "ge", 0, "`minlength` is {}")
+    if weights is not None:
+        _require(_shape(x)[0], "eq", _shape(weights)[0], "there are {} values, and {} weights")
+
+
+def _is_mask(item: object) -> bool:
+    return type(item) is TracedArray and item.dtype.kind == "b"
+
+
+@_demands("getitem")
+def _getitem(array: TracedArray, key: tuple[Any, ...]) -> str:
+    items = [item for item in key if item is not None]
+    widths = [item.ndim if _is_mask(item) else int(item is not Ellipsis) for item in items]
+    axis, picks = 0, []
+    for item, width in zip(items, widths, strict=True):
+        if _is_mask(item):
+            for size, covered in zip(item.shape, array.shape[axis:], strict=False):
+                _require(size, "eq", covered, "a mask of size {} indexes an axis of size {}")
+            picks.append([raw(count_of(item))])
+        elif type(item) is TracedArray:
+            _require(array.shape[axis], "gt", 0, "an axis that is indexed is empty")
+            picks.append(list(map(raw, item.shape)))
+        elif item is not Ellipsis and type(item) is not slice:
+            why = "index {} is out of bounds"
+            _require(item, "lt", array.shape[axis], why)
+            _require(item, "ge", -array.shape[axis], why)
+        axis += array.ndim - sum(widths) if item is Ellipsis else width
+    build().broadcast_shapes(picks)
+    return _INDICES * any(type(item) is TracedArray and not _is_mask(item) for item in key)
+
+
+@_demands("setitem at")
+def _setitem(array: TracedArray, key: Any, value: Any = None) -> object:
+    window, given = array[key].shape, _shape(value)
+    if len(given) > len(window):
+        return NotImplemented
+    for size, wanted in zip(given[::-1], window[::-1], strict=False):
+        if not is_certain(size, "eq", 1) and not expect(size, "eq", wanted):
+            _require(size, "eq", 1, "an axis of size {} cannot be assigned to one of another size")
+    return None
