@@ -76,11 +76,21 @@ def _empty(step: Step) -> Array:
     return np.empty(step.shape, step.dtype, "F" if step.attribute == "F" else "C")
 
 
+_NO_UFUNCS: dict[str, Callable[..., Any]] = {
+    "where": np.where,
+    "clip": np.clip,
+    "imag": lambda z: z.imag.copy("K"),
+    "scalar_add": lambda a, b: a[()] + b[()],
+    "scalar_subtract": lambda a, b: a[()] - b[()],
+    "scalar_multiply": lambda a, b: a[()] * b[()],
+}
+
+
 def _map(step: Step) -> Any:
     module, name = step.attribute
+    if name in _NO_UFUNCS:
+        return _NO_UFUNCS[name](*step.operands)
     function = getattr(importlib.import_module(module), name)
-    if name in ("where", "clip"):
-        return function(*step.operands)
     return function(*step.operands, signature=(*(x.dtype for x in step.operands), step.dtype))
 
 

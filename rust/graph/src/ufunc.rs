@@ -37,6 +37,9 @@ static TABLE: &[Spec] = table! {
     "numpy" 2 CHEAP: add subtract multiply maximum minimum fmax fmin copysign heaviside
         equal not_equal less less_equal greater greater_equal logical_and logical_or logical_xor
         bitwise_and bitwise_or bitwise_xor left_shift right_shift;
+    // No ufuncs in NumPy. Its scalars' arithmetic differs in reporting the overflow of integers.
+    "numpy" 1 CHEAP: imag;
+    "numpy" 2 CHEAP: scalar_add scalar_subtract scalar_multiply;
     "numpy" 3 CHEAP: where clip;
     "numpy" 1 SLOW: sqrt reciprocal;
     "numpy" 2 SLOW: divide;

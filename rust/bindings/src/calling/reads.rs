@@ -45,6 +45,8 @@ enum Fetch {
     Entry,
     Item(usize),
     TypeOf,
+    /// A NumPy scalar as the Python number whose type is the object.
+    Converted,
 }
 
 #[derive(Clone, Copy)]
@@ -102,6 +104,7 @@ impl FromPyObject<'_, '_> for Step {
             "entry" => fetch(Fetch::Entry),
             "item" => fetch(Fetch::Item(number)),
             "type_of" => fetch(Fetch::TypeOf),
+            "converted" => fetch(Fetch::Converted),
             "signature" => check(Check::Signature(number)),
             "is" => check(Check::Is),
             "equals" => check(Check::Equals),
@@ -243,6 +246,7 @@ impl Fetch {
                 Err(_) => from?.cast::<PyList>().ok()?.get_item(position).ok(),
             },
             Self::TypeOf => Some(from?.get_type().into_any()),
+            Self::Converted => key.call1((from?,)).ok(),
         }
     }
 }

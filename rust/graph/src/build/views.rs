@@ -252,7 +252,7 @@ impl Builder {
 
     /// The view of `version` that `view` is of `base`.
     pub fn rebase(&mut self, view: NodeId, base: NodeId, version: NodeId) -> Result<NodeId> {
-        let dtype = self.dtype(base);
+        let dtype = self.dtype(version);
         let mut path = self.path(base, view)?.into_iter();
         path.try_fold(version, |source, (step, dims)| {
             self.push(Op::View(step), &[source], dtype, dims)

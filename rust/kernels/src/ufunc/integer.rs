@@ -1,7 +1,8 @@
 //! The ufuncs of integers. Arithmetic wraps.
 
-use super::{division, spurious, untouched};
+use super::{division, reported, spurious, untouched};
 use crate::elem::with_type;
+use crate::fp::Flags;
 use crate::lanewise::{apply, lanewise, one_by_one};
 use crate::level::{Level, kernel};
 use crate::{Elem, Kernel, Kernels, Loop};
@@ -9,13 +10,27 @@ use crate::{Elem, Kernel, Kernels, Loop};
 pub(super) fn lookup(k: Kernels, name: &str, elem: Elem) -> Option<Loop> {
     // SSE2 has no shift by a count for each lane, and LLVM makes one from float conversions.
     let through_floats = k.0 == Level::Baseline && name.ends_with("_shift");
-    division::lookup(k, name, elem).or_else(|| {
+    division::lookup(k, name, elem).or_else(|| of_scalars(name, elem)).or_else(|| {
         signless(k, name, elem.signless())
             .or_else(|| ordered(k, name, elem))
             .or_else(|| signed(k, name, elem))
             .or_else(|| unsigned(k, name, elem))
             .map(if through_floats { spurious } else { untouched })
     })
+}
+
+/// The arithmetic of NumPy's scalars, which also raises `OVERFLOW` where it wraps.
+fn of_scalars(name: &str, elem: Elem) -> Option<Loop> {
+    fn noted<T>((value, has_wrapped): (T, bool), raised: &mut Flags) -> T {
+        *raised |= Flags::OVERFLOW.when(has_wrapped);
+        value
+    }
+    with_type!(elem, T in integers => reported(match name {
+        "scalar_add" => one_by_one!(|a: T, b: T; raised| noted(a.overflowing_add(b), raised)),
+        "scalar_subtract" => one_by_one!(|a: T, b: T; raised| noted(a.overflowing_sub(b), raised)),
+        "scalar_multiply" => one_by_one!(|a: T, b: T; raised| noted(a.overflowing_mul(b), raised)),
+        _ => return None,
+    }))
 }
 
 /// `isnan`, `isinf` and `isfinite`, whose answers do not depend on an integer's value.

@@ -6,17 +6,20 @@ mod float;
 mod integer;
 
 use crate::elem::{with_size, with_type};
-use crate::lanewise::lanewise;
+use crate::lanewise::{lanewise, one_by_one};
 use crate::{Elem, FlagUse, Kernel, Kernels, Loop};
 
 impl Kernels {
     /// Our loop for a NumPy ufunc with these operand types, if we have one.
     ///
-    /// `"where"`, `"clip"` and SciPy's `"erf"` and `"expit"` count as ufuncs.
+    /// `"where"`, `"clip"`, `"imag"` and SciPy's `"erf"` and `"expit"` count as ufuncs.
     /// Float arithmetic is not here: see [`Self::chain`].
     pub fn ufunc(self, numpy_name: &str, inputs: &[Elem], output: Elem) -> Option<Loop> {
         if numpy_name == "where" {
             return (inputs == [Elem::Bool, output, output]).then(|| select(self, output));
+        }
+        if numpy_name == "imag" {
+            return imaginary_part(inputs, output).map(untouched);
         }
         let &elem = inputs.first()?;
         if inputs.len() != arity(numpy_name) || inputs.iter().any(|&input| input != elem) {
@@ -46,6 +49,7 @@ fn arity(name: &str) -> usize {
         | "less_equal" | "greater" | "greater_equal" | "logical_and" | "logical_or"
         | "logical_xor" | "bitwise_and" | "bitwise_or" | "bitwise_xor" | "left_shift"
         | "right_shift" | "arctan2" => 2,
+        "scalar_add" | "scalar_subtract" | "scalar_multiply" => 2,
         _ => 1,
     }
 }
@@ -71,6 +75,14 @@ fn select(k: Kernels, elem: Elem) -> Loop {
     untouched(with_size!(elem.size(), T => {
         lanewise!(k, |mask: u8, a: T, b: T| if mask != 0 { a } else { b })
     }))
+}
+
+fn imaginary_part(inputs: &[Elem], output: Elem) -> Option<Kernel> {
+    match (inputs, output) {
+        ([Elem::C64], Elem::F32) => Some(one_by_one!(|z: [f32; 2]| z[1])),
+        ([Elem::C128], Elem::F64) => Some(one_by_one!(|z: [f64; 2]| z[1])),
+        _ => None,
+    }
 }
 
 /// The ufuncs from numbers to booleans.
