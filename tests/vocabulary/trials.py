@@ -71,7 +71,7 @@ def function_of(line):
     is_expression = isinstance(ast.parse(last).body[0], ast.Expr)
     body = "; ".join([*steps, "return " * is_expression + last])
     scope = {"np": np, "math": __import__("math"), "scipy": scipy}
-    exec(f"def line({', '.join(names)}): {body}", scope)
+    exec(f"def line({', '.join(names)}):\n {body}", scope)
     return scope["line"], names
 
 

@@ -5,17 +5,26 @@ treats exactly as NumPy does; any other abandons the trace. NumPy itself chooses
 """
 
 from anyshape._numpy import (  # noqa: F401
+    arranging,
+    calculus,
     creation,
     einsum,
+    elementwise,
     errstate,
-    host_table,
+    flat,
+    grids,
+    hosted,
     indexing,
     inspection,
     joining,
+    matrices,
     operators,
+    parts,
     products,
     reductions,
+    scalars,
     selection,
     shapes,
+    statistics,
     ufuncs,
 )

@@ -7,25 +7,25 @@ from typing import Any
 import numpy as np
 
 from anyshape._numpy.operands import (
-    FLOAT64,
-    INT64,
     WEAK,
     DType,
     as_array,
     as_operand,
+    as_type,
     converted,
     dtype_of,
     from_sequence,
     is_sequence,
     number_as,
+    number_as_scalar,
     shape_of,
     value_as,
 )
 from anyshape._trace.array import TracedArray, guard_if_shared
 from anyshape._trace.context import abandon, build
-from anyshape._trace.numbers import TracedNumber, int_apply, is_int, raw
+from anyshape._trace.numbers import is_int, raw
 from anyshape._trace.overrides import heeding_names
-from anyshape._trace.stand_in import TypeStandIn
+from anyshape._trace.stand_in import StandIn, TypeStandIn
 from anyshape._trace.vocabulary import allow, implements
 
 
@@ -47,6 +47,9 @@ def _filled(array: TracedArray, value: Any) -> TracedArray:
 def empty(shape: Any, dtype: Any = None, order: Any = "C") -> TracedArray:
     dtype, dims = dtype_of(dtype), [raw(size) for size in shape_of(shape)]
     return TracedArray(build().empty(dtype, dims, _order(order, "C", "CF"), []), dtype)
+
+
+allow(np.ndarray, TypeStandIn(np.ndarray, lambda shape, dtype=None: empty(shape, dtype)))
 
 
 @implements(np.zeros)
@@ -91,17 +94,6 @@ def full_like(
     return _filled(empty_like(a, dtype, order, shape=shape), fill_value)
 
 
-@implements(np.arange)
-def arange(start: Any, /, stop: Any = None, step: Any = 1, dtype: Any = None) -> TracedArray:
-    start, stop = (0, start) if stop is None else (start, stop)
-    dtype = INT64 if dtype is None else dtype_of(dtype)
-    if not all(map(is_int, (start, stop, step))) or dtype not in (INT64, FLOAT64):
-        abandon("`arange` of other than Python ints is not supported")
-    counts = TracedArray(build().iota(raw(int_apply("max", -((start - stop) // step), 0))), INT64)
-    is_plain = type(start) is int and type(step) is int and (start, step) == (0, 1)
-    return TracedArray(converted(counts if is_plain else start + counts * step, dtype), dtype)
-
-
 def _copied(a: TracedArray, dtype: DType, order: str) -> TracedArray:
     is_copied_already = order == "K" and a.dtype != dtype
     node = converted(a, dtype)
@@ -114,15 +106,13 @@ def _in_order(a: TracedArray, dtype: DType, order: str) -> TracedArray:
         return _copied(a, dtype, order)
     if order in "AK" or not a.ndim:
         return a
-    answer = build().example_answer(a.node, order)
-    if answer is None:
-        abandon("whether an array is contiguous is not known while tracing")
+    answer = a.ask(order)
     # Without a copy the result has the argument's order, so that answer always shows.
-    if answer:
-        build().guard_layout(a.node, order)
+    if answer.example:
+        answer.guard()
         return a
     copy = _copied(a, dtype, order)
-    guard_if_shared(a, copy, order)
+    guard_if_shared(a, copy, answer)
     return copy
 
 
@@ -177,7 +167,7 @@ def astype(
     if not np.can_cast(a.dtype, dtype, casting):
         raise TypeError(f"cannot cast from {a.dtype} to {dtype} by the rule {casting!r}")
     if a.is_scalar:
-        return TracedArray(converted(a, dtype), dtype, is_scalar=True)
+        return as_type(a, dtype)
     return (_copied if copy or order == "A" else _in_order)(a, dtype, order)
 
 
@@ -192,8 +182,10 @@ def _define_scalar_type(real: type) -> None:
     dtype = np.dtype(real)
 
     def convert(*args: Any) -> Any:
-        if len(args) == 1 and issubclass(type(args[0]), TracedNumber):
-            return TracedArray(number_as(args[0], dtype), dtype, is_scalar=True)
+        if len(args) == 1 and issubclass(type(args[0]), StandIn) and type(args[0]) in WEAK:
+            return number_as_scalar(args[0], dtype)
+        if len(args) == 1 and type(args[0]) is TracedArray and args[0].is_scalar:
+            return as_type(args[0], dtype)
         if len(args) == 1 and (type(args[0]) is TracedArray or is_sequence(args[0])):
             result = asarray(args[0], dtype)
             return result if result.ndim else result[()]

@@ -36,6 +36,7 @@ class Result(NamedTuple):
 
 def found_size() -> Size:
     """A size that depends on the data. The first host call that has it as a size defines it."""
+    current().has_found_sizes = True
     return wrapped(build().data_dependent_size())
 
 
@@ -112,11 +113,11 @@ class _Spelling:
     def function(self, body: str) -> Callable[..., Arrays]:
         """The function that evaluates `body`. Its warnings and errors point at the user's line."""
         code, frame = _compiled(body, len(self.nodes), len(self.constants)), user_frame()
-        module = None
+        module = "<string>"
         if frame is not None:
             file, line, name = location_of(frame)
             code = code.replace(co_filename=file, co_firstlineno=line, co_name=name)
-            module = frame.f_globals["__name__"]
+            module = frame.f_globals["__name__"] or module
         # Shared, since Python notes in it which warnings have been shown.
         namespace = current().memo.setdefault(
             ("namespace", code.co_filename), {"__name__": module, "array": np.asarray}
@@ -180,3 +181,8 @@ def host_write(
     target.check_writable()
     (version,) = _emit(function, [target.storage.version], ((target, *args), kwargs), None)
     target.supersede(version)
+
+
+def host_check(check: Callable[..., Any], condition: TracedArray, *args: Any) -> None:
+    """Runs `check(condition, *args)`, which may raise or warn, and returns `condition`."""
+    host_call(check, [condition, *args], {}, [Result(condition.dtype, ())])

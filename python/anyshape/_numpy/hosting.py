@@ -80,9 +80,15 @@ def _unpacking(real: Callable[..., Any]) -> Callable[..., Any]:
 
 
 def on_host(
-    real: Callable[..., Any], rule: Callable[..., Any], extent: int = 1
+    real: Callable[..., Any],
+    rule: Callable[..., Any],
+    extent: int = 1,
+    model_of: Callable[..., Any] | None = None,
 ) -> Callable[..., Any]:
-    """The traced form of `real`, none of whose results is a view of an argument."""
+    """The traced form of `real`, each of whose results is new, or an argument itself.
+
+    Specimens are `extent` long on each axis. `model_of` takes them if `real` would warn of them.
+    """
 
     @functools.wraps(rule)
     def function(*args: Any, **kwargs: Any) -> Any:
@@ -90,20 +96,26 @@ def on_host(
         if (out := bound.arguments.get("out")) is not None:
             bound.arguments["out"] = None
         shapes, args, kwargs = rule(*bound.args, **bound.kwargs), bound.args, bound.kwargs
+        originals: dict[int, Any] = {}
         for name, value in bound.arguments.items():
             is_count = rule.__annotations__[name] == "Count"
-            bound.arguments[name] = specimen(_smallest(value) if is_count else value, extent)
+            bound.arguments[name] = model = specimen(
+                _smallest(value) if is_count else value, extent
+            )
+            pairs = zip(model, value, strict=True) if is_sequence(value) else [(model, value)]
+            originals |= {id(copy): x for copy, x in pairs if type(copy) is np.ndarray}
         with np.errstate(all="ignore"):
-            found = real(*bound.args, **bound.kwargs)
+            found = (model_of or real)(*bound.args, **bound.kwargs)
         is_single = isinstance(shapes, tuple)
-        results = []
-        for model, shape in [(found, shapes)] if is_single else zip(found, shapes, strict=True):
+        models, results = [found] if is_single else found, []
+        for model, shape in zip(models, [shapes] if is_single else shapes, strict=True):
             if not isinstance(model, np.ndarray | np.generic):
                 abandon(f"`{real.__name__}` returns {describe(model)} that depends on an array")
             is_scalar = isinstance(model, np.generic) and not shape
             results.append(Result(dtype_of(model.dtype), shape, is_scalar))
         is_packed = not is_single and len(results) == 1
         arrays = host_call(_unpacking(real) if is_packed else real, args, kwargs, results)
+        arrays = [originals.get(id(model), a) for model, a in zip(models, arrays, strict=True)]
         if is_single:
             return deliver_exactly(arrays[0], out)
         return getattr(type(found), "_make", type(found))(arrays)
@@ -111,15 +123,12 @@ def on_host(
     return function
 
 
-def hosted(*reals: Any, method: str = "", extent: int = 1) -> Callable[[Rule], Rule]:
-    """Enters functions in the table. Their specimens are `extent` long on each axis.
-
-    The array method called `method` is the first of them.
-    """
+def hosted(*reals: Any, method: str = "", **options: Any) -> Callable[[Rule], Rule]:
+    """Enters functions in the table. The array method called `method` is the first of them."""
 
     def register(rule: Rule) -> Rule:
         for position, real in enumerate(reals):
-            implements(real, method="" if position else method)(on_host(real, rule, extent))
+            implements(real, method="" if position else method)(on_host(real, rule, **options))
         return rule
 
     return register

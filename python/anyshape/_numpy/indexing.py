@@ -11,25 +11,41 @@ from typing import Any, TypeAlias
 
 import numpy as np
 
-from anyshape._numpy.host import Result, broadcast_on_host, count_of, host_call, host_write
-from anyshape._numpy.mirrors import mirror
+from anyshape._numpy import known
+from anyshape._numpy.host import (
+    Result,
+    broadcast_on_host,
+    count_of,
+    found_size,
+    host_call,
+    host_write,
+)
+from anyshape._numpy.mirrors import Mirror
 from anyshape._numpy.operands import (
+    BOOL,
+    FLOAT64,
     INT64,
     WEAK,
     WHOLE,
     as_operand,
     can_broadcast,
     from_sequence,
+    is_data,
     is_sequence,
     require_shape,
     value_as,
 )
+from anyshape._numpy.windows import window
 from anyshape._trace.array import TracedArray
-from anyshape._trace.context import abandon, build
+from anyshape._trace.context import abandon, build, current
+from anyshape._trace.data_numbers import EitherFloat
 from anyshape._trace.numbers import Size, TracedInt, raw, wrapped
 from anyshape._trace.vocabulary import implements
 
 Key: TypeAlias = tuple[Any, ...]
+
+_MOST_SLICES_BY_DATA = 16
+"""Each costs a host call, so that a loop of them is quicker as plain Python."""
 
 
 def _is_integer(item: object) -> bool:
@@ -44,6 +60,8 @@ def _is_mask(item: Any) -> bool:
 def _item(item: Any) -> Any:
     if item is None or item is Ellipsis or type(item) is slice or _is_integer(item):
         return item
+    if type(item) is TracedArray and item.known and item.dtype.kind in "iu":
+        return item.known.number
     is_empty_list = is_sequence(item) and not len(item)
     array = from_sequence([], INT64) if is_empty_list else as_operand(item)
     if array.dtype.kind not in "biu":
@@ -76,17 +94,41 @@ def _widths(key: Key, rank: int) -> list[int]:
     return [spare if item is Ellipsis else width for item, width in zip(key, widths, strict=True)]
 
 
+def _bounds(size: int, *ends: Any) -> np.ndarray[Any, Any]:
+    """An empty array whose sizes are the first index and the length of a slice."""
+    picked = range(size)[slice(*ends)]
+    return np.empty((0, max(picked.start, 0), len(picked)), bool)
+
+
+def _sliced_by_data(array: TracedArray, axis: int, item: slice) -> TracedArray:
+    """A slice whose ends come from arrays. The host works out where it lies."""
+    memo = current().memo
+    count = memo["slices by data"] = memo.get("slices by data", 0) + 1
+    if count > _MOST_SLICES_BY_DATA:
+        abandon(
+            f"more than {_MOST_SLICES_BY_DATA} slices depend on the contents of arrays",
+            "work on all the pieces at once, as `np.add.reduceat` and `np.bincount` do",
+        )
+    start, length, step = found_size(), found_size(), operator.index(item.step or 1)
+    arguments = [array.shape[axis], item.start, item.stop, item.step]
+    host_call(_bounds, arguments, {}, [Result(BOOL, (0, start, length))])
+    return window(array, axis, start, length, step)
+
+
 def _view(array: TracedArray, key: Key) -> int:
     """The view that a basic index picks."""
     subscripts: list[Any] = []
     for item in key:
         if item is Ellipsis:
             subscripts += [WHOLE] * (array.ndim - sum(other is not None for other in key) + 1)
-        elif type(item) is slice:
-            ends = (item.start, item.stop, item.step)
-            subscripts.append(tuple(None if end is None else raw(end) for end in ends))
-        else:
+        elif type(item) is not slice:
             subscripts.append(None if item is None else raw(item))
+        elif is_data(item.start) or is_data(item.stop):
+            array = _sliced_by_data(array, len(subscripts) - subscripts.count(None), item)
+            subscripts.append(WHOLE)
+        else:
+            ends = (item.start, item.stop, item.step)
+            subscripts.append(tuple([None if end is None else raw(end) for end in ends]))
     return build().index(array.node, subscripts)
 
 
@@ -124,7 +166,8 @@ def _gather(array: TracedArray, key: Key) -> TracedArray:
 
     if result.is_scalar or any(type(item) is TracedArray and not item.is_scalar for item in key):
         return fetch()
-    return mirror(array, "rows", fetch, lambda new: host_write(operator.setitem, array, key, new))
+    # The strides of a host call's result are unknown, so nothing takes them for the real view's.
+    return Mirror(array, fetch, lambda new: host_write(operator.setitem, array, key, new)).whole()
 
 
 @implements(method="__getitem__")
@@ -135,7 +178,9 @@ def getitem(array: TracedArray, key: Any) -> TracedArray:
     view = _view(array, key)
     if _is_element(array, key):
         # A scalar is a copy: it keeps its value when the array is written.
-        return TracedArray(build().cast(view, array.dtype, "K"), array.dtype, is_scalar=True)
+        node = build().cast(view, array.dtype, "K")
+        value = known.of_element(array, key[0]) if len(key) == 1 else None
+        return TracedArray(node, array.dtype, is_scalar=True, known=value)
     return array.viewed(view)
 
 
@@ -178,23 +223,25 @@ def _scatter(array: TracedArray, key: Key, value: Any) -> None:
 def setitem(array: TracedArray, key: Any, value: Any) -> None:
     array.check_writable()
     key = _parsed(key)
+    if type(value) is EitherFloat and array.dtype == FLOAT64:
+        value = value.scalar
     if not _is_basic(key):
         if is_sequence(value):
             return host_write(operator.setitem, array, key, value)
         return _scatter(array, key, value if type(value) in WEAK else as_operand(value))
-    window, is_element = array.viewed(_view(array, key)), _is_element(array, key)
+    target, is_element = array.viewed(_view(array, key)), _is_element(array, key)
     if is_sequence(value):
         value = from_sequence(value, array.dtype)
-        if value.ndim > window.ndim:
+        if value.ndim > target.ndim:
             raise ValueError("setting an array element with a sequence")
     if type(value) not in WEAK:
         value = as_operand(value)
         narrows = array.dtype.kind in "iu" and not np.can_cast(value.dtype, array.dtype)
         # NumPy converts these one at a time, and raises or warns by value or by version.
         is_checked = (is_element and value.ndim) or (narrows and (value.is_scalar or is_element))
-        if is_checked or not can_broadcast([value.shape, window.shape]):
+        if is_checked or not can_broadcast([value.shape, target.shape]):
             return host_write(operator.setitem, array, key, value)
-    return window.assign(value_as(value, array.dtype))
+    return target.assign(value_as(value, array.dtype))
 
 
 def along(array: TracedArray, axis: int, item: Any) -> TracedArray:

@@ -14,8 +14,8 @@ from anyshape._trace.stand_in import TypeStandIn
 from anyshape._trace.vocabulary import ATTRIBUTES, allow, implements
 
 for _kind in (
-    *(np.ndarray, np.generic, np.number, np.integer, np.signedinteger, np.unsignedinteger),
-    *(np.inexact, np.floating, np.complexfloating, np.s_, np.index_exp),
+    *(np.generic, np.number, np.integer, np.signedinteger, np.unsignedinteger),
+    *(np.inexact, np.floating, np.complexfloating, np.s_, np.index_exp, np.linalg.LinAlgError),
 ):
     allow(_kind, _kind)
 

@@ -2,20 +2,23 @@
 
 A mirror is a copy that is kept in step with its source: it is fetched again when it is read after
 the source has changed, and it is written back when it changes itself. Only the caller could tell
-the difference, so the trace is abandoned if the caller would hold both.
+the difference, so a mirror is never returned beside its source.
 """
 
 from __future__ import annotations
 
+import math
+import operator
 from collections.abc import Callable
+from typing import Any
 
-from anyshape._trace.array import Storage, TracedArray
-from anyshape._trace.context import abandon, current
-
-_DISJOINT = {"real": {"imag"}, "imag": {"real"}}
+from anyshape._trace.array import Answer, Storage, TracedArray
+from anyshape._trace.context import abandon, build, current
 
 
-class _Mirror(Storage):
+class Mirror(Storage):
+    """The view of `source` whose contents `fetch` copies out and `write_back` copies in."""
+
     def __init__(
         self,
         source: TracedArray,
@@ -23,48 +26,54 @@ class _Mirror(Storage):
         write_back: Callable[[TracedArray], None],
     ) -> None:
         self.argument, self.is_returned = None, False
-        self._source, self._fetch, self._write_back = source.storage, fetch, write_back
-        self.contents, self._seen = fetch(), source.storage.version
+        self._source, self._fetch, self._write_back = source, fetch, write_back
+        self._contents, self._seen = fetch(), source.storage.version
+        # First, since the checks on the source ask whether it is returned.
+        current().checks_at_end.appendleft(self._check)
+
+    def whole(self) -> TracedArray:
+        dtype, is_writable = self._contents.dtype, self._source.is_writable
+        return TracedArray(self.version, dtype, storage=self, is_writable=is_writable)
 
     @property
     def version(self) -> int:
-        if self._seen != self._source.version:
-            self.contents, self._seen = self._fetch(), self._source.version
-        return self.contents.node
+        if self._seen != self._source.storage.version:
+            self._contents, self._seen = self._fetch(), self._source.storage.version
+        return self._contents.node
 
     @version.setter
     def version(self, version: int) -> None:
-        self.contents = TracedArray(version, self.contents.dtype)
-        self._write_back(self.contents)
-        self._seen = self._source.version
+        self._contents = TracedArray(version, self._contents.dtype)
+        self._write_back(self._contents)
+        self._seen = self._source.storage.version
 
-
-def mirror(
-    source: TracedArray,
-    part: str,
-    fetch: Callable[[], TracedArray],
-    write_back: Callable[[TracedArray], None],
-) -> TracedArray:
-    """The view of `source` whose contents `fetch` copies out and `write_back` copies in.
-
-    `fetch` must be a host call. The strides of its result are unknown while tracing, so nothing
-    can come to depend on their being the real view's.
-    """
-    storage, trace = _Mirror(source, fetch, write_back), current()
-
-    def check() -> None:
-        if not storage.is_returned:
-            return
-        owner = source.storage
-        is_held = owner.is_returned or owner.argument is not None
-        held = trace.memo.setdefault(("held parts", owner), {"whole"} if is_held else set())
-        if held - _DISJOINT.get(part, set()):
+    def _check(self) -> None:
+        owner = self._source.storage
+        if self.is_returned and (owner.is_returned or owner.argument is not None):
             abandon("it returns a view that a plan cannot make", "return a `.copy()` of it")
-        held.add(part)
-        owner.is_returned = True
+        owner.is_returned |= self.is_returned
 
-    # First, since the checks on the source ask whether it is returned.
-    trace.checks_at_end.insert(0, check)
-    return TracedArray(
-        storage.version, storage.contents.dtype, storage=storage, is_writable=source.is_writable
-    )
+
+class Part(Mirror):
+    """The real or the imaginary parts, whose views are the parts of the source's views."""
+
+    name: str
+
+    def _same_view_of_source(self, array: TracedArray) -> TracedArray:
+        return self._source.viewed(build().rebase(array.node, self.version, self._source.node))
+
+    def ask(self, array: TracedArray, question: Any) -> Answer:
+        if question not in ("C", "F"):
+            return self._same_view_of_source(array).ask(question)
+
+        def guard() -> bool:
+            if math.prod(array.shape) < 2:
+                abandon("a part of a single complex number is contiguous, as no other is")
+            return False
+
+        return Answer(False, guard)
+
+    def derivation(self, array: TracedArray) -> tuple[TracedArray, Callable[[Any], Any]]:
+        source = self._same_view_of_source(array)
+        source.is_writable = array.is_writable
+        return source, operator.attrgetter(self.name)

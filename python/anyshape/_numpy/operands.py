@@ -4,17 +4,33 @@ from __future__ import annotations
 
 import itertools
 import operator
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import Any, TypeAlias
 
 import numpy as np
 
 from anyshape import _core
-from anyshape._trace.array import TracedArray
+from anyshape._numpy import known
+from anyshape._trace.array import Known, TracedArray
 from anyshape._trace.context import abandon, build, current
-from anyshape._trace.numbers import Size, TracedFloat, TracedInt, expect, is_certain, raw, truncated
+from anyshape._trace.data_numbers import (
+    FloatOfData,
+    IntOfData,
+    NumberOfData,
+    python_number,
+)
+from anyshape._trace.numbers import (
+    Size,
+    TracedFloat,
+    TracedInt,
+    as_size,
+    expect,
+    is_certain,
+    raw,
+    truncated,
+)
 from anyshape._trace.outside import Outside, OutsideList, state
-from anyshape._trace.stand_in import StandIn, describe, real_class
+from anyshape._trace.stand_in import StandIn, describe, real_class, real_type
 
 DType: TypeAlias = np.dtype[Any]
 
@@ -24,6 +40,8 @@ WEAK: dict[type, type] = {
     complex: complex,
     TracedInt: int,
     TracedFloat: float,
+    IntOfData: int,
+    FloatOfData: float,
 }
 """The types that take the dtype of the arrays they meet (NEP 50), and what each stands for."""
 BOOL, INT64, FLOAT64 = np.dtype(np.bool_), np.dtype(np.int64), np.dtype(np.float64)
@@ -43,12 +61,18 @@ def is_sequence(value: object) -> bool:
     return type(value) is OutsideList or issubclass(type(value), tuple | list)
 
 
+def is_data(value: Any) -> bool:
+    """Whether `value` is an array, or a number that depends on one."""
+    kind = type(value)
+    return value.known is None if kind is TracedArray else issubclass(kind, NumberOfData)
+
+
 def shape_of(spec: Any) -> list[Size]:
     """The sizes that a `shape` argument gives."""
     sizes = list(spec) if is_sequence(spec) else [spec]
     if any(type(size) is bool for size in sizes):
         raise TypeError("a size must be an integer")
-    return [size if type(size) is TracedInt else operator.index(size) for size in sizes]
+    return [as_size(size) for size in sizes]
 
 
 def axis_of(axis: Any, rank: int) -> int:
@@ -72,9 +96,9 @@ def _can_compare(a: Size, b: Size) -> bool:
     return is_certain(a, "eq", b) or is_certain(a, "eq", 1) or is_certain(b, "eq", 1)
 
 
-def can_broadcast(shapes: Sequence[Sequence[Size]]) -> bool:
+def can_broadcast(shapes: Iterable[Sequence[Size]]) -> bool:
     """Whether it is known how these shapes broadcast before any array is read."""
-    return all(
+    return not current().has_found_sizes or all(
         all(map(_can_compare, a[::-1], b[::-1])) for a, b in itertools.combinations(shapes, 2)
     )
 
@@ -91,11 +115,15 @@ def constant(real: Any) -> TracedArray:
     dtype = dtype_of(array.dtype)
     if array.ndim:
         # A copy, since the array may be written or returned.
-        return TracedArray(build().cast(build().constant(array), dtype, "C"), dtype)
+        copy = TracedArray(build().cast(build().constant(array), dtype, "C"), dtype)
+        if array.ndim == 1 and dtype.kind in "iu":
+            known.remember_elements(copy, array.tolist().__getitem__)
+        return copy
     memo, key = current().memo, ("constant", dtype, array.tobytes())
     if key not in memo:
         memo[key] = build().constant(array)
-    return TracedArray(memo[key], dtype, is_scalar=True)
+    value = None if dtype.kind == "c" else Known(array.item)
+    return TracedArray(memo[key], dtype, is_scalar=True, known=value)
 
 
 def converted(array: TracedArray, dtype: DType) -> int:
@@ -105,6 +133,25 @@ def converted(array: TracedArray, dtype: DType) -> int:
     if array.dtype.kind == "c" and dtype.kind not in "cb":
         abandon("complex numbers are cast to real ones, which NumPy warns of", "take `.real` first")
     return build().cast(array.node, dtype, "K")
+
+
+def as_type(array: TracedArray, dtype: DType) -> TracedArray:
+    """`array` itself if it has `dtype`, and else a copy that does."""
+    if array.dtype == dtype:
+        return array
+    value = known.of_cast(array, dtype)
+    return TracedArray(converted(array, dtype), dtype, is_scalar=array.is_scalar, known=value)
+
+
+def number_as_scalar(number: Any, dtype: DType) -> TracedArray:
+    """`dtype.type(number)` for a Python number."""
+    value = known.of_cast(number, dtype)
+    return TracedArray(number_as(number, dtype), dtype, is_scalar=True, known=value)
+
+
+def like_specimen(scalar: TracedArray, model: object) -> Any:
+    """`scalar`, as a Python number if that is what this version of NumPy gives for `model`."""
+    return scalar if isinstance(model, np.generic) else python_number(scalar)
 
 
 def fits(value: Size, dtype: DType) -> bool:
@@ -119,6 +166,10 @@ def fits(value: Size, dtype: DType) -> bool:
 
 def number_as(number: Any, dtype: DType) -> int:
     """The value of a Python number in `dtype`, converted as NumPy converts one."""
+    if isinstance(number, NumberOfData):
+        if dtype.kind in "iu" and dtype != number.scalar.dtype:
+            abandon(f"whether a number fits in {dtype} depends on the contents of an array")
+        return converted(number.scalar, dtype)
     if type(number) is TracedFloat and dtype.kind in "iu":
         number = truncated(number)
     if type(number) is TracedInt:
@@ -189,15 +240,16 @@ def as_operand(value: Any) -> TracedArray:
     if kind is TracedArray:
         return value  # type: ignore[no-any-return]
     if kind in (TracedInt, TracedFloat):
-        dtype: DType = INT64 if kind is TracedInt else FLOAT64
-        return TracedArray(number_as(value, dtype), dtype, is_scalar=True)
+        return number_as_scalar(value, INT64 if kind is TracedInt else FLOAT64)
+    if kind in (IntOfData, FloatOfData):
+        return value.scalar  # type: ignore[no-any-return]
     if kind in (bool, int, float, complex, range, np.ndarray) or issubclass(kind, np.generic):
         return constant(value)
     if is_sequence(value):
         return from_sequence(value)
     if issubclass(kind, Outside):
         Outside._refuse(value)
-    abandon(f"{describe(value)} is used as an array")
+    abandon(f"a `{real_type(value).__name__}` is used as an array")
 
 
 def as_array(value: Any) -> TracedArray:
@@ -214,7 +266,7 @@ def specimen(value: Any, extent: int = 1) -> Any:
     if kind is TracedArray:
         ones = np.ones((extent,) * value.ndim, value.dtype)
         return ones[()] if value.is_scalar else ones
-    if kind in (TracedInt, TracedFloat):
+    if kind in WEAK and issubclass(kind, StandIn):
         return WEAK[kind](1)
     return real_class(value)
 

@@ -8,15 +8,21 @@ from typing import Any
 
 import numpy as np
 
-from anyshape._numpy.operands import WEAK, as_operand, converted, is_sequence, probe, value_as
+from anyshape._numpy.operands import (
+    WEAK,
+    as_operand,
+    as_type,
+    is_sequence,
+    number_as_scalar,
+    probe,
+)
 from anyshape._numpy.products import matmul
-from anyshape._numpy.ufuncs import apply
+from anyshape._numpy.ufuncs import apply, call
 from anyshape._trace.array import TracedArray
 from anyshape._trace.context import abandon
 from anyshape._trace.vocabulary import METHODS
 
 _UNARY: dict[str, np.ufunc] = {
-    "neg": np.negative,
     "pos": np.positive,
     "abs": np.absolute,
     "invert": np.invert,
@@ -51,6 +57,10 @@ def _is_array(value: object) -> bool:
     return type(value) is np.ndarray or (type(value) is TracedArray and not value.is_scalar)
 
 
+def _is_scalar(value: object) -> bool:
+    return not (_is_array(value) or is_sequence(value))
+
+
 def _power(base: Any, exponent: Any, out: Any = None) -> Any:
     key = (type(exponent), exponent) if type(exponent) in (int, float) else None
     if type(base) is TracedArray and type(exponent) in WEAK and base.dtype.kind == "b":
@@ -59,14 +69,15 @@ def _power(base: Any, exponent: Any, out: Any = None) -> Any:
         return apply(np.square, base, out=out)
     if _is_array(base) and key in _POWERS and base.dtype.kind in "fc":
         return apply(_POWERS[key], base, out=out)
-    if not (_is_array(base) or _is_array(exponent) or is_sequence(base) or is_sequence(exponent)):
+    if _is_scalar(base) and _is_scalar(exponent):
         dtype = probe(np.power, base, exponent).dtype
         if dtype.kind == "f":
             # Scalars go to C's `pow`, which differs from the ufunc's short cuts at -0.0 and -inf.
-            sides = [TracedArray.result(value_as(side, dtype), dtype) for side in (base, exponent)]
-            return TracedArray.result(
-                converted(as_operand(apply(np.float_power, *sides)), dtype), dtype
-            )
+            sides = [
+                number_as_scalar(x, dtype) if type(x) in WEAK else as_type(as_operand(x), dtype)
+                for x in (base, exponent)
+            ]
+            return as_type(call(np.float_power, *sides), dtype)
     return apply(np.power, base, exponent, out=out)
 
 
@@ -74,6 +85,8 @@ def _define(name: str, function: Callable[..., Any]) -> None:
     def forward(a: Any, b: Any) -> Any:
         if name == "mul" and any(map(is_sequence, (a, b))) and not any(map(_is_array, (a, b))):
             abandon("a sequence is multiplied by a NumPy scalar")
+        if name in ("add", "sub", "mul") and _is_scalar(a) and _is_scalar(b):
+            return function(a, b, of_scalars=True)
         return function(a, b)
 
     METHODS[f"__{name}__"] = forward
@@ -87,3 +100,11 @@ for _name, _ufunc in _BINARY.items():
     _define(_name, partial(apply, _ufunc))
 _define("pow", _power)
 _define("matmul", matmul)
+
+
+def _negative(a: TracedArray) -> Any:
+    is_checked = a.is_scalar and a.dtype.kind in "iu"
+    return apply(np.subtract, 0, a, of_scalars=True) if is_checked else apply(np.negative, a)
+
+
+METHODS["__neg__"] = _negative

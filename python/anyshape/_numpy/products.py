@@ -22,7 +22,7 @@ from anyshape._numpy.operands import (
     dtype_of,
     is_sequence,
 )
-from anyshape._numpy.shapes import has_layout, moveaxis, size_of, swapaxes, transpose
+from anyshape._numpy.shapes import moveaxis, size_of, swapaxes, transpose
 from anyshape._numpy.ufuncs import call
 from anyshape._numpy.windows import allocated, regrouped
 from anyshape._trace.array import TracedArray
@@ -81,7 +81,7 @@ def _contracted(
 @implements(np.dot, method="dot")
 def dot(a: Any, b: Any, out: Any = None) -> TracedArray:
     a, b = as_operand(a), as_operand(b)
-    if type(out) is TracedArray and not has_layout(out, "C"):
+    if type(out) is TracedArray and not out.ask("C").guard():
         abandon("the `out` of `dot` is not row-major")
     if not (a.ndim and b.ndim):
         return deliver_exactly(_on_scalar(np.dot, a, b), out)
@@ -142,5 +142,5 @@ def cross(
     a, b = (TracedArray(converted(x, dtype), dtype) for x in (a, b))
     result = allocated(broadcast_on_host(a.shape, b.shape), dtype)
     for i, j, k in ((0, 1, 2), (1, 2, 0), (2, 0, 1)):
-        result[..., i] = a[..., j] * b[..., k] - a[..., k] * b[..., j]
+        result[..., i] = call(np.subtract, a[..., j] * b[..., k], a[..., k] * b[..., j])
     return moveaxis(result, -1, axisc)

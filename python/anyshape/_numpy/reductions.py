@@ -10,18 +10,21 @@ from typing import Any
 import numpy as np
 
 from anyshape import _core
-from anyshape._numpy.host import Result, host_call
+from anyshape._numpy.host import Result, host_call, name_of
 from anyshape._numpy.operands import (
     FLOAT64,
+    INT64,
     DType,
     as_operand,
     axes_of,
     converted,
     deliver_exactly,
     dtype_of,
+    number_as_scalar,
     probe,
 )
-from anyshape._numpy.shapes import expand_dims
+from anyshape._numpy.selection import where
+from anyshape._numpy.shapes import broadcast_to, expand_dims
 from anyshape._numpy.ufuncs import UFUNC_METHODS, call
 from anyshape._trace.array import TracedArray
 from anyshape._trace.context import abandon, build
@@ -45,7 +48,7 @@ class Folding:
         # NumPy lets a scalar be folded along axis 0 or -1.
         self.axes = tuple(sorted(axes_of(axis, self.array.ndim))) if self.array.ndim else ()
         self._real = partial(real, axis=axis, keepdims=self.keepdims)
-        self._real.__name__ = real.__name__  # type: ignore[attr-defined]
+        self._real.__name__ = name_of(real)  # type: ignore[attr-defined]
 
     @property
     def count(self) -> Size:
@@ -78,13 +81,8 @@ class Folding:
             (1 if axis in self.axes else size, axis) for axis, size in enumerate(self.array.shape)
         ]
         shape = [size for size, axis in sizes if self.keepdims or axis not in self.axes]
-        return host_call(self._real, [self.array], options, [Result(self.dtype, shape, not shape)])[
-            0
-        ]
-
-
-def _into(out: Any, result: TracedArray) -> TracedArray:
-    return deliver_exactly(result, out)
+        result = Result(self.dtype, shape, not shape)
+        return host_call(self._real, [self.array], options, [result])[0]
 
 
 def reduce(
@@ -94,13 +92,21 @@ def reduce(
     dtype: Any = None,
     out: Any = None,
     keepdims: Any = False,
+    **extras: Any,
 ) -> TracedArray:
-    folding = Folding(ufunc.reduce, array, axis, keepdims, dtype=dtype)
+    if unknown := extras.keys() - {"initial", "where"}:
+        raise TypeError(f"a reduction takes no `{min(unknown)}`")
+    folding, name = Folding(ufunc.reduce, array, axis, keepdims, dtype=dtype), ufunc.__name__
     if out is not None and dtype is None and getattr(out, "dtype", None) != folding.dtype:
         abandon("the `out` of a reduction is not of the result's dtype")
-    if not folding.is_primitive(ufunc.__name__, folding.dtype):
-        return _into(out, folding.on_host(dtype=dtype))
-    return _into(out, folding.finish(folding.fold(ufunc.__name__, folding.array, folding.dtype)))
+    terms = folding.array
+    if extras.keys() == {"where"} and name in _WITH_IDENTITY:
+        mask = broadcast_to(extras["where"], terms.shape)
+        if mask.dtype == bool and folding.is_primitive(name, folding.dtype):
+            terms, extras = where(mask, terms, terms.dtype.type(ufunc.identity)), {}
+    if extras or not folding.is_primitive(name, folding.dtype):
+        return deliver_exactly(folding.on_host(dtype=dtype, **extras), out)
+    return deliver_exactly(folding.finish(folding.fold(name, terms, folding.dtype)), out)
 
 
 UFUNC_METHODS["reduce"] = lambda ufunc: partial(reduce, ufunc)
@@ -109,9 +115,18 @@ UFUNC_METHODS["reduce"] = lambda ufunc: partial(reduce, ufunc)
 def _define_accumulating(ufunc: np.ufunc, real: Any) -> Callable[..., TracedArray]:
     @implements(real, method=real.__name__)
     def function(
-        a: Any, axis: Any = None, dtype: Any = None, out: Any = None, keepdims: Any = False
+        a: Any,
+        axis: Any = None,
+        dtype: Any = None,
+        out: Any = None,
+        keepdims: Any = False,
+        **extras: Any,
     ) -> TracedArray:
-        return reduce(ufunc, a, axis, dtype, out, keepdims)
+        is_plain = axis is dtype is out is None and not (keepdims or extras)
+        if is_plain and ufunc is np.multiply and type(a) is tuple and a and all(map(is_int, a)):
+            # `np.prod(x.shape)` stays a size.
+            return number_as_scalar(math.prod(a), INT64)
+        return reduce(ufunc, a, axis, dtype, out, keepdims, **extras)
 
     return function
 
@@ -119,9 +134,9 @@ def _define_accumulating(ufunc: np.ufunc, real: Any) -> Callable[..., TracedArra
 def _define_plain(ufunc: np.ufunc, *reals: Any) -> Callable[..., TracedArray]:
     @implements(*reals, method=reals[0].__name__)
     def function(
-        a: Any, axis: Any = None, out: Any = None, *, keepdims: Any = False
+        a: Any, axis: Any = None, out: Any = None, keepdims: Any = False, **extras: Any
     ) -> TracedArray:
-        return reduce(ufunc, a, axis, None, out, keepdims)
+        return reduce(ufunc, a, axis, None, out, keepdims, **extras)
 
     return function
 
@@ -133,9 +148,9 @@ def _define_position(real: Any) -> Callable[..., TracedArray]:
     ) -> TracedArray:
         folding = Folding(real, a, axis, keepdims)
         if not (folding.axes and folding.is_primitive(real.__name__, folding.array.dtype)):
-            return _into(out, folding.on_host())
-        return _into(
-            out, folding.finish(folding.fold(real.__name__, folding.array, folding.array.dtype))
+            return deliver_exactly(folding.on_host(), out)
+        return deliver_exactly(
+            folding.finish(folding.fold(real.__name__, folding.array, folding.array.dtype)), out
         )
 
     return function
@@ -165,9 +180,9 @@ def mean(
 ) -> TracedArray:
     folding = Folding(np.mean, a, axis, keepdims, dtype=dtype)
     if folding.dtype.char not in "fdFD":
-        return _into(out, folding.on_host(dtype=dtype))
+        return deliver_exactly(folding.on_host(dtype=dtype), out)
     build().warn_unless_positive(raw(folding.count), "Mean of empty slice")
-    return _into(out, folding.finish(_average(folding, folding.array, folding.count)))
+    return deliver_exactly(folding.finish(_average(folding, folding.array, folding.count)), out)
 
 
 def _define_spread(
@@ -184,12 +199,12 @@ def _define_spread(
     ) -> TracedArray:
         folding = Folding(real, a, axis, keepdims, dtype=dtype)
         if folding.dtype.char not in "fd" or folding.array.dtype.kind == "c" or not is_int(ddof):
-            return _into(out, folding.on_host(dtype=dtype, ddof=ddof))
+            return deliver_exactly(folding.on_host(dtype=dtype, ddof=ddof), out)
         freedom = folding.count - ddof
         build().warn_unless_positive(raw(freedom), "Degrees of freedom <= 0 for slice")
         deviations = folding.array - folding.kept(_average(folding, folding.array, folding.count))
         variance = _average(folding, call(np.square, deviations), int_apply("max", freedom, 0))
-        return _into(out, folding.finish(finish(variance)))
+        return deliver_exactly(folding.finish(finish(variance)), out)
 
     return function
 

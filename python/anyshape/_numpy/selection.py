@@ -1,4 +1,4 @@
-"""Choosing between values element by element: `where` and `clip`."""
+"""Choosing between values element by element: `where`, `select` and `clip`."""
 
 from __future__ import annotations
 
@@ -17,20 +17,48 @@ from anyshape._numpy.operands import (
     value_as,
 )
 from anyshape._numpy.ufuncs import call
+from anyshape._numpy.windows import copied
 from anyshape._trace.array import TracedArray
 from anyshape._trace.context import abandon, build
 from anyshape._trace.numbers import is_int
-from anyshape._trace.vocabulary import implements
+from anyshape._trace.vocabulary import METHODS, implements
 
 _UNSET: Any = object()
 
 
 @implements(np.where)
+def _where(condition: Any, /, *sides: Any) -> Any:
+    return where(condition, *sides) if sides else METHODS["nonzero"](as_operand(condition))
+
+
 def where(condition: Any, x: Any, y: Any, /) -> TracedArray:
     x, y = (side if type(side) in WEAK else as_operand(side) for side in (x, y))
     dtype = dtype_of(probe(np.where, True, x, y).dtype)
     nodes = [value_as(as_operand(condition), BOOL), value_as(x, dtype), value_as(y, dtype)]
     return TracedArray(build().map("where", nodes, dtype), dtype)
+
+
+@implements(np.select)
+def select(condlist: Any, choicelist: Any, default: Any = 0) -> TracedArray:
+    conditions = [as_operand(condition) for condition in condlist]
+    *choices, default = (x if type(x) in WEAK else as_operand(x) for x in (*choicelist, default))
+    dtype = dtype_of(probe(np.select, conditions, choices, default).dtype)
+    node = value_as(default, dtype)
+    for condition, choice in reversed(list(zip(conditions, choices, strict=True))):
+        node = build().map("where", [condition.node, value_as(choice, dtype), node], dtype)
+    return copied(TracedArray(node, dtype))
+
+
+@implements(np.copyto)
+def copyto(dst: Any, src: Any, casting: Any = "same_kind", where: Any = True) -> None:
+    src, mask = src if type(src) in WEAK else as_operand(src), as_operand(where)
+    if type(dst) is not TracedArray or mask.ndim > dst.ndim:
+        abandon("this form of `copyto` is not supported")
+    probe(np.copyto, dst, src, casting, mask)
+    value = value_as(src, dst.dtype)
+    if where is not True:
+        value = build().map("where", [mask.node, value, dst.node], dst.dtype)
+    dst.assign(value)
 
 
 @implements(method="clip")

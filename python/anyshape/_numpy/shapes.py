@@ -17,9 +17,10 @@ from anyshape._numpy.operands import (
     is_sequence,
     shape_of,
 )
+from anyshape._numpy.windows import copied
 from anyshape._trace.array import TracedArray, guard_if_shared
 from anyshape._trace.context import abandon, build
-from anyshape._trace.numbers import Size, expect, raw
+from anyshape._trace.numbers import Size, expect, raw, wrapped
 from anyshape._trace.vocabulary import implements
 
 
@@ -114,17 +115,25 @@ def broadcast_to(array: Any, shape: Any) -> TracedArray:
     return source.viewed(build().broadcast_to(source.node, dims), is_writable=False)
 
 
-def has_layout(a: TracedArray, order: str) -> bool:
-    """Whether `a` is contiguous in `order`. Later calls are held to the answer."""
-    return build().guard_layout(a.node, order)
+@implements(np.broadcast_shapes)
+def broadcast_shapes(*shapes: Any) -> tuple[Size, ...]:
+    sizes = [[raw(size) for size in shape_of(shape)] for shape in shapes]
+    if not all(expect(wrapped(size), "ge", 0) for shape in sizes for size in shape):
+        raise ValueError("negative dimensions are not allowed")
+    return tuple(map(wrapped, build().broadcast_shapes(sizes)))
+
+
+@implements(method="view")
+def _view_method(a: TracedArray) -> TracedArray:
+    return _like(a, a.node)
 
 
 def _reshaped(a: TracedArray, dims: Any, question: Any) -> TracedArray:
     """`a` under `dims`: a view if the answer to the layout `question` is yes, and else a copy."""
-    is_view = build().example_answer(a.node, question) is not False
-    source = a if is_view else TracedArray(build().cast(a.node, a.dtype, "C"), a.dtype)
+    answer = a.ask(question)
+    source = copied(a) if answer.example is False else a
     result = source.viewed(build().reshape(source.node, dims))
-    guard_if_shared(a, result, question)
+    guard_if_shared(a, result, answer)
     return result
 
 
@@ -164,5 +173,5 @@ def ravel(a: Any, order: Any = "C") -> TracedArray:
 @implements(method="flatten")
 def flatten(a: TracedArray, order: Any = "C") -> TracedArray:
     a = _row_major(a, order)
-    copy = TracedArray(build().cast(a.node, a.dtype, "C"), a.dtype)
+    copy = copied(a)
     return copy.viewed(build().reshape(copy.node, [raw(size_of(a))]))

@@ -9,11 +9,13 @@ from typing import Any
 import numpy as np
 
 from anyshape import _core
+from anyshape._numpy import known
 from anyshape._numpy.host import Result, broadcast_on_host, host_call
 from anyshape._numpy.operands import (
     BOOL,
     WEAK,
     DType,
+    as_array,
     as_operand,
     can_broadcast,
     constant,
@@ -24,6 +26,7 @@ from anyshape._numpy.operands import (
 )
 from anyshape._trace.array import TracedArray
 from anyshape._trace.context import abandon, build
+from anyshape._trace.data_numbers import EitherFloat
 from anyshape._trace.numbers import expect, is_int
 from anyshape._trace.overrides import heeding_names
 from anyshape._trace.stand_in import StandIn
@@ -34,6 +37,7 @@ UFUNC_METHODS: dict[str, Any] = {}
 
 _PRIMITIVES = frozenset(_core.UFUNCS)
 _COMPARISONS = (np.equal, np.not_equal, np.less, np.less_equal, np.greater, np.greater_equal)
+_REAL_SCALARS = (int, float, complex, np.generic)
 _LOGICAL = (np.logical_and, np.logical_or, np.logical_xor, np.logical_not)
 
 
@@ -87,45 +91,100 @@ def _folded(ufunc: np.ufunc, inputs: tuple[Any, ...], dtype: DType | None) -> An
         return None
 
 
+def _decided(inputs: tuple[Any, ...]) -> tuple[Any, ...]:
+    """`inputs`, with each `EitherFloat` as a `float64` if its type makes no difference."""
+    dtypes = [x.dtype for x in inputs if type(x) in (TracedArray, np.float64)]
+    if len(inputs) > 1 and not (dtypes and all(dtype.char in "dD" for dtype in dtypes)):
+        return inputs
+    return tuple(
+        x.scalar if type(x) is EitherFloat and (dtypes or not x.may_be_int) else x for x in inputs
+    )
+
+
+def _masked(ufunc: np.ufunc, nodes: list[int], loop: list[DType], mask: int) -> list[int]:
+    """The inputs, with a value that raises no flag wherever `mask` is false."""
+    harmless = int(ufunc is not np.arctanh)
+    return [
+        build().map("where", [mask, node, value_as(harmless, dtype)], dtype)
+        for node, dtype in zip(nodes, loop, strict=False)
+    ]
+
+
 def apply(
-    ufunc: np.ufunc, *inputs: Any, out: Any = None, dtype: Any = None, casting: str = "same_kind"
+    ufunc: np.ufunc,
+    *inputs: Any,
+    out: Any = None,
+    dtype: Any = None,
+    casting: str = "same_kind",
+    where: Any = True,
+    of_scalars: bool = False,
 ) -> Any:
-    """`ufunc(*inputs, ...)`: a stand-in, or a real scalar if all the inputs are."""
+    """`ufunc(*inputs, ...)`: a stand-in, or a real scalar if all the inputs are.
+
+    `of_scalars` asks for the arithmetic of NumPy's scalars, which warns when integers overflow.
+    """
     if len(inputs) > ufunc.nin and out is None:
         inputs, out = inputs[: ufunc.nin], inputs[ufunc.nin :]
     outs = out if type(out) is tuple else (out,) * ufunc.nout
     if len(inputs) != ufunc.nin or len(outs) != ufunc.nout:
         raise TypeError(f"{ufunc.__name__}() takes {ufunc.nin} inputs and {ufunc.nout} outputs")
-    dtype = None if dtype is None else dtype_of(dtype)
-    is_known = (
-        out is None
-        and casting == "same_kind"
-        and all(issubclass(type(x), int | float | complex | np.generic) for x in inputs)
-    )
-    if is_known and (folded := _folded(ufunc, inputs, dtype)) is not None:
+    dtype, types = None if dtype is None else dtype_of(dtype), list(map(type, inputs))
+    is_plain = out is None and casting == "same_kind" and where is True
+    is_real = is_plain and all(issubclass(kind, _REAL_SCALARS) for kind in types)
+    if is_real and (folded := _folded(ufunc, inputs, dtype)) is not None:
         return folded
 
+    inputs = _decided(inputs) if EitherFloat in types else inputs
     operands = [x if type(x) in WEAK else as_operand(x) for x in inputs]
     if ufunc in _COMPARISONS:
         operands = [_compared(*operands), _compared(*reversed(operands))]
     kinds = [WEAK.get(type(x)) or x.dtype for x in operands]
     kinds += [target.dtype if type(target) is TracedArray else None for target in outs]
     loop, fuses = _loop(ufunc, tuple(kinds), dtype, casting)
-    shapes = [x.shape for x in operands if type(x) is TracedArray]
-    if fuses and can_broadcast(shapes) and not _may_raise(ufunc, operands, loop):
-        nodes = [value_as(x, chosen) for x, chosen in zip(operands, loop, strict=False)]
-        results = [TracedArray.result(build().map(ufunc.__name__, nodes, loop[-1]), loop[-1])]
-    else:
-        shape = broadcast_on_host((), *shapes)
+    arrays = [x for x in operands if type(x) is TracedArray]
+    if not (fuses and can_broadcast(x.shape for x in arrays)) or _may_raise(ufunc, operands, loop):
+        if where is not True:
+            abandon(f"`{ufunc.__name__}` with `where=` is not supported for these operands")
+        shape = broadcast_on_host((), *(x.shape for x in arrays))
         options = {} if dtype is None else {"dtype": dtype, "casting": casting}
-        results = host_call(
-            ufunc,
-            operands,
-            options,
-            [Result(chosen, shape, not shape) for chosen in loop[ufunc.nin :]],
+        results = [Result(chosen, shape, not shape) for chosen in loop[ufunc.nin :]]
+        delivered = tuple(map(deliver, host_call(ufunc, operands, options, results), outs))
+        return delivered[0] if ufunc.nout == 1 else delivered
+
+    nodes = [value_as(x, chosen) for x, chosen in zip(operands, loop, strict=False)]
+    if where is not True:
+        return _apply_where(ufunc, nodes, loop, outs[0], as_operand(where))
+    name = f"scalar_{ufunc.__name__}" if of_scalars and loop[0].kind in "iu" else ufunc.__name__
+    node = build().map(name, nodes, loop[-1])
+    result = TracedArray(node, loop[-1], is_scalar=not any(x.ndim for x in arrays))
+    if result.is_scalar and loop[-1].kind != "c" and all(map(known.is_known, operands)):
+        result.known = known.of_ufunc(ufunc, operands, loop)
+    return deliver(result, outs[0])
+
+
+def _apply_where(
+    ufunc: np.ufunc, nodes: list[int], loop: list[DType], out: Any, mask: TracedArray
+) -> TracedArray:
+    if type(out) is not TracedArray or (out.dtype, mask.dtype, _home(ufunc)) != (
+        loop[-1],
+        BOOL,
+        "numpy",
+    ):
+        abandon(
+            f"this form of `{ufunc.__name__}` with `where=` is not supported",
+            "give an `out=` of the result's dtype",
         )
-    delivered = tuple(map(deliver, results, outs))
-    return delivered[0] if ufunc.nout == 1 else delivered
+    computed = build().map(ufunc.__name__, _masked(ufunc, nodes, loop, mask.node), loop[-1])
+    chosen = [mask.node, computed, out.node]
+    return deliver(TracedArray(build().map("where", chosen, out.dtype), out.dtype), out)
+
+
+def _outer(ufunc: np.ufunc, a: Any, b: Any, /, *, out: Any = None, dtype: Any = None) -> Any:
+    left, right = as_array(a), as_array(b)
+    return apply(ufunc, left[(..., *[None] * right.ndim)], right, out=out, dtype=dtype)
+
+
+UFUNC_METHODS["outer"] = lambda ufunc: functools.partial(_outer, ufunc)
 
 
 def call(ufunc: np.ufunc, *inputs: Any, **options: Any) -> TracedArray:
@@ -150,7 +209,7 @@ class TracedUfunc(StandIn):
         return True
 
     def __call__(self, *inputs: Any, **options: Any) -> Any:
-        if unknown := options.keys() - {"out", "dtype", "casting"}:
+        if unknown := options.keys() - {"out", "dtype", "casting", "where"}:
             abandon(f"`{self._real.__name__}` with `{min(unknown)}=` is not supported")
         return heeding_names(self._real, functools.partial(apply, self._real))(*inputs, **options)
 

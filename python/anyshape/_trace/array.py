@@ -8,8 +8,8 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
-from functools import partial
-from typing import Any, NoReturn
+from functools import cached_property, partial
+from typing import Any, NamedTuple, NoReturn
 
 import numpy as np
 
@@ -17,7 +17,28 @@ from anyshape._trace.context import abandon, build, current
 from anyshape._trace.numbers import ARITHMETIC, COMPARISONS, Size, pinned, wrapped
 from anyshape._trace.overrides import operate
 from anyshape._trace.stand_in import StandIn
-from anyshape._trace.vocabulary import ATTRIBUTES, METHODS, TracedFunction
+from anyshape._trace.vocabulary import ATTRIBUTES, METHODS, SETTERS, TracedFunction
+
+
+class Answer(NamedTuple):
+    """The answer to a question about an array's strides."""
+
+    example: bool | None
+    """In the traced call, if it is known."""
+    guard: Callable[[], bool]
+    """Gives it, and holds later calls to it."""
+
+
+@dataclass
+class Known:
+    """The value of a NumPy scalar that depends on no array, worked out when first needed."""
+
+    work_out: Callable[[], Any]
+
+    @cached_property
+    def number(self) -> Any:
+        """A Python number, or the stand-in of one."""
+        return self.work_out()
 
 
 @dataclass(slots=True, eq=False)
@@ -30,6 +51,16 @@ class Storage:
     """The graph's input, if the memory is the caller's."""
     is_returned: bool = False
 
+    def ask(self, array: TracedArray, question: Any) -> Answer:
+        """Whether `array` is contiguous in the order `question`, or can take those sizes."""
+        builder, node = current().builder, array.node
+        example = builder.example_answer(node, question)
+        return Answer(example, partial(builder.guard_layout, node, question))
+
+    def derivation(self, array: TracedArray) -> tuple[TracedArray, Callable[[Any], Any]] | None:
+        """If a plan cannot return `array` itself: one that it can, and how to get from it."""
+        return None
+
 
 def _needs_data(use: str, advice: str = "") -> Callable[..., NoReturn]:
     def refuse(self: StandIn, *args: object, **kwargs: object) -> NoReturn:
@@ -38,13 +69,22 @@ def _needs_data(use: str, advice: str = "") -> Callable[..., NoReturn]:
     return refuse
 
 
-_NEEDS_NUMBER = _needs_data("a Python number", "keep it a NumPy scalar until it is returned")
+NEEDS_NUMBER = _needs_data("a Python number", "keep it a NumPy scalar until it is returned")
+NEEDS_INDEX = _needs_data("a size or a count", "compute it outside the function, and pass it in")
+NEEDS_BRANCH = _needs_data(
+    "a branch",
+    "choose with `np.where`, or put `@jit` on the code around the branch instead",
+)
+
+
+def _if_known(convert: Callable[..., Any], refuse: Callable[..., NoReturn]) -> Callable[..., Any]:
+    return lambda self: convert(self.known.number) if self.known else refuse(self)
 
 
 class TracedArray(StandIn):
     """An ndarray, or a NumPy scalar if `is_scalar`. Its methods are in the vocabulary."""
 
-    __slots__ = ("_node", "_version", "dtype", "is_scalar", "is_writable", "storage")
+    __slots__ = ("_node", "_version", "dtype", "is_scalar", "is_writable", "known", "storage")
 
     def __init__(
         self,
@@ -54,7 +94,9 @@ class TracedArray(StandIn):
         storage: Storage | None = None,
         is_scalar: bool = False,
         is_writable: bool = True,
+        known: Known | None = None,
     ) -> None:
+        self.known = known
         self.storage = storage or Storage(node)
         self._node, self._version = node, self.storage.version
         self.dtype, self.is_scalar, self.is_writable = dtype, is_scalar, is_writable
@@ -90,6 +132,9 @@ class TracedArray(StandIn):
         if not self.is_writable:
             abandon("a broadcast or read-only view is written")
 
+    def ask(self, question: Any) -> Answer:
+        return self.storage.ask(self, question)
+
     def supersede(self, version: int) -> None:
         """Makes `version` the contents of the whole storage."""
         storage = self.storage
@@ -121,11 +166,6 @@ class TracedArray(StandIn):
             abandon("an array is given to a function that is not traced")
         abandon(f"`ndarray.{name}` is not supported")
 
-    def item(self, *index: object) -> NumberOfData:
-        if index or self.ndim:
-            _NEEDS_NUMBER(self)
-        return NumberOfData(self, self.dtype)
-
     def __len__(self) -> int:
         if not self.shape:
             raise TypeError("len() of unsized object")
@@ -134,10 +174,24 @@ class TracedArray(StandIn):
     def __iter__(self) -> Iterator[TracedArray]:
         return map(self.__getitem__, range(len(self)))
 
-    __bool__ = _needs_data("a branch", "choose with `np.where`, or branch outside the function")
-    __contains__ = __bool__
-    __index__ = _needs_data("a size or an index")
-    __int__ = __float__ = __complex__ = __round__ = _NEEDS_NUMBER
+    def _as_size(self) -> Size:
+        if self.ndim or self.dtype.kind not in "iu":
+            raise TypeError("only an integer scalar can be a size or an index")
+        return self.known.number if self.known else NEEDS_INDEX(self)  # type: ignore[no-any-return]
+
+    def __index__(self) -> int:
+        return int(self._as_size())
+
+    __bool__ = _if_known(bool, NEEDS_BRANCH)
+    __int__ = _if_known(int, NEEDS_NUMBER)
+    __float__ = _if_known(float, NEEDS_NUMBER)
+    __contains__ = NEEDS_BRANCH
+    __complex__ = NEEDS_NUMBER
+
+    def __round__(self, digits: int | None = None) -> Any:
+        if digits is not None and self.is_scalar:
+            return METHODS["round"](self, digits)
+        return round(self.known.number) if self.known else NEEDS_NUMBER(self)
 
     # These say for type checkers what the loop below defines.
     __getitem__: Callable[..., TracedArray]
@@ -172,42 +226,39 @@ for _op in (*ARITHMETIC, "matmul"):
         _define(f"__{_form}{_op}__")
 
 
-class NumberOfData(StandIn):
-    """A Python number that was an element of an array. It can only be returned."""
+def _define_setter(name: str) -> None:
+    def get(array: TracedArray) -> Any:
+        return ATTRIBUTES[name](array)
 
-    __slots__ = ("_kind", "node")
-
-    def __init__(self, element: TracedArray, dtype: np.dtype[Any]) -> None:
-        self.node, self._kind = build().cast(element.node, dtype, "K"), type(dtype.type().item())
-
-    def _real_type(self) -> type:
-        return self._kind
-
-    def _describe(self) -> str:
-        return "a Python number that was an element of an array"
-
-    def __getattr__(self, name: str) -> NoReturn:
-        _NEEDS_NUMBER(self)
+    setattr(TracedArray, name, property(get, lambda array, new: SETTERS[name](array, new)))
 
 
-_CONVERSIONS = ("neg", "abs", "round", "int", "float", "index")
-for _op in (*ARITHMETIC, *(f"r{op}" for op in ARITHMETIC), *COMPARISONS, *_CONVERSIONS):
-    setattr(NumberOfData, f"__{_op}__", _NEEDS_NUMBER)
+for _name in ("real", "imag"):
+    _define_setter(_name)
 
 
-def guard_if_shared(source: TracedArray, result: TracedArray, question: Any) -> None:
-    """Notes that `result` is a view of `source`, or a copy, by the answer to a layout `question`.
+def number_of(value: Any) -> Any:
+    """The Python number that a known scalar equals, or else `value`."""
+    if type(value) is TracedArray and value.known:
+        return value.known.number
+    return value.item() if issubclass(type(value), np.generic) else value
+
+
+def guard_if_shared(source: TracedArray, result: TracedArray, answer: Answer) -> None:
+    """Notes that `result` is a view of `source`, or a copy, by `answer`.
 
     Later calls are held to that answer only if it shows: if either is written or returned.
     """
-    node, storages = source.node, {source.storage, result.storage}
+    storages = {source.storage, result.storage}
     versions = {storage: storage.version for storage in storages}
 
     def check() -> None:
-        builder = current().builder
         is_written = any(storage.version != versions[storage] for storage in storages)
-        is_known = builder.example_answer(node, question) is not None
-        if is_written or (result.storage.is_returned and is_known):
-            builder.guard_layout(node, question)
+        # A reshape at unknown strides is left to the plan, which copies where NumPy would.
+        could_show = answer.example is not None or (
+            len(storages) > 1 and source.storage.is_returned
+        )
+        if is_written or (result.storage.is_returned and could_show):
+            answer.guard()
 
     current().checks_at_end.append(check)

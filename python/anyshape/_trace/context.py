@@ -3,6 +3,8 @@
 from __future__ import annotations
 
 import sys
+from collections import deque
+from collections.abc import Callable
 from contextvars import ContextVar
 from dataclasses import dataclass
 from types import FrameType
@@ -46,11 +48,13 @@ class Trace:
         self.failure: Failure | None = None
         self.error_state = (0, 0)
         """The floating-point flags that `np.errstate` blocks have set to ignore, and to warn."""
+        self.has_found_sizes = False
+        """Whether any size so far depends on the contents of an array."""
         self.unstored: dict[int, int] = {}
         """The newest version of each input that has been written since it was last stored."""
         self.memo: dict[object, Any] = {}
         """Values that can be shared, under keys of their makers' choosing."""
-        self.checks_at_end: list[Any] = []
+        self.checks_at_end: deque[Callable[[], None]] = deque()
         """Functions to call once it is known what is written and what is returned."""
         self._origins: dict[object, int] = {}
 

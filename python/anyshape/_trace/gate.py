@@ -14,7 +14,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from anyshape import _core
-from anyshape._trace.array import Storage, TracedArray
+from anyshape._trace.array import Known, Storage, TracedArray
 from anyshape._trace.context import Location, abandon, build, here
 from anyshape._trace.numbers import TracedFloat, wrapped
 from anyshape._trace.vocabulary import traced
@@ -174,7 +174,11 @@ def _complex(gate: Gate, read: Read) -> Any:
 def _scalar(gate: Gate, read: Read) -> TracedArray:
     gate.check("scalar", read, type(read.value))
     node = build().array_input(read.label, np.asarray(read.value), True)
-    return TracedArray(node, read.value.dtype, is_scalar=True)
+    dtype, number = read.value.dtype, read.value.item()
+    known = Known(
+        lambda: gate.admit(gate.fetch("converted", read, number, read.label, type(number)))
+    )
+    return TracedArray(node, dtype, is_scalar=True, known=None if dtype.kind == "c" else known)
 
 
 def _array(gate: Gate, read: Read) -> Any:

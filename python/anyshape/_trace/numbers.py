@@ -143,9 +143,19 @@ def is_real_number(value: object) -> bool:
     return type(value) in (int, bool, float, TracedInt, TracedFloat)
 
 
+def as_size(value: Any) -> Size:
+    """`operator.index(value)`, which stays symbolic if it can."""
+    kind = type(value)
+    size: Size = (
+        value if kind in (int, TracedInt) else getattr(kind, "_as_size", operator.index)(value)
+    )
+    return size
+
+
 def raw(size: Any) -> int | SymInt:
     """An index or a size as the builder takes it."""
-    return size.expression if type(size) is TracedInt else operator.index(size)
+    size = size if type(size) is int else as_size(size)
+    return size.expression if type(size) is TracedInt else size
 
 
 def wrapped(size: int | SymInt) -> Size:

@@ -14,14 +14,18 @@ from typing import Any
 import numpy as np
 
 from anyshape._contracts.annotations import ArrayAnnotation, is_union
-from anyshape._trace.array import NumberOfData, TracedArray
+from anyshape._numpy import scalars
+from anyshape._numpy.operands import is_data
+from anyshape._trace.array import TracedArray, number_of
 from anyshape._trace.context import abandon
 from anyshape._trace.contracts import fits
+from anyshape._trace.data_numbers import held, python_number
 from anyshape._trace.instances import Instance, TracedClass, class_stand_in, real_classes
 from anyshape._trace.numbers import (
     TracedFloat,
     TracedInt,
     TracedNumber,
+    as_size,
     float_apply,
     int_apply,
     is_int,
@@ -112,24 +116,24 @@ def _len(value: Any, /) -> object:
 
 @implements(operator.index)
 def _index(value: Any, /) -> object:
-    return value if type(value) is TracedInt else operator.index(value)
-
-
-def _is_element(value: object, kinds: str) -> bool:
-    return type(value) is TracedArray and not value.ndim and value.dtype.kind in kinds
+    return as_size(value)
 
 
 def _int(*args: Any, **kwargs: Any) -> object:
-    if len(args) == 1 and not kwargs and _is_element(args[0], "iu"):
-        return NumberOfData(args[0], args[0].dtype)
-    if len(args) != 1 or kwargs or not isinstance(args[0], TracedNumber):
+    if len(args) != 1 or kwargs or not issubclass(type(args[0]), StandIn):
         return int(*args, **kwargs)
-    return truncated(args[0]) if type(args[0]) is TracedFloat else args[0]
+    value = held(number_of(args[0]))
+    if type(value) is TracedArray and not value.ndim and value.dtype.kind in "biu":
+        return python_number(value, np.int64 if value.dtype.kind == "b" else None)
+    if type(value) is TracedFloat:
+        return truncated(value)
+    return value if type(value) is TracedInt else int(value)
 
 
 def _float(value: Any = 0.0, /) -> object:
-    if _is_element(value, "biuf"):
-        return NumberOfData(value, np.dtype(np.float64))
+    value = number_of(value) if type(value) is TracedArray else value
+    if is_data(value) and scalars.is_real_scalar(held(value)):
+        return python_number(held(value), np.float64)
     return TracedFloat(statement_of(value)) if isinstance(value, TracedNumber) else float(value)
 
 
@@ -147,6 +151,8 @@ def _extremum(real: Callable[..., Any]) -> None:
             return int_apply(real.__name__, a, b)
         if TracedFloat in kinds and kinds <= {TracedFloat, float}:
             return float_apply(real.__name__, a, b)
+        if is_data(a) or is_data(b):
+            return scalars.extremum(real.__name__, a, b)
         return real(a, b)
 
     @implements(real)
@@ -157,9 +163,13 @@ def _extremum(real: Callable[..., Any]) -> None:
 
 def _symbolic(real: Callable[..., Any], rule: Callable[..., object], arity: int = 1) -> None:
     """A function of `math` that follows `rule` on traced numbers."""
+    is_float = type(real(*[0.5] * arity)) is float
 
     @implements(real)
     def function(*args: Any) -> object:
+        args = tuple(number_of(arg) if type(arg) is TracedArray else arg for arg in args)
+        if is_float and any(map(is_data, args)) and all(map(scalars.is_real_scalar, args)):
+            return scalars.float_on_host(real, *args)
         is_symbolic = any(isinstance(arg, TracedNumber) for arg in args)
         follows = is_symbolic and len(args) == arity and all(map(is_real_number, args))
         return rule(*args) if follows else real(*args)

@@ -9,8 +9,9 @@ import numpy as np
 
 from anyshape._named import NamedArray
 from anyshape._named.operands import stripped
-from anyshape._trace.array import NumberOfData, TracedArray
+from anyshape._trace.array import TracedArray
 from anyshape._trace.context import abandon, current
+from anyshape._trace.data_numbers import NumberOfData
 from anyshape._trace.gate import Gate
 from anyshape._trace.instances import Instance, fields_of, rebuild
 from anyshape._trace.numbers import TracedFloat, TracedInt
@@ -58,6 +59,8 @@ class Recipe:
             if kind in (TracedArray, NamedArray):
                 stripped(value).storage.is_returned = True
             return Part("slot", [self._gate.slots[id(value)][1]])
+        if kind is TracedArray and (derivation := value.storage.derivation(value)):
+            return Part("call", [self._add(derivation[0])], derivation[1])
         if kind is TracedArray:
             value.storage.is_returned = True
             part = Part("scalar" if value.is_scalar else "array", [builder.output(value.node)])
@@ -65,8 +68,8 @@ class Recipe:
         if kind is NamedArray:
             names = self._append(Part("constant", [], value._names))
             return Part("call", [self._add(value._array), names], NamedArray)
-        if kind is NumberOfData:
-            return Part("number", [builder.output(value.node)])
+        if issubclass(kind, NumberOfData) and real_type(value):
+            return Part("number", [builder.output(value.scalar.node)])
         if kind is Instance:
             return Part("call", [self._add(fields_of(value))], partial(rebuild, real_type(value)))
         if kind is TracedInt:

@@ -18,6 +18,8 @@ METHODS: dict[str, Callable[..., Any]] = {}
 """The methods of arrays, special ones included."""
 ATTRIBUTES: dict[str, Callable[[Any], Any]] = {}
 """The attributes of arrays."""
+SETTERS: dict[str, Callable[[Any, Any], None]] = {}
+"""The attributes of arrays that may be assigned."""
 FAMILIES: dict[type, Callable[[Any], Any]] = {}
 """For types with many instances, such as ufuncs: gives the stand-in of one, or `None`."""
 

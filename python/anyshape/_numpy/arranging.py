@@ -1,0 +1,220 @@
+"""The same elements in other places: flips, rolls, repeats, padding and triangles."""
+
+from __future__ import annotations
+
+import operator
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+from anyshape._numpy.host import found_size
+from anyshape._numpy.hosting import Count, Operand, Shape, dims, on_host
+from anyshape._numpy.operands import (
+    WEAK,
+    as_array,
+    as_operand,
+    axes_of,
+    axis_of,
+    is_data,
+    is_sequence,
+    shape_of,
+    value_as,
+)
+from anyshape._numpy.shapes import size_of, swapaxes
+from anyshape._numpy.windows import allocated, copied, placed, regrouped, spliced, window
+from anyshape._trace.array import TracedArray
+from anyshape._trace.context import abandon
+from anyshape._trace.numbers import Size, as_size, expect, int_apply
+from anyshape._trace.vocabulary import implements
+
+
+def _reversed(a: TracedArray, axis: int) -> TracedArray:
+    return window(a, axis, a.shape[axis] - 1, a.shape[axis], -1)
+
+
+@implements(np.flip)
+def flip(m: Any, axis: Any = None) -> TracedArray:
+    result = as_array(m)
+    for flipped in axes_of(axis, result.ndim):
+        result = _reversed(result, flipped)
+    return result if result.ndim else result[()]
+
+
+implements(np.flipud)(lambda m: flip(m, 0))
+implements(np.fliplr)(lambda m: flip(m, 1))
+
+
+@implements(np.rot90)
+def rot90(m: Any, k: Any = 1, axes: Any = (0, 1)) -> TracedArray:
+    array = as_array(m)
+    first, second = axes_of(axes, array.ndim)
+    turns = operator.index(k % 4)
+    flipped = flip(array, [(), second, (first, second), first][turns])
+    return swapaxes(flipped, first, second) if turns % 2 else flipped
+
+
+def _rolled(a: TracedArray, axis: int, shift: Size) -> TracedArray:
+    size, result = a.shape[axis], allocated(a.shape, a.dtype, "K", [a])
+    wrapping = shift % int_apply("max", size, 1)
+    staying = size - wrapping
+    window(result, axis, wrapping, staying).assign(window(a, axis, 0, staying).node)
+    window(result, axis, 0, wrapping).assign(window(a, axis, staying, wrapping).node)
+    return result
+
+
+def _roll_shape(a: Operand, shift: Count, axis: Any = None) -> Shape:
+    return dims(a)
+
+
+@implements(np.roll)
+def roll(a: Any, shift: Any, axis: Any = None) -> TracedArray:
+    array = as_array(a)
+    shifts, axes = (list(x) if is_sequence(x) else [x] for x in (shift, axis))
+    if any(map(is_data, shifts)):
+        return on_host(np.roll, _roll_shape)(array, shift, axis)  # type: ignore[no-any-return]
+    if axis is None:
+        line = _rolled(regrouped(array, [size_of(array)]), 0, sum(map(as_size, shifts)))
+        return regrouped(line, array.shape)
+    count = max(len(shifts), len(axes))
+    pairs = zip(*(x * count if len(x) == 1 else x for x in (shifts, axes)), strict=True)
+    for by, along in pairs:
+        array = _rolled(array, axis_of(along, array.ndim), as_size(by))
+    return array if count else copied(array, "K")
+
+
+def _define_half_roll(real: Any, sign: int) -> None:
+    @implements(real)
+    def function(x: Any, axes: Any = None) -> TracedArray:
+        array = as_array(x)
+        chosen = axes_of(axes, array.ndim)
+        return roll(array, [sign * (array.shape[axis] // 2) for axis in chosen], chosen)
+
+
+_define_half_roll(np.fft.fftshift, 1)
+_define_half_roll(np.fft.ifftshift, -1)
+
+
+def _counts(counts: Any) -> list[Size]:
+    sizes = shape_of(counts)
+    if not all(expect(size, "ge", 0) for size in sizes):
+        raise ValueError("negative dimensions are not allowed")
+    return sizes
+
+
+@implements(np.tile)
+def tile(A: Any, reps: Any) -> TracedArray:
+    source, counts = as_array(A), _counts(reps)
+    array = source[(*[None] * (len(counts) - source.ndim), ...)]
+    if source.ndim > 1 and all(count == 1 for count in counts):
+        return copied(array, "K")
+    pairs = list(zip([1] * (array.ndim - len(counts)) + counts, array.shape, strict=True))
+    stretched = placed(
+        array, range(1, 2 * array.ndim, 2), [size for pair in pairs for size in pair]
+    )
+    return regrouped(copied(stretched), [count * size for count, size in pairs])
+
+
+def _repeat_shape(a: Operand, repeats: Operand, axis: Any = None) -> Shape:
+    return spliced(dims(a), axis_of(axis, len(dims(a))), found_size())
+
+
+@implements(np.repeat, method="repeat")
+def repeat(a: Any, repeats: Any, axis: Any = None) -> TracedArray:
+    array = as_array(a)
+    if axis is None or not array.ndim:
+        array, axis = regrouped(array, [size_of(array)]), axis or 0
+    if is_sequence(repeats) or is_data(repeats):
+        return on_host(np.repeat, _repeat_shape)(array, repeats, axis)  # type: ignore[no-any-return]
+    axis, (count,), shape = axis_of(axis, array.ndim), _counts(repeats), array.shape
+    places = [i + (i > axis) for i in range(array.ndim)]
+    stretched = placed(array, places, spliced(shape, axis, shape[axis], count))
+    return regrouped(copied(stretched), spliced(shape, axis, shape[axis] * count))
+
+
+def _pairs(value: Any, rank: int) -> list[list[Any]]:
+    """`value` as one item for each end of each axis."""
+    if not is_sequence(value):
+        return [[value] * 2] * rank
+    is_nested = all(map(is_sequence, value))
+    rows = [list(row) for row in value] if is_nested else [list(value)]
+    if len(rows) not in (1, rank) or {len(row) for row in rows} not in ({1}, {2}):
+        raise ValueError("the values for `pad` are not one pair for each axis")
+    return [row * (2 // len(row)) for row in rows] * (rank // len(rows))
+
+
+_MARGINS: dict[str, Callable[..., tuple[Size, Size, int, Size]]] = {
+    "edge": lambda size, before, after: (0, size - 1, 0, 1),
+    "wrap": lambda size, before, after: (size - before, 0, 1, int_apply("max", before, after)),
+    "symmetric": lambda size, before, after: (
+        before - 1,
+        size - 1,
+        -1,
+        int_apply("max", before, after),
+    ),
+    "reflect": lambda size, before, after: (
+        before,
+        size - 2,
+        -1,
+        int_apply("max", before, after) + 1,
+    ),
+}
+"""Where each margin's source starts, its step, and how long the axis must be for that."""
+
+
+def _pad_shape(
+    array: Operand,
+    pad_width: Count,
+    mode: Any = "constant",
+    *,
+    stat_length: Any = None,
+    constant_values: Count = 0,
+    end_values: Count = 0,
+    reflect_type: Any = "even",
+) -> Shape:
+    widths = _pairs(pad_width, len(dims(array)))
+    return tuple(size + sum(_counts(pair)) for size, pair in zip(dims(array), widths, strict=True))
+
+
+@implements(np.pad)
+def pad(array: Any, pad_width: Any, mode: Any = "constant", **options: Any) -> TracedArray:
+    source = as_array(array)
+    if not source.ndim:
+        abandon("an array of no dimensions is padded")
+    widths = [_counts(pair) for pair in _pairs(pad_width, source.ndim)]
+    values = _pairs(options.get("constant_values", 0), source.ndim)
+    if mode == "constant":
+        # NumPy makes an array of the values first, and checks by value that each fits.
+        is_fused = options.keys() <= {"constant_values"} and all(
+            type(value) in (int, bool) if source.dtype.kind in "iu" else _is_number(value)
+            for pair in values
+            for value in pair
+        )
+    else:
+        is_fused = (type(mode) is str and mode in _MARGINS and not options) and all(
+            expect(size, "ge", _MARGINS[mode](size, *pair)[3])
+            for size, pair in zip(source.shape, widths, strict=True)
+        )
+    if not is_fused:
+        return on_host(np.pad, _pad_shape)(source, pad_width, mode, **options)  # type: ignore[no-any-return]
+
+    result = allocated(_pad_shape(source, widths), source.dtype, "A", [source])
+    # Each axis is padded across the margins of those before it.
+    slabs = [result]
+    for axis in reversed(range(source.ndim)):
+        slabs.insert(0, window(slabs[0], axis, widths[axis][0], source.shape[axis]))
+    slabs[0].assign(source.node)
+    for axis, (slab, (before, after)) in enumerate(zip(slabs[1:], widths, strict=True)):
+        size = source.shape[axis]
+        for side, (start, width) in enumerate([(0, before), (before + size, after)]):
+            if mode == "constant":
+                contents = value_as(values[axis][side], source.dtype)
+            else:
+                *starts, step, _ = _MARGINS[mode](size, before, after)
+                contents = window(slab, axis, before + starts[side], width, step).node
+            window(slab, axis, start, width).assign(contents)
+    return result
+
+
+def _is_number(value: Any) -> bool:
+    return type(value) in WEAK or not as_operand(value).ndim

@@ -1,0 +1,117 @@
+"""Differences, integrals and polynomials of sampled values, in NumPy's order of operations."""
+
+from __future__ import annotations
+
+import operator
+from typing import Any
+
+import numpy as np
+
+from anyshape._numpy.creation import zeros_like
+from anyshape._numpy.hosting import Operand, Shape, dims, on_host
+from anyshape._numpy.indexing import along
+from anyshape._numpy.joining import concatenate
+from anyshape._numpy.operands import (
+    FLOAT64,
+    WEAK,
+    as_array,
+    as_operand,
+    as_type,
+    axes_of,
+    axis_of,
+)
+from anyshape._numpy.reductions import total
+from anyshape._numpy.shapes import broadcast_to
+from anyshape._numpy.ufuncs import call
+from anyshape._numpy.windows import allocated, spliced, window
+from anyshape._trace.array import TracedArray
+from anyshape._trace.numbers import expect
+from anyshape._trace.vocabulary import implements
+
+_UNSET: Any = object()
+
+
+def _neighbours(a: TracedArray, axis: int) -> tuple[TracedArray, TracedArray]:
+    """Each element but the first, and the one before it."""
+    return along(a, axis, slice(1, None)), along(a, axis, slice(-1))
+
+
+@implements(np.diff)
+def diff(a: Any, n: Any = 1, axis: Any = -1, prepend: Any = _UNSET, append: Any = _UNSET) -> Any:
+    if (n := operator.index(n)) < 0:
+        raise ValueError("order must be non-negative")
+    if n == 0:
+        return a
+    array = as_array(a)
+    axis = axis_of(axis, array.ndim)
+    parts = [as_array(part) for part in (prepend, array, append) if part is not _UNSET]
+    if len(parts) > 1:
+        edge = spliced(array.shape, axis, 1)
+        array = concatenate([x if x.ndim else broadcast_to(x, edge) for x in parts], axis)
+    for _ in range(n):
+        array = call(
+            np.not_equal if array.dtype == bool else np.subtract, *_neighbours(array, axis)
+        )
+    return array
+
+
+def _slope(f: TracedArray, axis: int, dx: Any, edge_order: int) -> TracedArray:
+    size, slope = f.shape[axis], allocated(f.shape, f.dtype, "K", [f])
+    if not expect(size, "gt", edge_order):
+        raise ValueError("Shape of array too small to calculate a numerical gradient")
+    after, before = (window(f, axis, start, size - 2) for start in (2, 0))
+    window(slope, axis, 1, size - 2)[...] = (after - before) / (2.0 * dx)
+    ends = [(0, 0, (-1.5, 2.0, -0.5)), (size - 1, size - 1 - edge_order, (0.5, -2.0, 1.5))]
+    for place, first, weights in ends:
+        near = [window(f, axis, first + i, 1) for i in range(edge_order + 1)]
+        if edge_order == 1:
+            edge = (near[1] - near[0]) / dx
+        else:
+            terms = [weight / dx * values for weight, values in zip(weights, near, strict=True)]
+            edge = terms[0] + terms[1] + terms[2]
+        window(slope, axis, place, 1)[...] = edge
+    return slope
+
+
+def _gradient_shape(f: Operand, spacing: Operand, /, *, axis: Any, edge_order: Any) -> Shape:
+    return dims(f)
+
+
+@implements(np.gradient)
+def gradient(f: Any, *varargs: Any, axis: Any = None, edge_order: Any = 1) -> Any:
+    array, edge_order = as_array(f), operator.index(edge_order)
+    axes = axes_of(axis, array.ndim)
+    spacings = [dx if type(dx) in WEAK else as_operand(dx) for dx in varargs] or [1.0]
+    is_even = [not getattr(dx, "ndim", 0) for dx in spacings]
+    if is_even == [True]:
+        spacings, is_even = spacings * len(axes), is_even * len(axes)
+    if edge_order not in (1, 2):
+        raise ValueError("'edge_order' greater than 2 not supported")
+    values = as_type(array, FLOAT64) if array.dtype.kind in "iu" else array
+    slopes = tuple(
+        _slope(values, axis, dx, edge_order)
+        if even
+        else on_host(np.gradient, _gradient_shape, 3)(array, dx, axis=axis, edge_order=edge_order)
+        for axis, dx, even in zip(axes, spacings, is_even, strict=True)
+    )
+    return slopes[0] if len(slopes) == 1 else slopes
+
+
+@implements(np.trapezoid)
+def trapezoid(y: Any, x: Any = None, dx: Any = 1.0, axis: Any = -1) -> TracedArray:
+    heights = as_array(y)
+    place = axis_of(axis, heights.ndim)
+    if x is not None and as_array(x).ndim == 1:
+        dx = diff(x)[tuple(slice(None) if i == place else None for i in range(heights.ndim))]
+    elif x is not None:
+        dx = diff(x, axis=axis)
+    return total(dx * call(np.add, *_neighbours(heights, place)) / 2.0, axis)
+
+
+@implements(np.polyval)
+def polyval(p: Any, x: Any) -> TracedArray:
+    points = as_array(x)
+    result = zeros_like(points)
+    for coefficient in as_array(p):
+        result = result * points + coefficient
+    return result

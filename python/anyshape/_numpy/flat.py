@@ -1,0 +1,78 @@
+"""`a.flat`, and `np.r_` and `np.c_`: objects that exist to be indexed."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from typing import Any
+
+import numpy as np
+
+from anyshape._numpy.grids import arange, ends_of
+from anyshape._numpy.host import host_write
+from anyshape._numpy.joining import column_stack, concatenate
+from anyshape._numpy.operands import WEAK, as_operand, as_type, dtype_of, number_as_scalar, probe
+from anyshape._numpy.shapes import atleast, size_of
+from anyshape._numpy.windows import copied, regrouped
+from anyshape._trace.array import TracedArray
+from anyshape._trace.context import abandon
+from anyshape._trace.numbers import is_int
+from anyshape._trace.stand_in import StandIn
+from anyshape._trace.vocabulary import allow, implements
+
+
+def set_flat(array: np.ndarray[Any, Any], key: Any, value: Any) -> None:
+    array.flat[key] = value
+
+
+@implements(attribute="flat")
+class Flat(StandIn):
+    __slots__ = ("_array",)
+
+    def __init__(self, array: TracedArray) -> None:
+        self._array = array
+
+    def _real_type(self) -> type:
+        return np.flatiter
+
+    def __getitem__(self, key: Any) -> TracedArray:
+        if not (is_int(key) or type(key) in (slice, TracedArray)):
+            abandon("this index of `flat` is not supported")
+        picked = regrouped(self._array, [size_of(self._array)])[key]
+        return picked if picked.is_scalar else copied(picked)
+
+    def __setitem__(self, key: Any, value: Any) -> None:
+        host_write(set_flat, self._array, key, value)
+
+    def __iter__(self) -> Iterator[Any]:
+        abandon("`flat` is iterated", "iterate over `ravel()`")
+
+
+class _Joiner(StandIn):
+    """`np.r_` or `np.c_`."""
+
+    __slots__ = ("_real",)
+
+    def __init__(self, real: Any) -> None:
+        self._real = real
+
+    def _real_type(self) -> type:
+        return type(self._real)
+
+    def __getitem__(self, key: Any) -> TracedArray:
+        items = list(map(_piece, key if type(key) is tuple else [key]))
+        dtype = dtype_of(probe(np.result_type, *items))
+        parts = [
+            atleast(1, number_as_scalar(x, dtype) if type(x) in WEAK else as_type(x, dtype))
+            for x in items
+        ]
+        return concatenate(parts) if self._real is np.r_ else column_stack(parts)
+
+
+def _piece(item: Any) -> Any:
+    if type(item) is slice and type(item.step) is not complex:
+        return arange(*ends_of(item))
+    return item if type(item) in WEAK else as_operand(item)
+
+
+for _real in (np.r_, np.c_):
+    allow(_real, _Joiner(_real))

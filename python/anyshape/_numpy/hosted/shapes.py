@@ -1,0 +1,38 @@
+"""The arithmetic on shapes that the rules share."""
+
+from __future__ import annotations
+
+import math
+from typing import Any
+
+from anyshape._numpy.hosting import Operand, Shape, dims
+from anyshape._numpy.operands import axes_of, axis_of
+from anyshape._numpy.windows import spliced
+from anyshape._trace.context import abandon
+from anyshape._trace.numbers import Size
+
+
+def volume(a: Operand) -> Size:
+    return math.prod(dims(a))
+
+
+def length(a: Operand, axis: Any) -> Size:
+    """The size of one axis. With none, `a` is flattened first."""
+    return volume(a) if axis is None else dims(a)[axis_of(axis, len(dims(a)))]
+
+
+def resized(a: Operand, axis: Any, *sizes: Size) -> Shape:
+    """The sizes of `a` with others in place of one axis. With none, `a` is flattened first."""
+    return sizes if axis is None else spliced(dims(a), axis_of(axis, len(dims(a))), *sizes)
+
+
+def folded_shape(a: Operand, axis: Any, keepdims: Any) -> Shape:
+    """The sizes that a reduction of `a` leaves."""
+    folded = axes_of(axis, len(dims(a)))
+    sizes = enumerate(dims(a))
+    return tuple(1 if i in folded else size for i, size in sizes if keepdims or i not in folded)
+
+
+def refuse_empty(a: Operand) -> None:
+    if volume(a) == 0:
+        abandon("the type of NumPy's result for an empty array is a special case")

@@ -1,0 +1,113 @@
+"""NumPy scalars whose values are known before any array is read.
+
+`int(np.ceil(span / dt))` and `range(np.int64(n))` go through NumPy scalars, but depend on no data.
+Such a scalar carries a way to work its value out as a Python number, which is used only if a
+branch, a size or an index asks for it.
+"""
+
+from __future__ import annotations
+
+import operator
+from collections.abc import Callable, Sequence
+from functools import partial
+from typing import Any
+
+import numpy as np
+
+from anyshape._trace.array import Known, TracedArray, number_of
+from anyshape._trace.context import current
+from anyshape._trace.numbers import (
+    Size,
+    TracedFloat,
+    TracedInt,
+    TracedNumber,
+    as_size,
+    float_apply,
+    int_apply,
+    pinned,
+    statement_of,
+    truncated,
+)
+
+_SHARED: dict[np.ufunc, Callable[..., Any]] = {
+    np.add: operator.add,
+    np.subtract: operator.sub,
+    np.multiply: operator.mul,
+    np.floor_divide: operator.floordiv,
+    np.remainder: operator.mod,
+    np.negative: operator.neg,
+    np.absolute: operator.abs,
+    np.square: lambda x: x * x,
+    np.equal: operator.eq,
+    np.not_equal: operator.ne,
+    np.less: operator.lt,
+    np.less_equal: operator.le,
+    np.greater: operator.gt,
+    np.greater_equal: operator.ge,
+}
+_SYMBOLIC: dict[type, dict[np.ufunc, Callable[..., Any]]] = {
+    np.int64: _SHARED
+    | {np.maximum: partial(int_apply, "max"), np.minimum: partial(int_apply, "min")},
+    np.float64: _SHARED
+    | {
+        np.divide: operator.truediv,
+        np.sqrt: partial(float_apply, "sqrt"),
+        np.floor: partial(float_apply, "floor"),
+        np.ceil: partial(float_apply, "ceil"),
+        np.rint: partial(float_apply, "round"),
+        np.isnan: lambda x: x != x,
+        np.isfinite: lambda x: abs(x) < np.inf,
+    },
+}
+"""The loops whose bits Python's own arithmetic gives. Any other pins its inputs."""
+
+
+_NUMBERS = (bool, int, float, TracedInt, TracedFloat)
+
+
+def is_known(value: Any) -> bool:
+    kind = type(value)
+    return (
+        value.known is not None
+        if kind is TracedArray
+        else kind in _NUMBERS or issubclass(kind, np.generic)
+    )
+
+
+def number_in(dtype: np.dtype[Any], value: Any) -> Any:
+    """A known scalar or a Python number, cast to `dtype`, as a Python number."""
+    number = number_of(value)
+    if isinstance(number, TracedNumber) and dtype == np.float64:
+        return TracedFloat(statement_of(number))
+    if isinstance(number, TracedNumber) and dtype == np.int64:
+        return truncated(number) if type(number) is TracedFloat else number
+    with np.errstate(all="raise"):
+        return dtype.type(pinned(number)).item()
+
+
+def of_ufunc(ufunc: np.ufunc, inputs: Sequence[Any], loop: Sequence[np.dtype[Any]]) -> Known:
+    def work_out() -> Any:
+        numbers = [number_in(dtype, x) for dtype, x in zip(loop, inputs, strict=False)]
+        rule = _SYMBOLIC.get(loop[0].type, {}).get(ufunc)
+        if rule and any(isinstance(number, TracedNumber) for number in numbers):
+            return rule(*numbers)
+        with np.errstate(all="raise"):
+            return ufunc(*(d.type(pinned(x)) for d, x in zip(loop, numbers, strict=False))).item()
+
+    return Known(work_out)
+
+
+def of_cast(value: Any, dtype: np.dtype[Any]) -> Known | None:
+    return (
+        Known(partial(number_in, dtype, value)) if is_known(value) and dtype.kind != "c" else None
+    )
+
+
+def remember_elements(vector: TracedArray, element: Callable[[Size], Any]) -> None:
+    """Notes how to work out each element of `vector`, until it is written."""
+    current().memo["elements", vector.node] = element
+
+
+def of_element(vector: TracedArray, index: Size) -> Known | None:
+    element = current().memo.get(("elements", vector.node))
+    return element and Known(lambda: element(as_size(index) % vector.shape[0]))

@@ -1,0 +1,166 @@
+"""Reductions that are made of others: norms, weighted means, and those that skip NaN."""
+
+from __future__ import annotations
+
+import warnings
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+from anyshape._numpy.errstate import ErrorState
+from anyshape._numpy.host import host_check
+from anyshape._numpy.hosted.shapes import folded_shape
+from anyshape._numpy.hosting import Operand, Shape, on_host
+from anyshape._numpy.operands import (
+    BOOL,
+    FLOAT64,
+    as_array,
+    as_operand,
+    as_type,
+    axes_of,
+    like_specimen,
+    probe,
+    require_shape,
+)
+from anyshape._numpy.parts import imag, real
+from anyshape._numpy.reductions import (
+    any_true,
+    largest,
+    mean,
+    product,
+    smallest,
+    total,
+    var,
+)
+from anyshape._numpy.selection import where
+from anyshape._numpy.ufuncs import call
+from anyshape._numpy.windows import placed
+from anyshape._trace.array import TracedArray
+from anyshape._trace.context import abandon
+from anyshape._trace.numbers import expect, pinned
+from anyshape._trace.vocabulary import implements
+
+
+@implements(np.ptp)
+def ptp(a: Any, axis: Any = None, *, keepdims: Any = False) -> TracedArray:
+    ends = (fold(a, axis, keepdims=keepdims) for fold in (largest, smallest))
+    return call(np.subtract, *ends)
+
+
+@implements(np.count_nonzero)
+def count_nonzero(a: Any, axis: Any = None, *, keepdims: Any = False) -> Any:
+    array = as_operand(a)
+    count = total(as_type(array, BOOL), axis, keepdims=keepdims)
+    return count if axis is not None or keepdims else like_specimen(count, np.count_nonzero([1]))
+
+
+def _norm_shape(x: Operand, ord: Any, axis: Any, keepdims: Any) -> Shape:
+    return folded_shape(x, axis, keepdims)
+
+
+@implements(np.linalg.norm)
+def norm(x: Any, ord: Any = None, axis: Any = None, keepdims: Any = False) -> TracedArray:
+    array, ord = as_array(x), pinned(ord)
+    axes = axes_of(axis, array.ndim)
+    probe(np.linalg.norm, array, ord, None if axis is None else axes)
+    array = array if array.dtype.kind in "fc" else as_type(array, FLOAT64)
+    is_euclidean = ord in (None, "fro") or (ord == 2 and len(axes) == 1)
+    if array.dtype.char == "e" or not (is_euclidean or (len(axes) == 1 and ord in (1, np.inf))):
+        return on_host(np.linalg.norm, _norm_shape)(array, ord, axis, keepdims)  # type: ignore[no-any-return]
+    if not is_euclidean:
+        return (total if ord == 1 else largest)(call(np.absolute, array), axes, keepdims=keepdims)
+    squares = call(np.square, real(array))
+    if array.dtype.kind == "c":
+        squares = squares + call(np.square, imag(array))
+    return call(np.sqrt, total(squares, axes, keepdims=keepdims))
+
+
+def _refuse_zero_weights(is_zero: np.bool_) -> np.bool_:
+    if is_zero:
+        raise ZeroDivisionError("Weights sum to zero, can't be normalized")
+    return is_zero
+
+
+@implements(np.average)
+def average(a: Any, axis: Any = None, weights: Any = None, *, keepdims: Any = False) -> TracedArray:
+    array = as_array(a)
+    axes = axes_of(axis, array.ndim)
+    if not all(expect(size, "gt", 0) for size in array.shape):
+        abandon("an empty array is averaged")
+    if weights is None:
+        return mean(array, axes, keepdims=keepdims)
+    weights = as_array(weights)
+    error = TypeError("the weights have another shape than the axes that they weigh")
+    if weights.ndim == array.ndim:
+        require_shape(weights, array.shape, error)
+    else:
+        require_shape(weights, [array.shape[i] for i in axes], error)
+        sizes = [size if i in axes else 1 for i, size in enumerate(array.shape)]
+        weights = placed(weights, axes, sizes)
+    dtype = np.result_type(array.dtype, weights.dtype, *[FLOAT64] * (array.dtype.kind in "biu"))
+    scale = total(weights, axes, dtype, keepdims=keepdims)
+    host_check(_refuse_zero_weights, any_true(scale == 0))
+    return total(call(np.multiply, array, weights, dtype=dtype), axes, keepdims=keepdims) / scale
+
+
+def _without_nan(a: TracedArray, value: int) -> TracedArray:
+    return where(call(np.isnan, a), value, a) if a.dtype.kind in "fc" else a
+
+
+def _define_skipping(function: Any, fold: Callable[..., TracedArray], identity: int) -> None:
+    @implements(function)
+    def skipping(a: Any, axis: Any = None, dtype: Any = None, *, keepdims: Any = False) -> Any:
+        return fold(_without_nan(as_operand(a), identity), axis, dtype, keepdims=keepdims)
+
+
+_define_skipping(np.nansum, total, 0)
+_define_skipping(np.nanprod, product, 1)
+
+
+def _warn_of_few(is_due: np.bool_, message: str) -> np.bool_:
+    if is_due:
+        warnings.warn(message, RuntimeWarning, stacklevel=2)
+    return is_due
+
+
+def _quotient(sums: TracedArray, counts: TracedArray) -> TracedArray:
+    with ErrorState(invalid="ignore", divide="ignore"):
+        return as_type(sums / counts, sums.dtype)
+
+
+def _present(a: TracedArray, axis: Any, keepdims: Any) -> TracedArray:
+    return total(~call(np.isnan, a), axis, keepdims=keepdims)
+
+
+@implements(np.nanmean)
+def nanmean(a: Any, axis: Any = None, *, keepdims: Any = False) -> TracedArray:
+    array = as_operand(a)
+    if array.dtype.kind not in "fc":
+        return mean(array, axis, keepdims=keepdims)
+    counts = _present(array, axis, keepdims)
+    result = _quotient(total(_without_nan(array, 0), axis, keepdims=keepdims), counts)
+    host_check(_warn_of_few, any_true(counts == 0), "Mean of empty slice")
+    return result
+
+
+@implements(np.nanvar)
+def nanvar(a: Any, axis: Any = None, *, ddof: Any = 0, keepdims: Any = False) -> TracedArray:
+    array = as_operand(a)
+    if array.dtype.kind not in "fc":
+        return var(array, axis, ddof=ddof, keepdims=keepdims)
+    filled = _without_nan(array, 0)
+    centre = _quotient(total(filled, axis, keepdims=True), _present(array, axis, True))
+    deviations = where(call(np.isnan, array), 0, filled - centre)
+    squares = real(deviations * deviations.conj())
+    freedom = _present(array, axis, keepdims) - ddof
+    result = where(
+        freedom <= 0, np.nan, _quotient(total(squares, axis, keepdims=keepdims), freedom)
+    )
+    host_check(_warn_of_few, any_true(freedom <= 0), "Degrees of freedom <= 0 for slice.")
+    return result if result.ndim else result[()]
+
+
+@implements(np.nanstd)
+def nanstd(a: Any, axis: Any = None, *, ddof: Any = 0, keepdims: Any = False) -> TracedArray:
+    return call(np.sqrt, nanvar(a, axis, ddof=ddof, keepdims=keepdims))
