@@ -33,7 +33,12 @@ PARTLY = {
     "gammaincc": lambda ufunc: lambda x, y: ufunc(2.5, x * y),
 }
 """Those of which an operand has no derivative, and a use of them that has one."""
-UFUNCS = {name: getattr(importlib.import_module(module), name) for module, name in _core.UFUNCS}
+UFUNCS = {
+    name: getattr(importlib.import_module(module), name)
+    for module, name in _core.UFUNCS
+    # These take only integers, or only complex numbers.
+    if not name.startswith(("scalar_", "imag"))
+}
 
 
 def drawn(*domains):

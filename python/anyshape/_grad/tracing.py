@@ -15,8 +15,9 @@ from anyshape._grad.function import Derivative, GradientFunction, Request
 from anyshape._grad.trees import map_leaves
 from anyshape._numpy.host import FLAGS
 from anyshape._numpy.operands import FLOAT64, as_operand, constant
-from anyshape._trace.array import NumberOfData, TracedArray
+from anyshape._trace.array import TracedArray
 from anyshape._trace.context import Location, abandon, build, current
+from anyshape._trace.data_numbers import NumberOfData
 from anyshape._trace.gate import Gate, Read
 from anyshape._trace.numbers import TracedFloat, is_int, statement_of
 from anyshape._trace.outside import Outside
@@ -36,8 +37,8 @@ def _obstacles_abandon() -> Iterator[None]:
 
 def _as_value(leaf: Any) -> TracedArray | None:
     """`leaf` as an array or a NumPy scalar, if it is a number or an array."""
-    if type(leaf) is NumberOfData:
-        return TracedArray(leaf.node, np.dtype(real_type(leaf)), is_scalar=True)
+    if issubclass(type(leaf), NumberOfData):
+        return leaf.scalar  # type: ignore[no-any-return]
     if issubclass(type(leaf), Outside):
         return None
     is_data = issubclass(real_type(leaf), np.ndarray | np.generic | int | float | complex)

@@ -156,6 +156,9 @@ pub(super) fn partials(ufunc: Ufunc) -> Option<Vec<Partial>> {
         "equal" | "not_equal" | "less" | "less_equal" | "greater" | "greater_equal"
         | "logical_and" | "logical_or" | "logical_xor" | "bitwise_and" | "bitwise_or"
         | "bitwise_xor" | "left_shift" | "right_shift" | "gcd" | "lcm" => Flat, Flat;
+        "scalar_add" | "scalar_subtract" | "scalar_multiply" => Flat, Flat;
+        // A complex value is refused before any rule is asked.
+        "imag" => Flat;
     }
 }
 
