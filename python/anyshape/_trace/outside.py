@@ -113,6 +113,7 @@ def opaque(gate: Gate, read: Read) -> Outside:
 
 class OutsideList(Outside):
     __slots__ = ()
+    _is_list = True
 
     def __len__(self) -> int:
         gate, read = state(self)

@@ -14,7 +14,6 @@ import numpy as np
 
 from anyshape._named import NamedArray
 from anyshape._named.operands import named_among, stripped
-from anyshape._trace.stand_in import real_type
 
 Function = Callable[..., Any]
 
@@ -24,7 +23,7 @@ _READS_ONLY_DATA = (*_CONVERSIONS, np.full, len)
 
 def _opened(value: Any) -> Any:
     """`value`, or its items if it is a list from outside that holds a named array."""
-    if type(value) is list or real_type(value) is not list:
+    if not getattr(type(value), "_is_list", False):
         return value
     from anyshape._trace.outside import state
 
