@@ -10,9 +10,9 @@ import types
 from collections import Counter
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any, Generic, ParamSpec, Self, TypeVar, overload
+from typing import TYPE_CHECKING, Any, Generic, ParamSpec, Self, TypeVar, cast, overload
 
-from anyshape import _core
+from anyshape import _core, _pickle
 from anyshape._errors import TraceError
 from anyshape._state import GraphExecutorState
 
@@ -45,13 +45,7 @@ class CompiledFunction(_core.Dispatcher, Generic[P, R]):
     __wrapped__: Callable[P, R]
 
     def __new__(cls, function: Callable[P, R], static: frozenset[str], strict: bool) -> Self:
-        is_disabled = os.environ.get("ANYSHAPE_DISABLE", "").strip().lower() not in (
-            "",
-            "0",
-            "false",
-            "no",
-            "off",
-        )
+        is_disabled = _is_disabled()
         self = super().__new__(cls, function, strict and not is_disabled)
         functools.update_wrapper(self, function)
         self._static, self._is_disabled = static, is_disabled
@@ -79,14 +73,38 @@ class CompiledFunction(_core.Dispatcher, Generic[P, R]):
         return f"<jit of {self._function!r}>"
 
     def __reduce__(self) -> str | tuple[Any, ...]:
-        found: Any = sys.modules.get(self.__module__)
-        for part in self._name.split("."):
-            found = getattr(found, part, None)
-        if found is self:
-            return str(self._name)
-        return functools.partial(jit, static=sorted(self._static), strict=self._strict), (
-            self._function,
+        function = self._function
+        if _lookup(self.__module__, self._name) is self:
+            if not isinstance(function, types.FunctionType):
+                return self._name
+            function = self._portable
+        arguments = (function, self._name, sorted(self._static), self._strict)
+        return _pickle.reduce(CompiledFunction, "_unpickled", arguments)
+
+    @functools.cached_property
+    def _portable(self) -> types.FunctionType:
+        """The function under a name that finds it, which the decorator has taken from the original.
+
+        A pickler can then choose between name and value, as it would for any function.
+        """
+        function = cast(types.FunctionType, self._function)
+        copy = types.FunctionType(
+            function.__code__, function.__globals__, closure=function.__closure__
         )
+        copy.__defaults__, copy.__kwdefaults__ = function.__defaults__, function.__kwdefaults__
+        functools.update_wrapper(copy, function)
+        del copy.__dict__["__wrapped__"]
+        copy.__qualname__ = f"{self._name}._portable"
+        return copy
+
+    @classmethod
+    def _unpickled(cls, function: Any, name: str, static: list[str], strict: bool) -> Any:
+        if getattr(function, "__qualname__", None) == f"{name}._portable":
+            owner = _lookup(function.__module__, name)
+            if isinstance(owner, CompiledFunction) and owner._portable is function:
+                return owner
+            function.__qualname__ = name
+        return cls(function, frozenset(static), strict)
 
     @property
     def _name(self) -> str:
@@ -175,6 +193,18 @@ class CompiledFunction(_core.Dispatcher, Generic[P, R]):
             # Bad arguments get NumPy's own exception, even here.
             self._function(*args, **kwargs)
         raise TraceError(f"{self._name} cannot be compiled because {reason}")
+
+
+def _lookup(module: str, qualified_name: str) -> object:
+    found: object = sys.modules.get(module)
+    for part in qualified_name.split("."):
+        found = getattr(found, part, None)
+    return found
+
+
+def _is_disabled() -> bool:
+    setting = os.environ.get("ANYSHAPE_DISABLE", "").strip().lower()
+    return setting not in ("", "0", "false", "no", "off")
 
 
 def _static_names(function: Callable[..., Any], static: str | Iterable[str]) -> frozenset[str]:

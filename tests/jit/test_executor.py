@@ -1,9 +1,6 @@
 """Memory, threads and SIMD levels: what the executor promises beyond the answer."""
 
-import os
-import subprocess
 import sys
-import textwrap
 import threading
 import time
 import warnings
@@ -15,13 +12,6 @@ import pytest
 from agreement import assert_agrees, assert_same
 from anyshape import _core, jit
 from workloads import WORKLOADS
-
-
-def run_python(source, **environment):
-    command = [sys.executable, "-c", textwrap.dedent(source)]
-    run = subprocess.run(command, capture_output=True, text=True, env=os.environ | environment)
-    assert run.returncode == 0, run.stderr
-    return run
 
 
 @pytest.fixture
@@ -38,7 +28,7 @@ def simd_level(request):
     _core.use_simd_level(None)
 
 
-def peak_growth(setup, statement):
+def peak_growth(run_python, setup, statement):
     """The megabytes by which `statement` raises the peak memory of a new process."""
     source = f"""
         import numpy as np
@@ -57,10 +47,10 @@ linux_only = pytest.mark.skipif(sys.platform != "linux", reason="reads /proc")
 
 
 @linux_only
-def test_a_reversed_strided_view_is_read_in_place():
+def test_a_reversed_strided_view_is_read_in_place(run_python):
     setup = "a = np.ones(10_000_000)[::-2]; f = lambda a: (a * 2 + 1).sum()"
-    assert peak_growth(setup, "assert f(a) == 15e6") > 30
-    assert peak_growth(setup, "assert jit(f, strict=True)(a) == 15e6") < 8
+    assert peak_growth(run_python, setup, "assert f(a) == 15e6") > 30
+    assert peak_growth(run_python, setup, "assert jit(f, strict=True)(a) == 15e6") < 8
 
 
 @linux_only
@@ -72,9 +62,9 @@ def test_a_reversed_strided_view_is_read_in_place():
         "np.add(a[:-2], a[2:], out=a[1:-1])",
     ],
 )
-def test_no_whole_intermediate_is_stored(body):
+def test_no_whole_intermediate_is_stored(run_python, body):
     setup = f"a = np.ones((2500, 2000)); f = jit(lambda a: {body}, strict=True); f(np.ones((9, 9)))"
-    assert peak_growth(setup, "f(a)") < 8
+    assert peak_growth(run_python, setup, "f(a)") < 8
 
 
 def test_no_result_depends_on_the_thread_count(set_threads):
@@ -89,7 +79,7 @@ def test_no_result_depends_on_the_thread_count(set_threads):
 
 
 @linux_only
-def test_large_work_starts_the_pool_and_small_work_does_not():
+def test_large_work_starts_the_pool_and_small_work_does_not(run_python):
     source = """
         import glob, numpy as np, anyshape
         def helpers():
@@ -229,7 +219,7 @@ def test_a_bad_thread_count_changes_nothing(count):
     assert anyshape.get_num_threads() == before
 
 
-def test_the_environment_sets_the_thread_count():
+def test_the_environment_sets_the_thread_count(run_python):
     show = "import anyshape; print(anyshape.get_num_threads())"
     assert run_python(show, ANYSHAPE_NUM_THREADS=" 5 ", OMP_NUM_THREADS="3").stdout == "5\n"
     run = run_python(show, ANYSHAPE_NUM_THREADS="many", OMP_NUM_THREADS="3,1")
@@ -237,7 +227,7 @@ def test_the_environment_sets_the_thread_count():
     assert "ANYSHAPE_NUM_THREADS='many' is ignored" in run.stderr
 
 
-def test_the_environment_can_disable_compiling():
+def test_the_environment_can_disable_compiling(run_python):
     source = """
         import numpy as np, anyshape
         f = anyshape.jit(lambda x: x + 1, strict=True)

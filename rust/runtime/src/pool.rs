@@ -29,10 +29,10 @@ static POOL: AtomicPtr<Pool> = AtomicPtr::new(std::ptr::null_mut());
 /// The most threads that one call uses, the caller's included. At first, one for each CPU that the
 /// process may run on.
 pub fn thread_count() -> usize {
-    if THREAD_COUNT.load(Relaxed) == 0 {
-        set_thread_count(thread::available_parallelism().unwrap_or(NonZero::<usize>::MIN));
+match THREAD_COUNT.load(Relaxed) {
+        0 => Pool::of_this_process().cpus,
+        count => count,
     }
-    THREAD_COUNT.load(Relaxed)
 }
 
 /// Sets [`thread_count`], up to [`MAX_THREADS`]. No result depends on it.
@@ -50,6 +50,8 @@ const NEXT_JOB: u64 = 2 * OPEN;
 #[derive(Default)]
 struct Pool {
     process: u32,
+    /// The default number of threads. A forked worker may have been given fewer CPUs.
+    cpus: usize,
     /// Locked by the one caller whose job the helpers may join.
     helpers: Mutex<Vec<Thread>>,
     door: AtomicU64,
@@ -66,7 +68,8 @@ impl Pool {
         if let Some(pool) = unsafe { current.as_ref() }.filter(|pool| pool.process == process) {
             return pool;
         }
-        let pool = Box::into_raw(Box::new(Self { process, ..Self::default() }));
+        let cpus = thread::available_parallelism().map_or(1, NonZero::get).min(MAX_THREADS);
+ let pool = Box::into_raw(Box::new(Self { process, cpus, ..Self::default() }));
         let _ = POOL.compare_exchange(current, pool, AcqRel, Acquire);
         Self::of_this_process()
     }

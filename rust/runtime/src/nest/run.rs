@@ -138,7 +138,8 @@ impl Job<'_> {
             })
         };
         let cycles = self.nest.cycles;
-        let threads = ((cycles / CYCLES_PER_THREAD) as usize).min(count).min(pool::thread_count());
+        let worth = ((cycles / CYCLES_PER_THREAD) as usize).min(count);
+        let threads = if worth < 2 { 1 } else { worth.min(pool::thread_count()) };
         if threads < 2 {
             return work(0, raised, &mut std::iter::once(0..count));
         }

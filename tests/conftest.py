@@ -1,0 +1,21 @@
+import os
+import subprocess
+import sys
+import textwrap
+
+import pytest
+
+
+@pytest.fixture
+def run_python(tmp_path):
+    """Runs source text as a script in a new process, which must succeed."""
+
+    def run(source, **environment):
+        script = tmp_path / "script.py"
+        script.write_text(textwrap.dedent(source))
+        command, env = [sys.executable, script], os.environ | environment
+        done = subprocess.run(command, capture_output=True, text=True, env=env, timeout=300)
+        assert done.returncode == 0, done.stderr
+        return done
+
+    return run
