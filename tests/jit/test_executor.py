@@ -237,3 +237,49 @@ def test_the_environment_can_disable_compiling(run_python):
         run_python(source, ANYSHAPE_DISABLE="1").stdout
         == "[2.] Stats(compiled_calls=0, eager_calls=1, traces=0)\n"
     )
+
+
+def test_a_borrowed_loop_that_disagrees_with_its_ufunc_gives_way_to_a_host_call(run_python):
+    source = """
+        import numpy as np
+        from numpy import hypot, logaddexp
+        from anyshape import jit
+
+        class Changed:
+            __call__ = hypot
+            _resolve_dtypes_and_context = np.fmod._resolve_dtypes_and_context
+            _get_strided_loop = np.fmod._get_strided_loop
+
+        sound = jit(lambda x: logaddexp(x, x + 1), strict=True)
+        changed = jit(lambda x: hypot(x, x + 1), strict=True)
+        sound(np.ones(2))
+        np.hypot = Changed()
+        print(changed(np.array([3.0])))
+        print(["= call" in str(f.state().graph) for f in (sound, changed)])
+    """
+    assert run_python(source).stdout == "[5.]\n[False, True]\n"
+
+
+def misaligned(array):
+    """A copy that starts at an odd address, as arrays do that arrive in a network buffer."""
+    copy = np.zeros(array.nbytes + 1, np.uint8)[1:].view(array.dtype).reshape(array.shape)
+    copy[...] = array
+    assert not copy.flags.aligned
+    return copy
+
+
+@pytest.mark.parametrize("dtype", ["f4", "f8", "c16"])
+@pytest.mark.parametrize("size", [3, 300])
+def test_misaligned_arguments_are_read_and_written_in_place(dtype, size):
+    def f(x, y):
+        x[1:] += np.sinh(y[:-1]) * x[:-1]
+        return x @ y[::-1].T, np.exp(y).sum(0), y[::2], np.cumsum(y, 1)
+
+    compiled = jit(f, strict=True)
+    x, y = np.random.default_rng(0).random((2, size, size)).astype(dtype)
+    for place in (np.copy, misaligned, np.copy):
+        ours, theirs = (place(x), place(y)), (x.copy(), y.copy())
+        results = compiled(*ours)
+        assert_same((results, ours), (f(*theirs), theirs))
+        assert np.shares_memory(results[2], ours[1])
+    assert compiled.stats().traces == 1

@@ -94,7 +94,9 @@ def layer(x, w):
 
 
 def test_a_drawing_has_types_and_fused_groups():
-    dot = trace(layer, TensorType.parse("float32[n, 4]"), TensorType.parse("float32[4, k]")).to_dot()
+    dot = trace(
+        layer, TensorType.parse("float32[n, 4]"), TensorType.parse("float32[4, k]")
+    ).to_dot()
     outside, fused = dot.split("subgraph")
     assert "matmul" in outside
     assert all(text in fused for text in ("fused over [n, k]", "tanh", "float32[n]"))

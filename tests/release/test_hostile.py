@@ -21,7 +21,10 @@ RESIDENT = """
 
 
 def test_many_threads_meet_one_function_from_its_first_call():
-    f, start = jit(lambda x: np.sort(x * 2, axis=0).sum(axis=0), strict=True), threading.Barrier(12)
+    f, start = (
+        jit(lambda x: np.cumsum(x * 2, axis=0)[:50].sum(axis=0), strict=True),
+        threading.Barrier(12),
+    )
 
     def work(seed):
         start.wait()
@@ -174,7 +177,7 @@ def test_a_function_in_a_cycle_with_its_owner_is_collected():
         def __init__(self):
             Owner.alive += 1
             self.weights = np.ones(3)
-            self.run = jit(lambda x: np.sort(x * self.weights), strict=True)
+            self.run = jit(lambda x: np.cumsum(x * self.weights), strict=True)
 
         def __del__(self):
             Owner.alive -= 1

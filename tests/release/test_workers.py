@@ -86,7 +86,7 @@ def test_multiprocessing(run_python, method):
 def test_joblib_workers_share_the_cores(run_python):
     body = """
     import anyshape, joblib
-    parallel = joblib.Parallel(n_jobs=2)
+    parallel = joblib.Parallel(n_jobs=2, max_nbytes=None)
     check(lambda f: parallel(joblib.delayed(f)(x) for x in inputs))
     print(*parallel([joblib.delayed(anyshape.get_num_threads)()]), max(joblib.cpu_count() // 2, 1))
     """

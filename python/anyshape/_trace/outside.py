@@ -39,7 +39,7 @@ class Outside(StandIn):
         if type(read.value) is np.ndarray:
             dtype = read.value.dtype
             fault = (
-                "is not aligned"
+                "has elements that are not aligned with each other"
                 if dtype.isnative and dtype.char in "bBhHiIlLqQefdFD"
                 else f"has the dtype {dtype}"
             )

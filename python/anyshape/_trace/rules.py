@@ -97,7 +97,7 @@ def _compiled(gate: Gate, read: Read) -> Any:
 
 def _class(gate: Gate, read: Read) -> Any:
     if is_named_tuple(read.value) or (
-        read.value.__module__ == "builtins" and issubclass(read.value, BaseException)
+        read.value.__module__ == "builtins" and issubclass(read.value, Exception)
     ):
         gate.check("is", read, read.value)
         return read.value

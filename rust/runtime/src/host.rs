@@ -40,6 +40,11 @@ impl Header<'_> {
         Layout { dims: self.dims.into(), strides: self.strides.into(), offset: 0 }
     }
 
+    /// Whether the elements are aligned. Those that arrive in a network buffer often are not.
+    pub fn is_aligned(&self) -> bool {
+        self.data.addr() & (self.dtype.itemsize().min(8) - 1) == 0
+    }
+
     /// Whether each element can be changed, and changes no other.
     pub fn is_free_to_write(&self) -> bool {
         self.writable && !self.footprint().may_overlap_itself()
@@ -60,8 +65,8 @@ impl Header<'_> {
 ///
 /// # Safety
 ///
-/// The header must describe aligned elements in native byte order, which stay valid for as long as
-/// a clone of the reference lives.
+/// The header must describe elements in native byte order, which stay valid for as long as a clone
+/// of the reference lives. If the first is aligned, all must be.
 pub unsafe trait HostArray: Clone {
     /// Where the elements are.
     fn header(&self) -> Header<'_>;
@@ -133,8 +138,8 @@ pub trait Loops {
 ///
 /// # Safety
 ///
-/// [`allocate`](Self::allocate) must give writable memory that nothing else refers to, and
-/// [`call`](Self::call) writable results that share none with each other or with its arguments.
+/// [`allocate`](Self::allocate) must give aligned, writable memory that nothing else refers to, and
+/// [`call`](Self::call) such results, which share none with each other or with its arguments.
 pub unsafe trait Host {
     /// A reference to an array.
     type Array: HostArray;

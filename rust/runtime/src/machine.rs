@@ -69,7 +69,7 @@ impl Machine<'_> {
                 }
                 ScheduledStep::Product(product) => {
                     // SAFETY: as above.
-                    unsafe { product.run(buffers) };
+                    unsafe { product.run(buffers)? };
                     self.raised.collect(product.node);
                 }
             }

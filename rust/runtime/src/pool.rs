@@ -29,7 +29,7 @@ static POOL: AtomicPtr<Pool> = AtomicPtr::new(std::ptr::null_mut());
 /// The most threads that one call uses, the caller's included. At first, one for each CPU that the
 /// process may run on.
 pub fn thread_count() -> usize {
-match THREAD_COUNT.load(Relaxed) {
+    match THREAD_COUNT.load(Relaxed) {
         0 => Pool::of_this_process().cpus,
         count => count,
     }
@@ -69,7 +69,7 @@ impl Pool {
             return pool;
         }
         let cpus = thread::available_parallelism().map_or(1, NonZero::get).min(MAX_THREADS);
- let pool = Box::into_raw(Box::new(Self { process, cpus, ..Self::default() }));
+        let pool = Box::into_raw(Box::new(Self { process, cpus, ..Self::default() }));
         let _ = POOL.compare_exchange(current, pool, AcqRel, Acquire);
         Self::of_this_process()
     }

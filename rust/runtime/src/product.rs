@@ -1,67 +1,94 @@
 //! Matrix products, by NumPy's own loop and so by its BLAS.
 
 use anyshape_graph::NodeId;
-use anyshape_graph::layout::PerAxis;
+use anyshape_graph::layout::Layout;
 
 use crate::BorrowedLoop;
-use crate::nest::Access;
+use crate::halt::Halt;
+use crate::scratch::Block;
 
 /// `out = a @ b` for stacks of matrices at known strides.
 pub struct Product {
     pub node: NodeId,
-    routine: BorrowedLoop,
-    /// `a`, `b` and `out`.
-    operands: [Access; 3],
-    stack: PerAxis<usize>,
-    /// Rows, depth and columns.
-    sizes: [usize; 3],
+    pub routine: BorrowedLoop,
+    /// The buffer and the layout of `a`, `b` and `out`.
+    pub operands: [(usize, Layout); 3],
+    pub itemsize: usize,
 }
 
 impl Product {
-    pub fn new(
-        (node, routine): (NodeId, BorrowedLoop),
-        operands: [Access; 3],
-        dims: &[usize],
-        depth: usize,
-    ) -> Self {
-        let (stack, matrix) = dims.split_at(dims.len() - 2);
-        Self { node, routine, operands, stack: stack.into(), sizes: [matrix[0], depth, matrix[1]] }
+    fn depth(&self) -> usize {
+        self.operands[0].1.dims.last().copied().unwrap_or(0)
     }
 
     /// Roughly how many cycles it takes.
     pub fn cycles(&self) -> f64 {
-        self.stack.iter().chain(&self.sizes).map(|&size| size as f64).product::<f64>() / 8.0
+        self.operands[2].1.len() as f64 * self.depth() as f64 / 8.0
     }
 
     /// # Safety
     ///
     /// Each operand must lie within its buffer, and nothing else may use the output's.
-    pub unsafe fn run(&self, buffers: &[*mut u8]) {
-        if self.stack.contains(&0) || self.sizes[0] == 0 || self.sizes[2] == 0 {
-            return;
+    pub unsafe fn run(&self, buffers: &[*mut u8]) -> Result<(), Halt> {
+        let out = &self.operands[2].1;
+        if out.is_empty() {
+            return Ok(());
         }
+        let mut starts = self
+            .operands
+            .each_ref()
+            .map(|(buffer, layout)| buffers[*buffer].wrapping_offset(layout.offset));
+        let mut copies = [None, None];
+        for ((start, copy), (_, layout)) in starts.iter_mut().zip(&mut copies).zip(&self.operands) {
+            if start.addr() & (self.itemsize.min(8) - 1) != 0 && !layout.is_empty() {
+                // SAFETY: by this function's contract.
+                *copy = Some(unsafe { realign(start, layout, self.itemsize)? });
+            }
+        }
+
         // The loop takes the last axis of the stack itself. It is never split between threads: BLAS
         // has its own, and rounds differently for other row counts.
-        let rank = self.stack.len();
-        let (&last, outer) = self.stack.split_last().unwrap_or((&1, &[]));
-        let [rows, depth, columns] = self.sizes;
-        let sizes = [last, rows, depth, columns].map(|size| size as isize);
+        let (stack, matrix) = out.dims.split_at(out.dims.len() - 2);
+        let (&last, outer) = stack.split_last().unwrap_or((&1, &[]));
+        let sizes = [last, matrix[0], self.depth(), matrix[1]].map(|size| size as isize);
         let mut strides = [0; 9];
-        for (index, operand) in self.operands.iter().enumerate() {
-            strides[index] = rank.checked_sub(1).map_or(0, |axis| operand.strides[axis]);
-            strides[3 + 2 * index..][..2].copy_from_slice(&operand.strides[rank..]);
+        for (index, (_, layout)) in self.operands.iter().enumerate() {
+            strides[index] = stack.len().checked_sub(1).map_or(0, |axis| layout.strides[axis]);
+            strides[3 + 2 * index..][..2].copy_from_slice(&layout.strides[stack.len()..]);
         }
         for number in 0..outer.iter().product() {
-            let pointers = self.operands.each_ref().map(|operand| {
-                let (mut rest, mut offset): (usize, _) = (number, operand.offset);
-                for (&size, stride) in outer.iter().zip(&operand.strides).rev() {
-                    offset += (rest % size) as isize * stride;
-                    rest /= size;
+            let (mut pointers, mut rest): (_, usize) = (starts, number);
+            for (axis, &size) in outer.iter().enumerate().rev() {
+                for (pointer, (_, layout)) in pointers.iter_mut().zip(&self.operands) {
+                    *pointer =
+                        pointer.wrapping_offset((rest % size) as isize * layout.strides[axis]);
                 }
-                buffers[operand.buffer].wrapping_offset(offset)
-            });
+                rest /= size;
+            }
             // SAFETY: these are the operands' own sizes and strides, in the loop's order.
             unsafe { self.routine.call(&pointers, &sizes, &strides) };
         }
+        Ok(())
     }
+}
+
+/// Copies the bytes that an operand spans to aligned memory, as BLAS needs, and points `start` there.
+///
+/// # Safety
+///
+/// `layout`, measured from `start`, must be valid memory and not empty.
+#[cold]
+unsafe fn realign(start: &mut *mut u8, layout: &Layout, itemsize: usize) -> Result<Block, Halt> {
+    let reaches = || {
+        layout.dims.iter().zip(&layout.strides).map(|(&dim, stride)| (dim as isize - 1) * stride)
+    };
+    let before = reaches().map(|reach| reach.min(0).unsigned_abs()).sum();
+    let bytes = reaches().map(isize::unsigned_abs).sum::<usize>() + itemsize;
+    let block = Block::new(bytes)?;
+    // SAFETY: the bytes from the lowest element to the highest are in one allocation.
+    unsafe {
+        block.as_ptr().copy_from_nonoverlapping(start.sub(before), bytes);
+        *start = block.as_ptr().add(before);
+    }
+    Ok(block)
 }

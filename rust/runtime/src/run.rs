@@ -55,9 +55,15 @@ impl ExecutionPlan {
         let headers = || self.inputs.iter().filter_map(header);
         let mut key: Key =
             self.shaping_ints.iter().map(|&number| scalars.symbols[number] as isize).collect();
-        headers().for_each(|(_, header)| extend_key(&mut key, &header));
+        let mut is_aligned = true;
+        for (_, header) in headers() {
+            extend_key(&mut key, &header);
+            is_aligned &= header.is_aligned();
+        }
+        key.push(is_aligned.into());
         let mut schedule = self.take_schedule(&key);
         if !schedule.is_ready(0, &key) {
+            schedule.is_aligned = is_aligned;
             headers().for_each(|(node, header)| schedule.layouts[node] = header.layout());
             schedule.prepare(self, 0, &key, self.symbols.with(&scalars.symbols))?;
         }

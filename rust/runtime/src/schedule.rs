@@ -21,6 +21,8 @@ use crate::{ExecutionPlan, Mismatch};
 
 pub struct Schedule {
     pub program: Option<Arc<Program>>,
+    /// Whether every input is aligned.
+    pub is_aligned: bool,
     pub layouts: PerNode<Layout>,
     /// For each value, the node whose buffer holds it.
     pub homes: PerNode<NodeId>,
@@ -71,6 +73,7 @@ impl Schedule {
         });
         Self {
             program: None,
+            is_aligned: true,
             layouts: PerNode::filled(nodes.len(), Layout::default()),
             homes: nodes.iter().map(|(id, _)| id).collect(),
             stages: Vec::new(),
@@ -161,9 +164,10 @@ impl Schedule {
                 else {
                     return None;
                 };
-                let depth = *self.layouts[a].dims.last()?;
-                let (operands, dims) = ([a, b, id].map(whole), &self.layouts[id].dims);
-                ScheduledStep::Product(Product::new((id, routine), operands, dims, depth).into())
+                let operands = [a, b, id]
+                    .map(|value| (self.homes[value].index(), self.layouts[value].clone()));
+                let itemsize = nodes[id].dtype().itemsize();
+                ScheduledStep::Product(Box::new(Product { node: id, routine, operands, itemsize }))
             }
             Work::Reshape(id) => {
                 let (source, itemsize) = (nodes[id].operands[0], nodes[id].dtype().itemsize());
@@ -215,6 +219,12 @@ impl Schedule {
             }
         };
         let accesses = fused.places.iter().map(access).collect::<Option<_>>()?;
-        Some(Problem { fused, extents, accesses, whole: fused.resident })
+        Some(Problem {
+            fused,
+            extents,
+            accesses,
+            whole: fused.resident,
+            is_aligned: self.is_aligned,
+        })
     }
 }

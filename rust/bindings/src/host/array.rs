@@ -14,7 +14,7 @@ use pyo3::prelude::*;
 use crate::dtype;
 use crate::header::Header;
 
-/// A plain ndarray of one of our dtypes, aligned and in native byte order.
+/// A plain ndarray of one of our dtypes, in native byte order, and aligned but for its start.
 #[derive(Clone)]
 pub struct Array<'py> {
     object: Bound<'py, PyUntypedArray>,
@@ -56,7 +56,9 @@ impl<'py> Array<'py> {
         let object = object.cast_exact::<PyUntypedArray>().ok()?;
         let header = Header::of(object);
         let dtype = header.dtype.filter(|&dtype| dtype != DType::BFloat16)?;
-        (header.is_native() && header.is_aligned()).then(|| Self { object: object.clone(), dtype })
+        let is_whole = |stride: &i64| stride % dtype.itemsize() as i64 == 0;
+        let is_regular = header.is_aligned() || header.strides.iter().all(is_whole);
+        (header.is_native() && is_regular).then(|| Self { object: object.clone(), dtype })
     }
 
     /// A NumPy scalar as an array of rank 0.

@@ -1,17 +1,19 @@
 //! Borrowing NumPy's inner loops.
 //!
 //! NumPy hands them out through two private methods, in a capsule whose name is its version. Where
-//! that fails, or a loop needs the GIL, there is no loop, and the tracer makes a host call instead.
+//! that fails, or a loop needs the GIL, or its first answers are not the ufunc's, there is no loop,
+//! and the tracer makes a host call instead.
 
 use std::ffi::{CStr, c_void};
 use std::sync::Mutex;
 
-use anyshape_runtime::{BorrowedLoop, Loops, StridedLoop};
+use anyshape_runtime::{BorrowedLoop, HostArray, Loops, StridedLoop};
 use anyshape_types::DType;
 use pyo3::prelude::*;
-use pyo3::types::{PyCapsule, PyDict, PyTuple};
+use pyo3::types::{IntoPyDict, PyCapsule, PyDict, PyTuple};
 use rustc_hash::{FxBuildHasher, FxHashMap};
 
+use super::Array;
 use crate::dtype;
 
 const CAPSULE_NAME: &CStr = c"numpy_1.24_ufunc_call_info";
@@ -67,12 +69,48 @@ impl NumPyLoops<'_> {
         // SAFETY: the name vouches for the layout, and the call above has filled it in.
         let info =
             unsafe { capsule.pointer_checked(Some(CAPSULE_NAME))?.cast::<CallInfo>().read() };
-        let is_usable = chosen.eq(&descrs)? && info.needs_gil == 0;
-        Ok(info.function.filter(|_| is_usable).map(|function| {
-            std::mem::forget((capsule, ufunc));
-            // SAFETY: the capsule and the ufunc, which own the loop's data, are never released. The
-            // loops of numeric ufuncs only read that data.
-            unsafe { BorrowedLoop::new(function, info.context, info.private) }
-        }))
+        let Some(function) = info.function.filter(|_| info.needs_gil == 0) else { return Ok(None) };
+        // SAFETY: the capsule and the ufunc, which own the loop's data, are never released once the
+        // loop is handed out. The loops of numeric ufuncs only read that data.
+        let borrowed = unsafe { BorrowedLoop::new(function, info.context, info.private) };
+        // SAFETY: NumPy has chosen the loop for exactly these dtypes.
+        if !(chosen.eq(&descrs)? && unsafe { agrees(borrowed, &ufunc, &descrs)? }) {
+            return Ok(None);
+        }
+        std::mem::forget((capsule, ufunc));
+        Ok(Some(borrowed))
     }
+}
+
+/// Whether `borrowed` gives the bytes that `ufunc` does, on a stack of 1 by 1 matrices.
+///
+/// # Safety
+///
+/// The loop must be an elementwise one or `matmul`'s, for `descrs`, of which the last is the output's.
+unsafe fn agrees(
+    borrowed: BorrowedLoop,
+    ufunc: &Bound<'_, PyAny>,
+    descrs: &Bound<'_, PyTuple>,
+) -> PyResult<bool> {
+    const SAMPLES: [[[f64; 1]; 1]; 4] = [[[0.5]], [[1.0]], [[2.0]], [[7.0]]];
+    let (py, numpy) = (ufunc.py(), ufunc.py().import("numpy")?);
+    let mut operands = Vec::new();
+    for (position, descr) in descrs.iter().enumerate() {
+        let mut samples = SAMPLES;
+        samples.rotate_left(position);
+        operands.push(numpy.call_method1("array", (samples, descr))?);
+    }
+    let Some((output, inputs)) = operands.split_last() else { return Ok(false) };
+    let quietly =
+        numpy.call_method("errstate", (), Some(&[("all", "ignore")].into_py_dict(py)?))?;
+    let expected = quietly.call1((ufunc,))?.call1(PyTuple::new(py, inputs)?)?;
+
+    let arrays: Option<Vec<_>> = operands.iter().map(Array::new).collect();
+    let Some(arrays) = arrays else { return Ok(false) };
+    let pointers: Vec<_> = arrays.iter().map(|array| array.header().data).collect();
+    let steps = arrays.iter().map(|array| array.header().strides[0]);
+    let strides: Vec<_> = steps.clone().chain(steps.flat_map(|step| [step; 2])).collect();
+    // SAFETY: an elementwise loop reads only the first size, and each operand's first stride.
+    unsafe { borrowed.call(&pointers, &[SAMPLES.len() as isize, 1, 1, 1], &strides) };
+    output.call_method0("tobytes")?.eq(expected.call_method0("tobytes")?)
 }

@@ -51,8 +51,9 @@ unsafe impl<'py> Host for NumPy<'_, 'py> {
             let shared = |other: &Array<'py>| {
                 array.header().may_overlap(&other.header()) || other.as_any().is(&result)
             };
-            let is_free =
-                array.header().is_free_to_write() && !arguments.iter().chain(&results).any(shared);
+            let is_free = array.header().is_free_to_write()
+                && array.header().is_aligned()
+                && !arguments.iter().chain(&results).any(shared);
             results.push(if is_free {
                 array
             } else {

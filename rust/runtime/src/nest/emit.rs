@@ -161,7 +161,8 @@ impl<'a> Emitter<'a> {
     fn can_compute_into(&self, index: usize, place: usize) -> bool {
         let (value, access) = (&self.space.fused.values[index], &self.space.accesses[place]);
         let dense = |axis| access.strides[axis] == value.itemsize as isize;
-        !matches!(value.formula, Formula::Load(_) | Formula::Reduce { .. })
+        self.space.is_aligned
+            && !matches!(value.formula, Formula::Load(_) | Formula::Reduce { .. })
             && access.axes == self.space.axes[index]
             && self.tiling.innermost(access.axes).is_none_or(dense)
             && !self.is_updated_in_place(place)
@@ -209,7 +210,10 @@ impl<'a> Emitter<'a> {
         let (access, source) = (&self.space.accesses[place], self.in_memory(place));
         let dense = |axis| access.strides[axis] == value.itemsize as isize;
         let outlives_writes = demand.destination.is_some() && self.is_updated_in_place(place);
-        if (demand.vector_axes & access.axes).iter().all(dense) && !outlives_writes {
+        if (demand.vector_axes & access.axes).iter().all(dense)
+            && self.space.is_aligned
+            && !outlives_writes
+        {
             return source;
         }
         let register = self.register(access.axes, value.itemsize);

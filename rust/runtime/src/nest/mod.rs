@@ -47,6 +47,8 @@ pub struct Problem<'a> {
     pub accesses: Vec<Access>,
     /// The axes that no tile may split.
     pub whole: Axes,
+    /// If not, memory is touched only by copies to and from registers.
+    pub is_aligned: bool,
 }
 
 #[derive(Default)]
@@ -172,6 +174,15 @@ impl Nest {
         kernels: Kernels,
     ) -> Self {
         let fused = &Fused::copy(node, itemsize);
-        Self::new(Problem { fused, extents, accesses: vec![from, to], whole: Axes::NONE }, kernels)
+        Self::new(
+            Problem {
+                fused,
+                extents,
+                accesses: vec![from, to],
+                whole: Axes::NONE,
+                is_aligned: true,
+            },
+            kernels,
+        )
     }
 }

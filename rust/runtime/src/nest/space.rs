@@ -18,12 +18,13 @@ pub struct Space<'a> {
     /// Those as a set.
     pub live: Axes,
     pub whole: Axes,
+    pub is_aligned: bool,
     /// The axes along which each value varies.
     pub axes: Vec<Axes>,
 }
 
 impl<'a> Space<'a> {
-    pub fn new(Problem { fused, extents, mut accesses, whole }: Problem<'a>) -> Self {
+    pub fn new(Problem { fused, extents, mut accesses, whole, is_aligned }: Problem<'a>) -> Self {
         let empty: Axes = (0..extents.len()).filter(|&axis| extents[axis] == 0).collect();
         for access in &mut accesses {
             // An input that was broadcast before the call does not vary either.
@@ -38,6 +39,7 @@ impl<'a> Space<'a> {
             order,
             live: Axes::NONE,
             whole: whole | empty,
+            is_aligned,
             axes: Vec::new(),
         };
         space.sort_axes();
