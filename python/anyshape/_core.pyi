@@ -816,9 +816,9 @@ class DimNames:
         """As a broadcast, but between equal ranks."""
     def matmul(self, other: DimNames) -> DimNames: ...
     def indexed(
-        self, key: Sequence[slice | EllipsisType | tuple[DimNames, bool] | None]
+        self, key: Sequence[int | slice | EllipsisType | tuple[DimNames, bool] | None]
     ) -> DimNames:
-        """After indexing. A pair has the names of an integer or an array, and if it is a mask."""
+        """After indexing. A pair has the names of an array, and whether it is a mask."""
     def renamed(self, names: _Pattern) -> DimNames: ...
     def renamed_by(self, old: Iterable[_Name], new: Iterable[_Name]) -> DimNames: ...
     def refined(self, names: _Pattern) -> DimNames: ...
@@ -834,6 +834,8 @@ class WithNames:
     def _array(self) -> Any: ...
     @property
     def _names(self) -> DimNames: ...
+    def _combined(self, function: Callable[[Any, Any], Any], other: object) -> Any:
+        """`function` of the two plain operands, under the names of their broadcast."""
 
 @final
 class TraceState:

@@ -71,8 +71,7 @@ def names_text(result):
 def assert_agrees(run, expression, names):
     given, plain = arrays(with_names=True), arrays(with_names=False)
     found, expected = run(*given), function(expression, BY_POSITION)(*plain)
-    if not expression.endswith(".shape"):
-        assert "; ".join(map(names_text, parts(found))) == names.strip()
+    assert "; ".join(map(names_text, parts(found))) == names.strip()
     if isinstance(expected, tuple | list):
         assert type(found) is type(expected)
     for ours, theirs in zip([*parts(found), *given], [*parts(expected), *plain], strict=True):

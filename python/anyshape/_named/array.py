@@ -6,7 +6,7 @@ import importlib
 import math
 from collections.abc import Iterable, Mapping
 from types import EllipsisType
-from typing import Any, Self, SupportsIndex, TypeAlias, final
+from typing import Any, Self, SupportsIndex, TypeAlias, cast, final
 
 import numpy as np
 
@@ -14,7 +14,7 @@ from anyshape import _pickle
 from anyshape._core import Dimname, DimNames, NamedTensorMeta
 from anyshape._errors import ShapeError
 from anyshape._named.numpy_like import NumPyLike
-from anyshape._named.operands import TRACERS, attached, is_single, is_xarray, listed
+from anyshape._named.operands import TRACERS, attached, is_mapping, is_single, is_xarray, listed
 
 Name: TypeAlias = str | Dimname | None
 Names: TypeAlias = Name | EllipsisType | Iterable[Name | EllipsisType]
@@ -64,8 +64,8 @@ class NamedArray(NumPyLike):
         Give all the names, where `...` keeps those that it covers; or some, as a mapping or as in
         `rename(N="batch")`; or `None`, to make them all wildcards.
         """
-        if len(names) == 1 and isinstance(names[0], Mapping):
-            changes, names = {**names[0], **changes}, names[1:]
+        if len(names) == 1 and is_mapping(mapping := cast(Any, names[0])):
+            changes, names = {**mapping, **changes}, names[1:]
         if names and changes:
             raise TypeError("`rename` takes either a list of names or pairs of old and new ones")
         if not names:
@@ -99,7 +99,11 @@ class NamedArray(NumPyLike):
 
     def permute(self, *dims: Dim | Iterable[Dim]) -> Self:
         """All the dimensions in this order."""
-        axes = self._names.axes(_spread(dims))
+        if len(axes := self._names.axes(_spread(dims))) != self.ndim:
+            raise ShapeError(
+                f"an order must list all of {self._names}, but has only {len(axes)}\n"
+                "help: `align_to` lets `...` stand for the rest"
+            )
         return self._with(self._array.transpose(axes), self._names.moved(axes))
 
     def transpose(self, *dims: Dim | Iterable[Dim] | None) -> Self:
@@ -117,7 +121,7 @@ class NamedArray(NumPyLike):
     @property
     def T(self) -> Self:
         """The dimensions in reverse order."""
-        return self.permute(range(self.ndim)[::-1])
+        return self._with(self._array.T, self._names.moved(range(self.ndim)[::-1]))
 
     @property
     def mT(self) -> Self:
@@ -126,6 +130,8 @@ class NamedArray(NumPyLike):
 
     def select(self, dim: Dim, index: SupportsIndex) -> Self:
         """The slice at `index` along `dim`, without that dimension."""
+        if isinstance(index, slice) or not is_single(index):
+            raise TypeError("`select` takes one integer\nhelp: for more, write `x[{dim: index}]`")
         return self[{dim: index}]
 
     def squeeze(self, axis: Dim | Iterable[Dim] | None = None) -> Self:
@@ -175,7 +181,7 @@ class NamedArray(NumPyLike):
         axis = self._names.axis(dim)
         if is_single(parts) or isinstance(parts, str):
             raise TypeError('the parts of `unflatten` are pairs such as `[("H", 8), ("W", -1)]`')
-        given = [*(parts.items() if hasattr(parts, "items") else parts), *sizes.items()]
+        given = [*(parts.items() if is_mapping(parts) else parts), *sizes.items()]
         pairs: list[Any] = [(None, part) if is_single(part) else tuple(part) for part in given]
         if not pairs or any(len(pair) != 2 or isinstance(pair[1], str) for pair in pairs):
             raise TypeError("`unflatten` needs a name and a size for each of one or more parts")

@@ -8,7 +8,7 @@ from __future__ import annotations
 
 import functools
 import inspect
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple, NoReturn, TypeAlias, TypeVar
 
 import numpy as np
@@ -75,33 +75,29 @@ def entry_of(path: str) -> Entry:
 class Call:
     """The arguments of one call, found by a parameter's name or position however they came."""
 
-    __slots__ = ("_entry", "_example", "args", "kwargs")
+    __slots__ = ("_entry", "_example", "_values", "args", "kwargs")
 
     def __init__(
-        self, entry: Entry, example: WithNames, args: Iterable[Any], kwargs: dict[str, Any]
+        self, entry: Entry, example: WithNames, args: Sequence[Any], kwargs: dict[str, Any]
     ) -> None:
         self._entry, self._example = entry, example
         self.args, self.kwargs = list(args), dict(kwargs)
-
-    def _place(self, parameter: str | int) -> str | int:
-        """The parameter's position in `args` if it is there, and else its keyword."""
-        positional = self._entry.positional
-        name = positional[parameter] if isinstance(parameter, int) else parameter
-        return positional.index(name) if name in positional[: len(self.args)] else name
+        self._values = entry.defaults | kwargs
+        self._values.update(zip(entry.positional, args, strict=False))
 
     def __getitem__(self, parameter: str | int) -> Any:
         """The argument, its default, or else `None`."""
-        place = self._place(parameter)
-        if isinstance(place, int):
-            return self.args[place]
-        return self.kwargs.get(place, self._entry.defaults.get(place))
+        name = parameter if isinstance(parameter, str) else self._entry.positional[parameter]
+        return self._values.get(name)
 
     def __setitem__(self, parameter: str | int, value: object) -> None:
-        place = self._place(parameter)
-        if isinstance(place, int):
-            self.args[place] = value
-        elif place in self.kwargs:
-            self.kwargs[place] = value
+        positional = self._entry.positional
+        name = parameter if isinstance(parameter, str) else positional[parameter]
+        self._values[name] = value
+        if name in self.kwargs:
+            self.kwargs[name] = value
+        elif name in positional[: len(self.args)]:
+            self.args[positional.index(name)] = value
 
     def names_of(self, value: object) -> DimNames:
         return names_of(value, self._example._array)
@@ -119,8 +115,10 @@ class Call:
         """As `axis`, for an argument that may list several, or be `None` for all."""
         if (dims := self[parameter]) is None:
             return list(range(len(names)))
+        if is_single(dims):
+            return [self.axis(names, parameter)]
         axes = names.axes(listed(dims))
-        self[parameter] = axes[0] if is_single(dims) else tuple(axes)
+        self[parameter] = tuple(axes)
         return axes
 
     def refuse(self, form: str = "") -> NoReturn:
@@ -132,18 +130,21 @@ class Call:
 
     def run(self, function: Callable[..., Any]) -> Any:
         """What `function` gives for the plain arguments, with the names that the rule gives."""
-        for value in self.args:
-            refuse_xarray(value)
+        if "dim" in self.kwargs or "keepdim" in self.kwargs:
+            raise TypeError("NumPy's keywords are `axis` and `keepdims`, not `dim` and `keepdim`")
         names = (self._entry.rule or _only_wildcards)(self)
-        outs = self["out"] if type(self["out"]) is tuple else (self["out"],)
+        out = self._values.get("out")
+        outs = () if out is None else out if type(out) is tuple else (out,)
         for out in outs:
             if isinstance(out, WithNames) and isinstance(names, DimNames):
                 names = out._names.broadcast(names)
-        keywords = {name: stripped(value) for name, value in self.kwargs.items()}
-        result = function(*stripped(self.args), **keywords)
+        for value in self.args:
+            refuse_xarray(value)
+        keywords = self.kwargs and {name: stripped(value) for name, value in self.kwargs.items()}
+        result = function(*map(stripped, self.args), **keywords)
         if names is None:
             return result
-        if not isinstance(result, tuple | list):
+        if not isinstance(result, (tuple, list)):
             return self._result(result, names, outs)
         each = names if isinstance(names, list) else [names] * len(result)
         parts = [self._result(*pair, outs) for pair in zip(result, each, strict=True)]

@@ -8,7 +8,7 @@ from __future__ import annotations
 from collections.abc import Iterable
 from functools import reduce
 
-from anyshape._core import DimNames
+from anyshape._core import DimNames, WithNames
 from anyshape._named.calls import Call, rule_of
 from anyshape._named.operands import listed, named_among
 
@@ -18,7 +18,9 @@ _UNNAMED_VECTOR = DimNames.unnamed(1)
 
 
 def _broadcast(names: DimNames, values: Iterable[object]) -> DimNames:
-    return reduce(DimNames.broadcast, (x._names for x in named_among(values)), names)
+    for x in named_among(values):
+        names = names.broadcast(x._names)
+    return names
 
 
 def raveled(names: DimNames) -> DimNames:
@@ -42,11 +44,20 @@ def _with_new(names: DimNames, places: list[int]) -> DimNames:
 
 @rule_of("ufunc.__call__", lambda *inputs: None)
 @rule_of("""clip round around fix nan_to_num isclose real imag angle sinc i0 isneginf isposinf
-    iscomplex isreal real_if_close select choose copy astype broadcast_to broadcast_arrays tril
-    triu""")
+    iscomplex isreal real_if_close copy astype broadcast_arrays tril triu""")
 def elementwise(call: Call) -> DimNames:
     operands = [value for name, value in call.kwargs.items() if name != "out"]
     return _broadcast(NO_NAMES, [*call.args, *operands])
+
+
+@rule_of("select")
+def _select(call: Call) -> DimNames:
+    return _broadcast(NO_NAMES, [*call[0], *call[1], call["default"]])
+
+
+@rule_of("choose")
+def _choose(call: Call) -> DimNames:
+    return _broadcast(NO_NAMES, [call[0], *call[1]])
 
 
 @rule_of("atleast_1d atleast_2d")
@@ -72,7 +83,7 @@ def _like(call: Call) -> DimNames:
     return elementwise(call) if call["shape"] is None else NO_NAMES
 
 
-@rule_of("isin digitize interp pad tile fliplr flipud hsplit vsplit dsplit")
+@rule_of("broadcast_to isin digitize interp pad tile fliplr flipud hsplit vsplit dsplit")
 def _as_first(call: Call) -> DimNames:
     return call.names(0)
 
@@ -157,14 +168,14 @@ def _or_last(call: Call) -> int:
     lambda array, axis=0, dtype=None, out=None, keepdims=False, initial=None, where=True: None,
 )
 def _reduction(call: Call) -> DimNames:
-    names = _broadcast(call.names(), [call["where"], call["mean"]])
-    axes = call.axes(names)
-    # These are as the array, or else lie along the axes that go.
-    for other in named_among([call["weights"], call["x"]]):
-        if len(other._names) == len(names):
-            names = names.broadcast(other._names)
-        else:
-            names.moved(axes).broadcast(other._names)
+    axes = call.axes(names := call.names())
+    for parameter in ("where", "mean", "weights", "x"):
+        if isinstance(other := call[parameter], WithNames):
+            # Weights and sample points may lie along only the axes that go.
+            if parameter in ("weights", "x") and len(other._names) < len(names):
+                names.moved(axes).broadcast(other._names)
+            else:
+                names = names.broadcast(other._names)
     return names if call["keepdims"] else names.without(axes)
 
 
@@ -267,6 +278,9 @@ def _windows(call: Call) -> DimNames:
 
 def _each(call: Call) -> list[DimNames]:
     """The names of the arrays that the first argument holds."""
+    if isinstance(call[0], WithNames):
+        return [call.names().without([0])]
+    call[0] = list(call[0])
     return [call.names_of(array) for array in call[0]]
 
 

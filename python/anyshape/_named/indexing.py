@@ -8,16 +8,14 @@ import numpy as np
 
 from anyshape._core import DimNames, WithNames
 from anyshape._named.calls import Call, rule_of
-from anyshape._named.operands import counterpart, names_of, stripped
+from anyshape._named.operands import counterpart, is_mapping, names_of, stripped
 
-_INTEGER = (DimNames.unnamed(0), False)
+_BASIC = frozenset((int, slice, type(None), type(Ellipsis)))
 
 
 def _part(item: Any, array: object) -> Any:
     """An item of a key as `DimNames.indexed` takes it."""
-    if type(item) is int:
-        return _INTEGER
-    if item is None or item is Ellipsis or type(item) is slice:
+    if type(item) in _BASIC:
         return item
     if isinstance(item, str):
         raise IndexError(
@@ -39,11 +37,13 @@ def _by_position(names: DimNames, key: dict[Any, Any]) -> tuple[Any, ...]:
 
 def resolved(x: WithNames, key: Any) -> tuple[Any, DimNames]:
     """`key` as NumPy takes it, and the names of `x[key]`."""
+    items = key if isinstance(key, tuple) else (key,)
+    if _BASIC.issuperset(map(type, items)):
+        return key, x._names.indexed(items)
     if isinstance(key, str) and x._array.dtype.names:
         return key, x._names.outer(DimNames.unnamed(x._array.dtype[key].ndim))
-    if isinstance(key, dict):
-        key = _by_position(x._names, key)
-    items = key if isinstance(key, tuple) else (key,)
+    if is_mapping(key):
+        return resolved(x, _by_position(x._names, key))
     return stripped(key), x._names.indexed([_part(item, x._array) for item in items])
 
 

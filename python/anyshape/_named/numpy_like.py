@@ -17,15 +17,7 @@ Method = Callable[..., Any]
 
 
 def _binary(function: Method) -> Method:
-    def method(self: NumPyLike, other: object) -> Any:
-        names = self._names
-        if isinstance(other, WithNames):
-            names, other = names.broadcast(other._names), other._array
-        else:
-            refuse_xarray(other)
-        return attached(type(self), function(self._array, other), names)
-
-    return method
+    return lambda self, other: self._combined(function, other)
 
 
 def _reflected(function: Method) -> Method:
@@ -33,10 +25,9 @@ def _reflected(function: Method) -> Method:
 
 
 def _in_place(function: Method) -> Method:
-    compute = _binary(function)
-
     def method(self: NumPyLike, other: object) -> Any:
-        result = compute(self, other)
+        refuse_xarray(other)
+        result = self._combined(function, other)
         is_same = stripped(result) is self._array and result._names == self._names
         return self if is_same else result
 
@@ -137,7 +128,6 @@ class NumPyLike(WithNames):
         return self.__array_ufunc__(np.divmod, "__call__", other, self)
 
     def __matmul__(self, other: object) -> Self:
-        refuse_xarray(other)
         names = self._names.matmul(names_of(other, self._array))
         return self._with(self._array @ stripped(other), names)
 
@@ -179,9 +169,15 @@ class NumPyLike(WithNames):
         return np.asarray(self._array).__dlpack_device__()
 
     def __array_ufunc__(self, ufunc: np.ufunc, method: str, /, *args: Any, **kwargs: Any) -> Any:
+        function = counterpart(ufunc, self._array)
+        # A short cut for the usual call, to which the table would give the same names.
+        if method == "__call__" and args[0] is self and not (kwargs or ufunc.signature):
+            if len(args) == ufunc.nout == 1:
+                return self._with(function(self._array), self._names)
+            if (len(args), ufunc.nout) == (2, 1):
+                return self._combined(function, args[1])
         # A generalised ufunc has a rule of its own. All others share those of their methods.
         entry = entry_of(ufunc.__name__ if ufunc.signature else f"ufunc.{method}")
-        function = counterpart(ufunc, self._array)
         return Call(entry, self, args, kwargs).run(
             function if method == "__call__" else getattr(function, method)
         )

@@ -34,7 +34,9 @@ def stripped(value: Any) -> Any:
     """`value` with its plain array in the place of each named one."""
     if isinstance(value, WithNames):
         return value._array
-    return type(value)(map(stripped, value)) if type(value) in (tuple, list) else value
+    if not isinstance(value, (tuple, list)):
+        return value
+    return (tuple if isinstance(value, tuple) else list)(map(stripped, value))
 
 
 def named_among(values: Iterable[Any]) -> Iterator[WithNames]:
@@ -42,7 +44,7 @@ def named_among(values: Iterable[Any]) -> Iterator[WithNames]:
     for value in values:
         if isinstance(value, WithNames):
             yield value
-        elif type(value) in (tuple, list):
+        elif isinstance(value, (tuple, list)):
             yield from named_among(value)
 
 
@@ -53,13 +55,18 @@ def names_of(value: Any, beside: object) -> DimNames:
     return DimNames.unnamed(counterpart(np.ndim, beside)(stripped(value)))
 
 
+def is_mapping(value: object) -> bool:
+    """By what it can do, since the stand-in of a dict is no `Mapping`."""
+    return hasattr(value, "items") and not hasattr(value, "__array__")
+
+
 def is_xarray(value: object) -> bool:
     kind = type(value)
     return kind.__name__ in ("DataArray", "Variable", "IndexVariable") and hasattr(kind, "dims")
 
 
 def refuse_xarray(value: object) -> None:
-    """Raises for an operand whose own names would go unchecked."""
+    """Raises for an operand, or the result of one, whose own names would go unchecked."""
     if is_xarray(value):
         raise TypeError(
             f"a NamedArray cannot be combined with a {type(value).__name__}\n"
@@ -71,6 +78,7 @@ def attached(kind: Callable[[Any, DimNames], Any], result: Any, names: DimNames)
     """`result` with `names` on its last dimensions. What is no array of NumPy's stays as it is."""
     if type(result) is not np.ndarray and not isinstance(result, np.generic):
         if (tracer := TRACERS.get(type(result))) is None:
+            refuse_xarray(result)
             return result
         tracer.label(result, names.padded(result.ndim))
     return kind(result, names if result.ndim == len(names) else names.padded(result.ndim))
@@ -79,7 +87,7 @@ def attached(kind: Callable[[Any, DimNames], Any], result: Any, names: DimNames)
 def listed(names: Any) -> list[Any]:
     """One name or position, several, or a string of several such as `"H W"`, as a list."""
     if isinstance(names, str):
-        return list(names.replace(",", " ").split())
+        return names.replace(",", " ").split()
     if isinstance(names, set | frozenset):
         raise TypeError("dimensions are listed in order, and a set has none")
     return [names] if is_single(names) else list(names)
@@ -88,7 +96,9 @@ def listed(names: Any) -> list[Any]:
 def is_single(dims: Any) -> bool:
     """Whether `dims` points at one dimension, and is no collection."""
     if isinstance(dims, str):
-        return len(listed(dims)) == 1
-    if isinstance(dims, np.ndarray | WithNames):
+        return dims.isidentifier() or dims == "*"
+    if type(dims) is int:
+        return True
+    if isinstance(dims, np.ndarray | WithNames) or type(dims) in TRACERS:
         return not stripped(dims).ndim
     return not hasattr(type(dims), "__iter__")

@@ -15,7 +15,7 @@ import numpy as np
 
 from anyshape._trace.context import abandon, build, current
 from anyshape._trace.numbers import ARITHMETIC, COMPARISONS, Size, pinned, wrapped
-from anyshape._trace.overrides import operate
+from anyshape._trace.overrides import plain_method
 from anyshape._trace.stand_in import StandIn
 from anyshape._trace.vocabulary import ATTRIBUTES, METHODS, SETTERS, TracedFunction
 
@@ -161,7 +161,7 @@ class TracedArray(StandIn):
         if name in ATTRIBUTES:
             return ATTRIBUTES[name](self)
         if name in METHODS:
-            return TracedFunction(type(len), name, partial(METHODS[name], self))
+            return TracedFunction(type(len), name, partial(plain_method(name, METHODS[name]), self))
         if name.startswith("__array"):
             abandon("an array is given to a function that is not traced")
         abandon(f"`ndarray.{name}` is not supported")
@@ -216,7 +216,7 @@ class TracedArray(StandIn):
 
 
 def _define(name: str) -> None:
-    setattr(TracedArray, name, lambda *operands: operate(name, METHODS[name], *operands))
+    setattr(TracedArray, name, lambda *operands: plain_method(name, METHODS[name])(*operands))
 
 
 for _op in (*COMPARISONS, "getitem", "setitem", "neg", "pos", "abs", "invert"):

@@ -19,6 +19,20 @@ Function = Callable[..., Any]
 
 _CONVERSIONS = (np.array, np.asarray, np.asanyarray, np.ascontiguousarray, np.asfortranarray)
 _READS_ONLY_DATA = (*_CONVERSIONS, np.full, len)
+_NUMBERS = (int, float, complex, np.generic)
+_METHODS_THAT_READ_ONLY_DATA = frozenset(
+    (
+        "__getitem__",
+        "__setitem__",
+        "take",
+        "put",
+        "repeat",
+        "compress",
+        "dot",
+        "searchsorted",
+        "fill",
+    )
+)
 
 
 def _opened(value: Any) -> Any:
@@ -43,7 +57,9 @@ def heeding_names(real: Any, implementation: Function) -> Function:
     """`implementation`, which is the traced form of `real`, made to take named arrays as well."""
     ufunc = getattr(real, "__self__", real)
     is_dispatched = type(real) is type(np.sum)
-    is_conversion = real in _READS_ONLY_DATA or isinstance(real, type)
+    is_conversion = real in _READS_ONLY_DATA or (
+        isinstance(real, type) and issubclass(real, _NUMBERS)
+    )
     if not (is_dispatched or is_conversion or isinstance(ufunc, np.ufunc)):
         return implementation
 
@@ -69,11 +85,18 @@ def _outs(kwargs: dict[str, Any]) -> tuple[Any, ...]:
     return out if type(out := kwargs.get("out")) is tuple else ()
 
 
-def operate(name: str, method: Function, array: Any, *operands: Any) -> Any:
-    """The special method `name` of a plain array, whose operands may have names."""
-    is_in_place = name.startswith("__i") and not array.is_scalar
-    if is_in_place or name in ("__getitem__", "__setitem__"):
-        return method(array, *stripped(operands))
-    if operands and type(operands[0]) is NamedArray:
-        return NotImplemented
-    return method(array, *operands)
+def plain_method(name: str, method: Function) -> Function:
+    """The method `name` of a plain array, made to take named arrays as an ndarray's does."""
+
+    def function(array: Any, /, *args: Any, **kwargs: Any) -> Any:
+        if next(named_among(args), None) is None:
+            return method(array, *args, **kwargs)
+        is_in_place = name.startswith("__i") and not array.is_scalar
+        if is_in_place or name in _METHODS_THAT_READ_ONLY_DATA:
+            return method(array, *stripped(args), **kwargs)
+        is_operator = name.startswith("__") and type(args[0]) is NamedArray
+        return NotImplemented if is_operator else method(array, *args, **kwargs)
+
+    # For `inspect.signature`. All of `functools.wraps` would slow each traced operator.
+    function.__wrapped__ = method  # type: ignore[attr-defined]
+    return function

@@ -4,7 +4,7 @@ use anyshape_types::{DimNames, DimRef, Dimname, IndexPart, MAX_RANK, NameError, 
 use numpy::{PyUntypedArray, PyUntypedArrayMethods};
 use pyo3::exceptions::{PyIndexError, PyTypeError};
 use pyo3::prelude::*;
-use pyo3::types::{PyEllipsis, PySlice, PyString, PyTuple};
+use pyo3::types::{PyEllipsis, PyInt, PySlice, PyString, PyTuple};
 use pyo3::{PyTraverseError, PyVisit, intern};
 
 use super::OrRaise;
@@ -19,7 +19,9 @@ impl Raise for NameError {
     fn raise(self) -> PyErr {
         match self {
             Self::OutOfRange { .. } => AxisError::new_err(self.to_string()),
-            Self::TooManyIndices(_) => PyIndexError::new_err(self.to_string()),
+            Self::TooManyIndices(_) | Self::TwoEllipsesInIndex => {
+                PyIndexError::new_err(self.to_string())
+            }
             _ => ShapeError::new_err(self.to_string()),
         }
     }
@@ -58,6 +60,8 @@ fn read_index_part(part: &Object<'_>) -> PyResult<IndexPart> {
         IndexPart::NewAxis
     } else if part.is_instance_of::<PySlice>() {
         IndexPart::Slice
+    } else if part.is_exact_instance_of::<PyInt>() {
+        IndexPart::Positions(DimNames::unnamed(0).or_raise()?)
     } else if part.is_instance_of::<PyEllipsis>() {
         IndexPart::Ellipsis
     } else {
@@ -196,6 +200,29 @@ impl WithNames {
         };
         names.get().0.check_rank(rank).or_raise()?;
         Ok(Self { array: array.unbind(), names: names.unbind() })
+    }
+
+    /// `function` of the two plain operands, under the names of their broadcast.
+    ///
+    /// This is every arithmetic operator, so its usual course is native. The subclass's `_with`
+    /// names any result but an ndarray of the expected rank.
+    fn _combined<'py>(
+        this: &Bound<'py, Self>,
+        function: &Object<'py>,
+        other: &Object<'py>,
+    ) -> PyResult<Object<'py>> {
+        let (py, Self { array, names }) = (this.py(), this.get());
+        let mut names = names.bind(py).clone();
+        if let Ok(other) = other.cast::<Self>() {
+            names = PyDimNames::broadcast(names, other.get().names.get())?;
+        }
+        let result = function.call1((array, Self::strip(other)))?;
+        match result.cast_exact::<PyUntypedArray>() {
+            Ok(plain) if plain.ndim() == names.get().0.len() => {
+                this.get_type().call1((result, names))
+            }
+            _ => this.call_method1(intern!(py, "_with"), (result, names)),
+        }
     }
 
     fn __traverse__(&self, visit: PyVisit<'_>) -> Result<(), PyTraverseError> {

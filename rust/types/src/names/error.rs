@@ -10,9 +10,9 @@ use crate::Error;
 pub enum NameError {
     #[error("the names {left} and {right} do not fit together: {}", conflict(left, right, cause))]
     Conflict { left: DimNames, right: DimNames, cause: Box<Error> },
-    #[error("two dimensions would both be named {0}\nhelp: give one another name with `rename`")]
+    #[error("two dimensions would both be named {0}\nhelp: {advice}", advice = repeated(.0))]
     Repeated(Dimname),
-    #[error("the array has rank {rank}, but the names are {names}")]
+    #[error("the array has rank {rank}, but the names are {names}{}", miscounted(*rank, names))]
     Miscounted { rank: usize, names: DimNames },
     #[error("no dimension of {names} is named {name}")]
     Absent { name: Dimname, names: DimNames },
@@ -28,6 +28,8 @@ pub enum NameError {
     ScalarProduct,
     #[error("too many indices for {0}")]
     TooManyIndices(DimNames),
+    #[error("an index can have only one `...`")]
+    TwoEllipsesInIndex,
     #[error("`...` may be given only once")]
     TwoEllipses,
     #[error("{old} cannot be refined to {new}\nhelp: to change a name, use `rename`")]
@@ -41,6 +43,23 @@ pub enum NameError {
     WildcardBesideEllipsis,
     #[error(transparent)]
     Invalid(#[from] Error),
+}
+
+fn repeated(name: &Dimname) -> &'static str {
+    match name.name() {
+        Some("_" | "None") => "that is an ordinary name; in a string, the wildcard is `*`",
+        _ => "give one another name with `rename`",
+    }
+}
+
+/// A hint for letters that were run together, as in `"NCHW"`.
+fn miscounted(rank: usize, names: &DimNames) -> &'static str {
+    match &names[..] {
+        [only] if only.name().is_some_and(|name| name.len() == rank) => {
+            "\nhelp: put spaces between the names"
+        }
+        _ => "",
+    }
 }
 
 /// What is wrong between two lists of names, and the fix that is most likely to be right.

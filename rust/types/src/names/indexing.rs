@@ -37,13 +37,16 @@ impl DimNames {
     /// The dimensions that index arrays make take those arrays' names. A mask along one dimension
     /// picks from it as a slice does, and so keeps its name, as does a lone unnamed vector.
     pub fn indexed(&self, key: &[IndexPart]) -> Result<Self> {
+        if key.iter().filter(|part| **part == IndexPart::Ellipsis).count() > 1 {
+            return Err(NameError::TwoEllipsesInIndex);
+        }
         let taken: usize = key.iter().map(|part| part.width(0)).sum();
         let rest = self.len().checked_sub(taken);
         let rest = rest.ok_or_else(|| NameError::TooManyIndices(self.clone()))?;
         let (mut names, mut remaining) = (Vec::new(), &self[..]);
         let mut picks = Vec::new();
         for (place, part) in key.iter().enumerate() {
-            let covered = remaining.split_off(..part.width(rest)).ok_or(NameError::TwoEllipses)?;
+            let covered = remaining.split_off(..part.width(rest)).expect("the widths were counted");
             let mut pick = |own, along| picks.push(Pick { place, axis: names.len(), own, along });
             match part {
                 IndexPart::NewAxis => names.push(Dimname::WILDCARD),
