@@ -65,7 +65,7 @@ def test_a_call_that_finds_its_plan_runs_no_python():
 def test_names_add_no_step_to_a_plan():
     def operations(x, axis):
         graph = trace(lambda x: np.exp(x - x.max(axis, keepdims=True)).T, x)
-        return [line.partition(" = ")[2] for line in str(graph).splitlines()]
+        return [line.partition(" = ")[2] for line in str(graph).splitlines() if "  %" in line]
 
     x = random(a=2, b=3)
     assert operations(x, "b") == operations(np.asarray(x), 1)
