@@ -43,7 +43,7 @@ from anyshape._core import (
 )
 from anyshape._errors import ContractError, ShapeError, TraceError
 from anyshape._executor import ArgumentSpec, ExecutionPlan, Graph, GraphExecutor, trace
-from anyshape._grad import grad, value_and_grad
+from anyshape._grad import grad, value_and_grad, vjp
 from anyshape._jit import jit
 from anyshape._named import NamedArray, named
 from anyshape._state import GraphExecutorState
@@ -108,4 +108,5 @@ __all__ = [
     "trace",
     "value_and_grad",
     "verify",
+    "vjp",
 ]

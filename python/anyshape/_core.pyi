@@ -319,6 +319,10 @@ class Case:
         """Return the plan's graph."""
     def programs(self) -> list[str]:
         """Return the steps of each way of fusing that calls have needed."""
+    def inputs(
+        self, function: _Function, args: tuple[Any, ...], kwargs: dict[str, Any]
+    ) -> list[Any] | None:
+        """Return the arrays and the numbers that the graph would be given, if the guards hold."""
     def mismatch(
         self, function: _Function, args: tuple[Any, ...], kwargs: dict[str, Any]
     ) -> tuple[int | str, Any] | None:

@@ -37,3 +37,20 @@ def value_and_grad(
 ) -> GradientFunction[P, tuple[Any, Any]]:
     """As `grad`, but the result is a pair of what `fn` returns and the gradient, from one pass."""
     return GradientFunction(fn, Request.checked("value_and_grad", fn, argnums, has_aux))
+
+
+def vjp(fn: Callable[..., Any], /, *primals: Any, has_aux: bool = False) -> tuple[Any, ...]:
+    """Returns `fn(*primals)`, and a function that multiplies a vector by the Jacobian there.
+
+    That function takes a cotangent with the structure and the shapes of the result, and returns a
+    tuple with one gradient for each of `primals`. It may be called many times, and later changes to
+    any array do not affect it.
+
+    Args:
+        fn: The function. It returns arrays and numbers, perhaps in tuples, lists and dicts.
+        primals: Its arguments, all of which are parameters as for `grad`.
+        has_aux: `fn` returns a pair of that and anything else, which then comes third.
+    """
+    from anyshape._grad.pullback import linearize
+
+    return linearize(fn, Request.checked("vjp", fn, 0, has_aux), primals)

@@ -20,11 +20,15 @@ P = ParamSpec("P")
 R = TypeVar("R", covariant=True)
 
 
+COTANGENT = "cotangent"
+"""The keyword by which the derivative of the kind `pullback` is given one."""
+
+
 class Request(NamedTuple):
     """Which derivative is wanted."""
 
     kind: str
-    """The name of the transform."""
+    """The name of the transform, or `pullback` for the function that `vjp` returns."""
     argnums: int | tuple[int, ...]
     has_aux: bool
 
@@ -76,7 +80,7 @@ class Derivative:
         from anyshape._case import located
         from anyshape._trace.context import Location
 
-        if failure.raises:
+        if failure.raises and self.request.kind != "pullback":
             # Bad arguments get NumPy's own exception.
             self.fn(*args, **kwargs)
         location, code = failure.location, getattr(inspect.unwrap(self.fn), "__code__", None)

@@ -4,7 +4,7 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 
 use anyshape_graph::Graph;
-use anyshape_runtime::{ArgumentSpec, CompileError, GraphExecutor, Mismatch, RunError, Scalars};
+use anyshape_runtime::{Argument, ArgumentSpec, CompileError, GraphExecutor, Mismatch, RunError, Scalars};
 use pyo3::exceptions::{PyMemoryError, PyRuntimeError, PyTypeError, PyValueError};
 use pyo3::prelude::*;
 use pyo3::types::{PyDict, PyTuple};
@@ -174,6 +174,21 @@ impl Case {
     fn programs(&self) -> Vec<String> {
         let Course::Compiled(executor, _) = &self.course else { return Vec::new() };
         executor.plan().describe()
+    }
+
+    fn inputs<'py>(
+        &self,
+        function: &Object<'py>,
+        args: &Bound<'py, PyTuple>,
+        kwargs: &Bound<'py, PyDict>,
+    ) -> PyResult<Option<Vec<Object<'py>>>> {
+        let object = |input: &Argument<Array<'py>>| match input {
+            Argument::Array(array) => Ok(array.as_any().clone()),
+            Argument::Int(value) => value.into_bound_py_any(function.py()),
+            Argument::Float(value) => value.into_bound_py_any(function.py()),
+        };
+        let admitted = self.admit(Call { function, args, kwargs: Some(kwargs) })?.ok();
+        admitted.map(|(found, _)| found.inputs.iter().map(object).collect()).transpose()
     }
 
     fn mismatch<'py>(

@@ -1,0 +1,63 @@
+"""Rules for running sums and products."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import numpy as np
+
+from anyshape._grad.host.rule import Pullback, rule, xp
+from anyshape._numpy.operands import axis_of
+from anyshape._numpy.windows import regrouped, window
+from anyshape._trace.array import TracedArray
+
+
+def _sums_from_the_end(terms: TracedArray, axis: int) -> Any:
+    def flipped(array: TracedArray) -> TracedArray:
+        return window(array, axis, array.shape[axis] - 1, array.shape[axis], -1)
+
+    return flipped(xp.cumsum(flipped(terms), axis))
+
+
+def _of_sums(x: Any, g: Any, axis: int) -> Any:
+    return _sums_from_the_end(g, axis)
+
+
+def _of_products(x: Any, g: Any, axis: int) -> Any:
+    """Zeros cannot be divided out, so they are set apart.
+
+    The product of one zero is written as their sum, which has the right derivative.
+    """
+    is_zero = x == 0
+    factors = xp.where(is_zero, 1, x)
+    zeros, small = xp.cumsum(is_zero, axis), xp.cumsum(xp.where(is_zero, x, 0), axis)
+    terms = g * xp.cumprod(factors, axis)
+
+    def after(count: int, weight: Any = 1) -> Any:
+        return _sums_from_the_end(xp.where(zeros == count, terms * weight, 0), axis)
+
+    at_zeros = after(1) + after(2, small) - x * after(2)
+    return xp.where(is_zero, at_zeros, (after(0) + after(1, small)) / factors)
+
+
+def _define(slope: Any, plain: Any, ufunc: np.ufunc, skipping_nan: Any) -> None:
+    @rule(plain, skipping_nan)
+    def scan(back: Pullback, a: Any, axis: Any = None, dtype: Any = None, out: None = None) -> None:
+        x = regrouped(a, back.y.shape) if axis is None or not a.ndim else a
+        axis = axis_of(axis or 0, x.ndim)
+        if back.function is skipping_nan:
+            back.discards()
+            term = slope(xp.where(x != x, ufunc.identity, x), back.g, axis)
+            back.add(a, regrouped(xp.where(x != x, 0, term), a.shape))
+        else:
+            back.add(a, regrouped(slope(x, back.g, axis), a.shape))
+
+    @rule(ufunc.accumulate)
+    def accumulate(
+        back: Pullback, a: Any, axis: Any = 0, dtype: Any = None, out: None = None
+    ) -> None:
+        scan(back, a, axis)
+
+
+_define(_of_sums, np.cumsum, np.add, np.nancumsum)
+_define(_of_products, np.cumprod, np.multiply, np.nancumprod)

@@ -1,0 +1,115 @@
+"""`vjp` outside a trace.
+
+It has two plans: one for the result, and one that fuses both passes. The second runs later, on
+copies of all that the function has read, so it is compiled to take those as plain arguments.
+"""
+
+from __future__ import annotations
+
+import functools
+import inspect
+from collections import deque
+from collections.abc import Callable
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from anyshape._case import Case
+from anyshape._errors import ShapeError
+from anyshape._executor import ExecutionPlan
+from anyshape._grad.function import COTANGENT, Derivative, Request
+from anyshape._grad.trees import map_leaves
+from anyshape._jit import TRACE_LIMIT
+from anyshape._trace.gate import Reader, Step
+from anyshape._trace.run import record
+
+_KEPT = 64
+"""For how many functions the plans are kept."""
+
+
+@functools.lru_cache(maxsize=_KEPT)
+def _cases(code: object, request: Request) -> deque[Case]:
+    """The cases of the functions that have this code. Their guards tell them apart."""
+    return deque(maxlen=TRACE_LIMIT)
+
+
+def _case_of(
+    derivative: Derivative, args: tuple[Any, ...], kwargs: dict[str, Any]
+) -> tuple[Case, list[Any]]:
+    """The case that serves a call, and the inputs of its graph."""
+    fn: Any = inspect.unwrap(derivative.fn)
+    cases = _cases(getattr(fn, "__code__", None), derivative.request)
+    for case in tuple(cases):
+        if (inputs := case.inputs(derivative, args, kwargs)) is not None:
+            return case, inputs
+    case = Case.of(record(derivative, args, kwargs))
+    if case.recording.failure:
+        derivative.fail(case.recording.failure, args, kwargs)
+    cases.appendleft(case)
+    return case, case.inputs(derivative, args, kwargs) or []
+
+
+@functools.lru_cache(maxsize=_KEPT)
+def _plan_of_inputs(case: Case, kinds: tuple[Any, ...]) -> ExecutionPlan:
+    """The plan of `case`, called with the inputs of its graph. `kinds` has the check of each."""
+    steps = [Step("argument", 0, None, position) for position in range(len(kinds))]
+    steps += [Step(action, slot, *rest) for slot, (action, *rest) in enumerate(kinds)]
+    readers = [Reader("an input", None)] * len(steps)
+    flat = Case.compiled(replace(case.recording, steps=steps, readers=readers))
+    return ExecutionPlan._of(_function=None, _case=flat, _is_fallback=False)
+
+
+def _kind(value: Any) -> tuple[str, object, int]:
+    is_array = type(value) is np.ndarray
+    return ("array", value.dtype, value.ndim) if is_array else (type(value).__name__, None, 0)
+
+
+def _twin(value: Any) -> Any:
+    """A copy with the same strides, on which a plan may depend."""
+    if type(value) is not np.ndarray:
+        return value
+    if value.flags.forc:
+        return value.copy("A")
+    reach = [(size - 1) * stride for size, stride in zip(value.shape, value.strides, strict=True)]
+    memory = np.empty(sum(map(abs, reach)) + value.itemsize, np.uint8)
+    start = -sum(min(distance, 0) for distance in reach)
+    twin: Any = np.ndarray(value.shape, value.dtype, memory, start, value.strides)
+    twin[...] = value
+    return twin
+
+
+def linearize(
+    fn: Callable[..., Any], request: Request, primals: tuple[Any, ...]
+) -> tuple[Any, ...]:
+    """What `vjp` returns."""
+    forward = Derivative(fn, request)
+    case, _ = _case_of(forward, primals, {})
+    value, *aux = ExecutionPlan._of(_function=forward, _case=case, _is_fallback=False)(*primals)
+
+    blanks = map_leaves(lambda _, leaf: np.empty(np.shape(leaf), np.asarray(leaf).dtype), "", value)
+    backward = Derivative(fn, request._replace(kind="pullback"))
+    case, inputs = _case_of(backward, primals, {COTANGENT: blanks})
+    plan = _plan_of_inputs(case, tuple(map(_kind, inputs)))
+    is_blank: set[int] = set()
+    map_leaves(lambda _, blank: is_blank.add(id(blank)), "", blanks)
+    inputs = [item if id(item) in is_blank else _twin(item) for item in inputs]
+
+    def pullback(cotangent: Any, /) -> tuple[Any, ...]:
+        """Returns the gradient of each primal, given the cotangent of the result."""
+        filled = {}
+
+        def fill(label: str, blank: Any, given: Any) -> None:
+            if blank.dtype.kind != "f":
+                return
+            array = np.asarray(given)
+            if array.dtype.kind not in "biuf":
+                raise TypeError(f"`{label}` must hold real numbers, not {array.dtype}")
+            if array.shape != blank.shape:
+                raise ShapeError(f"`{label}` must have the shape {blank.shape}, not {array.shape}")
+            filled[id(blank)] = np.require(array, blank.dtype, ["C", "ALIGNED"])
+
+        map_leaves(fill, COTANGENT, blanks, cotangent)
+        return plan(*(filled.get(id(item), item) for item in inputs))  # type: ignore[no-any-return]
+
+    return value, pullback, *aux

@@ -1,0 +1,108 @@
+"""One call of a function on a tape, and the backward passes over it."""
+
+from __future__ import annotations
+
+import contextlib
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from typing import Any
+
+import numpy as np
+
+from anyshape import _core
+from anyshape._grad.host.rule import line_of, note_host_call, sweep
+from anyshape._grad.trees import map_leaves
+from anyshape._numpy.host import FLAGS
+from anyshape._numpy.operands import FLOAT64, as_operand
+from anyshape._trace.array import NumberOfData, TracedArray
+from anyshape._trace.context import Location, abandon, build, current
+from anyshape._trace.numbers import TracedFloat, is_int, statement_of
+from anyshape._trace.outside import Outside
+from anyshape._trace.stand_in import real_type
+
+
+@contextlib.contextmanager
+def _obstacles_abandon() -> Iterator[None]:
+    try:
+        yield
+    except _core.NoGradient as error:
+        reason, advice, line = error.args
+        abandon(reason, advice, Location(*line))
+
+
+def as_value(leaf: Any) -> TracedArray | None:
+    """`leaf` as an array or a NumPy scalar, if it is a number or an array."""
+    if type(leaf) is NumberOfData:
+        return TracedArray(leaf.node, np.dtype(real_type(leaf)), is_scalar=True)
+    if issubclass(type(leaf), Outside):
+        return None
+    is_data = issubclass(real_type(leaf), np.ndarray | np.generic | int | float | complex)
+    return as_operand(leaf) if is_data else None
+
+
+def kind_of(leaf: Any) -> str:
+    """`leaf` as a message names it."""
+    if type(leaf) is TracedArray and not leaf.is_scalar:
+        return f"a {leaf.ndim}-d {leaf.dtype} array"
+    name = real_type(leaf).__name__
+    return "None" if leaf is None else f"{'an' if name[0] in 'aeio' else 'a'} `{name}`"
+
+
+class TapedCall:
+    """One call of a function, some of whose arguments are parameters."""
+
+    def __init__(
+        self,
+        fn: Callable[..., Any],
+        args: Sequence[Any],
+        kwargs: Mapping[str, Any],
+        labels: Mapping[int, str],
+    ) -> None:
+        """Makes the call. `labels` has a name for each position that holds parameters."""
+        self._tape = _core.Tape(build())
+        current().on_host_call = note_host_call
+        self._likes: list[tuple[np.dtype[Any], bool]] = []
+        args = list(args)
+        for position, label in labels.items():
+            args[position] = map_leaves(self._watch, label, args[position])
+        # A copy, since the function may change the lists and the dicts that it is given.
+        self._structure = map_leaves(lambda *_: 0, "", tuple(args[at] for at in labels))
+        self.result = fn(*args, **kwargs)
+
+    def _watch(self, label: str, leaf: Any) -> TracedArray | TracedFloat:
+        if type(leaf) in (float, TracedFloat):
+            self._likes.append((FLOAT64, True))
+            return TracedFloat(self._tape.watch_float(statement_of(leaf)))
+        if real_type(leaf) is np.ndarray and issubclass(type(leaf), Outside):
+            Outside._refuse(leaf)
+        value = as_value(leaf)
+        if value is None or value.dtype.kind != "f":
+            fix = "pass a float" if is_int(leaf) else "convert it with `astype(float)`"
+            abandon(
+                f"the parameter `{label}` is {kind_of(leaf)}, and only real floats have gradients",
+                f"{fix}, or leave it out of `argnums`" if value is not None else "",
+            )
+        self._likes.append((value.dtype, value.is_scalar))
+        alias = self._tape.watch(value.node)
+        return TracedArray.result(alias, value.dtype) if value.is_scalar else value.viewed(alias)
+
+    def close(self) -> None:
+        """Ends the tape, once each result has its value on it."""
+        with _obstacles_abandon():
+            self._tape.close()
+
+    def line_of(self, value: int) -> Location | None:
+        """The line that has computed `value`."""
+        return line_of(self._tape, value)
+
+    def pull_back(self, seeds: Sequence[tuple[int, int]]) -> tuple[Any, ...]:
+        """The gradient of each argument that holds parameters, given some values' cotangents."""
+        trace = current()
+        error_state, trace.error_state = trace.error_state, (sum(FLAGS.values()), 0)
+        with _obstacles_abandon():
+            nodes = sweep(self._tape, [(value, cotangent, 0) for value, cotangent in seeds])
+        trace.error_state = error_state
+        gradients = (
+            TracedArray(node, dtype, is_scalar=is_scalar)
+            for node, (dtype, is_scalar) in zip(nodes, self._likes, strict=True)
+        )
+        return tuple(map_leaves(lambda *_: next(gradients), "", self._structure))

@@ -1,0 +1,229 @@
+"""The rules for whole arrays, each against finite differences to first and second order."""
+
+import numpy as np
+import pytest
+from anyshape import grad
+from slopes import check_gradient
+
+REPEATED = np.array([2, 0, 2, -1, 1])
+MASK = np.array([[True, False, True, True], [False, False, True, False], [True, True, False, True]])
+
+
+def spd(a):
+    return a @ a.mT + 3 * np.eye(a.shape[-1])
+
+
+def overwrites(x, y):
+    out = np.exp(x)
+    out[1:] *= out[:-1]
+    out[0, ::2] = y[1:3] ** 2
+    out /= out.sum()
+    return out
+
+
+def recurrence(x, y):
+    out = np.zeros_like(x)
+    out[0] = y
+    for i in range(1, len(x)):
+        out[i] = np.tanh(out[i - 1] * x[i]) + out[0]
+    return out
+
+
+def element_loops(x, y):
+    out = np.empty((3, 4))
+    for j in range(4):
+        for i in range(3):
+            out[i, j] = x[i, j] * (out[i - 1, j] if i else y[j])
+    return out
+
+
+def sweeps(x, y):
+    u = x.copy()
+    for _ in range(3):
+        u[1:-1, 1:-1] += 0.1 * (u[2:, 1:-1] * u[:-2, 1:-1] - u[1:-1, 2:] ** 2)
+        u[:, -1] = u[:, 0] * y[1]
+    return u
+
+
+def writes_through_views(x, y):
+    flat = np.ones(12)
+    grid = flat.reshape(3, 4)
+    for i in range(3):
+        grid[i] = np.sin(grid[i - 1] * x[i])
+    grid.T[0] *= y[:3]
+    flat[::5] += 1
+    return flat * flat[::-1]
+
+
+def writes_in_column_order(x, y):
+    out = np.asfortranarray(x * y)
+    out.T.reshape(-1)[2:7] *= out[0, 0]
+    return out
+
+
+def swaps(x, y):
+    out = x * y
+    out[0], out[1] = out[1] * 2, out[0].copy()
+    np.multiply(out, out, out=out)
+    return out
+
+
+def writes_by_index(x, y):
+    out = np.sin(x)
+    out[REPEATED] = x[REPEATED] * np.arange(5)[:, None]
+    out[:, REPEATED[:2]] *= y[:2]
+    out[[0, 1], [3, 3]] = [y[0], 2.0]
+    return out**2
+
+
+def writes_by_mask(x, y):
+    out = np.cos(x)
+    out[MASK] = out[MASK] * x[MASK]
+    out[~MASK] = y[0]
+    out[x > 0.5] += 1
+    out[MASK[:, 0]] = y
+    return out**2
+
+
+def accumulates(x, y):
+    out = x**2
+    np.add.at(out, REPEATED, y)
+    np.subtract.at(out, (REPEATED, REPEATED), out[0, 0] * y[REPEATED])
+    return out**2
+
+
+def indexed_by_data(x, y):
+    out = x.copy()
+    for row in REPEATED:
+        out[row] += np.sin(out[row - 1]) * y[row]
+    return out
+
+
+def puts(x, y):
+    out = np.sin(x)
+    np.put(out, REPEATED, y)
+    np.putmask(out, MASK, out * x)
+    np.put_along_axis(out, REPEATED[:3, None], y[1], 1)
+    np.place(out, ~MASK & (x > 0), y[:2])
+    return out**2
+
+
+OF_MATRIX_AND_ROW = {
+    "broadcast": lambda x, y: x[:, None] * x + y * x[:, :1] / (2 + y[0] ** 2),
+    "broadcast_to": lambda x, y: np.broadcast_to(y, (2, 3, 4)) + np.broadcast_to(x[0, 0], (4,)),
+    "unused": lambda x, y: y**2,
+    "identity": lambda x, y: (x, y),
+    "sum": lambda x, y: (x.sum(), x.sum(0) * y, x.sum(1, keepdims=True), x.sum(())),
+    "mean": lambda x, y: (x.mean(0) * y, x.var(1), x.std(), np.std(y, ddof=1)),
+    "max": lambda x, y: (x.max(), x.max(0) * y, (x * y).min(1, keepdims=True)),
+    "prod": lambda x, y: (x.prod(), x.prod(0), np.prod(x * y, 1)),
+    "argmax": lambda x, y: y[x.argmax(1)] * x[0, x.argmin(1)],
+    "slices": lambda x, y: x[1:, ::2] * x[:-1, 1::2] + x[-1, -1] * y[:0:-2] + y[5:].sum(),
+    "flips": lambda x, y: x[::-1, ::-1] * y[::-1],
+    "transpose": lambda x, y: (x.T * y[:, None], x[None].transpose(2, 0, 1) ** 2),
+    "reshape": lambda x, y: x.T.reshape(2, -1) * x.reshape(6, 2).T + x.ravel()[3] * y.flatten()[0],
+    "casts": lambda x, y: x.astype(int) * y + (x > 0) * x + np.array(y, order="F"),
+    "array": lambda x, y: np.array([[x[0, 0], 1.0], [y[1] * y[2], x[1, 1]]]) ** 2,
+    "full": lambda x, y: np.full((2, 4), y) * np.full_like(y, x[0, 0]),
+    "unpacking": lambda x, y: sum(a * b for a, b in zip(x, y, strict=False)),
+    "concatenate": lambda x, y: np.concatenate([x, y[None], x[:1] * y]) ** 2,
+    "stack": lambda x, y: np.stack([y, x[0], np.ones(4), y**2], axis=1) ** 2,
+    "split": lambda x, y: np.split(x, 2, axis=1)[1] * np.split(y, 2)[0],
+    "matmul": lambda x, y: (x @ x.T, x @ y, y @ x.T, y @ y, x[:, :1] @ x[:1], (x.T @ x).sum()),
+    "einsum": lambda x, y: (
+        np.einsum("ij,kj,j->ik", x, x, y),
+        np.einsum("ij,kj->ki", x, x * y),
+        np.einsum("ii->i", x[:, :3]) ** 2,
+        np.einsum("ii", x[:, 1:] ** 2),
+    ),
+    "gather": lambda x, y: x[REPEATED] * y + x[:, REPEATED][:, :4].sum(0) + y[[0, 0, 1, 3]],
+    "gather pairs": lambda x, y: x[REPEATED, REPEATED[::-1]] * x[REPEATED[:, None], [0, 1]].T,
+    "gather many": lambda x, y: x[np.arange(300) % 3 - 1] * x[np.arange(300) % 2, [-1]][:, None],
+    "mask": lambda x, y: (x[MASK] ** 2, x[x > 0].mean() * y, x[MASK[:, 0]] @ y, x[x < 0].max()),
+    "two masks": lambda x, y: x[x > 0] * np.sin(x)[x > 0] + np.arctan2(x[x > 0], y[y == y.max()]),
+    "take": lambda x, y: (np.take(x, REPEATED, 1) ** 2, x.take([13, 1], mode="wrap") * y.take(2)),
+    "take_along_axis": lambda x, y: np.take_along_axis(x * y, REPEATED[:3, None], 1),
+    "delete": lambda x, y: (np.delete(x, 1, 0) * y, np.compress(MASK[0], x * y, 1)),
+    "cumsum": lambda x, y: (x.cumsum(), np.cumsum(x * y, 0), np.add.accumulate(x, -1) ** 2),
+    "cumprod": lambda x, y: (x.cumprod(), np.cumprod(x * y, 1), np.multiply.accumulate(x)),
+    "nancumsum": lambda x, y: np.nancumsum(np.where(MASK, x * y, np.nan), 1) ** 2,
+    "logaddexp.reduce": lambda x, y: np.logaddexp.reduce(x * y, axis=1),
+    **{
+        function.__name__: function
+        for function in (
+            overwrites,
+            recurrence,
+            element_loops,
+            sweeps,
+            writes_through_views,
+            writes_in_column_order,
+            swaps,
+            writes_by_index,
+            writes_by_mask,
+            accumulates,
+            indexed_by_data,
+            puts,
+        )
+    },
+}
+
+OF_MATRICES = {
+    "solve": lambda a, b: np.linalg.solve(spd(a) + a, b),
+    "solve a vector": lambda a, b: np.linalg.solve(spd(a) + a, b.ravel()[:3]),
+    "inv": lambda a, b: np.linalg.inv(spd(a) + a),
+    "cholesky": lambda a, b: np.linalg.cholesky(spd(a) + 0.2 * a),
+    "cholesky upper": lambda a, b: np.linalg.cholesky(spd(a) + 0.2 * a, upper=True),
+    "slogdet": lambda a, b: np.linalg.slogdet(a)[1] * np.linalg.slogdet(a).sign,
+    "det": lambda a, b: np.linalg.det(a),
+    "matmul": lambda a, b: (a @ b, b.mT @ a, (a @ b).sum(-1), a[..., :1] @ b[..., :1, :]),
+}
+
+
+def drawn(*shapes):
+    rng = np.random.default_rng(1)
+    return [rng.standard_normal(shape) for shape in shapes]
+
+
+@pytest.mark.parametrize("name", OF_MATRIX_AND_ROW)
+def test_of_a_matrix_and_a_row(name):
+    check_gradient(OF_MATRIX_AND_ROW[name], *drawn((3, 4), 4))
+
+
+@pytest.mark.parametrize(
+    "stacks", [((), ()), ((2,), (2,)), ((), (2, 4)), ((2, 1), (4,)), ((4,), ())]
+)
+@pytest.mark.parametrize("name", OF_MATRICES)
+def test_of_stacks_of_matrices(name, stacks):
+    check_gradient(OF_MATRICES[name], *drawn((*stacks[0], 3, 3), (*stacks[1], 3, 2)), step=1e-5)
+
+
+@pytest.mark.parametrize("function", [np.prod, np.cumprod])
+@pytest.mark.parametrize("zeros", [[0], [2], [1, 3], [0, 1, 4]])
+def test_products_with_zeros(function, zeros):
+    (x,) = drawn(5)
+    x[zeros] = 0
+    check_gradient(function, x)
+
+
+def test_the_determinant_of_a_singular_matrix():
+    check_gradient(np.linalg.det, np.array([[1.0, 2.0], [2.0, 4.0]]), order=1)
+
+
+@pytest.mark.parametrize(
+    ("function", "expected"),
+    [
+        (np.max, [[0, 1 / 3, 1 / 3], [0, 0, 1 / 3]]),
+        (lambda x: x.min(1).sum(), [[1, 0, 0], [0.5, 0.5, 0]]),
+        (lambda x: x[x > 0].max(), [[0, 1 / 3, 1 / 3], [0, 0, 1 / 3]]),
+    ],
+)
+def test_ties_split_evenly(function, expected):
+    np.testing.assert_allclose(grad(function)(np.array([[1.0, 3, 3], [2, 2, 3]])), expected)
+
+
+@pytest.mark.parametrize("function", [np.sum, np.mean, np.prod, np.max, np.var])
+def test_reductions_of_half_precision(function):
+    x = np.array([[0.5, 1.5], [2.0, -1.0]], np.float16)
+    gradient = grad(lambda x: function(function(x * x[0], axis=0)))
+    assert gradient(x).dtype == np.float16
+    np.testing.assert_allclose(gradient(x), gradient(x.astype(float)), rtol=1e-2)
