@@ -144,6 +144,9 @@ def interpret(
             results = attribute(*step.operands) or step.operands
         if kind in ("call", "result"):
             value = results[attribute if kind == "result" else 0]
+            if value.base is not None and not any(value is given for given in step.operands):
+                # A view, as `a[i]` is, must not follow later writes to its source.
+                value = value.copy("K")
             symbols |= {
                 dim: size
                 for dim, size in zip(dims, value.shape, strict=True)

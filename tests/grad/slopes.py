@@ -21,7 +21,8 @@ def difference(function, params, direction, step):
 
     def at(distance):
         moved = [p + distance * step * d for p, d in zip(params, direction, strict=True)]
-        return leaves(function(tuple(moved)))
+        floats = [float(x) if type(p) is float else x for x, p in zip(moved, params, strict=True)]
+        return leaves(function(tuple(floats)))
 
     points = zip(at(-2), at(-1), at(1), at(2), strict=True)
     return [(a - 8 * b + 8 * c - d) / (12 * step) for a, b, c, d in points]

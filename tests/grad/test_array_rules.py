@@ -10,7 +10,7 @@ MASK = np.array([[True, False, True, True], [False, False, True, False], [True, 
 
 
 def spd(a):
-    return a @ a.mT + 3 * np.eye(a.shape[-1])
+    return a @ a.mT + 3 * (np.arange(3)[:, None] == np.arange(3))
 
 
 def overwrites(x, y):

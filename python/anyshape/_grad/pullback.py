@@ -19,7 +19,8 @@ from anyshape._case import Case
 from anyshape._errors import ShapeError
 from anyshape._executor import ExecutionPlan
 from anyshape._grad.function import COTANGENT, Derivative, Request
-from anyshape._grad.trees import map_leaves
+from anyshape._grad.taping import check_cotangent_names
+from anyshape._grad.trees import copy_of, map_leaves
 from anyshape._jit import TRACE_LIMIT
 from anyshape._trace.gate import Reader, Step
 from anyshape._trace.run import record
@@ -88,6 +89,7 @@ def linearize(
     value, *aux = ExecutionPlan._of(_function=forward, _case=case, _is_fallback=False)(*primals)
 
     blanks = map_leaves(lambda _, leaf: np.empty(np.shape(leaf), np.asarray(leaf).dtype), "", value)
+    results = copy_of(value)
     backward = Derivative(fn, request._replace(kind="pullback"))
     case, inputs = _case_of(backward, primals, {COTANGENT: blanks})
     plan = _plan_of_inputs(case, tuple(map(_kind, inputs)))
@@ -99,7 +101,8 @@ def linearize(
         """Returns the gradient of each primal, given the cotangent of the result."""
         filled = {}
 
-        def fill(label: str, blank: Any, given: Any) -> None:
+        def fill(label: str, blank: Any, result: Any, given: Any) -> None:
+            check_cotangent_names(label, result, given)
             if blank.dtype.kind != "f":
                 return
             array = np.asarray(given)
@@ -109,7 +112,7 @@ def linearize(
                 raise ShapeError(f"`{label}` must have the shape {blank.shape}, not {array.shape}")
             filled[id(blank)] = np.require(array, blank.dtype, ["C", "ALIGNED"])
 
-        map_leaves(fill, COTANGENT, blanks, cotangent)
+        map_leaves(fill, COTANGENT, blanks, results, cotangent)
         return plan(*(filled.get(id(item), item) for item in inputs))  # type: ignore[no-any-return]
 
     return value, pullback, *aux

@@ -9,13 +9,17 @@ from typing import Any
 import numpy as np
 
 from anyshape import _core
+from anyshape._errors import ShapeError
 from anyshape._grad.host.rule import line_of, note_host_call, sweep
-from anyshape._grad.trees import map_leaves
+from anyshape._grad.trees import copy_of, map_leaves
+from anyshape._named import NamedArray
+from anyshape._named.operands import attached
 from anyshape._numpy.host import FLAGS
 from anyshape._numpy.operands import FLOAT64, as_operand
-from anyshape._trace.array import NumberOfData, TracedArray
+from anyshape._trace.array import TracedArray
 from anyshape._trace.context import Location, abandon, build, current
-from anyshape._trace.numbers import TracedFloat, is_int, statement_of
+from anyshape._trace.data_numbers import NumberOfData
+from anyshape._trace.numbers import TracedFloat, statement_of
 from anyshape._trace.outside import Outside
 from anyshape._trace.stand_in import real_type
 
@@ -31,16 +35,26 @@ def _obstacles_abandon() -> Iterator[None]:
 
 def as_value(leaf: Any) -> TracedArray | None:
     """`leaf` as an array or a NumPy scalar, if it is a number or an array."""
-    if type(leaf) is NumberOfData:
-        return TracedArray(leaf.node, np.dtype(real_type(leaf)), is_scalar=True)
+    if type(leaf) is NamedArray:
+        return as_value(leaf._array)
+    if issubclass(type(leaf), NumberOfData):
+        return as_value(leaf.scalar)
     if issubclass(type(leaf), Outside):
         return None
     is_data = issubclass(real_type(leaf), np.ndarray | np.generic | int | float | complex)
     return as_operand(leaf) if is_data else None
 
 
+def check_cotangent_names(label: str, result: Any, cotangent: Any) -> None:
+    """Raises `ShapeError` if both have names, and those differ."""
+    if type(result) is type(cotangent) is NamedArray and result.names != cotangent.names:
+        raise ShapeError(f"`{label}` must have the names {result.names}, not {cotangent.names}")
+
+
 def kind_of(leaf: Any) -> str:
     """`leaf` as a message names it."""
+    if type(leaf) is NamedArray:
+        return kind_of(leaf._array)
     if type(leaf) is TracedArray and not leaf.is_scalar:
         return f"a {leaf.ndim}-d {leaf.dtype} array"
     name = real_type(leaf).__name__
@@ -60,28 +74,28 @@ class TapedCall:
         """Makes the call. `labels` has a name for each position that holds parameters."""
         self._tape = _core.Tape(build())
         current().on_host_call = note_host_call
-        self._likes: list[tuple[np.dtype[Any], bool]] = []
         args = list(args)
         for position, label in labels.items():
             args[position] = map_leaves(self._watch, label, args[position])
         # A copy, since the function may change the lists and the dicts that it is given.
-        self._structure = map_leaves(lambda *_: 0, "", tuple(args[at] for at in labels))
+        self._parameters = copy_of(tuple(args[at] for at in labels))
         self.result = fn(*args, **kwargs)
 
-    def _watch(self, label: str, leaf: Any) -> TracedArray | TracedFloat:
+    def _watch(self, label: str, leaf: Any) -> Any:
+        if type(leaf) is NamedArray:
+            return attached(NamedArray, self._watch(label, leaf._array), leaf._names)
         if type(leaf) in (float, TracedFloat):
-            self._likes.append((FLOAT64, True))
             return TracedFloat(self._tape.watch_float(statement_of(leaf)))
         if real_type(leaf) is np.ndarray and issubclass(type(leaf), Outside):
             Outside._refuse(leaf)
         value = as_value(leaf)
         if value is None or value.dtype.kind != "f":
-            fix = "pass a float" if is_int(leaf) else "convert it with `astype(float)`"
             abandon(
                 f"the parameter `{label}` is {kind_of(leaf)}, and only real floats have gradients",
-                f"{fix}, or leave it out of `argnums`" if value is not None else "",
+                "pass arrays and floats, in tuples, lists or dicts"
+                if value is None
+                else "pass floats, or leave it out of `argnums`",
             )
-        self._likes.append((value.dtype, value.is_scalar))
         alias = self._tape.watch(value.node)
         return TracedArray.result(alias, value.dtype) if value.is_scalar else value.viewed(alias)
 
@@ -99,10 +113,15 @@ class TapedCall:
         trace = current()
         error_state, trace.error_state = trace.error_state, (sum(FLAGS.values()), 0)
         with _obstacles_abandon():
-            nodes = sweep(self._tape, [(value, cotangent, 0) for value, cotangent in seeds])
+            nodes = iter(sweep(self._tape, [(*seed, 0) for seed in seeds]))
         trace.error_state = error_state
-        gradients = (
-            TracedArray(node, dtype, is_scalar=is_scalar)
-            for node, (dtype, is_scalar) in zip(nodes, self._likes, strict=True)
-        )
-        return tuple(map_leaves(lambda *_: next(gradients), "", self._structure))
+        return tuple(map_leaves(lambda _, leaf: _like(leaf, next(nodes)), "", self._parameters))
+
+
+def _like(parameter: Any, gradient: int) -> Any:
+    """The value `gradient` in the form of its parameter."""
+    if type(parameter) is NamedArray:
+        return attached(NamedArray, _like(parameter._array, gradient), parameter._names)
+    if type(parameter) is TracedFloat:
+        return TracedArray.result(gradient, FLOAT64)
+    return TracedArray(gradient, parameter.dtype, is_scalar=parameter.is_scalar)

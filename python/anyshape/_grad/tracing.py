@@ -12,10 +12,11 @@ from typing import Any
 import numpy as np
 
 from anyshape import _grad
+from anyshape._errors import ShapeError
 from anyshape._grad.function import COTANGENT, Derivative, GradientFunction, Request
 from anyshape._grad.host.rule import stretched_to
-from anyshape._grad.taping import TapedCall, as_value, kind_of
-from anyshape._grad.trees import map_leaves
+from anyshape._grad.taping import TapedCall, as_value, check_cotangent_names, kind_of
+from anyshape._grad.trees import copy_of, map_leaves
 from anyshape._numpy.operands import constant, require_shape
 from anyshape._trace.array import TracedArray
 from anyshape._trace.context import abandon, build
@@ -91,23 +92,24 @@ def _vjp(has_aux: bool, fn: Callable[..., Any], real: Any, /, *primals: Any) -> 
         # As it is now, since the caller may go on to write to it.
         return TracedArray(array.node, array.dtype)
 
-    outputs = map_leaves(output, "result", value)
+    outputs, results = map_leaves(output, "result", value), copy_of(value)
     call.close()
 
     def pull_back(cotangent: Any) -> tuple[Any, ...]:
         seeds = []
 
-        def seed(label: str, output: TracedArray, given: Any) -> None:
+        def seed(label: str, output: TracedArray, result: Any, given: Any) -> None:
+            check_cotangent_names(label, result, given)
             if output.dtype.kind not in "fc":
                 return
             if (array := as_value(given)) is None or array.dtype.kind == "c":
                 raise TypeError(f"`{label}` must be real")
             if any(build().depends_on_data(raw(size)) for size in output.shape):
                 array = stretched_to(array, output.shape)
-            require_shape(array, output.shape, ValueError(f"`{label}` has the wrong shape"))
+            require_shape(array, output.shape, ShapeError(f"`{label}` has the wrong shape"))
             seeds.append((output.node, array.node))
 
-        map_leaves(seed, "cotangent", outputs, cotangent)
+        map_leaves(seed, COTANGENT, outputs, results, cotangent)
         return call.pull_back(seeds)
 
     return (value, pull_back, aux) if has_aux else (value, pull_back)

@@ -50,3 +50,8 @@ def map_leaves(function: Callable[..., Any], label: str, tree: Any, *others: Any
             for key, child in children.items()
         },
     )
+
+
+def copy_of(tree: Any) -> Any:
+    """A new tree with the same leaves."""
+    return map_leaves(lambda _, leaf: leaf, "", tree)

@@ -8,7 +8,7 @@ use super::adjoint::{Adjoint, Path};
 use super::elementwise::{self, Partial};
 use super::emit::{Emitted, Emitter, without_repeats};
 use super::tape::Parameter;
-use super::writes::first_writes;
+use super::writes::{first_writes, written_through};
 use super::{Gaps, GradError, Obstacle, Tape};
 use crate::{
     Axes, AxisIndex, BuildError, Builder, Dims, ErrorState, FloatId, IndexMap, NodeId, Number, Op,
@@ -178,8 +178,13 @@ impl Backward {
         let (node, mut adjoint) =
             (builder.nodes()[id].clone(), self.adjoints.remove(&id).unwrap_or_default());
         let (first, gaps) = (node.operands[0], adjoint.gaps());
-        if let Some((source, prefix)) = same_elements(builder, id, &adjoint) {
-            return self.hand_over(builder, adjoint, source, &prefix);
+        if let Some(source) = copied(builder, id) {
+            return self.hand_over(builder, adjoint, source, &[]);
+        }
+        if adjoint.dense.or(adjoint.buffer).is_none()
+            && let Some((version, path)) = written_through(builder, id)
+        {
+            return self.hand_over(builder, adjoint, version, &path);
         }
         let g = adjoint.value(&mut self.emitter(builder), id)?;
         match &node.op {
@@ -423,27 +428,19 @@ impl Backward {
     }
 }
 
-/// The value whose elements `id` holds, and the views that lead from it to `id`, if the windows of
-/// `adjoint` are valid windows of that value.
-fn same_elements(builder: &Builder, id: NodeId, adjoint: &Adjoint) -> Option<(NodeId, Path)> {
+/// The value that `id` is an exact copy or alias of.
+fn copied(builder: &Builder, id: NodeId) -> Option<NodeId> {
     let node = &builder.nodes()[id];
-    let &source = node.operands.last()?;
-    let is_like = builder.dtype(source) == node.dtype() && builder.dims(source) == builder.dims(id);
-    match (&node.op, &builder.nodes()[source].op) {
-        (Op::Cast(_), _) if is_like => Some((source, Path::default())),
-        (Op::Update(path), _) if is_like && path.is_empty() => Some((source, Path::default())),
-        (Op::View(View::Index(map)), _) if is_like && map.is_identity() => {
-            Some((source, Path::default()))
-        }
-        // A reshape that has been written through is known to be a view, also of the buffer.
-        (Op::View(View::Reshape), Op::Update(written))
-            if adjoint.dense.or(adjoint.buffer).is_none() =>
-        {
-            let step = (View::Reshape, builder.dims(id));
-            (written.first() == Some(&step)).then(|| (source, [step].into()))
-        }
-        _ => None,
-    }
+    let copies = match &node.op {
+        Op::Cast(_) => true,
+        Op::Update(path) => path.is_empty(),
+        Op::View(View::Index(map)) => map.is_identity(),
+        _ => false,
+    };
+    let is_like = |&source: &NodeId| {
+        builder.dtype(source) == node.dtype() && builder.dims(source) == builder.dims(id)
+    };
+    node.operands.last().copied().filter(|source| copies && is_like(source))
 }
 
 /// The map back from a view of sizes `dims` to its source, if it holds each element just once.

@@ -8,6 +8,7 @@ use anyshape_types::SymInt;
 use rustc_hash::FxHashSet;
 
 use super::Tape;
+use super::adjoint::Path;
 use crate::{AxisIndex, Builder, Dims, NodeId, Op, Sizes, View};
 
 /// The writes of a marked tape that replace nothing that depends on a parameter.
@@ -25,6 +26,19 @@ pub(super) fn first_writes(tape: &Tape, builder: &Builder) -> FxHashSet<NodeId> 
         }
     }
     found
+}
+
+/// The version that `view` is a view of, and the path between them, if the write that made that
+/// version went down the same path. A reshape on it is then known to need no copy.
+pub(super) fn written_through(builder: &Builder, mut view: NodeId) -> Option<(NodeId, Path)> {
+    let (nodes, mut steps) = (builder.nodes(), Vec::new());
+    while let Op::View(step) = &nodes[view].op {
+        steps.insert(0, (step.clone(), builder.dims(view)));
+        view = nodes[view].operands[0];
+    }
+    let Op::Update(written) = &nodes[view].op else { return None };
+    let reshapes = steps.last().is_some_and(|(step, _)| *step == View::Reshape);
+    (reshapes && written.starts_with(&steps)).then(|| (view, steps.into()))
 }
 
 /// Whether the window `a` ends before `b` begins, on the first axis on which they differ.
