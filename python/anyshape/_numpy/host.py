@@ -154,6 +154,7 @@ def _emit(
     builder = build()
     # If it raises, the caller's arrays must show every earlier write.
     trace.store_inputs()
+    trace.may_raise()
     made = builder.call(name_of(function), run, nodes, types)
     if trace.on_host_call:
         trace.on_host_call(function, call, results, made)

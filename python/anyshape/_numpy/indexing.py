@@ -209,7 +209,7 @@ def _lone_mask(array: TracedArray, key: Key) -> TracedArray | None:
 
 def _scatter(array: TracedArray, key: Key, value: Any) -> None:
     is_one_number = (
-        array.dtype.kind == "c" or type(value) is not complex
+        array.dtype.kind == "c" or WEAK[type(value)] is not complex
         if type(value) in WEAK
         else not value.ndim and np.can_cast(value.dtype, array.dtype)
     )

@@ -14,6 +14,7 @@ from anyshape._numpy import known
 from anyshape._trace.array import Known, TracedArray
 from anyshape._trace.context import abandon, build, current
 from anyshape._trace.data_numbers import (
+    ComplexOfData,
     FloatOfData,
     IntOfData,
     NumberOfData,
@@ -42,6 +43,7 @@ WEAK: dict[type, type] = {
     TracedFloat: float,
     IntOfData: int,
     FloatOfData: float,
+    ComplexOfData: complex,
 }
 """The types that take the dtype of the arrays they meet (NEP 50), and what each stands for."""
 BOOL, INT64, FLOAT64 = np.dtype(np.bool_), np.dtype(np.int64), np.dtype(np.float64)
@@ -241,7 +243,7 @@ def as_operand(value: Any) -> TracedArray:
         return value  # type: ignore[no-any-return]
     if kind in (TracedInt, TracedFloat):
         return number_as_scalar(value, INT64 if kind is TracedInt else FLOAT64)
-    if kind in (IntOfData, FloatOfData):
+    if kind in (IntOfData, FloatOfData, ComplexOfData):
         return value.scalar  # type: ignore[no-any-return]
     if kind in (bool, int, float, complex, range, np.ndarray) or issubclass(kind, np.generic):
         return constant(value)

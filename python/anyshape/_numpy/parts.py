@@ -41,7 +41,7 @@ def _part(z: TracedArray, name: str) -> TracedArray:
 @implements(np.real, attribute="real")
 def real(val: Any) -> Any:
     if type(val) in WEAK:
-        return val.real if type(val) is complex else val
+        return val.real if WEAK[type(val)] is complex else val
     array = as_operand(val)
     return _part(array, "real") if array.dtype.kind == "c" else array
 
@@ -49,7 +49,7 @@ def real(val: Any) -> Any:
 @implements(np.imag, attribute="imag")
 def imag(val: Any) -> Any:
     if type(val) in WEAK:
-        return val.imag if type(val) is complex else WEAK[type(val)]()
+        return val.imag if WEAK[type(val)] is complex else WEAK[type(val)]()
     array = as_operand(val)
     if array.dtype.kind == "c":
         return _part(array, "imag")

@@ -18,6 +18,7 @@ from anyshape._numpy.selection import where
 from anyshape._numpy.ufuncs import call
 from anyshape._trace.array import NEEDS_BRANCH, NEEDS_NUMBER, TracedArray
 from anyshape._trace.data_numbers import (
+    ComplexOfData,
     EitherFloat,
     FloatOfData,
     IntOfData,
@@ -25,9 +26,10 @@ from anyshape._trace.data_numbers import (
     held,
     python_number,
 )
-from anyshape._trace.numbers import COMPARISONS, is_int, is_real_number
+from anyshape._trace.numbers import COMPARISONS, COMPLEX_ARITHMETIC, is_int, is_real_number
 from anyshape._trace.vocabulary import METHODS
 
+_COMPLEX128 = np.dtype(np.complex128)
 _FUSED = {"add": np.add, "sub": np.subtract, "mul": np.multiply, "truediv": np.divide}
 
 
@@ -44,10 +46,9 @@ def float_on_host(function: Callable[..., float], *numbers: Any) -> FloatOfData:
     return FloatOfData(host_call(function, given, {}, [Result(FLOAT64, (), True)])[0])
 
 
-def _either(scalar: TracedArray, *, may_be_int: bool) -> EitherFloat:
-    number = EitherFloat(scalar)
-    number.may_be_int = may_be_int
-    return number
+def complex_on_host(function: Callable[..., complex], *numbers: Any) -> ComplexOfData:
+    """`function(*numbers)`, which is complex unless it raises."""
+    return ComplexOfData(host_call(function, numbers, {}, [Result(_COMPLEX128, (), True)])[0])
 
 
 def _arithmetic(op: str, a: Any, b: Any) -> Any:
@@ -59,7 +60,9 @@ def _arithmetic(op: str, a: Any, b: Any) -> Any:
     if op in _FUSED and has_float and is_safe:
         with ErrorState(all="ignore"):
             result = call(_FUSED[op], held(a), held(b), dtype=FLOAT64)
-        return _either(result, may_be_int=False) if EitherFloat in kinds else FloatOfData(result)
+        return (
+            EitherFloat(result, may_be_int=False) if EitherFloat in kinds else FloatOfData(result)
+        )
     # A negative number to a fractional power is complex.
     is_float = op == "truediv" or (has_float and (op != "pow" or is_int(b)))
     if EitherFloat in kinds or not is_float:
@@ -79,11 +82,15 @@ def _define(name: str, op: str, rule: Callable[[str, Any, Any], Any], swap: bool
     def method(self: NumberOfData, other: Any) -> Any:
         if type(other) is TracedArray or issubclass(type(other), np.generic):
             return METHODS[name](self, other)
-        if not is_real_scalar(other):
+        sides = (other, self) if swap else (self, other)
+        kinds = {WEAK.get(type(side)) for side in sides}
+        if complex in kinds and None not in kinds and op in COMPLEX_ARITHMETIC:
+            return complex_on_host(getattr(operator, op), *sides)
+        if not all(map(is_real_scalar, sides)):
             NEEDS_NUMBER(self)
-        return rule(op, *((other, self) if swap else (self, other)))
+        return rule(op, *sides)
 
-    for kind in (FloatOfData, IntOfData, EitherFloat):
+    for kind in (FloatOfData, IntOfData, ComplexOfData, EitherFloat):
         setattr(kind, name, method)
 
 
@@ -112,7 +119,7 @@ def extremum(name: str, a: Any, b: Any) -> Any:
     picked = where(is_second, held(b), held(a))[()]
     if is_uniform:
         return picked if type(a) is TracedArray else python_number(picked)
-    return _either(
+    return EitherFloat(
         picked,
         may_be_int=any(is_int(x) or (type(x) is EitherFloat and x.may_be_int) for x in (a, b)),
     )

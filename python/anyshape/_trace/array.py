@@ -164,7 +164,10 @@ class TracedArray(StandIn):
             return TracedFunction(type(len), name, partial(plain_method(name, METHODS[name]), self))
         if name.startswith("__array"):
             abandon("an array is given to a function that is not traced")
-        abandon(f"`ndarray.{name}` is not supported")
+        abandon(
+            f"`ndarray.{name}` is not supported",
+            "return the array, and use it outside the function",
+        )
 
     def __len__(self) -> int:
         if not self.shape:

@@ -7,7 +7,8 @@ from collections import deque
 from collections.abc import Callable
 from contextvars import ContextVar
 from dataclasses import dataclass
-from types import FrameType
+from functools import partial
+from types import CodeType, FrameType
 from typing import Any, NamedTuple, NoReturn
 
 from anyshape._core import Builder
@@ -58,13 +59,30 @@ class Trace:
         """Functions to call once it is known what is written and what is returned."""
         self.on_host_call: Any = None
         """Is told of each host call, once a gradient may have to pass through one."""
+        self.protected: set[CodeType] = set()
+        """The functions met so far that have a `finally`."""
+        self._has_stored = False
         self._origins: dict[object, int] = {}
 
     def store_inputs(self) -> None:
         """Brings the caller's arrays up to date, as they must be wherever a call can end."""
         for argument, version in self.unstored.items():
             self.builder.store(argument, version)
+            self._has_stored = True
         self.unstored.clear()
+
+    def may_raise(self) -> None:
+        """Notes a step that can raise when the plan runs, and would then skip any `finally`."""
+        frame = user_frame() if self.protected else None
+        while frame is not None and frame.f_code not in self.protected:
+            frame = frame.f_back
+        if frame is not None:
+            self.checks_at_end.append(partial(self._refuse_writes, here()))
+
+    def _refuse_writes(self, location: Location | None) -> None:
+        if self._has_stored:
+            reason = "a NumPy call could raise past a `finally`, and an argument is written"
+            abandon(reason, "move the `try` to the caller", location)
 
     def before_host_call(self, function: Any, args: Any, kwargs: Any) -> None:
         """Where a proof states what the function demands of sizes. A plan leaves that to NumPy."""

@@ -10,7 +10,7 @@ from typing import Any, NoReturn
 import numpy as np
 
 from anyshape._trace.array import NEEDS_BRANCH, NEEDS_INDEX, NEEDS_NUMBER, TracedArray
-from anyshape._trace.context import abandon, build
+from anyshape._trace.context import abandon, build, here
 from anyshape._trace.numbers import ARITHMETIC, COMPARISONS
 from anyshape._trace.stand_in import StandIn
 from anyshape._trace.vocabulary import implements
@@ -50,19 +50,39 @@ class IntOfData(NumberOfData):
     __slots__ = ()
 
 
+class ComplexOfData(NumberOfData):
+    """Also any complex number made from a float that the plan reads, since the host makes it."""
+
+    __slots__ = ()
+
+    @property
+    def real(self) -> FloatOfData:
+        return FloatOfData(self.scalar.real)
+
+    @property
+    def imag(self) -> FloatOfData:
+        return FloatOfData(self.scalar.imag)
+
+    def __neg__(self) -> ComplexOfData:
+        return ComplexOfData(-self.scalar)
+
+
 class EitherFloat(NumberOfData):
     """What `max(x[i], 0.0)` gives: a `float64` or a Python number, as the data has it.
 
     It may be used only where both would give the same answer.
     """
 
-    __slots__ = ("may_be_int",)
-    may_be_int: bool
+    __slots__ = ("_location", "may_be_int")
+
+    def __init__(self, scalar: TracedArray, *, may_be_int: bool) -> None:
+        self.scalar, self.may_be_int, self._location = scalar, may_be_int, here()
 
     def _real_type(self) -> NoReturn:
         abandon(
             "the type of a `min` or a `max` depends on the contents of an array",
             "use `np.minimum` or `np.maximum`",
+            self._location,
         )
 
 
@@ -81,7 +101,8 @@ def python_number(element: TracedArray, dtype: Any = None) -> Any:
         }
         dtype = widest.get(element.dtype.kind, element.dtype)
     dtype = np.dtype(dtype)
-    kind = {np.float64: FloatOfData, np.int64: IntOfData}.get(dtype.type, NumberOfData)
+    kinds = {np.float64: FloatOfData, np.int64: IntOfData, np.complex128: ComplexOfData}
+    kind = kinds.get(dtype.type, NumberOfData)
     return kind(TracedArray(build().cast(element.node, dtype, "K"), dtype, is_scalar=True))
 
 

@@ -5,10 +5,13 @@ from __future__ import annotations
 import builtins
 import contextlib
 import types
+from itertools import chain
 from typing import Any
 
-from anyshape._trace.context import SandboxGlobals, abandon
+from anyshape._trace.context import SandboxGlobals, abandon, current
 from anyshape._trace.gate import MISSING, Gate, Read
+from anyshape._trace.identity import names_a_singleton
+from anyshape._trace.imports import gated_import
 from anyshape._trace.outside import Outside, remembered, state
 from anyshape._trace.scan import scan
 
@@ -17,8 +20,9 @@ class GatedGlobals(SandboxGlobals):
     """A module's globals, and the builtins behind them, as seen through the gate."""
 
     def __init__(self, gate: Gate, read: Read) -> None:
-        # The interpreter reads these two directly. NumPy's scalars import through the first.
-        super().__init__(__builtins__=builtins, __name__=read.value.get("__name__"))
+        # The interpreter reads these two directly. All other builtins come through `__missing__`.
+        importing = {"__import__": gated_import(gate, read.value.get("__package__"))}
+        super().__init__(__builtins__=importing, __name__=read.value.get("__name__"))
         read.is_static = read.is_argument = False
         self._gate, self._read = gate, read
 
@@ -48,10 +52,13 @@ class SandboxedFunction(Outside):
         gate, read = state(self)
         function = read.value
         code = function.__code__
-        if failure := scan(code):
+        findings = scan(code)
+        doubts = (why for path, why in findings.identities if not names_a_singleton(function, path))
+        for failure in chain(findings.failures, doubts):
             abandon(failure.reason, failure.advice, failure.location)
         if type(function.__globals__) is not dict or function.__builtins__ is not vars(builtins):
             abandon(f"`{read.label}` has globals or builtins of its own making")
+        current().protected.update(findings.protected)
         gate.namespaces[code.co_filename] = function.__globals__
         namespace = gate.shared(
             gate.fetch("globals", read, function.__globals__, f"the globals of {read.label}"),

@@ -16,7 +16,7 @@ import numpy as np
 from anyshape import _core
 from anyshape._trace.array import Known, Storage, TracedArray
 from anyshape._trace.context import Location, abandon, build, here
-from anyshape._trace.numbers import TracedFloat, wrapped
+from anyshape._trace.numbers import TracedFloat, complex_of, wrapped
 from anyshape._trace.vocabulary import traced
 
 READ_LIMIT = 4096
@@ -168,7 +168,8 @@ def _complex(gate: Gate, read: Read) -> Any:
         gate.fetch("attribute", read, getattr(read.value, part), read.label, part)
         for part in ("real", "imag")
     ]
-    return complex(*(_float(gate, part) for part in parts))
+    numbers = [_float(gate, part) for part in parts]
+    return complex(*numbers) if read.is_static else complex_of(complex, *numbers)
 
 
 def _scalar(gate: Gate, read: Read) -> TracedArray:

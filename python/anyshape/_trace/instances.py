@@ -13,10 +13,17 @@ import types
 from functools import partial
 from typing import Any
 
-from anyshape._trace.context import abandon
+from anyshape._trace.context import abandon, user_frame
 from anyshape._trace.gate import MISSING, attribute
 from anyshape._trace.numbers import ARITHMETIC
-from anyshape._trace.outside import OPERATORS, Outside, OutsideClass, remembered, state
+from anyshape._trace.outside import (
+    OPERATORS,
+    Outside,
+    OutsideClass,
+    OutsideObject,
+    remembered,
+    state,
+)
 from anyshape._trace.stand_in import StandIn, real_class, real_type
 from anyshape._trace.vocabulary import implements
 
@@ -84,21 +91,25 @@ class Instance(StandIn):
             real_type(self), "__getattr__"
         ):
             abandon(f"`{name}` is no attribute of a `{real_type(self).__name__}` yet")
-        if type(member) is property:
-            gate, read = state(kind)
-            found = partial(gate.fetch, "attribute", read, member, f"{read.label}.{name}", name)
-            return remembered(kind, ("getter", name), lambda: attribute(gate, found(), "fget"))(
-                self
-            )
-        is_method = hasattr(type(member), "__get__") and not isinstance(
-            member, staticmethod | classmethod
-        )
-        return partial(getattr(kind, name), self) if is_method else getattr(kind, name)
+        return bound_member(kind, name, member, self)
 
     def __setattr__(self, name: str, value: object) -> None:
         if isinstance(_member(self, "__setattr__"), types.FunctionType):
             abandon(f"`{name}` is set through the `__setattr__` of `{real_type(self).__name__}`")
         _set_field(self, name, value)
+
+
+def bound_member(kind: TracedClass, name: str, member: object, instance: object) -> Any:
+    """What `instance.name` gives, where its class has the real `member` under that name."""
+    if type(member) is property:
+        gate, read = state(kind)
+        found = partial(gate.fetch, "attribute", read, member, f"{read.label}.{name}", name)
+        getter = remembered(kind, ("getter", name), lambda: attribute(gate, found(), "fget"))
+        return getter(instance)
+    is_bound = hasattr(type(member), "__get__") and not isinstance(
+        member, staticmethod | classmethod
+    )
+    return partial(getattr(kind, name), instance) if is_bound else getattr(kind, name)
 
 
 def class_of(instance: Instance) -> TracedClass:
@@ -184,3 +195,37 @@ def _replace(obj: Any, /, **changes: object) -> object:
         abandon("`dataclasses.replace` meets a field that `__init__` does not set")
     kept = {field.name: getattr(obj, field.name) for field in fields if field.name not in changes}
     return class_stand_in(obj)(**kept, **changes)
+
+
+@implements(super)
+class Super(StandIn):
+    """`super()` in a method of an instance."""
+
+    __slots__ = ("_instance", "_owner")
+
+    def __init__(self, owner: Any = None, instance: Any = None, /) -> None:
+        if owner is None and (frame := user_frame()):
+            owner, instance = (
+                frame.f_locals[name] for name in ("__class__", frame.f_code.co_varnames[0])
+            )
+        if type(owner) is not TracedClass or type(instance) not in (Instance, OutsideObject):
+            abandon("`super()` is called outside a method of a plain object")
+        self._owner, self._instance = owner, instance
+
+    def _real_type(self) -> type:
+        return super
+
+    def __getattribute__(self, name: str) -> Any:
+        if name == "__class__":
+            return Super
+        owner, instance = (object.__getattribute__(self, slot) for slot in ("_owner", "_instance"))
+        (gate, read), bases = state(owner), real_type(instance).__mro__
+        base = next(
+            (base for base in bases[bases.index(read.value) + 1 :] if name in vars(base)), None
+        )
+        if base is object and name == "__init__":
+            return lambda: None
+        if base is None or not isinstance(vars(base)[name], types.FunctionType | property):
+            abandon(f"`super().{name}` is no method or property")
+        kind = gate.admit(gate.fetch("constant", None, base, base.__name__, base))
+        return bound_member(kind, name, vars(base)[name], instance)

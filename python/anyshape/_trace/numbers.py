@@ -23,6 +23,7 @@ COMPARISONS = ("eq", "ne", "lt", "le", "gt", "ge")
 BITWISE = ("and", "or", "xor", "lshift", "rshift")
 ARITHMETIC = ("add", "sub", "mul", "truediv", "floordiv", "mod", "divmod", "pow", *BITWISE)
 """Python's operators, as their special methods are named."""
+COMPLEX_ARITHMETIC = ("add", "sub", "mul", "truediv", "pow")
 _LARGEST_SYMBOLIC_POWER = 8
 
 
@@ -198,6 +199,13 @@ def float_apply(op: str, *numbers: object) -> TracedFloat:
     return TracedFloat(build().float_apply(op, statements[0], statements[-1]))
 
 
+def complex_of(function: Callable[..., complex], *numbers: object) -> Any:
+    """`function(*numbers)`, which the host works out on each call, so that nothing is pinned."""
+    from anyshape._numpy.scalars import complex_on_host
+
+    return complex_on_host(function, *numbers)
+
+
 def truncated(number: TracedFloat) -> Size:
     return wrapped(build().float_truncate(number.statement))
 
@@ -241,6 +249,8 @@ def _define(name: str, op: str, rule: Callable[[str, Any, Any], object], swap: b
             return rule(op, *sides)
         if isinstance(other, np.generic | np.ndarray):
             return METHODS[name](self, other)
+        if type(other) is complex and op in COMPLEX_ARITHMETIC:
+            return complex_of(getattr(operator, op), *sides)
         if type(other) is complex:
             return getattr(operator, f"__{op}__")(*map(pinned, sides))
         return NotImplemented

@@ -11,6 +11,7 @@ from typing import Any, NoReturn
 import numpy as np
 
 from anyshape._core import Checked, Dispatcher
+from anyshape._trace.advice import advice_on
 from anyshape._trace.context import abandon
 from anyshape._trace.gate import MISSING, Gate, Read, attribute
 from anyshape._trace.numbers import ARITHMETIC, pinned
@@ -45,15 +46,9 @@ class Outside(StandIn):
             )
             abandon(f"the array `{read.label}` {fault}", "convert it with `astype` before the call")
         if callable(read.value):
-            abandon(f"`{read.label}` is not a function that can be compiled")
-        advice = (
-            "convert it with `np.asarray` before the call"
-            if hasattr(type(read.value), "__len__")
-            else ""
-        )
-        abandon(
-            f"`{read.label}` is a `{type(read.value).__name__}`, which cannot be used so", advice
-        )
+            abandon(f"`{read.label}` is not a function that can be compiled", advice_on(read.value))
+        kind = type(read.value).__name__
+        abandon(f"`{read.label}` is a `{kind}`, which cannot be used so", advice_on(read.value))
 
     def _write(self, *args: object) -> NoReturn:
         abandon(f"it changes `{state(self)[1].label}`, which belongs to the caller", _KEEP_PURE)

@@ -85,6 +85,8 @@ def _type(value: object, /) -> object:
     kind = real_type(value)
     if issubclass(type(value), Outside | Instance) and traced(kind) is None:
         return class_stand_in(value)
+    if issubclass(type(value), tuple):
+        return type(value)
     return kind if traced(kind) is None else traced(kind)
 
 

@@ -15,8 +15,8 @@ from anyshape._trace.data_numbers import NumberOfData
 from anyshape._trace.gate import Gate
 from anyshape._trace.instances import Instance, fields_of, rebuild
 from anyshape._trace.numbers import TracedFloat, TracedInt
-from anyshape._trace.rules import is_named_tuple
 from anyshape._trace.stand_in import describe, real_type
+from anyshape._trace.tuples import is_named_tuple
 
 _IMMUTABLE = (type(None), type(Ellipsis), bool, int, float, complex, str, bytes, range)
 
@@ -86,8 +86,8 @@ class Recipe:
             return Part(
                 "call", [self._add(end) for end in (value.start, value.stop, value.step)], slice
             )
-        if is_named_tuple(kind):
-            return Part("call", [self._add(tuple(value))], partial(tuple.__new__, kind))
+        if issubclass(kind, tuple) and is_named_tuple(real := real_type(value)):
+            return Part("call", [self._add(tuple(value))], partial(tuple.__new__, real))
         abandon(
             f"it returns {describe(value)}", "return arrays and numbers, in tuples, lists or dicts"
         )

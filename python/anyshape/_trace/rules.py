@@ -2,8 +2,6 @@
 
 from __future__ import annotations
 
-import collections
-import enum
 import functools
 import types
 from collections.abc import Callable
@@ -12,26 +10,15 @@ from typing import Any
 from anyshape._core import Checked, Dispatcher
 from anyshape._named import NamedArray
 from anyshape._trace import outside
+from anyshape._trace.advice import advice_of
 from anyshape._trace.contracts import checked_function
 from anyshape._trace.functions import SandboxedFunction
-from anyshape._trace.gate import Gate, Read, Rule, attribute, items
+from anyshape._trace.gate import Gate, Read, Rule, attribute
+from anyshape._trace.identity import is_plain_enum, is_sentinel
 from anyshape._trace.instances import TracedClass, is_plain_class
 from anyshape._trace.named import admit_named
+from anyshape._trace.tuples import is_named_tuple, named_tuple, tuple_class
 from anyshape._trace.vocabulary import TracedFunction
-
-_NAMED_TUPLE_MEMBERS = frozenset(vars(collections.namedtuple("_", ())))
-
-
-def is_named_tuple(kind: type) -> bool:
-    """Whether `kind` is a named tuple with no code and no mutable defaults of the user's."""
-    fields = getattr(kind, "_fields", None) if kind.__bases__ == (tuple,) else None
-    if fields is None:
-        return False
-    extras = set(vars(kind)) - _NAMED_TUPLE_MEMBERS - set(fields)
-    plain = (int, float, bool, str, type(None))
-    return not any(
-        callable(vars(kind)[name]) or not name.startswith("__") for name in extras
-    ) and all(type(default) in plain for default in vars(kind)["_field_defaults"].values())
 
 
 def _viewed(view: type[outside.Outside], check: str = "has_type") -> Rule:
@@ -47,10 +34,8 @@ def _function(gate: Gate, read: Read) -> Any:
     def make(gate: Gate, read: Read) -> outside.Outside:
         # By code and not identity, so that a lambda made anew for each call has one plan.
         gate.check("code", read, read.value.__code__)
-        is_library = str(read.value.__globals__.get("__name__")).partition(".")[0] in (
-            "numpy",
-            "scipy",
-        )
+        module = str(read.value.__globals__.get("__name__"))
+        is_library = module.partition(".")[0] in ("numpy", "scipy") or advice_of(module)
         return (outside.Outside if is_library else SandboxedFunction)(gate, read)
 
     return gate.shared(read, make)
@@ -96,9 +81,9 @@ def _compiled(gate: Gate, read: Read) -> Any:
 
 
 def _class(gate: Gate, read: Read) -> Any:
-    if is_named_tuple(read.value) or (
-        read.value.__module__ == "builtins" and issubclass(read.value, Exception)
-    ):
+    if is_named_tuple(read.value):
+        return tuple_class(gate, read)
+    if read.value.__module__ == "builtins" and issubclass(read.value, Exception):
         gate.check("is", read, read.value)
         return read.value
     return _viewed(TracedClass, "is")(gate, read)
@@ -134,8 +119,10 @@ def stand_in_for(gate: Gate, read: Read) -> Any:
     if issubclass(kind, Checked):
         return checked_function(gate, read)
     if is_named_tuple(kind):
-        return tuple.__new__(kind, items(gate, read))
-    if isinstance(value, enum.Enum) and not isinstance(value, int | float | str):
+        return named_tuple(gate, read)
+    if is_sentinel(value):
+        return _viewed(outside.Singleton, "is")(gate, read)
+    if is_plain_enum(value):
         return _viewed(outside.EnumMember, "is")(gate, read)
     if is_plain_class(kind):
         return _viewed(outside.OutsideObject)(gate, read)

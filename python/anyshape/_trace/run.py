@@ -120,6 +120,12 @@ def _failure_of(error: Exception) -> Failure:
     if frames:
         code = frames[-1][0].f_code
         location = Location(code.co_filename, frames[-1][1], code.co_name)
+    if isinstance(error, _core.Untraceable) and "_found" in str(error):
+        advice = "keep the full size, and blank out what is not wanted with `np.where`"
+        return Failure("it needs a size that depends on the contents of an array", location, advice)
+    if isinstance(error, _core.Untraceable) and "past the limit" in str(error):
+        advice = "put `@jit` on the body of the longest loop, and leave the loop outside"
+        return Failure(str(error), location, advice)
     if isinstance(error, _core.Untraceable | RecursionError):
         return Failure(str(error), location)
     if isinstance(error, _core.Rejected):

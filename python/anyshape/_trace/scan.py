@@ -3,38 +3,40 @@
 from __future__ import annotations
 
 import dis
+from dataclasses import dataclass, field
 from functools import lru_cache
+from itertools import pairwise
 from types import CodeType
 
 from anyshape._trace.context import Failure, Location
 
+Path = tuple[str, ...]
+
+_IDENTITY = ("it tests identity with `is`", "compare with `==`, or use `isinstance`")
 _PASS_STATE = "return the new value, and assign it outside the function"
+_CATCHES = ("it catches exceptions", "move the `try` to the caller, or test for the case with `if`")
 _REFUSED = {
     "STORE_GLOBAL": ("it assigns the global `{}`", _PASS_STATE),
     "DELETE_GLOBAL": ("it deletes the global `{}`", ""),
-    "IMPORT_NAME": ("it imports `{}`", "import at the top of the module"),
     "LOAD_BUILD_CLASS": ("it defines a class", "define it outside the function"),
-    "LOAD_SUPER_ATTR": ("it calls `super()`", ""),
+    "CHECK_EXC_MATCH": _CATCHES,
+    "CHECK_EG_MATCH": _CATCHES,
     "MATCH_CLASS": ("it matches on a class", "use `isinstance`"),
     "MATCH_MAPPING": ("it matches on a mapping", ""),
     "MATCH_SEQUENCE": ("it matches on a sequence", ""),
 }
-_HARMLESS = ("__setattr__", "__post_init__")
-"""Special attributes that dataclasses use, and that stand-ins answer truly."""
+_HARMLESS = ("__setattr__", "__init__", "__post_init__", "__name__")
+"""Special attributes that classes and messages use. Stand-ins answer them truly or not at all."""
 _SINGLETONS = (None, True, False, Ellipsis)
 
 
-def _objection(
-    before: dis.Instruction, at: dis.Instruction, after: dis.Instruction, outer: frozenset[str]
-) -> tuple[str, str] | None:
+def _objection(at: dis.Instruction, outer: frozenset[str]) -> tuple[str, str] | None:
     """The reason against one instruction, and advice. `outer` names the cells from outside."""
     if at.opname in _REFUSED:
         reason, advice = _REFUSED[at.opname]
         return reason.format(at.argval), advice
     if at.opname in ("STORE_DEREF", "DELETE_DEREF") and at.argval in outer:
         return f"it assigns `{at.argval}`, a variable of an enclosing function", _PASS_STATE
-    if at.opname == "PUSH_EXC_INFO" and after.opname != "WITH_EXCEPT_START":
-        return "it has a `try` statement", "handle the exception outside the function"
     if at.opname == "STORE_ATTR" and at.argval == "dtype":
         return "it assigns to a `dtype`", "use `astype`"
     if (
@@ -43,33 +45,78 @@ def _objection(
         and at.argval not in _HARMLESS
     ):
         return f"it reads the special attribute `{at.argval}`", ""
-    if at.opname == "IS_OP":
-        is_constant = before.opname == "LOAD_CONST" and not at.is_jump_target
-        if not (is_constant and any(before.argval is known for known in _SINGLETONS)):
-            return "it tests identity with `is`", "compare with `==`, or use `isinstance`"
     return None
 
 
-def _scan(code: CodeType, outer: frozenset[str]) -> Failure | None:
-    steps = [step for step in dis.get_instructions(code) if step.opname != "EXTENDED_ARG"]
-    line = code.co_firstlineno
-    for before, at, after in zip(steps, steps[1:], steps[2:], strict=False):
-        line = (at.positions and at.positions.lineno) or line
-        if objection := _objection(before, at, after, outer):
-            return Failure(
-                objection[0], Location(code.co_filename, line, code.co_name), objection[1]
-            )
-    nested = (constant for constant in code.co_consts if isinstance(constant, CodeType))
-    failures = (_scan(inner, outer.intersection(inner.co_freevars)) for inner in nested)
-    return next(filter(None, failures), None)
+def _handlers(steps: list[dis.Instruction]) -> tuple[list[dis.Instruction], int]:
+    """The first step of each handler that is no `with`, and how many of those can end an error."""
+    pairs = [(at.opname, after) for at, after in pairwise(steps)]
+    starts = [after for name, after in pairs if name == "PUSH_EXC_INFO"]
+    others = [step for step in starts if step.opname != "WITH_EXCEPT_START"]
+    endings = sum(name == "POP_EXCEPT" and after.opname != "RERAISE" for name, after in pairs)
+    # Each `with` has one ending, for a manager that swallows the error, as none of ours does.
+    return others, endings - (len(starts) - len(others))
+
+
+def _right_operand(
+    steps: list[dis.Instruction], position: int, outer: frozenset[str]
+) -> Path | None:
+    """The name from outside that the step at `position` is given: `()` for `None` or its like."""
+    path: list[str] = []
+    while not steps[position].is_jump_target:
+        position -= 1
+        opname, name = steps[position].opname, steps[position].argval
+        if opname == "LOAD_CONST" and not path and any(name is known for known in _SINGLETONS):
+            return ()
+        if opname == "LOAD_GLOBAL" or (opname == "LOAD_DEREF" and name in outer):
+            return (name, *path)
+        if opname != "LOAD_ATTR":
+            break
+        path.insert(0, name)
+    return None
+
+
+@dataclass
+class Findings:
+    """What there is to say of a function, and of those nested in it."""
+
+    failures: list[Failure] = field(default_factory=list)
+    """What a trace could not see."""
+    identities: list[tuple[Path, Failure]] = field(default_factory=list)
+    """Each name that `is` tests against, and the failure unless it names a singleton."""
+    protected: set[CodeType] = field(default_factory=set)
+    """Those that have a `finally`."""
+
+    def add(self, code: CodeType, outer: frozenset[str]) -> None:
+        def failure(at: dis.Instruction, reason: str, advice: str) -> Failure:
+            line = (at.positions and at.positions.lineno) or code.co_firstlineno
+            return Failure(reason, Location(code.co_filename, line, code.co_name), advice)
+
+        steps = [step for step in dis.get_instructions(code) if step.opname != "EXTENDED_ARG"]
+        for position, at in enumerate(steps):
+            if objection := _objection(at, outer):
+                self.failures.append(failure(at, *objection))
+            elif at.opname == "IS_OP" and (path := _right_operand(steps, position, outer)) != ():
+                if path is None:
+                    self.failures.append(failure(at, *_IDENTITY))
+                else:
+                    self.identities.append((path, failure(at, *_IDENTITY)))
+        handlers, endings = _handlers(steps)
+        if handlers:
+            self.protected.add(code)
+            self.failures += [failure(handlers[0], *_CATCHES)] * bool(endings)
+        for inner in code.co_consts:
+            if isinstance(inner, CodeType):
+                self.add(inner, outer.intersection(inner.co_freevars))
 
 
 @lru_cache(maxsize=512)
-def _scan_once(code: CodeType, file: str) -> Failure | None:
-    return _scan(code, frozenset(code.co_freevars))
+def _scan_once(code: CodeType, file: str) -> Findings:
+    findings = Findings()
+    findings.add(code, frozenset(code.co_freevars))
+    return findings
 
 
-def scan(code: CodeType) -> Failure | None:
-    """The first thing in `code`, or in a function nested in it, that a trace could not see."""
+def scan(code: CodeType) -> Findings:
     # Code objects from different files compare equal.
     return _scan_once(code, code.co_filename)

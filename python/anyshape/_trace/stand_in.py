@@ -45,7 +45,7 @@ class StandIn:
 def real_type(value: object) -> type:
     """The type that `value` has when the function really runs."""
     kind = type(value)
-    return kind._real_type(value) if issubclass(kind, StandIn) else kind  # type: ignore[arg-type]
+    return kind._real_type(value) if issubclass(kind, StandIn) else real_class(kind)  # type: ignore[arg-type]
 
 
 def describe(value: object) -> str:
@@ -95,4 +95,6 @@ class TypeStandIn(StandIn):
 
 def real_class(value: Any) -> Any:
     """The class that `value` stands for, or else `value`."""
+    if type(value) is type:
+        return vars(value).get("_stands_for", value)
     return value._real if type(value) is TypeStandIn else value

@@ -1,0 +1,41 @@
+"""What to tell a user whose function meets an object that no plan can hold."""
+
+from __future__ import annotations
+
+_AROUND = "call it outside the function, or put `@jit` on the work before and after it"
+_DRAW = "draw the random numbers before the call, and pass them in"
+_REPORT = "return the values, and report them outside the function"
+_BY_MODULE = {
+    "numpy.random": _DRAW,
+    "random": _DRAW,
+    "logging": _REPORT,
+    "_warnings": _REPORT,
+    "time": "time the call from outside",
+    "numpy.ma": "pass its `.data` and its `.mask` as two arrays",
+    "pandas": "pass its `.to_numpy()`",
+    "xarray": "pass its `.values`",
+    "scipy.sparse": "use it outside the function, or put `@jit` on the dense work around it",
+}
+
+
+def advice_of(module: str) -> str | None:
+    """What to do in place of using something from `module`, if there is a usual answer."""
+    found = (advice for home, advice in _BY_MODULE.items() if f"{module}.".startswith(f"{home}."))
+    return next(found, None)
+
+
+def advice_on(value: object) -> str:
+    """What to do in place of using `value` in a compiled function."""
+    if value is print:
+        return _REPORT
+    homes = [type(value).__module__]
+    if callable(value) and not hasattr(type(value), "__getattr__"):
+        homes += [
+            type(getattr(value, "__self__", None)).__module__,
+            getattr(value, "__module__", ""),
+        ]
+    if advice := next(filter(None, map(advice_of, homes)), None):
+        return advice
+    if callable(value):
+        return _AROUND
+    return "convert it with `np.asarray` before the call" if hasattr(type(value), "__len__") else ""
