@@ -1,0 +1,20 @@
+"""The list of programs, each with arguments of three sizes."""
+
+from types import SimpleNamespace
+
+WORKLOADS = []
+
+
+def workload(inputs, small, medium, large, *, compiles=True):
+    """Registers a program whose arguments are `inputs(rng, *sizes)`."""
+    sizes = {"small": small, "medium": medium, "large": large}
+
+    def make_inputs(size, rng):
+        return inputs(rng, *sizes[size])
+
+    def register(fn):
+        entry = SimpleNamespace(name=fn.__name__, fn=fn, make_inputs=make_inputs, compiles=compiles)
+        WORKLOADS.append(entry)
+        return fn
+
+    return register
