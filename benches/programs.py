@@ -7,8 +7,8 @@ wrong, shows a dash and is left out of its geomean. Times are minima over interl
 import argparse
 import copy
 import importlib.util
-import runpy
 import statistics
+import sys
 import time
 import timeit
 import types
@@ -18,7 +18,8 @@ from pathlib import Path
 import anyshape
 import numpy as np
 
-PROGRAMS = Path(__file__).parents[1] / "tests" / "jit"
+TESTS = Path(__file__).parents[1] / "tests"
+SETS = {"workloads": TESTS / "jit", "more_workloads": TESTS / "jit", "science": TESTS / "science"}
 SIZES = ["small", "medium", "large"]
 
 
@@ -89,7 +90,7 @@ def race(function, args, contenders, rounds):
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("names", nargs="*", help="the programs to run; by default all")
-    parser.add_argument("--set", default="workloads", choices=["workloads", "more_workloads"])
+    parser.add_argument("--set", default="workloads", choices=SETS)
     parser.add_argument("--sizes", nargs="+", default=SIZES, choices=SIZES)
     parser.add_argument(
         "--peers", nargs="*", choices=PEERS, help="by default all that are installed"
@@ -97,16 +98,16 @@ def main():
     parser.add_argument("--rounds", type=int, default=5)
     options = parser.parse_args()
     peers = filter(importlib.util.find_spec, PEERS) if options.peers is None else options.peers
-    contenders = {"anyshape": partial(anyshape.jit, strict=True)} | {
-        name: PEERS[name] for name in peers
-    }
-    workloads = runpy.run_path(str(PROGRAMS / f"{options.set}.py"))["WORKLOADS"]
+    contenders = {"anyshape": anyshape.jit} | {name: PEERS[name] for name in peers}
+    sys.path.insert(0, str(SETS[options.set]))
+    workloads = importlib.import_module(options.set).WORKLOADS
 
     for size in options.sizes:
         print(f"\n{size:<20}{'NumPy (us)':>12}" + "".join(f"{name:>10}" for name in contenders))
         rows = []
         for workload in (w for w in workloads if w.name in options.names or not options.names):
             args = workload.make_inputs(size, np.random.default_rng(0))
+            contenders["anyshape"] = anyshape.jit(strict=getattr(workload, "compiles", True))
             seconds, speedups = race(workload.fn, args, contenders, options.rounds)
             rows.append(speedups)
             cells = (
