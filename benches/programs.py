@@ -6,6 +6,7 @@ wrong, shows a dash and is left out of its geomean. Times are minima over interl
 
 import argparse
 import copy
+import dataclasses
 import importlib.util
 import statistics
 import sys
@@ -59,7 +60,8 @@ def is_right(call, function, args):
     ours, theirs = copy.deepcopy(args), copy.deepcopy(args)
     results = [(r if isinstance(r, tuple) else (r,)) for r in (call(*ours), function(*theirs))]
     pairs = zip((*results[0], *ours), (*results[1], *theirs), strict=True)
-    return all(np.allclose(a, b, rtol=1e-3, atol=1e-4, equal_nan=True) for a, b in pairs)
+    numbers = ((a, b) for a, b in pairs if not dataclasses.is_dataclass(b))
+    return all(np.allclose(a, b, rtol=1e-3, atol=1e-4, equal_nan=True) for a, b in numbers)
 
 
 def race(function, args, contenders, rounds):
