@@ -283,3 +283,31 @@ def test_misaligned_arguments_are_read_and_written_in_place(dtype, size):
         assert_same((results, ours), (f(*theirs), theirs))
         assert np.shares_memory(results[2], ours[1])
     assert compiled.stats().traces == 1
+
+
+def test_a_large_result_is_an_ordinary_array_whose_memory_is_used_again():
+    f, x = jit(lambda x: x + 1, strict=True), np.arange(100_000.0)
+    address = f(x).ctypes.data
+    first, second = f(x), f(x[::-1])
+    assert first.ctypes.data == address != second.ctypes.data
+    assert first.flags.owndata
+    first.resize(150_000, refcheck=False)
+    assert_same((first, second), (np.pad(x + 1, (0, 50_000)), x[::-1] + 1))
+    assert np._core.multiarray.get_handler_name() == "default_allocator"
+
+
+@linux_only
+def test_the_memory_of_dead_results_is_kept_only_up_to_its_limit(run_python):
+    source = """
+        import numpy as np
+        from anyshape import jit
+        def resident():
+            return int(open("/proc/self/statm").read().split()[1]) * 4096 / 2**20
+        f, x = jit(lambda x: x + 1, strict=True), np.ones(6_000_000)
+        f(x[:9])
+        before = resident()
+        results = [f(x) for _ in range(10)]
+        del results
+        print(resident() - before)
+    """
+    assert float(run_python(source).stdout) < 256

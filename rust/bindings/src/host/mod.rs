@@ -3,6 +3,7 @@
 mod array;
 mod errstate;
 mod loops;
+mod recycling;
 mod settings;
 
 use anyshape_graph::layout::Layout;
@@ -30,7 +31,11 @@ unsafe impl<'py> Host for NumPy<'_, 'py> {
     type Error = PyErr;
 
     fn allocate(&self, dtype: DType, layout: &Layout) -> PyResult<Array<'py>> {
-        Array::allocate(self.reporter.py(), dtype, layout)
+        let py = self.reporter.py();
+        if layout.len().saturating_mul(dtype.itemsize()) < recycling::FEWEST_BYTES {
+            return Array::allocate(py, dtype, layout);
+        }
+        recycling::recycled(py, || Array::allocate(py, dtype, layout))
     }
 
     unsafe fn view(&self, owner: &Array<'py>, layout: &Layout) -> PyResult<Array<'py>> {
