@@ -97,6 +97,7 @@ def test_it_compiles_with_names_if_it_does_without(expression, names):
 
 
 def test_the_table_names_functions_of_numpy():
+    assert entry_of("kron").rule is None and len(RULES) > 100
     newer = {"unstack", "cumulative_sum", "cumulative_prod", "matvec", "vecmat"}
     assert {path for path in RULES if not exists(path)} <= newer
     for path in filter(exists, RULES):

@@ -4,7 +4,6 @@ A `NamedArray` pairs an array with its `DimNames`, whose methods are the rules. 
 is a stand-in and all else is the same, so names cannot differ between plain and compiled calls.
 """
 
-from anyshape._named import functions, products  # noqa: F401
 from anyshape._named.array import NamedArray, named
 
 __all__ = ["NamedArray", "named"]

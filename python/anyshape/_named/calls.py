@@ -59,6 +59,9 @@ class Entry(NamedTuple):
 
 @functools.cache
 def entry_of(path: str) -> Entry:
+    # The table is filled on first use, which keeps `import anyshape` quick.
+    from anyshape._named import functions, products  # noqa: F401
+
     if path not in RULES:
         return Entry(path, None, (), {})
     model: Any = SIGNATURES.get(path) or functools.reduce(getattr, path.split("."), np)
