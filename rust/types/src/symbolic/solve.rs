@@ -148,18 +148,22 @@ fn cases(conditions: &[Condition], known: &Constraints) -> Result<Vec<Vec<Condit
         let case = |how| Ok([&[Condition::new(a, how, b)?], conditions].concat());
         comparisons.into_iter().map(case).collect()
     };
-    let mut seams = Seams { known, extremum: None, division: None };
+    let mut seams = Seams { known, extremum: None, multiple: None, division: None };
     conditions.iter().try_for_each(|each| each.expr().fold(&mut seams).map(drop))?;
     if let Some((a, b)) = seams.extremum {
         return with(&a, &b, [Comparison::Le, Comparison::Gt]);
     }
+    // The symbol goes on as its own quotient.
+    let divided = |symbol: &Symbol, divisor: &SymInt, remainder: i64| {
+        let value = SymInt::from(symbol.clone()).checked_mul(divisor)?.offset(remainder)?;
+        let value_of = |other: &Symbol| (other == symbol).then(|| value.clone());
+        conditions.iter().map(|each| each.substitute(&value_of)).collect()
+    };
+    if let Some((symbol, divisor)) = seams.multiple {
+        return Ok(vec![divided(&symbol, &divisor, 0)?]);
+    }
     if let Some((symbol, divisor)) = seams.division {
-        let case = |remainder: i64| {
-            let value = SymInt::from(symbol.clone()).scaled(divisor)?.offset(remainder)?;
-            let value_of = |other: &Symbol| (*other == symbol).then(|| value.clone());
-            conditions.iter().map(|each| each.substitute(&value_of)).collect()
-        };
-        return (0..divisor).map(case).collect();
+        return (0..divisor).map(|rest| divided(&symbol, &divisor.into(), rest)).collect();
     }
     let gap = conditions.iter().filter(|each| each.comparison() == Comparison::Ne);
     match gap.map(Condition::expr).find(|gap| is_unordered(known, gap, &SymInt::ZERO)) {
@@ -178,8 +182,23 @@ struct Seams<'a> {
     known: &'a Constraints,
     /// The operands of a `min` or a `max`.
     extremum: Option<(SymInt, SymInt)>,
+    /// A symbol, and a positive divisor of it.
+    multiple: Option<(Symbol, SymInt)>,
     /// A symbol, and a small number by which it is divided.
     division: Option<(Symbol, i64)>,
+}
+
+impl Seams<'_> {
+    /// `a`, if it is a symbol that is known to be a multiple of `b`.
+    fn as_multiple(&self, a: &SymInt, b: &SymInt) -> Option<Symbol> {
+        let symbol = a.as_symbol().filter(|symbol| !b.symbols().contains(symbol))?;
+        let is_known = |a: &SymInt, how| {
+            Condition::new(a, how, &SymInt::ZERO).is_ok_and(|c| self.known.prove(&c) == Some(true))
+        };
+        let remainder = SymInt::apply(IntOp::Mod, a, b).ok()?;
+        (is_known(b, Comparison::Gt) && is_known(&remainder, Comparison::Eq))
+            .then(|| symbol.clone())
+    }
 }
 
 impl Algebra for Seams<'_> {
@@ -195,6 +214,9 @@ impl Algebra for Seams<'_> {
 
     fn binary(&mut self, op: IntOp, a: Self::Value, b: Self::Value) -> Self::Value {
         let (a, b) = (a?, b?);
+        if matches!(op, IntOp::FloorDiv | IntOp::Mod) && self.multiple.is_none() {
+            self.multiple = self.as_multiple(&a, &b).map(|symbol| (symbol, b.clone()));
+        }
         match (op, b.as_const()) {
             (IntOp::Min | IntOp::Max, _)
                 if self.extremum.is_none() && is_unordered(self.known, &a, &b) =>
@@ -214,6 +236,10 @@ impl Algebra for Seams<'_> {
 
 #[cfg(test)]
 mod tests {
+    use proptest::prelude::*;
+    use proptest::sample::select;
+    use proptest::test_runner::TestRunner;
+
     use super::*;
 
     fn check(conditions: &str) -> Solution {
@@ -243,9 +269,32 @@ mod tests {
             "(n+2)//3 + (n+1)//3 + n//3 != n",
             "min(n, k) + max(n-k, 0) != n",
             "max(n-1, 0)*m != n*m - m; n >= 1",
+            "k >= 1; n % k == 0; m*k*(n//k) != m*n",
+            "n % 64 == 0; 64*m*(n//64) != m*n",
         ] {
             assert_eq!(check(text), Solution::Impossible, "{text}");
         }
+    }
+
+    #[test]
+    fn refutes_nothing_that_small_values_satisfy() {
+        let sizes = ["n", "m", "k+1", "n//2", "n%3", "n//(k+1)", "n%(k+1)", "m*(k+1)", "min(n,m)"];
+        let sizes = [&sizes[..], &["max(n-k-2,0)", "(k+1)*(n//(k+1))", "0", "2"]].concat();
+        let condition = (select(sizes.clone()), select(&Comparison::ALL[..]), select(sizes));
+        let condition = condition.prop_map(|(a, how, b)| format!("{a} {how} {b}"));
+        let cases = proptest::collection::vec(condition, 1..5);
+        let is_sound = |texts: Vec<String>| {
+            if check(&texts.join(";")) == Solution::Impossible {
+                let conditions: Vec<Condition> = texts.iter().map(|c| c.parse().unwrap()).collect();
+                for n in 0..512 {
+                    let digits = [("k", n % 8), ("m", n / 8 % 8), ("n", n / 64)];
+                    let values = digits.map(|(name, value)| (Symbol::named(name), value)).into();
+                    prop_assert!(conditions.iter().any(|each| holds(each, &values) != Ok(true)));
+                }
+            }
+            Ok(())
+        };
+        TestRunner::deterministic().run(&cases, is_sound).unwrap();
     }
 
     #[test]
