@@ -30,7 +30,7 @@ def attention(
 
 
 def multi_head(
-    x: Float[Array, "batch seq d"], w: Float[Array, "d 3*d"], heads: int = 4
+    x: Float[Array, "batch seq d"], w: Float[Array, "d 3*d"], heads: int
 ) -> Float[Array, "batch seq d"]:
     batch, seq, d = x.shape
     assert d % heads == 0, f"{d} features do not make {heads} heads"
@@ -67,8 +67,18 @@ def distances(a: Float[Array, "n d"], b: Float[Array, "m d"]) -> Float[Array, "n
     return np.sqrt(((a[:, None] - b) ** 2).sum(axis=-1))
 
 
-def least_squares(x: Float[Array, "n d"], y: Float[Array, "n"]) -> Float[Array, "d"]:
-    return np.linalg.solve(x.T.astype(float) @ x, x.T.astype(float) @ y)
+def ridge(x: Float[Array, "n d"], y: Float[Array, "n"], penalty: float) -> Float[Array, "d"]:
+    return np.linalg.solve(x.T @ x + penalty * np.eye(x.shape[1], dtype=x.dtype), x.T @ y)
+
+
+def causal_scores(q: Float[Array, "b n d"], k: Float[Array, "b n d"]) -> Float[Array, "b n n"]:
+    scores = np.einsum("bid,bjd->bij", q, k) * q.shape[-1] ** -0.5
+    return np.where(np.tril(np.ones(scores.shape[1:], bool)), scores, -np.inf)
+
+
+def periodic_blur(u: Float[Array, "n m"]) -> Float[Array, "n m"]:
+    padded = np.pad(u, 1, mode="wrap")
+    return (padded[2:, 1:-1] + padded[:-2, 1:-1] + np.roll(u, 1, 1) + np.roll(u, -1, 1)) / 4
 
 
 def halves(x: Float[Array, "n"]) -> tuple[Float[Array, "(n+1)//2"], Float[Array, "n//2"]]:

@@ -1,5 +1,6 @@
 """Proofs, faults and doubts."""
 
+import contextlib
 import itertools
 import pickle
 import random
@@ -10,7 +11,7 @@ import numpy as np
 import planted
 import programs
 import pytest
-from anyshape import Float, Float64, Int8, ShapeError, TraceError, checked, verify
+from anyshape import Float, Float64, Int8, Int64, ShapeError, TraceError, checked, verify
 
 Array = np.ndarray
 
@@ -48,6 +49,7 @@ def test_the_report():
     assert proof.assumptions == ("every size is at least 1", "`*batch` has at most 3 axes")
     assert "n >= 3, since an axis is `n-2`" in verify(programs.laplacian).assumptions
     assert "assert d % heads == 0" in str(verify(programs.multi_head))
+    assert "no float16 reaches" in str(verify(programs.ridge))
     assert "indices are in range" in str(verify(programs.cross_entropy))
 
 
@@ -303,6 +305,32 @@ def test_a_proof_means_that_no_small_size_fails(seed):
             function(*(np.ones([eval(size, {"n": n, "m": m}) for size in text]) for text in texts))
         verdicts.append(True)
     assert min(verdicts.count(True), verdicts.count(False)) > 20
+
+
+HOST_CALLS = """linalg.solve(eye(n, m), y); linalg.inv(eye(n, m)); linalg.det(x); linalg.eigh(x);
+    linalg.svd(x); linalg.qr(x); linalg.pinv(x); linalg.lstsq(x, y); linalg.matrix_power(x, 2);
+    linalg.norm(x, 1); sort(x); partition(x, 2); argpartition(y, -2); median(x, 0); nanmax(x);
+    quantile(x, 0.5); fft.irfft(y); fft.rfft(y, n - 1); fft.fft2(x); convolve(y, x[0]); cov(y);
+    interp(x, y, x[0]); take(x, i, 0); take_along_axis(x, i[:, None], 1); bincount(i, x[0]);
+    x[y > 0]; x[:, y > 0]; x[i, 1]; x[i, arange(n) * 0]; add.at(x, i, y); kron(x, y); unique(x);
+    x[i] = y[:, None]; pad(x, 2, "reflect"); searchsorted(y, x); isin(x, y); x.astype("e").max(0);
+    einsum("ij,j", x > 0, y > 0); divmod(x, y); unwrap(x); cumsum(x, 1); hanning(n - 2)"""
+
+
+@pytest.mark.parametrize("call", [call.strip() for call in HOST_CALLS.split(";")])
+@pytest.mark.filterwarnings("ignore::RuntimeWarning")
+def test_what_numpy_demands_of_sizes_is_known(call):
+    x, y, i = Float64[Array, "n m"], Float64[Array, "k"], Int64[Array, "k"]
+    scope = vars(np) | {"X": x, "Y": y, "I": i, "__name__": "calls"}
+    exec(f"def f(x: X, y: Y, i: I):\n n, m = x.shape\n {call}", scope)
+    for n, m, k in itertools.product((1, 2, 3), repeat=3):
+        try:
+            scope["f"](np.ones((n, m)), np.ones(k), np.zeros(k, int))
+            outcome = contextlib.nullcontext()
+        except (ValueError, IndexError):
+            outcome = pytest.raises(ShapeError)
+        with outcome:
+            verify(scope["f"], assuming=[f"n == {n}", f"m == {m}", f"k == {k}"])
 
 
 def test_misuse():

@@ -163,8 +163,8 @@ class Terms:
 
     def __init__(self, function: Callable[..., Any], local: Mapping[str, Any]) -> None:
         self.signature = signature_of(function)
-        self.name: str = getattr(function, "__qualname__", type(function).__name__)
         self.origin = source_function(function)
+        self.name: str = getattr(self.origin, "__qualname__", type(function).__name__)
         scope = _Scope(getattr(self.origin, "__globals__", {}), local)
         self.expectations: dict[str, Expectation] = {}
         """One for each annotation, whether or not it mentions an array."""

@@ -238,12 +238,9 @@ class Cases:
         if len(self.layouts) * math.prod(map(len, options)) <= MIXTURE_LIMIT:
             mixtures = list(itertools.product(*options))
         else:
-            self.limits["arrays whose annotations allow the same dtypes have the same one"] = None
-            families = list(dict.fromkeys(options))
-            mixtures = [
-                tuple(dtypes[families.index(each)] for each in options)
-                for dtypes in itertools.product(*families)
-            ]
+            self.limits["no fault needs a particular mixture of dtypes"] = None
+            turns = range(max(map(len, options), default=1))
+            mixtures = [tuple(dtypes[turn % len(dtypes)] for dtypes in options) for turn in turns]
         for mixture in mixtures:
             chosen = {a: replace(a, dtypes=(d,)) for a, d in zip(arrays, mixture, strict=True)}
             yield mapped(layout, lambda leaf, chosen=chosen: chosen.get(leaf, leaf))  # type: ignore[misc]

@@ -17,7 +17,7 @@ from anyshape._numpy.host import count_of
 from anyshape._numpy.operands import as_operand, axes_of, axis_of
 from anyshape._trace.array import TracedArray
 from anyshape._trace.context import build
-from anyshape._trace.numbers import Size, expect, is_certain, raw
+from anyshape._trace.numbers import Size, expect, is_certain, is_int, raw
 
 Rule = TypeVar("Rule", bound=Callable[..., Any])
 
@@ -47,12 +47,23 @@ def demand(function: Any, args: Sequence[Any], kwargs: Mapping[str, Any]) -> str
     if name == "reduce" and getattr(owner, "identity", None) is not None:
         name = "sum"
     rule = _RULES.get(name)
+    if (
+        not rule
+        and all(type(each) is TracedArray and not each.ndim for each in args)
+        and not kwargs
+    ):
+        return ""
     note = rule(*args, **kwargs) if rule else NotImplemented
     return None if note is NotImplemented else note or ""
 
 
 def _shape(value: Any) -> tuple[Size, ...]:
     return () if value is None else as_operand(value).shape
+
+
+def _index(index: Size, size: Size) -> None:
+    _require(index, "lt", size, "index {} is out of bounds for an axis of size {}")
+    _require(index, "ge", -size, "index {} is out of bounds, since the least is {}")
 
 
 def _require(a: Size, comparison: str, b: Size, why: str) -> None:
@@ -64,7 +75,10 @@ def _require(a: Size, comparison: str, b: Size, why: str) -> None:
     "sort argsort cumsum cumprod nancumsum nancumprod accumulate nonzero flatnonzero argwhere"
 )
 @_demands("sum prod any all mean var std nansum nanprod nanmean nanvar nanstd count_nonzero")
-@_demands("unique isin round around nan_to_num tril triu roll kron")
+@_demands("unique isin intersect1d union1d setdiff1d round kron unwrap svdvals qr")
+@_demands("hanning hamming blackman bartlett triu_indices tril_indices roll _bounds")
+# The tracer has already broadcast these, or leaves them to NumPy only for a scalar.
+@_demands("einsum dot inner")
 def _nothing(*args: Any, **kwargs: Any) -> None: ...
 
 
@@ -85,10 +99,48 @@ def _quantile(a: Any, *args: Any, weights: Any = None, **kwargs: Any) -> object:
     return None if weights is None else NotImplemented
 
 
-@_demands("fft ifft rfft fft2 ifft2 rfft2 fftn ifftn rfftn")
-def _transform(a: Any, n: Any = None, *args: Any, s: Any = None, **kwargs: Any) -> object:
+@_demands("pad")
+def _pad(array: Any, pad_width: Any, mode: Any = "constant", **options: Any) -> object:
+    if mode != "constant":
+        _not_empty(array)
+    return NotImplemented if "stat_length" in options else None
+
+
+@_demands("norm")
+def _norm(x: Any, ord: Any = None, *args: Any, **kwargs: Any) -> None:
+    if ord is not None:
+        _not_empty(x)
+
+
+@_demands("fft ifft rfft")
+def _transform(a: Any, n: Any = None, axis: Any = -1, norm: Any = None) -> None:
     _not_empty(a)
-    return None if n is None and s is None else NotImplemented
+    if n is not None:
+        _require(n, "gt", 0, "a transform cannot have {} points")
+
+
+@_demands("irfft")
+def _doubling(a: Any, n: Any = None, axis: Any = -1, norm: Any = None) -> None:
+    _transform(a, 2 * (_shape(a)[axis] - 1) if n is None else n)
+
+
+@_demands("fft2 ifft2 rfft2 fftn ifftn rfftn")
+def _transforms(a: Any, s: Any = None, axes: Any = None, norm: Any = None) -> None:
+    for n in s or [None]:
+        _transform(a, n)
+
+
+@_demands("partition argpartition")
+def _partition(a: Any, kth: Any, axis: Any = -1) -> object:
+    if not is_int(kth) or axis is None:
+        return NotImplemented
+    _index(kth, _shape(a)[axis])
+    return None
+
+
+@_demands("cov corrcoef")
+def _observations(m: Any, y: Any = None, *args: Any, **kwargs: Any) -> object:
+    return None if y is None else NotImplemented
 
 
 @_demands("convolve correlate")
@@ -97,7 +149,7 @@ def _vectors(a: Any, v: Any, mode: Any = None) -> None:
     _not_empty(v)
 
 
-@_demands("det slogdet eigh eigvalsh")
+@_demands("det slogdet eigh eigvalsh matrix_power")
 def _square(a: Any, *args: Any, **kwargs: Any) -> None:
     _require(_shape(a)[-2], "eq", _shape(a)[-1], "the matrix is {} by {}, and must be square")
 
@@ -114,6 +166,16 @@ def _solve(a: Any, b: Any) -> str:
     rows = _shape(b)[-min(2, len(_shape(b)))]
     _require(_shape(a)[-1], "eq", rows, "the matrix has {} rows, and the right-hand side {}")
     return _REGULAR
+
+
+@_demands("svd pinv")
+def _any_matrix(a: Any, *args: Any, hermitian: Any = False, **kwargs: Any) -> object:
+    return NotImplemented if hermitian or len(args) > 1 else None
+
+
+@_demands("lstsq")
+def _lstsq(a: Any, b: Any, rcond: Any = None) -> None:
+    _require(_shape(a)[0], "eq", _shape(b)[0], "the matrix has {} rows, and the right-hand side {}")
 
 
 @_demands("take")
@@ -167,9 +229,7 @@ def _getitem(array: TracedArray, key: tuple[Any, ...]) -> str:
             _require(array.shape[axis], "gt", 0, "an axis that is indexed is empty")
             picks.append(list(map(raw, item.shape)))
         elif item is not Ellipsis and type(item) is not slice:
-            why = "index {} is out of bounds"
-            _require(item, "lt", array.shape[axis], why)
-            _require(item, "ge", -array.shape[axis], why)
+            _index(item, array.shape[axis])
         axis += array.ndim - sum(widths) if item is Ellipsis else width
     build().broadcast_shapes(picks)
     return _INDICES * any(type(item) is TracedArray and not _is_mask(item) for item in key)

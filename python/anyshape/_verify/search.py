@@ -2,9 +2,11 @@
 
 from __future__ import annotations
 
+import itertools
 import linecache
 from collections import deque
 from collections.abc import Sequence
+from dataclasses import replace
 
 from anyshape._case import failure_text
 from anyshape._core import Condition, SymInt, solve
@@ -28,6 +30,11 @@ def _sizes(case: Case) -> list[SymInt]:
 
 def _names(case: Case) -> list[str]:
     return list(dict.fromkeys(str(symbol) for size in _sizes(case) for symbol in size.symbols()))
+
+
+def _has_float16(case: Case) -> bool:
+    """`Float` allows it, but much of NumPy, such as `linalg`, does not."""
+    return any(array.dtypes == ("float16",) for array in leaves(case, Array))
 
 
 def _quoted(location: Location | None) -> str:
@@ -86,7 +93,7 @@ class _Search:
             sizes = {name: found[name] for name in start}
             if (paths := paths + 1) > PATH_LIMIT:
                 names = " and ".join(region[-1].symbols())
-                advice = f"bound it, as in `assuming='{region[-1].symbols()[0]} <= 8'`"
+                advice = f'bound it, as in `assuming="{region[-1].symbols()[0]} <= 8"`'
                 self._doubt(
                     f"it takes over {PATH_LIMIT} paths, by the value of {names}", fork, advice
                 )
@@ -114,6 +121,8 @@ class _Search:
             self.assumptions[f"that {_quoted(failure.location)} does not raise"] = None
         elif failure.raises is OverflowError:
             self.assumptions[f"that the ints at {_quoted(failure.location)} fit their dtype"] = None
+        elif failure.raises is TypeError and self.proved and _has_float16(fault.case):
+            self.assumptions[f"that no float16 reaches {_quoted(failure.location)}"] = None
         elif outcome.is_entered or not outcome.breach:
             doubt = fault.confirm(cause)
             self.doubt = self.doubt or doubt
@@ -124,10 +133,13 @@ class _Search:
         for cases in rounds:
             self.explore(next(cases))
         # After a doubt there can be no proof, and other dtypes seldom have other faults.
-        for cases in rounds:
-            for case in cases:
-                if not self.doubt:
-                    self.explore(case)
+        for case in () if self.doubt else itertools.chain(*rounds):
+            self.explore(case)
+            if self.doubt:
+                types = ", ".join(arguments_text(case, {}))
+                advice = f"this is for {types}; annotations such as `Float64` can leave that out"
+                self.doubt = replace(self.doubt, advice=advice)
+                break
         if not (self.proved or self.doubt):
             self.doubt = self.refusal.confirm(None) if self.refusal else None
             self._doubt("no call fits both its annotations and what is assumed")
