@@ -5,7 +5,6 @@ from __future__ import annotations
 import functools
 import inspect
 import os
-import sys
 import types
 from collections import Counter
 from collections.abc import Callable, Iterable
@@ -74,7 +73,7 @@ class CompiledFunction(_core.Dispatcher, Generic[P, R]):
 
     def __reduce__(self) -> str | tuple[Any, ...]:
         function = self._function
-        if _lookup(self.__module__, self._name) is self:
+        if _pickle.lookup(self.__module__, self._name) is self:
             if not isinstance(function, types.FunctionType):
                 return self._name
             function = self._portable
@@ -83,24 +82,12 @@ class CompiledFunction(_core.Dispatcher, Generic[P, R]):
 
     @functools.cached_property
     def _portable(self) -> types.FunctionType:
-        """The function under a name that finds it, which the decorator has taken from the original.
-
-        A pickler can then choose between name and value, as it would for any function.
-        """
-        function = cast(types.FunctionType, self._function)
-        copy = types.FunctionType(
-            function.__code__, function.__globals__, closure=function.__closure__
-        )
-        copy.__defaults__, copy.__kwdefaults__ = function.__defaults__, function.__kwdefaults__
-        functools.update_wrapper(copy, function)
-        del copy.__dict__["__wrapped__"]
-        copy.__qualname__ = f"{self._name}._portable"
-        return copy
+        return _pickle.portable(cast(types.FunctionType, self._function), self._name)
 
     @classmethod
     def _unpickled(cls, function: Any, name: str, static: list[str], strict: bool) -> Any:
         if getattr(function, "__qualname__", None) == f"{name}._portable":
-            owner = _lookup(function.__module__, name)
+            owner = _pickle.lookup(function.__module__, name)
             if isinstance(owner, CompiledFunction) and owner._portable is function:
                 return owner
             function.__qualname__ = name
@@ -193,13 +180,6 @@ class CompiledFunction(_core.Dispatcher, Generic[P, R]):
             # Bad arguments get NumPy's own exception, even here.
             self._function(*args, **kwargs)
         raise TraceError(f"{self._name} cannot be compiled because {reason}")
-
-
-def _lookup(module: str, qualified_name: str) -> object:
-    found: object = sys.modules.get(module)
-    for part in qualified_name.split("."):
-        found = getattr(found, part, None)
-    return found
 
 
 def _is_disabled() -> bool:

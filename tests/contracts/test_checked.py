@@ -23,6 +23,7 @@ from anyshape import ContractError, Float, Float32, Int, Shaped, checked
 
 Array = np.ndarray
 Vector = Float[Array, "n"]
+Tree = Vector | list["Tree"] | dict[str, "Tree"]
 
 
 def z(*shape, dtype=float):
@@ -170,6 +171,7 @@ def test_every_kind_of_parameter():
         (Sequence[tuple[Vector]], [(z(2),)], [(z(3),)]),
         (Mapping[str, Vector], {"a": z(2)}, {"a": z(3)}),
         (Annotated[Vector, "metres"], z(2), z(3)),
+        (Tree, [z(2), {"a": [z(2)]}], [z(2), {"a": [z(3)]}]),
         (list["Vector"], [z(2)], [z(3)]),
     ],
 )
@@ -298,6 +300,20 @@ def test_it_looks_like_the_function_and_pickles():
     assert pickle.loads(pickle.dumps(function)) is function
     assert not accepts(pickle.loads(pickle.dumps(checked(programs.distances))), z(1, 2), z(1, 3))
     assert pickle.loads(pickle.dumps(Vector)) is Float[Array, "n"]
+
+
+def test_a_function_of_a_script_goes_to_another_process_by_value():
+    script = """if True:
+    import cloudpickle, sys, numpy as np
+    from anyshape import Float, checked
+    Row = Float[np.ndarray, "n"]
+    @checked
+    def add(x: Row, y: "Float[np.ndarray, 'n']"):
+        return x + y
+    sys.stdout.buffer.write(cloudpickle.dumps(add))"""
+    add = pickle.loads(subprocess.check_output([sys.executable, "-c", script]))
+    assert accepts(add, z(2), z(2))
+    assert not accepts(add, z(2), z(1))
 
 
 def test_a_cycle_through_it_is_collected():

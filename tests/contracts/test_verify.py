@@ -109,6 +109,11 @@ def test_flags_and_choices_take_every_value():
     def optional(x: Float[Array, "n m"], b: Float[Array, "n"] | None = None):
         return x if b is None else x + b
 
+    def implicit(x: Float[Array, "n m"], b: Float[Array, "m"] = None) -> Float[Array, "n m"]:
+        return x.T if b is None else x + b
+
+    with pytest.raises(ShapeError, match="b: None"):
+        verify(implicit)
     for function, words in ((flag, "flip: True"), (choice, "axis: 0"), (optional, "b: float64")):
         with pytest.raises(ShapeError, match=words):
             verify(function)
@@ -194,6 +199,14 @@ def by_host(x: Float[Array, "n"], keep: Float[Array, "m"]):
     return np.compress(keep > 0, x)
 
 
+def by_generator(x: Float[Array, "n m"]):
+    yield x @ x
+
+
+async def by_coroutine(x: Float[Array, "n m"]):
+    return x @ x
+
+
 def unannotated(x: Float[Array, "n"], y): ...
 
 
@@ -211,6 +224,8 @@ def arrayless(x: int): ...
         (by_rounding, "it is not known whether"),
         (by_effect, "`print`"),
         (by_host, "what `compress` demands"),
+        (by_generator, "still to come"),
+        (by_coroutine, "still to come"),
         (unannotated, "`y` has no annotation"),
         (arrayless, "none of its annotations"),
     ],

@@ -15,7 +15,7 @@ from typing import Any, NoReturn
 
 import numpy as np
 
-from anyshape import _core
+from anyshape import _core, _pickle
 from anyshape._named import NamedArray
 
 _NUMBERS = {bool: "bool", int: "int64", float: "float64", complex: "complex128"}
@@ -78,34 +78,34 @@ def _classes(kind: Any) -> tuple[type, ...]:
 
 
 class ArrayAnnotation(type):
-    """The class of `Float[np.ndarray, "n 3"]` and its like."""
+    """The class of `Float[np.ndarray, "n 3"]` and its like.
+
+    It holds only plain data, because cloudpickle copies a class field by field.
+    """
 
     family: Family
     kind: Any
     shape: str
-    pattern: _core.ArrayPattern
     arrays: tuple[type, ...]
     """The classes of the arrays that it takes."""
     numbers: tuple[type, ...]
     """The classes of the Python numbers that it takes."""
 
-    @property
-    def contract(cls) -> _core.Contract:
-        """The contract of a function of one argument, which has this annotation."""
-        if "_contract" not in vars(cls):
-            from anyshape._contracts.reading import contract_of_value
-
-            cls._contract = contract_of_value(cls)
-        return cls._contract
-
     def __instancecheck__(cls, value: object) -> bool:
-        return cls.contract.accepts((value,))
+        return _contract(cls).accepts((value,))
 
     def __call__(cls, *args: object, **kwargs: object) -> NoReturn:
         raise TypeError(f"{cls!r} is an annotation, and makes no array")
 
     def __repr__(cls) -> str:
         return cls.__name__
+
+
+@functools.lru_cache(maxsize=1024)
+def _contract(annotation: ArrayAnnotation) -> _core.Contract:
+    from anyshape._contracts.reading import contract_of_value
+
+    return contract_of_value(annotation)
 
 
 class Family(type):
@@ -162,9 +162,13 @@ def _annotation(family: Family, kind: Any, shape: str) -> ArrayAnnotation:
     if np.ndarray in arrays:
         # A reduction gives a scalar where its notation says an array of rank 0.
         arrays += (np.generic, NamedArray)
-    fields = {"family": family, "kind": kind, "shape": shape, "pattern": pattern}
+    fields = {"family": family, "kind": kind, "shape": shape}
     fields |= {"arrays": arrays, "numbers": numbers, "__module__": "builtins"}
     return ArrayAnnotation(name, (), fields)
 
 
-copyreg.pickle(ArrayAnnotation, lambda it: (operator.getitem, (it.family, (it.kind, it.shape))))
+def _reduce(annotation: ArrayAnnotation) -> Any:
+    return _pickle.reduce(annotation.family, "__getitem__", ((annotation.kind, annotation.shape),))
+
+
+copyreg.pickle(ArrayAnnotation, _reduce)

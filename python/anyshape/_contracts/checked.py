@@ -6,10 +6,11 @@ import contextlib
 import functools
 import sys
 from collections.abc import Callable
-from types import FrameType
-from typing import TYPE_CHECKING, Any, Self, TypeVar
+from importlib import import_module
+from types import FrameType, FunctionType, ModuleType
+from typing import TYPE_CHECKING, Any, NamedTuple, Self, TypeVar, cast
 
-from anyshape import _core
+from anyshape import _core, _pickle
 
 if TYPE_CHECKING:
     from anyshape._contracts.reading import Terms
@@ -17,9 +18,16 @@ if TYPE_CHECKING:
 F = TypeVar("F")
 
 
+class _Module(NamedTuple):
+    """A module in a pickle."""
+
+    name: str
+
+
 class CheckedFunction(_core.Checked):
     """A function under `checked`. Any other attribute, such as `explain`, is the function's."""
 
+    __qualname__: str
     _local: dict[str, Any]
     """What quoted annotations need from the scope in which the function was defined."""
 
@@ -52,11 +60,31 @@ class CheckedFunction(_core.Checked):
         return f"<checked {self._function!r}>"
 
     def __reduce__(self) -> str | tuple[Any, ...]:
-        name = getattr(self, "__qualname__", "")
-        found: Any = sys.modules.get(self.__module__)
-        for part in name.split("."):
-            found = getattr(found, part, None)
-        return name if found is self else (checked, (self._function,))
+        function, name = self._function, getattr(self, "__qualname__", "")
+        if _pickle.lookup(self.__module__, name) is self:
+            if not isinstance(function, FunctionType):
+                return name
+            function = self._portable
+        # Quoted annotations may need globals that would not travel with the function.
+        used = {
+            key: _Module(it.__name__) if isinstance(it, ModuleType) else it
+            for key, it in self._terms().scope.items()
+        }
+        return _pickle.reduce(CheckedFunction, "_unpickled", (function, name, used))
+
+    @functools.cached_property
+    def _portable(self) -> FunctionType:
+        return _pickle.portable(cast(FunctionType, self._function), self.__qualname__)
+
+    @classmethod
+    def _unpickled(cls, function: Any, name: str, local: dict[str, Any]) -> CheckedFunction:
+        if getattr(function, "__qualname__", None) == f"{name}._portable":
+            owner = _pickle.lookup(function.__module__, name)
+            if isinstance(owner, cls) and owner._portable is function:
+                return owner
+            function.__qualname__ = name
+        modules = {key: import_module(it.name) for key, it in local.items() if type(it) is _Module}
+        return cls(function, local | modules)
 
 
 def _checked(target: Any, caller: FrameType) -> Any:

@@ -26,6 +26,8 @@ from anyshape._contracts.annotations import ArrayAnnotation, Family, Unknown, is
 from anyshape._contracts.annotations import family as make_family
 
 RESULT = "return"
+_DEEPEST = 12
+"""How far an annotation is followed, since an alias may name itself."""
 _WIDER = {float: (float, int, np.floating), complex: (complex, float, int), int: (int, np.integer)}
 """What else a number's annotation lets through."""
 
@@ -63,7 +65,7 @@ class _Scope(dict[str, Any]):
     def __missing__(self, name: str) -> Any:
         for namespace in (self.outer, vars(builtins)):
             if name in namespace:
-                return namespace[name]
+                return self.setdefault(name, namespace[name])
         if name in families.__all__:
             raise NameError(f"`{name}` must be imported at run time, not under `TYPE_CHECKING`")
         logging.getLogger("anyshape").info("`%s` in an annotation is not defined", name)
@@ -71,7 +73,8 @@ class _Scope(dict[str, Any]):
 
 
 def _array(annotation: ArrayAnnotation) -> Expectation:
-    array = Expectation("array", annotation, annotation.arrays, pattern=annotation.pattern)
+    pattern = _core.ArrayPattern(annotation.family.dtypes, annotation.shape)
+    array = Expectation("array", annotation, annotation.arrays, pattern=pattern)
     if not annotation.numbers:
         return array
     numbers = [Expectation("instance", number, (number,)) for number in annotation.numbers]
@@ -102,8 +105,11 @@ def _unchecked(part: Expectation) -> Expectation:
     return part if part.has_arrays else Expectation("instance", part.annotation)
 
 
-def expectation_of(annotation: Any, scope: Mapping[str, Any]) -> Expectation:
+def expectation_of(annotation: Any, scope: Mapping[str, Any], depth: int = 0) -> Expectation:
     """What `annotation` asks. Any quoted part of it is evaluated in `scope`."""
+    if depth == _DEEPEST:
+        return _instance(Any)
+    read = functools.partial(expectation_of, scope=scope, depth=depth + 1)
     if isinstance(annotation, typing.ForwardRef):
         annotation = annotation.__forward_arg__
     if isinstance(annotation, str):
@@ -111,7 +117,7 @@ def expectation_of(annotation: Any, scope: Mapping[str, Any]) -> Expectation:
             code = compile(annotation.strip(), "<annotation>", "eval")
         except SyntaxError:
             return _instance(Any)
-        return expectation_of(eval(code, {}, scope), scope)
+        return read(eval(code, {}, scope))
     annotation = unaliased(type(None) if annotation is None else annotation)
     if isinstance(annotation, Family):
         raise TypeError(f"{annotation!r} needs a class and a shape, as in {annotation._example()}")
@@ -121,8 +127,7 @@ def expectation_of(annotation: Any, scope: Mapping[str, Any]) -> Expectation:
         return _array(annotation)
     origin, arguments = typing.get_origin(annotation), typing.get_args(annotation)
     if is_union(annotation):
-        members = [expectation_of(member, scope) for member in arguments]
-        return Expectation("union", annotation, parts=tuple(members))
+        return Expectation("union", annotation, parts=tuple(map(read, arguments)))
     if not (isinstance(origin, type) and issubclass(origin, abc.Collection) and arguments):
         return _instance(annotation)
     form: Any = "items"
@@ -134,7 +139,7 @@ def expectation_of(annotation: Any, scope: Mapping[str, Any]) -> Expectation:
         arguments = arguments[:1]
     else:
         return _instance(annotation)
-    parts = tuple(_unchecked(expectation_of(argument, scope)) for argument in arguments)
+    parts = tuple(_unchecked(read(argument)) for argument in arguments)
     if not any(part.has_arrays for part in parts):
         return _instance(annotation)
     return Expectation(form, annotation, (origin,), parts)
@@ -165,25 +170,32 @@ class Terms:
         self.signature = signature_of(function)
         self.origin = source_function(function)
         self.name: str = getattr(self.origin, "__qualname__", type(function).__name__)
-        scope = _Scope(getattr(self.origin, "__globals__", {}), local)
+        self.scope = _Scope(getattr(self.origin, "__globals__", {}), local)
+        """What the quoted annotations name."""
         self.expectations: dict[str, Expectation] = {}
         """One for each annotation, whether or not it mentions an array."""
         for name, annotation in annotations_of(self.signature).items():
             try:
-                self.expectations[name] = self._read(name, annotation, scope)
+                self.expectations[name] = self._read(name, annotation)
             except Exception as error:
                 error.add_note(f"in the annotation of {errors.subject([name])} of {self.name}")
                 raise
         if inspect.iscoroutinefunction(self.origin):
             self.expectations.pop(RESULT, None)
 
-    def _read(self, name: str, annotation: Any, scope: _Scope) -> Expectation:
-        each = expectation_of(annotation, scope)
-        kind = self.signature.parameters[name].kind if name != RESULT else None
-        if kind is inspect.Parameter.VAR_POSITIONAL:
+    def _read(self, name: str, annotation: Any) -> Expectation:
+        each, parameter = (
+            expectation_of(annotation, self.scope),
+            self.signature.parameters.get(name),
+        )
+        if parameter is None:
+            return each
+        if parameter.kind is parameter.VAR_POSITIONAL:
             return Expectation("items", each.annotation, (tuple,), (each,))
-        if kind is inspect.Parameter.VAR_KEYWORD:
+        if parameter.kind is parameter.VAR_KEYWORD:
             return Expectation("values", each.annotation, (dict,), (each,))
+        if parameter.default is None and each.has_arrays:
+            return Expectation("union", each.annotation, parts=(each, _instance(type(None))))
         return each
 
     @property
@@ -225,7 +237,7 @@ def arguments_in(checks: Mapping[str, Expectation]) -> list[str]:
 
 
 def contract_of_value(annotation: ArrayAnnotation) -> _core.Contract:
-    """The contract by which `isinstance` goes."""
+    """The contract by which `isinstance` goes: that of a function of one argument."""
     check = _array(annotation)
     if arguments := arguments_in({"value": check}):
         raise ValueError(f"`{arguments[0]}` has a value only in the signature of a function")

@@ -6,6 +6,7 @@ from typing import Any
 
 from anyshape._contracts.annotations import ArrayAnnotation, Family
 from anyshape._contracts.errors import array_text
+from anyshape._contracts.reading import contract_of_value
 from anyshape._core import Contract, DimNames, SymInt
 from anyshape._errors import ContractError
 from anyshape._named import NamedArray
@@ -90,7 +91,7 @@ def checked_function(gate: Gate, read: Read) -> TracedFunction:
 
 def fits(value: object, annotation: ArrayAnnotation) -> bool:
     """Does `isinstance(value, annotation)`. Later calls are held to the answer."""
-    return annotation.contract.accepts((value,), Tracer())
+    return contract_of_value(annotation).accepts((value,), Tracer())
 
 
 class _TracedFamily(StandIn):

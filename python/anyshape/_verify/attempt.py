@@ -6,7 +6,7 @@ import dis
 import functools
 import operator
 import traceback
-from collections.abc import Sequence
+from collections.abc import AsyncIterator, Awaitable, Iterator, Sequence
 from dataclasses import dataclass, field
 from types import FrameType
 from typing import Any, NoReturn
@@ -34,7 +34,7 @@ from anyshape._trace.contracts import Tracer
 from anyshape._trace.numbers import TracedFloat, TracedInt
 from anyshape._trace.outside import state
 from anyshape._trace.run import record
-from anyshape._trace.stand_in import StandIn
+from anyshape._trace.stand_in import StandIn, real_type
 from anyshape._trace.vocabulary import FAMILIES, traced
 from anyshape._verify.cases import Array, Case, Cases, Held, Number, mapped
 from anyshape._verify.demands import demand
@@ -157,6 +157,9 @@ class _Attempt(Trace):
         def body(*args: object, **kwargs: object) -> object:
             self.outcome.is_entered = True
             self._result = function(*args, **kwargs)
+            if issubclass(real_type(self._result), Iterator | Awaitable | AsyncIterator):
+                getattr(self._result, "close", lambda: None)()
+                abandon("it returns an iterator or a coroutine, whose work is still to come")
             return self._result
 
         call = self._subject.bind(mapped(self._case, lambda leaf: self._stand_in(leaf, held)))

@@ -156,6 +156,8 @@ class Cases:
             self.limits[f"`{name}` is as it was given"] = None
             return [Held(name)]
         if expectation and expectation.has_arrays:
+            if parameter.default is not parameter.empty and parameter.default is not None:
+                self.limits[f"`{name}` is not left to its default"] = None
             return self._options(expectation, name)
         if parameter.kind in (parameter.VAR_POSITIONAL, parameter.VAR_KEYWORD):
             self.limits[f"`{name}` is empty"] = None
