@@ -34,6 +34,7 @@ format: $(VENV)/.has-lint
 
 bench: build
 	env -u OPENBLAS_CORETYPE -u OPENBLAS_L2_SIZE $(BIN)/python benches/programs.py
+	$(BIN)/python benches/contracts.py
 	cargo bench --locked --workspace --exclude anyshape-bindings
 
 clean:
