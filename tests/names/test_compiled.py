@@ -150,6 +150,14 @@ def test_rank_0_is_an_argument_like_any_other(static):
         assert_same(compiled(x, y), x * y)
 
 
+def test_no_stand_in_hides_from_a_host_call_inside_a_named_array():
+    def function(plain, mask):
+        return plain.min(1, where=mask, initial=9)
+
+    plain, mask = RNG.random((2, 3)), random(a=2, b=3) > 0.5
+    assert_same(jit(function)(plain, mask), function(plain, mask))
+
+
 def test_what_cannot_be_compiled_keeps_its_names():
     compiled = jit(lambda x: x.T if x.sum() > 0 else x)
     x = random(a=2, b=3)

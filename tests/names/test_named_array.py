@@ -2,6 +2,7 @@
 
 import copy
 import gc
+import math
 import pickle
 import re
 import weakref
@@ -125,6 +126,7 @@ ERRORS = [
     ("np.average(x, 'W', x[0, 0, 0].rename('V'))", ShapeError, "'W' meets 'V'"),
     ("np.stack([x, x.rename(W='V')])", ShapeError, "'W' meets 'V'"),
     ("np.einsum('nchw,nchw->n', x, x.rename(N='B'))", ShapeError, "'N' meets 'B'"),
+    ("np.einsum('nchw,nckw->hk', x, x)", ShapeError, "would both be named 'H'"),
     ("x[x.rename(W='V') > 0]", ShapeError, "'W' meets 'V'"),
     ("x @ x.mT", ShapeError, "would both be named 'H'"),
     ("x[0].rename('a b c')[:, :3] @ x[0, 0].T.rename('z a')", ShapeError, "both be named 'a'"),
@@ -197,6 +199,26 @@ def test_an_operator_in_place_writes_and_refines():
     assert array.tolist() == [[3, 4], [3, 4]]
 
 
+@pytest.mark.parametrize("wrap", [lambda f: f, jit(strict=True)], ids=["eager", "jit"])
+def test_a_plain_array_stays_plain_when_it_is_written(wrap):
+    def write(plain, x):
+        plain @= x
+        plain += x
+        return plain
+
+    plain = np.ones((2, 2))
+    assert wrap(write)(plain, named(np.eye(2), "a b")) is plain
+    assert plain.tolist() == [[2, 1], [1, 2]]
+
+
+def test_the_parts_of_complex_numbers_can_be_assigned():
+    z = named(np.zeros(2, complex), "n")
+    z.real, z.imag = named([1, 2], "n"), 3
+    assert z.tolist() == [1 + 3j, 2 + 3j]
+    with pytest.raises(ShapeError):
+        z.real = named([1, 2], "m")
+
+
 def test_any_sequence_of_arrays_can_be_joined():
     x = images()
     for kind in (deque, namedtuple("Pair", "a b")._make):
@@ -212,6 +234,7 @@ def test_rank_0_serves_as_a_number():
         "7140.0",
         "7140.0",
     )
+    assert (math.floor(total / 8), math.ceil(total / 8), math.trunc(-total / 8)) == (892, 893, -892)
     assert [10, 20][images().argmin()] == 10
     assert total.align_to("a").shape == (1,)
     alias = total

@@ -88,6 +88,11 @@ def _as_first(call: Call) -> DimNames:
     return call.names(0)
 
 
+@rule_of("convolve correlate")
+def _filtered(call: Call) -> DimNames:
+    return raveled(call.names())
+
+
 @rule_of("searchsorted polyval")
 def _as_second(call: Call) -> DimNames:
     return call.names(1)
@@ -124,7 +129,7 @@ def _diff(call: Call) -> DimNames:
 
 
 @rule_of("""cumsum cumprod nancumsum nancumprod cumulative_sum cumulative_prod sort argsort
-    partition argpartition repeat delete""")
+    partition argpartition repeat delete insert""")
 @rule_of("ufunc.accumulate", lambda array, axis=0, dtype=None, out=None: None)
 @rule_of("ufunc.reduceat", lambda array, indices, axis=0, dtype=None, out=None: None)
 def _along_or_flat(call: Call, array: int = 0) -> DimNames:
@@ -257,7 +262,7 @@ def _squeeze(call: Call) -> DimNames:
     return names.without(axes)
 
 
-@rule_of("reshape")
+@rule_of("reshape diag")
 def _reshape(call: Call) -> DimNames:
     return NO_NAMES
 
@@ -317,10 +322,20 @@ def _vstack(call: Call) -> DimNames:
     return reduce(DimNames.joined, (names.padded(2) for names in _each(call)))
 
 
+def _trailing(names: DimNames, rank: int) -> DimNames:
+    """With wildcards at the end, up to `rank`."""
+    return names.outer(DimNames.unnamed(max(rank - len(names), 0)))
+
+
 @rule_of("column_stack")
 def _column_stack(call: Call) -> DimNames:
-    columns = (names.outer(DimNames.unnamed(max(2 - len(names), 0))) for names in _each(call))
-    return reduce(DimNames.joined, columns)
+    return reduce(DimNames.joined, (_trailing(names, 2) for names in _each(call)))
+
+
+@rule_of("dstack")
+def _dstack(call: Call) -> DimNames:
+    sheets = (names.padded(2) for names in _each(call))
+    return reduce(DimNames.joined, (_trailing(names, 3) for names in sheets))
 
 
 @rule_of("meshgrid")
@@ -332,8 +347,8 @@ def _meshgrid(call: Call) -> DimNames:
 # With no result, or none that has an operand's dimensions
 
 
-@rule_of("""shape ndim iscomplexobj isrealobj nonzero flatnonzero argwhere histogram fill_diagonal
-    array2string array_repr array_str save savetxt savez savez_compressed""")
+@rule_of("""shape ndim iscomplexobj isrealobj nonzero flatnonzero argwhere histogram histogram2d
+    extract fill_diagonal array2string array_repr array_str save savetxt savez savez_compressed""")
 @rule_of("result_type can_cast shares_memory may_share_memory bincount", lambda *arrays: None)
 def _plain(call: Call) -> None:
     return None

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 import operator
 from collections.abc import Callable, Iterator
 from typing import Any, NoReturn, Self
@@ -51,6 +52,15 @@ def _attribute(name: str) -> Any:
     return property(operator.attrgetter(f"_array.{name}"), doc=f"As `ndarray.{name}`.")
 
 
+def _complex_part(name: str) -> Any:
+    def assign(self: NumPyLike, value: object) -> None:
+        if isinstance(value, WithNames):
+            self._names.broadcast(value._names)
+        setattr(self._array, name, stripped(value))
+
+    return property(_keeping_names(operator.attrgetter(name)), assign, doc=f"As `ndarray.{name}`.")
+
+
 def _method(name: str, path: str = "") -> Method:
     """The ndarray's method `name`, under the rule of its namesake or of the function at `path`."""
 
@@ -77,8 +87,7 @@ class NumPyLike(WithNames):
     nbytes: int = _attribute("nbytes")
     flags = _attribute("flags")
     device = _attribute("device")
-    real = property(_keeping_names(operator.attrgetter("real")), doc="As `ndarray.real`.")
-    imag = property(_keeping_names(operator.attrgetter("imag")), doc="As `ndarray.imag`.")
+    real, imag = _complex_part("real"), _complex_part("imag")
 
     sum, prod, mean, std, var = map(_method, ("sum", "prod", "mean", "std", "var"))
     min, max, argmin, argmax = map(_method, ("min", "max", "argmin", "argmax"))
@@ -111,6 +120,8 @@ class NumPyLike(WithNames):
     __abs__, __invert__ = _keeping_names(operator.abs), _keeping_names(operator.invert)
     __bool__, __int__, __float__, __complex__ = map(_of_array, (bool, int, float, complex))
     __len__, __index__ = _of_array(len), _of_array(operator.index)
+    __floor__, __ceil__ = _of_array(math.floor), _of_array(math.ceil)
+    __trunc__ = _of_array(math.trunc)
     __hash__ = None  # type: ignore[assignment]
 
     def _apply(self, function: Any, *args: object, **kwargs: object) -> Any:

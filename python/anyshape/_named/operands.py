@@ -57,7 +57,8 @@ def names_of(value: Any, beside: object) -> DimNames:
 
 def is_mapping(value: object) -> bool:
     """By what it can do, since the stand-in of a dict is no `Mapping`."""
-    return hasattr(value, "items") and not hasattr(value, "__array__")
+    is_container = hasattr(type(value), "__getitem__")
+    return is_container and hasattr(value, "items") and not hasattr(value, "__array__")
 
 
 def is_xarray(value: object) -> bool:

@@ -6,7 +6,6 @@ As in a matrix product, the names of dimensions that are summed over are dropped
 from __future__ import annotations
 
 from collections import Counter
-from collections.abc import Sequence
 from functools import reduce
 
 import numpy as np
@@ -29,8 +28,10 @@ def _of_two(x1: object, x2: object, /, out: object = None, *, axis: int = -1) ->
 
 
 def _operands(call: Call) -> tuple[DimNames, DimNames]:
-    if call["axes"] is not None:
-        call.refuse("with `axes`")
+    # `@=` spells out the default, in which each operand's core dimensions are its last.
+    for axes in map(listed, call["axes"] or ()):
+        if axes != list(range(-len(axes), 0)):
+            call.refuse("with `axes`")
     return call.names(0), call.names(1)
 
 
@@ -125,9 +126,11 @@ def _labels(term: str, rank: int) -> list[Label]:
     return [*before, *range(len(before + after) - rank if dots else 0, 0), *after]
 
 
-def _labelled(names: DimNames, labels: Sequence[Label], output: Sequence[Label]) -> DimNames:
-    """What one operand says of the result's names. A diagonal has neither of its two."""
-    return names.moved([labels.index(x) if labels.count(x) == 1 else None for x in output])
+def _name_of(label: Label, each: list[DimNames], terms: list[list[Label]]) -> DimNames:
+    """The one name that the operands have for `label`. A diagonal has neither of its two."""
+    pairs = zip(each, terms, strict=True)
+    given = (names.moved([term.index(label)]) for names, term in pairs if term.count(label) == 1)
+    return reduce(DimNames.broadcast, given, DimNames.unnamed(1))
 
 
 @rule_of("einsum")
@@ -144,8 +147,7 @@ def _einsum(call: Call) -> DimNames:
     if not arrow:
         result = "..." + "".join(sorted(x for x in counts if type(x) is str and counts[x] == 1))
     output = _labels(result, len(result) - 3 + sum(type(x) is int for x in counts))
-    placed = (_labelled(names, term, output) for names, term in zip(each, terms, strict=True))
-    return reduce(DimNames.broadcast, placed)
+    return reduce(DimNames.outer, (_name_of(label, each, terms) for label in output), NO_NAMES)
 
 
 # Stacks of matrices
@@ -174,7 +176,7 @@ def _solve(call: Call) -> DimNames:
     return _flipped(call).matmul(call.names(1))
 
 
-@rule_of("linalg.det linalg.slogdet linalg.trace linalg.cond linalg.matrix_norm")
+@rule_of("linalg.det linalg.slogdet linalg.trace linalg.cond linalg.matrix_norm linalg.matrix_rank")
 def _number_each(call: Call) -> DimNames:
     return _part(call, 0, 1) if call["keepdims"] else _part(call)
 

@@ -13,6 +13,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from anyshape._named import NamedArray
 from anyshape._numpy.operands import WEAK, DType, as_operand, can_broadcast, is_sequence
 from anyshape._trace.array import TracedArray
 from anyshape._trace.context import abandon, build, current, location_of, user_frame
@@ -106,7 +107,7 @@ class _Spelling:
         if issubclass(kind, Outside):
             Outside._refuse(value)
         is_function = callable(real) and not isinstance(real, type)
-        if issubclass(type(real), StandIn) or kind in (dict, set) or is_function:
+        if issubclass(type(real), StandIn) or kind in (dict, set, NamedArray) or is_function:
             abandon(f"{describe(value)} is given to a NumPy function")
         return self.constant(real)
 

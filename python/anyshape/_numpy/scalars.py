@@ -11,6 +11,7 @@ from typing import Any
 
 import numpy as np
 
+from anyshape._named import NamedArray
 from anyshape._numpy.errstate import ErrorState
 from anyshape._numpy.host import Result, host_call
 from anyshape._numpy.operands import FLOAT64, WEAK, is_data
@@ -82,6 +83,8 @@ def _define(name: str, op: str, rule: Callable[[str, Any, Any], Any], swap: bool
     def method(self: NumberOfData, other: Any) -> Any:
         if type(other) is TracedArray or issubclass(type(other), np.generic):
             return METHODS[name](self, other)
+        if type(other) is NamedArray:
+            return NotImplemented
         sides = (other, self) if swap else (self, other)
         kinds = {WEAK.get(type(side)) for side in sides}
         if complex in kinds and None not in kinds and op in COMPLEX_ARITHMETIC:

@@ -7,6 +7,7 @@ here meets an operand that the vocabulary does not know, and abandons: names are
 from __future__ import annotations
 
 import functools
+import math
 from collections.abc import Callable
 from typing import Any
 
@@ -18,21 +19,10 @@ from anyshape._named.operands import named_among, stripped
 Function = Callable[..., Any]
 
 _CONVERSIONS = (np.array, np.asarray, np.asanyarray, np.ascontiguousarray, np.asfortranarray)
-_READS_ONLY_DATA = (*_CONVERSIONS, np.full, len)
+_READS_ONLY_DATA = (*_CONVERSIONS, np.full, np.arange, len)
 _NUMBERS = (int, float, complex, np.generic)
-_METHODS_THAT_READ_ONLY_DATA = frozenset(
-    (
-        "__getitem__",
-        "__setitem__",
-        "take",
-        "put",
-        "repeat",
-        "compress",
-        "dot",
-        "searchsorted",
-        "fill",
-    )
-)
+_READING_METHODS = ("take", "put", "repeat", "compress", "dot", "searchsorted", "fill")
+_INDEXING = ("__getitem__", "__setitem__")
 
 
 def _opened(value: Any) -> Any:
@@ -57,8 +47,11 @@ def heeding_names(real: Any, implementation: Function) -> Function:
     """`implementation`, which is the traced form of `real`, made to take named arrays as well."""
     ufunc = getattr(real, "__self__", real)
     is_dispatched = type(real) is type(np.sum)
-    is_conversion = real in _READS_ONLY_DATA or (
-        isinstance(real, type) and issubclass(real, _NUMBERS)
+    is_math = getattr(real, "__module__", None) == "math" and real is not math.prod
+    is_conversion = (
+        is_math
+        or real in _READS_ONLY_DATA
+        or (isinstance(real, type) and issubclass(real, _NUMBERS))
     )
     if not (is_dispatched or is_conversion or isinstance(ufunc, np.ufunc)):
         return implementation
@@ -73,16 +66,13 @@ def heeding_names(real: Any, implementation: Function) -> Function:
         if is_conversion:
             return implementation(*stripped(given), **kwargs)
         method = "__call__" if ufunc is real else real.__name__
-        # NumPy finds no names inside a list, and so neither do we.
-        if not any(owner is value for value in (*args, *kwargs.values(), *_outs(kwargs))):
-            return implementation(*args, **kwargs)
+        # NumPy finds no names inside a list, but converts it.
+        outs = out if type(out := kwargs.get("out")) is tuple else ()
+        if not any(type(value) is NamedArray for value in (*args, *kwargs.values(), *outs)):
+            return implementation(*stripped(given), **kwargs)
         return _through_ufunc(ufunc, method, owner, *args, **kwargs)
 
     return function
-
-
-def _outs(kwargs: dict[str, Any]) -> tuple[Any, ...]:
-    return out if type(out := kwargs.get("out")) is tuple else ()
 
 
 def plain_method(name: str, method: Function) -> Function:
@@ -92,7 +82,7 @@ def plain_method(name: str, method: Function) -> Function:
         if next(named_among(args), None) is None:
             return method(array, *args, **kwargs)
         is_in_place = name.startswith("__i") and not array.is_scalar
-        if is_in_place or name in _METHODS_THAT_READ_ONLY_DATA:
+        if is_in_place or name in _INDEXING or name in _READING_METHODS:
             return method(array, *stripped(args), **kwargs)
         is_operator = name.startswith("__") and type(args[0]) is NamedArray
         return NotImplemented if is_operator else method(array, *args, **kwargs)
