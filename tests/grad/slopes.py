@@ -56,7 +56,10 @@ def check_gradient(function, *params, order=2, step=1e-4, tolerance=1e-7):
         assert_close(value, loss(params), 1e-12)
         assert_close(compiled.state().fallback(params), (value, gradient), 1e-11)
         for position, (param, slope) in enumerate(zip(params, gradient, strict=True)):
-            assert (np.shape(slope), slope.dtype) == (np.shape(param), np.result_type(param))
+            assert (np.shape(slope), np.result_type(slope)) == (
+                np.shape(param),
+                np.result_type(param),
+            )
             alone = [d * (i == position) for i, d in enumerate(direction)]
             assert_close([inner(gradient, alone)], difference(loss, params, alone, step), tolerance)
         if order > 1:

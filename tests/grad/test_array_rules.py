@@ -10,7 +10,7 @@ MASK = np.array([[True, False, True, True], [False, False, True, False], [True, 
 
 
 def spd(a):
-    return a @ a.mT + 3 * (np.arange(3)[:, None] == np.arange(3))
+    return a @ a.mT + 3 * np.eye(3)
 
 
 def overwrites(x, y):
@@ -104,6 +104,8 @@ def puts(x, y):
     np.put(out, REPEATED, y)
     np.putmask(out, MASK, out * x)
     np.put_along_axis(out, REPEATED[:3, None], y[1], 1)
+    out.flat[1::5] = y[:3]
+    out[1:].sort(0)
     np.place(out, ~MASK & (x > 0), y[:2])
     return out**2
 
@@ -148,6 +150,43 @@ OF_MATRIX_AND_ROW = {
     "cumprod": lambda x, y: (x.cumprod(), np.cumprod(x * y, 1), np.multiply.accumulate(x)),
     "nancumsum": lambda x, y: np.nancumsum(np.where(MASK, x * y, np.nan), 1) ** 2,
     "logaddexp.reduce": lambda x, y: np.logaddexp.reduce(x * y, axis=1),
+    "sort": lambda x, y: (np.sort(x * y), np.sort(x, None), np.partition(x, 1, 0) * y),
+    "median": lambda x, y: (np.median(x * y, 0), np.median(x), np.median(x, 1, keepdims=True)),
+    "quantile": lambda x, y: (
+        np.quantile(x, [[0.1, 0.7]], 1) ** 2,
+        np.percentile(x, 40 + y[0]),
+        np.nanquantile(np.where(MASK, x * y, np.nan), 0.3, 1),
+    ),
+    "nanmax": lambda x, y: np.nanmax(np.where(MASK, x * y, np.nan), 1),
+    "initial": lambda x, y: (
+        np.max(x, 1, initial=y[0], where=MASK),
+        np.sum(x * y, 0, initial=y[1], where=MASK),
+        np.prod(x, initial=2.0),
+    ),
+    "running max": lambda x, y: (np.maximum.accumulate(x * y, 1), np.minimum.accumulate(x)),
+    "reduceat": lambda x, y: np.add.reduceat(x * y, [0, 2, 1, 1], 1) ** 2,
+    "bincount": lambda x, y: np.bincount(REPEATED[1:] % 3, y * x[0], minlength=5) ** 2,
+    "insert": lambda x, y: (np.insert(x, 1, y, 0) ** 2, np.repeat(y, [1, 0, 2, 3]) ** 2),
+    "pad": lambda x, y: [np.pad(x * y, 5, mode) ** 2 for mode in ("constant", "wrap", "reflect")],
+    "convolve": lambda x, y: [
+        function(*pair, mode)
+        for function in (np.convolve, np.correlate)
+        for pair in [(x.ravel(), y), (y, x.ravel()), (y[1:], x[0])]
+        for mode in ("full", "same", "valid")
+    ],
+    "interp": lambda x, y: (
+        np.interp(x, np.sort(y), y**2),
+        np.interp(x, [-1, 0, 0.5], y[:3], y[3], 1.0),
+    ),
+    "unwrap": lambda x, y: np.unwrap(5 * x * y),
+    "cov": lambda x, y: (np.cov(x), np.cov(x, y), np.cov(x, rowvar=False, bias=True), np.cov(y)),
+    "corrcoef": lambda x, y: (np.corrcoef(x, y), np.corrcoef(x, rowvar=False)),
+    "kron": lambda x, y: (np.kron(x, y), np.kron(x.T, x), np.vander(y, 3), np.dot(y[0], x)),
+    "lstsq": lambda x, y: np.linalg.lstsq(x.T, y)[0],
+    "norm": lambda x, y: [
+        *(np.linalg.norm(x * y, order) for order in (None, "nuc", 1, -1, 2, -2, np.inf)),
+        *(np.linalg.norm(x, order, 1) for order in (0, 1, 2, 3, -np.inf)),
+    ],
     **{
         function.__name__: function
         for function in (
@@ -174,6 +213,16 @@ OF_MATRICES = {
     "cholesky": lambda a, b: np.linalg.cholesky(spd(a) + 0.2 * a),
     "cholesky upper": lambda a, b: np.linalg.cholesky(spd(a) + 0.2 * a, upper=True),
     "slogdet": lambda a, b: np.linalg.slogdet(a)[1] * np.linalg.slogdet(a).sign,
+    "pinv": lambda a, b: (np.linalg.pinv(b), np.linalg.pinv(b.mT)),
+    "matrix_power": lambda a, b: [np.linalg.matrix_power(spd(a) / 4, n) for n in (-2, 0, 5)],
+    "eigh": lambda a, b: (np.linalg.eigvalsh(a), np.linalg.eigh(a, "U").eigenvectors ** 2),
+    "svd": lambda a, b: (
+        np.linalg.svdvals(b),
+        np.linalg.svd(b).S,
+        [part**2 for x in (b, b.mT) for part in np.linalg.svd(x, full_matrices=False)],
+        np.linalg.svd(a).Vh ** 2,
+    ),
+    "qr": lambda a, b: (*np.linalg.qr(b), np.linalg.qr(a, "r"), np.linalg.qr(a).Q),
     "det": lambda a, b: np.linalg.det(a),
     "matmul": lambda a, b: (a @ b, b.mT @ a, (a @ b).sum(-1), a[..., :1] @ b[..., :1, :]),
 }
@@ -214,6 +263,7 @@ def test_the_determinant_of_a_singular_matrix():
     [
         (np.max, [[0, 1 / 3, 1 / 3], [0, 0, 1 / 3]]),
         (lambda x: x.min(1).sum(), [[1, 0, 0], [0.5, 0.5, 0]]),
+        (np.median, [[0, 1 / 6, 1 / 6], [1 / 4, 1 / 4, 1 / 6]]),
         (lambda x: x[x > 0].max(), [[0, 1 / 3, 1 / 3], [0, 0, 1 / 3]]),
     ],
 )

@@ -49,7 +49,7 @@ def branches(x):
 
 
 def has_no_rule(x):
-    return np.sum(special.wofz(0.5).real * special.dawsn(x))  # here
+    return np.sum(special.dawsn(x))  # here
 
 
 def goes_through_complex_numbers(x):

@@ -61,7 +61,7 @@ def test_a_gradient_has_the_structure_of_its_parameter():
     gradient = grad(loss)(params)
     layer, nothing = gradient["layers"]
     assert (type(gradient["layers"]), nothing) == (list, None)
-    assert_same(layer, Layer(3 * weights, np.float64(6)))
+    assert_same(layer, Layer(3 * weights, 6.0))
     assert_same(gradient["rest"], (np.float32(5), np.array(2.0)))
 
 
@@ -73,7 +73,7 @@ def test_argnums_and_has_aux():
     assert (value, aux) == (31.5, {"mean": 0.5, "label": "a"})
     assert_same((of_b, of_a), (3 * X, 6 * X))
     assert_same(grad(loss, -1, has_aux=True)(X, X, c=1)[0], X)
-    assert_same(grad(energy, [1])(X, 2.0), (np.float64(2.625),))
+    assert_same(grad(energy, [1])(X, 2.0), (2.625,))
 
 
 def test_one_array_is_a_parameter_only_where_it_is_passed_as_one():
@@ -100,7 +100,7 @@ def test_any_sizes_and_strides(shape, layout):
 
 def test_what_the_result_does_not_depend_on_is_marked_undefined():
     gradient = grad(lambda p: np.sum(p[0] * np.floor(p[1])) + p[2] * 2)
-    assert_same(gradient((X, X, 1.0, 1.0))[1::2], (np.zeros(3), np.float64(0)))
+    assert_same(gradient((X, X, 1.0, 1.0))[1::2], (np.zeros(3), 0.0))
     undefined = [kind.undefined() for kind in gradient.state().graph.output_types]
     assert undefined == [False, True, False, True]
 
@@ -129,6 +129,10 @@ def test_only_what_requires_a_gradient_is_differentiated():
         lambda a, b: max(a, b) * min(a, b, 1.0) + abs(a - b) + b % a + b // a + round(b) * a,
         lambda a, b: (a if a > b else b * a) * math.floor(b) + int(b) * float(a),
         lambda a, b: np.sum(a * X + np.exp(b * a) * X**2) + np.array([a, b]) @ [b, 2.0],
+        lambda a, b: (
+            math.erf(a) * math.lgamma(b) + math.hypot(a, b) * math.acosh(b) / math.gamma(a)
+        ),
+        lambda a, b: math.log(np.exp(a) + 1, b) / float(np.sum(b * X)) + math.erfc(X[0] * a) ** 2,
         lambda a, b: a,
     ],
 )
@@ -143,7 +147,7 @@ def test_a_float_stays_a_python_float_and_costs_no_retrace():
 
     compiled, x = value_and_grad(loss), X.astype(np.float32)
     for scale in (1.0, 2.0, -3.0):
-        assert_same(compiled(scale, x), (loss(scale, x), np.float64(3 * scale)))
+        assert_same(compiled(scale, x), (loss(scale, x), 3 * scale))
     assert compiled.stats().traces == 1
 
 
@@ -254,7 +258,7 @@ def test_vjp_of_several_results_and_primals():
     assert aux == "aux"
     for row in np.eye(3):
         gradients = pullback({"scaled": row, "best": None, "total": 10})
-        assert_same(gradients, (2 * row + 20 * X, X @ row))
+        assert_same(gradients, (2 * row + 20 * X, float(X @ row)))
 
 
 def test_a_pullback_is_unaffected_by_later_changes():

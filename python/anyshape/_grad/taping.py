@@ -18,7 +18,7 @@ from anyshape._numpy.host import FLAGS
 from anyshape._numpy.operands import FLOAT64, as_operand
 from anyshape._trace.array import TracedArray
 from anyshape._trace.context import Location, abandon, build, current
-from anyshape._trace.data_numbers import NumberOfData
+from anyshape._trace.data_numbers import FloatOfData, NumberOfData
 from anyshape._trace.numbers import TracedFloat, statement_of
 from anyshape._trace.outside import Outside
 from anyshape._trace.stand_in import real_type
@@ -85,7 +85,8 @@ class TapedCall:
         if type(leaf) is NamedArray:
             return attached(NamedArray, self._watch(label, leaf._array), leaf._names)
         if type(leaf) in (float, TracedFloat):
-            return TracedFloat(self._tape.watch_float(statement_of(leaf)))
+            current().varying.add(statement := self._tape.watch_float(statement_of(leaf)))
+            return TracedFloat(statement)
         if real_type(leaf) is np.ndarray and issubclass(type(leaf), Outside):
             Outside._refuse(leaf)
         value = as_value(leaf)
@@ -97,6 +98,8 @@ class TapedCall:
                 else "pass floats, or leave it out of `argnums`",
             )
         alias = self._tape.watch(value.node)
+        if type(leaf) is FloatOfData:
+            return _like(leaf, alias)
         return TracedArray.result(alias, value.dtype) if value.is_scalar else value.viewed(alias)
 
     def close(self) -> None:
@@ -118,10 +121,10 @@ class TapedCall:
         return tuple(map_leaves(lambda _, leaf: _like(leaf, next(nodes)), "", self._parameters))
 
 
-def _like(parameter: Any, gradient: int) -> Any:
-    """The value `gradient` in the form of its parameter."""
+def _like(parameter: Any, value: int) -> Any:
+    """`value` in the form of `parameter`."""
     if type(parameter) is NamedArray:
-        return attached(NamedArray, _like(parameter._array, gradient), parameter._names)
-    if type(parameter) is TracedFloat:
-        return TracedArray.result(gradient, FLOAT64)
-    return TracedArray(gradient, parameter.dtype, is_scalar=parameter.is_scalar)
+        return attached(NamedArray, _like(parameter._array, value), parameter._names)
+    if type(parameter) in (TracedFloat, FloatOfData):
+        return FloatOfData(TracedArray.result(value, FLOAT64))
+    return TracedArray(value, parameter.dtype, is_scalar=parameter.is_scalar)

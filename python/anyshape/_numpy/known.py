@@ -27,6 +27,7 @@ from anyshape._trace.numbers import (
     pinned,
     statement_of,
     truncated,
+    varies,
 )
 
 _SHARED: dict[np.ufunc, Callable[..., Any]] = {
@@ -70,7 +71,7 @@ def is_known(value: Any) -> bool:
     return (
         value.known is not None
         if kind is TracedArray
-        else kind in _NUMBERS or issubclass(kind, np.generic)
+        else (kind in _NUMBERS and not varies(value)) or issubclass(kind, np.generic)
     )
 
 

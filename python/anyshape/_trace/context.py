@@ -57,6 +57,8 @@ class Trace:
         """Values that can be shared, under keys of their makers' choosing."""
         self.checks_at_end: deque[Callable[[], None]] = deque()
         """Functions to call once it is known what is written and what is returned."""
+        self.varying: set[int] = set()
+        """The floats that depend on the parameter of a gradient, and so must not be pinned."""
         self.on_host_call: Any = None
         """Is told of each host call, once a gradient may have to pass through one."""
         self.protected: set[CodeType] = set()

@@ -13,7 +13,7 @@ from typing import Any, TypeAlias
 import numpy as np
 
 from anyshape._core import SymInt
-from anyshape._trace.context import abandon, build
+from anyshape._trace.context import abandon, build, current
 from anyshape._trace.stand_in import StandIn
 from anyshape._trace.vocabulary import METHODS
 
@@ -196,7 +196,15 @@ def statement_of(number: Any) -> int:
 
 def float_apply(op: str, *numbers: object) -> TracedFloat:
     statements = [statement_of(number) for number in numbers]
-    return TracedFloat(build().float_apply(op, statements[0], statements[-1]))
+    result = build().float_apply(op, statements[0], statements[-1])
+    if any(map(varies, numbers)):
+        current().varying.add(result)
+    return TracedFloat(result)
+
+
+def varies(value: Any) -> bool:
+    """Whether `value` is a Python float that depends on the parameter of a gradient."""
+    return type(value) is TracedFloat and value.statement in current().varying
 
 
 def complex_of(function: Callable[..., complex], *numbers: object) -> Any:

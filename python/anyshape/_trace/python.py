@@ -32,6 +32,7 @@ from anyshape._trace.numbers import (
     is_real_number,
     statement_of,
     truncated,
+    varies,
 )
 from anyshape._trace.outside import Outside, OutsideModule, OutsideObject
 from anyshape._trace.overrides import heeding_names
@@ -46,8 +47,7 @@ _AS_THEY_ARE = {
     functools: "partial reduce",
     itertools: """accumulate chain combinations combinations_with_replacement islice pairwise
         permutations product repeat starmap zip_longest""",
-    math: """acosh asinh atanh cbrt comb dist erf erfc exp2 factorial fmod frexp fsum gamma gcd
-        hypot isclose isqrt lcm ldexp lgamma modf perm prod remainder""",
+    math: "comb dist factorial frexp fsum gcd isclose isqrt lcm ldexp modf perm prod remainder",
     operator: """abs add and_ eq floordiv ge getitem gt iadd imul invert isub itemgetter itruediv
         le lt matmul mod mul ne neg not_ or_ pos pow sub truediv xor""",
 }
@@ -165,7 +165,7 @@ def _extremum(real: Callable[..., Any]) -> None:
 
 def _symbolic(real: Callable[..., Any], rule: Callable[..., object], arity: int = 1) -> None:
     """A function of `math` that follows `rule` on traced numbers."""
-    is_float = type(real(*[0.5] * arity)) is float
+    is_float = type(real(*[1.5 if real is math.acosh else 0.5] * arity)) is float
 
     @implements(real)
     def function(*args: Any) -> object:
@@ -175,6 +175,11 @@ def _symbolic(real: Callable[..., Any], rule: Callable[..., object], arity: int 
         is_symbolic = any(isinstance(arg, TracedNumber) for arg in args)
         follows = is_symbolic and len(args) == arity and all(map(is_real_number, args))
         return rule(*args) if follows else real(*args)
+
+
+def _unless_differentiated(real: Callable[..., float], *numbers: Any) -> object:
+    """`real(*numbers)`, which pins them. A gradient could not pass that, but can a host call."""
+    return scalars.float_on_host(real, *numbers) if any(map(varies, numbers)) else real(*numbers)
 
 
 def _rounding(name: str) -> Callable[[Any], object]:
@@ -188,6 +193,9 @@ for _name in """sqrt exp expm1 log log2 log10 log1p sin cos tan asin acos atan s
     _symbolic(getattr(math, _name), functools.partial(float_apply, _name))
 for _name in ("pow", "atan2", "copysign"):
     _symbolic(getattr(math, _name), functools.partial(float_apply, _name), arity=2)
+for _name in "acosh asinh atanh cbrt erf erfc exp2 fmod gamma hypot lgamma".split():  # noqa: SIM905
+    _rule = functools.partial(_unless_differentiated, getattr(math, _name))
+    _symbolic(getattr(math, _name), _rule, arity=1 + (_name in ("fmod", "hypot")))
 _symbolic(math.floor, _rounding("floor"))
 _symbolic(math.ceil, _rounding("ceil"))
 _symbolic(math.trunc, _int)

@@ -4,4 +4,13 @@ The rules are written in traced NumPy, so what they add can be differentiated in
 this package fills their table. A host call that has no rule is an error once a gradient needs one.
 """
 
-from anyshape._grad.host import gathers, linalg, reductions, scans  # noqa: F401
+from anyshape._grad.host import (  # noqa: F401
+    factors,
+    gathers,
+    linalg,
+    ordering,
+    primitives,
+    scans,
+    signals,
+    statistics,
+)

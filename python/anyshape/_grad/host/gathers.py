@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 
 from anyshape._grad.host.rule import Pullback, rule, xp
+from anyshape._numpy.flat import set_flat
 from anyshape._numpy.host import Result, host_call, host_write
 from anyshape._numpy.operands import BOOL, INT64, as_operand
 from anyshape._numpy.windows import regrouped, window
@@ -114,7 +115,12 @@ def _moving(*positions: int, writes: bool = False) -> Any:
 rule(np.take, np.take_along_axis, np.delete, np.repeat, np.roll, np.resize)(_moving(0))
 rule(np.compress, np.extract)(_moving(1))
 rule(np.insert)(_moving(0, 2))
-rule(np.put, np.put_along_axis, np.putmask, np.place)(_moving(0, 2, writes=True))
+rule(np.put, np.put_along_axis, np.putmask, np.place, set_flat)(_moving(0, 2, writes=True))
+
+
+@rule(np.bincount)
+def _bincount(back: Pullback, x: TracedArray, weights: Any, minlength: Any = 0) -> None:
+    back.add(weights, back.g[x.astype(INT64)])
 
 
 @rule(np.pad)

@@ -1,8 +1,4 @@
-"""Rules for `np.linalg`.
-
-NumPy reads one triangle of a matrix that it takes to be symmetric, so the gradient lies in that
-triangle, as finite differences would find it.
-"""
+"""Rules for solving, inverting, determinants and products."""
 
 from __future__ import annotations
 
@@ -13,23 +9,7 @@ from numpy import linalg
 
 from anyshape._grad.host.rule import Pullback, rule, xp
 from anyshape._numpy.host import Result, host_call
-from anyshape._trace.array import TracedArray
-
-
-def _offsets(a: TracedArray) -> Any:
-    """For each place in a matrix of `a`, how far it lies below the diagonal."""
-    return xp.arange(a.shape[-2])[:, None] - xp.arange(a.shape[-1])
-
-
-def _lower(a: Any) -> Any:
-    """The lower triangle of each matrix, with half its diagonal."""
-    return xp.where(_offsets(a) < 0, 0, xp.where(_offsets(a) == 0, 0.5 * a, a))
-
-
-def _in_triangle(slope: Any, is_upper: bool) -> Any:
-    """The gradient of a triangle, given that of the symmetric matrix that it stands for."""
-    lower = _lower(slope + slope.mT)
-    return lower.mT if is_upper else lower
+from anyshape._numpy.operands import axes_of
 
 
 def _each(scalars: Any) -> Any:
@@ -50,21 +30,12 @@ def _inv(back: Pullback, a: Any) -> None:
     back.add(a, -(back.y.mT @ back.g @ back.y.mT))
 
 
-@rule(linalg.cholesky)
-def _cholesky(back: Pullback, a: Any, *, upper: Any = False) -> None:
-    factor, g = (back.y.mT, back.g.mT) if upper else (back.y, back.g)
-    inverse = xp.linalg.inv(factor)
-    core = _lower(factor.mT @ xp.where(_offsets(g) < 0, 0, g))
-    back.discards()
-    back.add(a, _in_triangle(inverse.mT @ core @ inverse, upper))
-
-
 @rule(linalg.slogdet)
 def _slogdet(back: Pullback, a: Any) -> None:
     # The sign is flat. A singular matrix has no finite slope, but must not make `inv` raise.
     g = xp.zeros_like(back.y) if back.cotangents[1] is None else back.cotangents[1]
     is_singular = back.y == 0
-    regular = xp.where(_each(is_singular), _offsets(a) == 0, a)
+    regular = xp.where(_each(is_singular), xp.eye(a.shape[-1], dtype=bool), a)
     back.add(a, _each(xp.where(is_singular & (g != 0), np.nan, g)) * xp.linalg.inv(regular).mT)
 
 
@@ -89,14 +60,74 @@ def _cofactors_rule(back: Pullback, a: Any) -> None:
     back.add(a, _each((back.g * back.y).sum((-2, -1))) * inverse - back.y @ back.g.mT @ inverse)
 
 
-@rule(linalg.eigh, linalg.eigvalsh)
-def _eigh(back: Pullback, a: Any, UPLO: str = "L") -> None:
-    values, vectors = back.results if len(back.results) == 2 else xp.linalg.eigh(a, UPLO)
-    of_values, of_vectors = [*back.cotangents, None][:2]
-    is_diagonal = _offsets(a) == 0
-    core = 0 if of_values is None else xp.where(is_diagonal, of_values[..., None], 0)
-    if of_vectors is not None:
-        gaps = xp.where(is_diagonal, 1, values[..., None, :] - values[..., None])
-        core = xp.where(is_diagonal, core, vectors.mT @ of_vectors / gaps)
-    back.discards()
-    back.add(a, _in_triangle(vectors @ core @ vectors.mT, UPLO.upper() == "U"))
+@rule(linalg.pinv)
+def _pinv(
+    back: Pullback, a: Any, rcond: Any = None, hermitian: Any = False, rtol: Any = None
+) -> None:
+    """It holds as long as the rank stays the same."""
+    if not hermitian:
+        p, g = back.y, back.g
+        left, right = g.mT @ p @ p.mT, p.mT @ p @ g.mT
+        back.add(a, left - a @ (p @ left) + right - right @ p @ a - p.mT @ g @ p.mT)
+
+
+@rule(linalg.lstsq)
+def _lstsq(back: Pullback, a: Any, b: Any, rcond: Any = None) -> None:
+    if all(cotangent is None for cotangent in back.cotangents[1:]):
+        back.through(lambda a, b: xp.linalg.pinv(a, rtol=rcond) @ b, a, b)
+
+
+@rule(linalg.matrix_power)
+def _matrix_power(back: Pullback, a: Any, n: int) -> None:
+    def power(a: Any, n: int) -> Any:
+        half = a if n < 4 else power(a, n // 2)
+        return a if n == 1 else half @ half @ a if n % 2 else half @ half
+
+    if n == 0:
+        back.ignores(a)
+    else:
+        back.through(lambda a: power(a if n > 0 else xp.linalg.inv(a), abs(n)), a)
+
+
+@rule(linalg.norm)
+def _norm(back: Pullback, x: Any, ord: Any, axis: Any, keepdims: Any) -> None:
+    def of_vectors(x: Any, order: Any, axis: Any) -> Any:
+        if abs(order) == np.inf:
+            return (xp.max if order > 0 else xp.min)(abs(x), axis)
+        return (abs(x) ** order).sum(axis) ** (1 / order)
+
+    def norm(x: Any) -> Any:
+        axes = axes_of(axis, x.ndim)
+        if len(axes) == 1 or ord in (None, "fro"):
+            return of_vectors(x, ord if len(axes) == 1 and ord else 2, axes)
+        matrices = xp.moveaxis(x, axes, (-2, -1))
+        if ord == "nuc":
+            return xp.linalg.svdvals(matrices).sum(-1)
+        is_spectral = abs(ord) == 2
+        sizes = (
+            xp.linalg.svdvals(matrices) if is_spectral else abs(matrices).sum(-1 - (abs(ord) == 1))
+        )
+        return of_vectors(sizes, ord * np.inf, -1)
+
+    if ord == 0:
+        back.ignores(x)
+    else:
+        back.through(norm, x)
+
+
+@rule(np.kron)
+def _kron(back: Pullback, a: Any, b: Any) -> None:
+    def kron(a: Any, b: Any) -> Any:
+        rank = back.y.ndim
+        a, b = (xp.array(x, ndmin=rank) for x in (a, b))
+        return a[(slice(None), None) * rank] * b[(None, slice(None)) * rank]
+
+    back.through(kron, a, b)
+
+
+@rule(np.vander)
+def _vander(back: Pullback, x: Any, N: Any = None, increasing: Any = False) -> None:
+    powers = xp.arange(back.y.shape[1])
+    back.through(
+        lambda x: x[:, None] ** (powers if increasing else back.y.shape[1] - 1 - powers), x
+    )

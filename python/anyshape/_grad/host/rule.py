@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from functools import partial
+from inspect import signature
 from types import ModuleType
 from typing import Any, NamedTuple, TypeVar
 
@@ -12,15 +13,20 @@ import numpy as np
 from anyshape import _core
 from anyshape._numpy.host import Result, host_call, name_of
 from anyshape._numpy.operands import as_operand, is_sequence
+from anyshape._numpy.windows import regrouped
 from anyshape._trace.array import Storage, TracedArray
 from anyshape._trace.context import Location, abandon, build, current
+from anyshape._trace.data_numbers import held
 from anyshape._trace.numbers import Size, TracedFloat, is_certain
 from anyshape._trace.vocabulary import traced
 
 Rule = TypeVar("Rule", bound=Callable[..., None])
 
 RULES: dict[object, Callable[..., None]] = {}
-"""The rule of each real function. It takes a `Pullback`, and then the arguments of the call."""
+"""The rule of each real function. It takes a `Pullback`, and then the arguments of the call.
+
+It refuses a form of the call by not taking its arguments, or by giving one of them no cotangent.
+"""
 DISCARDED = 2
 """The level of a cotangent whose zeros may stand for elements that the result does not use."""
 
@@ -52,6 +58,7 @@ def _frozen(value: Any) -> Any:
     """An argument as it is now, whatever is written to it later."""
     if type(value) is TracedFloat:
         return as_operand(value)
+    value = held(value)
     if type(value) is TracedArray:
         return TracedArray(value.node, value.dtype, is_scalar=value.is_scalar, is_writable=False)
     if is_sequence(value):
@@ -65,6 +72,14 @@ def _arrays(value: Any) -> Iterator[TracedArray]:
     elif type(value) in (tuple, list):
         for item in value:
             yield from _arrays(item)
+
+
+def _takes(function: Callable[..., Any], /, *args: Any, **kwargs: Any) -> bool:
+    try:
+        signature(function).bind(*args, **kwargs)
+    except TypeError:
+        return False
+    return True
 
 
 class HostCall(NamedTuple):
@@ -148,6 +163,10 @@ class Pullback:
         """Says that the call has ignored some elements of the arguments that are served next."""
         self.level = DISCARDED
 
+    def ignores(self, *arguments: Any) -> None:
+        """Says that the results are constant in `arguments`, apart from jumps."""
+        self._served.update(map(id, _arrays(arguments)))
+
     def add(self, argument: Any, term: Any) -> None:
         """Adds to the cotangent of `argument`, which the call may have broadcast to `term`."""
         if not self.wants(argument):
@@ -169,11 +188,13 @@ class Pullback:
 
     def through(self, equivalent: Callable[..., Any], *arguments: Any) -> None:
         """Takes the derivative of `equivalent(*arguments)`, which computes the same thing."""
+        if any(type(x) is not TracedArray and self.wants(x) for x in arguments):
+            return
         tape = _core.Tape(build())
         aliases = [
             TracedArray(tape.watch(x.node), x.dtype) if self.wants(x) else x for x in arguments
         ]
-        seed = (equivalent(*aliases).node, self.g.node, self.level)
+        seed = (regrouped(equivalent(*aliases), self.y.shape).node, self.g.node, self.level)
         tape.close()
         wanted = filter(self.wants, arguments)
         for argument, node in zip(wanted, sweep(tape, [seed], self.function), strict=True):
@@ -189,11 +210,12 @@ class Pullback:
         implementation = RULES.get(function) or RULES.get(type(function))
         if implementation is None or not has_rule:
             abandon(f"`{name_of(function)}` has no derivative", "", line)
-        implementation(self, *args, **kwargs)
+        if is_known := _takes(implementation, self, *args, **kwargs):
+            implementation(self, *args, **kwargs)
         if base is not None:
             self._served.add(id(args[0]))
             self._backward.repay(base, self.g.storage.version, self.level)
-        if any(id(array) not in self._served for array in wanted):
+        if not is_known or any(id(array) not in self._served for array in wanted):
             abandon(f"this form of `{name_of(function)}` has no derivative", "", line)
 
 

@@ -1,4 +1,4 @@
-"""Rules for running sums and products."""
+"""Rules for running sums, products and extremes."""
 
 from __future__ import annotations
 
@@ -8,7 +8,7 @@ import numpy as np
 
 from anyshape._grad.host.rule import Pullback, rule, xp
 from anyshape._numpy.operands import axis_of
-from anyshape._numpy.windows import regrouped, window
+from anyshape._numpy.windows import placed, regrouped, window
 from anyshape._trace.array import TracedArray
 
 
@@ -61,3 +61,31 @@ def _define(slope: Any, plain: Any, ufunc: np.ufunc, skipping_nan: Any) -> None:
 
 _define(_of_sums, np.cumsum, np.add, np.nancumsum)
 _define(_of_products, np.cumprod, np.multiply, np.nancumprod)
+
+
+@rule(np.maximum.accumulate, np.minimum.accumulate)
+def _running_best(
+    back: Pullback, a: Any, axis: Any = 0, dtype: Any = None, out: None = None
+) -> None:
+    axis = axis_of(axis, a.ndim)
+    places = placed(xp.arange(a.shape[axis]), [axis], a.shape)
+    latest = xp.maximum.accumulate(xp.where(a == back.y, places, 0), axis)
+    back.through(lambda a: xp.take_along_axis(a, latest, axis), a)
+
+
+@rule(np.add.reduceat)
+def _sums_at(back: Pullback, a: Any, starts: Any, axis: Any = 0, dtype: Any = None) -> None:
+    """Each cotangent is switched on where its stretch starts, and off where it ends."""
+    g, length = xp.moveaxis(back.g, axis, 0), a.shape[axis]
+    ends = xp.maximum(xp.append(starts, length)[1:], starts + 1)
+    steps = xp.zeros((length + 1, *g.shape[1:]), np.float64)
+    xp.add.at(steps, starts, g)
+    xp.subtract.at(steps, ends, g)
+    back.add(a, xp.moveaxis(xp.cumsum(window(steps, 0, 0, length), 0), 0, axis))
+
+
+@rule(np.unwrap)
+def _unwrap(
+    back: Pullback, p: Any, discont: Any = None, axis: Any = -1, period: Any = None
+) -> None:
+    back.add(p, back.g)
