@@ -125,6 +125,8 @@ class Builder:
         """Return the number of values so far."""
     def shaped_at(self, x: int) -> tuple[str, int, str]:
         """Return the line at which a value, or what it was computed from, took its sizes."""
+    def is_same(self, a: int, b: int) -> bool:
+        """Whether two values are computed alike, and so are equal."""
     def array_input(self, name: str, example: NDArray[Any], fixed: bool) -> int:
         """Add an input like `example`, with a new symbol for each size unless they are fixed."""
     def declared_input(self, name: str, dtype: DTypeLike, shape: Sequence[_Int]) -> int:

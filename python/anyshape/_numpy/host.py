@@ -6,6 +6,8 @@ checks them.
 
 from __future__ import annotations
 
+import warnings
+from collections import deque
 from collections.abc import Callable, Mapping, Sequence
 from functools import lru_cache
 from types import CodeType, FunctionType
@@ -23,6 +25,8 @@ from anyshape._trace.stand_in import StandIn, describe, real_class
 
 FLAGS = {"divide": 1, "over": 2, "under": 4, "invalid": 8}
 """The floating-point flags, by their names in `np.errstate`."""
+
+_REMEMBERED_MASKS = 16
 
 Arrays = tuple[np.ndarray[Any, Any], ...]
 
@@ -43,10 +47,11 @@ def found_size() -> Size:
 
 def count_of(mask: TracedArray) -> Size:
     """How many elements of `mask` are not zero: one size for each value, however often asked."""
-    memo, key = current().memo, ("count", mask.node)
-    if key not in memo:
-        memo[key] = found_size()
-    return memo[key]  # type: ignore[no-any-return]
+    node, counts = mask.node, current().memo.setdefault("counts", deque(maxlen=_REMEMBERED_MASKS))
+    size: Size | None = next((size for other, size in counts if build().is_same(node, other)), None)
+    if size is None:
+        counts.appendleft((node, size := found_size()))
+    return size
 
 
 def broadcast_on_host(*shapes: Sequence[Size]) -> list[Size]:
@@ -138,12 +143,13 @@ def _emit(
     nodes: list[int],
     call: tuple[Sequence[Any], Mapping[str, Any]],
     results: Sequence[Result] | None,
+    shortcut: Callable[..., Any] | None = None,
 ) -> list[int]:
     spelling, trace = _Spelling(nodes), current()
     trace.before_host_call(function, *call)
     arguments = [spelling.of(value) for value in call[0]]
     arguments += [f"{name}={spelling.of(value)}" for name, value in call[1].items()]
-    text = f"{spelling.constant(function)}({','.join(arguments)})"
+    text = f"{spelling.constant(shortcut or function)}({','.join(arguments)})"
     if results is None:
         body, types = f"({text},)[:0]", None
     else:
@@ -167,12 +173,13 @@ def host_call(
     args: Sequence[Any],
     kwargs: Mapping[str, Any],
     results: Sequence[Result],
+    shortcut: Callable[..., Any] | None = None,
 ) -> list[TracedArray]:
     """The results of `function(*args, **kwargs)`, none of which may be a view of an argument.
 
-    With one result, `function` returns it bare.
+    With one result, `function` returns it bare. `shortcut` gives the same answer sooner.
     """
-    nodes = _emit(function, [], (args, kwargs), results)
+    nodes = _emit(function, [], (args, kwargs), results, shortcut)
     return [
         TracedArray(node, result.dtype, is_scalar=result.is_scalar)
         for node, result in zip(nodes, results, strict=True)
@@ -191,3 +198,10 @@ def host_write(
 def host_check(check: Callable[..., Any], condition: TracedArray, *args: Any) -> None:
     """Runs `check(condition, *args)`, which may raise or warn, and returns `condition`."""
     host_call(check, [condition, *args], {}, [Result(condition.dtype, ())])
+
+
+def warn_if(is_due: np.bool_, message: str) -> np.bool_:
+    """A check for `host_check`."""
+    if is_due:
+        warnings.warn(message, RuntimeWarning, stacklevel=2)
+    return is_due

@@ -7,6 +7,7 @@ every other index, and so checks its bounds.
 from __future__ import annotations
 
 import operator
+from collections.abc import Callable
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -35,6 +36,7 @@ from anyshape._numpy.operands import (
     require_shape,
     value_as,
 )
+from anyshape._numpy.picking import Picked, pick, picked_of
 from anyshape._numpy.windows import window
 from anyshape._trace.array import TracedArray
 from anyshape._trace.context import abandon, build, current
@@ -157,12 +159,35 @@ def _gathered_shape(array: TracedArray, key: Key) -> list[Size]:
     return [*kept[:place], *broadcast_on_host(*shapes), *kept[place:]]
 
 
+def _take_rows(array: np.ndarray[Any, Any], key: Key) -> Any:
+    (rows,) = key
+    return (
+        array.take(rows, 0) if array.flags.c_contiguous and rows.flags.c_contiguous else array[rows]
+    )
+
+
+def _compress_rows(array: np.ndarray[Any, Any], key: Key) -> Any:
+    (mask,) = key
+    is_usual = array.flags.c_contiguous and array.shape[:1] == mask.shape
+    return array.compress(mask, 0) if is_usual else array[mask]
+
+
+def _shortcut(key: Key) -> Callable[..., Any] | None:
+    """`take` and `compress` are several times quicker than indexing, where they give the same."""
+    index = key[0]
+    if len(key) != 1 or not index.ndim:
+        return None
+    if _is_mask(index):
+        return _compress_rows if index.ndim == 1 else None
+    return _take_rows if np.can_cast(index.dtype, np.intp) else None
+
+
 def _gather(array: TracedArray, key: Key) -> TracedArray:
     shape = _gathered_shape(array, key)
     result = Result(array.dtype, shape, not shape and all(item is not Ellipsis for item in key))
 
     def fetch() -> TracedArray:
-        return host_call(operator.getitem, [array, key], {}, [result])[0]
+        return host_call(operator.getitem, [array, key], {}, [result], _shortcut(key))[0]
 
     if result.is_scalar or any(type(item) is TracedArray and not item.is_scalar for item in key):
         return fetch()
@@ -173,6 +198,8 @@ def _gather(array: TracedArray, key: Key) -> TracedArray:
 @implements(method="__getitem__")
 def getitem(array: TracedArray, key: Any) -> TracedArray:
     key = _parsed(key)
+    if len(key) == 1 and _is_mask(key[0]) and _lone_mask(array, key) is not None:
+        return pick(array, key[0], lambda source, mask: _gather(source, (mask,)))
     if not _is_basic(key):
         return _gather(array, key)
     view = _view(array, key)
@@ -207,13 +234,25 @@ def _lone_mask(array: TracedArray, key: Key) -> TracedArray | None:
     return getitem(mask, (..., *[None] * (array.ndim - first - mask.ndim)))
 
 
+def _fits_back(picked: Picked, array: TracedArray, key: Key) -> bool:
+    """Whether `array[key] = picked` puts each element where it was picked."""
+    return (
+        len(key) == 1
+        and picked.is_under(key[0].node, array.ndim)
+        and np.can_cast(picked.whole.dtype, array.dtype, "same_kind")
+        and _lone_mask(array, key) is not None
+    )
+
+
 def _scatter(array: TracedArray, key: Key, value: Any) -> None:
     is_one_number = (
         array.dtype.kind == "c" or WEAK[type(value)] is not complex
         if type(value) in WEAK
         else not value.ndim and np.can_cast(value.dtype, array.dtype)
     )
-    if is_one_number and (mask := _lone_mask(array, key)) is not None:
+    if (picked := picked_of(value)) and _fits_back(picked, array, key):
+        assign_where(array, picked.mask, value_as(picked.whole, array.dtype))
+    elif is_one_number and (mask := _lone_mask(array, key)) is not None:
         assign_where(array, mask, value_as(value, array.dtype))
     else:
         host_write(operator.setitem, array, key, value)

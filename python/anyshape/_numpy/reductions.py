@@ -10,12 +10,13 @@ from typing import Any
 import numpy as np
 
 from anyshape import _core
-from anyshape._numpy.host import Result, host_call, name_of
+from anyshape._numpy.host import Result, host_call, host_check, name_of, warn_if
 from anyshape._numpy.operands import (
     FLOAT64,
     INT64,
     DType,
     as_operand,
+    as_type,
     axes_of,
     converted,
     deliver_exactly,
@@ -23,6 +24,7 @@ from anyshape._numpy.operands import (
     number_as_scalar,
     probe,
 )
+from anyshape._numpy.picking import Picked, picked_of
 from anyshape._numpy.selection import where
 from anyshape._numpy.shapes import broadcast_to, expand_dims
 from anyshape._numpy.ufuncs import UFUNC_METHODS, call
@@ -66,6 +68,20 @@ class Folding:
         # Whether a size that comes from the data is 0, and NumPy raises, is not known in advance.
         return name in _WITH_IDENTITY or not build().depends_on_data(raw(self.count))
 
+    def picked(self, name: str) -> Picked | None:
+        """The array, if it is picked by a mask and can be folded with no gathering."""
+        picked = picked_of(self.array)
+        if not (picked and _core.can_reduce(name, self.dtype)) or self.keepdims:
+            return None
+        is_simple = self.axes[:1] == (0,) and len(self.axes) >= picked.rank - 1
+        return (
+            picked
+            if is_simple
+            and self.dtype.kind != "b"
+            and self.dtype == np.promote_types(self.dtype, self.array.dtype)
+            else None
+        )
+
     def kept(self, folded: TracedArray) -> TracedArray:
         """`folded` with an axis of size 1 for each that was folded away."""
         return expand_dims(folded, self.axes) if self.axes else folded
@@ -85,6 +101,36 @@ class Folding:
         return host_call(self._real, [self.array], options, [result])[0]
 
 
+def _refuse_none(is_empty: np.bool_, name: str) -> np.bool_:
+    if is_empty:
+        raise ValueError(f"zero-size array to reduction operation {name} which has no identity")
+    return is_empty
+
+
+_BLANKS: dict[str, Callable[[DType], Any]] = {
+    "add": lambda dtype: 0,
+    "maximum": lambda dtype: -np.inf if dtype.kind == "f" else np.iinfo(dtype).min,
+    "minimum": lambda dtype: np.inf if dtype.kind == "f" else np.iinfo(dtype).max,
+}
+"""What leaves each of these reductions unchanged."""
+
+
+def _fold_picked(name: str, picked: Picked, folding: Folding) -> TracedArray:
+    dtype, extra = folding.dtype, picked.covered - 1
+    if name != "add":
+        host_check(_refuse_none, ~any_true(picked.mask), name)
+    terms = where(picked.mask, as_type(picked.whole, dtype), dtype.type(_BLANKS[name](dtype)))
+    axes = [*range(extra), *(axis + extra for axis in folding.axes)]
+    return TracedArray.result(build().reduce(name, terms.node, axes), dtype)
+
+
+def _mean_of_picked(picked: Picked, folding: Folding) -> TracedArray:
+    trailing = picked.whole.shape[picked.covered - 1 :]
+    count = total(picked.mask) * math.prod(trailing[axis] for axis in folding.axes[1:])
+    host_check(warn_if, count == 0, "Mean of empty slice")
+    return as_type(_fold_picked("add", picked, folding) / count, folding.dtype)
+
+
 def reduce(
     ufunc: np.ufunc,
     array: Any,
@@ -99,6 +145,8 @@ def reduce(
     folding, name = Folding(ufunc.reduce, array, axis, keepdims, dtype=dtype), ufunc.__name__
     if out is not None and dtype is None and getattr(out, "dtype", None) != folding.dtype:
         abandon("the `out` of a reduction is not of the result's dtype")
+    if not extras and name in _BLANKS and (picked := folding.picked(name)):
+        return deliver_exactly(_fold_picked(name, picked, folding), out)
     terms = folding.array
     if extras.keys() == {"where"} and name in _WITH_IDENTITY:
         mask = broadcast_to(extras["where"], terms.shape)
@@ -181,6 +229,8 @@ def mean(
     folding = Folding(np.mean, a, axis, keepdims, dtype=dtype)
     if folding.dtype.char not in "fdFD":
         return deliver_exactly(folding.on_host(dtype=dtype), out)
+    if picked := folding.picked("add"):
+        return deliver_exactly(_mean_of_picked(picked, folding), out)
     build().warn_unless_positive(raw(folding.count), "Mean of empty slice")
     return deliver_exactly(folding.finish(_average(folding, folding.array, folding.count)), out)
 

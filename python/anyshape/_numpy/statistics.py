@@ -2,14 +2,13 @@
 
 from __future__ import annotations
 
-import warnings
 from collections.abc import Callable
 from typing import Any
 
 import numpy as np
 
 from anyshape._numpy.errstate import ErrorState
-from anyshape._numpy.host import host_check
+from anyshape._numpy.host import host_check, warn_if
 from anyshape._numpy.hosted.shapes import folded_shape
 from anyshape._numpy.hosting import Operand, Shape, on_host
 from anyshape._numpy.operands import (
@@ -118,12 +117,6 @@ _define_skipping(np.nansum, total, 0)
 _define_skipping(np.nanprod, product, 1)
 
 
-def _warn_of_few(is_due: np.bool_, message: str) -> np.bool_:
-    if is_due:
-        warnings.warn(message, RuntimeWarning, stacklevel=2)
-    return is_due
-
-
 def _quotient(sums: TracedArray, counts: TracedArray) -> TracedArray:
     with ErrorState(invalid="ignore", divide="ignore"):
         return as_type(sums / counts, sums.dtype)
@@ -140,7 +133,7 @@ def nanmean(a: Any, axis: Any = None, *, keepdims: Any = False) -> TracedArray:
         return mean(array, axis, keepdims=keepdims)
     counts = _present(array, axis, keepdims)
     result = _quotient(total(_without_nan(array, 0), axis, keepdims=keepdims), counts)
-    host_check(_warn_of_few, any_true(counts == 0), "Mean of empty slice")
+    host_check(warn_if, any_true(counts == 0), "Mean of empty slice")
     return result
 
 
@@ -157,7 +150,7 @@ def nanvar(a: Any, axis: Any = None, *, ddof: Any = 0, keepdims: Any = False) ->
     result = where(
         freedom <= 0, np.nan, _quotient(total(squares, axis, keepdims=keepdims), freedom)
     )
-    host_check(_warn_of_few, any_true(freedom <= 0), "Degrees of freedom <= 0 for slice.")
+    host_check(warn_if, any_true(freedom <= 0), "Degrees of freedom <= 0 for slice.")
     return result if result.ndim else result[()]
 
 

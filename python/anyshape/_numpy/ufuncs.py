@@ -22,8 +22,10 @@ from anyshape._numpy.operands import (
     deliver,
     dtype_of,
     fits,
+    require_shape,
     value_as,
 )
+from anyshape._numpy.picking import mapped, picked_of
 from anyshape._trace.array import TracedArray
 from anyshape._trace.context import abandon, build
 from anyshape._trace.data_numbers import EitherFloat
@@ -142,6 +144,9 @@ def apply(
     kinds += [target.dtype if type(target) is TracedArray else None for target in outs]
     loop, fuses = _loop(ufunc, tuple(kinds), dtype, casting)
     arrays = [x for x in operands if type(x) is TracedArray]
+    is_put_off = fuses and dtype is None and where is True and any(x.pending for x in arrays)
+    if is_put_off and (result := _apply_to_picked(ufunc, operands, loop, outs[0])) is not None:
+        return result
     if not (fuses and can_broadcast(x.shape for x in arrays)) or _may_raise(ufunc, operands, loop):
         if where is not True:
             abandon(f"`{ufunc.__name__}` with `where=` is not supported for these operands")
@@ -160,6 +165,29 @@ def apply(
     if result.is_scalar and loop[-1].kind != "c" and all(map(known.is_known, operands)):
         result.known = known.of_ufunc(ufunc, operands, loop)
     return deliver(result, outs[0])
+
+
+def _apply_to_picked(ufunc: np.ufunc, operands: list[Any], loop: list[DType], out: Any) -> Any:
+    """The result with nothing gathered, or `None` if that cannot be had."""
+
+    def on_wholes(inputs: list[Any], mask: TracedArray) -> TracedArray:
+        nodes = []
+        for x, dtype in zip(inputs, loop, strict=False):
+            if type(x) is TracedArray and x.ndim:
+                x = TracedArray(_masked(ufunc, [x.node], [x.dtype], mask.node)[0], x.dtype)
+            nodes.append(value_as(x, dtype))
+        return TracedArray(build().map(ufunc.__name__, nodes, loop[-1]), loop[-1])
+
+    is_own = picked_of(out) and out is operands[0] and out.dtype == loop[-1]
+    if _home(ufunc) != "numpy" or not (out is None or is_own) or _may_raise(ufunc, operands, loop):
+        return None
+    if (picked := mapped(ufunc, operands, loop, functools.partial(call, ufunc), on_wholes)) is None:
+        return None
+    if out is None:
+        return TracedArray.later(picked, loop[-1], picked.rank)
+    require_shape(picked.whole, out.pending.whole.shape, ValueError("`out` is too small"))
+    out.pending = picked
+    return out
 
 
 def _apply_where(

@@ -84,7 +84,17 @@ def _if_known(convert: Callable[..., Any], refuse: Callable[..., NoReturn]) -> C
 class TracedArray(StandIn):
     """An ndarray, or a NumPy scalar if `is_scalar`. Its methods are in the vocabulary."""
 
-    __slots__ = ("_node", "_version", "dtype", "is_scalar", "is_writable", "known", "storage")
+    __slots__ = (
+        "_ndim",
+        "_node",
+        "_storage",
+        "_version",
+        "dtype",
+        "is_scalar",
+        "is_writable",
+        "known",
+        "pending",
+    )
 
     def __init__(
         self,
@@ -96,9 +106,15 @@ class TracedArray(StandIn):
         is_writable: bool = True,
         known: Known | None = None,
     ) -> None:
+        self._storage = storage or Storage(node)
+        self._node, self._version, self._ndim = (
+            node,
+            self._storage.version,
+            0 if is_scalar else None,
+        )
         self.known = known
-        self.storage = storage or Storage(node)
-        self._node, self._version = node, self.storage.version
+        self.pending: Callable[[], TracedArray] | None = None
+        """Makes the contents, if that has been put off until they are needed."""
         self.dtype, self.is_scalar, self.is_writable = dtype, is_scalar, is_writable
 
     @classmethod
@@ -106,12 +122,27 @@ class TracedArray(StandIn):
         """What a ufunc or a reduction gives: a scalar at rank 0."""
         return cls(node, dtype, is_scalar=not current().builder.dims(node))
 
+    @classmethod
+    def later(cls, make: Callable[[], TracedArray], dtype: np.dtype[Any], rank: int) -> TracedArray:
+        """The array that `make` will give when its contents or its sizes are first needed."""
+        array = cls(-1, dtype)
+        array.pending, array._ndim = make, rank
+        return array
+
+    @property
+    def storage(self) -> Storage:
+        if self.pending:
+            made, self.pending = self.pending(), None
+            self._node, self._storage, self._version = made.node, made.storage, made.storage.version
+        return self._storage
+
     @property
     def node(self) -> int:
         """The value that holds the present contents."""
-        if self._version != self.storage.version:
-            self._node = build().rebase(self._node, self._version, self.storage.version)
-            self._version = self.storage.version
+        version = self.storage.version
+        if self._version != version:
+            self._node = build().rebase(self._node, self._version, version)
+            self._version = version
         return self._node
 
     def viewed(self, node: int, *, is_writable: bool = True) -> TracedArray:
@@ -144,11 +175,15 @@ class TracedArray(StandIn):
 
     @property
     def shape(self) -> tuple[Size, ...]:
-        return tuple(map(wrapped, current().builder.dims(self._node)))
+        return tuple(
+            map(wrapped, current().builder.dims(self.node if self.pending else self._node))
+        )
 
     @property
     def ndim(self) -> int:
-        return len(current().builder.dims(self._node))
+        if self._ndim is None:
+            self._ndim = len(current().builder.dims(self._node))
+        return self._ndim
 
     def _real_type(self) -> type:
         return self.dtype.type if self.is_scalar else np.ndarray

@@ -4,7 +4,9 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 
 use anyshape_graph::Graph;
-use anyshape_runtime::{Argument, ArgumentSpec, CompileError, GraphExecutor, Mismatch, RunError, Scalars};
+use anyshape_runtime::{
+    Argument, ArgumentSpec, CompileError, GraphExecutor, Mismatch, RunError, Scalars,
+};
 use pyo3::exceptions::{PyMemoryError, PyRuntimeError, PyTypeError, PyValueError};
 use pyo3::prelude::*;
 use pyo3::types::{PyDict, PyTuple};

@@ -82,6 +82,10 @@ impl PyBuilder {
         (&origin.file, origin.line, &origin.function)
     }
 
+    fn is_same(&self, a: usize, b: usize) -> bool {
+        self.0.is_same(node(a), node(b))
+    }
+
     // Inputs
 
     fn array_input(

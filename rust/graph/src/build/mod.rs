@@ -97,6 +97,23 @@ impl Builder {
         self.origin_of(std::iter::successors(Some(value), alike).last().unwrap_or(value))
     }
 
+    /// Whether two values are computed alike, and so are equal. It looks only a few steps back.
+    pub fn is_same(&self, a: NodeId, b: NodeId) -> bool {
+        self.is_same_within(a, b, 6)
+    }
+
+    fn is_same_within(&self, a: NodeId, b: NodeId, steps: u8) -> bool {
+        let (left, right) = (&self.graph.nodes[a], &self.graph.nodes[b]);
+        let is_pure = !matches!(left.op, Op::Empty(_) | Op::Call(_) | Op::Result(_));
+        let mut operands = left.operands.iter().zip(&right.operands);
+        a == b
+            || steps > 0
+                && is_pure
+                && (&left.op, left.dtype()) == (&right.op, right.dtype())
+                && self.dims(a) == self.dims(b)
+                && operands.all(|(&a, &b)| self.is_same_within(a, b, steps - 1))
+    }
+
     /// Registers a place in the user's source.
     pub fn origin(&mut self, origin: Origin) -> OriginId {
         OriginId::new(self.graph.origins.insert_full(origin).0)
