@@ -4,12 +4,16 @@ The names in a line say what it is given: see `arguments`.
 """
 
 import ast
+import math
 import re
 import warnings
 from dataclasses import dataclass
 
 import numpy as np
 import scipy.linalg
+import scipy.ndimage
+import scipy.signal
+import scipy.spatial.distance
 import scipy.special
 from anyshape import jit
 
@@ -70,7 +74,7 @@ def function_of(line):
     *steps, last = line.split("; ")
     is_expression = isinstance(ast.parse(last).body[0], ast.Expr)
     body = "; ".join([*steps, "return " * is_expression + last])
-    scope = {"np": np, "math": __import__("math"), "scipy": scipy}
+    scope = {"np": np, "math": math, "scipy": scipy}
     exec(f"def line({', '.join(names)}):\n {body}", scope)
     return scope["line"], names
 

@@ -23,8 +23,10 @@ from anyshape._numpy import (  # noqa: F401
     products,
     reductions,
     scalars,
+    scipy,
     selection,
     shapes,
+    sliding,
     statistics,
     ufuncs,
 )

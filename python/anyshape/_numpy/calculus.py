@@ -21,7 +21,7 @@ from anyshape._numpy.operands import (
     axis_of,
 )
 from anyshape._numpy.reductions import total
-from anyshape._numpy.shapes import broadcast_to
+from anyshape._numpy.shapes import broadcast_to, ravel
 from anyshape._numpy.ufuncs import call
 from anyshape._numpy.windows import allocated, spliced, window
 from anyshape._trace.array import TracedArray
@@ -115,3 +115,8 @@ def polyval(p: Any, x: Any) -> TracedArray:
     for coefficient in as_array(p):
         result = result * points + coefficient
     return result
+
+
+@implements(np.ediff1d)
+def ediff1d(ary: Any) -> TracedArray:
+    return call(np.subtract, *_neighbours(ravel(ary), 0))

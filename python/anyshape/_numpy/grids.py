@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Sequence
+import operator
+from collections.abc import Iterator, Sequence
 from typing import Any
 
 import numpy as np
@@ -22,6 +23,7 @@ from anyshape._numpy.operands import (
     dtype_of,
     is_data,
     probe,
+    require_shape,
     shape_of,
     value_as,
 )
@@ -161,6 +163,26 @@ def meshgrid(*xi: Any, sparse: Any = False, indexing: Any = "xy") -> tuple[Trace
     if indexing == "xy":
         places[:2] = places[1::-1]
     return tuple(map(copied, _spread(lines, places, bool(sparse))))
+
+
+@implements(np.diag_indices)
+def diag_indices(n: Any, ndim: Any = 2) -> tuple[TracedArray, ...]:
+    return (arange(n),) * operator.index(ndim)
+
+
+@implements(np.diag_indices_from)
+def diag_indices_from(arr: Any) -> tuple[TracedArray, ...]:
+    array = as_array(arr)
+    require_shape(
+        array, array.shape[:1] * max(array.ndim, 2), ValueError("the array is not square")
+    )
+    return diag_indices(array.shape[0], array.ndim)
+
+
+@implements(np.ndindex)
+def ndindex(*shape: Any) -> Iterator[tuple[int, ...]]:
+    sizes = [operator.index(size) for size in shape_of(shape[0] if len(shape) == 1 else shape)]
+    return np.ndindex(*sizes)
 
 
 @implements(np.ix_)

@@ -91,6 +91,19 @@ def column_stack(tup: Any) -> TracedArray:
     return concatenate([a if a.ndim > 1 else transpose(atleast(2, a)) for a in parts], 1)
 
 
+@implements(np.block)
+def block(arrays: Any) -> TracedArray:
+    is_nested = type(arrays) is list and all(type(row) is list for row in arrays)
+    rows = [[as_array(x) for x in row if not is_sequence(x)] for row in arrays] if is_nested else []
+    if not rows or any(len(row) != len(given) for row, given in zip(rows, arrays, strict=True)):
+        abandon("`block` is given something other than a list of lists of arrays")
+    blocks = [x for row in rows for x in row]
+    if any(x.ndim > 2 for x in blocks):
+        abandon("`block` is given an array of more than two dimensions")
+    dtype = np.result_type(*(x.dtype for x in blocks))
+    return concatenate([concatenate([atleast(2, x) for x in row], 1, dtype=dtype) for row in rows])
+
+
 @implements(np.append)
 def append(arr: Any, values: Any, axis: Any = None) -> TracedArray:
     return concatenate([as_array(arr), as_array(values)], axis)

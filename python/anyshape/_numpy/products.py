@@ -22,6 +22,7 @@ from anyshape._numpy.operands import (
     dtype_of,
     is_sequence,
 )
+from anyshape._numpy.reductions import total
 from anyshape._numpy.shapes import moveaxis, size_of, swapaxes, transpose
 from anyshape._numpy.ufuncs import call
 from anyshape._numpy.windows import allocated, regrouped
@@ -111,6 +112,17 @@ def vdot(a: Any, b: Any, /) -> TracedArray:
     left, right = (regrouped(x, [size_of(x)]) for x in (as_array(a), as_array(b)))
     with ErrorState(all="ignore"):
         return matmul(call(np.conjugate, left) if left.dtype.kind == "c" else left, right)
+
+
+@implements(np.vecdot, np.linalg.vecdot)
+def vecdot(x1: Any, x2: Any, /, *, axis: Any = -1) -> TracedArray:
+    left, right = (moveaxis(x, axis, -1) for x in (x1, x2))
+    if not expect(left.shape[-1], "eq", right.shape[-1]):
+        raise ValueError("the axes to contract have different sizes")
+    if np.result_type(left.dtype, right.dtype).char == "e":
+        abandon("`vecdot` of `float16` is not supported")
+    terms = left.conj() * right
+    return total(terms, -1, terms.dtype)
 
 
 @implements(np.tensordot)

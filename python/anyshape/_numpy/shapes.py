@@ -19,7 +19,7 @@ from anyshape._numpy.operands import (
 )
 from anyshape._numpy.windows import copied
 from anyshape._trace.array import TracedArray, guard_if_shared
-from anyshape._trace.context import abandon, build
+from anyshape._trace.context import abandon, build, current
 from anyshape._trace.numbers import Size, expect, raw, wrapped
 from anyshape._trace.vocabulary import implements
 
@@ -113,6 +113,21 @@ def squeeze(a: Any, axis: Any = None) -> TracedArray:
 def broadcast_to(array: Any, shape: Any) -> TracedArray:
     source, dims = as_array(array), [raw(size) for size in shape_of(shape)]
     return source.viewed(build().broadcast_to(source.node, dims), is_writable=False)
+
+
+@implements(np.broadcast_arrays)
+def broadcast_arrays(*args: Any) -> tuple[TracedArray, ...]:
+    arrays = [as_array(arg) for arg in args]
+    shape = broadcast_shapes(*(array.shape for array in arrays))
+    views = tuple(a if a.shape == shape else broadcast_to(a, shape) for a in arrays)
+
+    def check() -> None:
+        # NumPy's views may be written, with a warning, and no plan can make such a one.
+        if any(view.storage.is_returned and not view.is_writable for view in views):
+            abandon("a result of `broadcast_arrays` is returned", "return a `.copy()` of it")
+
+    current().checks_at_end.append(check)
+    return views
 
 
 @implements(np.broadcast_shapes)

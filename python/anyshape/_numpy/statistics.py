@@ -18,6 +18,7 @@ from anyshape._numpy.operands import (
     as_operand,
     as_type,
     axes_of,
+    is_sequence,
     like_specimen,
     probe,
     require_shape,
@@ -33,6 +34,7 @@ from anyshape._numpy.reductions import (
     var,
 )
 from anyshape._numpy.selection import where
+from anyshape._numpy.shapes import ravel
 from anyshape._numpy.ufuncs import call
 from anyshape._numpy.windows import placed
 from anyshape._trace.array import TracedArray
@@ -73,6 +75,13 @@ def norm(x: Any, ord: Any = None, axis: Any = None, keepdims: Any = False) -> Tr
     if array.dtype.kind == "c":
         squares = squares + call(np.square, imag(array))
     return call(np.sqrt, total(squares, axes, keepdims=keepdims))
+
+
+@implements(np.linalg.vector_norm)
+def vector_norm(x: Any, /, *, axis: Any = None, keepdims: Any = False, ord: Any = 2) -> TracedArray:
+    if is_sequence(axis) or (axis is None and keepdims):
+        abandon("`vector_norm` over several axes is not supported", "use `np.linalg.norm`")
+    return norm(ravel(x) if axis is None else x, ord, axis, keepdims)
 
 
 def _refuse_zero_weights(is_zero: np.bool_) -> np.bool_:

@@ -38,6 +38,21 @@ def _take_along_axis(arr: Operand, indices: Operand, axis: Any = -1) -> Shape:
     return tuple(broadcast_on_host(resized(arr, axis, 1), dims(indices)))
 
 
+@hosted(np.choose, model_of=lambda a, choices, mode="raise": np.choose(a, choices, mode="clip"))
+def _choose(a: Operand, choices: Count, *, mode: Any = "raise") -> Shape:
+    return tuple(broadcast_on_host(dims(a), *(as_operand(choice).shape for choice in choices)))
+
+
+@hosted(
+    np.ravel_multi_index,
+    model_of=lambda multi_index, dims, mode="raise": np.ravel_multi_index(
+        multi_index, dims, "clip"
+    ),
+)
+def _ravel_multi_index(multi_index: Count, dims: Count, mode: Any = "raise") -> Shape:
+    return tuple(broadcast_on_host(*(as_operand(index).shape for index in multi_index)))
+
+
 @hosted(np.nonzero, method="nonzero")
 def _nonzero(a: Operand) -> list[Shape]:
     return [(count_of(as_operand(a)),)] * len(dims(a))

@@ -10,6 +10,7 @@ from numpy import linalg
 from anyshape._numpy.host import broadcast_on_host, found_size
 from anyshape._numpy.hosted.shapes import refuse_empty
 from anyshape._numpy.hosting import Count, Operand, Shape, dims, hosted
+from anyshape._numpy.operands import as_operand
 from anyshape._trace.context import abandon
 from anyshape._trace.numbers import Size, int_apply
 
@@ -111,6 +112,14 @@ def _qr(a: Operand, mode: Any = "reduced") -> Shape | list[Shape]:
 @hosted(linalg.lstsq)
 def _lstsq(a: Operand, b: Operand, rcond: Count = None) -> list[Shape]:
     return [(_matrices(a)[2], *dims(b)[1:]), (found_size(),), (), _svdvals(a)]
+
+
+@hosted(linalg.multi_dot)
+def _multi_dot(arrays: Count) -> Shape:
+    first, last = as_operand(arrays[0]), as_operand(arrays[-1])
+    if not all(as_operand(a).ndim in (1, 2) for a in (first, last)):
+        abandon("`multi_dot` is given something other than matrices and vectors")
+    return (*first.shape[:-1], *last.shape[1:])
 
 
 @hosted(np.kron)
