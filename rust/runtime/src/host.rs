@@ -109,12 +109,14 @@ impl BorrowedLoop {
     ///
     /// The arguments must describe valid memory of the loop's dtypes, as NumPy lays them out.
     pub unsafe fn call(&self, pointers: &[*mut u8], sizes: &[isize], strides: &[isize]) {
+        // Some of SciPy's loops advance the pointers that they are given.
+        let mut pointers = smallvec::SmallVec::<[*mut u8; 4]>::from_slice(pointers);
         // SAFETY: by the contracts of this function and of `new`. A loop that fails has set an
         // error in the host, which finds it there.
         unsafe {
             (self.function)(
                 self.context,
-                pointers.as_ptr(),
+                pointers.as_mut_ptr(),
                 sizes.as_ptr(),
                 strides.as_ptr(),
                 self.private,
