@@ -7,17 +7,21 @@ import numpy as np
 RTOL = {2: 2e-3, 4: 2e-5, 8: 1e-12}
 
 
-def twin(value):
-    """A copy of some arguments that keeps each array's strides."""
+def twin(value, copies=None):
+    """A copy of some arguments that keeps each array's strides, and what memory they share."""
+    copies = {} if copies is None else copies
     if isinstance(value, tuple | list):
-        return type(value)(map(twin, value))
-    if not isinstance(value, np.ndarray) or value.base is None:
-        return value.copy("K") if isinstance(value, np.ndarray) else value
-    owner = value.base.copy("K")
-    if not value.size:
-        return np.empty(value.shape, value.dtype)
-    offset = value.ctypes.data - value.base.ctypes.data
-    return np.ndarray(value.shape, value.dtype, owner.ravel("K"), offset, value.strides)
+        return type(value)(twin(item, copies) for item in value)
+    if not isinstance(value, np.ndarray):
+        return value
+    if id(value) not in copies:
+        if value.base is None or not value.size:
+            copies[id(value)] = value.copy("K")
+        else:
+            memory = twin(value.base, copies).ravel("K")
+            offset = value.ctypes.data - value.base.ctypes.data
+            copies[id(value)] = np.ndarray(value.shape, value.dtype, memory, offset, value.strides)
+    return copies[id(value)]
 
 
 def assert_same(got, want, *, rtol=None, order=True):

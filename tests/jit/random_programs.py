@@ -2,11 +2,14 @@
 
 Every value is a small whole number, or is kept out of reductions and comparisons, so any order of
 summation gives the same bits and answers can be compared exactly.
+
+The last array and the two numbers may be captured state instead of arguments.
 """
 
 import itertools
 import math
 import warnings
+from types import SimpleNamespace
 
 import numpy as np
 from agreement import twin
@@ -14,6 +17,7 @@ from agreement import twin
 DTYPES = ["f8", "f8", "f8", "f4", "i8", "i4", "i2", "u1", "i1", "?"]
 SIZES = [0, 1, 1, 2, 2, 3, 3, 4, 5, 7, 8, 17, 33, 70, 300, 700, 3000, 40_000]
 MOST_ELEMENTS = 300_000
+CAPTURES = ["global_{}", "settings.{}", "table['{}']"]
 
 UNARY = [
     "-{}",
@@ -29,6 +33,49 @@ UNARY += ["np.clip({}, 1, 3)", "np.zeros_like({})", "np.asarray({})", "np.ascont
 BINARY = ["{} + {}", "{} - {}", "{} * {}", "np.maximum({}, {})", "np.minimum({}, {})", "{} < {}"]
 BINARY += ["{} == {}", "{} // {}", "{} % {}", "np.where({0} > 1, {0}, {1})", "{} @ {}", "{} & {}"]
 REDUCTIONS = ["sum", "sum", "sum", "max", "min", "argmax", "argmin", "any", "all"]
+VOCABULARY = """
+    np.concatenate([{x}, {y}], {axis})
+    np.stack([{x}, {y}], {axis})
+    np.hstack([{x}, {y}, {x}])
+    np.array_split({x}, 3, {axis})[1]
+    np.roll({x}, k, {axis})
+    np.roll({x}, -1)
+    np.flip({x}, {axis})
+    np.pad({x}, (1, 2), "{mode}")
+    np.tile({x}, 2)
+    np.repeat({x}, 2, {axis})
+    np.diff({x}, axis={axis})
+    np.cumsum({x}, {axis})
+    np.sort({x}, {axis})
+    np.triu({x}, k)
+    np.diagonal({x}, k)
+    np.einsum("...i,...i->...", {x}, {y})
+    np.einsum("ij,kj->ik", {x}, {y})
+    np.einsum("ii->i", {x})
+    np.select([{x} > 1, {x} < 0], [{y}, 2])
+    np.take({x}, np.argsort({y}, None, "stable")[:5] % 2, {axis})
+    {x}[[0, -1, 0]]
+    {x}[{x}.argmax() % 2] * 1
+    {x}[{y}.argmin() % 3 :]
+    {x}[{x} > 0]
+    {x}[{y} > 0] + {y}[{y} > 0]
+    {x}[{y} != s].sum()
+    {x}[{y} > 0].max(axis=0)
+    ({x} + 1j * {y}).imag * 1
+""".strip().split("\n    ")
+VOCABULARY_WRITES = """
+    {x}[{x} > 0] = k
+    {x}[{y} > 0] -= 1
+    {x}[{x} < 2] = {y}[{x} < 2] * 2
+    {x}[{x} > 0] = {y}
+    {x}[[0, -1]] += 1
+    {x}[{y}.argmax() % 2][...] = 1
+    np.add.at({x}, [0, 0, -1], 1)
+    np.add({x}, {y}, out={x}, where={y} > 0)
+    np.copyto({x}, {y}, where={x} < 1)
+    np.fill_diagonal({x}, 2)
+    {x}.sort({axis})
+""".strip().split("\n    ")
 INEXACT = ["{} / 3", "np.sqrt(abs({}))", "{} * 0.1 + 0.3", "{}.mean()", "{}.mean(-1)"]
 
 
@@ -43,6 +90,17 @@ def random_array(rng, shape, dtype):
     values = np.random.default_rng(rng.getrandbits(32)).integers(-4, 5, full)
     owner = np.array(abs(values) if dtype == "u1" else values, dtype)
     return owner.transpose(np.argsort(order))[(*(slice(None, None, step) for step in steps), ...)]
+
+
+def overlapping(rng, array, model):
+    """An array like `model` in the memory of `array`, if one fits there."""
+    memory = array.base.reshape(-1)
+    if array.dtype != model.dtype or memory.size < model.size:
+        return model
+    if array.shape == model.shape and rng.random() < 0.6:
+        return rng.choice([array, array[...], np.flip(array)[...] if array.ndim else array])
+    start = rng.randint(0, memory.size - model.size)
+    return memory[start : start + model.size].reshape(model.shape)
 
 
 class Program:
@@ -69,10 +127,29 @@ class Program:
         if self.scope[last := self.pick()].size:
             results.append(rng.choice(INEXACT[: 5 if self.scope[last].ndim else 4]).format(last))
         body = "".join(f"    {line}\n" for line in [*self.lines, f"return {', '.join(results)},"])
-        self.source = f"def program({', '.join(parameters)}, k, s):\n{body}"
-        namespace = {"np": np}
-        exec(self.source, namespace)
-        self.function = namespace["program"]
+        self.variables = [*parameters, "k", "s"]
+        self.captured = {
+            name: rng.choice(CAPTURES) for name in self.variables[-3:] if rng.random() < 0.25
+        }
+        reads = "".join(
+            f"    {name} = {form.format(name)}\n" for name, form in self.captured.items()
+        )
+        given = ", ".join(name for name in self.variables if name not in self.captured)
+        self.source = f"def program({given}):\n{reads}{body}"
+        self.namespace = {"np": np, "settings": SimpleNamespace(), "table": {}}
+        exec(self.source, self.namespace)
+        self.function = self.namespace["program"]
+
+    def call(self, function, arguments):
+        """Calls `function`, with some of `arguments` put where it will find them."""
+        values = dict(zip(self.variables, arguments, strict=True))
+        for name, form in self.captured.items():
+            exec(
+                f"{form.format(name)} = values.pop('{name}')",
+                self.namespace | {"values": values},
+                self.namespace,
+            )
+        return function(*values.values())
 
     def make_arguments(self):
         rng = self.rng
@@ -86,6 +163,8 @@ class Program:
             random_array(rng, [sizes[axis] for axis in axes], dtype)
             for axes, dtype in zip(self.axes, self.dtypes, strict=True)
         ]
+        if len(arrays) > 1 and rng.random() < 0.2:
+            arrays[-1] = overlapping(rng, arrays[0], arrays[-1])
         return (*arrays, rng.randint(-2, 3), float(rng.randint(-2, 3)))
 
     def pick(self):
@@ -161,6 +240,11 @@ class Program:
             "{0}[{1}{2}] += {0}[{1}{3}] - {0}[{1}{4}]".format(x, lead, *shifted),
             f"{x}[...] = {x}{rng.choice(['.T', '[::-1]'])} - {self.operand()}",
         ]
+        if rng.random() < 0.3 and rank and self.scope[y := self.pick()].ndim:
+            mode = rng.choice(["constant", "edge", "wrap", "reflect"])
+            blanks = {"x": x, "y": y, "axis": rng.choice([0, -1]), "mode": mode}
+            expressions = [rng.choice(VOCABULARY).format(**blanks)]
+            writes = [rng.choice(VOCABULARY_WRITES).format(**blanks)]
         return (
             rng.choice(writes) if rng.random() < 0.25 else f"{target} = {rng.choice(expressions)}"
         )
@@ -190,14 +274,13 @@ def is_affordable(line, scope):
     if all(array.size**2 <= 3e6 for array in arrays) or ("1:-1" in line and "+=" in line):
         return True
     shapes = itertools.zip_longest(*(array.shape[::-1] for array in arrays), fillvalue=1)
-    moves_axes = any(part in line for part in ("None", "@", ".T")) or line.count("[") > 1
+    moves_axes = any(part in line for part in ("None", "@", ".T", "kj")) or line.count("[") > 1
     return not moves_axes and math.prod(max(1, *sizes) for sizes in shapes) <= 3e6
 
 
 def stays_exact(program, arguments):
     """Whether NumPy accepts `arguments`, and no float in the program is ever rounded."""
-    names = program.function.__code__.co_varnames
-    scope = dict(zip(names, twin(arguments), strict=False), np=np)
+    scope = dict(zip(program.variables, twin(arguments), strict=True), np=np)
     with warnings.catch_warnings():
         warnings.simplefilter("ignore")
         for line in program.lines:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import operator
 from collections.abc import Callable
 from functools import partial
 from typing import Any
@@ -20,6 +21,7 @@ from anyshape._numpy.products import matmul
 from anyshape._numpy.ufuncs import apply, call
 from anyshape._trace.array import TracedArray
 from anyshape._trace.context import abandon
+from anyshape._trace.numbers import COMPLEX_ARITHMETIC, complex_of
 from anyshape._trace.vocabulary import METHODS
 
 _UNARY: dict[str, np.ufunc] = {
@@ -61,6 +63,11 @@ def _is_scalar(value: object) -> bool:
     return not (_is_array(value) or is_sequence(value))
 
 
+def _is_float64(value: Any) -> bool:
+    kind = type(value)
+    return kind is np.float64 or (kind is TracedArray and value.is_scalar and value.dtype == float)
+
+
 def _power(base: Any, exponent: Any, out: Any = None) -> Any:
     key = (type(exponent), exponent) if type(exponent) in (int, float) else None
     if type(base) is TracedArray and type(exponent) in WEAK and base.dtype.kind == "b":
@@ -85,6 +92,9 @@ def _define(name: str, function: Callable[..., Any]) -> None:
     def forward(a: Any, b: Any) -> Any:
         if name == "mul" and any(map(is_sequence, (a, b))) and not any(map(_is_array, (a, b))):
             abandon("a sequence is multiplied by a NumPy scalar")
+        if WEAK.get(type(a)) is complex and name in COMPLEX_ARITHMETIC and _is_float64(b):
+            # A `float64` is a Python float, so a Python complex on its left keeps NumPy out of it.
+            return complex_of(getattr(operator, name), a, b)
         if name in ("add", "sub", "mul") and _is_scalar(a) and _is_scalar(b):
             return function(a, b, of_scalars=True)
         return function(a, b)

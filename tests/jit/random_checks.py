@@ -1,0 +1,65 @@
+"""Holding the plan and the fallback of one random program to NumPy's answer."""
+
+import random
+import warnings
+
+import numpy as np
+from agreement import assert_same, twin
+from anyshape import TraceError, jit
+from random_programs import Program, stays_exact
+
+DECLINED = (
+    "a bool array is raised to a power",
+    "a bound of `clip`",
+    "a Python int is out of bounds",
+    "is written, and overlaps",
+    "a size that depends on the contents",
+    "strides that are not known",
+    "a broadcast or read-only view is written",
+    "returns a view that a plan cannot make",
+    "with `where=` is not supported for these operands",
+    "the axes of a diagonal have different sizes",
+)
+"""The things that these programs can do and `jit` declines to compile."""
+
+
+def is_small(arguments):
+    """From 256 KiB NumPy reuses temporaries, so that a result's order is an accident of size."""
+    return all(np.size(argument) < 150 for argument in arguments)
+
+
+def sharing(values):
+    arrays = [value for value in values if isinstance(value, np.ndarray)]
+    return [[np.shares_memory(a, b) for a in arrays] for b in arrays]
+
+
+def assert_agrees(program, function, arguments):
+    ours, theirs = twin(arguments), twin(arguments)
+    with warnings.catch_warnings():
+        warnings.simplefilter("ignore", RuntimeWarning)
+        got, want = program.call(function, ours), program.call(program.function, theirs)
+    assert_same(got, want, rtol=0, order=is_small(arguments))
+    assert_same(ours, theirs, rtol=0)
+    if is_small(arguments):
+        assert sharing([*got, *ours]) == sharing([*want, *theirs])
+
+
+def check(seed):
+    """Checks the program of `seed`, and returns how many of its calls ran a plan."""
+    program = Program(random.Random(seed))
+    compiled = jit(program.function, strict=True)
+    # Later calls meet the cached plan with other sizes, strides, overlaps and captured state.
+    for arguments in (program.arguments, program.make_arguments(), program.make_arguments()):
+        if not stays_exact(program, arguments):
+            continue
+        try:
+            assert_agrees(program, compiled, arguments)
+        except TraceError as error:
+            if not any(reason in str(error) for reason in DECLINED):
+                raise
+            assert_agrees(program, jit(program.function), arguments)
+            continue
+        state = compiled.state()
+        if program.call(list(state.execution_plans)[-1].matches, arguments):
+            assert_agrees(program, state.fallback, arguments)
+    return compiled.stats().compiled_calls
