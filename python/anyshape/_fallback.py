@@ -65,12 +65,10 @@ def _empty(step: Step) -> Array:
     if len(step.operands) > 1:
         # Several models vote on the order as the operands of a ufunc do.
         corners = [model[(slice(0, 2),) * model.ndim] for model in step.operands]
-        voters = [corner for corner in corners if corner.shape == corners[0].shape]
-        step.operands = [
-            np.nditer(
-                [*voters, None], ["zerosize_ok"], op_dtypes=[None] * len(voters) + ["?"]
-            ).operands[-1]
-        ]
+        voters = [corner for corner in corners if corner.size] or corners[:1]
+        ballot = np.nditer([*voters, None], ["zerosize_ok"], op_dtypes=[None] * len(voters) + ["?"])
+        axes = np.argsort([-stride for stride in ballot.operands[-1].strides], kind="stable")
+        return np.empty([step.shape[axis] for axis in axes], step.dtype).transpose(axes.argsort())
     if step.operands:
         return np.empty_like(step.operands[0], step.dtype, step.attribute, shape=step.shape)
     return np.empty(step.shape, step.dtype, "F" if step.attribute == "F" else "C")

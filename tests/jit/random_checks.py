@@ -15,10 +15,11 @@ DECLINED = (
     "is written, and overlaps",
     "a size that depends on the contents",
     "strides that are not known",
+    "`fill_diagonal` is given something other than a matrix",
     "a broadcast or read-only view is written",
     "returns a view that a plan cannot make",
-    "with `where=` is not supported for these operands",
-    "the axes of a diagonal have different sizes",
+    "with `where=` is not supported",
+    "a mask has another shape",
 )
 """The things that these programs can do and `jit` declines to compile."""
 

@@ -51,7 +51,7 @@ VOCABULARY = """
     np.diagonal({x}, k)
     np.einsum("...i,...i->...", {x}, {y})
     np.einsum("ij,kj->ik", {x}, {y})
-    np.einsum("ii->i", {x})
+    np.einsum("ij->ji", {x})
     np.select([{x} > 1, {x} < 0], [{y}, 2])
     np.take({x}, np.argsort({y}, None, "stable")[:5] % 2, {axis})
     {x}[[0, -1, 0]]
@@ -274,7 +274,9 @@ def is_affordable(line, scope):
     if all(array.size**2 <= 3e6 for array in arrays) or ("1:-1" in line and "+=" in line):
         return True
     shapes = itertools.zip_longest(*(array.shape[::-1] for array in arrays), fillvalue=1)
-    moves_axes = any(part in line for part in ("None", "@", ".T", "kj")) or line.count("[") > 1
+    moves_axes = (
+        any(part in line for part in ("None", "@", ".T", "kj", "triu")) or line.count("[") > 1
+    )
     return not moves_axes and math.prod(max(1, *sizes) for sizes in shapes) <= 3e6
 
 
