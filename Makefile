@@ -3,11 +3,14 @@
 PYTHON ?= python3
 VENV := $(CURDIR)/.venv
 BIN := $(VENV)/bin
+TOOLS := $(CURDIR)/target/tools
+FUZZING ?= -max_total_time=120 -timeout=5
 # One environment for maturin and cargo, so that neither rebuilds what the other has built.
 export VIRTUAL_ENV := $(VENV)
 export PYO3_PYTHON := $(BIN)/python
 
 .PHONY: build demo test lint format bench clean
+.PHONY: wheel test-install test-versions lint-workflow fuzz valgrind
 
 build: $(VENV)/.has-build
 	$(BIN)/maturin develop --release --locked --quiet
@@ -21,6 +24,7 @@ test: build $(VENV)/.has-test
 
 lint: build $(VENV)/.has-lint
 	cargo fmt --all --check
+	rustfmt --edition 2024 --check fuzz/src/*.rs
 	cargo clippy --locked --workspace --all-targets -- -D warnings
 	$(BIN)/ruff check
 	$(BIN)/ruff format --check
@@ -39,7 +43,44 @@ bench: build
 	cargo bench --locked --workspace --exclude anyshape-bindings
 
 clean:
-	rm -rf $(VENV) target python/anyshape/_core*.so
+	rm -rf $(VENV) dist target python/anyshape/_core*.so
+
+# The targets below run before a release, outside CI. CONTRIBUTING.md says what each needs.
+
+# Zig links against an old glibc, so that the wheel runs on older systems than this one.
+wheel: $(VENV)/.has-wheel
+	rm -rf dist
+	PATH=$(BIN):$$PATH maturin build --release --locked --zig --compatibility manylinux_2_28 --out dist
+	$(BIN)/maturin sdist --out dist
+	test "$$(wc -c < dist/$$(ls dist | grep '\.whl$$'))" -lt 8000000
+
+test-install: wheel
+	PYTHON=$(PYTHON) scripts/check_install.sh $(CURDIR)/dist/* git+file://$(CURDIR)
+
+test-versions: test-python-3.11 test-python-3.14
+test-python-3.11: NUMPY := numpy==2.0.*
+test-python-3.14: NUMPY := numpy
+test-python-%:
+	micromamba create --quiet --yes --prefix $(TOOLS)/$* --channel conda-forge python=$* pip
+	env -u VIRTUAL_ENV -u PYO3_PYTHON CARGO_TARGET_DIR=$(TOOLS)/build \
+		$(TOOLS)/$*/bin/python -m pip install --quiet --group test '$(NUMPY)' .
+	$(TOOLS)/$*/bin/python -m pytest
+
+lint-workflow:
+	micromamba create --quiet --yes --prefix $(TOOLS)/actionlint --channel conda-forge actionlint
+	$(TOOLS)/actionlint/bin/actionlint
+
+# The parsers are safe Rust, so they need no sanitizer, and no nightly compiler.
+fuzz: build $(VENV)/.has-fuzz
+	cargo fuzz run --sanitizer none notation -- -dict=fuzz/notation.dict $(FUZZING)
+	$(BIN)/python fuzz/pickled_state.py $(FUZZING)
+
+# Valgrind has no floating-point flags, and does not follow child processes.
+valgrind: build $(VENV)/.has-test
+	PYTHONMALLOC=malloc ANYSHAPE_TEST_PROGRAMS=150 \
+		valgrind --quiet --error-exitcode=1 --undef-value-errors=no --suppressions=scripts/valgrind.supp \
+		$(BIN)/python -m pytest tests/jit/test_executor.py tests/jit/test_random_programs.py \
+		-k 'not warnings and not run_python and not cannot_be_had and not other_threads'
 
 $(VENV)/.created:
 	$(PYTHON) -m venv $(VENV)
