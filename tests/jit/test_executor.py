@@ -311,3 +311,37 @@ def test_the_memory_of_dead_results_is_kept_only_up_to_its_limit(run_python):
         print(resident() - before)
     """
     assert float(run_python(source).stdout) < 256
+
+
+def steps_of(compiled):
+    return compiled.explain().partition("steps:\n")[2].splitlines()
+
+
+@pytest.mark.parametrize("axis", [0, -1])
+def test_the_parts_of_a_stack_are_written_in_one_pass(axis):
+    f = jit(lambda x: np.stack([x, np.exp(x) * x, np.exp(x) + 1], axis), strict=True)
+    assert_agrees(f, np.linspace(0, 1, 50_000))
+    assert len(steps_of(f)) == 1
+
+
+@pytest.mark.parametrize("size", [4, 50_000])
+@pytest.mark.parametrize("written", [(0, 1, 2), (2, 1, 0), (0, 1, 0), (-1, 2, 1), (1, -1, -2)])
+@pytest.mark.parametrize("read", [(1, 2, 0), (0, 1, 2), (2, 0, 1), (2, 2, 2)])
+def test_rows_written_in_turn_see_the_writes_before_them(size, written, read):
+    def f(a, b):
+        for target, source in zip(written, read, strict=True):
+            a[target] = a[source, ::-1] * 2 + b[target]
+            b[:, None][target, 0] = b[source] - 1
+
+    assert_agrees(jit(f, strict=True), *np.random.default_rng(0).random((2, 3, size)), rtol=0)
+
+
+def test_a_dear_function_of_a_grid_is_computed_once_for_all_steps():
+    def f(x):
+        phase = np.exp(np.arange(len(x)) * 0.1j)
+        for _ in range(4):
+            x = np.fft.fft(x * phase)
+        return x
+
+    assert_agrees(compiled := jit(f, strict=True), np.ones(64))
+    assert "".join(steps_of(compiled)).count("exp") == 1

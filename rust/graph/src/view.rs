@@ -67,6 +67,20 @@ impl IndexMap {
         self.0.iter().map(compose).collect()
     }
 
+    /// Whether two views of one source, both of sizes `dims`, plainly have no element in common.
+    pub fn is_apart_from(&self, other: &Self, dims: &[SymInt]) -> bool {
+        let reach = |index: &AxisIndex| {
+            let len = index.axis.map_or(Some(1), |axis| dims.get(axis)?.as_const())?;
+            Some(i128::from(index.step.as_const()?) * i128::from(len - 1))
+        };
+        let apart = |(a, b): (&AxisIndex, &AxisIndex)| {
+            let gap = i128::from(b.start.checked_sub(&a.start).ok()?.as_const()?);
+            let (a, b) = (reach(a)?, reach(b)?);
+            Some(a.max(0) < gap + b.min(0) || gap + b.max(0) < a.min(0))
+        };
+        self.0.iter().zip(&other.0).any(|pair| apart(pair) == Some(true))
+    }
+
     /// Every size expression in the map.
     pub fn sizes_mut(&mut self) -> impl Iterator<Item = &mut SymInt> {
         self.0.iter_mut().flat_map(|index| [&mut index.start, &mut index.step])

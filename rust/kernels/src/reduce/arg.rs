@@ -141,7 +141,7 @@ impl Search {
         }
     }
 
-    /// Finds the best value of each row, and then the first column that holds it.
+    /// Finds the best value of each row, and if that may win, the first column that holds it.
     #[inline(always)]
     unsafe fn along_rows<S: Simd, F: Extreme>(self, simd: S, fold: &RowFold<S, F>) {
         let lanes = Wide::<S, F>::LEN;
@@ -149,7 +149,11 @@ impl Search {
             // SAFETY: a row is at least a vector long, and the search stops within it because the
             // best value is one of the row's.
             unsafe {
-                let best = Wide::<S, F>::splat(simd, fold.fold(self.input.at(row, 0)));
+                let best = fold.fold(self.input.at(row, 0));
+                if F::beats(self.states.read::<Candidate<F::T>>(row, 0).value, best) {
+                    continue;
+                }
+                let best = Wide::<S, F>::splat(simd, best);
                 // Looking through 64 columns at a time spares short rows a mispredicted exit.
                 let (mut start, mut found) = (0, 0_u64);
                 while found == 0 && start < self.cols {

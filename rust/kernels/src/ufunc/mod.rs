@@ -1,6 +1,7 @@
 //! Elementwise loops, looked up by NumPy's names.
 
 mod boolean;
+mod complex;
 mod division;
 mod float;
 mod integer;
@@ -35,6 +36,7 @@ impl Kernels {
             _ if output != elem => None,
             _ if numpy_name == "positive" => Some(self.cast(elem, elem)),
             Elem::F32 | Elem::F64 => float::lookup(self, numpy_name, elem),
+            Elem::C64 | Elem::C128 => complex::lookup(self, numpy_name, elem),
             _ => integer::lookup(self, numpy_name, elem),
         }
     }

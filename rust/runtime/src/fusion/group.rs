@@ -44,7 +44,7 @@ pub struct Oracle<'a> {
 }
 
 impl Oracle<'_> {
-    fn is_within(&mut self, dims: Dims, limit: usize) -> bool {
+    pub fn is_within(&mut self, dims: Dims, limit: usize) -> bool {
         let question = self.answers.0.entry((dims, limit));
         *question.or_insert_with_key(|(dims, limit)| Answers::within(dims, *limit, self.sizes))
     }

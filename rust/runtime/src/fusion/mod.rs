@@ -22,6 +22,10 @@ use weights::{Weight, weigh};
 
 /// How many of the nearest groups a node looks among for one of its own shape.
 const NEIGHBOURS: usize = 4;
+/// The most parts of one array that a group writes.
+const PARTS: usize = 16;
+/// The most elements of a value that is taken to stay in cache.
+const CACHED: usize = 1 << 18;
 /// A position after every node.
 const END: NodeId = NodeId::new(u32::MAX as usize);
 
@@ -178,9 +182,11 @@ impl Fuser<'_> {
     fn inline(&mut self, node: NodeId, uses: &[Use]) -> Result<bool, SymError> {
         let weight = self.weights[node];
         let is_reduction = matches!(self.graph.nodes[node].op, Op::Reduce(..));
-        let feasible = self.needed_by[node].is_none()
-            && self.window(node).is_none()
-            && (uses.len() == 1 || !is_reduction && weight.is_cheaper_to_repeat(uses.len()))
+        let may_vanish = self.needed_by[node].is_none() && self.window(node).is_none();
+        let is_huge = || !self.oracle.is_within(self.graph.nodes[node].dims().into(), CACHED);
+        let feasible = may_vanish
+            && (uses.len() == 1
+                || !is_reduction && weight.is_cheaper_to_repeat(uses.len(), is_huge))
             && uses.iter().all(|wanted| self.reads_survive(node, wanted.group));
         let mut computed_once = |wanted: &Use| {
             let group = &mut self.groups[wanted.group];
@@ -211,7 +217,7 @@ impl Fuser<'_> {
             Some(placed) => placed,
             None => {
                 let users = uses.iter().map(|wanted| self.groups[wanted.group].position);
-                self.before(node, users.fold(deadline, NodeId::min))
+                self.before(node, deadline, users.min().unwrap_or(END))
             }
         };
         let position = self.groups[group].position;
@@ -240,8 +246,30 @@ impl Fuser<'_> {
         Some((first.group, feasible.then(|| self.member_for(node, first, true))??))
     }
 
-    /// Places `node` in a group that runs before `deadline`: a neighbour of its shape, or a new one.
-    fn before(&mut self, node: NodeId, deadline: NodeId) -> (usize, Member) {
+    /// Whether `group` writes the next version of `node`'s array, and only other parts of it, as
+    /// `np.stack` does.
+    fn writes_beside(&self, group: &Group, node: NodeId) -> bool {
+        let part = |node: NodeId| match &self.graph.nodes[node].op {
+            Op::Update(path) => match &path[..] {
+                [(View::Index(map), _)] => Some(map),
+                _ => None,
+            },
+            _ => None,
+        };
+        let allocation = self.allocations[node];
+        let Some(own) = part(node).filter(|_| self.next_write[allocation] == group.position) else {
+            return false;
+        };
+        let mut writes =
+            group.members.iter().filter(|member| self.allocations[member.node] == allocation);
+        writes.by_ref().take(PARTS - 1).all(|member| {
+            part(member.node).is_some_and(|other| own.is_apart_from(other, group.domain()))
+        }) && writes.next().is_none()
+    }
+
+    /// Places `node` in a group that runs by `deadline` and before its first user: a neighbour of
+    /// its shape, or a new one.
+    fn before(&mut self, node: NodeId, deadline: NodeId, user: NodeId) -> (usize, Member) {
         let nodes = &self.graph.nodes;
         let (domain, folded): (Dims, _) = match nodes[node].op {
             Op::Reduce(_, folded) => (nodes[nodes[node].operands[0]].dims().into(), Some(folded)),
@@ -252,7 +280,10 @@ impl Fuser<'_> {
         let at = kept.iter().map(AxisIndex::along).collect();
 
         let neighbour = (0..self.groups.len()).rev().take(NEIGHBOURS).find(|&index| {
-            self.groups[index].position < deadline
+            let group = &self.groups[index];
+            group.position < user
+                && (group.position < deadline
+                    || group.position == deadline && self.writes_beside(group, node))
                 && *self.groups[index].domain() == domain[..]
                 && self.reads_survive(node, index)
                 && folded

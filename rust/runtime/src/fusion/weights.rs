@@ -1,7 +1,7 @@
 //! What fusion wants to know of a node's ancestry, worked out in one pass from the inputs.
 
 use anyshape_graph::{Axes, Graph, IndexMap, Node, Op, PerNode, View};
-use anyshape_types::SymInt;
+use anyshape_types::{DType, SymInt};
 
 /// How a value comes about, back to the nearest arrays that exist in memory anyway.
 #[derive(Clone, Copy, Default)]
@@ -19,9 +19,15 @@ impl Weight {
     const BROADCAST: Self = Self { cost: 0, expands: true, follows_reduction: false };
 
     /// Whether computing the value at each of its `uses` beats storing and loading it.
-    pub fn is_cheaper_to_repeat(self, uses: usize) -> bool {
-        let budget = if self.expands { 128 } else { 8 };
-        uses <= 8 && self.cost.saturating_mul(uses as u32 - 1) <= budget
+    /// `is_huge` says whether it would be too big for the caches.
+    pub fn is_cheaper_to_repeat(self, uses: usize, is_huge: impl FnOnce() -> bool) -> bool {
+        match self.cost.saturating_mul(uses.saturating_sub(1) as u32) {
+            _ if uses > 8 => false,
+            ..=8 => true,
+            ..=24 => self.expands,
+            ..=128 => self.expands && is_huge(),
+            _ => false,
+        }
     }
 
     fn and(self, other: Self) -> Self {
@@ -38,6 +44,14 @@ pub fn moving_axes(map: &IndexMap) -> Axes {
     map.0.iter().filter_map(|index| index.axis).collect()
 }
 
+/// The work for one element of `node`, in additions.
+fn cost(node: &Node) -> u32 {
+    let Op::Map(ufunc) = node.op else { return 1 };
+    // These dtypes have few kernels, and NumPy's loops for them are often scalar.
+    let is_slow = matches!(node.dtype(), DType::Float16 | DType::Complex64 | DType::Complex128);
+    ufunc.cost() * if is_slow { 4 } else { 1 }
+}
+
 pub fn weigh(graph: &Graph) -> PerNode<Weight> {
     let mut weights: PerNode<Weight> = PerNode::default();
     for (_, node) in graph.nodes.iter() {
@@ -49,8 +63,8 @@ pub fn weigh(graph: &Graph) -> PerNode<Weight> {
             operands.fold(Weight { cost, ..Weight::BROADCAST }, Weight::and)
         };
         weights.push(match &node.op {
-            Op::Map(ufunc) => of_operands(ufunc.cost()),
-            Op::Cast(_) | Op::Iota => of_operands(1),
+            Op::Map(_) | Op::Cast(_) => of_operands(cost(node)),
+            Op::Iota => Weight { cost: 1, ..Weight::default() },
             Op::Update(path) if path.is_empty() => of_operands(0),
             Op::View(View::Index(map)) if broadcasts(node, map) => Weight::BROADCAST,
             Op::View(View::Index(_)) => weights[node.operands[0]],

@@ -153,8 +153,10 @@ impl<'a> Emitter<'a> {
     fn is_updated_in_place(&self, place: usize) -> bool {
         let (fused, accesses) = (self.space.fused, &self.space.accesses);
         let same_buffer = |other: usize| accesses[other].buffer == accesses[place].buffer;
+        let reads =
+            |value: &Value| matches!(value.formula, Formula::Load(read) if same_buffer(read));
         fused.writes.iter().any(|&(_, written)| same_buffer(written))
-            && (0..accesses.len()).filter(|&other| same_buffer(other)).nth(1).is_some()
+            && fused.values.iter().any(reads)
     }
 
     /// Whether the kernel of `value` can write straight to `place`.

@@ -4,6 +4,7 @@
 //! can be run twice without looking. If a flag is then set, it starts over, and from there on the
 //! thread looks after each instruction.
 
+use std::array;
 use std::mem::MaybeUninit;
 
 use anyshape_graph::NodeId;
@@ -143,16 +144,15 @@ impl Tile<'_> {
 
     fn call_borrowed(&mut self, instruction: &Instruction, operands: &[Operand]) {
         let Action::Borrowed(borrowed) = &instruction.action else { return };
-        let inputs_first = || operands[1..].iter().chain(&operands[..1]);
-        let strides: SmallVec<[isize; 4]> =
-            inputs_first().map(|operand| operand.col_stride).collect();
-        let mut pointers: SmallVec<[*mut u8; 4]> =
-            inputs_first().map(|operand| operand.ptr).collect();
+        // NumPy puts the output last, and no ufunc has more than three inputs.
+        let operands: [_; 4] = array::from_fn(|at| *operands.get(at + 1).unwrap_or(&operands[0]));
+        let strides = operands.map(|operand| operand.col_stride);
+        let mut pointers = operands.map(|operand| operand.ptr);
         for _ in 0..self.count(instruction.rows) {
             // SAFETY: as in `call`, one row at a time.
             unsafe { borrowed.call(&pointers, &[self.count(instruction.cols) as isize], &strides) };
             self.raised.collect(self.nest.nodes[instruction.nodes.start]);
-            for (pointer, operand) in pointers.iter_mut().zip(inputs_first()) {
+            for (pointer, operand) in pointers.iter_mut().zip(&operands) {
                 *pointer = pointer.wrapping_offset(operand.row_stride);
             }
         }
