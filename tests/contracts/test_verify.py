@@ -327,7 +327,8 @@ HOST_CALLS = """linalg.solve(eye(n, m), y); linalg.inv(eye(n, m)); linalg.det(x)
     linalg.norm(x, 1); sort(x); partition(x, 2); argpartition(y, -2); median(x, 0); nanmax(x);
     quantile(x, 0.5); fft.irfft(y); fft.rfft(y, n - 1); fft.fft2(x); convolve(y, x[0]); cov(y);
     interp(x, y, x[0]); take(x, i, 0); take_along_axis(x, i[:, None], 1); bincount(i, x[0]);
-    x[y > 0]; x[:, y > 0]; x[i, 1]; x[i, arange(n) * 0]; add.at(x, i, y); kron(x, y); unique(x);
+    x[y > 0]; x[:, y > 0]; x[i, 1]; x[[0, -3]]; take(y, 2); x[arange(len(y))[:, None]];
+    x[i, arange(n) * 0]; add.at(x, i, y); kron(x, y); unique(x);
     x[i] = y[:, None]; pad(x, 2, "reflect"); searchsorted(y, x); isin(x, y); x.astype("e").max(0);
     einsum("ij,j", x > 0, y > 0); divmod(x, y); unwrap(x); cumsum(x, 1); hanning(n - 2)"""
 

@@ -36,6 +36,7 @@ from anyshape._trace.outside import state
 from anyshape._trace.run import record
 from anyshape._trace.stand_in import StandIn, real_type
 from anyshape._trace.vocabulary import FAMILIES, traced
+from anyshape._verify.builder import ProofBuilder
 from anyshape._verify.cases import Array, Case, Cases, Held, Number, mapped
 from anyshape._verify.demands import demand
 from anyshape._verify.subject import Subject
@@ -61,41 +62,6 @@ class Outcome:
     premises: list[tuple[_core.Condition, Location]] = field(default_factory=list)
 
 
-def _is_about_to_raise(frame: FrameType | None) -> bool:
-    """Whether `frame` is making the message of a `raise` or an `assert`."""
-    for step in dis.get_instructions(frame.f_code) if frame else ():
-        is_ahead = frame is not None and step.offset >= frame.f_lasti
-        if is_ahead and (step.opcode in dis.hasjrel or step.opname.startswith(("RET", "RAISE"))):
-            return step.opname == "RAISE_VARARGS"
-    return False
-
-
-class _Builder(_core.Builder):
-    """A builder in which every choice that depends on a symbol is a premise."""
-
-    def __init__(self) -> None:
-        self.captured: set[int] = set()
-
-    # What the function captures is taken as it is now.
-
-    def array_input(self, name: str, example: Any, fixed: bool) -> int:
-        node = super().array_input(name, example, True)
-        self.captured.add(node)
-        return node
-
-    def int_input(self, name: str, example: int) -> int:
-        return example
-
-    def float_from_int(self, size: Any) -> int:
-        # With an example, a branch on the float would be taken and leave no premise.
-        return self.float_input(str(size), None)
-
-    def pin(self, size: Any) -> int:
-        # The sizes in a message do not split the path that raises it.
-        example = self.example(size) if _is_about_to_raise(user_frame()) else None
-        return super().pin(size) if example is None else example
-
-
 class _Unbound(StandIn):
     """The `self` of a method that is not bound."""
 
@@ -110,11 +76,11 @@ class _Unbound(StandIn):
 class _Attempt(Trace):
     """A trace that is also the function which it traces, so that it can make the arguments."""
 
-    builder: _Builder
+    builder: ProofBuilder
 
     def __init__(self, subject: Subject, case: Case) -> None:
         super().__init__()
-        self.builder, self.outcome = _Builder(), Outcome()
+        self.builder, self.outcome = ProofBuilder(), Outcome()
         self._subject, self._case = subject, case
         self._frame: FrameType | None = None
         self._result: Any = None

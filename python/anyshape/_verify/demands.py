@@ -7,9 +7,10 @@ reported once NumPy has confirmed it.
 
 from __future__ import annotations
 
+import math
 from collections.abc import Callable, Mapping, Sequence
 from functools import partial
-from typing import Any, TypeVar
+from typing import Any, TypeVar, cast
 
 import numpy as np
 
@@ -17,7 +18,8 @@ from anyshape._numpy.host import count_of
 from anyshape._numpy.operands import as_operand, axes_of, axis_of
 from anyshape._trace.array import TracedArray
 from anyshape._trace.context import build
-from anyshape._trace.numbers import Size, expect, is_certain, is_int, raw
+from anyshape._trace.numbers import Size, expect, is_certain, is_int, raw, wrapped
+from anyshape._verify.builder import ProofBuilder
 
 Rule = TypeVar("Rule", bound=Callable[..., Any])
 
@@ -26,7 +28,6 @@ _RULES: dict[str, Callable[..., Any]] = {}
 
 It returns what it takes for granted of the data, if anything, or else `NotImplemented`.
 """
-_INDICES = "that the indices are in range"
 _REGULAR = "that the matrix is not singular"
 
 
@@ -64,6 +65,19 @@ def _shape(value: Any) -> tuple[Size, ...]:
 def _index(index: Size, size: Size) -> None:
     _require(index, "lt", size, "index {} is out of bounds for an axis of size {}")
     _require(index, "ge", -size, "index {} is out of bounds, since the least is {}")
+
+
+def _indices(indices: Any, size: Size) -> str:
+    """Requires what can be known of an array of indices, and returns the rest as an assumption."""
+    if is_int(indices):
+        ends = [indices]
+    else:
+        extremes = cast(ProofBuilder, build()).extremes
+        ends = list(map(wrapped, extremes.get(as_operand(indices).node, ())))
+    _require(size, "gt", 0, "an axis that is indexed is empty")
+    for end in ends:
+        _index(end, size)
+    return "" if ends else "that the indices are in range"
 
 
 def _require(a: Size, comparison: str, b: Size, why: str) -> None:
@@ -179,9 +193,9 @@ def _lstsq(a: Any, b: Any, rcond: Any = None) -> None:
 
 
 @_demands("take")
-def _take(a: Any, indices: Any, axis: Any = None, *args: Any, **kwargs: Any) -> str:
-    _not_empty(a, axis)
-    return _INDICES
+def _take(a: Any, indices: Any, axis: Any = None, out: Any = None, mode: Any = "raise") -> str:
+    size = math.prod(_shape(a)[position] for position in axes_of(axis, len(_shape(a))))
+    return _indices(indices if mode == "raise" else 0, size)
 
 
 @_demands("take_along_axis")
@@ -219,20 +233,20 @@ def _is_mask(item: object) -> bool:
 def _getitem(array: TracedArray, key: tuple[Any, ...]) -> str:
     items = [item for item in key if item is not None]
     widths = [item.ndim if _is_mask(item) else int(item is not Ellipsis) for item in items]
-    axis, picks = 0, []
+    axis, picks, note = 0, [], ""
     for item, width in zip(items, widths, strict=True):
         if _is_mask(item):
             for size, covered in zip(item.shape, array.shape[axis:], strict=False):
                 _require(size, "eq", covered, "a mask of size {} indexes an axis of size {}")
             picks.append([raw(count_of(item))])
         elif type(item) is TracedArray:
-            _require(array.shape[axis], "gt", 0, "an axis that is indexed is empty")
+            note = _indices(item, array.shape[axis]) or note
             picks.append(list(map(raw, item.shape)))
         elif item is not Ellipsis and type(item) is not slice:
             _index(item, array.shape[axis])
         axis += array.ndim - sum(widths) if item is Ellipsis else width
     build().broadcast_shapes(picks)
-    return _INDICES * any(type(item) is TracedArray and not _is_mask(item) for item in key)
+    return note
 
 
 @_demands("setitem at")
