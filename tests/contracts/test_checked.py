@@ -253,6 +253,17 @@ def test_quoted_annotations_see_local_and_later_names():
 Later = Vector
 
 
+@pytest.mark.parametrize(
+    "text", ["the step size", "a + b", "tuple[*Ts]", "Annotated[int, Field(gt=0)]", "int[3]", ""]
+)
+def test_other_annotations_may_be_anything(text):
+    @checked
+    def function(x: Vector, other: text): ...
+
+    assert accepts(function, z(2), None)
+    assert not accepts(function, z(2, 2), None)
+
+
 def test_postponed_annotations():
     source = """from __future__ import annotations
 @checked

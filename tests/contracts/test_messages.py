@@ -80,6 +80,8 @@ def test_the_error_is_of_both_kinds_and_pickles():
         ("n, m", "spaces, not commas", 1),
         ("n,m", "spaces, not commas", 1),
         ("n ,m", "spaces, not commas", 2),
+        ("(n, m)", "spaces, not commas", 0),
+        ("{k**2} n**2", "no powers", 7),
         ("*a b ...", "there is a second", 5),
         ("a n#", "`#` goes before the name", 3),
         ("n n/2", "write `//`", 3),

@@ -90,7 +90,7 @@ def test_assumptions():
     with pytest.raises(ValueError, match="names `k`, but the sizes are: m, n"):
         verify(planted.wrong_axis, assuming="k > 1")
     with pytest.raises(TraceError, match="no call fits"):
-        verify(planted.wrong_axis, assuming=["n < m", "m < n"])
+        verify(planted.wrong_axis, assuming="n < m and m < n")
 
 
 def test_empty_axes():

@@ -11,6 +11,7 @@ import operator
 import sys
 import types
 import typing
+from collections.abc import Iterator
 from typing import Any, NoReturn
 
 import numpy as np
@@ -32,6 +33,12 @@ class Unknown:
 
     def __getitem__(self, item: object) -> Unknown:
         return self
+
+    def __call__(self, *args: object, **kwargs: object) -> Unknown:
+        return self
+
+    def __iter__(self) -> Iterator[Unknown]:
+        yield self
 
     def __or__(self, other: Any) -> Any:
         return Any | other

@@ -105,6 +105,16 @@ def _unchecked(part: Expectation) -> Expectation:
     return part if part.has_arrays else Expectation("instance", part.annotation)
 
 
+def _evaluated(text: str, scope: Mapping[str, Any]) -> Any:
+    """The value of a quoted annotation. One that is none of our business need not have any."""
+    try:
+        return eval(text.strip(), {}, scope)
+    except Exception:
+        if set(re.findall(r"(\w+)\[", text)).isdisjoint(families.__all__):
+            return Any
+        raise
+
+
 def expectation_of(annotation: Any, scope: Mapping[str, Any], depth: int = 0) -> Expectation:
     """What `annotation` asks. Any quoted part of it is evaluated in `scope`."""
     if depth == _DEEPEST:
@@ -113,11 +123,7 @@ def expectation_of(annotation: Any, scope: Mapping[str, Any], depth: int = 0) ->
     if isinstance(annotation, typing.ForwardRef):
         annotation = annotation.__forward_arg__
     if isinstance(annotation, str):
-        try:
-            code = compile(annotation.strip(), "<annotation>", "eval")
-        except SyntaxError:
-            return _instance(Any)
-        return read(eval(code, {}, scope))
+        return read(_evaluated(annotation, scope))
     annotation = unaliased(type(None) if annotation is None else annotation)
     if isinstance(annotation, Family):
         raise TypeError(f"{annotation!r} needs a class and a shape, as in {annotation._example()}")

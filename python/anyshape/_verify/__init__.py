@@ -64,5 +64,6 @@ def verify(
     from anyshape._verify.subject import Subject
 
     subject = Subject(fn, given or {}, sys._getframe(1))
-    conditions = [assuming] if isinstance(assuming, str) else list(assuming)
+    texts = [assuming] if isinstance(assuming, str) else assuming
+    conditions = [each for text in texts for each in text.split(" and ")]
     return prove(subject, conditions, least=0 if allow_empty else 1)

@@ -20,6 +20,20 @@ const SLIPS: [(&str, &str); 3] = [
     ("/", "sizes are integers: write `//` for the `/`"),
 ];
 
+/// Advice for a word that is wrong as a whole.
+fn misreading(word: &str) -> Option<&'static str> {
+    let outside_braces = word.split(['{', '}']).step_by(2).collect::<Vec<_>>().join("_");
+    if ["+", "-", "*", "/", "//", "%", "="].contains(&word) {
+        Some("a formula is one axis, so it has no spaces: close up")
+    } else if word.starts_with(['(', '[']) && word.ends_with(',') {
+        Some("axes are separated by spaces, not commas: remove those and the bracket")
+    } else if outside_braces.trim_start_matches(['*', '#']).contains("**") {
+        Some("a formula has no powers: write a product")
+    } else {
+        None
+    }
+}
+
 impl<'a> Cursor<'a> {
     /// An `{argument}`, as an integer whose name has the braces.
     pub(super) fn argument(&mut self) -> Parsed<Symbol> {
@@ -38,8 +52,8 @@ impl<'a> Cursor<'a> {
     }
 
     fn axis(&mut self) -> Parsed<Axis> {
-        if ["+", "-", "*", "/", "//", "%", "="].contains(&self.rest()) {
-            return Err(self.mark().error("a formula is one axis, so it has no spaces: close up"));
+        if let Some(advice) = misreading(self.rest()) {
+            return Err(self.mark().error(advice));
         }
         let axis = if self.eat("...") {
             Axis { extent: Extent::Any, label: None, is_run: true, broadcasts: false }
