@@ -9,9 +9,11 @@ import types
 from collections import Counter
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any, Generic, ParamSpec, Self, TypeVar, cast, overload
+from itertools import islice
+from typing import TYPE_CHECKING, Any, Generic, ParamSpec, Self, TypeVar, overload
 
-from anyshape import _core, _pickle
+from anyshape import _core
+from anyshape._decorated import Decorated
 from anyshape._errors import TraceError
 from anyshape._state import GraphExecutorState
 
@@ -38,7 +40,7 @@ class Stats:
     """Traces so far, abandoned ones included."""
 
 
-class CompiledFunction(_core.Dispatcher, Generic[P, R]):
+class CompiledFunction(_core.Dispatcher, Decorated, Generic[P, R]):
     """A function under `jit`."""
 
     __wrapped__: Callable[P, R]
@@ -71,26 +73,12 @@ class CompiledFunction(_core.Dispatcher, Generic[P, R]):
     def __repr__(self) -> str:
         return f"<jit of {self._function!r}>"
 
-    def __reduce__(self) -> str | tuple[Any, ...]:
-        function = self._function
-        if _pickle.lookup(self.__module__, self._name) is self:
-            if not isinstance(function, types.FunctionType):
-                return self._name
-            function = self._portable
-        arguments = (function, self._name, sorted(self._static), self._strict)
-        return _pickle.reduce(CompiledFunction, "_unpickled", arguments)
-
-    @functools.cached_property
-    def _portable(self) -> types.FunctionType:
-        return _pickle.portable(cast(types.FunctionType, self._function), self._name)
+    def _taken_apart(self) -> tuple[Any, tuple[Any, ...]]:
+        return self._function, (sorted(self._static), self._strict)
 
     @classmethod
-    def _unpickled(cls, function: Any, name: str, static: list[str], strict: bool) -> Any:
-        if getattr(function, "__qualname__", None) == f"{name}._portable":
-            owner = _pickle.lookup(function.__module__, name)
-            if isinstance(owner, CompiledFunction) and owner._portable is function:
-                return owner
-            function.__qualname__ = name
+    def _around(cls, function: Any, options: tuple[Any, ...]) -> Self:
+        static, strict = options
         return cls(function, frozenset(static), strict)
 
     @property
@@ -136,28 +124,21 @@ class CompiledFunction(_core.Dispatcher, Generic[P, R]):
 
         call, known = (self._function, args, kwargs), len(self._cases)
         case = Case.of(record(*call, static=self._static))
-        mismatches = [other.check(call) for other in self._cases]
+        # The case that came closest, and the newest of those, says why this one is needed.
+        mismatches = filter(None, (other.check(call) for other in reversed(self._cases)))
+        case.cause = max(mismatches, key=lambda m: (m.is_about_sizes, m.progress), default=None)
         # Threads trace side by side, with no lock for a fork to lose, and the first to finish wins.
-        if None in mismatches[known:] or len(mismatches) >= TRACE_LIMIT:
-            return None
-        case.cause = max(
-            filter(None, reversed(mismatches)),
-            key=lambda m: (m.is_about_sizes, m.progress),
-            default=None,
-        )
-        if len(self._cases) != len(mismatches):
-            return (
-                self._trace(args, kwargs)
-                if all(other.check(call) for other in self._cases)
-                else None
-            )
-        self._cases.append(case)
+        if not all(other.check(call) for other in islice(self._cases, known, None)):
+            return
+        if len(self._cases) < TRACE_LIMIT:
+            self._cases.append(case)
         if len(self._cases) >= TRACE_LIMIT:
             self._stop_tracing()
         log = logging.getLogger("anyshape")
         if failure := case.recording.failure:
-            return log.info("%s runs as plain Python because %s", self._name, failure_text(failure))
-        return log.debug("%s is compiled for %s", self._name, ", ".join(case.recording.ir.inputs()))
+            log.info("%s runs as plain Python because %s", self._name, failure_text(failure))
+        else:
+            log.debug("%s is compiled for %s", self._name, ", ".join(case.recording.ir.inputs()))
 
     def _refuse(
         self,
@@ -172,10 +153,9 @@ class CompiledFunction(_core.Dispatcher, Generic[P, R]):
             return
         from anyshape._case import failure_text
 
-        failure = case and case.recording.failure
-        reason, raises = refusal or (
-            (failure_text(failure), bool(failure.raises)) if failure else (_LIMIT_REACHED, False)
-        )
+        if failure := case and case.recording.failure:
+            refusal = failure_text(failure), bool(failure.raises)
+        reason, raises = refusal or (_LIMIT_REACHED, False)
         if raises:
             # Bad arguments get NumPy's own exception, even here.
             self._function(*args, **kwargs)

@@ -272,3 +272,13 @@ def test_a_compiled_function_pickles_by_name_or_by_its_function():
     restored = pickle.loads(pickle.dumps(jit(unpublished, strict=True)))
     assert restored(ramp(1)) == 3
     assert restored.stats().compiled_calls == 1
+
+
+def test_ravel_of_a_reversed_host_result_is_a_copy():
+    def both(x):
+        ordered = np.sort(x)
+        return ordered, ordered[::-1].ravel()
+
+    x = np.arange(5.0)
+    assert jit(lambda x: both(x)[1], strict=True)(x).flags.c_contiguous
+    assert not np.shares_memory(*jit(both)(x))

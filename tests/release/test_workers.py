@@ -15,7 +15,7 @@ EXAMPLES = Path(__file__).parents[2] / "examples"
 # Functions of `__main__` go by name under pickle, and by value under cloudpickle.
 SCRIPT = """
 import numpy as np
-from anyshape import jit, value_and_grad
+from anyshape import Float, checked, jit, value_and_grad
 
 SCALE = np.float64(3)
 
@@ -24,7 +24,8 @@ def inner(x, power=2):
     return np.sin(x) ** power
 
 @jit(strict=True)
-def energy(x):
+@checked
+def energy(x: Float[np.ndarray, "n"]):
     return (SCALE * inner(x)).sum()
 
 slope = value_and_grad(energy)

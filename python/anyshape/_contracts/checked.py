@@ -7,10 +7,11 @@ import functools
 import sys
 from collections.abc import Callable
 from importlib import import_module
-from types import FrameType, FunctionType, ModuleType
-from typing import TYPE_CHECKING, Any, NamedTuple, Self, TypeVar, cast
+from types import FrameType, ModuleType
+from typing import TYPE_CHECKING, Any, Self, TypeVar
 
-from anyshape import _core, _pickle
+from anyshape import _core
+from anyshape._decorated import Decorated
 
 if TYPE_CHECKING:
     from anyshape._contracts.reading import Terms
@@ -18,13 +19,7 @@ if TYPE_CHECKING:
 F = TypeVar("F")
 
 
-class _Module(NamedTuple):
-    """A module in a pickle."""
-
-    name: str
-
-
-class CheckedFunction(_core.Checked):
+class CheckedFunction(_core.Checked, Decorated):
     """A function under `checked`. Any other attribute, such as `explain`, is the function's."""
 
     __qualname__: str
@@ -59,32 +54,19 @@ class CheckedFunction(_core.Checked):
     def __repr__(self) -> str:
         return f"<checked {self._function!r}>"
 
-    def __reduce__(self) -> str | tuple[Any, ...]:
-        function, name = self._function, getattr(self, "__qualname__", "")
-        if _pickle.lookup(self.__module__, name) is self:
-            if not isinstance(function, FunctionType):
-                return name
-            function = self._portable
+    def _taken_apart(self) -> tuple[Any, tuple[Any, ...]]:
         # Quoted annotations may need globals that would not travel with the function.
-        used = {
-            key: _Module(it.__name__) if isinstance(it, ModuleType) else it
-            for key, it in self._terms().scope.items()
-        }
-        return _pickle.reduce(CheckedFunction, "_unpickled", (function, name, used))
-
-    @functools.cached_property
-    def _portable(self) -> FunctionType:
-        return _pickle.portable(cast(FunctionType, self._function), self.__qualname__)
+        scope = self._terms().scope
+        modules = {key: it.__name__ for key, it in scope.items() if isinstance(it, ModuleType)}
+        return self._function, (
+            {key: it for key, it in scope.items() if key not in modules},
+            modules,
+        )
 
     @classmethod
-    def _unpickled(cls, function: Any, name: str, local: dict[str, Any]) -> CheckedFunction:
-        if getattr(function, "__qualname__", None) == f"{name}._portable":
-            owner = _pickle.lookup(function.__module__, name)
-            if isinstance(owner, cls) and owner._portable is function:
-                return owner
-            function.__qualname__ = name
-        modules = {key: import_module(it.name) for key, it in local.items() if type(it) is _Module}
-        return cls(function, local | modules)
+    def _around(cls, function: Any, options: tuple[Any, ...]) -> Self:
+        local, modules = options
+        return cls(function, local | {key: import_module(name) for key, name in modules.items()})
 
 
 def _checked(target: Any, caller: FrameType) -> Any:

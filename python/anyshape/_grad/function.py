@@ -8,7 +8,6 @@ import operator
 from collections.abc import Callable, Iterable
 from typing import TYPE_CHECKING, Any, NamedTuple, NoReturn, ParamSpec, Self, TypeVar
 
-from anyshape import _pickle
 from anyshape._errors import TraceError
 from anyshape._jit import CompiledFunction
 
@@ -101,14 +100,12 @@ class GradientFunction(CompiledFunction[P, R]):
     def __repr__(self) -> str:
         return f"<{self._function!r}>"
 
-    def __reduce__(self) -> str | tuple[Any, ...]:
-        if isinstance(name := super().__reduce__(), str):
-            return name
-        return _pickle.reduce(type(self), "_load", (self._function.fn, *self._function.request))
+    def _taken_apart(self) -> tuple[Any, tuple[Any, ...]]:
+        return self._function.fn, tuple(self._function.request)
 
     @classmethod
-    def _load(cls, fn: Callable[P, Any], *request: Any) -> Self:
-        return cls(fn, Request(*request))
+    def _around(cls, function: Any, options: tuple[Any, ...]) -> Self:
+        return cls(function, Request(*options))
 
     def _refuse(
         self,

@@ -146,7 +146,9 @@ def _view_method(a: TracedArray) -> TracedArray:
 def _reshaped(a: TracedArray, dims: Any, question: Any) -> TracedArray:
     """`a` under `dims`: a view if the answer to the layout `question` is yes, and else a copy."""
     answer = a.ask(question)
-    source = copied(a) if answer.example is False else a
+    # At unknown strides a plan reshapes with no copy where it can, which `ravel` does not.
+    is_open = answer.example is None and type(question) is str and a.storage.argument is None
+    source = copied(a) if answer.example is False or is_open else a
     result = source.viewed(build().reshape(source.node, dims))
     guard_if_shared(a, result, answer)
     return result
