@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import linecache
 import os
+import re
 import reprlib
 import warnings
 from collections.abc import Callable
@@ -87,6 +88,18 @@ class Mismatch:
     progress: int
     """How many steps the call has passed. The case with the most is the one most like it."""
     is_about_sizes: bool
+
+    @property
+    def advice(self) -> str:
+        """How to make such calls share a plan."""
+        if not self.is_about_sizes:
+            return "this is harmless for a few kinds of call; convert arguments to share one plan"
+        if re.search(r"that \w+ == (?![01],)[-\d.e]+,", self.text):
+            return (
+                "this line needs the value itself, as a loop does, so each value has its own plan;"
+                " if there are many, put `@jit` on the body of the loop instead"
+            )
+        return "each outcome of this test has its own plan, which is traced only once"
 
 
 class Case(_core.Case):

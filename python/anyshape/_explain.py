@@ -15,7 +15,7 @@ def counted(count: int, noun: str) -> str:
 def _case_lines(case: Case) -> Iterator[str]:
     recording = case.recording
     if case.cause:
-        yield located(f"retraced because {case.cause.text}", case.cause.location)
+        yield located(f"retraced because {case.cause.text}", case.cause.location, case.cause.advice)
     if recording.failure:
         yield f"abandoned because {failure_text(recording.failure)}"
         return

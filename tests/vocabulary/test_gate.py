@@ -313,3 +313,26 @@ def test_is_tells_sentinels_enums_and_plain_types_apart():
 @pytest.mark.parametrize("test", [lambda x: x is X, lambda x: x.dtype.type is np.float64])
 def test_any_other_is_runs_as_plain_python(test):
     assert "it tests identity" in refusal(test, X)
+
+
+def test_a_retrace_gives_the_line_and_what_to_change():
+    @jit
+    def f(x, n):
+        for _ in range(n):
+            x = x + 1
+        return x
+
+    f(X, 2), f(X, 3)
+    lines = [line.strip() for line in f.explain().partition("retraced")[2].splitlines()]
+    assert lines[2] == "for _ in range(n):"
+    assert lines[3].endswith("put `@jit` on the body of the loop instead")
+
+
+def test_an_argument_of_unknown_strides_is_not_taken_to_need_a_copy():
+    @jit
+    def f(x):
+        x[x.argmin() :].sort()
+        return np.ascontiguousarray(x)
+
+    x = X.copy()
+    assert f(x) is x

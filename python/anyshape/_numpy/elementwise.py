@@ -127,3 +127,8 @@ def angle(z: Any, deg: Any = False) -> TracedArray:
 @implements(method="conj conjugate")
 def _conjugate_method(a: TracedArray) -> TracedArray:
     return call(np.conjugate, a) if a.dtype.kind == "c" else a
+
+
+@implements(np.fix)
+def fix(x: Any) -> TracedArray:
+    return call(np.trunc, as_operand(x))

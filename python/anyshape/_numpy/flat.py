@@ -16,7 +16,7 @@ from anyshape._numpy.windows import copied, regrouped
 from anyshape._trace.array import TracedArray
 from anyshape._trace.context import abandon
 from anyshape._trace.numbers import is_int
-from anyshape._trace.stand_in import StandIn
+from anyshape._trace.stand_in import StandIn, real_type
 from anyshape._trace.vocabulary import allow, implements
 
 
@@ -69,7 +69,7 @@ class _Joiner(StandIn):
 
 
 def _piece(item: Any) -> Any:
-    if type(item) is slice and type(item.step) is not complex:
+    if type(item) is slice and real_type(item.step) is not complex:
         return arange(*ends_of(item))
     return item if type(item) in WEAK else as_operand(item)
 

@@ -33,6 +33,7 @@ from anyshape._numpy.ufuncs import call
 from anyshape._numpy.windows import copied, placed, regrouped
 from anyshape._trace.array import TracedArray, number_of
 from anyshape._trace.context import abandon, build
+from anyshape._trace.data_numbers import ComplexOfData
 from anyshape._trace.numbers import (
     Size,
     as_size,
@@ -221,7 +222,7 @@ class _Grid(StandIn):
         return type(self._real)
 
     def __getitem__(self, key: Any) -> Any:
-        if type(key) is slice and type(key.step) is not complex:
+        if type(key) is slice and real_type(key.step) is not complex:
             return arange(*ends_of(key))
         ends = [ends_of(item) for item in (key if type(key) is tuple else [key])]
         kinds = {real_type(end) for triple in ends for end in triple}
@@ -241,7 +242,8 @@ class _Grid(StandIn):
 
 def ends_of(item: slice) -> tuple[Any, Any, Any]:
     """The start, the stop and the step of a slice that stands for a range."""
-    return 0 if item.start is None else item.start, item.stop, 1 if item.step is None else item.step
+    step = item.step.pinned() if type(item.step) is ComplexOfData else item.step
+    return 0 if item.start is None else item.start, item.stop, 1 if step is None else step
 
 
 for _real in (np.mgrid, np.ogrid):

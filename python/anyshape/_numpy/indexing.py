@@ -32,6 +32,7 @@ from anyshape._numpy.operands import (
     can_broadcast,
     from_sequence,
     is_data,
+    is_found,
     is_sequence,
     require_shape,
     value_as,
@@ -161,9 +162,8 @@ def _gathered_shape(array: TracedArray, key: Key) -> list[Size]:
 
 def _take_rows(array: np.ndarray[Any, Any], key: Key) -> Any:
     (rows,) = key
-    return (
-        array.take(rows, 0) if array.flags.c_contiguous and rows.flags.c_contiguous else array[rows]
-    )
+    is_usual = array.flags.c_contiguous and rows.flags.c_contiguous and array.size
+    return array.take(rows, 0) if is_usual else array[rows]
 
 
 def _compress_rows(array: np.ndarray[Any, Any], key: Key) -> Any:
@@ -202,6 +202,9 @@ def getitem(array: TracedArray, key: Any) -> TracedArray:
         return pick(array, key[0], lambda source, mask: _gather(source, (mask,)))
     if not _is_basic(key):
         return _gather(array, key)
+    if current().has_found_sizes and _is_element(array, key) and any(map(is_found, array.shape)):
+        # Only the host can tell whether the index is in bounds.
+        return _gather(array, tuple(map(as_operand, key)))
     view = _view(array, key)
     if _is_element(array, key):
         # A scalar is a copy: it keeps its value when the array is written.

@@ -92,8 +92,13 @@ def axes_of(axes: Any, rank: int) -> tuple[int, ...]:
     return tuple(np.lib.array_utils.normalize_axis_tuple(listed, rank))
 
 
+def is_found(size: Size) -> bool:
+    """Whether `size` depends on the contents of an array."""
+    return build().depends_on_data(raw(size))
+
+
 def _can_compare(a: Size, b: Size) -> bool:
-    if not (build().depends_on_data(raw(a)) or build().depends_on_data(raw(b))):
+    if not (is_found(a) or is_found(b)):
         return True
     return is_certain(a, "eq", b) or is_certain(a, "eq", 1) or is_certain(b, "eq", 1)
 

@@ -27,7 +27,7 @@ from anyshape._trace.data_numbers import (
     held,
     python_number,
 )
-from anyshape._trace.numbers import COMPARISONS, COMPLEX_ARITHMETIC, is_int, is_real_number
+from anyshape._trace.numbers import COMPARISONS, COMPLEX_ARITHMETIC, is_int, is_real_number, pinned
 from anyshape._trace.vocabulary import METHODS
 
 _COMPLEX128 = np.dtype(np.complex128)
@@ -49,7 +49,13 @@ def float_on_host(function: Callable[..., float], *numbers: Any) -> FloatOfData:
 
 def complex_on_host(function: Callable[..., complex], *numbers: Any) -> ComplexOfData:
     """`function(*numbers)`, which is complex unless it raises."""
-    return ComplexOfData(host_call(function, numbers, {}, [Result(_COMPLEX128, (), True)])[0])
+    (scalar,) = host_call(function, numbers, {}, [Result(_COMPLEX128, (), True)])
+
+    def pin() -> complex:
+        return function(*(x.pinned() if type(x) is ComplexOfData else pinned(x) for x in numbers))
+
+    is_known = all(is_real_number(x) or type(x) in (complex, ComplexOfData) for x in numbers)
+    return ComplexOfData(scalar, pin if is_known else None)
 
 
 def _arithmetic(op: str, a: Any, b: Any) -> Any:

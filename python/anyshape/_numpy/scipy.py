@@ -68,6 +68,7 @@ def softmax(x: Any, axis: Any = None) -> TracedArray:
 @_fused
 def logsumexp(a: Any, axis: Any = None, *, keepdims: Any = False) -> TracedArray:
     array = _floats(a)
+    refuse_empty(array)
     top = largest(array, axis, keepdims=True)
     with ErrorState(divide="ignore", invalid="ignore"):
         # The largest terms are kept apart, so that the rest are not rounded away against them.

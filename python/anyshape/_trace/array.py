@@ -213,7 +213,9 @@ class TracedArray(StandIn):
         return map(self.__getitem__, range(len(self)))
 
     def _as_size(self) -> Size:
-        if self.ndim or self.dtype.kind not in "iu":
+        if self.ndim:
+            abandon("an array is used as a shape or a count", "use a tuple of Python ints")
+        if self.dtype.kind not in "iu":
             raise TypeError("only an integer scalar can be a size or an index")
         return self.known.number if self.known else NEEDS_INDEX(self)  # type: ignore[no-any-return]
 
@@ -293,9 +295,8 @@ def guard_if_shared(source: TracedArray, result: TracedArray, answer: Answer) ->
     def check() -> None:
         is_written = any(storage.version != versions[storage] for storage in storages)
         # A reshape at unknown strides is left to the plan, which copies where NumPy would.
-        could_show = answer.example is not None or (
-            len(storages) > 1 and source.storage.is_returned
-        )
+        is_held = source.storage.is_returned or source.storage.argument is not None
+        could_show = answer.example is not None or (len(storages) > 1 and is_held)
         if is_written or (result.storage.is_returned and could_show):
             answer.guard()
 

@@ -5,6 +5,7 @@ They can be returned, and used as operands. `_numpy.scalars` gives them their ar
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from typing import Any, NoReturn
 
 import numpy as np
@@ -53,7 +54,14 @@ class IntOfData(NumberOfData):
 class ComplexOfData(NumberOfData):
     """Also any complex number made from a float that the plan reads, since the host makes it."""
 
-    __slots__ = ()
+    __slots__ = ("_pin",)
+
+    def __init__(self, scalar: TracedArray, pin: Callable[[], complex] | None = None) -> None:
+        self.scalar, self._pin = scalar, pin
+
+    def pinned(self) -> complex:
+        """The real number, to which the plan is then held, if it depends on no array."""
+        return self._pin() if self._pin else NEEDS_NUMBER(self)
 
     @property
     def real(self) -> FloatOfData:

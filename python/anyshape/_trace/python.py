@@ -42,7 +42,7 @@ from anyshape._trace.vocabulary import allow, implements, traced
 # These are pure, and reach their arguments only through special methods, which stand-ins answer
 # truly or not at all.
 _AS_THEY_ARE = {
-    builtins: """abs all any bool complex dict divmod enumerate filter format frozenset iter list
+    builtins: """abs all any bool dict divmod enumerate filter format frozenset iter list
         map next pow range repr reversed round set slice sorted str sum tuple zip""",
     functools: "partial reduce",
     itertools: """accumulate chain combinations combinations_with_replacement islice pairwise
@@ -139,8 +139,15 @@ def _float(value: Any = 0.0, /) -> object:
     return TracedFloat(statement_of(value)) if isinstance(value, TracedNumber) else float(value)
 
 
+def _complex(*parts: Any) -> object:
+    is_traced = any(issubclass(type(part), StandIn) for part in parts)
+    if is_traced and all(map(scalars.is_real_scalar, parts)):
+        return scalars.complex_on_host(complex, *parts)
+    return complex(*parts)
+
+
 allow(type, TypeStandIn(type, _type))
-for _kind, _convert in ((int, _int), (float, _float)):
+for _kind, _convert in ((int, _int), (float, _float), (complex, _complex)):
     allow(_kind, TypeStandIn(_kind, heeding_names(_kind, _convert)))
 
 

@@ -48,7 +48,7 @@ class TracedFunction(StandIn):
             try:
                 inspect.signature(self._implementation).bind(*args, **kwargs)
             except TypeError as error:
-                abandon(f"this form of `{self._name}` is not supported: it {error}")
+                abandon(f"this form of `{self._name}` is not supported ({error})")
             raise
 
 

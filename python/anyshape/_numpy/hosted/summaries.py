@@ -25,9 +25,14 @@ def _skipping_nan(a: Operand, axis: Any = None, *, keepdims: Any = False) -> Sha
     return folded_shape(a, axis, keepdims)
 
 
+def _refuse_narrow_empty(a: Operand) -> None:
+    if as_operand(a).dtype != np.float64:
+        refuse_empty(a)
+
+
 @hosted(np.median, np.nanmedian)
 def _median(a: Operand, axis: Any = None, *, keepdims: Any = False) -> Shape:
-    refuse_empty(a)
+    _refuse_narrow_empty(a)
     return folded_shape(a, axis, keepdims)
 
 
@@ -47,6 +52,7 @@ def _bin_count(bins: Any) -> Size:
     edges = as_operand(bins)
     if not (is_int(bins) or edges.ndim == 1):
         abandon("the number of bins depends on the contents of an array")
+    refuse_empty(edges)
     return bins if is_int(bins) else edges.shape[0] - 1
 
 
@@ -54,7 +60,7 @@ def _bin_count(bins: Any) -> Size:
 def _histogram(
     a: Operand, bins: Count = 10, range: Count = None, density: Any = None, weights: Operand = None
 ) -> list[Shape]:
-    refuse_empty(a)
+    (_refuse_narrow_empty if weights is None else refuse_empty)(a)
     count = _bin_count(bins)
     return [(count,), (count + 1,)]
 
