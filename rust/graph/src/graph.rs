@@ -54,6 +54,16 @@ impl Graph {
         allocations
     }
 
+    /// Points all but the nodes at each value's new id, once the nodes have been rebuilt.
+    pub(crate) fn follow(&mut self, renamed: impl Fn(NodeId) -> Option<NodeId>) {
+        let guarded = self.layout_guards.iter_mut().map(|guard| &mut guard.value);
+        for value in self.outputs.iter_mut().chain(guarded) {
+            *value = renamed(*value).expect("no pass drops an output or a guarded value");
+        }
+        let named = std::mem::take(&mut self.names).into_iter();
+        self.names = named.filter_map(|(value, names)| Some((renamed(value)?, names))).collect();
+    }
+
     /// The positions of the inputs that a call changes, in ascending order.
     pub fn written_inputs(&self) -> Vec<usize> {
         let stored = |(_, node): (_, &Node)| match node.op {

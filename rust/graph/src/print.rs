@@ -232,7 +232,9 @@ impl Display for Graph {
                 Op::Store(_) => write!(f, "  {}", self.node_text(node))?,
                 _ => write!(f, "  {id}: {} = {}", self.type_text(id), self.node_text(node))?,
             }
-            if std::mem::replace(&mut last_origin, self.origin(id)) != last_origin {
+            if std::mem::replace(&mut last_origin, self.origin(id)) != last_origin
+                && last_origin.line > 0
+            {
                 write!(f, "  # {last_origin}")?;
             }
             writeln!(f)?;

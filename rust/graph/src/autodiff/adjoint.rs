@@ -7,6 +7,7 @@ use indexmap::IndexMap as OrderedMap;
 
 use super::emit::Emitter;
 use super::expr::Expr;
+use super::windows::margins;
 use crate::error::Result;
 use crate::{Dims, NodeId, Op, Order, View};
 
@@ -85,17 +86,18 @@ impl Adjoint {
 
     /// Moves every term into the buffer, which it returns.
     pub fn gather(&mut self, emitter: &mut Emitter<'_>, of: NodeId) -> Result<NodeId> {
-        let mut is_zero = self.buffer.is_none() && self.dense.is_none();
+        let mut windows = std::mem::take(&mut self.windows).into_iter();
         let mut buffer = match (self.buffer, self.dense.take()) {
             (Some(buffer), None) => buffer,
             (Some(buffer), Some(dense)) => emitter.add_into(buffer, Path::default(), dense)?,
-            (None, dense) => emitter.filled_like(of, dense)?,
+            (None, Some(dense)) => emitter.filled_like(of, Some(dense))?,
+            (None, None) => match windows.next() {
+                Some((path, term)) => emitter.padded(of, path, term)?,
+                None => emitter.filled_like(of, None)?,
+            },
         };
-        for (path, term) in std::mem::take(&mut self.windows) {
-            buffer = match std::mem::take(&mut is_zero) {
-                true => emitter.write(buffer, path, term)?,
-                false => emitter.add_into(buffer, path, term)?,
-            };
+        for (path, term) in windows {
+            buffer = emitter.add_into(buffer, path, term)?;
         }
         self.buffer = Some(buffer);
         Ok(buffer)
@@ -107,13 +109,29 @@ impl Emitter<'_> {
         sum.map_or(Ok(term), |sum| self.eval(Expr::from(sum) + term, term))
     }
 
+    fn empty_like(&mut self, model: NodeId) -> Result<NodeId> {
+        let (dtype, dims) = (self.builder.dtype(model), self.builder.dims(model));
+        let models = if dims.len() > 1 { &[model][..] } else { &[] };
+        self.builder.push(Op::Empty(Order::K), models, dtype, dims)
+    }
+
     /// New memory like that of `model`, which holds `contents` or else zeros.
     pub fn filled_like(&mut self, model: NodeId, contents: Option<NodeId>) -> Result<NodeId> {
-        let (dtype, dims) = (self.builder.dtype(model), self.builder.dims(model));
-        let contents = contents.map_or_else(|| self.constant(0.0, dtype), Ok)?;
-        let models = if dims.len() > 1 { &[model][..] } else { &[] };
-        let empty = self.builder.push(Op::Empty(Order::K), models, dtype, dims)?;
+        let contents =
+            contents.map_or_else(|| self.constant(0.0, self.builder.dtype(model)), Ok)?;
+        let empty = self.empty_like(model)?;
         self.write(empty, Path::default(), contents)
+    }
+
+    /// New memory like that of `model`, which holds `term` at `path` and zeros around it.
+    fn padded(&mut self, model: NodeId, path: Path, term: NodeId) -> Result<NodeId> {
+        let zero = self.constant(0.0, self.builder.dtype(model))?;
+        let margins = margins(&path, &self.builder.dims(model), &self.builder.sizes)?;
+        let mut buffer = self.empty_like(model)?;
+        for margin in margins {
+            buffer = self.write(buffer, margin, zero)?;
+        }
+        self.write(buffer, path, term)
     }
 
     /// The elements of `value` that `path` picks.

@@ -8,15 +8,27 @@ use rustc_hash::FxHashMap;
 use smallvec::SmallVec;
 
 use super::expr::{Expr, PREDICATES, equal, isfinite, select};
-use crate::build::volume;
 use crate::error::Result;
-use crate::{Axes, AxisIndex, Builder, Dims, IndexMap, NodeId, Number, Op, Reduction, Ufunc};
+use crate::{Axes, AxisIndex, Builder, Dims, IndexMap, NodeId, Op, Ufunc};
 
 /// The elementwise nodes and the constants that a sweep has added, so that it adds none twice.
-#[derive(Debug, Default)]
+#[derive(Debug)]
 pub(super) struct Emitted {
+    first: NodeId,
     maps: FxHashMap<(Ufunc, SmallVec<[NodeId; 3]>), NodeId>,
     constants: FxHashMap<(u64, DType), NodeId>,
+}
+
+impl Emitted {
+    pub fn new(builder: &Builder) -> Self {
+        let first = NodeId::new(builder.nodes().len());
+        Self { first, maps: FxHashMap::default(), constants: FxHashMap::default() }
+    }
+
+    /// Whether `node` is of the backward pass.
+    pub fn holds(&self, node: NodeId) -> bool {
+        node >= self.first
+    }
 }
 
 pub(super) struct Emitter<'a> {
@@ -156,37 +168,6 @@ impl Emitter<'_> {
             return Ok(value);
         }
         self.builder.view(value, IndexMap::default(), dims.clone())
-    }
-
-    /// `value`, whose sizes are `dims`, summed over `axes`.
-    pub fn total(&mut self, value: NodeId, axes: Axes, dims: &Dims) -> Result<NodeId> {
-        let (dtype, count) =
-            (self.builder.dtype(value), volume(axes.iter().map(|axis| &dims[axis]))?);
-        if count == SymInt::ONE {
-            return self.first_along(value, axes, dims);
-        }
-        if dtype == DType::Float16 {
-            let wide = self.builder.converted(value, DType::Float32)?;
-            let total = self.total(wide, axes, dims)?;
-            return self.builder.converted(total, dtype);
-        }
-        if self.is_uniform(value) {
-            let count = self.builder.number(Number::Int(count))?;
-            let count = self.builder.converted(count, dtype)?;
-            return self.eval(Expr::from(value) * count, value);
-        }
-        self.builder.reduce(Reduction::Sum, value, axes)
-    }
-
-    /// `value`, whose sizes are `dims`, at index 0 of each of `axes`.
-    fn first_along(&mut self, value: NodeId, axes: Axes, dims: &Dims) -> Result<NodeId> {
-        let kept = Axes::all(dims.len()) - axes;
-        let index = |axis| match kept.iter().position(|other| other == axis) {
-            Some(place) => AxisIndex::along(place),
-            None => AxisIndex::fixed(SymInt::ZERO),
-        };
-        let sizes = kept.iter().map(|axis| dims[axis].clone()).collect();
-        self.view(value, (0..dims.len()).map(index).collect(), sizes)
     }
 }
 

@@ -5,26 +5,35 @@
 //! cotangents. So a gradient can be differentiated again, and it fuses with the code around it.
 //!
 //! The sweep treats the graph as pure, and reads versions that a write has since replaced.
-//! [`preserve`] makes those reads legal once the graph is finished.
+//! [`settle`] makes those reads legal once the graph is finished.
 
 mod adjoint;
 mod backward;
 mod elementwise;
 mod emit;
 mod expr;
+mod ops;
+mod postpone;
 mod preserve;
 mod products;
 mod reductions;
+mod sums;
 mod tape;
-mod writes;
+mod windows;
 
 pub use adjoint::Gaps;
 pub use backward::Backward;
-pub(crate) use preserve::preserve;
 pub use tape::Tape;
 pub(crate) use tape::Tapes;
 
-use crate::{BuildError, Origin};
+use crate::{BuildError, Graph, Origin};
+
+type Result<T> = std::result::Result<T, GradError>;
+
+/// Makes a finished graph that has backward passes valid, and orders it to fuse well.
+pub(crate) fn settle(graph: Graph) -> crate::error::Result<Graph> {
+    preserve::preserve(graph).map(postpone::postpone)
+}
 
 /// Why a function has no gradient.
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]

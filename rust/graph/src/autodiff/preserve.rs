@@ -45,7 +45,7 @@ struct Copy {
 }
 
 /// `graph` with no read of a version that has been replaced.
-pub(crate) fn preserve(mut graph: Graph) -> crate::error::Result<Graph> {
+pub(super) fn preserve(mut graph: Graph) -> crate::error::Result<Graph> {
     let mut late = late_reads(&graph.nodes);
     if late.is_empty() {
         return Ok(graph);
@@ -81,8 +81,7 @@ pub(crate) fn preserve(mut graph: Graph) -> crate::error::Result<Graph> {
         }
         renamed.push(nodes.push(Node { operands, ..node.clone() }));
     }
-    let guarded = graph.layout_guards.iter_mut().map(|guard| &mut guard.value);
-    graph.outputs.iter_mut().chain(guarded).for_each(|value| *value = renamed[*value]);
+    graph.follow(|value| Some(renamed[value]));
     Ok(graph)
 }
 

@@ -3,7 +3,8 @@
 use std::ops::Range;
 
 use anyshape_types::DTypeKind;
-use rustc_hash::FxHashSet;
+use indexmap::IndexSet;
+use rustc_hash::{FxBuildHasher, FxHashSet};
 
 use super::{GradError, Obstacle};
 use crate::error::Result;
@@ -19,7 +20,7 @@ pub(crate) struct Tapes {
 }
 
 /// What a gradient is taken with respect to.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub(super) enum Parameter {
     Array(NodeId),
     Float(FloatId),
@@ -33,7 +34,7 @@ pub(super) enum Parameter {
 pub struct Tape {
     pub(super) nodes: Range<usize>,
     pub(super) statements: Range<usize>,
-    pub(super) parameters: Vec<Parameter>,
+    pub(super) parameters: IndexSet<Parameter, FxBuildHasher>,
     /// The floats that depend on a parameter.
     pub(super) live_floats: FxHashSet<FloatId>,
 }
@@ -46,7 +47,7 @@ impl Tape {
         Self {
             nodes: node..node,
             statements: statement..statement,
-            parameters: Vec::new(),
+            parameters: IndexSet::default(),
             live_floats: FxHashSet::default(),
         }
     }
@@ -56,7 +57,7 @@ impl Tape {
         let dims = builder.dims(x);
         let whole = Op::View(View::Index(IndexMap::identity(dims.len())));
         let alias = builder.push(whole, &[x], builder.dtype(x), dims)?;
-        self.parameters.push(Parameter::Array(alias));
+        self.parameters.insert(Parameter::Array(alias));
         Ok(alias)
     }
 
@@ -64,13 +65,13 @@ impl Tape {
     pub fn watch_float(&mut self, builder: &mut Builder, x: FloatId) -> Result<FloatId> {
         let same = FloatOp::from_name("max").expect("it is in the table");
         let alias = builder.float_apply(same, x, x)?;
-        self.parameters.push(Parameter::Float(alias));
+        self.parameters.insert(Parameter::Float(alias));
         self.live_floats.insert(alias);
         Ok(alias)
     }
 
     /// Stops recording, and checks that the call has had no effect and has hidden nothing.
-    pub fn close(&mut self, builder: &mut Builder) -> std::result::Result<(), GradError> {
+    pub fn close(&mut self, builder: &mut Builder) -> super::Result<()> {
         builder.tapes.open -= 1;
         let graph = &builder.graph;
         (self.nodes.end, self.statements.end) = (graph.nodes.len(), graph.prologue.len());
@@ -111,7 +112,7 @@ impl Tape {
         self.parameters.contains(&Parameter::Array(node))
     }
 
-    /// Whether `node` depends on a parameter. Its type says so, once the tape is [marked](Self::mark).
+    /// Whether `node` depends on a parameter. Its type says so, once the tape is marked.
     pub(super) fn requires_grad(&self, builder: &Builder, node: NodeId) -> bool {
         self.holds(node) && builder.graph.nodes[node].ty.fields().requires_grad == Some(true)
     }

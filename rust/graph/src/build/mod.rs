@@ -288,7 +288,7 @@ impl Builder {
         }
         graph.outputs = state.outputs.into_iter().flatten().collect();
         (graph.constraints, graph.premises) = (sizes.constraints, sizes.premises);
-        if tapes.is_swept { autodiff::preserve(graph) } else { Ok(graph) }
+        if tapes.is_swept { autodiff::settle(graph) } else { Ok(graph) }
     }
 
     /// What is left of a trace that was abandoned: a graph that does nothing, and that accepts the

@@ -38,12 +38,7 @@ fn rewrite(
         let node = operands.map(|operands| Node { operands, ..node.clone() });
         renamed.push(node.and_then(|node| rule(id, node, &mut graph.nodes)));
     }
-    let guarded = graph.layout_guards.iter_mut().map(|guard| &mut guard.value);
-    for value in graph.outputs.iter_mut().chain(guarded) {
-        *value = renamed[*value].expect("no pass drops an output or a guarded value");
-    }
-    let named = std::mem::take(&mut graph.names).into_iter();
-    graph.names = named.filter_map(|(value, names)| Some((renamed[value]?, names))).collect();
+    graph.follow(|value| renamed[value]);
     graph
 }
 

@@ -1,7 +1,4 @@
-//! Telling the writes that fill an array piece by piece from those that overwrite it.
-//!
-//! An overwritten element has no say in the result, so its cotangent must be zeroed. That needs a
-//! buffer, which a concatenation or a loop of `out[i] = ...` can do without.
+//! How the windows of an array lie to each other, which spares the backward pass work.
 
 use anyshape_types::Comparison::Le;
 use anyshape_types::SymInt;
@@ -9,9 +6,13 @@ use rustc_hash::FxHashSet;
 
 use super::Tape;
 use super::adjoint::Path;
-use crate::{AxisIndex, Builder, Dims, NodeId, Op, Sizes, View};
+use crate::error::Result;
+use crate::{AxisIndex, Builder, Dims, IndexMap, NodeId, Op, Sizes, View};
 
 /// The writes of a marked tape that replace nothing that depends on a parameter.
+///
+/// An overwritten element has no say in the result, so its cotangent must be zeroed. That needs a
+/// buffer, which a concatenation or a loop of `out[i] = ...` can do without.
 pub(super) fn first_writes(tape: &Tape, builder: &Builder) -> FxHashSet<NodeId> {
     let mut found = FxHashSet::default();
     for id in tape.ids().filter(|&id| tape.requires_grad(builder, id)) {
@@ -39,6 +40,31 @@ pub(super) fn written_through(builder: &Builder, mut view: NodeId) -> Option<(No
     let Op::Update(written) = &nodes[view].op else { return None };
     let reshapes = steps.last().is_some_and(|(step, _)| *step == View::Reshape);
     (reshapes && written.starts_with(&steps)).then(|| (view, steps.into()))
+}
+
+/// Windows of an array of sizes `whole` that cover all that `path` leaves out: its two ends if it
+/// slices one axis, and else the whole array.
+pub(super) fn margins(path: &[(View, Dims)], whole: &Dims, sizes: &Sizes) -> Result<Vec<Path>> {
+    let everything = || Ok(vec![Path::default()]);
+    let [(View::Index(map), dims)] = path else { return everything() };
+    let is_slice = |axis: usize| map.0[axis].axis == Some(axis) && map.0[axis].step == SymInt::ONE;
+    if !(0..whole.len()).all(is_slice) {
+        return everything();
+    }
+    let cut: Vec<usize> = (0..whole.len()).filter(|&axis| dims[axis] != whole[axis]).collect();
+    let [axis] = cut[..] else { return everything() };
+    // An empty window may start anywhere.
+    let inside = |index: &SymInt| index.maximum(&SymInt::ZERO)?.minimum(&whole[axis]);
+    let start = &map.0[axis].start;
+    let (start, end) = (inside(start)?, inside(&start.checked_add(&dims[axis])?)?);
+    let margin = |(start, length): (SymInt, SymInt)| {
+        let (mut map, mut dims) = (IndexMap::identity(whole.len()), whole.clone());
+        (map.0[axis].start, dims[axis]) = (sizes.simplify(&start), sizes.simplify(&length));
+        let is_empty = sizes.prove(&dims[axis], Le, &SymInt::ZERO) == Some(true);
+        (!is_empty).then(|| [(View::Index(map), dims)].into())
+    };
+    let after = whole[axis].checked_sub(&end)?;
+    Ok([(SymInt::ZERO, start), (end, after)].into_iter().filter_map(margin).collect())
 }
 
 /// Whether the window `a` ends before `b` begins, on the first axis on which they differ.
