@@ -127,6 +127,8 @@ class TracedArray(StandIn):
         """The array that `make` will give when its contents or its sizes are first needed."""
         array = cls(-1, dtype)
         array.pending, array._ndim = make, rank
+        # Its size is found as soon as it is asked for.
+        current().has_found_sizes = True
         return array
 
     @property
