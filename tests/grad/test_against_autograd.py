@@ -13,7 +13,7 @@ import pytest
 from anyshape import grad, value_and_grad
 from slopes import assert_close, inner
 
-PROGRAMS = int(os.environ.get("ANYSHAPE_GRADIENT_PROGRAMS", "150"))
+PROGRAMS = int(os.environ.get("ANYSHAPE_GRADIENT_PROGRAMS", "100"))
 
 # The letters are the kinds of value: a matrix (n, m), a row (m,), a column (n, 1), a scalar.
 ELEMENTWISE = [

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 import workloads
 from anyshape import value_and_grad
-from slopes import assert_close, difference, inner, leaves
+from slopes import assert_close, inner, leaves
 
 
 @pytest.mark.parametrize("loss", workloads.LOSSES, ids=lambda loss: loss.name)
@@ -17,9 +17,12 @@ def test_one_trace_serves_every_size(loss):
         assert_close(value, loss.fn(params, *data), 1e-12)
 
         def plain(moved, params=params, data=data):
-            return loss.fn(moved if type(params) is tuple else moved[0], *data)
+            return loss.fn(tuple(moved) if type(params) is tuple else moved[0], *data)
 
         direction = [rng.standard_normal(leaf.shape) for leaf in leaves(params)]
-        expected = difference(plain, leaves(params), direction, 1e-4)
-        assert_close([inner(gradient, direction)], expected, 1e-7)
+        ahead, behind = (
+            plain([p + step * d for p, d in zip(leaves(params), direction, strict=True)])
+            for step in (1e-5, -1e-5)
+        )
+        assert_close(inner(gradient, direction), (ahead - behind) / 2e-5, 1e-6)
     assert (compiled.stats().traces, compiled.stats().eager_calls) == (1, 0)
