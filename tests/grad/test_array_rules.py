@@ -2,6 +2,9 @@
 
 import numpy as np
 import pytest
+import scipy.linalg
+import scipy.spatial
+import scipy.special
 from anyshape import grad
 from slopes import check_gradient
 
@@ -187,6 +190,18 @@ OF_MATRIX_AND_ROW = {
         *(np.linalg.norm(x * y, order) for order in (None, "nuc", 1, -1, 2, -2, np.inf)),
         *(np.linalg.norm(x, order, 1) for order in (0, 1, 2, 3, -np.inf)),
     ],
+    "solve_triangular": lambda x, y: [
+        scipy.linalg.solve_triangular(spd(x) + x[:, 1:], b, trans, lower, unit_diagonal)
+        for b, trans, lower, unit_diagonal in [(x, 0, True, False), (y[1:], "T", False, True)]
+    ],
+    "scipy.linalg": lambda x, y: (
+        scipy.linalg.cholesky(spd(x) + 0.2 * x[:, 1:]),
+        scipy.linalg.expm(x[:, 1:] * y[1:]),
+    ),
+    "cdist": lambda x, y: [
+        scipy.spatial.distance.cdist(x, np.vstack([x, y]), metric)
+        for metric in ("euclidean", "sqeuclidean", "cityblock")
+    ],
     **{
         function.__name__: function
         for function in (
@@ -252,6 +267,12 @@ def test_products_with_zeros(function, zeros):
     (x,) = drawn(5)
     x[zeros] = 0
     check_gradient(function, x)
+
+
+@pytest.mark.parametrize("x", [[0.0, 0.0, 0.0], [1.0, -2.0, 1.0]])
+def test_a_soft_maximum_is_smooth_at_a_tie(x):
+    check_gradient(scipy.special.logsumexp, np.array(x))
+    check_gradient(scipy.special.softmax, np.array(x))
 
 
 def test_the_determinant_of_a_singular_matrix():

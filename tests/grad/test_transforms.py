@@ -185,6 +185,7 @@ def test_the_gradient_of_a_jit_function():
     compiled = jit(rosenbrock)
     assert_same(grad(compiled)(X), rosen_der(X))
     assert_same(jit(grad(compiled), strict=True)(X), rosen_der(X))
+    assert_same(jit(lambda x: grad(jit(rosenbrock))(x), strict=True)(X), rosen_der(X))
 
 
 @pytest.mark.parametrize("is_made_inside", [False, True])

@@ -17,6 +17,7 @@ from anyshape._grad.function import COTANGENT, Derivative, GradientFunction, Req
 from anyshape._grad.host.rule import stretched_to
 from anyshape._grad.taping import TapedCall, as_value, check_cotangent_names, kind_of
 from anyshape._grad.trees import copy_of, map_leaves
+from anyshape._jit import jit
 from anyshape._numpy.operands import constant, require_shape
 from anyshape._trace.array import TracedArray
 from anyshape._trace.context import abandon, build
@@ -145,6 +146,12 @@ def _real(fn: Any) -> Any:
 @implements(_grad.vjp)
 def _traced_vjp(fn: Any, /, *primals: Any, has_aux: Any = False) -> tuple[Any, ...]:
     return _vjp(bool(has_aux), fn, _real(fn), *primals)
+
+
+@implements(jit)
+def _traced_jit(fn: Any, *, static: Any = (), strict: Any = False) -> Any:
+    """A function that is compiled inside a trace, as in `grad(jit(f))`, is just a part of it."""
+    return fn
 
 
 def _define(transform: Callable[..., Any]) -> None:

@@ -18,7 +18,7 @@ from anyshape._numpy.selection import where
 from anyshape._numpy.shapes import squeeze
 from anyshape._numpy.ufuncs import call
 from anyshape._trace.array import TracedArray
-from anyshape._trace.context import abandon
+from anyshape._trace.context import abandon, current
 from anyshape._trace.vocabulary import FAMILIES, TracedFunction
 
 Function = Callable[..., Any]
@@ -75,6 +75,10 @@ def logsumexp(a: Any, axis: Any = None, *, keepdims: Any = False) -> TracedArray
         is_top = call(np.equal, array, top)
         ties = total(as_type(is_top, array.dtype), axis, keepdims=True)
         rest = total(call(np.exp, where(is_top, -np.inf, array - top)), axis, keepdims=True)
+        if current().on_host_call:
+            # This is 0, but gives the ties their curvature in a second derivative.
+            gaps = where(is_top & call(np.isfinite, top), call(np.expm1, array - top), 0)
+            rest = rest + total(gaps, axis, keepdims=True)
         result = call(np.log1p, rest / ties) + call(np.log, ties) + top
     return result if keepdims else squeeze(result, axes_of(axis, array.ndim))[()]
 

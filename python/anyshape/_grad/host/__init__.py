@@ -11,6 +11,7 @@ from anyshape._grad.host import (  # noqa: F401
     ordering,
     primitives,
     scans,
+    scipy,
     signals,
     statistics,
 )

@@ -36,7 +36,7 @@ def _over_gaps(a: Any, values: Any) -> Any:
 
 
 @rule(linalg.cholesky)
-def _cholesky(back: Pullback, a: Any, *, upper: Any = False) -> None:
+def cholesky(back: Pullback, a: Any, *, upper: Any = False) -> None:
     factor, g = (back.y.mT, back.g.mT) if upper else (back.y, back.g)
     inverse = xp.linalg.inv(factor)
     core = _lower(factor.mT @ xp.where(_offsets(g) < 0, 0, g))

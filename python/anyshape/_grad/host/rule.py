@@ -41,6 +41,13 @@ def rule(*functions: object) -> Callable[[Rule], Rule]:
     return register
 
 
+def _rule_of(function: Callable[..., Any]) -> Callable[..., None] | None:
+    """The rule that is entered for `function` itself, for its type, or for its public name."""
+    package = str(getattr(function, "__module__", "")).split(".")[:2]
+    keys = (function, type(function), ".".join([*package, name_of(function)]))
+    return next(filter(None, map(RULES.get, keys)), None)
+
+
 class _TracedModule:
     def __init__(self, module: ModuleType) -> None:
         self._module = module
@@ -207,7 +214,7 @@ class Pullback:
         if any(array.dtype.kind == "c" for array in wanted):
             reason = "a complex value depends on a parameter, and only real ones have derivatives"
             abandon(reason, "", line)
-        implementation = RULES.get(function) or RULES.get(type(function))
+        implementation = _rule_of(function)
         if implementation is None or not has_rule:
             abandon(f"`{name_of(function)}` has no derivative", "", line)
         if is_known := _takes(implementation, self, *args, **kwargs):

@@ -1,0 +1,54 @@
+"""Rules for SciPy. Its functions are known by name, so it is never imported."""
+
+from __future__ import annotations
+
+from typing import Any
+
+from anyshape._grad.host.factors import cholesky
+from anyshape._grad.host.rule import Pullback, rule, xp
+from anyshape._trace.vocabulary import traced
+
+
+@rule("scipy.linalg.solve_triangular")
+def _solve_triangular(
+    back: Pullback,
+    a: Any,
+    b: Any,
+    trans: Any = 0,
+    lower: Any = False,
+    unit_diagonal: Any = False,
+    check_finite: Any = True,
+) -> None:
+    is_plain = trans in (0, "N")
+    of_b = traced(back.function)(a, back.g, int(is_plain), lower, unit_diagonal, check_finite=False)
+    back.add(b, of_b)
+    left, right = (x if x.ndim == 2 else x[:, None] for x in (of_b, back.y))
+    whole, skipped = -(left @ right.T if is_plain else right @ left.T), int(bool(unit_diagonal))
+    back.discards()
+    back.add(a, xp.tril(whole, -skipped) if lower else xp.triu(whole, skipped))
+
+
+@rule("scipy.linalg.cholesky")
+def _cholesky(back: Pullback, a: Any, lower: Any = False, check_finite: Any = True) -> None:
+    cholesky(back, a, upper=not lower)
+
+
+@rule("scipy.linalg.expm")
+def _expm(back: Pullback, a: Any) -> None:
+    """The derivative is a corner of the exponential of a matrix twice the size."""
+    size = a.shape[0]
+    blocks = xp.vstack([xp.hstack([a.T, back.g]), xp.hstack([xp.zeros_like(a), a.T])])
+    back.add(a, traced(back.function)(blocks)[:size, size:])
+
+
+@rule("scipy.spatial.cdist")
+def _cdist(back: Pullback, XA: Any, XB: Any, metric: Any = "euclidean") -> None:
+    def distances(a: Any, b: Any) -> Any:
+        steps = a[:, None] - b
+        if metric == "cityblock":
+            return abs(steps).sum(-1)
+        squares = (steps**2).sum(-1)
+        return squares if metric == "sqeuclidean" else xp.where(squares == 0, 0, xp.sqrt(squares))
+
+    if metric in ("euclidean", "sqeuclidean", "cityblock"):
+        back.through(distances, XA, XB)
