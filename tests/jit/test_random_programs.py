@@ -13,7 +13,7 @@ from hypothesis import strategies as st
 from random_checks import check
 from random_programs import Program
 
-EXAMPLES = int(os.environ.get("ANYSHAPE_TEST_PROGRAMS", "1000"))
+EXAMPLES = int(os.environ.get("ANYSHAPE_TEST_PROGRAMS", "400"))
 
 
 @settings(

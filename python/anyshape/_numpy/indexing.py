@@ -38,6 +38,7 @@ from anyshape._numpy.operands import (
     value_as,
 )
 from anyshape._numpy.picking import Picked, pick, picked_of
+from anyshape._numpy.selection import where
 from anyshape._numpy.windows import window
 from anyshape._trace.array import TracedArray
 from anyshape._trace.context import abandon, build, current
@@ -254,7 +255,10 @@ def _scatter(array: TracedArray, key: Key, value: Any) -> None:
         else not value.ndim and np.can_cast(value.dtype, array.dtype)
     )
     if (picked := picked_of(value)) and _fits_back(picked, array, key):
-        assign_where(array, picked.mask, value_as(picked.whole, array.dtype))
+        # What is not picked must not overflow in the cast.
+        is_safe = np.can_cast(picked.whole.dtype, array.dtype)
+        whole = picked.whole if is_safe else where(picked.mask, picked.whole, 0)
+        assign_where(array, picked.mask, value_as(whole, array.dtype))
     elif is_one_number and (mask := _lone_mask(array, key)) is not None:
         assign_where(array, mask, value_as(value, array.dtype))
     else:
