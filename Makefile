@@ -39,6 +39,7 @@ format: $(VENV)/.has-lint
 bench: build
 	env -u OPENBLAS_CORETYPE -u OPENBLAS_L2_SIZE $(BIN)/python benches/programs.py
 	env -u OPENBLAS_CORETYPE -u OPENBLAS_L2_SIZE $(BIN)/python benches/gradients.py
+	env -u OPENBLAS_CORETYPE -u OPENBLAS_L2_SIZE $(BIN)/python benches/overheads.py
 	$(BIN)/python benches/contracts.py
 	$(BIN)/python benches/named_arrays.py
 	cargo bench --locked --workspace --exclude anyshape-bindings

@@ -1,7 +1,7 @@
 """Times NumPy programs under anyshape and under each peer that is installed, as speed-ups.
 
 Every contender's answer is checked against NumPy's first. One that refuses a program, or gets it
-wrong, shows a dash and is left out of its geomean. Times are minima over interleaved rounds.
+wrong, cannot be the best peer for it. Times are minima over interleaved rounds.
 """
 
 import argparse
@@ -33,10 +33,10 @@ def rebound(function, numpy=np, wrap=lambda f: f):
     return scope[function.__name__]
 
 
-def with_numba(function):
+def with_numba(function, parallel=False):
     import numba
 
-    return rebound(function, wrap=numba.njit)
+    return rebound(function, wrap=numba.njit(parallel=parallel))
 
 
 def with_jax(function):
@@ -50,10 +50,16 @@ def with_jax(function):
 def with_torch(function):
     import torch
 
-    return torch.compile(function)
+    torch.compiler.reset()
+    return torch.compile(function, dynamic=False)
 
 
-PEERS = {"numba": with_numba, "jax": with_jax, "torch": with_torch}
+PEERS = {
+    "numba": with_numba,
+    "numba-parallel": partial(with_numba, parallel=True),
+    "jax": with_jax,
+    "torch": with_torch,
+}
 
 
 def is_right(call, function, args):
@@ -65,7 +71,7 @@ def is_right(call, function, args):
 
 
 def race(function, args, contenders, rounds):
-    """NumPy's time in seconds, and each contender's speed-up."""
+    """Each contender's speed-up."""
     calls = {"numpy": partial(function, *args)}
     for name, compile_with in contenders.items():
         try:
@@ -86,7 +92,43 @@ def race(function, args, contenders, rounds):
             best[name] = min(
                 best[name], min(timeit.repeat(call, number=batches[name], repeat=3)) / batches[name]
             )
-    return best["numpy"], {name: best["numpy"] / seconds for name, seconds in best.items()}
+    return {name: best["numpy"] / seconds for name, seconds in best.items()}
+
+
+def load(name):
+    """The module that holds a set of programs."""
+    sys.path.insert(0, str(SETS[name]))
+    # As in any long-lived process, glibc then reuses memory, which NumPy gains most from.
+    np.empty(31_000_000, np.uint8)
+    return importlib.import_module(name)
+
+
+def measure(workload, size, peers, rounds):
+    """Our speed-up, the best peer's, and that peer's name."""
+    contenders = {"anyshape": anyshape.jit(strict=getattr(workload, "compiles", True))}
+    contenders |= {name: PEERS[name] for name in peers}
+    args = workload.make_inputs(size, np.random.default_rng(0))
+    speedups = race(workload.fn, args, contenders, rounds)
+    best = max((name for name in peers if name in speedups), key=speedups.get, default="numpy")
+    return speedups["anyshape"], speedups[best], best
+
+
+def draw(rows, sizes, path):
+    from matplotlib.figure import Figure
+
+    figure = Figure(figsize=(10, 4.6), layout="constrained")
+    panels = figure.subplots(1, len(sizes), sharex=True, sharey=True, squeeze=False)[0]
+    for column, (size, panel) in enumerate(zip(sizes, panels, strict=True)):
+        ours, theirs, _ = zip(*(row[column] for row in rows.values()), strict=True)
+        panel.hlines(list(rows), ours, theirs, color="0.8", zorder=1)
+        panel.scatter(theirs, list(rows), color="0.5", marker="s", label="best peer")
+        panel.scatter(ours, list(rows), color="C0", label="anyshape")
+        panel.axvline(1, color="0.3", linewidth=0.8)
+        panel.set(title=size, xscale="log", xlabel="speed-up over NumPy")
+        panel.xaxis.set_major_formatter("{x:g}x")
+    panels[0].invert_yaxis()
+    panels[-1].legend(loc="lower right")
+    figure.savefig(path)
 
 
 def main():
@@ -94,34 +136,30 @@ def main():
     parser.add_argument("names", nargs="*", help="the programs to run; by default all")
     parser.add_argument("--set", default="workloads", choices=SETS)
     parser.add_argument("--sizes", nargs="+", default=SIZES, choices=SIZES)
-    parser.add_argument(
-        "--peers", nargs="*", choices=PEERS, help="by default all that are installed"
-    )
+    parser.add_argument("--peers", nargs="*", choices=PEERS, help="by default all installed")
     parser.add_argument("--rounds", type=int, default=5)
+    parser.add_argument("--chart", metavar="FILE", help="also draw the table, with matplotlib")
     options = parser.parse_args()
-    peers = filter(importlib.util.find_spec, PEERS) if options.peers is None else options.peers
-    contenders = {"anyshape": anyshape.jit} | {name: PEERS[name] for name in peers}
-    sys.path.insert(0, str(SETS[options.set]))
-    workloads = importlib.import_module(options.set).WORKLOADS
+    installed = [name for name in PEERS if importlib.util.find_spec(name.partition("-")[0])]
+    peers = installed if options.peers is None else options.peers
 
-    for size in options.sizes:
-        print(f"\n{size:<20}{'NumPy (us)':>12}" + "".join(f"{name:>10}" for name in contenders))
-        rows = []
-        for workload in (w for w in workloads if w.name in options.names or not options.names):
-            args = workload.make_inputs(size, np.random.default_rng(0))
-            contenders["anyshape"] = anyshape.jit(strict=getattr(workload, "compiles", True))
-            seconds, speedups = race(workload.fn, args, contenders, options.rounds)
-            rows.append(speedups)
-            cells = (
-                f"{speedups[name]:>10.2f}" if name in speedups else f"{'-':>10}"
-                for name in contenders
-            )
-            print(f"{workload.name:<20}{seconds * 1e6:>12.1f}{''.join(cells)}", flush=True)
-        columns = ([row[name] for row in rows if name in row] or [np.nan] for name in contenders)
-        print(
-            f"{'geomean':<32}"
-            + "".join(f"{statistics.geometric_mean(column):>10.2f}" for column in columns)
-        )
+    def show(name, row):
+        cells = (f"{a:.2f}" + f" | {b:.2f} {peer}".rstrip() * bool(peers) for a, b, peer in row)
+        print("|", " | ".join([name, *cells]), "|", flush=True)
+
+    headings = [
+        heading for size in options.sizes for heading in [size, "best peer"][: 1 + bool(peers)]
+    ]
+    print(f"| program | {' | '.join(headings)} |\n| --- |{' --- |' * len(headings)}")
+    rows = {}
+    for workload in load(options.set).WORKLOADS:
+        if workload.name in options.names or not options.names:
+            row = [measure(workload, size, peers, options.rounds) for size in options.sizes]
+            show(workload.name, rows.setdefault(workload.name, row))
+    columns = ([*zip(*column, strict=True)][:2] for column in zip(*rows.values(), strict=True))
+    show("**geomean**", [(*map(statistics.geometric_mean, column), "") for column in columns])
+    if options.chart:
+        draw(rows, options.sizes, options.chart)
 
 
 if __name__ == "__main__":

@@ -1,4 +1,4 @@
-"""Damages one field of a stored object's recipe. Loading must work, or raise an ordinary exception."""
+"""Damages the recipe of a stored object. Loading must work, or raise an ordinary exception."""
 
 import contextlib
 import pickle

@@ -1,5 +1,6 @@
 """Adding `@jit` changes no answer. `run.py` runs each case with and without it, in a fork."""
 
+import os
 import re
 import subprocess
 import sys
@@ -10,6 +11,7 @@ import pytest
 HERE = Path(__file__).parent
 
 
+@pytest.mark.skipif(not hasattr(os, "fork"), reason="each case runs in a fork")
 @pytest.mark.parametrize("topic", sorted(path.stem for path in HERE.glob("cases/*.py")))
 def test_cases_agree_and_compile(topic):
     options = ["--jit", "anyshape:jit", "--compiled-check", "casekit:mostly_compiled"]
