@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import functools
-import shutil
 from collections.abc import Callable, Sequence
 from importlib import import_module
 from importlib.util import find_spec
@@ -73,6 +72,8 @@ class Graph(_Made):
 
     def _repr_svg_(self) -> str | None:
         """The drawing for a notebook, which shows the text instead if there is none."""
+        import shutil
+
         if len(self._ir) > _DRAWN_NODES or not (find_spec("graphviz") and shutil.which("dot")):
             return None
         source = import_module("graphviz").Source(self.to_dot())
