@@ -7,6 +7,7 @@ a name that does find it, and the list of decorators to put back if it has trave
 
 from __future__ import annotations
 
+import contextlib
 import functools
 import sys
 from types import FunctionType
@@ -27,6 +28,13 @@ def _lookup(module: str, qualified_name: str) -> object:
 
 class Decorated:
     """A function under one of our decorators."""
+
+    def _pose_as(self, function: Any) -> None:
+        """Takes the name, docstring and signature of `function`."""
+        functools.update_wrapper(self, function)
+        # From Python 3.14 that leaves these out, since they may name what is defined later.
+        with contextlib.suppress(AttributeError, NameError):
+            self.__annotations__ = function.__annotations__
 
     def _taken_apart(self) -> tuple[Any, tuple[Any, ...]]:
         """What was decorated, and with which options."""

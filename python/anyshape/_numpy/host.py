@@ -6,6 +6,7 @@ checks them.
 
 from __future__ import annotations
 
+import builtins
 import warnings
 from collections import deque
 from collections.abc import Callable, Mapping, Sequence
@@ -126,7 +127,8 @@ class _Spelling:
             module = frame.f_globals["__name__"] or module
         # Shared, since Python notes in it which warnings have been shown.
         namespace = current().memo.setdefault(
-            ("namespace", code.co_filename), {"__name__": module, "array": np.asarray}
+            ("namespace", code.co_filename),
+            {"__name__": module, "__builtins__": builtins, "array": np.asarray},
         )
         return FunctionType(code, namespace, argdefs=tuple(self.constants))
 

@@ -19,7 +19,7 @@ from anyshape._numpy.operands import (
 )
 from anyshape._numpy.windows import copied
 from anyshape._trace.array import TracedArray, guard_if_shared
-from anyshape._trace.context import abandon, build, current
+from anyshape._trace.context import abandon, build, current, current
 from anyshape._trace.numbers import Size, expect, raw, wrapped
 from anyshape._trace.vocabulary import implements
 
@@ -147,7 +147,11 @@ def _reshaped(a: TracedArray, dims: Any, question: Any) -> TracedArray:
     """`a` under `dims`: a view if the answer to the layout `question` is yes, and else a copy."""
     answer = a.ask(question)
     # At unknown strides a plan reshapes with no copy where it can, which `ravel` does not.
-    is_open = answer.example is None and type(question) is str and a.storage.argument is None
+    is_open = (
+        answer.example is None
+        and type(question) is str
+        and (a.storage.argument is None or current().has_found_sizes)
+    )
     source = copied(a) if answer.example is False or is_open else a
     result = source.viewed(build().reshape(source.node, dims))
     guard_if_shared(a, result, answer)
