@@ -39,7 +39,10 @@ def assert_agrees(program, function, arguments):
     with warnings.catch_warnings():
         warnings.simplefilter("ignore", RuntimeWarning)
         got, want = program.call(function, ours), program.call(program.function, theirs)
-    assert_same(got, want, rtol=0, order=is_small(arguments))
+    # A plan that was traced where a reshape copies keeps the order of that copy.
+    keeps_order = is_small(arguments) and all(np.size(result) < 2**14 for result in want)
+    keeps_order &= arguments is program.arguments or ".reshape(" not in program.source
+    assert_same(got, want, rtol=0, order=keeps_order)
     assert_same(ours, theirs, rtol=0)
     if is_small(arguments):
         assert sharing([*got, *ours]) == sharing([*want, *theirs])
