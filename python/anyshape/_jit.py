@@ -123,7 +123,7 @@ class CompiledFunction(_core.Dispatcher, Decorated, Generic[P, R]):
         from anyshape._trace.run import record
 
         call, known = (self._function, args, kwargs), len(self._cases)
-        case = Case.of(record(*call, static=self._static))
+        case = Case.of(record(*call, static=self._static, must_pay=not self._strict))
         # The case that came closest, and the newest of those, says why this one is needed.
         mismatches = filter(None, (other.check(call) for other in reversed(self._cases)))
         case.cause = max(mismatches, key=lambda m: (m.is_about_sizes, m.progress), default=None)

@@ -136,3 +136,11 @@ def dynamic_time_warping(a, b):
         for j in range(len(b)):
             cost[i + 1, j + 1] = abs(a[i] - b[j]) + min(cost[i, j], cost[i, j + 1], cost[i + 1, j])
     return cost[-1, -1]
+
+
+@workload(lambda rng, n: (rng.integers(0, 16, n), 16), (50,), (1000,), (5000,), compiles=False)
+def tally_by_elements(labels, kinds):
+    counts = np.zeros(kinds, dtype=int)
+    for label in labels:
+        counts[label] += 1
+    return counts / len(labels)

@@ -28,3 +28,6 @@ def test_the_answer_is_numpys(program):
         assert_close(ours, theirs)
         assert is_new or compiled.stats().traces == traces
     assert compiled.stats().compiled_calls == 3 * program.compiles
+    by_default = jit(program.fn)
+    by_default(*program.make_inputs("small", rng))
+    assert by_default.stats().compiled_calls == program.compiles

@@ -336,3 +336,17 @@ def test_an_argument_of_unknown_strides_is_not_taken_to_need_a_copy():
 
     x = X.copy()
     assert f(x) is x
+
+
+def test_a_loop_of_lookups_is_left_to_python_unless_strict():
+    def count(bins):
+        counts = np.zeros(4)
+        for i in range(len(bins)):
+            counts[bins[i]] += 1
+        return counts
+
+    compiled, bins = jit(count), np.arange(40) % 4
+    assert compiled(bins).tolist() == [10] * 4
+    assert compiled.stats().eager_calls == 1
+    assert "counts[bins[i]] += 1" in compiled.explain()
+    agrees(count, bins)

@@ -7,6 +7,7 @@ checks them.
 from __future__ import annotations
 
 import builtins
+import operator
 import warnings
 from collections import deque
 from collections.abc import Callable, Mapping, Sequence
@@ -19,7 +20,7 @@ import numpy as np
 from anyshape._named import NamedArray
 from anyshape._numpy.operands import WEAK, DType, as_operand, can_broadcast, is_sequence
 from anyshape._trace.array import TracedArray
-from anyshape._trace.context import abandon, build, current, location_of, user_frame
+from anyshape._trace.context import abandon, build, current, here, location_of, user_frame
 from anyshape._trace.numbers import Size, raw, wrapped
 from anyshape._trace.outside import Outside
 from anyshape._trace.stand_in import StandIn, describe, real_class
@@ -164,6 +165,9 @@ def _emit(
     # If it raises, the caller's arrays must show every earlier write.
     trace.store_inputs()
     trace.may_raise()
+    steering = call[0][1] if function in (operator.getitem, operator.setitem) else call[0]
+    if nodes and not any(type(x) is TracedArray and x.ndim for x in steering):
+        trace.ledger.note_scalar_host_call(here())
     made = builder.call(name_of(function), run, nodes, types)
     if trace.on_host_call:
         trace.on_host_call(function, call, results, made)

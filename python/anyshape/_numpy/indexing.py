@@ -7,7 +7,6 @@ every other index, and so checks its bounds.
 from __future__ import annotations
 
 import operator
-from collections.abc import Callable
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -39,6 +38,7 @@ from anyshape._numpy.operands import (
 )
 from anyshape._numpy.picking import Picked, pick, picked_of
 from anyshape._numpy.selection import where
+from anyshape._numpy.shortcuts import shortcut_for
 from anyshape._numpy.windows import window
 from anyshape._trace.array import TracedArray
 from anyshape._trace.context import abandon, build, current
@@ -161,34 +161,12 @@ def _gathered_shape(array: TracedArray, key: Key) -> list[Size]:
     return [*kept[:place], *broadcast_on_host(*shapes), *kept[place:]]
 
 
-def _take_rows(array: np.ndarray[Any, Any], key: Key) -> Any:
-    (rows,) = key
-    is_usual = array.flags.c_contiguous and rows.flags.c_contiguous and array.size
-    return array.take(rows, 0) if is_usual else array[rows]
-
-
-def _compress_rows(array: np.ndarray[Any, Any], key: Key) -> Any:
-    (mask,) = key
-    is_usual = array.flags.c_contiguous and array.shape[:1] == mask.shape
-    return array.compress(mask, 0) if is_usual else array[mask]
-
-
-def _shortcut(key: Key) -> Callable[..., Any] | None:
-    """`take` and `compress` are several times quicker than indexing, where they give the same."""
-    index = key[0]
-    if len(key) != 1 or not index.ndim:
-        return None
-    if _is_mask(index):
-        return _compress_rows if index.ndim == 1 else None
-    return _take_rows if np.can_cast(index.dtype, np.intp) else None
-
-
 def _gather(array: TracedArray, key: Key) -> TracedArray:
     shape = _gathered_shape(array, key)
     result = Result(array.dtype, shape, not shape and all(item is not Ellipsis for item in key))
 
     def fetch() -> TracedArray:
-        return host_call(operator.getitem, [array, key], {}, [result], _shortcut(key))[0]
+        return host_call(operator.getitem, [array, key], {}, [result], shortcut_for(key))[0]
 
     if result.is_scalar or any(type(item) is TracedArray and not item.is_scalar for item in key):
         return fetch()

@@ -27,7 +27,7 @@ from anyshape._numpy.shapes import moveaxis, size_of, swapaxes, transpose
 from anyshape._numpy.ufuncs import call
 from anyshape._numpy.windows import allocated, regrouped
 from anyshape._trace.array import TracedArray
-from anyshape._trace.context import abandon, build
+from anyshape._trace.context import abandon, build, current
 from anyshape._trace.numbers import expect
 from anyshape._trace.vocabulary import implements
 
@@ -43,6 +43,7 @@ def matmul(a: Any, b: Any, /, out: Any = None) -> TracedArray:
     # A vector is a matrix of one row on the left, and of one column on the right.
     left = builder.index(left, [None]) if a.ndim == 1 else left
     right = builder.index(right, [WHOLE, None]) if b.ndim == 1 else right
+    current().ledger.note_fused(is_scalar=False)
     product = builder.matmul(left, right)
     if 1 in (a.ndim, b.ndim):
         stack = [WHOLE] * (len(builder.dims(product)) - 2)

@@ -29,7 +29,7 @@ from anyshape._numpy.selection import where
 from anyshape._numpy.shapes import broadcast_to, expand_dims
 from anyshape._numpy.ufuncs import UFUNC_METHODS, call
 from anyshape._trace.array import TracedArray
-from anyshape._trace.context import abandon, build
+from anyshape._trace.context import abandon, build, current
 from anyshape._trace.numbers import Size, int_apply, is_int, pinned, raw
 from anyshape._trace.vocabulary import implements
 
@@ -59,6 +59,7 @@ class Folding:
 
     def fold(self, name: str, array: TracedArray, dtype: DType) -> TracedArray:
         """The primitive reduction `name` of `array`, computed in `dtype`."""
+        current().ledger.note_fused(is_scalar=False)
         node = build().reduce(name, converted(array, dtype), list(self.axes))
         return TracedArray.result(node, self.dtype if name.startswith("arg") else dtype)
 

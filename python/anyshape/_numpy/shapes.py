@@ -19,7 +19,7 @@ from anyshape._numpy.operands import (
 )
 from anyshape._numpy.windows import copied
 from anyshape._trace.array import TracedArray, guard_if_shared
-from anyshape._trace.context import abandon, build, current, current
+from anyshape._trace.context import abandon, build, current
 from anyshape._trace.numbers import Size, expect, raw, wrapped
 from anyshape._trace.vocabulary import implements
 

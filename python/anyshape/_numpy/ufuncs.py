@@ -27,7 +27,7 @@ from anyshape._numpy.operands import (
 )
 from anyshape._numpy.picking import mapped, picked_of
 from anyshape._trace.array import TracedArray
-from anyshape._trace.context import abandon, build
+from anyshape._trace.context import abandon, build, current
 from anyshape._trace.data_numbers import EitherFloat
 from anyshape._trace.numbers import expect, is_int
 from anyshape._trace.overrides import heeding_names
@@ -162,6 +162,7 @@ def apply(
     name = f"scalar_{ufunc.__name__}" if of_scalars and loop[0].kind in "iu" else ufunc.__name__
     node = build().map(name, nodes, loop[-1])
     result = TracedArray(node, loop[-1], is_scalar=not any(x.ndim for x in arrays))
+    current().ledger.note_fused(is_scalar=result.is_scalar)
     if result.is_scalar and loop[-1].kind != "c" and all(map(known.is_known, operands)):
         result.known = known.of_ufunc(ufunc, operands, loop)
     return deliver(result, outs[0])

@@ -12,6 +12,7 @@ from types import CodeType, FrameType
 from typing import Any, NamedTuple, NoReturn
 
 from anyshape._core import Builder
+from anyshape._trace.ledger import Ledger
 
 
 class Location(NamedTuple):
@@ -49,6 +50,7 @@ class Trace:
         self.failure: Failure | None = None
         self.error_state = (0, 0)
         """The floating-point flags that `np.errstate` blocks have set to ignore, and to warn."""
+        self.ledger = Ledger()
         self.has_found_sizes = False
         """Whether any size so far depends on the contents of an array."""
         self.unstored: dict[int, int] = {}

@@ -148,9 +148,13 @@ def record(
     *,
     static: Collection[str] = (),
     is_declared: bool = False,
+    must_pay: bool = False,
     trace: Trace | None = None,
 ) -> Recording:
-    """Traces `function(*args, **kwargs)`. If `is_declared`, types may stand for arguments."""
+    """Traces `function(*args, **kwargs)`. If `is_declared`, types may stand for arguments.
+
+    If `must_pay`, a trace whose plan would be slower than plain Python is abandoned.
+    """
     trace, gate = trace or Trace(), Gate(stand_in_for)
     token = CURRENT.set(trace)
     parts = None
@@ -162,6 +166,12 @@ def record(
         trace.store_inputs()
         for check in trace.checks_at_end:
             check()
+        if must_pay and trace.ledger.is_a_loss:
+            reason = (
+                "it loops over single elements that NumPy must look up, which no plan speeds up"
+            )
+            advice = "use whole arrays: `a[indices]`, `np.add.at`, and `np.exp` for `math.exp`"
+            abandon(reason, advice, trace.ledger.location)
     except Abandoned:
         pass
     except Exception as error:
