@@ -166,7 +166,9 @@ def _gather(array: TracedArray, key: Key) -> TracedArray:
     result = Result(array.dtype, shape, not shape and all(item is not Ellipsis for item in key))
 
     def fetch() -> TracedArray:
-        return host_call(operator.getitem, [array, key], {}, [result], shortcut_for(key))[0]
+        return host_call(
+            operator.getitem, [array, key], {}, [result], shortcut_for(key, array.ndim)
+        )[0]
 
     if result.is_scalar or any(type(item) is TracedArray and not item.is_scalar for item in key):
         return fetch()

@@ -22,10 +22,10 @@ def _compress_rows(array: np.ndarray[Any, Any], key: Key) -> Any:
     return array.compress(mask, 0) if is_usual else array[mask]
 
 
-def shortcut_for(key: Key) -> Callable[..., Any] | None:
-    """`take` and `compress` are several times quicker than indexing, where they give the same."""
+def shortcut_for(key: Key, rank: int) -> Callable[..., Any] | None:
+    """`take` and `compress` are quicker than indexing for rows, though not for elements."""
     index = key[0]
-    if len(key) != 1 or not index.ndim:
+    if rank < 2 or len(key) != 1 or not index.ndim:
         return None
     if index.dtype.kind == "b":
         return _compress_rows if index.ndim == 1 else None
