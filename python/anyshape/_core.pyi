@@ -469,16 +469,18 @@ class SymInt:
         """Replace symbols, given as themselves or by name, all at once."""
     def evaluate(self, values: Mapping[Any, SupportsIndex]) -> int:
         """Return its value. Raises `ValueError` if a symbol has none, or a negative one."""
-    def bounds(self, *, assuming: Iterable[str] | None = None) -> tuple[int | None, int | None]:
+    def bounds(
+        self, *, assuming: str | Iterable[str] | None = None
+    ) -> tuple[int | None, int | None]:
         """Return a lower and an upper bound, each `None` if none is known."""
-    def simplify(self, *, assuming: Iterable[str] | None = None) -> SymInt:
+    def simplify(self, *, assuming: str | Iterable[str] | None = None) -> SymInt:
         """Rewrite it by assumptions such as `"n >= 3"` and `"m == n"`."""
     def prove(
         self,
         comparison: Literal["==", "!=", "<", "<=", ">", ">="],
         other: _Size,
         *,
-        assuming: Iterable[str] | None = None,
+        assuming: str | Iterable[str] | None = None,
     ) -> bool | None:
         """Return whether the comparison always holds or never does; `None` if neither is shown."""
     def __add__(self, other: SupportsIndex, /) -> SymInt:
@@ -595,7 +597,7 @@ class SymbolicShape:
     def __array__(self, dtype: DTypeLike | None = None, copy: bool | None = None) -> NDArray[Any]:
         """Return the sizes of a complete shape as an `int64` array."""
     def __eq__(self, other: object, /) -> bool:
-        """Compare size by size. Two different symbols are unequal."""
+        """Compare size by size, with a shape or a tuple. Two different symbols are unequal."""
     def __hash__(self) -> int:
         """Hash consistently with `==`."""
 
@@ -666,7 +668,7 @@ class LongVaryingShape:
     def __array__(self, dtype: DTypeLike | None = None, copy: bool | None = None) -> NDArray[Any]:
         """Return the entries of a complete list as an `int64` array."""
     def __eq__(self, other: object, /) -> bool:
-        """Compare entry by entry."""
+        """Compare entry by entry, with another of its class or with a tuple."""
     def __hash__(self) -> int:
         """Hash consistently with `==`."""
 
@@ -706,7 +708,7 @@ class StrideVaryingShape:
     def __bool__(self) -> bool:
         """Return true, whatever the length."""
     def __eq__(self, other: object, /) -> bool:
-        """Compare entry by entry."""
+        """Compare entry by entry, with another of its class or with a tuple."""
     def __hash__(self) -> int:
         """Hash consistently with `==`."""
 

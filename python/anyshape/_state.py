@@ -1,9 +1,14 @@
 """The snapshot of an executor, and the list in which a `TraceState` shows its sizes."""
 
+from __future__ import annotations
+
 from dataclasses import dataclass, field, fields
-from typing import Any, NoReturn
+from typing import TYPE_CHECKING, Any, NoReturn
 
 from anyshape import _pickle
+
+if TYPE_CHECKING:
+    from anyshape._executor import ArgumentSpec, ExecutionPlan, Graph
 
 
 @dataclass(kw_only=True, slots=True)
@@ -12,13 +17,13 @@ class GraphExecutorState:
 
     __module__ = "anyshape"
 
-    graph: Any = None
+    graph: Graph | None = None
     """The newest trace, unoptimised."""
 
-    fallback: Any = None
+    fallback: ExecutionPlan | None = None
     """The plan that runs `graph` op by op through NumPy."""
 
-    execution_plans: dict[Any, Any] = field(default_factory=dict)
+    execution_plans: dict[ArgumentSpec, ExecutionPlan] = field(default_factory=dict)
     """The `ExecutionPlan` for each `ArgumentSpec`."""
 
     def __reduce__(self) -> tuple[Any, ...]:

@@ -89,7 +89,7 @@ ANY, N = TensorType.get(), SymInt("n")
         (lambda: N.substitute({"2*n": 4}), ValueError, "not a symbol"),
         (lambda: N.prove("=", 1), ValueError, "not one of"),
         (lambda: N.bounds(assuming=["n > 3", "n < 2"]), ValueError, "contradict"),
-        (lambda: N.bounds(assuming="n > 3"), TypeError, "sequence, not str"),
+        (lambda: N.bounds(assuming=3), TypeError, "sequence, not int"),
     ],
 )
 def test_bad_arguments(call, error, message):

@@ -214,3 +214,36 @@ def test_the_stub_documents_every_member():
     ]
     assert members
     assert [node.name for node in members if not ast.get_docstring(node)] == []
+
+
+def test_a_shape_equals_the_tuple_of_its_entries():
+    array = np.ones((4, 3))
+    found = TensorType.create(array)
+    for shape in (found.sizes(), found.symbolic_sizes()):
+        assert shape == array.shape and {array.shape: "found"}[shape] == "found"
+        assert shape != (4, 2) and shape != (4,)
+    assert TensorType.parse("float32[n, 3]").sizes() == (None, 3)
+    assert SymbolicShape(["n"]) == (SymInt("n"),) and SymbolicShape() != ()
+
+
+@pytest.mark.parametrize(
+    ("sizes", "fitting", "impossible"),
+    [
+        ("n//2, n//2", (4, 4), (4, 3)),
+        ("n*m, n*m", (6, 6), (4, 3)),
+        ("n+m+9", (9,), (8,)),
+        ("n%2", (1,), (4,)),
+        ("min(n, 2)", (2,), (3,)),
+        ("k, 2*n*m+k", (1, 5), (1, 4)),
+    ],
+)
+def test_sizes_that_cannot_be_solved_still_refuse_the_impossible(sizes, fitting, impossible):
+    pattern = TensorType.parse(f"float64[{sizes}]")
+    assert pattern.match_tensor(np.ones(fitting))
+    assert not pattern.match_tensor(np.ones(impossible))
+
+
+@pytest.mark.parametrize("text", ["float32[None, None]", "float32[3, _]"])
+def test_other_spellings_of_any_size_are_not_taken_for_names(text):
+    with pytest.raises(ValueError, match=r"for any size, write `\?`"):
+        TensorType.parse(text)

@@ -8,7 +8,7 @@ use anyshape_types::{Error, MAX_RANK};
 use numpy::PyArray1;
 use pyo3::exceptions::{PyIndexError, PyOverflowError, PyTypeError, PyValueError};
 use pyo3::prelude::*;
-use pyo3::types::{PyBool, PyBytes, PyDict, PyFrozenSet, PySet, PyString};
+use pyo3::types::{PyBool, PyBytes, PyDict, PyFrozenSet, PySet, PyString, PyTuple};
 
 use super::OrRaise;
 
@@ -105,6 +105,24 @@ pub fn strides(object: &Object<'_>) -> PyResult<Vec<i64>> {
 /// The length or the entries of a list that must have them.
 pub fn ranked<T>(known: Option<T>) -> PyResult<T> {
     known.ok_or(Error::Unranked).or_raise()
+}
+
+/// The `__eq__` method of a list, beside another class: it equals the tuple of its entries.
+pub fn equals_tuple<'py>(
+    entries: Option<Vec<impl IntoPyObject<'py>>>,
+    other: &Object<'py>,
+) -> PyResult<Py<PyAny>> {
+    let entries = entries.filter(|_| other.is_instance_of::<PyTuple>());
+    let verdict = entries.map(|entries| PyTuple::new(other.py(), entries)?.eq(other));
+    Ok(equality(other.py(), verdict.transpose()?))
+}
+
+/// The `__hash__` method that agrees with [`equals_tuple`].
+pub fn hash_as_tuple<'py>(
+    py: Python<'py>,
+    entries: Option<Vec<impl IntoPyObject<'py>>>,
+) -> PyResult<isize> {
+    entries.map_or(Ok(0), |entries| PyTuple::new(py, entries)?.hash())
 }
 
 /// The `__array__` method of a list of integers that may not all be known.

@@ -81,8 +81,7 @@ impl PyShapeSymbol {
 }
 
 /// The sizes of a tensor, whose rank may be unknown and whose sizes may be symbolic.
-#[pyclass(frozen, eq, hash, sequence, module = "anyshape", name = "SymbolicShape")]
-#[derive(PartialEq, Hash)]
+#[pyclass(frozen, sequence, module = "anyshape", name = "SymbolicShape")]
 pub struct PySymbolicShape(pub SymbolicShape);
 
 /// A shape, `None` for an unranked one, or a sequence of sizes with `None` for each new symbol.
@@ -177,6 +176,17 @@ impl PySymbolicShape {
 
     fn __iter__<'py>(&self, py: Python<'py>) -> PyResult<Bound<'py, PyIterator>> {
         convert::ranked(self.sizes())?.into_pyobject(py)?.try_iter()
+    }
+
+    fn __eq__(&self, other: &Object<'_>) -> PyResult<Py<PyAny>> {
+        match other.cast::<Self>() {
+            Ok(shape) => (self.0 == shape.get().0).into_py_any(other.py()),
+            Err(_) => convert::equals_tuple(self.sizes(), other),
+        }
+    }
+
+    fn __hash__(&self, py: Python<'_>) -> PyResult<isize> {
+        convert::hash_as_tuple(py, self.sizes())
     }
 
     fn __bool__(&self) -> bool {

@@ -91,7 +91,11 @@ fn read_values(values: &Object<'_>) -> PyResult<HashMap<Symbol, SymInt>> {
 fn read_assumptions(assuming: Option<&Object<'_>>) -> PyResult<Constraints> {
     let mut constraints = Constraints::default();
     let Some(assuming) = assuming else { return Ok(constraints) };
-    for item in convert::items(assuming, "assuming", MAX_ASSUMPTIONS)? {
+    let items = match assuming.is_instance_of::<PyString>() {
+        true => vec![assuming.clone()],
+        false => convert::items(assuming, "assuming", MAX_ASSUMPTIONS)?,
+    };
+    for item in items {
         let text = item.cast::<PyString>();
         let text = text.map_err(|_| convert::wrong_type(&item, "an assumption", "a str"))?;
         constraints.assume(text.to_str()?.parse().or_raise()?).or_raise()?;

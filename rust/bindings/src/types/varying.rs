@@ -87,8 +87,7 @@ macro_rules! varying_shape {
         $($methods:tt)*
     ) => {
         $(#[$doc])*
-        #[pyclass(frozen, eq, hash, sequence, module = "anyshape", name = $name)]
-        #[derive(PartialEq, Hash)]
+        #[pyclass(frozen, sequence, module = "anyshape", name = $name)]
         pub struct $class(pub VaryingShape<$entry>);
 
         impl $class {
@@ -153,6 +152,17 @@ macro_rules! varying_shape {
 
             fn __iter__<'py>(&self, py: Python<'py>) -> PyResult<Bound<'py, PyIterator>> {
                 convert::ranked(self.sizes())?.into_pyobject(py)?.try_iter()
+            }
+
+            fn __eq__(&self, other: &Object<'_>) -> PyResult<Py<PyAny>> {
+                match other.cast::<Self>() {
+                    Ok(shape) => (self.0 == shape.get().0).into_py_any(other.py()),
+                    Err(_) => convert::equals_tuple(self.sizes(), other),
+                }
+            }
+
+            fn __hash__(&self, py: Python<'_>) -> PyResult<isize> {
+                convert::hash_as_tuple(py, self.sizes())
             }
 
             fn __bool__(&self) -> bool {

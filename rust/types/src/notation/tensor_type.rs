@@ -62,9 +62,18 @@ impl Cursor<'_> {
         if self.eat("...") {
             return self.expect("]").map(|()| SymbolicShape::unranked());
         }
-        let sizes =
-            self.list("]", |cursor| cursor.mark().blame(ShapeSymbol::new(cursor.size()?)))?;
+        let sizes = self.list("]", Self::dim)?;
         start.blame(SymbolicShape::from_symbols(sizes))
+    }
+
+    fn dim(&mut self) -> Parsed<ShapeSymbol> {
+        let start = self.mark();
+        let size = self.size()?;
+        // Elsewhere these mean any size. As names, they would make `[None, None]` a square.
+        if size.as_symbol().is_some_and(|name| matches!(&*name.to_string(), "None" | "_")) {
+            return Err(start.error("for any size, write `?`"));
+        }
+        start.blame(ShapeSymbol::new(size))
     }
 
     fn device(&mut self) -> Parsed<Device> {

@@ -3,7 +3,7 @@
 use smallvec::SmallVec;
 
 use super::polynomial::Atom;
-use super::{SymInt, Symbol};
+use super::{Comparison, Condition, Constraints, SymError, SymInt, Symbol};
 
 /// Whether some values of a pattern's symbols turn it into the given sizes.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -19,7 +19,8 @@ pub enum Fit {
 /// Matches `sizes` against a `pattern` of the same length.
 ///
 /// A symbol takes its value from where it stands alone, or else from an entry of the form
-/// `a*n + b` in which everything else is known. Symbols among the sizes are opaque values.
+/// `a*n + b` in which everything else is known. Symbols among the sizes are opaque values. What is
+/// left unsolved does not fit if it is seen to be impossible, as `[n//2, n//2]` is for `[4, 3]`.
 ///
 /// ```
 /// use anyshape_types::{Fit, SymInt, fit};
@@ -53,7 +54,10 @@ pub fn fit(pattern: &[SymInt], sizes: &[SymInt]) -> Fit {
         match open.iter().map(solve).enumerate().find_map(|(i, agrees)| Some((i, agrees?))) {
             Some((index, true)) => drop(open.remove(index)),
             Some((index, false)) => return Fit::No(open[index]),
-            None => return Fit::Undecided(first),
+            None => {
+                let impossible = bindings.first_impossible(&open, pattern, sizes);
+                return impossible.map_or(Fit::Undecided(first), Fit::No);
+            }
         }
     }
     Fit::Yes
@@ -76,6 +80,26 @@ impl<'a> Bindings<'a> {
                 true
             }
         }
+    }
+
+    /// The first of the `open` positions at which no values of the unbound symbols can give the sizes.
+    #[cold]
+    fn first_impossible(
+        &self,
+        open: &[usize],
+        pattern: &[SymInt],
+        sizes: &[SymInt],
+    ) -> Option<usize> {
+        // A symbol among the sizes would be taken for its namesake in the pattern.
+        if sizes.iter().any(|size| size.as_const().is_none()) {
+            return None;
+        }
+        let mut constraints = Constraints::default();
+        let mut require = |position: usize| {
+            let wanted = pattern[position].substitute(&|symbol| self.get(symbol).cloned())?;
+            constraints.assume(Condition::new(&wanted, Comparison::Eq, &sizes[position])?)
+        };
+        open.iter().copied().find(|&at| matches!(require(at), Err(SymError::Contradiction)))
     }
 
     /// Whether `wanted` can equal `size`; `None` if too few of its symbols have values to say.
