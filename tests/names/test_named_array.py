@@ -80,6 +80,9 @@ VIEWS = [
     ("x.align_to('W T H C N')", "W T H C N", "x.T[:, None]"),
     ("x[0, :, 0].T.align_as(x)", "N C H W", "x[:1, :, :1]"),
     ("x.permute('W', 0, 'C', -2)", "W N C H", "x.transpose(3, 0, 1, 2)"),
+    ("x.permute('W', ..., 'N')", "W C H N", "x.swapaxes(0, 3)"),
+    ("x.transpose(..., 'C')", "N H W C", "x.transpose(0, 2, 3, 1)"),
+    ("x.transpose('H ...')", "H N C W", "x.transpose(2, 0, 1, 3)"),
     ("x.transpose('C', 'W')", "N W H C", "x.swapaxes(1, 3)"),
     ("x.transpose(0, -1)", "W C H N", "x.swapaxes(0, 3)"),
     ("x.transpose(['W', 'H', 'C', 'N'])", "W H C N", "x.T"),
@@ -128,6 +131,16 @@ ERRORS = [
     ("np.einsum('nchw,nchw->n', x, x.rename(N='B'))", ShapeError, "'N' meets 'B'"),
     ("np.einsum('nchw,nckw->hk', x, x)", ShapeError, "would both be named 'H'"),
     ("x[x.rename(W='V') > 0]", ShapeError, "'W' meets 'V'"),
+    ("x + [x[0].rename(W='V')] * 2", ShapeError, "'W' meets 'V'"),
+    ("np.add(x, (x[0].rename(W='V'),))", ShapeError, "'W' meets 'V'"),
+    ("np.concatenate([x, [x[0].rename(W='V')]])", ShapeError, "'W' meets 'V'"),
+    ("named([x, x], 'T N C W H')", ShapeError, "'H' cannot be refined to 'W'"),
+    ("np.insert(x, 0, x[0].rename(W='V'), 'N')", ShapeError, "'W' meets 'V'"),
+    ("np.insert(x, [0, 1], x.rename(W='V'), 'N')", ShapeError, "'W' meets 'V'"),
+    ("np.repeat(x, named([1, 2], 'B'), 'N')", ShapeError, "'N' meets 'B'"),
+    ("np.gradient(x, named([1, 2], 'B'), axis='N')", ShapeError, "'N' meets 'B'"),
+    ("np.trapezoid(x, dx=x[..., 1:].rename(W='V'))", ShapeError, "'W' meets 'V'"),
+    ("x.dims", AttributeError, "write `x.names`"),
     ("x @ x.mT", ShapeError, "would both be named 'H'"),
     ("x[0].rename('a b c')[:, :3] @ x[0, 0].T.rename('z a')", ShapeError, "both be named 'a'"),
     ("x.sum('Z')", ShapeError, "no dimension of ('N', 'C', 'H', 'W') is named 'Z'"),
@@ -172,6 +185,8 @@ def test_a_function_with_no_rule_runs_where_there_is_no_name_to_lose():
     [
         "x += other",
         "x[0] = other",
+        "x[:] = [other, other]",
+        "x += [other]",
         "x[{'N': 0}] *= other",
         "np.add(other, 1, out=x)",
         "np.copyto(x, other)",
@@ -298,3 +313,19 @@ def test_it_lets_go_of_its_array():
     del array
     gc.collect()
     assert reference() is None and x.names == ("n",)
+
+
+def test_an_element_is_a_key_and_an_array_is_not():
+    assert {119: "last"}[images().argmax()] == "last"
+    with pytest.raises(TypeError, match="unhashable"):
+        hash(images())
+
+
+def test_a_dtype_with_a_shape_adds_dimensions_at_the_end():
+    assert images().astype((float, 2)).names == ("N", "C", "H", "W", None)
+
+
+@pytest.mark.parametrize("mode", ["eager", "jit"])
+def test_padding_by_name(mode):
+    padded = evaluate("np.pad(x, {'H': 1, -1: (0, 2)})", images(), mode)
+    assert padded.sizes == {"N": 2, "C": 3, "H": 6, "W": 7}

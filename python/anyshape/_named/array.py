@@ -14,7 +14,15 @@ from anyshape import _pickle
 from anyshape._core import Dimname, DimNames, NamedTensorMeta
 from anyshape._errors import ShapeError
 from anyshape._named.numpy_like import NumPyLike
-from anyshape._named.operands import TRACERS, attached, is_mapping, is_single, is_xarray, listed
+from anyshape._named.operands import (
+    TRACERS,
+    attached,
+    is_mapping,
+    is_single,
+    is_xarray,
+    listed,
+    unified,
+)
 
 Name: TypeAlias = str | Dimname | None
 Names: TypeAlias = Name | EllipsisType | Iterable[Name | EllipsisType]
@@ -24,6 +32,11 @@ Dim: TypeAlias = str | Dimname | SupportsIndex
 def _spread(arguments: tuple[Any, ...]) -> list[Any]:
     """What was given one by one, as one sequence, or as one string."""
     return listed(arguments[0]) if len(arguments) == 1 else list(arguments)
+
+
+def _place_of_dots(dims: Iterable[object]) -> int | None:
+    are_dots = [dim is ... or (isinstance(dim, str) and dim == "...") for dim in dims]
+    return are_dots.index(True) if any(are_dots) else None
 
 
 @final
@@ -97,16 +110,22 @@ class NamedArray(NumPyLike):
             raise TypeError("`align_as` takes a NamedArray\nhelp: `align_to` takes names")
         return self.align_to(other.names)
 
-    def permute(self, *dims: Dim | Iterable[Dim]) -> Self:
-        """All the dimensions in this order."""
-        if len(axes := self._names.axes(_spread(dims))) != self.ndim:
+    def permute(self, *dims: Dim | EllipsisType | Iterable[Dim]) -> Self:
+        """All the dimensions in this order, where `...` stands for the rest."""
+        order = _spread(dims)
+        if (dots := _place_of_dots(order)) is None:
+            axes = self._names.axes(order)
+        else:
+            axes = self._names.axes(order[:dots] + order[dots + 1 :])
+            axes[dots:dots] = [axis for axis in range(self.ndim) if axis not in axes]
+        if len(axes) != self.ndim:
             raise ShapeError(
                 f"an order must list all of {self._names}, but has only {len(axes)}\n"
-                "help: `align_to` lets `...` stand for the rest"
+                "help: let `...` stand for the rest"
             )
         return self._with(self._array.transpose(axes), self._names.moved(axes))
 
-    def transpose(self, *dims: Dim | Iterable[Dim] | None) -> Self:
+    def transpose(self, *dims: Dim | EllipsisType | Iterable[Dim] | None) -> Self:
         """With two arguments, those dimensions swapped. Otherwise as `ndarray.transpose`.
 
         Two positions are the whole order of a matrix, as in NumPy.
@@ -114,7 +133,7 @@ class NamedArray(NumPyLike):
         if not dims or (len(dims) == 1 and dims[0] is None):
             return self.T
         is_by_name = any(isinstance(dim, str | Dimname) for dim in dims)
-        if len(dims) == 2 and (is_by_name or self.ndim != 2):
+        if len(dims) == 2 and _place_of_dots(dims) is None and (is_by_name or self.ndim != 2):
             return self.swapaxes(*dims)  # type: ignore[no-any-return]
         return self.permute(_spread(dims))
 
@@ -267,7 +286,11 @@ def named(array: Any, names: Names) -> NamedArray:
         array = NamedArray.from_xarray(array)
     if isinstance(array, NamedArray):
         return array.refine_names(names)
-    array = _plain(array)
-    unnamed = DimNames.unnamed(array.ndim)
-    given = unnamed if names is None else unnamed.renamed(listed(names))
-    return attached(NamedArray, array, given)  # type: ignore[no-any-return]
+    return named_as(_plain(array), array, names)
+
+
+def named_as(plain: Any, source: object, names: Names) -> NamedArray:
+    """`plain` under `names`, which must keep those of any named arrays that its `source` lists."""
+    own = unified(DimNames.unnamed(plain.ndim), source)
+    given = own if names is None else own.refined(listed(names))
+    return attached(NamedArray, plain, given)  # type: ignore[no-any-return]

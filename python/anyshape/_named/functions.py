@@ -5,22 +5,17 @@ Products and linear algebra are in `products`.
 
 from __future__ import annotations
 
-from collections.abc import Iterable
 from functools import reduce
+
+import numpy as np
 
 from anyshape._core import DimNames, WithNames
 from anyshape._named.calls import Call, rule_of
-from anyshape._named.operands import listed, named_among
+from anyshape._named.operands import is_mapping, is_single, listed, unified
 
 NO_NAMES = DimNames.unnamed(0)
 """Names stand for a result's last dimensions, so these leave all of them unnamed."""
 _UNNAMED_VECTOR = DimNames.unnamed(1)
-
-
-def _broadcast(names: DimNames, values: Iterable[object]) -> DimNames:
-    for x in named_among(values):
-        names = names.broadcast(x._names)
-    return names
 
 
 def raveled(names: DimNames) -> DimNames:
@@ -44,20 +39,29 @@ def _with_new(names: DimNames, places: list[int]) -> DimNames:
 
 @rule_of("ufunc.__call__", lambda *inputs: None)
 @rule_of("""clip round around fix nan_to_num isclose real imag angle sinc i0 isneginf isposinf
-    iscomplex isreal real_if_close copy astype broadcast_arrays tril triu""")
+    iscomplex isreal real_if_close copy broadcast_arrays tril triu""")
 def elementwise(call: Call) -> DimNames:
     operands = [value for name, value in call.kwargs.items() if name != "out"]
-    return _broadcast(NO_NAMES, [*call.args, *operands])
+    return unified(NO_NAMES, call.args, operands)
+
+
+@rule_of("astype", lambda x, dtype: None)
+def _astype(call: Call) -> DimNames:
+    # A dtype such as `(float, 2)` adds dimensions after the array's.
+    added = (
+        np.dtype(dtype).ndim if isinstance(dtype := call["dtype"], tuple | str | np.dtype) else 0
+    )
+    return call.names().outer(DimNames.unnamed(added))
 
 
 @rule_of("select")
 def _select(call: Call) -> DimNames:
-    return _broadcast(NO_NAMES, [*call[0], *call[1], call["default"]])
+    return unified(NO_NAMES, *call[0], *call[1], call["default"])
 
 
 @rule_of("choose")
 def _choose(call: Call) -> DimNames:
-    return _broadcast(NO_NAMES, [call[0], *call[1]])
+    return unified(NO_NAMES, call[0], *call[1])
 
 
 @rule_of("atleast_1d atleast_2d")
@@ -80,12 +84,22 @@ def _checked_only(call: Call) -> None:
 @rule_of("zeros_like ones_like full_like")
 @rule_of("empty_like", lambda prototype, dtype=None, order="K", subok=True, shape=None: None)
 def _like(call: Call) -> DimNames:
-    return elementwise(call) if call["shape"] is None else NO_NAMES
+    return elementwise(call) if call["shape"] is None else unified(NO_NAMES, call["fill_value"])
 
 
-@rule_of("broadcast_to isin digitize interp pad tile fliplr flipud hsplit vsplit dsplit")
+@rule_of("broadcast_to isin digitize interp tile fliplr flipud hsplit vsplit dsplit")
 def _as_first(call: Call) -> DimNames:
     return call.names(0)
+
+
+@rule_of("pad")
+def _pad(call: Call) -> DimNames:
+    names = call.names()
+    if is_mapping(widths := call["pad_width"]):
+        given = dict(zip(names.axes(list(widths)), widths.values(), strict=True))
+        pairs = (given.get(axis, 0) for axis in range(len(names)))
+        call["pad_width"] = [(pair, pair) if is_single(pair) else pair for pair in pairs]
+    return names
 
 
 @rule_of("convolve correlate")
@@ -101,9 +115,17 @@ def _as_second(call: Call) -> DimNames:
 # Along axes that stay
 
 
-@rule_of("flip gradient unwrap split array_split fft.fft fft.ifft fft.rfft fft.irfft")
+@rule_of("flip unwrap split array_split fft.fft fft.ifft fft.rfft fft.irfft")
 def _along(call: Call) -> DimNames:
     call.axes(names := call.names())
+    return names
+
+
+@rule_of("gradient")
+def _gradient(call: Call) -> DimNames:
+    axes = call.axes(names := call.names())
+    for axis, coordinates in zip(axes, call.args[1:], strict=False):
+        unified(names.moved([axis]), coordinates)
     return names
 
 
@@ -125,16 +147,34 @@ def _roll(call: Call) -> DimNames:
 
 @rule_of("diff")
 def _diff(call: Call) -> DimNames:
-    return _broadcast(_along(call), [call["prepend"], call["append"]])
+    return unified(_along(call), call["prepend"], call["append"])
 
 
 @rule_of("""cumsum cumprod nancumsum nancumprod cumulative_sum cumulative_prod sort argsort
-    partition argpartition repeat delete insert""")
+    partition argpartition delete""")
 @rule_of("ufunc.accumulate", lambda array, axis=0, dtype=None, out=None: None)
 @rule_of("ufunc.reduceat", lambda array, indices, axis=0, dtype=None, out=None: None)
 def _along_or_flat(call: Call, array: int = 0) -> DimNames:
     call.axes(names := call.names(array))
     return raveled(names) if call["axis"] is None else names
+
+
+@rule_of("repeat")
+def _repeat(call: Call) -> DimNames:
+    names = _along_or_flat(call)
+    unified(names.moved([names.axis(_or_last(call))]), call["repeats"])
+    return names
+
+
+@rule_of("insert")
+def _insert(call: Call) -> DimNames:
+    names = _along_or_flat(call)
+    axis, others = names.axis(_or_last(call)), list(range(len(names)))
+    if is_single(call["obj"]):
+        # At one position, NumPy takes the values as a stack of slices.
+        others.insert(0, others.pop(axis))
+    unified(names.moved(others), call["values"])
+    return names
 
 
 @rule_of("compress")
@@ -155,7 +195,7 @@ def _take_along_axis(call: Call) -> DimNames:
     axis = names.axis(_or_last(call))
     if len(indices) == len(names) and indices.as_tuple()[axis] is not None:
         names = names.spliced(axis, axis + 1, [None])
-    return _broadcast(names.joined(indices), [call["values"]])
+    return unified(names.joined(indices), call["values"])
 
 
 def _or_last(call: Call) -> int:
@@ -174,7 +214,7 @@ def _or_last(call: Call) -> int:
 )
 def _reduction(call: Call) -> DimNames:
     axes = call.axes(names := call.names())
-    for parameter in ("where", "mean", "weights", "x"):
+    for parameter in ("where", "mean", "weights", "x", "dx"):
         if isinstance(other := call[parameter], WithNames):
             # Weights and sample points may lie along only the axes that go.
             if parameter in ("weights", "x") and len(other._names) < len(names):

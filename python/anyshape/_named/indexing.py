@@ -8,7 +8,7 @@ import numpy as np
 
 from anyshape._core import DimNames, WithNames
 from anyshape._named.calls import Call, rule_of
-from anyshape._named.operands import counterpart, is_mapping, names_of, stripped
+from anyshape._named.operands import counterpart, is_mapping, stripped, unified
 
 _BASIC = frozenset((int, slice, type(None), type(Ellipsis)))
 
@@ -22,8 +22,7 @@ def _part(item: Any, array: object) -> Any:
             f"a name such as {item!r} is no index\nhelp: index by name as in `x[{{{item!r}: 0}}]`"
         )
     positions = counterpart(np.asarray, array)(stripped(item))
-    names = item._names if isinstance(item, WithNames) else DimNames.unnamed(positions.ndim)
-    return names, positions.dtype.kind == "b"
+    return unified(DimNames.unnamed(positions.ndim), item), positions.dtype.kind == "b"
 
 
 def _by_position(names: DimNames, key: dict[Any, Any]) -> tuple[Any, ...]:
@@ -51,4 +50,4 @@ def resolved(x: WithNames, key: Any) -> tuple[Any, DimNames]:
 def _at(call: Call) -> None:
     if isinstance(target := call[0], WithNames):
         call[1], names = resolved(target, call[1])
-        names.broadcast(names_of(call[2], target._array))
+        unified(names, call[2])

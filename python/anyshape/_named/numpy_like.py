@@ -12,9 +12,32 @@ import numpy as np
 from anyshape._core import DimNames, WithNames
 from anyshape._named.calls import Call, entry_of
 from anyshape._named.indexing import resolved
-from anyshape._named.operands import attached, counterpart, names_of, refuse_xarray, stripped
+from anyshape._named.operands import (
+    attached,
+    counterpart,
+    names_of,
+    refuse_xarray,
+    stripped,
+    unified,
+)
 
 Method = Callable[..., Any]
+
+_SPELLINGS = {
+    "dims": "x.names",
+    "dim": "x.ndim",
+    "values": "np.asarray(x)",
+    "numpy": "np.asarray(x)",
+    "to_numpy": "np.asarray(x)",
+    "isel": "x[{name: index}]",
+    "narrow": "x[{name: slice(start, stop)}]",
+    "unbind": "np.unstack(x, axis=name)",
+    "expand_dims": "x.align_to(name, ...)",
+    "stack": "x.flatten(names, name)",
+    "rename_": "x = x.rename(...)",
+    "has_names": "x.meta is not None",
+}
+"""Ours, for what xarray or PyTorch calls otherwise."""
 
 
 def _binary(function: Method) -> Method:
@@ -54,8 +77,7 @@ def _attribute(name: str) -> Any:
 
 def _complex_part(name: str) -> Any:
     def assign(self: NumPyLike, value: object) -> None:
-        if isinstance(value, WithNames):
-            self._names.broadcast(value._names)
+        unified(self._names, value)
         setattr(self._array, name, stripped(value))
 
     return property(_keeping_names(operator.attrgetter(name)), assign, doc=f"As `ndarray.{name}`.")
@@ -122,7 +144,7 @@ class NumPyLike(WithNames):
     __len__, __index__ = _of_array(len), _of_array(operator.index)
     __floor__, __ceil__ = _of_array(math.floor), _of_array(math.ceil)
     __trunc__ = _of_array(math.trunc)
-    __hash__ = None  # type: ignore[assignment]
+    __hash__ = _of_array(hash)
 
     def _apply(self, function: Any, *args: object, **kwargs: object) -> Any:
         """`function(*args, **kwargs)`, where it is a function of NumPy's with a rule."""
@@ -131,6 +153,9 @@ class NumPyLike(WithNames):
 
     def _with(self, array: object, names: DimNames) -> Self:
         return attached(type(self), array, names)  # type: ignore[no-any-return]
+
+    def _names_beside(self, other: object) -> DimNames:
+        return unified(self._names, other)
 
     def __divmod__(self, other: object) -> Any:
         return self.__array_ufunc__(np.divmod, "__call__", self, other)
@@ -159,8 +184,7 @@ class NumPyLike(WithNames):
 
     def __setitem__(self, key: object, value: object) -> None:
         key, names = resolved(self, key)
-        if isinstance(value, WithNames):
-            names.broadcast(value._names)
+        unified(names, value)
         refuse_xarray(value)
         self._array[key] = stripped(value)
 
@@ -200,4 +224,6 @@ class NumPyLike(WithNames):
     def __getattr__(self, name: str) -> NoReturn:
         has_plain = not name.startswith("_") and hasattr(np.ndarray, name)
         advice = f"\nhelp: drop the names, as in `np.asarray(x).{name}`" if has_plain else ""
+        if name in _SPELLINGS:
+            advice = f"\nhelp: write `{_SPELLINGS[name]}`"
         raise AttributeError(f"a NamedArray has no attribute {name!r}{advice}", name=name, obj=self)

@@ -48,11 +48,18 @@ def named_among(values: Iterable[Any]) -> Iterator[WithNames]:
             yield from named_among(value)
 
 
+def unified(names: DimNames, *values: object) -> DimNames:
+    """`names`, broadcast with those of all the named arrays that are `values` or lie in them."""
+    for x in named_among(values):
+        names = names.broadcast(x._names)
+    return names
+
+
 def names_of(value: Any, beside: object) -> DimNames:
     """The names of any operand of an operation on the array `beside`."""
     if isinstance(value, WithNames):
         return value._names
-    return DimNames.unnamed(counterpart(np.ndim, beside)(stripped(value)))
+    return unified(DimNames.unnamed(counterpart(np.ndim, beside)(stripped(value))), value)
 
 
 def is_mapping(value: object) -> bool:

@@ -12,7 +12,8 @@ import numpy as np
 
 from anyshape._core import DimNames
 from anyshape._named import NamedArray, named
-from anyshape._named.operands import TRACERS, attached
+from anyshape._named.array import named_as
+from anyshape._named.operands import TRACERS, attached, stripped
 from anyshape._trace.array import TracedArray
 from anyshape._trace.context import abandon, current
 from anyshape._trace.gate import Gate, Read
@@ -36,7 +37,9 @@ allow(NamedArray, NamedArray)
 
 @implements(named)
 def _named(array: Any, names: Any) -> NamedArray:
-    return named(array if type(array) is NamedArray else traced(np.asarray)(array), names)
+    if type(array) is NamedArray:
+        return named(array, names)
+    return named_as(traced(np.asarray)(stripped(array)), array, names)
 
 
 def admit_named(gate: Gate, read: Read) -> Any:

@@ -4,7 +4,7 @@ use anyshape_types::{DimNames, DimRef, Dimname, IndexPart, MAX_RANK, NameError, 
 use numpy::{PyUntypedArray, PyUntypedArrayMethods};
 use pyo3::exceptions::{PyIndexError, PyTypeError};
 use pyo3::prelude::*;
-use pyo3::types::{PyEllipsis, PyInt, PySlice, PyString, PyTuple};
+use pyo3::types::{PyEllipsis, PyInt, PyList, PySlice, PyString, PyTuple};
 use pyo3::{PyTraverseError, PyVisit, intern};
 
 use super::OrRaise;
@@ -205,7 +205,7 @@ impl WithNames {
     /// `function` of the two plain operands, under the names of their broadcast.
     ///
     /// This is every arithmetic operator, so its usual course is native. The subclass's `_with`
-    /// names any result but an ndarray of the expected rank.
+    /// names any result but an ndarray of the expected rank, and its `_names_beside` looks in lists.
     fn _combined<'py>(
         this: &Bound<'py, Self>,
         function: &Object<'py>,
@@ -215,6 +215,8 @@ impl WithNames {
         let mut names = names.bind(py).clone();
         if let Ok(other) = other.cast::<Self>() {
             names = PyDimNames::broadcast(names, other.get().names.get())?;
+        } else if other.is_instance_of::<PyList>() || other.is_instance_of::<PyTuple>() {
+            names = this.call_method1(intern!(py, "_names_beside"), (other,))?.cast_into()?;
         }
         let result = function.call1((array, Self::strip(other)))?;
         match result.cast_exact::<PyUntypedArray>() {
