@@ -356,3 +356,32 @@ reveal_type(function)"""
         text=True,
     )
     assert "def (x: __main__.Array) -> __main__.Array" in found.stdout
+
+
+@pytest.mark.parametrize(
+    ("annotation", "wrap"),
+    [
+        ("Sequence[Float[np.ndarray, 'n']]", lambda x: [x]),
+        ("Optional[Float[np.ndarray, 'n']]", lambda x: x),
+        ("Mapping[str, Float[np.ndarray, 'n']]", lambda x: {"a": x}),
+        ("Annotated[Float[np.ndarray, 'n'], 'metres']", lambda x: x),
+    ],
+)
+def test_a_container_that_only_type_checkers_import_is_still_checked(annotation, wrap):
+    function = checked(_annotated(annotation))
+    function(wrap(np.ones(2)))
+    with pytest.raises(ContractError, match="its rank is 2"):
+        function(wrap(np.ones((2, 2))))
+
+
+@pytest.mark.parametrize("family", ["Flaot", "jt.Float"])
+def test_a_family_that_is_not_defined_is_an_error(family):
+    with pytest.raises(NameError, match="its family is not defined"):
+        checked(_annotated(f"{family}[np.ndarray, 'n']"))(np.ones(2))
+
+
+def _annotated(text):
+    """A function with a quoted annotation, in a module that imports only NumPy and `Float`."""
+    function = eval("lambda x: None", {"np": np, "Float": Float})
+    function.__annotations__ = {"x": text}
+    return function

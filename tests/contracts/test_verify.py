@@ -354,3 +354,14 @@ def test_misuse():
         verify(3)
     with pytest.raises(ValueError, match="`given` names 'z'"):
         verify(unannotated, given={"z": 1})
+
+
+def test_the_report_owns_up_to_positive_ints_and_an_unchecked_result():
+    def head(x: Float[Array, "n"], k: int) -> "Undefined":
+        return x[:k]
+
+    assert verify(head).assumptions[1:] == (
+        "`k` is at least 1",
+        "the result may be anything: its annotation gives it no shape",
+    )
+    assert "`k` is at least 0" in verify(head, allow_empty=True).assumptions

@@ -23,6 +23,10 @@ _NUMBERS = {bool: "bool", int: "int64", float: "float64", complex: "complex128"}
 """Python's numbers, with the dtypes that they count as where an array of rank 0 is allowed."""
 
 
+class UnknownFamily(NameError):
+    """An `Unknown` was given a class of arrays and a shape, which would have gone unchecked."""
+
+
 class Unknown:
     """What an annotation names, but does not exist at run time. It stands for anything."""
 
@@ -32,6 +36,9 @@ class Unknown:
         return self
 
     def __getitem__(self, item: object) -> Unknown:
+        match item:
+            case (type() as kind, str()) if hasattr(kind, "shape"):
+                raise UnknownFamily
         return self
 
     def __call__(self, *args: object, **kwargs: object) -> Unknown:

@@ -22,7 +22,14 @@ import numpy as np
 
 from anyshape import _core
 from anyshape._contracts import errors, families
-from anyshape._contracts.annotations import ArrayAnnotation, Family, Unknown, is_union, unaliased
+from anyshape._contracts.annotations import (
+    ArrayAnnotation,
+    Family,
+    Unknown,
+    UnknownFamily,
+    is_union,
+    unaliased,
+)
 from anyshape._contracts.annotations import family as make_family
 
 RESULT = "return"
@@ -30,6 +37,8 @@ _DEEPEST = 12
 """How far an annotation is followed, since an alias may name itself."""
 _WIDER = {float: (float, int, np.floating), complex: (complex, float, int), int: (int, np.integer)}
 """What else a number's annotation lets through."""
+_FORMS = ("Annotated", "Optional", "Union", "Sequence", "Mapping", "List", "Tuple", "Dict")
+_CONTAINERS = {name: getattr(typing, name) for name in _FORMS}
 
 
 @dataclass(frozen=True)
@@ -63,7 +72,8 @@ class _Scope(dict[str, Any]):
         self.outer = outer
 
     def __missing__(self, name: str) -> Any:
-        for namespace in (self.outer, vars(builtins)):
+        # Linters move `Sequence` and its like under `TYPE_CHECKING`, and arrays may lie in them.
+        for namespace in (self.outer, vars(builtins), _CONTAINERS):
             if name in namespace:
                 return self.setdefault(name, namespace[name])
         if name in families.__all__:
@@ -109,6 +119,11 @@ def _evaluated(text: str, scope: Mapping[str, Any]) -> Any:
     """The value of a quoted annotation. One that is none of our business need not have any."""
     try:
         return eval(text.strip(), {}, scope)
+    except UnknownFamily:
+        raise NameError(
+            f"`{text}` has a shape, but its family is not defined"
+            "\nhelp: check the spelling, and import it at run time, not under `TYPE_CHECKING`"
+        ) from None
     except Exception:
         if set(re.findall(r"(\w+)\[", text)).isdisjoint(families.__all__):
             return Any

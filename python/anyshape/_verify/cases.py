@@ -107,6 +107,9 @@ class Cases:
         self._symbols: dict[object, SymInt] = {}
         self._run_lengths: dict[str, int] = {}
         self.limits: dict[str, None] = {}
+        result = self._terms.expectations.get(RESULT)
+        if result and not result.has_arrays and result.annotation is not type(None):
+            self.limits["the result may be anything: its annotation gives it no shape"] = None
         self.held = dict(subject.given)
         self.layouts = self._layouts()
         """The cases, but for their dtypes."""

@@ -53,6 +53,9 @@ class _Search:
             names = ", ".join(sorted(known))
             raise ValueError(f"`assuming` names `{min(unknown)}`, but the sizes are: {names}")
         self.assumptions = dict.fromkeys([f"every size is at least {least}"] * least + [*assuming])
+        for number in leaves(self.cases.layouts, Number):
+            if number.symbol is not None:
+                self.assumptions[f"`{number.label}` is at least {least}"] = None
         self.proved: list[Case] = []
         self.doubt: Failure | None = None
         self.refusal: Fault | None = None
