@@ -72,7 +72,9 @@ class Derivative:
         case = Case.of(record(self, args, kwargs))
         if case.recording.failure:
             self.fail(case.recording.failure, args, kwargs)
-        return snapshot(self, [case]).fallback(*args, **kwargs)
+        fallback = snapshot(self, [case]).fallback
+        assert fallback, "the snapshot of a case has one"
+        return fallback(*args, **kwargs)
 
     def fail(self, failure: Failure, args: tuple[Any, ...], kwargs: dict[str, Any]) -> NoReturn:
         """Raises the exception for a call whose trace was abandoned."""
