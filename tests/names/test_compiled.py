@@ -165,3 +165,27 @@ def test_what_cannot_be_compiled_keeps_its_names():
     swapped = named(np.ones((2, 3), ">f8"), "a b")
     assert_same(compiled(swapped), swapped.T)
     assert compiled.stats().eager_calls == 2
+
+
+@pytest.mark.parametrize(
+    "expression",
+    [
+        "x[: x.argmax() + 1].sum()",
+        "np.asarray(x)[x.argmin() :].sum()",
+        "max(x[0], x[1], x.mean())",
+        "min(x[0], x[-1])",
+        "np.r_[0, x, x.sum()]",
+        "np.c_[x, x]",
+        "x + [x, x]",
+        "np.asarray(x) * [x, x]",
+    ],
+)
+def test_a_named_array_compiles_where_numpy_takes_a_number_or_a_list(expression):
+    function = eval(f"lambda x: {expression}", {"np": np})
+    compiled = jit(function, strict=True)
+    for size in (4, 7, 7):
+        x = random(n=size)
+        found, expected = compiled(x), function(x)
+        assert type(found) is type(expected)
+        assert getattr(found, "names", None) == getattr(expected, "names", None)
+        np.testing.assert_allclose(np.asarray(found), np.asarray(expected), 1e-12, strict=True)

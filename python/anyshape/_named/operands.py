@@ -34,6 +34,8 @@ def stripped(value: Any) -> Any:
     """`value` with its plain array in the place of each named one."""
     if isinstance(value, WithNames):
         return value._array
+    if type(value) is slice:
+        return slice(*stripped((value.start, value.stop, value.step)))
     if not isinstance(value, (tuple, list)):
         return value
     return (tuple if isinstance(value, tuple) else list)(map(stripped, value))
@@ -44,6 +46,8 @@ def named_among(values: Iterable[Any]) -> Iterator[WithNames]:
     for value in values:
         if isinstance(value, WithNames):
             yield value
+        elif type(value) is slice:
+            yield from named_among((value.start, value.stop, value.step))
         elif isinstance(value, (tuple, list)):
             yield from named_among(value)
 

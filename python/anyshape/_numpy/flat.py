@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 
+from anyshape._named.operands import stripped
 from anyshape._numpy.grids import arange, ends_of
 from anyshape._numpy.host import host_write
 from anyshape._numpy.joining import column_stack, concatenate
@@ -59,7 +60,7 @@ class _Joiner(StandIn):
         return type(self._real)
 
     def __getitem__(self, key: Any) -> TracedArray:
-        items = list(map(_piece, key if type(key) is tuple else [key]))
+        items = list(map(_piece, stripped(key if type(key) is tuple else [key])))
         dtype = dtype_of(probe(np.result_type, *items))
         parts = [
             atleast(1, number_as_scalar(x, dtype) if type(x) in WEAK else as_type(x, dtype))

@@ -84,8 +84,10 @@ def plain_method(name: str, method: Function) -> Function:
         is_in_place = name.startswith("__i") and not array.is_scalar
         if is_in_place or name in _INDEXING or name in _READING_METHODS:
             return method(array, *stripped(args), **kwargs)
-        is_operator = name.startswith("__") and type(args[0]) is NamedArray
-        return NotImplemented if is_operator else method(array, *args, **kwargs)
+        if not name.startswith("__"):
+            return method(array, *args, **kwargs)
+        # An operator gives way to a named operand, but converts a list of them.
+        return NotImplemented if type(args[0]) is NamedArray else method(array, *stripped(args))
 
     # For `inspect.signature`. All of `functools.wraps` would slow each traced operator.
     function.__wrapped__ = method  # type: ignore[attr-defined]

@@ -14,6 +14,7 @@ from typing import Any
 import numpy as np
 
 from anyshape._contracts.annotations import ArrayAnnotation, is_union
+from anyshape._named import NamedArray
 from anyshape._numpy import scalars
 from anyshape._numpy.operands import is_data
 from anyshape._trace.array import TracedArray, number_of
@@ -156,6 +157,8 @@ def _extremum(real: Callable[..., Any]) -> None:
 
     def pick(a: Any, b: Any) -> object:
         kinds = {type(a), type(b)}
+        if kinds == {NamedArray} and a.ndim == b.ndim == 0:
+            return a._with(pick(a._array, b._array), a._names)
         if TracedInt in kinds and kinds <= {TracedInt, int}:
             return int_apply(real.__name__, a, b)
         if TracedFloat in kinds and kinds <= {TracedFloat, float}:
