@@ -1,6 +1,6 @@
 """Elements picked by a mask, gathered only if they must be.
 
-`z[m] = z[m] ** 2 + c[m]` and `x[m].sum()` need no gathering: the same arithmetic on whole arrays,
+`x[m] = x[m] ** 2 + y[m]` and `x[m].sum()` need no gathering: the same arithmetic on whole arrays,
 and a `where`, give the same answer and fuse. So `x[m]` starts as a `Picked`, which holds a whole
 array whose elements under the mask are the wanted ones. Any other use of it gathers.
 """
@@ -18,9 +18,8 @@ from anyshape._trace.array import TracedArray
 from anyshape._trace.context import build, current
 
 _LONGEST_CHAIN = 32
-_CHEAP_FOR_COMPLEX = {np.add, np.subtract, np.multiply, np.square, np.negative, np.conjugate}
 _DEAR = {np.floor_divide, np.remainder, np.fmod, np.float_power, np.gcd, np.lcm, np.logaddexp}
-"""These are not worth computing for elements that may not be wanted."""
+"""Not worth computing for elements that may not be wanted, and nor is any with no vector loop."""
 
 
 @dataclass(eq=False)
@@ -86,7 +85,7 @@ def mapped(
     """`compute(*operands)`, if each is a scalar or is picked by one and the same mask."""
     arrays = [x for x in operands if type(x) is TracedArray and not x.is_scalar]
     sources = [picked for x in arrays if (picked := picked_of(x))]
-    is_cheap = ufunc in _CHEAP_FOR_COMPLEX if loop[0].kind == "c" else ufunc not in _DEAR
+    is_cheap = ufunc not in _DEAR and all(dtype.char not in "eFD" for dtype in loop)
     if not (is_cheap and sources and len(sources) == len(arrays)):
         return None
     first, depth = sources[0], 1 + max(source.depth for source in sources)
