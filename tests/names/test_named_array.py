@@ -62,8 +62,11 @@ def test_what_has_only_dlpack_is_named_in_place():
     array = np.ones(3)
 
     class Exporter:
-        __dlpack__ = staticmethod(array.__dlpack__)
-        __dlpack_device__ = staticmethod(array.__dlpack_device__)
+        def __dlpack__(self, **options):
+            return array.__dlpack__(**options)
+
+        def __dlpack_device__(self):
+            return array.__dlpack_device__()
 
     assert np.shares_memory(named(Exporter(), "n"), array)
 

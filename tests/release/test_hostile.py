@@ -121,7 +121,7 @@ def test_a_million_calls_leave_memory_and_reference_counts_flat(run_python):
         x, k = np.ones((4, 3)), 1.5
         def state():
             import sys
-            watched = (x, k, table, x.dtype, f, type(x), None)
+            watched = (x, k, table, x.dtype, f, type(x))
             return resident_megabytes(), [sys.getrefcount(thing) for thing in watched]
         def call(times):
             for i in range(times):

@@ -21,6 +21,7 @@ from anyshape._numpy.operands import (
     shape_of,
     value_as,
 )
+from anyshape._numpy.releases import FLOAT64_UNWRAPS
 from anyshape._trace.array import TracedArray, guard_if_shared
 from anyshape._trace.context import abandon, build
 from anyshape._trace.numbers import is_int, raw
@@ -188,6 +189,9 @@ def _define_scalar_type(real: type) -> None:
             return as_type(args[0], dtype)
         if len(args) == 1 and (type(args[0]) is TracedArray or is_sequence(args[0])):
             result = asarray(args[0], dtype)
+            unwraps = FLOAT64_UNWRAPS and real is np.float64 and result.ndim
+            if unwraps and all(size == 1 for size in result.shape):
+                abandon("`np.float64` is given an array of one element", "take it with `.item()`")
             return result if result.ndim else result[()]
         with np.errstate(all="raise"):
             return real(*args)

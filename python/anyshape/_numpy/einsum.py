@@ -21,6 +21,7 @@ from anyshape._numpy.operands import (
     specimen,
 )
 from anyshape._numpy.products import matmul
+from anyshape._numpy.releases import DOT_FLAGS
 from anyshape._numpy.shapes import broadcast_to, transpose
 from anyshape._numpy.ufuncs import call
 from anyshape._numpy.windows import allocated, copied, placed, regrouped
@@ -147,8 +148,8 @@ def einsum(
         (found,) = host_call(np.einsum, [subscripts, *arrays], {"optimize": optimize}, [result])
         return deliver_exactly(found, out)
     terms = [Term(TracedArray(converted(a, dtype), dtype), labels) for a, labels in terms]
-    # NumPy's own loops for it look at no floating-point flag, but its matrix products do.
-    with ErrorState(all=None if optimize else "ignore"):
+    # NumPy's own loops for it look at no floating-point flag, but its matrix products may.
+    with ErrorState(all=DOT_FLAGS if optimize else "ignore"):
         found = _contracted(_paired_off(terms, output) if optimize else terms, output)
     if optimize and found.ndim > 1:
         # The order of this result is whatever NumPy's own matrix products leave.

@@ -23,6 +23,7 @@ from anyshape._numpy.operands import (
     is_sequence,
 )
 from anyshape._numpy.reductions import total
+from anyshape._numpy.releases import DOT_FLAGS
 from anyshape._numpy.shapes import moveaxis, size_of, swapaxes, transpose
 from anyshape._numpy.ufuncs import call
 from anyshape._numpy.windows import allocated, regrouped
@@ -77,7 +78,8 @@ def _contracted(
     depth = math.prod(sizes[0])
     left = regrouped(transpose(a, [*outer_a, *inner_a]), [math.prod(rows), depth])
     right = regrouped(transpose(b, [*inner_b, *outer_b]), [depth, math.prod(columns)])
-    return regrouped(matmul(left, right), [*rows, *columns])
+    with ErrorState(all=DOT_FLAGS):
+        return regrouped(matmul(left, right), [*rows, *columns])
 
 
 @implements(np.dot, method="dot")
@@ -87,9 +89,10 @@ def dot(a: Any, b: Any, out: Any = None) -> TracedArray:
         abandon("the `out` of `dot` is not row-major")
     if not (a.ndim and b.ndim):
         return deliver_exactly(_on_scalar(np.dot, a, b), out)
-    if a.ndim <= 2 and b.ndim <= 2:
+    if a.ndim > 2 or b.ndim > 2:
+        return deliver_exactly(_contracted(a, b, [a.ndim - 1], [max(b.ndim - 2, 0)]), out)
+    with ErrorState(all=DOT_FLAGS):
         return deliver_exactly(matmul(a, b), out)
-    return deliver_exactly(_contracted(a, b, [a.ndim - 1], [max(b.ndim - 2, 0)]), out)
 
 
 def _on_scalar(real: Callable[..., Any], a: TracedArray, b: TracedArray) -> TracedArray:

@@ -25,6 +25,7 @@ from anyshape._numpy.operands import (
     probe,
 )
 from anyshape._numpy.picking import Picked, picked_of
+from anyshape._numpy.releases import EMPTY_MEAN
 from anyshape._numpy.selection import where
 from anyshape._numpy.shapes import broadcast_to, expand_dims
 from anyshape._numpy.ufuncs import UFUNC_METHODS, call
@@ -128,7 +129,7 @@ def _fold_picked(name: str, picked: Picked, folding: Folding) -> TracedArray:
 def _mean_of_picked(picked: Picked, folding: Folding) -> TracedArray:
     trailing = picked.whole.shape[picked.covered - 1 :]
     count = total(picked.mask) * math.prod(trailing[axis] for axis in folding.axes[1:])
-    host_check(warn_if, count == 0, "Mean of empty slice")
+    host_check(warn_if, count == 0, EMPTY_MEAN)
     return as_type(_fold_picked("add", picked, folding) / count, folding.dtype)
 
 
@@ -232,7 +233,7 @@ def mean(
         return deliver_exactly(folding.on_host(dtype=dtype), out)
     if picked := folding.picked("add"):
         return deliver_exactly(_mean_of_picked(picked, folding), out)
-    build().warn_unless_positive(raw(folding.count), "Mean of empty slice")
+    build().warn_unless_positive(raw(folding.count), EMPTY_MEAN)
     return deliver_exactly(folding.finish(_average(folding, folding.array, folding.count)), out)
 
 

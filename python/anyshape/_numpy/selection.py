@@ -16,6 +16,7 @@ from anyshape._numpy.operands import (
     probe,
     value_as,
 )
+from anyshape._numpy.releases import CLIP_PREFERS_BOUND
 from anyshape._numpy.ufuncs import call
 from anyshape._numpy.windows import copied
 from anyshape._trace.array import TracedArray
@@ -76,6 +77,8 @@ def clip(a: Any, min: Any = None, max: Any = None, out: Any = None) -> TracedArr
         return (
             call(np.minimum, a, max, out=out) if min is None else call(np.maximum, a, min, out=out)
         )
+    if CLIP_PREFERS_BOUND and a.dtype.kind == "f" and type(min) in WEAK and type(max) in WEAK:
+        return call(np.minimum, call(np.maximum, a, min), max, out=out)
     return call(np._core.umath.clip, a, min, max, out=out)  # type: ignore[attr-defined]
 
 

@@ -24,8 +24,8 @@ impl Weight {
         match self.cost.saturating_mul(uses.saturating_sub(1) as u32) {
             _ if uses > 8 => false,
             ..=8 => true,
-            ..=24 => self.expands,
-            ..=128 => self.expands && is_huge(),
+            9..=24 => self.expands,
+            25..=128 => self.expands && is_huge(),
             _ => false,
         }
     }
