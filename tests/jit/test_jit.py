@@ -282,3 +282,12 @@ def test_ravel_of_a_reversed_host_result_is_a_copy():
     x = np.arange(5.0)
     assert jit(lambda x: both(x)[1], strict=True)(x).flags.c_contiguous
     assert not np.shares_memory(*jit(both)(x))
+
+
+def test_ravel_of_a_reversed_argument_is_a_copy_after_a_host_result_is_added_to_it():
+    def f(x):
+        x += np.sort(x)
+        return x.ravel()
+
+    x = np.arange(5.0)[::-1]
+    assert not np.shares_memory(jit(f)(x), x)

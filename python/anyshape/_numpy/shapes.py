@@ -147,11 +147,9 @@ def _reshaped(a: TracedArray, dims: Any, question: Any) -> TracedArray:
     """`a` under `dims`: a view if the answer to the layout `question` is yes, and else a copy."""
     answer = a.ask(question)
     # At unknown strides a plan reshapes with no copy where it can, which `ravel` does not.
-    is_open = (
-        answer.example is None
-        and type(question) is str
-        and (a.storage.argument is None or current().has_found_sizes)
-    )
+    # Only an argument that is declared by its type is taken to be contiguous.
+    is_declared = a.storage.version == a.storage.argument and not current().has_found_sizes
+    is_open = answer.example is None and type(question) is str and not is_declared
     source = copied(a) if answer.example is False or is_open else a
     result = source.viewed(build().reshape(source.node, dims))
     guard_if_shared(a, result, answer)
