@@ -5,7 +5,7 @@ import pytest
 import scipy.linalg
 import scipy.spatial
 import scipy.special
-from anyshape import grad
+from anyshape import grad, value_and_grad
 from slopes import check_gradient
 
 REPEATED = np.array([2, 0, 2, -1, 1])
@@ -190,6 +190,7 @@ OF_MATRIX_AND_ROW = {
         *(np.linalg.norm(x * y, order) for order in (None, "nuc", 1, -1, 2, -2, np.inf)),
         *(np.linalg.norm(x, order, 1) for order in (0, 1, 2, 3, -np.inf)),
     ],
+    "multi_dot": lambda x, y: np.linalg.multi_dot([y, x.T, x, x.T]),
     "solve_triangular": lambda x, y: [
         scipy.linalg.solve_triangular(spd(x) + x[:, 1:], b, trans, lower, unit_diagonal)
         for b, trans, lower, unit_diagonal in [(x, 0, True, False), (y[1:], "T", False, True)]
@@ -298,3 +299,35 @@ def test_reductions_of_half_precision(function):
     gradient = grad(lambda x: function(function(x * x[0], axis=0)))
     assert gradient(x).dtype == np.float16
     np.testing.assert_allclose(gradient(x), gradient(x.astype(float)), rtol=1e-2)
+
+
+def test_each_stretch_of_reduceat_keeps_its_own_cotangent():
+    gradient = grad(lambda x, weights: np.add.reduceat(x, [0, 1]) @ weights)
+    for first in (1e20, np.inf):
+        np.testing.assert_array_equal(gradient(np.ones(3), np.array([first, 1])), [first, 1, 1])
+
+
+@pytest.mark.parametrize("dtype", [np.float16, np.float32, np.float64])
+@pytest.mark.parametrize(
+    "length",
+    [
+        np.linalg.norm,
+        np.nanstd,
+        lambda x: np.linalg.norm(x, 3),
+        lambda x: np.linalg.norm(x[:, None] - x, axis=1).sum(),
+    ],
+)
+def test_a_length_is_flat_at_zero(length, dtype):
+    x = np.zeros(3, dtype)
+    value, slope = value_and_grad(length)(x)
+    assert (value, value.dtype) == (0, dtype)
+    np.testing.assert_array_equal(slope, 0)
+
+
+def test_the_spread_of_equal_elements_is_flat():
+    np.testing.assert_array_equal(grad(np.std)(np.ones(3)), 0)
+
+
+def test_the_curvature_of_a_squared_length_at_zero_is_not_taken_for_zero():
+    slope = grad(lambda x: np.linalg.norm(x) ** 2)
+    assert np.isnan(grad(lambda x: slope(x).sum())(np.zeros(2))).all()

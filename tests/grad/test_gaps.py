@@ -89,6 +89,23 @@ def test_missing_rows_of_a_matrix_product(shape, is_transposed):
     np.testing.assert_allclose(gradient(w, x, is_valid), gradient(w, x[is_valid], is_valid[::2]))
 
 
+@pytest.mark.parametrize(
+    "function",
+    [
+        np.nanmedian,
+        np.nanmax,
+        np.nanstd,
+        lambda y: np.nanpercentile(y, [20, 70]),
+        lambda y: np.add.reduceat(y, [len(y) - 2]),
+        lambda y: np.interp(2.5, np.arange(len(y)) + 4 - len(y), y),
+    ],
+)
+def test_a_function_that_skips_a_missing_row(function):
+    x, w = np.array([[np.nan, 1], [1, 2], [5, 3], [4, 9]]), np.ones(2)
+    gradient = grad(quietly(lambda w, x: function(x @ w)))
+    np.testing.assert_allclose(gradient(w, x), gradient(w, x[1:]), equal_nan=False)
+
+
 def test_a_singular_matrix_on_the_untaken_side():
     def loss(a):
         sign, size = np.linalg.slogdet(a)

@@ -158,3 +158,10 @@ def test_under_jit_the_error_is_the_same():
 def test_misuse(misuse, error, words):
     with pytest.raises(error, match=words):
         misuse()
+
+
+@pytest.mark.parametrize("function", [lambda x: x[0] if x[0] else x[1], lambda x: np.i0(x)[0]])
+def test_no_advice_is_to_split_the_function(function):
+    with pytest.raises(TraceError, match="help: ") as error:
+        grad(function)(X)
+    assert "@jit" not in str(error.value)

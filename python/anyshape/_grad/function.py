@@ -5,6 +5,7 @@ from __future__ import annotations
 import functools
 import inspect
 import operator
+import re
 from collections.abc import Callable, Iterable
 from typing import TYPE_CHECKING, Any, NamedTuple, NoReturn, ParamSpec, Self, TypeVar
 
@@ -87,7 +88,9 @@ class Derivative:
         location, code = failure.location, getattr(inspect.unwrap(self.fn), "__code__", None)
         if location is None and code:
             location = Location(code.co_filename, code.co_firstlineno, code.co_name)
-        why = located(failure.reason, location, failure.advice)
+        # Splitting a function around the obstacle helps `jit`, but would cut a gradient in two.
+        advice = re.sub("(, or )?put `@jit`.*", "", failure.advice)
+        why = located(failure.reason, location, advice)
         raise TraceError(f"{self!r} cannot be computed because {why}")
 
 

@@ -26,7 +26,7 @@ from anyshape._trace.gate import Reader, Step
 from anyshape._trace.run import record
 
 _KEPT = 64
-"""For how many functions the plans are kept."""
+"""How many derivatives keep their plans. A function has two: its result and its pullback."""
 
 
 @functools.lru_cache(maxsize=_KEPT)

@@ -58,7 +58,7 @@ def kind_of(leaf: Any) -> str:
     if type(leaf) is TracedArray and not leaf.is_scalar:
         return f"a {leaf.ndim}-d {leaf.dtype} array"
     name = real_type(leaf).__name__
-    return "None" if leaf is None else f"{'an' if name[0] in 'aeio' else 'a'} `{name}`"
+    return "None" if leaf is None else f"{'an' if name[0].lower() in 'aeio' else 'a'} `{name}`"
 
 
 class TapedCall:
@@ -79,7 +79,8 @@ class TapedCall:
             args[position] = map_leaves(self._watch, label, args[position])
         # A copy, since the function may change the lists and the dicts that it is given.
         self._parameters = copy_of(tuple(args[at] for at in labels))
-        self.result = fn(*args, **kwargs)
+        with current().differentiating():
+            self.result = fn(*args, **kwargs)
 
     def _watch(self, label: str, leaf: Any) -> Any:
         if type(leaf) is NamedArray:
@@ -93,7 +94,7 @@ class TapedCall:
         if value is None or value.dtype.kind != "f":
             abandon(
                 f"the parameter `{label}` is {kind_of(leaf)}, and only real floats have gradients",
-                "pass arrays and floats, in tuples, lists or dicts"
+                "pass arrays and floats, in tuples, named tuples, plain lists or plain dicts"
                 if value is None
                 else "pass floats, or leave it out of `argnums`",
             )

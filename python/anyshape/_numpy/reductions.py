@@ -261,5 +261,20 @@ def _define_spread(
     return function
 
 
+def length(powers: TracedArray, degree: Any = 2) -> TracedArray:
+    """The root of a sum of powers. Like `abs`, it has the slope 0 at its kink.
+
+    A second derivative there stays NaN, since 0 would be wrong for the square of a length.
+    """
+
+    def root(x: TracedArray) -> TracedArray:
+        return call(np.sqrt, x) if degree == 2 else call(np.power, x, 1 / degree)
+
+    if current().order != 1:
+        return root(powers)
+    # A `where` would put a test for zero into every product of the backward pass.
+    return call(np.multiply, root(powers + (powers == 0)), powers != 0)
+
+
 var = _define_spread(np.var, lambda variance: variance)
-std = _define_spread(np.std, partial(call, np.sqrt))
+std = _define_spread(np.std, length)

@@ -27,6 +27,7 @@ from anyshape._numpy.parts import imag, real
 from anyshape._numpy.reductions import (
     any_true,
     largest,
+    length,
     mean,
     product,
     smallest,
@@ -74,7 +75,7 @@ def norm(x: Any, ord: Any = None, axis: Any = None, keepdims: Any = False) -> Tr
     squares = call(np.square, real(array))
     if array.dtype.kind == "c":
         squares = squares + call(np.square, imag(array))
-    return call(np.sqrt, total(squares, axes, keepdims=keepdims))
+    return length(total(squares, axes, keepdims=keepdims))
 
 
 @implements(np.linalg.vector_norm)
@@ -165,4 +166,4 @@ def nanvar(a: Any, axis: Any = None, *, ddof: Any = 0, keepdims: Any = False) ->
 
 @implements(np.nanstd)
 def nanstd(a: Any, axis: Any = None, *, ddof: Any = 0, keepdims: Any = False) -> TracedArray:
-    return call(np.sqrt, nanvar(a, axis, ddof=ddof, keepdims=keepdims))
+    return length(nanvar(a, axis, ddof=ddof, keepdims=keepdims))

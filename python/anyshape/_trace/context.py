@@ -4,7 +4,8 @@ from __future__ import annotations
 
 import sys
 from collections import deque
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from contextvars import ContextVar
 from dataclasses import dataclass
 from functools import partial
@@ -63,6 +64,8 @@ class Trace:
         """The floats that depend on the parameter of a gradient, and so must not be pinned."""
         self.on_host_call: Any = None
         """Is told of each host call, once a gradient may have to pass through one."""
+        self.order = 0
+        """How many times what is now being traced will be differentiated."""
         self.protected: set[CodeType] = set()
         """The functions met so far that have a `finally`."""
         self._has_stored = False
@@ -74,6 +77,15 @@ class Trace:
             self.builder.store(argument, version)
             self._has_stored = True
         self.unstored.clear()
+
+    @contextmanager
+    def differentiating(self) -> Iterator[None]:
+        """Marks the code whose derivative is about to be taken."""
+        self.order += 1
+        try:
+            yield
+        finally:
+            self.order -= 1
 
     def may_raise(self) -> None:
         """Notes a step that can raise when the plan runs, and would then skip any `finally`."""

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import functools
+import operator
 from typing import Any
 
 import numpy as np
@@ -10,6 +12,7 @@ from numpy import linalg
 from anyshape._grad.host.rule import Pullback, rule, xp
 from anyshape._numpy.host import Result, host_call
 from anyshape._numpy.operands import axes_of
+from anyshape._numpy.reductions import length
 
 
 def _each(scalars: Any) -> Any:
@@ -94,7 +97,7 @@ def _norm(back: Pullback, x: Any, ord: Any, axis: Any, keepdims: Any) -> None:
     def of_vectors(x: Any, order: Any, axis: Any) -> Any:
         if abs(order) == np.inf:
             return (xp.max if order > 0 else xp.min)(abs(x), axis)
-        return (abs(x) ** order).sum(axis) ** (1 / order)
+        return length((abs(x) ** order).sum(axis), order)
 
     def norm(x: Any) -> Any:
         axes = axes_of(axis, x.ndim)
@@ -113,6 +116,11 @@ def _norm(back: Pullback, x: Any, ord: Any, axis: Any, keepdims: Any) -> None:
         back.ignores(x)
     else:
         back.through(norm, x)
+
+
+@rule(linalg.multi_dot)
+def _multi_dot(back: Pullback, arrays: Any) -> None:
+    back.through(lambda *factors: functools.reduce(operator.matmul, factors), *arrays)
 
 
 @rule(np.kron)

@@ -80,6 +80,7 @@ def _quantiles(a: Any, q: Any, axis: Any) -> Any:
 
 @rule(np.median, np.nanmedian)
 def _median(back: Pullback, a: Any, axis: Any = None, keepdims: Any = False) -> None:
+    back.discards()
     back.through(lambda a: _quantiles(a, as_operand(0.5), axis), a)
 
 
@@ -89,4 +90,5 @@ def _quantile(
 ) -> None:
     whole = 100 if back.function in (np.percentile, np.nanpercentile) else 1
     if method == "linear":
+        back.discards()
         back.through(lambda a, q: _quantiles(a, as_operand(q) / whole, axis), a, q)

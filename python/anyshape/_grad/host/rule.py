@@ -201,7 +201,9 @@ class Pullback:
         aliases = [
             TracedArray(tape.watch(x.node), x.dtype) if self.wants(x) else x for x in arguments
         ]
-        seed = (regrouped(equivalent(*aliases), self.y.shape).node, self.g.node, self.level)
+        with current().differentiating():
+            result = regrouped(equivalent(*aliases), self.y.shape)
+        seed = (result.node, self.g.node, self.level)
         tape.close()
         wanted = filter(self.wants, arguments)
         for argument, node in zip(wanted, sweep(tape, [seed], self.function), strict=True):

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from anyshape._grad.host.rule import Pullback, rule, xp
-from anyshape._numpy.operands import axis_of
+from anyshape._numpy.operands import INT64, axis_of
 from anyshape._numpy.windows import placed, regrouped, window
 from anyshape._trace.array import TracedArray
 
@@ -70,18 +70,21 @@ def _running_best(
     axis = axis_of(axis, a.ndim)
     places = placed(xp.arange(a.shape[axis]), [axis], a.shape)
     latest = xp.maximum.accumulate(xp.where(a == back.y, places, 0), axis)
+    back.discards()
     back.through(lambda a: xp.take_along_axis(a, latest, axis), a)
 
 
 @rule(np.add.reduceat)
 def _sums_at(back: Pullback, a: Any, starts: Any, axis: Any = 0, dtype: Any = None) -> None:
-    """Each cotangent is switched on where its stretch starts, and off where it ends."""
-    g, length = xp.moveaxis(back.g, axis, 0), a.shape[axis]
-    ends = xp.maximum(xp.append(starts, length)[1:], starts + 1)
-    steps = xp.zeros((length + 1, *g.shape[1:]), np.float64)
-    xp.add.at(steps, starts, g)
-    xp.subtract.at(steps, ends, g)
-    back.add(a, xp.moveaxis(xp.cumsum(window(steps, 0, 0, length), 0), 0, axis))
+    """Stretches may overlap, so each cotangent is added to every element of its own."""
+    g, length, starts = xp.moveaxis(back.g, axis, 0), a.shape[axis], starts.astype(INT64)
+    counts = xp.maximum(xp.append(starts, length)[1:] - starts, 1)
+    owners = xp.repeat(xp.arange(g.shape[0]), counts)
+    places = xp.arange(owners.size) + (starts + counts - xp.cumsum(counts))[owners]
+    totals = xp.zeros((length, *g.shape[1:]), g.dtype)
+    xp.add.at(totals, places, g[owners])
+    back.discards()
+    back.add(a, xp.moveaxis(totals, 0, axis))
 
 
 @rule(np.unwrap)

@@ -40,4 +40,5 @@ def _interp(
         inside = xp.where(x > knots[-1], values[-1] if right is None else right, inside)
         return xp.where(x < knots[0], values[0] if left is None else left, inside)
 
+    back.discards()
     back.through(interp, x, knots, values, left, right)
