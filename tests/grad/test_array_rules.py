@@ -199,6 +199,11 @@ OF_MATRIX_AND_ROW = {
         scipy.linalg.cholesky(spd(x) + 0.2 * x[:, 1:]),
         scipy.linalg.expm(x[:, 1:] * y[1:]),
     ),
+    "cho_solve": lambda x, y: [
+        scipy.linalg.cho_solve(scipy.linalg.cho_factor(spd(x) + 0.2 * x[:, 1:], lower), b)
+        for lower, b in [(True, x), (False, y[1:])]
+    ],
+    "log_softmax": lambda x, y: scipy.special.log_softmax(x * y, axis=1),
     "cdist": lambda x, y: [
         scipy.spatial.distance.cdist(x, np.vstack([x, y]), metric)
         for metric in ("euclidean", "sqeuclidean", "cityblock")
@@ -274,6 +279,7 @@ def test_products_with_zeros(function, zeros):
 def test_a_soft_maximum_is_smooth_at_a_tie(x):
     check_gradient(scipy.special.logsumexp, np.array(x))
     check_gradient(scipy.special.softmax, np.array(x))
+    check_gradient(scipy.special.log_softmax, np.array(x))
 
 
 def test_the_determinant_of_a_singular_matrix():

@@ -11,6 +11,7 @@ from anyshape._numpy.grids import arange
 from anyshape._numpy.operands import FLOAT64, as_array, axes_of, converted, dtype_of, is_sequence
 from anyshape._numpy.reductions import total
 from anyshape._numpy.selection import where
+from anyshape._numpy.shapes import ravel
 from anyshape._trace.array import TracedArray
 from anyshape._trace.context import abandon, build
 from anyshape._trace.numbers import as_size, expect, int_apply, raw
@@ -57,6 +58,11 @@ def diag(v: Any, k: Any = 0) -> TracedArray:
     starts = [(raw(int_apply("max", offset, 0)), 1, 0) for offset in (-k, k)]
     result.viewed(build().view(result.node, starts, [raw(size)])).assign(array.node)
     return result
+
+
+@implements(np.diagflat)
+def diagflat(v: Any, k: Any = 0) -> TracedArray:
+    return diag(ravel(v), k)
 
 
 @implements(np.fill_diagonal)

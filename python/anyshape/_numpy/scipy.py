@@ -5,6 +5,7 @@ from __future__ import annotations
 import sys
 import types
 from collections.abc import Callable
+from functools import wraps
 from typing import Any
 
 import numpy as np
@@ -43,10 +44,11 @@ def _fused(function: Function) -> None:
     FUNCTIONS["scipy.special", function.__name__] = lambda real: function
 
 
-def _hosted(module: str, names: str) -> Callable[[Function], None]:
-    def register(rule: Function) -> None:
+def _hosted(module: str, names: str) -> Callable[[Function], Function]:
+    def register(rule: Function) -> Function:
         for name in names.split():
             FUNCTIONS[f"scipy.{module}", name] = lambda real: on_host(real, rule)
+        return rule
 
     return register
 
@@ -63,6 +65,17 @@ def softmax(x: Any, axis: Any = None) -> TracedArray:
     array = _floats(x)
     powers = call(np.exp, array - largest(array, axis, keepdims=True))
     return powers / total(powers, axis, keepdims=True)
+
+
+@_fused
+def log_softmax(x: Any, axis: Any = None) -> TracedArray:
+    array = _floats(x)
+    top = largest(array, axis, keepdims=True)
+    shifted = array - where(call(np.isfinite, top), top, 0)
+    powers = call(np.exp, shifted)
+    with ErrorState(divide="ignore"):
+        scale = call(np.log, total(powers, axis, keepdims=True))
+    return call(np.subtract, shifted, scale)
 
 
 @_fused
@@ -114,6 +127,35 @@ def _solve_triangular(
 @_hosted("linalg", "cholesky")
 def _cholesky(a: Operand, lower: Any = False, *, check_finite: Any = True) -> Shape:
     return _solution(a, a)
+
+
+def _cho_factor(real: Function) -> Function:
+    """The flag that SciPy returns beside the factor is an option, so it stays out of the plan."""
+    factor = on_host(wraps(real)(lambda *args, **kwargs: real(*args, **kwargs)[0]), _cholesky)
+
+    def cho_factor(a: Any, lower: Any = False, *, check_finite: Any = True) -> tuple[Any, Any]:
+        return factor(a, lower, check_finite=check_finite), lower
+
+    return cho_factor
+
+
+def _cho_solution(c: Operand, lower: Any, b: Operand, check_finite: Any) -> Shape:
+    return _solution(c, b)
+
+
+def _cho_solve(real: Function) -> Function:
+    unpacked = wraps(real)(lambda c, lower, b, check: real((c, lower), b, check_finite=check))
+    solve = on_host(unpacked, _cho_solution)
+
+    def cho_solve(c_and_lower: Any, b: Any, *, check_finite: Any = True) -> Any:
+        c, lower = c_and_lower
+        return solve(c, lower, b, check_finite)
+
+    return cho_solve
+
+
+FUNCTIONS["scipy.linalg", "cho_factor"] = _cho_factor
+FUNCTIONS["scipy.linalg", "cho_solve"] = _cho_solve
 
 
 @_hosted("linalg", "expm")

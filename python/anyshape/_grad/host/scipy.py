@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import sys
+from functools import partial
 from typing import Any
 
 from anyshape._grad.host.factors import cholesky
@@ -31,6 +33,21 @@ def _solve_triangular(
 @rule("scipy.linalg.cholesky")
 def _cholesky(back: Pullback, a: Any, lower: Any = False, check_finite: Any = True) -> None:
     cholesky(back, a, upper=not lower)
+
+
+@rule("scipy.linalg.cho_factor")
+def _cho_factor(back: Pullback, a: Any, lower: Any = False, check_finite: Any = True) -> None:
+    """SciPy leaves arbitrary numbers in the other triangle."""
+    back.y = (xp.tril if lower else xp.triu)(back.y)
+    cholesky(back, a, upper=not lower)
+
+
+@rule("scipy.linalg.cho_solve")
+def _cho_solve(back: Pullback, c: Any, lower: Any, b: Any, check_finite: Any) -> None:
+    solve = partial(traced(sys.modules["scipy.linalg"].solve_triangular), check_finite=False)
+    first, second = ("N", "T") if lower else ("T", "N")
+    back.discards()
+    back.through(lambda c, b: solve(c, solve(c, b, first, lower), second, lower), c, b)
 
 
 @rule("scipy.linalg.expm")
