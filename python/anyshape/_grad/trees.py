@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable
 from typing import Any
 
-from anyshape._trace.outside import OutsideDict, OutsideList
+from anyshape._trace.containers import OutsideDict, OutsideList
 from anyshape._trace.stand_in import real_type
 
 

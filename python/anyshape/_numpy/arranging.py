@@ -50,7 +50,9 @@ def rot90(m: Any, k: Any = 1, axes: Any = (0, 1)) -> TracedArray:
     array = as_array(m)
     first, second = axes_of(axes, array.ndim)
     turns = operator.index(k % 4)
-    flipped = flip(array, [(), second, (first, second), first][turns])
+    if not turns:
+        return array[:]
+    flipped = flip(array, [second, (first, second), first][turns - 1])
     return swapaxes(flipped, first, second) if turns % 2 else flipped
 
 

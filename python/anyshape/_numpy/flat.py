@@ -18,7 +18,7 @@ from anyshape._trace.array import TracedArray
 from anyshape._trace.context import abandon
 from anyshape._trace.numbers import is_int
 from anyshape._trace.stand_in import StandIn, real_type
-from anyshape._trace.vocabulary import allow, implements
+from anyshape._trace.vocabulary import SETTERS, allow, implements
 
 
 def set_flat(array: np.ndarray[Any, Any], key: Any, value: Any) -> None:
@@ -46,6 +46,9 @@ class Flat(StandIn):
 
     def __iter__(self) -> Iterator[Any]:
         abandon("`flat` is iterated", "iterate over `ravel()`")
+
+
+SETTERS["flat"] = lambda array, value: host_write(set_flat, array, slice(None), value)
 
 
 class _Joiner(StandIn):

@@ -12,6 +12,7 @@ import numpy as np
 from anyshape import _core
 from anyshape._numpy import known
 from anyshape._trace.array import Known, TracedArray
+from anyshape._trace.containers import OutsideList
 from anyshape._trace.context import abandon, build, current
 from anyshape._trace.data_numbers import (
     ComplexOfData,
@@ -30,7 +31,7 @@ from anyshape._trace.numbers import (
     raw,
     truncated,
 )
-from anyshape._trace.outside import Outside, OutsideList, state
+from anyshape._trace.outside import Outside, state
 from anyshape._trace.stand_in import StandIn, describe, real_class, real_type
 
 DType: TypeAlias = np.dtype[Any]

@@ -5,6 +5,7 @@ What cannot raise is fused. The rest is a host call, so that Python itself raise
 
 from __future__ import annotations
 
+import itertools
 import operator
 from collections.abc import Callable
 from typing import Any
@@ -28,6 +29,7 @@ from anyshape._trace.data_numbers import (
     python_number,
 )
 from anyshape._trace.numbers import COMPARISONS, COMPLEX_ARITHMETIC, is_int, is_real_number, pinned
+from anyshape._trace.stand_in import StandIn
 from anyshape._trace.vocabulary import METHODS
 
 _COMPLEX128 = np.dtype(np.complex128)
@@ -56,6 +58,25 @@ def complex_on_host(function: Callable[..., complex], *numbers: Any) -> ComplexO
 
     is_known = all(is_real_number(x) or type(x) in (complex, ComplexOfData) for x in numbers)
     return ComplexOfData(scalar, pin if is_known else None)
+
+
+def _total(start: Any, *terms: Any) -> Any:
+    return sum(terms, start)
+
+
+def compensated_sum(values: Any, /, start: Any = 0) -> Any:
+    """`sum` from Python 3.12, which corrects the rounding of its own floats as `+` does not."""
+    run, rest = [start], iter(values)
+    for term in rest:
+        if not all(type(x) is bool or type(x) in WEAK for x in (start, term)):
+            rest = itertools.chain([term], rest)
+            break
+        run.append(term)
+    kinds = {WEAK.get(type(x), int) for x in run}
+    roundings = len(run) - 1 - (type(start) is int and start == 0)
+    if roundings < 2 or kinds == {int} or not any(issubclass(type(x), StandIn) for x in run):
+        return sum(rest, _total(*run))
+    return sum(rest, (complex_on_host if complex in kinds else float_on_host)(_total, *run))
 
 
 def _arithmetic(op: str, a: Any, b: Any) -> Any:

@@ -10,6 +10,7 @@ _BY_MODULE = {
     "random": _DRAW,
     "logging": _REPORT,
     "_warnings": _REPORT,
+    "warnings": "use `np.errstate` for NumPy's warnings, and handle others in the caller",
     "time": "time the call from outside",
     "numpy.ma": "pass its `.data` and its `.mask` as two arrays",
     "pandas": "pass its `.to_numpy()`",

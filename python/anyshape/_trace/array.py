@@ -181,6 +181,10 @@ class TracedArray(StandIn):
             map(wrapped, current().builder.dims(self.node if self.pending else self._node))
         )
 
+    @shape.setter
+    def shape(self, sizes: object) -> None:
+        abandon("it assigns to the `shape` of an array", "use `reshape`")
+
     @property
     def ndim(self) -> int:
         if self._ndim is None:
@@ -231,7 +235,9 @@ class TracedArray(StandIn):
     __complex__ = NEEDS_NUMBER
 
     def __round__(self, digits: int | None = None) -> Any:
-        if digits is not None and self.is_scalar:
+        if not hasattr(self._real_type(), "__round__"):
+            raise TypeError(f"type {self._real_type().__name__} doesn't define __round__ method")
+        if digits is not None:
             return METHODS["round"](self, digits)
         return round(self.known.number) if self.known else NEEDS_NUMBER(self)
 
@@ -275,7 +281,7 @@ def _define_setter(name: str) -> None:
     setattr(TracedArray, name, property(get, lambda array, new: SETTERS[name](array, new)))
 
 
-for _name in ("real", "imag"):
+for _name in ("real", "imag", "flat"):
     _define_setter(_name)
 
 

@@ -9,7 +9,7 @@ from itertools import chain
 from typing import Any
 
 from anyshape._trace.context import SandboxGlobals, abandon, current
-from anyshape._trace.gate import MISSING, Gate, Read
+from anyshape._trace.gate import MISSING, Gate, Read, attribute
 from anyshape._trace.identity import names_a_singleton
 from anyshape._trace.imports import gated_import
 from anyshape._trace.outside import Outside, remembered, state
@@ -87,6 +87,9 @@ class SandboxedFunction(Outside):
         if copy.__code__.co_kwonlyargcount and copy.__kwdefaults__ is None:
             copy.__kwdefaults__ = dict(SandboxedFunction._defaults(self, "__kwdefaults__") or {})
         return copy(*args, **kwargs)
+
+    def _attribute(self, name: str) -> Any:
+        return attribute(*state(self), name)
 
     def __bool__(self) -> bool:
         return True

@@ -90,7 +90,7 @@ class Gate:
         if len(self._reads) == READ_LIMIT:
             advice = "keep long lists of numbers in arrays"
             abandon(f"it reads more than {READ_LIMIT} objects from outside", advice)
-        if isinstance(key, str):
+        if type(key) is str:
             key = sys.intern(key)
         self._record(Step(action, parent.slot if parent else 0, key, number), label)
         inherited = (parent.is_static, parent.is_argument) if parent else ()
@@ -223,7 +223,7 @@ def _slice(gate: Gate, read: Read) -> slice:
 
 
 _RULES: dict[type, Rule] = {
-    **dict.fromkeys((type(None), bool, type(Ellipsis)), _by_identity),
+    **dict.fromkeys((type(None), bool, type(Ellipsis), type(NotImplemented)), _by_identity),
     **dict.fromkeys((str, bytes, range), _by_value),
     int: _int,
     float: _float,

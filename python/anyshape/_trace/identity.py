@@ -30,7 +30,11 @@ def is_sentinel(value: object) -> bool:
 
 
 def is_plain_enum(value: object) -> bool:
-    return isinstance(value, enum.Enum) and not isinstance(value, int | float | str)
+    """Whether `value` is an enum member that compares by identity, as an int or as a string."""
+    kind = type(value)
+    return issubclass(kind, enum.Enum) and any(
+        kind.__eq__ is base.__eq__ and kind.__ne__ is base.__ne__ for base in (object, int, str)
+    )
 
 
 def names_a_singleton(function: types.FunctionType, path: Sequence[str]) -> bool:

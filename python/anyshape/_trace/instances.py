@@ -11,19 +11,14 @@ import dataclasses
 import inspect
 import types
 from functools import partial
+from itertools import takewhile
 from typing import Any
 
 from anyshape._trace.context import abandon, user_frame
-from anyshape._trace.gate import MISSING, attribute
+from anyshape._trace.gate import MISSING, Gate, Read, attribute
 from anyshape._trace.numbers import ARITHMETIC
-from anyshape._trace.outside import (
-    OPERATORS,
-    Outside,
-    OutsideClass,
-    OutsideObject,
-    remembered,
-    state,
-)
+from anyshape._trace.outside import Outside, OutsideClass, OutsideObject, remembered, state
+from anyshape._trace.special import UserObject
 from anyshape._trace.stand_in import StandIn, real_class, real_type
 from anyshape._trace.vocabulary import implements
 
@@ -34,6 +29,13 @@ def is_plain_class(kind: type) -> bool:
         "__module__" in vars(base) and "__getattribute__" not in vars(base)
         for base in kind.__mro__[:-1]
     )
+
+
+def _hold(gate: Gate, kind: Read, name: str) -> None:
+    """Holds later calls to a class whose `name` is what it is now, or still missing."""
+    member = getattr(kind.value, name, MISSING)
+    found = gate.fetch("attribute", kind, member, f"{kind.label}.{name}", name)
+    gate.check("missing" if member is MISSING else "is", found, member)
 
 
 class TracedClass(OutsideClass):
@@ -59,7 +61,13 @@ class TracedClass(OutsideClass):
             or inspect.isabstract(kind)
         ):
             Outside._refuse(self)
-        if self.__init__(instance, *args, **kwargs) is not None:  # type: ignore[misc]
+        if kind.__init__ is object.__init__ and not (args or kwargs):
+            remembered(self, ("no __init__",), lambda: _hold(*state(self), "__init__"))
+            return instance
+        initialise = self.__init__  # type: ignore[misc]
+        if type(initialise) is Outside:
+            Outside._refuse(self)
+        if initialise(instance, *args, **kwargs) is not None:
             raise TypeError("__init__() should return None")
         return instance
 
@@ -71,7 +79,7 @@ def real_classes(spec: Any) -> Any:
     return state(spec)[1].value if type(spec) is TracedClass else real_class(spec)
 
 
-class Instance(StandIn):
+class Instance(UserObject):
     __slots__ = ("_class", "_fields")
 
     def __init__(self, kind: TracedClass) -> None:
@@ -97,6 +105,17 @@ class Instance(StandIn):
         if isinstance(_member(self, "__setattr__"), types.FunctionType):
             abandon(f"`{name}` is set through the `__setattr__` of `{real_type(self).__name__}`")
         _set_field(self, name, value)
+
+    def _special(self, name: str, /, *args: object, **kwargs: object) -> Any:
+        if not isinstance(_member(self, name), types.FunctionType):
+            abandon(f"a `{real_type(self).__name__}` has no `{name}` that can be compiled")
+        return getattr(class_of(self), name)(self, *args, **kwargs)
+
+    def __setitem__(self, key: object, value: object) -> None:
+        Instance._special(self, "__setitem__", key, value)
+
+    def __delattr__(self, name: str) -> None:
+        Instance._special(self, "__delattr__", name)
 
 
 def bound_member(kind: TracedClass, name: str, member: object, instance: object) -> Any:
@@ -134,27 +153,6 @@ def _set_field(instance: Any, name: str, value: object) -> None:
     if not is_slot and (hasattr(type(member), "__set__") or not real_type(instance).__dictoffset__):
         abandon(f"`{name}` is no plain attribute of a `{real_type(instance).__name__}`")
     fields_of(instance)[name] = value
-
-
-def _forward(name: str) -> None:
-    def method(self: Instance, /, *args: object, **kwargs: object) -> Any:
-        if not isinstance(_member(self, name), types.FunctionType):
-            abandon(f"a `{real_type(self).__name__}` has no `{name}` that can be compiled")
-        return getattr(class_of(self), name)(self, *args, **kwargs)
-
-    setattr(Instance, name, method)
-
-
-for _name in (
-    *OPERATORS,
-    "__call__",
-    "__getitem__",
-    "__setitem__",
-    "__len__",
-    "__iter__",
-    "__delattr__",
-):
-    _forward(_name)
 
 
 def _forward_in_place(op: str) -> None:
@@ -220,9 +218,10 @@ class Super(StandIn):
             return Super
         owner, instance = (object.__getattribute__(self, slot) for slot in ("_owner", "_instance"))
         (gate, read), bases = state(owner), real_type(instance).__mro__
-        base = next(
-            (base for base in bases[bases.index(read.value) + 1 :] if name in vars(base)), None
-        )
+        later = bases[bases.index(read.value) + 1 :]
+        base = next((base for base in later if name in vars(base)), None)
+        for passed in takewhile(lambda other: other is not base, later):
+            _hold(gate, gate.fetch("constant", None, passed, passed.__name__, passed), name)
         if base is object and name == "__init__":
             return lambda: None
         if base is None or not isinstance(vars(base)[name], types.FunctionType | property):

@@ -246,6 +246,8 @@ def _arithmetic(op: str, a: object, b: object) -> object:
 def _compare(op: str, a: object, b: object) -> bool:
     if is_int(a) and is_int(b):
         return build().decide(raw(a), op, raw(b))
+    if op == "eq" and type(b) is float and b != b and a != a:
+        abandon("a NaN is compared with a NaN, which `in` does by identity", "use `math.isnan`")
     statements = statement_of(a), statement_of(b)
     return build().float_decide(statements[0], op, statements[1])
 

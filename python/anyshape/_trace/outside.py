@@ -3,9 +3,10 @@
 from __future__ import annotations
 
 import enum
+import functools
 import inspect
 import types
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from typing import Any, NoReturn
 
 import numpy as np
@@ -14,7 +15,8 @@ from anyshape._core import Checked, Dispatcher
 from anyshape._trace.advice import advice_on
 from anyshape._trace.context import abandon
 from anyshape._trace.gate import MISSING, Gate, Read, attribute
-from anyshape._trace.numbers import ARITHMETIC, pinned
+from anyshape._trace.numbers import ARITHMETIC, is_int
+from anyshape._trace.special import OPERATORS, UserObject
 from anyshape._trace.stand_in import StandIn
 
 _KEEP_PURE = "return what has changed, and store it outside the function"
@@ -69,8 +71,6 @@ class Outside(StandIn):
     __len__: Any = _refuse
 
 
-OPERATORS = [f"__{form}{op}__" for op in (*ARITHMETIC, "matmul") for form in ("", "r")]
-OPERATORS += [f"__{op}__" for op in ("lt", "le", "gt", "ge", "neg", "pos", "abs", "invert")]
 for _name in (*OPERATORS, "__enter__", "__exit__", "__index__", "__float__", "__next__"):
     setattr(Outside, _name, Outside._refuse)
 for _name in (*ARITHMETIC, "matmul"):
@@ -93,6 +93,14 @@ def remembered(view: Outside, key: object, read: Callable[[], Any]) -> Any:
     return seen[key]
 
 
+def is_shared(view: Outside, value: object) -> bool:
+    """Whether `value` is the one stand-in of an object from outside.
+
+    Storing it where it already is, as `self.u += du` does after the write, changes nothing.
+    """
+    return id(value) in state(view)[0].slots
+
+
 def opaque(gate: Gate, read: Read) -> Outside:
     """The stand-in of what a trace may hold and pass on, but not use."""
     if type(read.value) is np.ndarray:
@@ -104,90 +112,6 @@ def opaque(gate: Gate, read: Read) -> Outside:
     else:
         gate.check("has_type", read, type(read.value))
     return Outside(gate, read)
-
-
-class OutsideList(Outside):
-    __slots__ = ()
-    _is_list = True
-
-    def __len__(self) -> int:
-        gate, read = state(self)
-        remembered(self, ("length",), lambda: gate.check("length", read, number=len(read.value)))
-        return len(read.value)
-
-    def __getitem__(self, index: Any) -> Any:
-        gate, read = state(self)
-        chosen = range(len(self))[index]
-        if isinstance(chosen, range):
-            return [self[i] for i in chosen]
-        label, value = f"{read.label}[{chosen}]", read.value[chosen]
-        return remembered(
-            self, chosen, lambda: gate.admit(gate.fetch("item", read, value, label, number=chosen))
-        )
-
-    def __iter__(self) -> Iterator[Any]:
-        return (self[i] for i in range(len(self)))
-
-    def __bool__(self) -> bool:
-        return len(self) != 0
-
-    def _attribute(self, name: str) -> Any:
-        if name in ("copy", "count", "index"):
-            return getattr(self[:], name)
-        return Outside._write(self) if hasattr(list, name) else MISSING
-
-
-def _is_plain_key(key: object) -> bool:
-    if type(key) is tuple:
-        return all(map(_is_plain_key, key))
-    return type(key) in (str, int, bool, bytes, type(None))
-
-
-class OutsideDict(Outside):
-    __slots__ = ()
-
-    def _get(self, key: Any, default: object = None) -> Any:
-        gate, read = state(self)
-        key = tuple(map(pinned, key)) if type(key) is tuple else pinned(key)
-        if not _is_plain_key(key):
-            abandon(f"`{read.label}` is looked up with a key that is no string, int or tuple")
-        label, value = f"{read.label}[{key!r}]", read.value.get(key, MISSING)
-        found = remembered(
-            self, ("entry", key), lambda: gate.admit(gate.fetch("entry", read, value, label, key))
-        )
-        return default if found is MISSING else found
-
-    def _keys(self) -> tuple[Any, ...]:
-        gate, read = state(self)
-        keys = tuple(read.value)
-        if not _is_plain_key(keys):
-            abandon(f"`{read.label}` has a key that is no string, int or tuple")
-        remembered(self, ("keys",), lambda: gate.check("keys", read, keys))
-        return keys
-
-    def __getitem__(self, key: Any) -> Any:
-        if (found := OutsideDict._get(self, key, MISSING)) is MISSING:
-            raise KeyError(key)
-        return found
-
-    def __contains__(self, key: object) -> bool:
-        return OutsideDict._get(self, key, MISSING) is not MISSING
-
-    def __iter__(self) -> Iterator[Any]:
-        return iter(OutsideDict._keys(self))
-
-    def __len__(self) -> int:
-        return len(OutsideDict._keys(self))
-
-    def __bool__(self) -> bool:
-        return len(self) != 0
-
-    def _attribute(self, name: str) -> Any:
-        if name == "get":
-            return lambda key, default=None, /: OutsideDict._get(self, key, default)
-        if name in ("keys", "values", "items", "copy"):
-            return getattr({key: self[key] for key in self}, name)
-        return Outside._write(self) if hasattr(dict, name) else MISSING
 
 
 class Singleton(Outside):
@@ -250,7 +174,7 @@ class OutsideClass(Singleton):
         return attribute(gate, read, name)
 
 
-class OutsideObject(Outside):
+class OutsideObject(UserObject, Outside):
     """An instance whose attributes are found in the usual way."""
 
     __slots__ = ()
@@ -261,9 +185,39 @@ class OutsideObject(Outside):
         owner = gate.fetch("type_of", read, kind, kind.__name__)
         return gate.fetch("attribute", owner, getattr(kind, name), f"{kind.__name__}.{name}", name)
 
+    def _own(self, name: str) -> Any:
+        """What the instance itself holds under `name`, whatever its class has."""
+        gate, read = state(self)
+        own = gate.fetch("attribute", read, vars(read.value), read.label, "__dict__")
+        value, label = own.value.get(name, MISSING), f"{read.label}.{name}"
+        return gate.admit(gate.fetch("entry", own, value, label, name))
+
+    def _settable(self, name: str) -> Any:
+        """What an assignment to `name` would replace, or `MISSING` if it could do more."""
+        gate, read = state(self)
+        kind: Any = type(read.value)
+        if kind.__setattr__ is not object.__setattr__ and kind is not types.SimpleNamespace:
+            return MISSING
+        gate.check("is", OutsideObject._of_class(self, "__setattr__"), kind.__setattr__)
+        member = inspect.getattr_static(kind, name, None)
+        if isinstance(member, types.MemberDescriptorType):
+            return getattr(self, name, MISSING)
+        is_plain = kind.__dictoffset__ and not hasattr(type(member), "__set__")
+        return OutsideObject._own(self, name) if is_plain else MISSING
+
+    def __setattr__(self, name: str, value: object) -> None:  # type: ignore[override]
+        present = functools.partial(OutsideObject._settable, self, name)
+        if not (is_shared(self, value) and remembered(self, ("set", name), present) is value):
+            label = f"{state(self)[1].label}.{name}"
+            abandon(f"it changes `{label}`, which belongs to the caller", _KEEP_PURE)
+
     def _attribute(self, name: str) -> Any:
         gate, read = state(self)
         member = inspect.getattr_static(read.value, name, MISSING)
+        if type(member) is functools.cached_property and type(read.value).__dictoffset__:
+            # This holds the failure to calls that find it missing, so the next one compiles.
+            OutsideObject._own(self, name)
+            abandon(f"`{read.label}.{name}` is not cached yet")
         if member is MISSING and hasattr(type(read.value), "__getattr__"):
             abandon(f"`{read.label}.{name}` is computed by `__getattr__`")
         if type(member) is property:
@@ -277,8 +231,7 @@ class OutsideObject(Outside):
         found = Outside.__getattribute__(self, name)
         return found.getter(self) if type(found) is _Computed else found
 
-    def _special(self, name: str, *args: object, **kwargs: object) -> Any:
-        """Calls a special method, if the class has written one in Python."""
+    def _special(self, name: str, /, *args: object, **kwargs: object) -> Any:
         gate, read = state(self)
         if (
             not _is_inert(member := inspect.getattr_static(type(read.value), name, None))
@@ -288,12 +241,6 @@ class OutsideObject(Outside):
         method = remembered(self, (name,), lambda: gate.admit(OutsideObject._of_class(self, name)))
         return method(self, *args, **kwargs)
 
-    def __bool__(self) -> bool:
-        kind = Outside._real_type(self)
-        if hasattr(kind, "__bool__"):
-            return bool(OutsideObject._special(self, "__bool__"))
-        return not hasattr(kind, "__len__") or bool(OutsideObject._special(self, "__len__"))
-
 
 class _Computed:
     """A property, whose getter runs on each read."""
@@ -302,19 +249,27 @@ class _Computed:
         self.getter = getter
 
 
-def _forward(name: str) -> None:
-    def method(self: OutsideObject, /, *args: object, **kwargs: object) -> Any:
-        return OutsideObject._special(self, name, *args, **kwargs)
-
-    setattr(OutsideObject, name, method)
-
-
-for _name in (*OPERATORS, "__call__", "__getitem__", "__len__", "__iter__"):
-    _forward(_name)
-
-
 class EnumMember(Singleton):
     __slots__ = ()
+
+    def _compared(self) -> object:
+        """What `==` sees: the member, or the int or the string that it also is."""
+        value = state(self)[1].value
+        if isinstance(value, str):
+            return str.__str__(value)
+        return int.__int__(value) if isinstance(value, int) else value
+
+    def __eq__(self, other: object) -> bool:
+        own = EnumMember._compared(self)
+        if type(other) is EnumMember:
+            return own == EnumMember._compared(other)
+        if isinstance(own, enum.Enum):
+            return Singleton.__eq__(self, other)
+        if not (is_int(other) or type(other) in (str, type(None))):
+            Outside._refuse(self)
+        return own == other
+
+    __hash__ = Singleton.__hash__
 
     def _attribute(self, name: str) -> Any:
         gate, read = state(self)

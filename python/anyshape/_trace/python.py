@@ -7,6 +7,7 @@ import functools
 import itertools
 import math
 import operator
+import sys
 from abc import ABCMeta
 from collections.abc import Callable
 from typing import Any
@@ -21,6 +22,7 @@ from anyshape._trace.array import TracedArray, number_of
 from anyshape._trace.context import abandon
 from anyshape._trace.contracts import fits
 from anyshape._trace.data_numbers import held, python_number
+from anyshape._trace.functions import SandboxedFunction
 from anyshape._trace.instances import Instance, TracedClass, class_stand_in, real_classes
 from anyshape._trace.numbers import (
     TracedFloat,
@@ -35,8 +37,9 @@ from anyshape._trace.numbers import (
     truncated,
     varies,
 )
-from anyshape._trace.outside import Outside, OutsideModule, OutsideObject
+from anyshape._trace.outside import Outside, OutsideModule, OutsideObject, state
 from anyshape._trace.overrides import heeding_names
+from anyshape._trace.special import defines
 from anyshape._trace.stand_in import StandIn, TypeStandIn, describe, real_type
 from anyshape._trace.vocabulary import allow, implements, traced
 
@@ -55,6 +58,8 @@ _AS_THEY_ARE = {
 for _module, _names in _AS_THEY_ARE.items():
     for _name in _names.split():
         allow(getattr(_module, _name), getattr(_module, _name))
+if sys.version_info >= (3, 12):
+    implements(sum)(scalars.compensated_sum)
 
 
 _TESTS_BY_CLASS: tuple[object, ...] = (type.__instancecheck__, ABCMeta.__instancecheck__)
@@ -79,7 +84,7 @@ def _issubclass(kind: object, classes: object, /) -> bool:
 
 @implements(callable)
 def _callable(value: object, /) -> bool:
-    return any("__call__" in vars(base) for base in real_type(value).__mro__)
+    return defines(real_type(value), "__call__")
 
 
 def _type(value: object, /) -> object:
@@ -100,15 +105,21 @@ def _getattr(value: object, name: str, /, *default: object) -> object:
     return getattr(value, name)
 
 
+_OPEN_TO_VIEW = (OutsideObject, TracedClass, OutsideModule, SandboxedFunction)
+"""The stand-ins that can fetch a special attribute through the gate."""
+
+
 @implements(hasattr)
-def _hasattr(value: object, name: str, /) -> bool:
+def _hasattr(value: Any, name: str, /) -> bool:
     kind = type(value)
     if issubclass(kind, TracedArray | TracedNumber):
-        return hasattr(real_type(value), name)
+        return defines(real_type(value), name)
     if issubclass(kind, StandIn) and not issubclass(kind, Outside | Instance):
         abandon(f"the attributes of {describe(value)} are inspected")
-    if name.startswith("__") and kind not in (OutsideObject, TracedClass, OutsideModule):
-        return hasattr(real_type(value), name)
+    if name.startswith("__") and issubclass(kind, StandIn | tuple) and kind not in _OPEN_TO_VIEW:
+        if issubclass(kind, Outside) and name in getattr(state(value)[1].value, "__dict__", ()):
+            Outside._refuse(value)
+        return defines(real_type(value), name)
     return hasattr(value, name)
 
 

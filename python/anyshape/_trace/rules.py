@@ -9,7 +9,7 @@ from typing import Any
 
 from anyshape._core import Checked, Dispatcher
 from anyshape._named import NamedArray
-from anyshape._trace import outside
+from anyshape._trace import containers, outside
 from anyshape._trace.advice import advice_of
 from anyshape._trace.contracts import checked_function
 from anyshape._trace.functions import SandboxedFunction
@@ -96,8 +96,9 @@ def _builtin(gate: Gate, read: Read) -> Any:
 
 
 BY_TYPE: dict[type, Rule] = {
-    list: _viewed(outside.OutsideList),
-    dict: _viewed(outside.OutsideDict),
+    list: _viewed(containers.OutsideList),
+    dict: _viewed(containers.OutsideDict),
+    **dict.fromkeys((set, frozenset), _viewed(containers.OutsideSet)),
     NamedArray: admit_named,
     types.ModuleType: _viewed(outside.OutsideModule, "is"),
     types.FunctionType: _function,

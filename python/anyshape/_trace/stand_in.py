@@ -88,6 +88,10 @@ class TypeStandIn(StandIn):
     __ror__ = __or__
 
     @property
+    def __name__(self) -> str:
+        return self._real.__name__
+
+    @property
     def dtype(self) -> object:
         """How NumPy takes this for the real type, as in `x.dtype == float`."""
         return np.dtype(self._real)

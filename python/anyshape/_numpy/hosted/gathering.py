@@ -26,7 +26,13 @@ from anyshape._trace.numbers import int_apply, is_int
 from anyshape._trace.vocabulary import implements
 
 
-@hosted(np.take, method="take", extent=2)
+@hosted(
+    np.take,
+    method="take",
+    model_of=lambda a, indices, axis=None, out=None, mode=None: np.take(
+        a, indices, axis, mode="clip"
+    ),
+)
 def _take(
     a: Operand, indices: Count, axis: Any = None, out: Any = None, mode: Any = "raise"
 ) -> Shape:

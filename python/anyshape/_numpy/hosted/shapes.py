@@ -16,19 +16,26 @@ def volume(a: Operand) -> Size:
     return math.prod(dims(a))
 
 
+def _is_flattened(a: Operand, axis: Any) -> bool:
+    """Some functions take a 0-d array for a vector. The rest raise when given a specimen."""
+    return axis is None or not dims(a)
+
+
 def length(a: Operand, axis: Any) -> Size:
     """The size of one axis. With none, `a` is flattened first."""
-    return volume(a) if axis is None else dims(a)[axis_of(axis, len(dims(a)))]
+    return volume(a) if _is_flattened(a, axis) else dims(a)[axis_of(axis, len(dims(a)))]
 
 
 def resized(a: Operand, axis: Any, *sizes: Size) -> Shape:
     """The sizes of `a` with others in place of one axis. With none, `a` is flattened first."""
-    return sizes if axis is None else spliced(dims(a), axis_of(axis, len(dims(a))), *sizes)
+    if _is_flattened(a, axis):
+        return sizes
+    return spliced(dims(a), axis_of(axis, len(dims(a))), *sizes)
 
 
 def folded_shape(a: Operand, axis: Any, keepdims: Any) -> Shape:
     """The sizes that a reduction of `a` leaves."""
-    folded = axes_of(axis, len(dims(a)))
+    folded = axes_of(None if _is_flattened(a, axis) else axis, len(dims(a)))
     sizes = enumerate(dims(a))
     return tuple(1 if i in folded else size for i, size in sizes if keepdims or i not in folded)
 
