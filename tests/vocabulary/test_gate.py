@@ -350,3 +350,22 @@ def test_a_loop_of_lookups_is_left_to_python_unless_strict():
     assert compiled.stats().eager_calls == 1
     assert "counts[bins[i]] += 1" in compiled.explain()
     agrees(count, bins)
+
+
+@pytest.mark.parametrize(
+    "function",
+    [
+        lambda x, k: x.any().item() is True,
+        lambda x, k: (float(x[0]) > 1) is not False,
+        lambda x, k: np.isscalar(x.any().item()),
+        lambda x, k: np.isscalar(max(x[0], 0.0)),
+        lambda x, k: np.dtype(("f8", k)).itemsize,
+    ],
+)
+def test_a_stand_in_is_not_mistaken_for_its_number(function):
+    assert jit(function)(X, 3) == function(X, 3)
+
+
+def test_equal_ranges_may_have_other_ends():
+    compiled = jit(lambda steps: steps.start, strict=True)
+    assert [compiled(range(n, n)) for n in (0, 2)] == [0, 2]

@@ -203,6 +203,16 @@ def test_a_cached_property_compiles_once_it_is_cached():
     assert compiled.stats().compiled_calls == 2
 
 
+def test_getattr_answers_for_a_property_that_fails():
+    class Lenient:
+        gain = property(lambda self: np.no_such_name)
+
+        def __getattr__(self, name):
+            return 3
+
+    assert jit(lambda config: getattr(config, "gain", 1))(Lenient()) == 3
+
+
 def test_a_nan_is_found_by_identity():
     compiled = jit(lambda fill: fill in (None, math.nan))
     assert [compiled(fill) for fill in (1.0, math.nan, float("nan"))] == [False, True, False]

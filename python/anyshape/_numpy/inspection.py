@@ -6,8 +6,9 @@ from typing import Any
 
 import numpy as np
 
-from anyshape._numpy.operands import as_operand, axis_of, specimen
+from anyshape._numpy.operands import as_operand, axis_of, is_sequence, specimen
 from anyshape._numpy.shapes import size_of
+from anyshape._trace.context import abandon
 from anyshape._trace.numbers import Size
 from anyshape._trace.outside import Outside
 from anyshape._trace.stand_in import TypeStandIn
@@ -65,5 +66,14 @@ for _real in (
     np.isrealobj,
 ):
     implements(_real)(_on_specimens(_real))
-for _class in (np.dtype, np.finfo, np.iinfo):
+for _class in (np.finfo, np.iinfo):
     allow(_class, TypeStandIn(_class, _on_specimens(_class)))
+
+
+def _dtype(spec: Any, /, *args: Any, **kwargs: Any) -> Any:
+    if is_sequence(spec):
+        abandon("a dtype with fields or a shape is not supported")
+    return _on_specimens(np.dtype)(spec, *args, **kwargs)
+
+
+allow(np.dtype, TypeStandIn(np.dtype, _dtype))

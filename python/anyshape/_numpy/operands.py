@@ -25,6 +25,7 @@ from anyshape._trace.numbers import (
     Size,
     TracedFloat,
     TracedInt,
+    TracedNumber,
     as_size,
     expect,
     is_certain,
@@ -274,8 +275,8 @@ def specimen(value: Any, extent: int = 1) -> Any:
     if kind is TracedArray:
         ones = np.ones((extent,) * value.ndim, value.dtype)
         return ones[()] if value.is_scalar else ones
-    if kind in WEAK and issubclass(kind, StandIn):
-        return WEAK[kind](1)
+    if issubclass(kind, TracedNumber | NumberOfData):
+        return real_type(value)(1)
     return real_class(value)
 
 

@@ -54,6 +54,8 @@ class Trace:
         self.ledger = Ledger()
         self.has_found_sizes = False
         """Whether any size so far depends on the contents of an array."""
+        self.has_bools_of_data = False
+        """Whether any Python bool so far does."""
         self.unstored: dict[int, int] = {}
         """The newest version of each input that has been written since it was last stored."""
         self.memo: dict[object, Any] = {}

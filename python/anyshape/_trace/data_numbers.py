@@ -11,7 +11,7 @@ from typing import Any, NoReturn
 import numpy as np
 
 from anyshape._trace.array import NEEDS_BRANCH, NEEDS_INDEX, NEEDS_NUMBER, TracedArray
-from anyshape._trace.context import abandon, build, here
+from anyshape._trace.context import abandon, build, current, here
 from anyshape._trace.numbers import ARITHMETIC, COMPARISONS
 from anyshape._trace.stand_in import StandIn
 from anyshape._trace.vocabulary import implements
@@ -110,6 +110,7 @@ def python_number(element: TracedArray, dtype: Any = None) -> Any:
         dtype = widest.get(element.dtype.kind, element.dtype)
     dtype = np.dtype(dtype)
     kinds = {np.float64: FloatOfData, np.int64: IntOfData, np.complex128: ComplexOfData}
+    current().has_bools_of_data |= dtype.kind == "b"
     kind = kinds.get(dtype.type, NumberOfData)
     return kind(TracedArray(build().cast(element.node, dtype, "K"), dtype, is_scalar=True))
 

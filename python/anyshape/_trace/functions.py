@@ -5,10 +5,11 @@ from __future__ import annotations
 import builtins
 import contextlib
 import types
+from functools import partial
 from itertools import chain
 from typing import Any
 
-from anyshape._trace.context import SandboxGlobals, abandon, current
+from anyshape._trace.context import Failure, SandboxGlobals, abandon, current
 from anyshape._trace.gate import MISSING, Gate, Read, attribute
 from anyshape._trace.identity import names_a_singleton
 from anyshape._trace.imports import gated_import
@@ -43,6 +44,11 @@ class GatedGlobals(SandboxGlobals):
         return found
 
 
+def _refuse_if_blind(test: Failure) -> None:
+    if current().has_bools_of_data:
+        abandon(test.reason, test.advice, test.location)
+
+
 class SandboxedFunction(Outside):
     """A Python function. Nothing but its code is read until it is called."""
 
@@ -59,6 +65,7 @@ class SandboxedFunction(Outside):
         if type(function.__globals__) is not dict or function.__builtins__ is not vars(builtins):
             abandon(f"`{read.label}` has globals or builtins of its own making")
         current().protected.update(findings.protected)
+        current().checks_at_end += (partial(_refuse_if_blind, why) for why in findings.truth_tests)
         gate.namespaces[code.co_filename] = function.__globals__
         namespace = gate.shared(
             gate.fetch("globals", read, function.__globals__, f"the globals of {read.label}"),

@@ -217,6 +217,14 @@ def attribute(gate: Gate, read: Read, name: str, value: object = MISSING) -> Any
     return gate.admit(gate.fetch("attribute", read, value, f"{read.label}.{name}", name))
 
 
+def _range(gate: Gate, read: Read) -> Any:
+    # Ranges with other ends are equal if they hold the same numbers.
+    gate.check("has_type", read, range)
+    for end in ("start", "stop", "step"):
+        _by_value(gate, gate.fetch("attribute", read, getattr(read.value, end), read.label, end))
+    return read.value
+
+
 def _slice(gate: Gate, read: Read) -> slice:
     gate.check("has_type", read, slice)
     return slice(*(attribute(gate, read, part) for part in ("start", "stop", "step")))
@@ -224,7 +232,8 @@ def _slice(gate: Gate, read: Read) -> slice:
 
 _RULES: dict[type, Rule] = {
     **dict.fromkeys((type(None), bool, type(Ellipsis), type(NotImplemented)), _by_identity),
-    **dict.fromkeys((str, bytes, range), _by_value),
+    **dict.fromkeys((str, bytes), _by_value),
+    range: _range,
     int: _int,
     float: _float,
     complex: _complex,

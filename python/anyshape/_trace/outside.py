@@ -229,7 +229,12 @@ class OutsideObject(UserObject, Outside):
 
     def __getattribute__(self, name: str) -> Any:
         found = Outside.__getattribute__(self, name)
-        return found.getter(self) if type(found) is _Computed else found
+        try:
+            return found.getter(self) if type(found) is _Computed else found
+        except AttributeError:
+            if hasattr(Outside._real_type(self), "__getattr__"):
+                abandon(f"`{state(self)[1].label}.{name}` is computed by `__getattr__`")
+            raise
 
     def _special(self, name: str, /, *args: object, **kwargs: object) -> Any:
         gate, read = state(self)

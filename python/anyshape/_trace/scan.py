@@ -84,6 +84,8 @@ class Findings:
     """What a trace could not see."""
     identities: list[tuple[Path, Failure]] = field(default_factory=list)
     """Each name that `is` tests against, and the failure unless it names a singleton."""
+    truth_tests: list[Failure] = field(default_factory=list)
+    """Each `is True` or `is False`, which would not know a bool that comes from an array."""
     protected: set[CodeType] = field(default_factory=set)
     """Those that have a `finally`."""
 
@@ -101,6 +103,8 @@ class Findings:
                     self.failures.append(failure(at, *_IDENTITY))
                 else:
                     self.identities.append((path, failure(at, *_IDENTITY)))
+            elif at.opname == "IS_OP" and type(steps[position - 1].argval) is bool:
+                self.truth_tests.append(failure(at, *_IDENTITY))
         handlers, endings = _handlers(steps)
         if handlers:
             self.protected.add(code)
