@@ -369,3 +369,45 @@ def test_a_stand_in_is_not_mistaken_for_its_number(function):
 def test_equal_ranges_may_have_other_ends():
     compiled = jit(lambda steps: steps.start, strict=True)
     assert [compiled(range(n, n)) for n in (0, 2)] == [0, 2]
+
+
+def test_work_that_is_put_off_keeps_its_line_and_its_errstate():
+    def f(x):
+        with np.errstate(divide="ignore"):
+            logs = np.log(x[x < 1])
+        roots = np.sqrt(x[x < 0])
+        with np.errstate(all="ignore"):
+            return logs, roots + 1
+
+    def noticed(function):
+        with warnings.catch_warnings(record=True) as caught:
+            warnings.simplefilter("always")
+            function(X - 1)
+        return [(str(warning.message), warning.lineno) for warning in caught]
+
+    assert noticed(jit(f, strict=True)) == noticed(f) != []
+
+
+def test_errstate_is_a_decorator():
+    def helper(x):
+        return -1 / x
+
+    compiled = jit(lambda f, x: f(x), strict=True)
+    with warnings.catch_warnings(action="error"):
+        assert compiled(np.errstate(divide="ignore")(helper), X)[0] == -np.inf
+        agrees(np.errstate(all="ignore")(helper), X)
+    with pytest.warns(RuntimeWarning, match="divide"):
+        compiled(np.errstate(over="ignore")(helper), X)
+    with pytest.raises(FloatingPointError):
+        jit(np.errstate(divide="raise")(helper))(X)
+
+
+@pytest.mark.filterwarnings("error")
+def test_dividing_no_elements_by_zero_is_silent():
+    def normalise(x, floor):
+        result, kept = np.zeros_like(x), x > floor
+        result[kept] = x[kept] / x[kept].sum() / (floor - 9)
+        return result
+
+    for floor in (2.0, 9.0):
+        agrees(normalise, X, floor)

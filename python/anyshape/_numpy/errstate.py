@@ -2,12 +2,14 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
 
 from anyshape._numpy.host import FLAGS
 from anyshape._trace.context import abandon, current
+from anyshape._trace.gate import Gate, Read, attribute
 from anyshape._trace.vocabulary import implements
 
 
@@ -41,3 +43,27 @@ class ErrorState:
 
     def __exit__(self, *exception: object) -> None:
         current().error_state = self._outer
+
+
+DECORATED = np.errstate()(len).__code__
+"""The code of each function that `np.errstate` has decorated."""
+
+
+def decorated(gate: Gate, read: Read) -> Callable[..., Any]:
+    """The traced form of such a function. NumPy keeps the modes in private attributes."""
+    cells = {
+        name: gate.fetch("cell", read, cell.cell_contents, read.label, number=i)
+        for i, (name, cell) in enumerate(
+            zip(DECORATED.co_freevars, read.value.__closure__, strict=True)
+        )
+    }
+    if cells.keys() != {"func", "self"}:
+        abandon("this version of `np.errstate` is not known as a decorator", "use it in a `with`")
+    modes = {name: attribute(gate, cells["self"], f"_{name}") for name in ("all", *FLAGS)}
+    function = gate.admit(cells["func"])
+
+    def call(*args: Any, **kwargs: Any) -> Any:
+        with ErrorState(**modes):
+            return function(*args, **kwargs)
+
+    return call

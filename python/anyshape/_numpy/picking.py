@@ -93,14 +93,7 @@ def mapped(
         x.is_under(first.mask_node, first.whole.ndim) for x in sources
     ):
         return None
-    held, trace = [picked_of(x) or x for x in operands], current()
-    error_state = trace.error_state
-
-    def gather() -> TracedArray:
-        later, trace.error_state = trace.error_state, error_state
-        result = compute(*(x() if type(x) is Picked else x for x in held))
-        trace.error_state = later
-        return result
-
+    held = [picked_of(x) or x for x in operands]
+    gather = current().put_off(lambda: compute(*(x() if type(x) is Picked else x for x in held)))
     whole = on_wholes([x.whole if type(x) is Picked else x for x in held], first.mask)
     return Picked(whole, first.mask, first.mask_node, first.rank, gather, depth)

@@ -176,6 +176,9 @@ def _apply_to_picked(ufunc: np.ufunc, operands: list[Any], loop: list[DType], ou
         for x, dtype in zip(inputs, loop, strict=False):
             if type(x) is TracedArray and x.ndim:
                 x = TracedArray(_masked(ufunc, [x.node], [x.dtype], mask.node)[0], x.dtype)
+            elif ufunc is np.divide and x is inputs[1] and (type(x) not in (int, float) or x == 0):
+                # A divisor of zero must not warn of elements that are not picked.
+                x = TracedArray(_masked(ufunc, [value_as(x, dtype)], [dtype], mask.node)[0], dtype)
             nodes.append(value_as(x, dtype))
         return TracedArray(build().map(ufunc.__name__, nodes, loop[-1]), loop[-1])
 

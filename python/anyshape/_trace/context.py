@@ -10,10 +10,12 @@ from contextvars import ContextVar
 from dataclasses import dataclass
 from functools import partial
 from types import CodeType, FrameType
-from typing import Any, NamedTuple, NoReturn
+from typing import Any, NamedTuple, NoReturn, TypeVar
 
 from anyshape._core import Builder
 from anyshape._trace.ledger import Ledger
+
+T = TypeVar("T")
 
 
 class Location(NamedTuple):
@@ -72,6 +74,7 @@ class Trace:
         """The functions met so far that have a `finally`."""
         self._has_stored = False
         self._origins: dict[object, int] = {}
+        self._resumed: int | None = None
 
     def store_inputs(self) -> None:
         """Brings the caller's arrays up to date, as they must be wherever a call can end."""
@@ -107,13 +110,32 @@ class Trace:
 
     def builder_at(self, frame: FrameType | None) -> Builder:
         """The builder, set to credit what is added to the line that `frame` is at."""
-        if frame is not None:
-            key = (id(frame.f_code), frame.f_lasti, self.error_state)
-            if (origin := self._origins.get(key)) is None:
-                origin = self.builder.origin(*location_of(frame), *self.error_state)
-                self._origins[key] = origin
+        if (origin := self._origin_at(frame)) is not None:
             self.builder.set_origin(origin)
         return self.builder
+
+    def _origin_at(self, frame: FrameType | None) -> int | None:
+        if frame is None or self._resumed is not None:
+            return self._resumed
+        key = (id(frame.f_code), frame.f_lasti, self.error_state)
+        if (origin := self._origins.get(key)) is None:
+            origin = self.builder.origin(*location_of(frame), *self.error_state)
+            self._origins[key] = origin
+        return origin
+
+    def put_off(self, work: Callable[[], T]) -> Callable[[], T]:
+        """`work`, to be traced later as if at the present line and under its `np.errstate`."""
+        now = self._origin_at(user_frame()), self.error_state
+
+        def resume() -> T:
+            later = self._resumed, self.error_state
+            self._resumed, self.error_state = now
+            try:
+                return work()
+            finally:
+                self._resumed, self.error_state = later
+
+        return resume
 
 
 CURRENT: ContextVar[Trace] = ContextVar("anyshape.trace")

@@ -9,6 +9,7 @@ from typing import Any
 
 from anyshape._core import Checked, Dispatcher
 from anyshape._named import NamedArray
+from anyshape._numpy import errstate
 from anyshape._trace import containers, outside
 from anyshape._trace.advice import advice_of
 from anyshape._trace.contracts import checked_function
@@ -31,9 +32,11 @@ def _viewed(view: type[outside.Outside], check: str = "has_type") -> Rule:
 
 
 def _function(gate: Gate, read: Read) -> Any:
-    def make(gate: Gate, read: Read) -> outside.Outside:
+    def make(gate: Gate, read: Read) -> Any:
         # By code and not identity, so that a lambda made anew for each call has one plan.
         gate.check("code", read, read.value.__code__)
+        if read.value.__code__ is errstate.DECORATED:
+            return _calling(read, errstate.decorated(gate, read))
         module = str(read.value.__globals__.get("__name__"))
         is_library = module.partition(".")[0] in ("numpy", "scipy") or advice_of(module)
         return (outside.Outside if is_library else SandboxedFunction)(gate, read)
