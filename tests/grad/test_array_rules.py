@@ -282,8 +282,15 @@ def test_a_soft_maximum_is_smooth_at_a_tie(x):
     check_gradient(scipy.special.log_softmax, np.array(x))
 
 
-def test_the_determinant_of_a_singular_matrix():
-    check_gradient(np.linalg.det, np.array([[1.0, 2.0], [2.0, 4.0]]), order=1)
+@pytest.mark.parametrize(
+    "a", [[[0.0]], [[1.0, 2.0], [2.0, 4.0]], np.ones((3, 3)), np.arange(1, 10).reshape(3, 3) / 7]
+)
+def test_the_determinant_of_a_singular_matrix(a):
+    check_gradient(np.linalg.det, np.array(a))
+
+
+def test_the_third_derivative_of_a_determinant():
+    check_gradient(grad(np.linalg.det), *drawn((3, 3)))
 
 
 @pytest.mark.parametrize(

@@ -42,14 +42,32 @@ def _slogdet(back: Pullback, a: Any) -> None:
     back.add(a, _each(xp.where(is_singular & (g != 0), np.nan, g)) * xp.linalg.inv(regular).mT)
 
 
+def _others(values: Any) -> Any:
+    """For each element of a row, the product of the others."""
+    before, after = np.ones_like(values), np.ones_like(values)
+    before[..., 1:] = values[..., :-1].cumprod(-1)
+    after[..., 1:] = values[..., :0:-1].cumprod(-1)
+    return before * after[..., ::-1]
+
+
 def _cofactors(a: Any) -> Any:
     """The derivative of the determinant, which a singular matrix has too."""
     determinants = _each(linalg.det(a))
     if determinants.all():
         return determinants * linalg.inv(a).mT
     left, values, right = linalg.svd(a)
-    others = np.where(np.eye(a.shape[-1], dtype=bool), 1, values[..., None, :]).prod(-1)
-    return _each(linalg.det(left @ right)) * (left * others[..., None, :]) @ right
+    return _each(linalg.det(left @ right)) * (left * _others(values)[..., None, :]) @ right
+
+
+def _curvature(a: Any, g: Any) -> Any:
+    """The derivative of the cofactors along `g`. A formula with the inverse would cancel."""
+    is_finite = _each(np.isfinite(a).all((-2, -1)))
+    left, values, right = linalg.svd(np.where(is_finite, a, 0))
+    turned, is_diagonal = left.mT @ g @ right.mT, np.eye(a.shape[-1], dtype=bool)
+    # For each pair of singular values, the product of the rest.
+    rest = np.where(is_diagonal, 0, _others(np.where(is_diagonal, 1, values[..., None, :])))
+    core = np.where(is_diagonal, rest @ linalg.diagonal(turned)[..., None], -rest * turned.mT)
+    return np.where(is_finite, _each(linalg.det(left @ right)) * left @ core @ right, np.nan)
 
 
 @rule(linalg.det)
@@ -59,8 +77,18 @@ def _det(back: Pullback, a: Any) -> None:
 
 @rule(_cofactors)
 def _cofactors_rule(back: Pullback, a: Any) -> None:
-    inverse = xp.linalg.inv(a).mT
-    back.add(a, _each((back.g * back.y).sum((-2, -1))) * inverse - back.y @ back.g.mT @ inverse)
+    back.add(a, host_call(_curvature, [a, back.g], {}, [Result(back.y.dtype, a.shape)])[0])
+
+
+@rule(_curvature)
+def _curvature_rule(back: Pullback, a: Any, g: Any) -> None:
+    """Only a third derivative needs a regular matrix."""
+
+    def curvature(a: Any, g: Any) -> Any:
+        p = xp.linalg.inv(a).mT
+        return _each(xp.linalg.det(a)) * (_each((g * p).sum((-2, -1))) * p - p @ g.mT @ p)
+
+    back.through(curvature, a, g)
 
 
 @rule(linalg.pinv)
