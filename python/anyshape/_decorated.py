@@ -31,7 +31,7 @@ class Decorated:
 
     def _pose_as(self, function: Any) -> None:
         """Takes the name, docstring and signature of `function`."""
-        functools.update_wrapper(self, function)
+        functools.update_wrapper(self, function)  # type: ignore[arg-type]
         # From Python 3.14 that leaves these out, since they may name what is defined later.
         with contextlib.suppress(AttributeError, NameError):
             self.__annotations__ = function.__annotations__

@@ -13,7 +13,10 @@ from anyshape._trace.outside import EnumMember, Outside, is_shared, remembered, 
 
 class OutsideList(Outside):
     __slots__ = ()
-    _is_list = True
+
+    def _holds(self, kind: type) -> bool:
+        """A look past the gate, which adds no guard: each item that is then used gets its own."""
+        return any(type(item) is kind for item in state(self)[1].value)
 
     def __len__(self) -> int:
         gate, read = state(self)

@@ -27,12 +27,8 @@ _INDEXING = ("__getitem__", "__setitem__")
 
 def _opened(value: Any) -> Any:
     """`value`, or its items if it is a list from outside that holds a named array."""
-    if not getattr(type(value), "_is_list", False):
-        return value
-    from anyshape._trace.outside import state
-
-    # A look past the gate, which adds no guard: each item that is then used gets its own.
-    return list(value) if any(type(item) is NamedArray for item in state(value)[1].value) else value
+    holds = getattr(type(value), "_holds", None)
+    return list(value) if holds and holds(value, NamedArray) else value
 
 
 def _through_ufunc(

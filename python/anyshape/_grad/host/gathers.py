@@ -112,7 +112,7 @@ def _moving(*positions: int, writes: bool = False) -> Any:
     return implementation
 
 
-rule(np.take, np.take_along_axis, np.delete, np.repeat, np.roll, np.resize)(_moving(0))
+rule(np.take, np.take_along_axis, np.delete, np.repeat, np.roll)(_moving(0))
 rule(np.compress, np.extract)(_moving(1))
 rule(np.insert)(_moving(0, 2))
 rule(np.put, np.put_along_axis, np.putmask, np.place, set_flat)(_moving(0, 2, writes=True))
