@@ -63,6 +63,18 @@ def test_an_item_is_updated_in_place():
     assert_same([*given[0].values(), *given[1]], [*expected[0].values(), *expected[1]], exact=True)
 
 
+def test_a_global_is_updated_in_place_only_if_it_is_an_array():
+    namespace = {}
+    exec("def add(x):\n    global total\n    total += x", namespace)
+    compiled = jit(namespace["add"])
+    for start in (np.zeros(()), 0.0, np.float64(0)):
+        namespace["total"] = start
+        compiled(2.0)
+        compiled(3.0)
+        assert namespace["total"] == 5
+    assert compiled.stats().compiled_calls == 2
+
+
 def test_a_store_that_changes_something_is_left_to_python():
     class Shared:
         u = np.zeros(6)

@@ -9,6 +9,7 @@ from functools import partial
 from itertools import chain
 from typing import Any
 
+from anyshape._trace.array import TracedArray
 from anyshape._trace.context import Failure, SandboxGlobals, abandon, current
 from anyshape._trace.gate import MISSING, Gate, Read, attribute
 from anyshape._trace.identity import names_a_singleton
@@ -71,6 +72,9 @@ class SandboxedFunction(Outside):
             gate.fetch("globals", read, function.__globals__, f"the globals of {read.label}"),
             GatedGlobals,
         )
+        for name, why in findings.updates:
+            if type(array := namespace[name]) is not TracedArray or array.is_scalar:
+                abandon(why.reason, why.advice, why.location)
         cells = []
         for position, name in enumerate(code.co_freevars):
             value = MISSING

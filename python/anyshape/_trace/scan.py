@@ -48,6 +48,10 @@ def _objection(at: dis.Instruction, outer: frozenset[str]) -> tuple[str, str] | 
     return None
 
 
+def _is_in_place(at: dis.Instruction) -> bool:
+    return at.opname == "BINARY_OP" and at.argrepr.endswith("=")
+
+
 def _handlers(steps: list[dis.Instruction]) -> tuple[list[dis.Instruction], int]:
     """The first step of each handler that is no `with`, and how many of those can end an error."""
     pairs = [(at.opname, after) for at, after in pairwise(steps)]
@@ -84,6 +88,8 @@ class Findings:
     """What a trace could not see."""
     identities: list[tuple[Path, Failure]] = field(default_factory=list)
     """Each name that `is` tests against, and the failure unless it names a singleton."""
+    updates: list[tuple[str, Failure]] = field(default_factory=list)
+    """Each global that `+=` or its like assigns, and the failure unless it is an array."""
     truth_tests: list[Failure] = field(default_factory=list)
     """Each `is True` or `is False`, which would not know a bool that comes from an array."""
     protected: set[CodeType] = field(default_factory=set)
@@ -97,7 +103,10 @@ class Findings:
         steps = [step for step in dis.get_instructions(code) if step.opname != "EXTENDED_ARG"]
         for position, at in enumerate(steps):
             if objection := _objection(at, outer):
-                self.failures.append(failure(at, *objection))
+                if at.opname == "STORE_GLOBAL" and _is_in_place(steps[position - 1]):
+                    self.updates.append((at.argval, failure(at, *objection)))
+                else:
+                    self.failures.append(failure(at, *objection))
             elif at.opname == "IS_OP" and (path := _right_operand(steps, position, outer)) != ():
                 if path is None:
                     self.failures.append(failure(at, *_IDENTITY))
