@@ -29,9 +29,9 @@ def _lookup(module: str, qualified_name: str) -> object:
 class Decorated:
     """A function under one of our decorators."""
 
-    def _pose_as(self, function: Any) -> None:
+    def _pose_as(self: Any, function: Any, *, takes_attributes: bool = True) -> None:
         """Takes the name, docstring and signature of `function`."""
-        functools.update_wrapper(self, function)  # type: ignore[arg-type]
+        functools.update_wrapper(self, function, updated=["__dict__"] * takes_attributes)
         # From Python 3.14 that leaves these out, since they may name what is defined later.
         with contextlib.suppress(AttributeError, NameError):
             self.__annotations__ = function.__annotations__

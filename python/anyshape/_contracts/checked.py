@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import contextlib
-import functools
 import sys
 from collections.abc import Callable
 from importlib import import_module
@@ -30,7 +29,7 @@ class CheckedFunction(_core.Checked, Decorated):
         from anyshape._contracts.reading import quoted_annotations
 
         self = super().__new__(cls, function)
-        functools.update_wrapper(self, function, updated=())
+        self._pose_as(function, takes_attributes=False)
         self._local = local
         if not quoted_annotations(function):
             self._contract()

@@ -4,6 +4,10 @@
 //! caller starts at once, helpers join if they arrive in time, and the caller never waits for one
 //! that has not begun. General-purpose pools wait for every task that they spawned.
 //!
+//! On a busy machine a helper can lose its CPU halfway through a piece, and the caller then waits
+//! far longer than the job would have taken it alone. After such a stall the pool rests for a while,
+//! and takes only long jobs.
+//!
 //! A forked child has none of the threads. It finds another process's id on the pool, leaves that
 //! pool alone, and builds its own.
 
@@ -22,6 +26,13 @@ use smallvec::SmallVec;
 pub const MAX_THREADS: usize = 1024;
 /// How long an idle helper watches for the next job before it sleeps.
 const WATCH: Duration = Duration::from_micros(200);
+
+/// How long the caller spins for the last helper. It then sleeps, which frees its CPU for that one.
+const PATIENCE: Duration = Duration::from_micros(100);
+/// A wait is a stall if it is longer than this, and than the caller's own part of the job.
+const STALL: Duration = Duration::from_micros(300);
+/// A rest is this many times as long as its stall, up to the longest.
+const REST: (u32, Duration) = (30, Duration::from_millis(250));
 
 static THREAD_COUNT: AtomicUsize = AtomicUsize::new(0);
 static POOL: AtomicPtr<Pool> = AtomicPtr::new(std::ptr::null_mut());
@@ -48,12 +59,18 @@ const OPEN: u64 = INSIDE + 1;
 const NEXT_JOB: u64 = 2 * OPEN;
 
 #[derive(Default)]
+struct Crew {
+    helpers: Vec<Thread>,
+    rests_until: Option<Instant>,
+}
+
+#[derive(Default)]
 struct Pool {
     process: u32,
     /// The default number of threads. A forked worker may have been given fewer CPUs.
     cpus: usize,
     /// Locked by the one caller whose job the helpers may join.
-    helpers: Mutex<Vec<Thread>>,
+    crew: Mutex<Crew>,
     door: AtomicU64,
     /// Points to the caller's `Job` while the door is open or a helper is inside.
     job: AtomicPtr<()>,
@@ -79,8 +96,12 @@ impl Pool {
         loop {
             let door = self.door.load(Acquire);
             if door & OPEN == 0 || door / NEXT_JOB == last_job {
-                if idle_since.elapsed() < WATCH {
+                let idle = idle_since.elapsed();
+                if idle < WATCH / 20 {
                     (0..16).for_each(|_| std::hint::spin_loop());
+                } else if idle < WATCH {
+                    // BLAS's threads, or the caller itself, may be waiting for this CPU.
+                    thread::yield_now();
                 } else {
                     thread::park();
                     idle_since = Instant::now();
@@ -105,8 +126,13 @@ impl Pool {
     }
 
     /// Runs `job(0)` here, and `job(seat)` on each helper below `seats` that arrives meanwhile.
-    fn run(&'static self, seats: usize, job: Job<'_>) {
-        let Ok(mut helpers) = self.helpers.try_lock() else { return job(0) };
+    fn run(&'static self, Sharing { threads: seats, is_long, .. }: Sharing, job: Job<'_>) {
+        let start = Instant::now();
+        let is_ready = |crew: &Crew| is_long || crew.rests_until.is_none_or(|end| end < start);
+        let Some(mut crew) = self.crew.try_lock().ok().filter(|crew| is_ready(crew)) else {
+            return job(0);
+        };
+        let helpers = &mut crew.helpers;
         for seat in helpers.len() + 1..seats {
             let helper = thread::Builder::new().name(format!("anyshape-{seat}"));
             let Ok(helper) = helper.spawn(move || self.help(seat)) else { break };
@@ -118,13 +144,20 @@ impl Pool {
         helpers.iter().take(seats - 1).for_each(Thread::unpark);
         self.attempt(job, 0);
         self.door.fetch_sub(OPEN, Relaxed);
-        let mut spins = 0;
+        let (done, mut wait) = (Instant::now(), Duration::ZERO);
         while self.door.load(Acquire) & INSIDE != 0 {
-            spins += 1;
-            if spins < 2000 { std::hint::spin_loop() } else { thread::yield_now() }
+            if wait < PATIENCE {
+                std::hint::spin_loop()
+            } else {
+                thread::sleep(PATIENCE / 10)
+            }
+            wait = done.elapsed();
+        }
+        if wait > STALL.max(done - start) {
+            crew.rests_until = Some(done + (wait * REST.0).min(REST.1));
         }
         let panicked = self.panicked.swap(false, Relaxed);
-        drop(helpers);
+        drop(crew);
         assert!(!panicked, "a thread of the pool panicked");
     }
 }
@@ -136,22 +169,33 @@ struct Share {
     end: usize,
 }
 
-/// Shares out the pieces `0..count`, `batch` at a time, among up to `threads` threads. Each that
-/// takes part runs `work` once with its seat, which is 0 for the caller, and draws ranges of pieces
-/// until none is left.
+/// How a job is shared.
+#[derive(Clone, Copy)]
+pub struct Sharing {
+    /// The most threads that take part.
+    pub threads: usize,
+    /// How many pieces a thread draws at a time.
+    pub batch: usize,
+    /// Whether the job would gain from helpers even if one stalled.
+    pub is_long: bool,
+}
+
+/// Shares out the pieces `0..count`. Each thread that takes part runs `work` once with its seat,
+/// which is 0 for the caller, and draws ranges of pieces until none is left.
 ///
 /// A thread begins with one contiguous share, which keeps to its own pages and its own cache from
 /// one job to the next, and then takes from the others'.
 pub fn share(
-    (count, batch): (usize, usize),
-    threads: usize,
+    count: usize,
+    sharing: Sharing,
     work: impl Fn(usize, &mut dyn Iterator<Item = Range<usize>>) + Sync,
 ) {
+    let Sharing { threads, batch, .. } = sharing;
     let bound = |seat: usize| (count as u128 * seat as u128 / threads as u128) as usize;
     let shares: SmallVec<[Share; 4]> =
         (0..threads).map(|seat| Share { next: bound(seat).into(), end: bound(seat + 1) }).collect();
     let shares = &shares[..];
-    Pool::of_this_process().run(threads, &|seat| {
+    Pool::of_this_process().run(sharing, &|seat| {
         let mut batches = shares[seat..].iter().chain(&shares[..seat]).flat_map(|share| {
             std::iter::from_fn(|| {
                 let start = share.next.fetch_add(batch, Relaxed);
@@ -168,7 +212,7 @@ mod tests {
 
     fn visits(count: usize, batch: usize, threads: usize) -> Vec<usize> {
         let visits: Vec<_> = (0..count).map(|_| AtomicUsize::new(0)).collect();
-        share((count, batch), threads, |_, batches| {
+        share(count, Sharing { threads, batch, is_long: true }, |_, batches| {
             batches.flatten().for_each(|piece| _ = visits[piece].fetch_add(1, Relaxed));
         });
         visits.into_iter().map(AtomicUsize::into_inner).collect()
@@ -188,9 +232,34 @@ mod tests {
     }
 
     #[test]
+    fn after_a_stall_only_a_long_job_is_shared() {
+        let pool: &Pool = Box::leak(Box::default());
+        let is_helped = |is_long, stall| {
+            let (has_come, start) = (AtomicBool::new(false), Instant::now());
+            let is_open = || pool.door.load(Acquire) & OPEN != 0;
+            pool.run(Sharing { threads: 2, batch: 1, is_long }, &|seat| {
+                has_come.fetch_or(seat != 0, Relaxed);
+                while !has_come.load(Relaxed) && is_open() {
+                    thread::yield_now();
+                }
+                if seat != 0 {
+                    thread::sleep(stall + start.elapsed() * 2);
+                }
+            });
+            has_come.into_inner()
+        };
+        assert!(is_helped(false, Duration::from_millis(20)));
+        assert!(!is_helped(false, Duration::ZERO));
+        assert!(is_helped(true, Duration::ZERO));
+    }
+
+    #[test]
     fn a_panic_reaches_the_caller_and_the_pool_survives() {
-        let outcome =
-            catch_unwind(|| share((8, 1), 2, |_, _| std::panic::resume_unwind(Box::new(()))));
+        let outcome = catch_unwind(|| {
+            share(8, Sharing { threads: 2, batch: 1, is_long: true }, |_, _| {
+                std::panic::resume_unwind(Box::new(()))
+            })
+        });
         assert!(outcome.is_err());
         assert_eq!(visits(50, 3, 2), [1; 50]);
     }

@@ -14,12 +14,14 @@ use super::tile::{Raised, Tile};
 use super::worker::Worker;
 use super::{FIRST_CURSOR, Nest, REGISTERS, STATES};
 use crate::halt::{Halt, Interruption, Poll};
-use crate::pool;
+use crate::pool::{self, Sharing};
 use crate::scratch::Block;
 
 /// The estimated cycles that make one more thread worth having, and that a thread draws at a time.
 const CYCLES_PER_THREAD: f64 = 15_000.0;
 const CYCLES_PER_BATCH: f64 = 6_000.0;
+/// A job of this many outlasts the slice of time for which a helper may lose its CPU.
+const LONG_CYCLES: f64 = 1e7;
 /// A streamed reduction with fewer output tiles than this is cut into about as many pieces.
 const PIECES: usize = 64;
 /// The most bytes of registers, and the most slots, that a nest of one tile takes from the stack.
@@ -147,7 +149,8 @@ impl Job<'_> {
             ((CYCLES_PER_BATCH * count as f64 / cycles) as usize).max(count / (threads * 64));
         let watched = raised.watched;
         let outcome = Mutex::new((raised, Ok(())));
-        pool::share((count, batch.max(1)), threads, |seat, batches| {
+        let sharing = Sharing { threads, batch: batch.max(1), is_long: cycles > LONG_CYCLES };
+        pool::share(count, sharing, |seat, batches| {
             let mut own = Raised::watching(watched);
             fp::take();
             let done = work(seat, &mut own, batches);
