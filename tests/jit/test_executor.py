@@ -345,3 +345,10 @@ def test_a_dear_function_of_a_grid_is_computed_once_for_all_steps():
 
     assert_agrees(compiled := jit(f, strict=True), np.ones(64))
     assert "".join(steps_of(compiled)).count("exp") == 1
+
+
+def test_a_call_that_raises_still_gives_the_warnings_of_the_steps_before():
+    f = jit(lambda x, index: (1 / x)[index], strict=True)
+    f(np.ones(2), np.array([0]))
+    with pytest.warns(RuntimeWarning, match="divide by zero"), pytest.raises(IndexError):
+        f(np.zeros(2), np.array([5]))

@@ -106,11 +106,14 @@ impl<H: Host> Call<'_, H> {
             self.allocate(stage).map_err(RunError::Host)?;
             self.run_steps(number, stage)?;
             if let Some(call) = stage.call {
-                self.call_host(call, number + 1)?;
+                if let Err(error) = self.call_host(call, number + 1) {
+                    self.warn_of_flags(warnings).map_err(RunError::Host)?;
+                    return Err(error);
+                }
                 self.arrays.release(&stage.releases);
             }
         }
-        self.warn(warnings).map_err(RunError::Host)?;
+        self.warn_of_sizes().and_then(|()| self.warn_of_flags(warnings)).map_err(RunError::Host)?;
         let outputs = &self.machine.plan.graph.outputs;
         let mut arrays = Outputs::new();
         for (position, &output) in outputs.iter().enumerate() {
@@ -240,14 +243,19 @@ impl<H: Host> Call<'_, H> {
         Ok(())
     }
 
-    fn warn(&self, warnings: Flags) -> Result<(), H::Error> {
-        let Machine { plan, raised, .. } = &self.machine;
+    fn warn_of_sizes(&self) -> Result<(), H::Error> {
+        let plan = self.machine.plan;
         for (notice, formula) in plan.graph.notices.iter().zip(&plan.notices) {
             let holds = |value| notice.condition.comparison().holds(value, 0);
             if formula.evaluate(&self.scalars.symbols).is_some_and(holds) {
                 self.host.warn(&notice.message, &plan.graph.origins[notice.origin.index()])?;
             }
         }
+        Ok(())
+    }
+
+    fn warn_of_flags(&self, warnings: Flags) -> Result<(), H::Error> {
+        let Machine { plan, raised, .. } = &self.machine;
         if raised.by_node.is_empty() {
             return Ok(());
         }
