@@ -365,6 +365,8 @@ class Dispatcher:
     @property
     def _eager_calls(self) -> int:
         """How often the real function has run."""
+    def _use_vectorcall(self) -> None:
+        """Have CPython call instances of this class with no tuple of arguments."""
     def _stop_tracing(self) -> None:
         """Never call `_trace` again."""
 

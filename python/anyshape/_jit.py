@@ -48,6 +48,7 @@ class CompiledFunction(_core.Dispatcher, Decorated, Generic[P, R]):
     def __new__(cls, function: Callable[P, R], static: frozenset[str], strict: bool) -> Self:
         is_disabled = _is_disabled()
         self = super().__new__(cls, function, strict and not is_disabled)
+        self._use_vectorcall()
         self._pose_as(function)
         self._static, self._is_disabled = static, is_disabled
         self._refusals = Counter()

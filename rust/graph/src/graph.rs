@@ -90,6 +90,7 @@ pub struct Node {
 
 impl Node {
     /// The dtype of the value.
+    #[inline]
     pub fn dtype(&self) -> DType {
         self.ty.scalar_type().expect("the builder gives every node a dtype")
     }

@@ -69,6 +69,7 @@ impl Layout {
     }
 
     /// The number of elements.
+    #[inline]
     pub fn len(&self) -> usize {
         self.dims.iter().fold(1, |len, &dim| len.saturating_mul(dim))
     }

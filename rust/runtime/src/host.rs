@@ -41,6 +41,7 @@ impl Header<'_> {
     }
 
     /// Whether the elements are aligned. Those that arrive in a network buffer often are not.
+    #[inline]
     pub fn is_aligned(&self) -> bool {
         self.data.addr() & (self.dtype.itemsize().min(8) - 1) == 0
     }

@@ -170,6 +170,7 @@ impl ExecutionPlan {
     pub(crate) fn take_schedule(&self, key: &[isize]) -> Box<Schedule> {
         let mut idle = lock(&self.idle);
         match idle.iter().rposition(|schedule| schedule.is_ready(0, key)) {
+            Some(position) if position + 1 == idle.len() => idle.swap_remove(position),
             Some(position) => idle.remove(position),
             None if idle.len() >= self.kept_schedules() => idle.remove(0),
             None => Box::new(Schedule::new(self)),

@@ -27,6 +27,7 @@ pub type Outputs<A> = SmallVec<[A; 2]>;
 /// The sizes and strides that tell one schedule of a stage from another.
 type Key = SmallVec<[isize; 32]>;
 
+#[inline]
 fn extend_key(key: &mut Key, header: &Header<'_>) {
     for (&size, &stride) in header.dims.iter().zip(header.strides) {
         key.push(size as isize);

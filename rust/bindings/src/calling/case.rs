@@ -189,7 +189,7 @@ impl Case {
             Argument::Int(value) => value.into_bound_py_any(function.py()),
             Argument::Float(value) => value.into_bound_py_any(function.py()),
         };
-        let admitted = self.admit(Call { function, args, kwargs: Some(kwargs) })?.ok();
+        let admitted = self.admit(Call::new(function, args, kwargs))?.ok();
         admitted.map(|(found, _)| found.inputs.iter().map(object).collect()).transpose()
     }
 
@@ -199,7 +199,7 @@ impl Case {
         args: &Bound<'py, PyTuple>,
         kwargs: &Bound<'py, PyDict>,
     ) -> PyResult<Option<Object<'py>>> {
-        Ok(self.admit(Call { function, args, kwargs: Some(kwargs) })?.err())
+        Ok(self.admit(Call::new(function, args, kwargs))?.err())
     }
 
     fn run<'py>(
@@ -208,7 +208,7 @@ impl Case {
         args: &Bound<'py, PyTuple>,
         kwargs: &Bound<'py, PyDict>,
     ) -> PyResult<Option<(Object<'py>,)>> {
-        Ok(match Self::attempt(this, Call { function, args, kwargs: Some(kwargs) })? {
+        Ok(match Self::attempt(this, Call::new(function, args, kwargs))? {
             Outcome::Done(result) => Some((result,)),
             Outcome::Miss | Outcome::Abandoned | Outcome::Refused(..) => None,
         })
@@ -221,7 +221,7 @@ impl Case {
         args: &Bound<'py, PyTuple>,
         kwargs: &Bound<'py, PyDict>,
     ) -> PyResult<Option<(Object<'py>,)>> {
-        let admitted = self.admit(Call { function, args, kwargs: Some(kwargs) })?;
+        let admitted = self.admit(Call::new(function, args, kwargs))?;
         let (Course::Compiled(executor, parts), Ok((found, scalars))) = (&self.course, admitted)
         else {
             return Ok(None);

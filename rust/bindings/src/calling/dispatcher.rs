@@ -11,6 +11,7 @@ use pyo3::{PyTraverseError, PyVisit, intern};
 
 use super::Call;
 use super::case::{Case, Outcome, count};
+use super::vectorcall::{self, Entry};
 
 type Object<'py> = Bound<'py, PyAny>;
 
@@ -26,9 +27,36 @@ pub struct Dispatcher {
     last: AtomicUsize,
     is_tracing: AtomicBool,
     eager_calls: AtomicU64,
+    entry: Entry,
 }
 
 impl Dispatcher {
+    pub(super) fn dispatch<'py>(
+        this: &Bound<'py, Self>,
+        args: &[Object<'py>],
+        kwargs: Option<&Bound<'py, PyDict>>,
+    ) -> PyResult<Object<'py>> {
+        let (py, dispatcher) = (this.py(), this.get());
+        let call = Call { function: dispatcher.function.bind(py), args, kwargs };
+        let positional = || PyTuple::new(py, args);
+        let keywords = || kwargs.cloned().unwrap_or_else(|| PyDict::new(py));
+        let mut known = dispatcher.search(call)?;
+        if known.is_none() && dispatcher.is_tracing.load(Relaxed) {
+            this.call_method1(intern!(py, "_trace"), (positional()?, keywords()))?;
+            known = dispatcher.search(call)?;
+        }
+        let (case, refusal) = match known {
+            Some((_, Outcome::Done(result))) => return Ok(result),
+            Some((case, Outcome::Refused(reason, raises))) => (Some(case), Some((reason, raises))),
+            known => (known.map(|(case, _)| case), None),
+        };
+        if dispatcher.strict || refusal.is_some() {
+            this.call_method1(intern!(py, "_refuse"), (case, refusal, positional()?, keywords()))?;
+        }
+        count(&dispatcher.eager_calls);
+        vectorcall::call(call.function, args, kwargs)
+    }
+
     /// The first case that knows `call`, and what it made of it.
     #[inline]
     fn search<'py>(
@@ -60,6 +88,7 @@ impl Dispatcher {
             last: AtomicUsize::new(0),
             is_tracing,
             eager_calls: AtomicU64::new(0),
+            entry: Entry::NEW,
         }
     }
 
@@ -69,24 +98,11 @@ impl Dispatcher {
         args: &Bound<'py, PyTuple>,
         kwargs: Option<&Bound<'py, PyDict>>,
     ) -> PyResult<Object<'py>> {
-        let (py, dispatcher) = (this.py(), this.get());
-        let call = Call { function: dispatcher.function.bind(py), args, kwargs };
-        let keywords = || kwargs.cloned().unwrap_or_else(|| PyDict::new(py));
-        let mut known = dispatcher.search(call)?;
-        if known.is_none() && dispatcher.is_tracing.load(Relaxed) {
-            this.call_method1(intern!(py, "_trace"), (args, keywords()))?;
-            known = dispatcher.search(call)?;
-        }
-        let (case, refusal) = match known {
-            Some((_, Outcome::Done(result))) => return Ok(result),
-            Some((case, Outcome::Refused(reason, raises))) => (Some(case), Some((reason, raises))),
-            known => (known.map(|(case, _)| case), None),
-        };
-        if dispatcher.strict || refusal.is_some() {
-            this.call_method1(intern!(py, "_refuse"), (case, refusal, args, keywords()))?;
-        }
-        count(&dispatcher.eager_calls);
-        call.function.call(args, kwargs)
+        Self::dispatch(this, args.as_slice(), kwargs)
+    }
+
+    fn _use_vectorcall(this: &Bound<'_, Self>) {
+        this.get().entry.announce(this);
     }
 
     #[getter]

@@ -6,6 +6,7 @@ mod case;
 mod dispatcher;
 mod reads;
 mod results;
+mod vectorcall;
 
 use pyo3::prelude::*;
 use pyo3::types::{PyDict, PyTuple};
@@ -20,6 +21,16 @@ pub fn register(module: &Bound<'_, PyModule>) -> PyResult<()> {
 #[derive(Clone, Copy)]
 struct Call<'a, 'py> {
     function: &'a Bound<'py, PyAny>,
-    args: &'a Bound<'py, PyTuple>,
+    args: &'a [Bound<'py, PyAny>],
     kwargs: Option<&'a Bound<'py, PyDict>>,
+}
+
+impl<'a, 'py> Call<'a, 'py> {
+    fn new(
+        function: &'a Bound<'py, PyAny>,
+        args: &'a Bound<'py, PyTuple>,
+        kwargs: &'a Bound<'py, PyDict>,
+    ) -> Self {
+        Self { function, args: args.as_slice(), kwargs: Some(kwargs) }
+    }
 }

@@ -210,7 +210,7 @@ impl Fetch {
         let py = key.py();
         match self {
             Self::Function => Some(call.function.clone()),
-            Self::Argument(position) => call.args.as_slice().get(position).cloned(),
+            Self::Argument(position) => call.args.get(position).cloned(),
             Self::Keyword => call.kwargs?.get_item(key).ok()?,
             Self::Constant => Some(key.clone()),
             Self::Globals => function_part(from?, ffi::PyFunction_GetGlobals),
