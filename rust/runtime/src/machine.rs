@@ -7,10 +7,13 @@ use smallvec::SmallVec;
 use crate::ExecutionPlan;
 use crate::fused::Place;
 use crate::halt::{CYCLES_BETWEEN_POLLS, Halt, Poll};
-use crate::nest::{Buffers, Raised};
+use crate::nest::{Buffers, Nest, Raised, prefetch};
 use crate::program::{Stage, Work};
 use crate::schedule::{Schedule, ScheduledStep};
 use crate::scratch::Block;
+
+/// How many steps ahead the memory of a nest is asked for.
+const AHEAD: usize = 4;
 
 /// The buffers that a call holds, by node. Few are live at once, and the newest go first.
 pub struct Held<T>(pub SmallVec<[(NodeId, T); 4]>);
@@ -45,7 +48,15 @@ impl Machine<'_> {
         let is_callers = |place: &Place| matches!(place, Place::Written(node, _) if matches!(nodes[homes[*node]].op, Op::Input(_)));
         let mut cycles = 0.0;
         fp::take();
-        for (step, scheduled) in stage.steps.iter().zip(&stages[number].steps) {
+        let steps = &stages[number].steps;
+        for (index, (step, scheduled)) in stage.steps.iter().zip(steps).enumerate() {
+            // The schedule of an unrolled loop outgrows the cache, and its steps are tiny.
+            if let Some(ScheduledStep::Passes(later)) = steps.get(index + 2 * AHEAD) {
+                prefetch(&later.nests);
+                if let ScheduledStep::Passes(sooner) = &steps[index + AHEAD] {
+                    sooner.nests.iter().take(1).for_each(Nest::prefetch);
+                }
+            }
             for &buffer in step.allocates.iter().filter(|&&buffer| homes[buffer] == buffer) {
                 let block = Block::new(layouts[buffer].len() * nodes[buffer].dtype().itemsize())?;
                 buffers[buffer.index()] = block.as_ptr();

@@ -17,7 +17,7 @@ use std::ops::Range;
 
 use anyshape_graph::layout::PerAxis;
 use anyshape_graph::{Axes, NodeId};
-use anyshape_kernels::{ChainKernel, FlagUse, Kernel, Kernels, Link, Loop};
+use anyshape_kernels::{ChainKernel, FlagUse, Kernel, Kernels, Link, Loop, MAX_LINKS};
 pub use run::Buffers;
 use smallvec::SmallVec;
 use space::Space;
@@ -151,13 +151,34 @@ const FIRST_TILE: u64 = 1 << 63;
 
 enum Action {
     Kernel(Kernel),
-    Chain(ChainKernel, Box<[Link]>),
+    Chain(ChainKernel, SmallVec<[Link; MAX_LINKS]>),
     Borrowed(BorrowedLoop),
     /// Sets every element to a reduction's identity, with this copying kernel.
     Fill(Kernel, Box<Identity>),
 }
 
+/// Asks for the first few cache lines of `items`, without waiting for them.
+#[inline]
+pub fn prefetch<T>(items: &[T]) {
+    for _offset in (0..size_of_val(items).min(512)).step_by(64) {
+        // SAFETY: a prefetch reads nothing that the program can see.
+        #[cfg(target_arch = "x86_64")]
+        unsafe {
+            use std::arch::x86_64::{_MM_HINT_T0, _mm_prefetch};
+            _mm_prefetch::<_MM_HINT_T0>(items.as_ptr().cast::<i8>().wrapping_add(_offset));
+        }
+    }
+}
+
 impl Nest {
+    /// Asks for what running it will read of it.
+    #[inline]
+    pub fn prefetch(&self) {
+        prefetch(&self.cursors);
+        prefetch(&self.body);
+        prefetch(&self.operands);
+    }
+
     /// The quickest of the nests that run vectors along each promising axis.
     pub fn new(problem: Problem<'_>, kernels: Kernels) -> Self {
         let space = Space::new(problem);
