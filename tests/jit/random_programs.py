@@ -271,7 +271,9 @@ class Program:
 def is_affordable(line, scope):
     """Whether no outer product of the arrays in `line` is too big to wait for, or to fit."""
     arrays = [v for name, v in scope.items() if name in line and isinstance(v, np.ndarray)]
-    if all(array.size**2 <= 3e6 for array in arrays) or ("1:-1" in line and "+=" in line):
+    # An empty array can have a long axis, which folding the empty one brings back.
+    spans = (math.prod(size or 1 for size in array.shape) for array in arrays)
+    if all(span**2 <= 3e6 for span in spans) or ("1:-1" in line and "+=" in line):
         return True
     shapes = itertools.zip_longest(*(array.shape[::-1] for array in arrays), fillvalue=1)
     moves_axes = (

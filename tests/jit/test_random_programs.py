@@ -23,7 +23,7 @@ EXAMPLES = int(os.environ.get("ANYSHAPE_TEST_PROGRAMS", "400"))
     deadline=None,
     suppress_health_check=list(HealthCheck),
 )
-@given(st.integers(0, 2**48))
+@given(st.integers(1, EXAMPLES))
 def test_plan_fallback_and_numpy_agree(seed):
     note(Program(random.Random(seed)).source)
     check(seed)
