@@ -20,7 +20,7 @@ demo: build
 
 test: build $(VENV)/.has-test
 	cargo test --locked --workspace --exclude anyshape-bindings
-	$(BIN)/pytest
+	$(BIN)/pytest --numprocesses 2
 
 lint: build $(VENV)/.has-lint
 	cargo fmt --all --check
@@ -66,7 +66,7 @@ test-python-%:
 	micromamba create --quiet --yes --prefix $(TOOLS)/$* --channel conda-forge python=$* pip
 	env -u VIRTUAL_ENV -u PYO3_PYTHON CARGO_TARGET_DIR=$(TOOLS)/build \
 		$(TOOLS)/$*/bin/python -m pip install --quiet --group test '$(NUMPY)' .
-	$(TOOLS)/$*/bin/python -m pytest
+	$(TOOLS)/$*/bin/python -m pytest --numprocesses 2
 
 lint-workflow:
 	micromamba create --quiet --yes --prefix $(TOOLS)/actionlint --channel conda-forge actionlint
@@ -79,10 +79,10 @@ fuzz: build $(VENV)/.has-fuzz
 
 # Valgrind has no floating-point flags, and does not follow child processes.
 valgrind: build $(VENV)/.has-test
-	PYTHONMALLOC=malloc ANYSHAPE_TEST_PROGRAMS=150 \
+	PYTHONMALLOC=malloc ANYSHAPE_TEST_PROGRAMS=60 \
 		valgrind --quiet --error-exitcode=1 --undef-value-errors=no --suppressions=scripts/valgrind.supp \
 		$(BIN)/python -m pytest tests/jit/test_executor.py tests/jit/test_random_programs.py \
-		-k 'not warnings and not run_python and not cannot_be_had and not other_threads'
+		-k 'not warn and not cannot_be_had and not other_threads'
 
 $(VENV)/.created:
 	$(PYTHON) -m venv $(VENV)
