@@ -6,9 +6,15 @@ import sys
 from pathlib import Path
 
 import atheris
+from anyshape import _pickle
 
 STORED = Path(__file__).parents[1] / "tests" / "release" / "pickles" / "format-1.pickle"
-RECIPES = [value.__reduce__() for value in pickle.loads(STORED.read_bytes()).values()]
+REDUCED = [
+    value.__reduce_ex__(4)
+    for value in pickle.loads(STORED.read_bytes()).values()
+    if not isinstance(value, type)
+]
+RECIPES = [recipe for recipe in REDUCED if recipe[0] is _pickle.load]
 
 
 @atheris.instrument_func
