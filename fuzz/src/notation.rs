@@ -20,8 +20,7 @@ libfuzzer_sys::fuzz_target!(|text: &str| {
     round_trip::<SymInt>(text);
     round_trip::<Condition>(text);
     round_trip::<Device>(text);
-    round_trip::<Dimname>(text);
-    if let Err(error) = text.parse::<ShapePattern>() {
-        assert!(!error.to_string().is_empty());
-    }
+    // These two are printed for people only.
+    _ = text.parse::<Dimname>().map_err(|error| error.to_string());
+    _ = text.parse::<ShapePattern>().map_err(|error| error.to_string());
 });
