@@ -5,7 +5,6 @@ HIPS autograd runs beside it, and checks its answer. Times are minima over inter
 
 import argparse
 import statistics
-import sys
 import time
 import timeit
 from functools import partial
@@ -14,7 +13,7 @@ import anyshape
 import autograd
 import autograd.numpy
 import numpy as np
-from programs import SETS, SIZES, rebound
+from programs import SIZES, load, rebound
 
 
 def flat(value, gradient):
@@ -46,15 +45,11 @@ def main():
     parser.add_argument("--sizes", nargs="+", default=SIZES, choices=SIZES)
     parser.add_argument("--rounds", type=int, default=5)
     options = parser.parse_args()
-    sys.path.insert(0, str(SETS["workloads"]))
-    from workloads import LOSSES
-
-    # As in any long-lived process, glibc then reuses memory, which NumPy gains most from.
-    np.empty(31_000_000, np.uint8)
+    losses = load("workloads").LOSSES
     for size in options.sizes:
         print(f"\n{size:<20}{'NumPy (us)':>12}{'anyshape':>10}{'autograd':>10}")
         rows = []
-        for loss in LOSSES:
+        for loss in losses:
             args = loss.make_inputs(size, np.random.default_rng(0))
             seconds, row = costs(loss.fn, args, options.rounds)
             rows.append(row)
