@@ -16,6 +16,7 @@ from anyshape import _core
 from anyshape._decorated import Decorated
 from anyshape._errors import TraceError
 from anyshape._state import GraphExecutorState
+from anyshape._transforms import transform
 
 if TYPE_CHECKING:
     from anyshape._case import Case
@@ -191,6 +192,7 @@ def jit(
 def jit(
     *, static: str | Iterable[str] = (), strict: bool = False
 ) -> Callable[[Callable[P, R]], CompiledFunction[P, R]]: ...
+@transform
 def jit(fn: Any = None, *, static: str | Iterable[str] = (), strict: bool = False) -> Any:
     """Compiles a function of NumPy arrays on its first call, into one plan for all sizes.
 

@@ -7,73 +7,18 @@ from __future__ import annotations
 
 import copyreg
 import functools
-import operator
 import sys
-import types
 import typing
-from collections.abc import Iterator
 from typing import Any, NoReturn
 
 import numpy as np
 
 from anyshape import _core, _pickle
+from anyshape._contracts.hints import Unknown, is_union, unaliased
 from anyshape._named import NamedArray
 
 _NUMBERS = {bool: "bool", int: "int64", float: "float64", complex: "complex128"}
 """Python's numbers, with the dtypes that they count as where an array of rank 0 is allowed."""
-
-
-class UnknownFamily(NameError):
-    """An `Unknown` was given a class of arrays and a shape, which would have gone unchecked."""
-
-
-class Unknown:
-    """What an annotation names, but does not exist at run time. It stands for anything."""
-
-    def __getattr__(self, name: str) -> Unknown:
-        if name.startswith("__"):
-            raise AttributeError(name)
-        return self
-
-    def __getitem__(self, item: object) -> Unknown:
-        match item:
-            case (type() as kind, str()) if hasattr(kind, "shape"):
-                raise UnknownFamily
-        return self
-
-    def __call__(self, *args: object, **kwargs: object) -> Unknown:
-        return self
-
-    def __iter__(self) -> Iterator[Unknown]:
-        yield self
-
-    def __or__(self, other: Any) -> Any:
-        return Any | other
-
-    def __ror__(self, other: Any) -> Any:
-        return other | Any
-
-    def __repr__(self) -> str:
-        return "Any"
-
-
-def unaliased(annotation: Any) -> Any:
-    """What is behind a `type` alias, a `NewType`, `Annotated` or a bounded type variable."""
-    if isinstance(annotation, typing.TypeVar):
-        members = annotation.__constraints__ or (annotation.__bound__ or Any,)
-        return unaliased(functools.reduce(operator.or_, members))
-    origin = typing.get_origin(annotation)
-    if origin is typing.Annotated:
-        return unaliased(annotation.__origin__)
-    if type(origin or annotation).__name__ == "TypeAliasType":
-        return unaliased((origin or annotation).__value__)
-    if isinstance(annotation, typing.NewType):
-        return unaliased(annotation.__supertype__)
-    return annotation
-
-
-def is_union(annotation: object) -> bool:
-    return typing.get_origin(annotation) in (typing.Union, types.UnionType)
 
 
 def _classes(kind: Any) -> tuple[type, ...]:
@@ -117,7 +62,7 @@ class ArrayAnnotation(type):
 
 @functools.lru_cache(maxsize=1024)
 def _contract(annotation: ArrayAnnotation) -> _core.Contract:
-    from anyshape._contracts.reading import contract_of_value
+    from anyshape._contracts.expectation import contract_of_value
 
     return contract_of_value(annotation)
 
@@ -125,7 +70,7 @@ def _contract(annotation: ArrayAnnotation) -> _core.Contract:
 class Family(type):
     """The class of `Float` and its like: a set of dtypes, which a subscript makes an annotation."""
 
-    dtypes: tuple[str, ...]
+    _dtypes: tuple[str, ...]
     """How the names of its dtypes start."""
 
     def __getitem__(cls, item: Any) -> ArrayAnnotation:
@@ -147,14 +92,14 @@ class Family(type):
 
 
 def family(name: str, *dtypes: str) -> Family:
-    return Family(name, (), {"dtypes": dtypes, "__module__": "anyshape"})
+    return Family(name, (), {"_dtypes": dtypes, "__module__": "anyshape"})
 
 
 def _narrower(outer: Family, inner: Family) -> Family:
     """The family of an annotation that wraps another."""
     for narrow, wide in ((inner, outer), (outer, inner)):
-        pattern = _core.ArrayPattern(wide.dtypes, "")
-        if all(map(pattern.allows, narrow.dtypes)):
+        pattern = _core.ArrayPattern(wide._dtypes, "")
+        if all(map(pattern.allows, narrow._dtypes)):
             return narrow
     raise ValueError(f"{outer!r} cannot wrap {inner!r}, since neither includes the other")
 
@@ -163,7 +108,7 @@ def _narrower(outer: Family, inner: Family) -> Family:
 def _annotation(family: Family, kind: Any, shape: str) -> ArrayAnnotation:
     if isinstance(kind, ArrayAnnotation):
         return _narrower(family, kind.family)[kind.kind, f"{shape} {kind.shape}"]
-    pattern, classes = _core.ArrayPattern(family.dtypes, shape), _classes(kind)
+    pattern, classes = _core.ArrayPattern(family._dtypes, shape), _classes(kind)
     may_be_scalar = all(is_run for _, _, is_run, _ in pattern.axes())
     numbers = tuple(
         each for each in classes if may_be_scalar and _NUMBERS.get(each) in pattern.dtypes()

@@ -10,10 +10,11 @@ from types import FrameType, ModuleType
 from typing import TYPE_CHECKING, Any, Self, TypeVar
 
 from anyshape import _core
+from anyshape._contracts.signatures import local_names, quoted_annotations
 from anyshape._decorated import Decorated
 
 if TYPE_CHECKING:
-    from anyshape._contracts.reading import Terms
+    from anyshape._contracts.terms import Terms
 
 F = TypeVar("F")
 
@@ -26,8 +27,6 @@ class CheckedFunction(_core.Checked, Decorated):
     """What quoted annotations need from the scope in which the function was defined."""
 
     def __new__(cls, function: Callable[..., Any], local: dict[str, Any]) -> Self:
-        from anyshape._contracts.reading import quoted_annotations
-
         self = super().__new__(cls, function)
         self._pose_as(function, takes_attributes=False)
         self._local = local
@@ -40,7 +39,7 @@ class CheckedFunction(_core.Checked, Decorated):
         return self
 
     def _terms(self) -> Terms:
-        from anyshape._contracts.reading import Terms
+        from anyshape._contracts.terms import Terms
 
         return Terms(self._function, self._local)
 
@@ -83,8 +82,6 @@ def _checked(target: Any, caller: FrameType) -> Any:
         return target
     if not callable(target):
         raise TypeError(f"checked takes a function, not a `{type(target).__name__}`")
-    from anyshape._contracts.reading import local_names
-
     return CheckedFunction(target, local_names(target, caller))
 
 

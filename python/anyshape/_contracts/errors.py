@@ -10,7 +10,9 @@ from itertools import zip_longest
 from types import CodeType
 from typing import Any, NamedTuple, get_args
 
-from anyshape._contracts.annotations import ArrayAnnotation, is_union
+from anyshape._contracts.annotations import ArrayAnnotation
+from anyshape._contracts.hints import is_union
+from anyshape._contracts.signatures import RESULT
 from anyshape._errors import ContractError
 from anyshape._named import NamedArray
 
@@ -21,13 +23,13 @@ Binding = tuple[str, str, Path, int | None]
 
 
 def _expression(path: Path) -> str:
-    name = "result" if path[0] == "return" else path[0]
+    name = "result" if path[0] == RESULT else path[0]
     return name + "".join(f"[{key!r}]" for key in path[1:])
 
 
 def subject(path: Path) -> str:
     """The value at `path`, as a sentence names it."""
-    return "the result" if list(path) == ["return"] else f"`{_expression(path)}`"
+    return "the result" if list(path) == [RESULT] else f"`{_expression(path)}`"
 
 
 def array_text(dtype: object, sizes: Sequence[object], names: Sequence[str | None] = ()) -> str:
@@ -70,13 +72,11 @@ class Breach(NamedTuple):
 
     def advice(self) -> list[str]:
         if self.is_transposed:
-            fix = (
-                "" if self.path[0] == "return" else f"; did you mean `{_expression(self.path)}.T`?"
-            )
+            fix = "" if self.path[0] == RESULT else f"; did you mean `{_expression(self.path)}.T`?"
             return [f"help: it would fit if it were transposed{fix}"]
         if " is named " in self.problem:
             return ["help: `align_to` reorders axes by name, and `rename` changes their names"]
-        if self.actual == "None" and list(self.path) == ["return"]:
+        if self.actual == "None" and list(self.path) == [RESULT]:
             return ["help: is a `return` missing?"]
         if self.actual.startswith("a list") and isinstance(self.annotation, ArrayAnnotation):
             return [f"help: make it an array with `np.asarray({_expression(self.path)})`"]
@@ -86,7 +86,7 @@ class Breach(NamedTuple):
 def contract_error(function: str, code: CodeType | None, *fields: Any) -> ContractError:
     """The exception for the `Breach` that has these fields."""
     breach = Breach(*fields)
-    culprit = f"{'' if breach.path[0] == 'return' else 'argument '}{subject(breach.path)}"
+    culprit = f"{'' if breach.path[0] == RESULT else 'argument '}{subject(breach.path)}"
     lines = [f"{culprit} of {function} breaks its contract: {breach.problem}"]
     if code:
         file = os.path.basename(code.co_filename)

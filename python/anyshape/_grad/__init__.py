@@ -9,11 +9,14 @@ from __future__ import annotations
 from collections.abc import Callable, Sequence
 from typing import Any, ParamSpec
 
-from anyshape._grad.function import GradientFunction, Request
+from anyshape._grad.function import GradientFunction
+from anyshape._grad.request import Request
+from anyshape._transforms import transform
 
 P = ParamSpec("P")
 
 
+@transform
 def grad(
     fn: Callable[P, Any], argnums: int | Sequence[int] = 0, *, has_aux: bool = False
 ) -> GradientFunction[P, Any]:
@@ -32,6 +35,7 @@ def grad(
     return GradientFunction(fn, Request.checked("grad", fn, argnums, has_aux))
 
 
+@transform
 def value_and_grad(
     fn: Callable[P, Any], argnums: int | Sequence[int] = 0, *, has_aux: bool = False
 ) -> GradientFunction[P, tuple[Any, Any]]:
@@ -39,6 +43,7 @@ def value_and_grad(
     return GradientFunction(fn, Request.checked("value_and_grad", fn, argnums, has_aux))
 
 
+@transform
 def vjp(fn: Callable[..., Any], /, *primals: Any, has_aux: bool = False) -> tuple[Any, ...]:
     """Returns `fn(*primals)`, and a function that multiplies a vector by the Jacobian there.
 

@@ -1,16 +1,17 @@
-"""What `grad` returns, and the description of a derivative that its trace reads."""
+"""What `grad` returns, and the derivative inside it that a trace expands."""
 
 from __future__ import annotations
 
 import functools
 import inspect
-import operator
 import re
-from collections.abc import Callable, Iterable
-from typing import TYPE_CHECKING, Any, NamedTuple, NoReturn, ParamSpec, Self, TypeVar
+from collections.abc import Callable
+from typing import TYPE_CHECKING, Any, NoReturn, ParamSpec, Self, TypeVar
 
 from anyshape._errors import TraceError
+from anyshape._grad.request import Request
 from anyshape._jit import CompiledFunction
+from anyshape._transforms import transform
 
 if TYPE_CHECKING:
     from anyshape._case import Case
@@ -20,35 +21,7 @@ P = ParamSpec("P")
 R = TypeVar("R", covariant=True)
 
 
-COTANGENT = "cotangent"
-"""The keyword by which the derivative of the kind `pullback` is given one."""
-
-
-class Request(NamedTuple):
-    """Which derivative is wanted."""
-
-    kind: str
-    """The name of the transform, or `pullback` for the function that `vjp` returns."""
-    argnums: int | tuple[int, ...]
-    has_aux: bool
-
-    @classmethod
-    def checked(cls, kind: str, fn: object, argnums: Any, has_aux: object) -> Self:
-        """The request that these arguments of a transform make."""
-        if not callable(fn):
-            raise TypeError(f"{kind} takes a function, not a `{type(fn).__name__}`")
-        is_single = not isinstance(argnums, Iterable)
-        given = [argnums] if is_single else list(argnums)
-        if not all(hasattr(item, "__index__") and type(item) is not bool for item in given):
-            raise TypeError(f"`argnums` takes the positions of arguments, not {argnums!r}")
-        positions = tuple(map(operator.index, given))
-        if not positions or len(set(positions)) < len(positions):
-            raise ValueError(
-                f"`argnums` must name at least one argument and none twice: {argnums!r}"
-            )
-        return cls(kind, positions[0] if is_single else positions, bool(has_aux))
-
-
+@transform
 class Derivative:
     """A derivative of a function, which a trace expands.
 

@@ -18,7 +18,8 @@ import numpy as np
 from anyshape._case import Case
 from anyshape._errors import ShapeError
 from anyshape._executor import ExecutionPlan
-from anyshape._grad.function import COTANGENT, Derivative, Request
+from anyshape._grad.function import Derivative
+from anyshape._grad.request import COTANGENT, Request
 from anyshape._grad.taping import check_cotangent_names
 from anyshape._grad.trees import copy_of, map_leaves
 from anyshape._jit import TRACE_LIMIT

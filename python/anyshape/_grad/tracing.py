@@ -11,13 +11,12 @@ from typing import Any
 
 import numpy as np
 
-from anyshape import _grad
+from anyshape._core import Dispatcher
 from anyshape._errors import ShapeError
-from anyshape._grad.function import COTANGENT, Derivative, GradientFunction, Request
 from anyshape._grad.host.rule import stretched_to
+from anyshape._grad.request import COTANGENT, Request
 from anyshape._grad.taping import TapedCall, as_value, check_cotangent_names, kind_of
 from anyshape._grad.trees import copy_of, map_leaves
-from anyshape._jit import jit
 from anyshape._numpy.operands import constant, require_shape
 from anyshape._trace.array import TracedArray
 from anyshape._trace.context import abandon, build
@@ -26,6 +25,7 @@ from anyshape._trace.numbers import raw
 from anyshape._trace.outside import Outside, state
 from anyshape._trace.rules import BY_TYPE
 from anyshape._trace.vocabulary import TracedFunction, implements
+from anyshape._transforms import TRANSFORMS
 
 
 def _split(result: Any, has_aux: bool) -> tuple[Any, Any]:
@@ -126,13 +126,13 @@ def _expand(request: Request, fn: Any, real: Any, /, *args: Any, **kwargs: Any) 
 
 
 def _expanded(request: Request, fn: Callable[..., Any], real: Any = None) -> TracedFunction:
-    return TracedFunction(GradientFunction, request.kind, partial(_expand, request, fn, real))
+    return TracedFunction(Dispatcher, request.kind, partial(_expand, request, fn, real))
 
 
 def _admit(gate: Gate, read: Read) -> TracedFunction:
     """The gate's rule for a `Derivative`."""
     request, fn = read.value.request, read.value.fn
-    gate.check("has_type", read, Derivative)
+    gate.check("has_type", read, type(read.value))
     gate.check("equals", gate.fetch("attribute", read, request, read.label, "request"), request)
     return _expanded(request, gate.admit(gate.fetch("attribute", read, fn, read.label, "fn")), fn)
 
@@ -143,12 +143,12 @@ def _real(fn: Any) -> Any:
     return fn if type(fn) is FunctionType else None
 
 
-@implements(_grad.vjp)
+@implements(TRANSFORMS["vjp"])
 def _traced_vjp(fn: Any, /, *primals: Any, has_aux: Any = False) -> tuple[Any, ...]:
     return _vjp(bool(has_aux), fn, _real(fn), *primals)
 
 
-@implements(jit)
+@implements(TRANSFORMS["jit"])
 def _traced_jit(fn: Any, *, static: Any = (), strict: Any = False) -> Any:
     """A function that is compiled inside a trace, as in `grad(jit(f))`, is just a part of it."""
     return fn
@@ -160,6 +160,6 @@ def _define(transform: Callable[..., Any]) -> None:
         return _expanded(Request.checked(transform.__name__, fn, argnums, has_aux), fn, _real(fn))
 
 
-BY_TYPE[Derivative] = _admit
-_define(_grad.grad)
-_define(_grad.value_and_grad)
+BY_TYPE[TRANSFORMS["Derivative"]] = _admit
+_define(TRANSFORMS["grad"])
+_define(TRANSFORMS["value_and_grad"])

@@ -6,12 +6,8 @@ name, and returns the names of the result. It runs first, so a call that it refu
 
 from __future__ import annotations
 
-import functools
-import inspect
 from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple, NoReturn, TypeAlias, TypeVar
-
-import numpy as np
 
 from anyshape._core import DimNames, WithNames
 from anyshape._named.operands import (
@@ -55,24 +51,6 @@ class Entry(NamedTuple):
     rule: Rule | None
     positional: tuple[str, ...]
     defaults: dict[str, Any]
-
-
-@functools.cache
-def entry_of(path: str) -> Entry:
-    # The table is filled on first use, which keeps `import anyshape` quick.
-    from anyshape._named import functions, products  # noqa: F401
-
-    if path not in RULES:
-        return Entry(path, None, (), {})
-    model: Any = SIGNATURES.get(path) or functools.reduce(getattr, path.split("."), np)
-    parameters = inspect.signature(model).parameters.values()
-    unset = (inspect.Parameter.empty, np._NoValue)
-    return Entry(
-        path,
-        RULES[path],
-        tuple(p.name for p in parameters if p.kind <= p.POSITIONAL_OR_KEYWORD),
-        {p.name: p.default for p in parameters if all(p.default is not mark for mark in unset)},
-    )
 
 
 class Call:

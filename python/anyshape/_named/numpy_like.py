@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 import math
 import operator
 from collections.abc import Callable, Iterator
@@ -10,7 +11,7 @@ from typing import Any, NoReturn, Self
 import numpy as np
 
 from anyshape._core import DimNames, WithNames
-from anyshape._named.calls import Call, entry_of
+from anyshape._named.calls import Call, Entry
 from anyshape._named.indexing import resolved
 from anyshape._named.operands import (
     attached,
@@ -38,6 +39,14 @@ _SPELLINGS = {
     "has_names": "x.meta is not None",
 }
 """Ours, for what xarray or PyTorch calls otherwise."""
+
+
+@functools.cache
+def _entry_of(path: str) -> Entry:
+    # The table is loaded on first use, which keeps `import anyshape` quick.
+    from anyshape._named.rules import entry_of
+
+    return entry_of(path)
 
 
 def _binary(function: Method) -> Method:
@@ -90,7 +99,7 @@ def _method(name: str, path: str = "") -> Method:
         return getattr(array, name)(*args, **kwargs)
 
     def method(self: NumPyLike, /, *args: object, **kwargs: Any) -> Any:
-        return Call(entry_of(path or name), self, (self, *args), kwargs).run(plain)
+        return Call(_entry_of(path or name), self, (self, *args), kwargs).run(plain)
 
     method.__name__ = method.__qualname__ = name
     method.__doc__ = f"As `ndarray.{name}`. Wherever that takes an axis, this takes a name too."
@@ -148,7 +157,7 @@ class NumPyLike(WithNames):
 
     def _apply(self, function: Any, *args: object, **kwargs: object) -> Any:
         """`function(*args, **kwargs)`, where it is a function of NumPy's with a rule."""
-        call = Call(entry_of(function.__name__), self, args, kwargs)
+        call = Call(_entry_of(function.__name__), self, args, kwargs)
         return call.run(counterpart(function, self._array))
 
     def _with(self, array: object, names: DimNames) -> Self:
@@ -212,13 +221,13 @@ class NumPyLike(WithNames):
             if (len(args), ufunc.nout) == (2, 1):
                 return self._combined(function, args[1])
         # A generalised ufunc has a rule of its own. All others share those of their methods.
-        entry = entry_of(ufunc.__name__ if ufunc.signature else f"ufunc.{method}")
+        entry = _entry_of(ufunc.__name__ if ufunc.signature else f"ufunc.{method}")
         return Call(entry, self, args, kwargs).run(
             function if method == "__call__" else getattr(function, method)
         )
 
     def __array_function__(self, func: Any, types: object, args: Any, kwargs: Any) -> Any:
-        entry = entry_of(f"{func.__module__}.{func.__name__}".removeprefix("numpy."))
+        entry = _entry_of(f"{func.__module__}.{func.__name__}".removeprefix("numpy."))
         return Call(entry, self, args, kwargs).run(counterpart(func, self._array))
 
     def __getattr__(self, name: str) -> NoReturn:

@@ -6,7 +6,7 @@ from typing import Any
 
 from anyshape._contracts.annotations import ArrayAnnotation, Family
 from anyshape._contracts.errors import array_text
-from anyshape._contracts.reading import contract_of_value
+from anyshape._contracts.expectation import contract_of_value
 from anyshape._core import Contract, DimNames, SymInt
 from anyshape._errors import ContractError
 from anyshape._named import NamedArray

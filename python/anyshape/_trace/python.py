@@ -14,7 +14,8 @@ from typing import Any
 
 import numpy as np
 
-from anyshape._contracts.annotations import ArrayAnnotation, is_union
+from anyshape._contracts.annotations import ArrayAnnotation
+from anyshape._contracts.hints import is_union
 from anyshape._named import NamedArray
 from anyshape._numpy import scalars
 from anyshape._numpy.operands import is_data

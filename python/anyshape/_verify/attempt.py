@@ -15,7 +15,7 @@ import numpy as np
 
 from anyshape import _core
 from anyshape._contracts.errors import Breach
-from anyshape._contracts.reading import RESULT
+from anyshape._contracts.signatures import RESULT
 from anyshape._errors import ContractError
 from anyshape._named import named
 from anyshape._numpy.host import name_of

@@ -17,7 +17,8 @@ from typing import Any, Literal
 import numpy as np
 
 from anyshape._contracts.errors import annotation_text
-from anyshape._contracts.reading import RESULT, Expectation, arguments_in
+from anyshape._contracts.expectation import Expectation, arguments_in
+from anyshape._contracts.signatures import RESULT
 from anyshape._core import ArrayPattern, SymInt
 from anyshape._errors import TraceError
 from anyshape._named import NamedArray

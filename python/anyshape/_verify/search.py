@@ -12,10 +12,10 @@ from anyshape._case import failure_text
 from anyshape._core import Condition, SymInt, solve
 from anyshape._errors import TraceError
 from anyshape._trace.context import Failure, Location
-from anyshape._verify import Proof
 from anyshape._verify.attempt import Outcome, attempt
 from anyshape._verify.cases import Array, Case, Cases, Number, leaves
 from anyshape._verify.fault import Fault, arguments_text, ruling_out
+from anyshape._verify.proof import Proof
 from anyshape._verify.subject import Subject
 
 PATH_LIMIT = 64

@@ -8,7 +8,7 @@ from collections.abc import Callable, Mapping
 from typing import Any
 
 from anyshape._contracts.checked import CheckedFunction
-from anyshape._contracts.reading import local_names
+from anyshape._contracts.signatures import local_names
 from anyshape._core import Dispatcher
 
 

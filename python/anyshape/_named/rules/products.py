@@ -1,4 +1,4 @@
-"""The rules for names of products and of linear algebra.
+"""The rules of products.
 
 As in a matrix product, the names of dimensions that are summed over are dropped and not compared.
 """
@@ -8,12 +8,10 @@ from __future__ import annotations
 from collections import Counter
 from functools import reduce
 
-import numpy as np
-
 from anyshape._core import DimNames
-from anyshape._named.calls import Call, Outcome, rule_of
-from anyshape._named.functions import NO_NAMES, raveled, swapped
+from anyshape._named.calls import Call, rule_of
 from anyshape._named.operands import is_single, listed
+from anyshape._named.rules.forms import NO_NAMES, raveled
 
 Label = str | int
 """A letter of `einsum`, or the place from the end of a dimension that `...` stands for."""
@@ -148,63 +146,3 @@ def _einsum(call: Call) -> DimNames:
         result = "..." + "".join(sorted(x for x in counts if type(x) is str and counts[x] == 1))
     output = _labels(result, len(result) - 3 + sum(type(x) is int for x in counts))
     return reduce(DimNames.outer, (_name_of(label, each, terms) for label in output), NO_NAMES)
-
-
-# Stacks of matrices
-
-
-def _matrices(call: Call) -> DimNames:
-    if len(names := call.names()) < 2:
-        raise np.linalg.LinAlgError(f"matrices need two dimensions, but the names are {names}")
-    return names
-
-
-def _part(call: Call, *last: int | None) -> DimNames:
-    """The stack's names, and then the rows' for a 0, the columns' for a 1 and none for `None`."""
-    names = _matrices(call)
-    stack = len(names) - 2
-    return names.moved([*range(stack), *(None if side is None else stack + side for side in last)])
-
-
-@rule_of("matrix_transpose linalg.matrix_transpose linalg.inv linalg.pinv")
-def _flipped(call: Call) -> DimNames:
-    return swapped(_matrices(call), -1, -2)
-
-
-@rule_of("linalg.solve")
-def _solve(call: Call) -> DimNames:
-    return _flipped(call).matmul(call.names(1))
-
-
-@rule_of("linalg.det linalg.slogdet linalg.trace linalg.cond linalg.matrix_norm linalg.matrix_rank")
-def _number_each(call: Call) -> DimNames:
-    return _part(call, 0, 1) if call["keepdims"] else _part(call)
-
-
-@rule_of("linalg.eigvals linalg.eigvalsh linalg.svdvals linalg.diagonal")
-def _vector_each(call: Call) -> DimNames:
-    return _part(call, None)
-
-
-@rule_of("linalg.cholesky")
-def _cholesky(call: Call) -> DimNames:
-    return _part(call, None, 1) if call["upper"] else _part(call, 0, None)
-
-
-@rule_of("linalg.eig linalg.eigh")
-def _eig(call: Call) -> Outcome:
-    return [_part(call, None), _part(call, 0, None)]
-
-
-@rule_of("linalg.svd")
-def _svd(call: Call) -> Outcome:
-    values = _part(call, None)
-    return [_part(call, 0, None), values, _part(call, None, 1)] if call["compute_uv"] else values
-
-
-@rule_of("linalg.qr")
-def _qr(call: Call) -> Outcome:
-    if call["mode"] not in ("reduced", "complete", "r"):
-        call.refuse(f"in the mode {call['mode']!r}")
-    triangle = _part(call, None, 1)
-    return triangle if call["mode"] == "r" else [_part(call, 0, None), triangle]

@@ -1,0 +1,147 @@
+"""The rules of functions that work along axes, and keep or reduce them."""
+
+from __future__ import annotations
+
+from anyshape._core import DimNames, WithNames
+from anyshape._named.calls import Call, rule_of
+from anyshape._named.operands import is_single, listed, unified
+from anyshape._named.rules.forms import UNNAMED_VECTOR, raveled
+
+# Along axes that stay
+
+
+@rule_of("flip unwrap split array_split fft.fft fft.ifft fft.rfft fft.irfft")
+def _along(call: Call) -> DimNames:
+    call.axes(names := call.names())
+    return names
+
+
+@rule_of("gradient")
+def _gradient(call: Call) -> DimNames:
+    axes = call.axes(names := call.names())
+    for axis, coordinates in zip(axes, call.args[1:], strict=False):
+        unified(names.moved([axis]), coordinates)
+    return names
+
+
+@rule_of("""fft.fft2 fft.ifft2 fft.rfft2 fft.irfft2 fft.fftn fft.ifftn fft.rfftn fft.irfftn
+    fft.fftshift fft.ifftshift""")
+def _along_several(call: Call) -> DimNames:
+    call.axes(names := call.names(), "axes")
+    return names
+
+
+@rule_of("roll")
+def _roll(call: Call) -> DimNames:
+    names = call.names()
+    if call["axis"] is not None:
+        # Here an axis may be given twice.
+        call["axis"] = tuple(map(names.axis, listed(call["axis"])))
+    return names
+
+
+@rule_of("lib.stride_tricks.sliding_window_view")
+def _windows(call: Call) -> DimNames:
+    names = _roll(call)
+    return names.outer(DimNames.unnamed(len(listed(call["window_shape"]))))
+
+
+@rule_of("diff")
+def _diff(call: Call) -> DimNames:
+    return unified(_along(call), call["prepend"], call["append"])
+
+
+@rule_of("""cumsum cumprod nancumsum nancumprod cumulative_sum cumulative_prod sort argsort
+    partition argpartition delete""")
+@rule_of("ufunc.accumulate", lambda array, axis=0, dtype=None, out=None: None)
+@rule_of("ufunc.reduceat", lambda array, indices, axis=0, dtype=None, out=None: None)
+def _along_or_flat(call: Call, array: int = 0) -> DimNames:
+    call.axes(names := call.names(array))
+    return raveled(names) if call["axis"] is None else names
+
+
+@rule_of("repeat")
+def _repeat(call: Call) -> DimNames:
+    names = _along_or_flat(call)
+    unified(names.moved([names.axis(_or_last(call))]), call["repeats"])
+    return names
+
+
+@rule_of("insert")
+def _insert(call: Call) -> DimNames:
+    names = _along_or_flat(call)
+    axis, others = names.axis(_or_last(call)), list(range(len(names)))
+    if is_single(call["obj"]):
+        # At one position, NumPy takes the values as a stack of slices.
+        others.insert(0, others.pop(axis))
+    unified(names.moved(others), call["values"])
+    return names
+
+
+@rule_of("compress")
+def _compress(call: Call) -> DimNames:
+    names = _along_or_flat(call, 1)
+    return names.indexed([*[slice(None)] * names.axis(_or_last(call)), (call.names(0), True)])
+
+
+@rule_of("take")
+def _take(call: Call) -> DimNames:
+    names = _along_or_flat(call)
+    return names.indexed([*[slice(None)] * names.axis(_or_last(call)), (call.names(1), False)])
+
+
+@rule_of("take_along_axis put_along_axis")
+def _take_along_axis(call: Call) -> DimNames:
+    names, indices = _along_or_flat(call), call.names(1)
+    axis = names.axis(_or_last(call))
+    if len(indices) == len(names) and indices.as_tuple()[axis] is not None:
+        names = names.spliced(axis, axis + 1, [None])
+    return unified(names.joined(indices), call["values"])
+
+
+def _or_last(call: Call) -> int:
+    return -1 if call["axis"] is None else int(call["axis"])
+
+
+# Reductions
+
+
+@rule_of("""sum prod mean std var min max amin amax all any argmin argmax ptp median average
+    count_nonzero nansum nanprod nanmean nanstd nanvar nanmin nanmax nanargmin nanargmax nanmedian
+    trapezoid linalg.norm linalg.vector_norm""")
+@rule_of(
+    "ufunc.reduce",
+    lambda array, axis=0, dtype=None, out=None, keepdims=False, initial=None, where=True: None,
+)
+def _reduction(call: Call) -> DimNames:
+    axes = call.axes(names := call.names())
+    for parameter in ("where", "mean", "weights", "x", "dx"):
+        if isinstance(other := call[parameter], WithNames):
+            # Weights and sample points may lie along only the axes that go.
+            if parameter in ("weights", "x") and len(other._names) < len(names):
+                names.moved(axes).broadcast(other._names)
+            else:
+                names = names.broadcast(other._names)
+    return names if call["keepdims"] else names.without(axes)
+
+
+@rule_of("quantile percentile nanquantile nanpercentile")
+def _quantile(call: Call) -> DimNames:
+    return call.names("q").outer(_reduction(call))
+
+
+@rule_of("unstack")
+def _unstack(call: Call) -> DimNames:
+    names = call.names()
+    return names.without([call.axis(names)])
+
+
+@rule_of("trace")
+def _trace(call: Call) -> DimNames:
+    names = call.names()
+    return names.without([call.axis(names, "axis1"), call.axis(names, "axis2")])
+
+
+@rule_of("diagonal")
+def _diagonal(call: Call) -> DimNames:
+    return _trace(call).outer(UNNAMED_VECTOR)
