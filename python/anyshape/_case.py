@@ -108,6 +108,15 @@ class Case(_core.Case):
     recording: Recording
     cause: Mismatch | None = None
     """Why the cases before this one did not serve."""
+    _earlier_calls = 0
+
+    @property
+    def calls(self) -> int:
+        return super().calls - self._earlier_calls
+
+    def restart_count(self) -> None:
+        """Leaves the calls so far out of `calls`, for a new owner."""
+        self._earlier_calls = super().calls
 
     @classmethod
     def compiled(cls, recording: Recording) -> Self:

@@ -19,7 +19,7 @@ from anyshape._state import GraphExecutorState
 from anyshape._transforms import transform
 
 if TYPE_CHECKING:
-    from anyshape._case import Case
+    from anyshape._case import Call, Case
 
 P = ParamSpec("P")
 R = TypeVar("R", covariant=True)
@@ -118,14 +118,8 @@ class CompiledFunction(_core.Dispatcher, Decorated, Generic[P, R]):
 
     def _trace(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> None:
         """Adds a case for a call that none serves."""
-        # The tracer is loaded on first use, which keeps `import anyshape` quick.
-        import logging
-
-        from anyshape._case import Case, failure_text
-        from anyshape._trace.run import record
-
         call, known = (self._function, args, kwargs), len(self._cases)
-        case = Case.of(record(*call, static=self._static, must_pay=not self._strict))
+        case = self._new_case(call)
         # The case that came closest, and the newest of those, says why this one is needed.
         mismatches = filter(None, (other.check(call) for other in reversed(self._cases)))
         case.cause = max(mismatches, key=lambda m: (m.is_about_sizes, m.progress), default=None)
@@ -136,11 +130,21 @@ class CompiledFunction(_core.Dispatcher, Decorated, Generic[P, R]):
             self._cases.append(case)
         if len(self._cases) >= TRACE_LIMIT:
             self._stop_tracing()
+
+    def _new_case(self, call: Call) -> Case:
+        # The tracer is loaded on first use, which keeps `import anyshape` quick.
+        import logging
+
+        from anyshape._case import Case, failure_text
+        from anyshape._trace.run import record
+
+        case = Case.of(record(*call, static=self._static, must_pay=not self._strict))
         log = logging.getLogger("anyshape")
         if failure := case.recording.failure:
             log.info("%s runs as plain Python because %s", self._name, failure_text(failure))
         else:
             log.debug("%s is compiled for %s", self._name, ", ".join(case.recording.ir.inputs()))
+        return case
 
     def _refuse(
         self,

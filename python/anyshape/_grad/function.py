@@ -2,23 +2,34 @@
 
 from __future__ import annotations
 
+import contextlib
 import functools
-import inspect
 import re
+from collections import deque
 from collections.abc import Callable
 from typing import TYPE_CHECKING, Any, NoReturn, ParamSpec, Self, TypeVar
 
+from anyshape._contracts.signatures import source_function
 from anyshape._errors import TraceError
 from anyshape._grad.request import Request
-from anyshape._jit import CompiledFunction
+from anyshape._jit import TRACE_LIMIT, CompiledFunction
 from anyshape._transforms import transform
 
 if TYPE_CHECKING:
-    from anyshape._case import Case
+    from anyshape._case import Call, Case
     from anyshape._trace.context import Failure
 
 P = ParamSpec("P")
 R = TypeVar("R", covariant=True)
+
+
+KEPT = 64
+"""How many derivatives keep plans for later. `vjp` has two: its result and its pullback."""
+
+
+@functools.lru_cache(maxsize=KEPT)
+def _kept_cases(code: object, request: Request) -> deque[Case]:
+    return deque(maxlen=TRACE_LIMIT)
 
 
 @transform
@@ -29,9 +40,13 @@ class Derivative:
     by op through NumPy.
     """
 
+    # `jit` shows what is in a function's `__dict__` as attributes of its own.
+    __slots__ = ("__dict__", "_code", "fn", "request")
+
     def __init__(self, fn: Callable[..., Any], request: Request) -> None:
         functools.update_wrapper(self, fn, updated=())
         self.fn, self.request = fn, request
+        self._code = getattr(source_function(fn), "__code__", None)
 
     def __repr__(self) -> str:
         fn = getattr(self.fn, "_function", self.fn)
@@ -50,6 +65,10 @@ class Derivative:
         assert fallback, "the snapshot of a case has one"
         return fallback(*args, **kwargs)
 
+    def kept_cases(self) -> deque[Case]:
+        """Cases of this derivative of any function with the same code. Guards tell those apart."""
+        return _kept_cases(self._code, self.request)
+
     def fail(self, failure: Failure, args: tuple[Any, ...], kwargs: dict[str, Any]) -> NoReturn:
         """Raises the exception for a call whose trace was abandoned."""
         from anyshape._case import located
@@ -58,7 +77,7 @@ class Derivative:
         if failure.raises and self.request.kind != "pullback":
             # Bad arguments get NumPy's own exception.
             self.fn(*args, **kwargs)
-        location, code = failure.location, getattr(inspect.unwrap(self.fn), "__code__", None)
+        location, code = failure.location, self._code
         if location is None and code:
             location = Location(code.co_filename, code.co_firstlineno, code.co_name)
         # Splitting a function around the obstacle helps `jit`, but would cut a gradient in two.
@@ -68,12 +87,22 @@ class Derivative:
 
 
 class GradientFunction(CompiledFunction[P, R]):
-    """A compiled derivative."""
+    """A compiled derivative.
+
+    It leaves its plans to the next one of the same code, so `grad(f)(x)` in a loop traces once.
+    A plan has one owner at a time, which keeps the `stats()` of each its own.
+    """
 
     _function: Derivative
+    _kept: deque[Case]
 
     def __new__(cls, fn: Callable[P, Any], request: Request) -> Self:
-        return super().__new__(cls, Derivative(fn, request), frozenset(), True)
+        self = super().__new__(cls, Derivative(fn, request), frozenset(), True)
+        self._kept = self._function.kept_cases()
+        return self
+
+    def __del__(self) -> None:
+        self._kept.extendleft(case for case in self._cases if not case.recording.failure)
 
     def __repr__(self) -> str:
         return f"<{self._function!r}>"
@@ -84,6 +113,16 @@ class GradientFunction(CompiledFunction[P, R]):
     @classmethod
     def _around(cls, function: Any, options: tuple[Any, ...]) -> Self:
         return cls(function, Request(*options))
+
+    def _new_case(self, call: Call) -> Case:
+        for case in tuple(self._kept):
+            if case.mismatch(*call) is None:
+                # Another thread may take it first.
+                with contextlib.suppress(ValueError):
+                    self._kept.remove(case)
+                    case.restart_count()
+                    return case
+        return super()._new_case(call)
 
     def _refuse(
         self,

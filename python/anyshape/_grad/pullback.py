@@ -7,8 +7,6 @@ copies of all that the function has read, so it is compiled to take those as pla
 from __future__ import annotations
 
 import functools
-import inspect
-from collections import deque
 from collections.abc import Callable
 from dataclasses import replace
 from typing import Any
@@ -18,30 +16,19 @@ import numpy as np
 from anyshape._case import Case
 from anyshape._errors import ShapeError
 from anyshape._executor import ExecutionPlan
-from anyshape._grad.function import Derivative
+from anyshape._grad.function import KEPT, Derivative
 from anyshape._grad.request import COTANGENT, Request
 from anyshape._grad.taping import check_cotangent_names
 from anyshape._grad.trees import copy_of, map_leaves
-from anyshape._jit import TRACE_LIMIT
 from anyshape._trace.gate import Reader, Step
 from anyshape._trace.run import record
-
-_KEPT = 64
-"""How many derivatives keep their plans. A function has two: its result and its pullback."""
-
-
-@functools.lru_cache(maxsize=_KEPT)
-def _cases(code: object, request: Request) -> deque[Case]:
-    """The cases of the functions that have this code. Their guards tell them apart."""
-    return deque(maxlen=TRACE_LIMIT)
 
 
 def _case_of(
     derivative: Derivative, args: tuple[Any, ...], kwargs: dict[str, Any]
 ) -> tuple[Case, list[Any]]:
     """The case that serves a call, and the inputs of its graph."""
-    fn: Any = inspect.unwrap(derivative.fn)
-    cases = _cases(getattr(fn, "__code__", None), derivative.request)
+    cases = derivative.kept_cases()
     for case in tuple(cases):
         if (inputs := case.inputs(derivative, args, kwargs)) is not None:
             return case, inputs
@@ -52,7 +39,7 @@ def _case_of(
     return case, case.inputs(derivative, args, kwargs) or []
 
 
-@functools.lru_cache(maxsize=_KEPT)
+@functools.lru_cache(maxsize=KEPT)
 def _plan_of_inputs(case: Case, kinds: tuple[Any, ...]) -> ExecutionPlan:
     """The plan of `case`, called with the inputs of its graph. `kinds` has the check of each."""
     steps = [Step("argument", 0, None, position) for position in range(len(kinds))]
