@@ -22,8 +22,9 @@ def grad(
 ) -> GradientFunction[P, Any]:
     """Returns the compiled gradient of a function of NumPy arrays, with one plan for all sizes.
 
-    A parameter is an array of floats, a float, or a tuple, list or dict of parameters. Its gradient
-    has the same structure, shapes and dtypes. What cannot be differentiated raises `TraceError`.
+    A parameter is an array of floats, a float, or a tuple, list, dict or dataclass of parameters.
+    Its gradient has the same structure, shapes and dtypes. What cannot be differentiated raises
+    `TraceError`.
 
     Args:
         fn: The function. It returns a real scalar, and writes to none of its arguments.

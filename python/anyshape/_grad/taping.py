@@ -94,9 +94,9 @@ class TapedCall:
         if value is None or value.dtype.kind != "f":
             abandon(
                 f"the parameter `{label}` is {kind_of(leaf)}, and only real floats have gradients",
-                "pass arrays and floats, in tuples, named tuples, plain lists or plain dicts"
+                "pass arrays and floats, in tuples, lists, plain or ordered dicts, or dataclasses"
                 if value is None
-                else "pass floats, or leave it out of `argnums`",
+                else "pass floats, and anything else in an argument that is not in `argnums`",
             )
         alias = self._tape.watch(value.node)
         if type(leaf) is FloatOfData:

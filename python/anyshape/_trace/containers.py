@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections import OrderedDict
 from collections.abc import Iterator
 from typing import Any
 
@@ -72,12 +73,16 @@ class OutsideDict(Outside):
         return default if found is MISSING else found
 
     def _keys(self) -> tuple[Any, ...]:
-        gate, read = state(self)
+        read = state(self)[1]
         keys = tuple(read.value)
         if not _is_plain_key(keys):
             abandon(f"`{read.label}` has a key that is no string, int or tuple")
-        remembered(self, ("keys",), lambda: gate.check("keys", read, keys))
+        remembered(self, ("keys",), lambda: type(self)._hold_keys(self, keys))
         return keys
+
+    def _hold_keys(self, keys: tuple[Any, ...]) -> None:
+        gate, read = state(self)
+        gate.check("keys", read, keys)
 
     def __getitem__(self, key: Any) -> Any:
         if (found := OutsideDict._get(self, key, MISSING)) is MISSING:
@@ -106,6 +111,21 @@ class OutsideDict(Outside):
         if name in ("keys", "values", "items", "copy"):
             return getattr({key: self[key] for key in self}, name)
         return Outside._write(self) if hasattr(dict, name) else MISSING
+
+
+class OutsideOrderedDict(OutsideDict):
+    """An `OrderedDict`, whose order need not be that of the dict beneath it."""
+
+    __slots__ = ()
+
+    def _hold_keys(self, keys: tuple[Any, ...]) -> None:
+        gate, read = state(self)
+        gate.check("equals", gate.fetch("converted", read, keys, read.label, tuple), keys)
+
+    def _attribute(self, name: str) -> Any:
+        if name == "copy":
+            return OrderedDict((key, self[key]) for key in self).copy
+        return Outside._write(self) if name == "move_to_end" else OutsideDict._attribute(self, name)
 
 
 class OutsideSet(Outside):

@@ -44,7 +44,7 @@ class Tracer:
 
     def array(self, value: Any) -> tuple[Any, list[Measure], DimNames | None] | None:
         """The dtype, the sizes and the names of `value`, if it is an array."""
-        if issubclass(type(value), Outside) and real_type(value) not in (list, dict):
+        if issubclass(type(value), Outside) and not issubclass(real_type(value), list | dict):
             abandon(f"the contract is held against {describe(value)}, which is no plain array")
         if not (hasattr(real_type(value), "shape") and hasattr(real_type(value), "dtype")):
             return None

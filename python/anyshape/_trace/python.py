@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import builtins
+import collections
 import functools
 import itertools
 import math
@@ -49,6 +50,7 @@ from anyshape._trace.vocabulary import allow, implements, traced
 _AS_THEY_ARE = {
     builtins: """abs all any bool dict divmod enumerate filter format frozenset iter list
         map next pow range repr reversed round set slice sorted str sum tuple zip""",
+    collections: "OrderedDict",
     functools: "partial reduce",
     itertools: """accumulate chain combinations combinations_with_replacement islice pairwise
         permutations product repeat starmap zip_longest""",

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections import OrderedDict
 from functools import partial
 from typing import Any, NamedTuple
 
@@ -82,6 +83,8 @@ class Recipe:
             return Part(kind.__name__, [self._add(item) for item in value])
         if kind is dict:
             return Part("dict", [self._add(item) for pair in value.items() for item in pair])
+        if kind is OrderedDict:
+            return Part("call", [self._add(dict(value))], OrderedDict)
         if kind is slice:
             return Part(
                 "call", [self._add(end) for end in (value.start, value.stop, value.step)], slice

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import functools
 import types
+from collections import OrderedDict
 from collections.abc import Callable
 from typing import Any
 
@@ -101,6 +102,7 @@ def _builtin(gate: Gate, read: Read) -> Any:
 BY_TYPE: dict[type, Rule] = {
     list: _viewed(containers.OutsideList),
     dict: _viewed(containers.OutsideDict),
+    OrderedDict: _viewed(containers.OutsideOrderedDict),
     **dict.fromkeys((set, frozenset), _viewed(containers.OutsideSet)),
     NamedArray: admit_named,
     types.ModuleType: _viewed(outside.OutsideModule, "is"),
