@@ -57,7 +57,7 @@ class Outcome:
     doubt: Failure | None = None
     """A step that was taken without proof."""
     notes: list[str] = field(default_factory=list)
-    """What was assumed of the data."""
+    """What was assumed of the data and of floats."""
     writes_outside: bool = False
     premises: list[tuple[_core.Condition, Location]] = field(default_factory=list)
 
@@ -99,8 +99,8 @@ class _Attempt(Trace):
         if note is None:
             reason = f"what `{name_of(function)}` demands of its arguments' sizes is not known"
             self.outcome.doubt = self.outcome.doubt or Failure(reason, here())
-        elif note and (location := here()):
-            self.outcome.notes.append(f"{note}, at line {location.line} in {location.function}")
+        elif note:
+            self.builder.assume(note)
 
     def store_inputs(self) -> None:
         self.outcome.writes_outside |= not self.builder.captured.isdisjoint(self.unstored)
@@ -186,6 +186,6 @@ def attempt(
     trace.builder.suppose(conditions, sizes)
     recording = record(trace, (subject.function, cases.held), {}, trace=trace)
     outcome = trace.outcome
-    outcome.failure = recording.failure
+    outcome.failure, outcome.notes = recording.failure, trace.builder.notes
     outcome.premises = [(each, Location(*line)) for each, line in recording.ir.premises()]
     return outcome

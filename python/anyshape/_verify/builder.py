@@ -6,8 +6,8 @@ import dis
 from types import FrameType
 from typing import Any
 
-from anyshape import _core
 from anyshape._trace.context import user_frame
+from anyshape._verify.floats import FloatBuilder
 
 
 def _is_about_to_raise(frame: FrameType | None) -> bool:
@@ -19,10 +19,11 @@ def _is_about_to_raise(frame: FrameType | None) -> bool:
     return False
 
 
-class ProofBuilder(_core.Builder):
+class ProofBuilder(FloatBuilder):
     """A builder in which every choice that depends on a symbol is a premise."""
 
     def __init__(self) -> None:
+        super().__init__()
         self.captured: set[int] = set()
         """The inputs that are no arguments of the case."""
         self.extremes: dict[int, tuple[Any, ...]] = {}
@@ -37,10 +38,6 @@ class ProofBuilder(_core.Builder):
 
     def int_input(self, name: str, example: int) -> int:
         return example
-
-    def float_from_int(self, size: Any) -> int:
-        # With an example, a branch on the float would be taken and leave no premise.
-        return self.float_input(str(size), None)
 
     def pin(self, size: Any) -> int:
         # The sizes in a message do not split the path that raises it.
