@@ -42,12 +42,12 @@ class ArrayAnnotation(type):
     It holds only plain data, because cloudpickle copies a class field by field.
     """
 
-    family: Family
-    kind: Any
-    shape: str
-    arrays: tuple[type, ...]
+    _family: Family
+    _kind: Any
+    _shape: str
+    _arrays: tuple[type, ...]
     """The classes of the arrays that it takes."""
-    numbers: tuple[type, ...]
+    _numbers: tuple[type, ...]
     """The classes of the Python numbers that it takes."""
 
     def __instancecheck__(cls, value: object) -> bool:
@@ -107,7 +107,7 @@ def _narrower(outer: Family, inner: Family) -> Family:
 @functools.lru_cache(maxsize=1024)
 def _annotation(family: Family, kind: Any, shape: str) -> ArrayAnnotation:
     if isinstance(kind, ArrayAnnotation):
-        return _narrower(family, kind.family)[kind.kind, f"{shape} {kind.shape}"]
+        return _narrower(family, kind._family)[kind._kind, f"{shape} {kind._shape}"]
     pattern, classes = _core.ArrayPattern(family._dtypes, shape), _classes(kind)
     may_be_scalar = all(is_run for _, _, is_run, _ in pattern.axes())
     numbers = tuple(
@@ -121,13 +121,15 @@ def _annotation(family: Family, kind: Any, shape: str) -> ArrayAnnotation:
     if np.ndarray in arrays:
         # A reduction gives a scalar where its notation says an array of rank 0.
         arrays += (np.generic, NamedArray)
-    fields = {"family": family, "kind": kind, "shape": shape}
-    fields |= {"arrays": arrays, "numbers": numbers, "__module__": "builtins"}
+    fields = {"_family": family, "_kind": kind, "_shape": shape}
+    fields |= {"_arrays": arrays, "_numbers": numbers, "__module__": "builtins"}
     return ArrayAnnotation(name, (), fields)
 
 
 def _reduce(annotation: ArrayAnnotation) -> Any:
-    return _pickle.reduce(annotation.family, "__getitem__", ((annotation.kind, annotation.shape),))
+    return _pickle.reduce(
+        annotation._family, "__getitem__", ((annotation._kind, annotation._shape),)
+    )
 
 
 copyreg.pickle(ArrayAnnotation, _reduce)

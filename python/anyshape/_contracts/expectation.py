@@ -34,12 +34,12 @@ class Expectation:
 
 def of_array(annotation: Any) -> Expectation:
     """What an `ArrayAnnotation` asks."""
-    pattern = _core.ArrayPattern(annotation.family._dtypes, annotation.shape)
-    array = Expectation("array", annotation, annotation.arrays, pattern=pattern, is_of_array=True)
-    if not annotation.numbers:
+    pattern = _core.ArrayPattern(annotation._family._dtypes, annotation._shape)
+    array = Expectation("array", annotation, annotation._arrays, pattern=pattern, is_of_array=True)
+    if not annotation._numbers:
         return array
-    numbers = [Expectation("instance", number, (number,)) for number in annotation.numbers]
-    parts = (*[array] * bool(annotation.arrays), *numbers)
+    numbers = [Expectation("instance", number, (number,)) for number in annotation._numbers]
+    parts = (*[array] * bool(annotation._arrays), *numbers)
     return Expectation("union", annotation, parts=parts, is_of_array=True)
 
 
