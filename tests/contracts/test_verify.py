@@ -11,7 +11,9 @@ import numpy as np
 import planted
 import programs
 import pytest
-from anyshape import Float, Float64, Int8, Int64, ShapeError, TraceError, checked, verify
+from anyshape import Float, Float64, Int8, Int64, ShapeError, TraceError, checked, grad, verify
+from scipy import linalg, special
+from scipy.spatial.distance import cdist
 
 Array = np.ndarray
 
@@ -330,20 +332,23 @@ HOST_CALLS = """linalg.solve(eye(n, m), y); linalg.inv(eye(n, m)); linalg.det(x)
     x[y > 0]; x[:, y > 0]; x[i, 1]; x[[0, -3]]; take(y, 2); x[arange(len(y))[:, None]];
     x[i, arange(n) * 0]; add.at(x, i, y); kron(x, y); unique(x);
     x[i] = y[:, None]; pad(x, 2, "reflect"); searchsorted(y, x); isin(x, y); x.astype("e").max(0);
-    einsum("ij,j", x > 0, y > 0); divmod(x, y); unwrap(x); cumsum(x, 1); hanning(n - 2)"""
+    einsum("ij,j", x > 0, y > 0); divmod(x, y); unwrap(x); cumsum(x, 1); hanning(n - 2);
+    polyfit(y, x, 0); polyfit(y, y, 0, w=x[0]); histogram(x, n - 1); cdist(x, y[None]);
+    lib.stride_tricks.sliding_window_view(x, (2, 2)).sum(); sl.expm(x);
+    sl.solve_triangular(eye(n, m), y, lower=True); sl.cho_solve(sl.cho_factor(eye(n, m)), y)"""
 
 
 @pytest.mark.parametrize("call", [call.strip() for call in HOST_CALLS.split(";")])
 @pytest.mark.filterwarnings("ignore::RuntimeWarning")
 def test_what_numpy_demands_of_sizes_is_known(call):
     x, y, i = Float64[Array, "n m"], Float64[Array, "k"], Int64[Array, "k"]
-    scope = vars(np) | {"X": x, "Y": y, "I": i, "__name__": "calls"}
+    scope = vars(np) | {"X": x, "Y": y, "I": i, "sl": linalg, "cdist": cdist, "__name__": "calls"}
     exec(f"def f(x: X, y: Y, i: I):\n n, m = x.shape\n {call}", scope)
     for n, m, k in itertools.product((1, 2, 3), repeat=3):
         try:
             scope["f"](np.ones((n, m)), np.ones(k), np.zeros(k, int))
             outcome = contextlib.nullcontext()
-        except (ValueError, IndexError):
+        except (ValueError, IndexError, TypeError):
             outcome = pytest.raises(ShapeError)
         with outcome:
             verify(scope["f"], assuming=[f"n == {n}", f"m == {m}", f"k == {k}"])
@@ -354,6 +359,45 @@ def test_misuse():
         verify(3)
     with pytest.raises(ValueError, match="`given` names 'z'"):
         verify(unannotated, given={"z": 1})
+    with pytest.raises(TypeError, match="`given` maps the names"):
+        verify(unannotated, given=[1])
+    with pytest.raises(TypeError, match="`assuming` takes conditions"):
+        verify(programs.ridge, assuming=[3])
+
+
+@pytest.mark.parametrize("text", ["1 < n <= min(m, 4)", " 1<n, n<=min(m,4)", "1<n and n<=min(m,4)"])
+def test_conditions_may_be_joined(text):
+    def second(x: Float64[Array, "n m"]):
+        return x[1, len(x) - 1]
+
+    assert verify(second, assuming=text).assumptions[1:] == ("1 < n", "n <= min(m, 4)")
+
+
+def test_no_help_offers_to_fix_a_size_at_the_one_value_that_has_passed():
+    def scaled(x: Float64[Array, "n"]):
+        return x * [1, 2, 3][len(x)]
+
+    with pytest.raises(ShapeError, match="fails for n=3") as caught:
+        verify(scaled)
+    assert "help:" not in str(caught.value)
+
+
+def test_float16_alone_leaves_no_proof_undecided():
+    def weights(x: Float[Array, "n"]) -> Float[Array, "n"]:
+        return special.softmax(x)
+
+    proof = verify(weights)
+    assert proof.dtypes["x"] == ("float64", "float32") and "no float16 reaches" in str(proof)
+
+
+def test_a_gradient_has_the_contract_of_the_arguments_but_not_of_the_result():
+    def loss(w: Float64[Array, "d"], x: Float64[Array, "n d"]) -> Float64[Array, ""]:
+        return np.sum(x @ w)
+
+    assert verify(grad(loss)).ranks == {"w": (1,), "x": (2,)}
+    assert list(checked(grad(loss))(np.ones(2), np.ones((3, 2)))) == [3, 3]
+    with pytest.raises(ShapeError, match="`d` is 2"):
+        checked(grad(loss))(np.ones(2), np.ones((2, 3)))
 
 
 def test_the_report_owns_up_to_positive_ints_and_an_unchecked_result():

@@ -4,12 +4,13 @@ from __future__ import annotations
 
 import contextlib
 import functools
+import inspect
 import re
 from collections import deque
 from collections.abc import Callable
 from typing import TYPE_CHECKING, Any, NoReturn, ParamSpec, Self, TypeVar
 
-from anyshape._contracts.signatures import source_function
+from anyshape._contracts.signatures import signature_of, source_function
 from anyshape._errors import TraceError
 from anyshape._grad.request import Request
 from anyshape._jit import TRACE_LIMIT, CompiledFunction
@@ -47,6 +48,11 @@ class Derivative:
         functools.update_wrapper(self, fn, updated=())
         self.fn, self.request = fn, request
         self._code = getattr(source_function(fn), "__code__", None)
+
+    @property
+    def __signature__(self) -> inspect.Signature:
+        """That of the function, whose result is not that of its derivative."""
+        return signature_of(self.fn).replace(return_annotation=inspect.Signature.empty)
 
     def __repr__(self) -> str:
         fn = getattr(self.fn, "_function", self.fn)

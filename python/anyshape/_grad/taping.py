@@ -96,7 +96,7 @@ class TapedCall:
                 f"the parameter `{label}` is {kind_of(leaf)}, and only real floats have gradients",
                 "pass arrays and floats, in tuples, lists, plain or ordered dicts, or dataclasses"
                 if value is None
-                else "pass floats, and anything else in an argument that is not in `argnums`",
+                else "convert it to floats, or keep it apart from the parameters",
             )
         alias = self._tape.watch(value.node)
         if type(leaf) is FloatOfData:

@@ -39,10 +39,9 @@ def verify(
         TraceError: Neither a proof nor a fault was found.
     """
     # The tracer is loaded on first use, which keeps `import anyshape` quick.
+    from anyshape._verify.assuming import conditions_in
     from anyshape._verify.search import prove
     from anyshape._verify.subject import Subject
 
     subject = Subject(fn, given or {}, sys._getframe(1))
-    texts = [assuming] if isinstance(assuming, str) else assuming
-    conditions = [each for text in texts for each in text.split(" and ")]
-    return prove(subject, conditions, least=0 if allow_empty else 1)
+    return prove(subject, conditions_in(assuming), least=0 if allow_empty else 1)

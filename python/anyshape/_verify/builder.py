@@ -44,6 +44,12 @@ class ProofBuilder(FloatBuilder):
         example = self.example(size) if _is_about_to_raise(user_frame()) else None
         return super().pin(size) if example is None else example
 
+    def guard_layout(self, x: int, question: Any) -> bool:
+        if self.example_answer(x, question) is not None:
+            return super().guard_layout(x, question)
+        self.assume("that the array is contiguous")
+        return True
+
     # Indices that come from no data are as much a matter of shape as a plain int is.
 
     def constant(self, array: Any) -> int:

@@ -29,6 +29,7 @@ _RULES: dict[str, Callable[..., Any]] = {}
 It returns what it takes for granted of the data, if anything, or else `NotImplemented`.
 """
 _REGULAR = "that the matrix is not singular"
+_PLAIN_METRICS = ("euclidean", "sqeuclidean", "cityblock", "chebyshev", "cosine")
 
 
 def _demands(names: str) -> Callable[[Rule], Rule]:
@@ -163,23 +164,36 @@ def _vectors(a: Any, v: Any, mode: Any = None) -> None:
     _not_empty(v)
 
 
-@_demands("det slogdet eigh eigvalsh matrix_power")
+@_demands("det slogdet eigh eigvalsh matrix_power expm")
 def _square(a: Any, *args: Any, **kwargs: Any) -> None:
     _require(_shape(a)[-2], "eq", _shape(a)[-1], "the matrix is {} by {}, and must be square")
 
 
-@_demands("inv cholesky")
+@_demands("inv cholesky cho_factor")
 def _invertible(a: Any, *args: Any, **kwargs: Any) -> str:
     _square(a)
     return _REGULAR
 
 
-@_demands("solve")
-def _solve(a: Any, b: Any) -> str:
+@_demands("solve solve_triangular")
+def _solve(a: Any, b: Any, *args: Any, **kwargs: Any) -> str:
     _square(a)
     rows = _shape(b)[-min(2, len(_shape(b)))]
     _require(_shape(a)[-1], "eq", rows, "the matrix has {} rows, and the right-hand side {}")
     return _REGULAR
+
+
+@_demands("cho_solve")
+def _cho_solve(c: Any, lower: Any, b: Any, check_finite: Any) -> str:
+    return _solve(c, b)
+
+
+@_demands("cdist")
+def _cdist(XA: Any, XB: Any, metric: Any = "euclidean") -> object:
+    if not (len(_shape(XA)) == len(_shape(XB)) == 2 and metric in _PLAIN_METRICS):
+        return NotImplemented
+    _require(_shape(XA)[1], "eq", _shape(XB)[1], "the points have {} and {} coordinates")
+    return None
 
 
 @_demands("svd pinv")
@@ -216,6 +230,23 @@ def _lookup(a: Any, v: Any, side: Any = None, sorter: Any = None, right: Any = N
 def _interp(x: Any, xp: Any, fp: Any, *args: Any, **kwargs: Any) -> None:
     _require(_shape(xp)[0], "eq", _shape(fp)[0], "there are {} points, and {} values")
     _not_empty(xp)
+
+
+@_demands("polyfit")
+def _polyfit(x: Any, y: Any, deg: Any, w: Any = None) -> str:
+    _interp(None, x, y)
+    _interp(None, x, y if w is None else w)
+    return _REGULAR
+
+
+@_demands("histogram")
+def _histogram(
+    a: Any, bins: Any = 10, range: Any = None, density: Any = None, weights: Any = None
+) -> object:
+    if not is_int(bins) or weights is not None:
+        return NotImplemented
+    _require(bins, "gt", 0, "a histogram cannot have {} bins")
+    return None
 
 
 @_demands("bincount")

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+import re
 import warnings
 from dataclasses import dataclass
 from typing import Any
@@ -119,6 +120,7 @@ class Fault:
             if shaped_at and shaped_at != failure.location:
                 lines.append(located("that shape comes from", shaped_at))
             lines += breach.advice()
-        if cause:
+        # To say that a size has the one value which has passed so far would be no help.
+        if cause and not re.fullmatch(r"\w+ != \d+", str(cause)):
             lines.append(f"help: other sizes pass; if {cause} cannot occur, {ruling_out(cause)}")
         return "\n".join(lines)

@@ -117,15 +117,15 @@ class _Search:
         self.assumptions.update(dict.fromkeys(outcome.notes))
         if failure is None:
             return True
-        if failure.raises is None:
+        if failure.raises in (None, TypeError) and self.proved and _has_float16(fault.case):
+            self.assumptions[f"that no float16 reaches {_quoted(failure.location)}"] = None
+        elif failure.raises is None:
             self.doubt = self.doubt or failure
         elif outcome.is_precondition:
             self.refusal = self.refusal or fault
             self.assumptions[f"that {_quoted(failure.location)} does not raise"] = None
         elif failure.raises is OverflowError:
             self.assumptions[f"that the ints at {_quoted(failure.location)} fit their dtype"] = None
-        elif failure.raises is TypeError and self.proved and _has_float16(fault.case):
-            self.assumptions[f"that no float16 reaches {_quoted(failure.location)}"] = None
         elif outcome.is_entered or not outcome.breach:
             doubt = fault.confirm(cause)
             self.doubt = self.doubt or doubt

@@ -20,6 +20,8 @@ class Subject:
     ) -> None:
         if isinstance(function, type) or not callable(function):
             raise TypeError(f"verify takes a function, not a `{type(function).__name__}`")
+        if not isinstance(given, Mapping):
+            raise TypeError(f"`given` maps the names of parameters to values, and is {given!r}")
         receivers = []
         local = local_names(function, caller)
         while True:
@@ -30,7 +32,7 @@ class Subject:
             elif isinstance(function, types.MethodType):
                 receivers.append(function.__self__)
                 function = function.__func__
-            elif inspect.ismethod(function.__call__):
+            elif inspect.ismethod(function.__call__) and not hasattr(function, "__wrapped__"):
                 function = function.__call__
             else:
                 break
