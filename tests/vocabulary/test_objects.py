@@ -10,8 +10,8 @@ from dataclasses import dataclass
 
 import numpy as np
 import pytest
-from anyshape import jit
-from anyshape._numpy.scalars import compensated_sum
+from anyshape import grad, jit
+from anyshape._python.builtin import compensated_sum
 from anyshape._trace import vocabulary
 from test_gate import X, agrees, refusal
 from trials import assert_same
@@ -242,7 +242,8 @@ def test_a_sum_of_python_floats_is_pythons(monkeypatch):
 
     stand_in = vocabulary.TracedFunction(type(sum), "sum", compensated_sum)
     monkeypatch.setitem(vocabulary.STAND_INS, id(sum), (sum, stand_in))
-    assert "_total" in agrees(f, X, 1e16).explain()
+    assert "sum_of" in agrees(f, X, 1e16).explain()
+    assert grad(lambda x: sum([x, 2 * x, 0.5, x * x]))(3.0) == 9
 
 
 def reshapes(x):

@@ -4,6 +4,7 @@ The names in a line say what it is given: see `arguments`.
 """
 
 import ast
+import cmath
 import math
 import re
 import warnings
@@ -74,7 +75,7 @@ def function_of(line):
     *steps, last = line.split("; ")
     is_expression = isinstance(ast.parse(last).body[0], ast.Expr)
     body = "; ".join([*steps, "return " * is_expression + last])
-    scope = {"np": np, "math": math, "scipy": scipy}
+    scope = {"np": np, "math": math, "cmath": cmath, "scipy": scipy}
     exec(f"def line({', '.join(names)}):\n {body}", scope)
     return scope["line"], names
 

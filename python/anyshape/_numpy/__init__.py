@@ -22,7 +22,6 @@ from anyshape._numpy import (  # noqa: F401
     parts,
     products,
     reductions,
-    scalars,
     scipy,
     selection,
     shapes,

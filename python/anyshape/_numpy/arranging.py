@@ -16,7 +16,6 @@ from anyshape._numpy.operands import (
     as_operand,
     axes_of,
     axis_of,
-    is_data,
     is_sequence,
     shape_of,
     value_as,
@@ -24,6 +23,7 @@ from anyshape._numpy.operands import (
 from anyshape._numpy.shapes import size_of, swapaxes
 from anyshape._numpy.windows import allocated, copied, placed, regrouped, spliced, window
 from anyshape._trace.array import TracedArray
+from anyshape._trace.computed import is_data
 from anyshape._trace.context import abandon
 from anyshape._trace.numbers import Size, as_size, expect, int_apply
 from anyshape._trace.vocabulary import implements

@@ -21,7 +21,6 @@ from anyshape._numpy.operands import (
     as_operand,
     as_type,
     dtype_of,
-    is_data,
     probe,
     require_shape,
     shape_of,
@@ -31,7 +30,8 @@ from anyshape._numpy.selection import where
 from anyshape._numpy.shapes import moveaxis, size_of
 from anyshape._numpy.ufuncs import call
 from anyshape._numpy.windows import copied, placed, regrouped
-from anyshape._trace.array import TracedArray, number_of
+from anyshape._trace.array import TracedArray
+from anyshape._trace.computed import is_data, number_of
 from anyshape._trace.context import abandon, build
 from anyshape._trace.data_numbers import ComplexOfData
 from anyshape._trace.numbers import (
@@ -40,6 +40,7 @@ from anyshape._trace.numbers import (
     float_apply,
     int_apply,
     is_int,
+    pinned,
     raw,
     truncated,
 )
@@ -242,7 +243,7 @@ class _Grid(StandIn):
 
 def ends_of(item: slice) -> tuple[Any, Any, Any]:
     """The start, the stop and the step of a slice that stands for a range."""
-    step = item.step.pinned() if type(item.step) is ComplexOfData else item.step
+    step = pinned(item.step) if type(item.step) is ComplexOfData else item.step
     return 0 if item.start is None else item.start, item.stop, 1 if step is None else step
 
 

@@ -30,7 +30,6 @@ from anyshape._numpy.operands import (
     as_operand,
     can_broadcast,
     from_sequence,
-    is_data,
     is_found,
     is_sequence,
     require_shape,
@@ -41,6 +40,7 @@ from anyshape._numpy.selection import where
 from anyshape._numpy.shortcuts import shortcut_for
 from anyshape._numpy.windows import window
 from anyshape._trace.array import TracedArray
+from anyshape._trace.computed import is_data
 from anyshape._trace.context import abandon, build, current
 from anyshape._trace.data_numbers import EitherFloat
 from anyshape._trace.numbers import Size, TracedInt, raw, wrapped

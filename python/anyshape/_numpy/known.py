@@ -1,4 +1,4 @@
-"""NumPy scalars whose values are known before any array is read.
+"""Scalars whose values are known before any array is read.
 
 `int(np.ceil(span / dt))` and `range(np.int64(n))` go through NumPy scalars, but depend on no data.
 Such a scalar carries a way to work its value out as a Python number, which is used only if a
@@ -14,7 +14,8 @@ from typing import Any
 
 import numpy as np
 
-from anyshape._trace.array import Known, TracedArray, number_of
+from anyshape._trace.array import TracedArray
+from anyshape._trace.computed import Known, known_of, number_of, would_pin
 from anyshape._trace.context import current
 from anyshape._trace.numbers import (
     Size,
@@ -63,16 +64,13 @@ _SYMBOLIC: dict[type, dict[np.ufunc, Callable[..., Any]]] = {
 """The loops whose bits Python's own arithmetic gives. Any other pins its inputs."""
 
 
-_NUMBERS = (bool, int, float, TracedInt, TracedFloat)
+_NUMBERS = (bool, int, float, complex, TracedInt, TracedFloat)
 
 
 def is_known(value: Any) -> bool:
-    kind = type(value)
-    return (
-        value.known is not None
-        if kind is TracedArray
-        else (kind in _NUMBERS and not varies(value)) or issubclass(kind, np.generic)
-    )
+    """Whether `value` is a number or a scalar that no array decides, nor a gradient's parameter."""
+    is_plain = type(value) in _NUMBERS or issubclass(type(value), np.generic)
+    return not varies(value) if is_plain else known_of(value) is not None
 
 
 def number_in(dtype: np.dtype[Any], value: Any) -> Any:
@@ -87,21 +85,29 @@ def number_in(dtype: np.dtype[Any], value: Any) -> Any:
 
 
 def of_ufunc(ufunc: np.ufunc, inputs: Sequence[Any], loop: Sequence[np.dtype[Any]]) -> Known:
+    rule = _SYMBOLIC.get(loop[0].type, {}).get(ufunc)
+
     def work_out() -> Any:
         numbers = [number_in(dtype, x) for dtype, x in zip(loop, inputs, strict=False)]
-        rule = _SYMBOLIC.get(loop[0].type, {}).get(ufunc)
         if rule and any(isinstance(number, TracedNumber) for number in numbers):
             return rule(*numbers)
         with np.errstate(all="raise"):
             return ufunc(*(d.type(pinned(x)) for d, x in zip(loop, numbers, strict=False))).item()
 
-    return Known(work_out)
+    return Known(work_out, pins=not rule or any(map(would_pin, inputs)))
 
 
 def of_cast(value: Any, dtype: np.dtype[Any]) -> Known | None:
-    return (
-        Known(partial(number_in, dtype, value)) if is_known(value) and dtype.kind != "c" else None
-    )
+    if not is_known(value) or dtype.kind == "c":
+        return None
+    pins = dtype.type not in _SYMBOLIC or would_pin(value)
+    return Known(partial(number_in, dtype, value), pins)
+
+
+def of_call(function: Callable[..., Any], inputs: Sequence[Any]) -> Known | None:
+    if not all(map(is_known, inputs)):
+        return None
+    return Known(lambda: function(*(pinned(number_of(x)) for x in inputs)), pins=True)
 
 
 def remember_elements(vector: TracedArray, element: Callable[[Size], Any]) -> None:

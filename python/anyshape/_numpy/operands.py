@@ -11,7 +11,8 @@ import numpy as np
 
 from anyshape import _core
 from anyshape._numpy import known
-from anyshape._trace.array import Known, TracedArray
+from anyshape._trace.array import TracedArray
+from anyshape._trace.computed import Known
 from anyshape._trace.containers import OutsideList
 from anyshape._trace.context import abandon, build, current
 from anyshape._trace.data_numbers import (
@@ -63,12 +64,6 @@ def dtype_of(spec: Any) -> DType:
 
 def is_sequence(value: object) -> bool:
     return type(value) is OutsideList or issubclass(type(value), tuple | list)
-
-
-def is_data(value: Any) -> bool:
-    """Whether `value` is an array, or a number that depends on one."""
-    kind = type(value)
-    return value.known is None if kind is TracedArray else issubclass(kind, NumberOfData)
 
 
 def shape_of(spec: Any) -> list[Size]:

@@ -18,10 +18,11 @@ from anyshape._numpy.operands import (
     probe,
 )
 from anyshape._numpy.products import matmul
+from anyshape._numpy.scalars import complex_on_host
 from anyshape._numpy.ufuncs import apply, call
 from anyshape._trace.array import TracedArray
 from anyshape._trace.context import abandon
-from anyshape._trace.numbers import COMPLEX_ARITHMETIC, complex_of
+from anyshape._trace.numbers import COMPLEX_ARITHMETIC
 from anyshape._trace.vocabulary import METHODS
 
 _UNARY: dict[str, np.ufunc] = {
@@ -94,7 +95,7 @@ def _define(name: str, function: Callable[..., Any]) -> None:
             abandon("a sequence is multiplied by a NumPy scalar")
         if WEAK.get(type(a)) is complex and name in COMPLEX_ARITHMETIC and _is_float64(b):
             # A `float64` is a Python float, so a Python complex on its left keeps NumPy out of it.
-            return complex_of(getattr(operator, name), a, b)
+            return complex_on_host(getattr(operator, name), a, b)
         if name in ("add", "sub", "mul") and _is_scalar(a) and _is_scalar(b):
             return function(a, b, of_scalars=True)
         return function(a, b)

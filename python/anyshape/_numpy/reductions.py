@@ -31,6 +31,7 @@ from anyshape._numpy.shapes import broadcast_to, expand_dims
 from anyshape._numpy.ufuncs import UFUNC_METHODS, call
 from anyshape._trace.array import TracedArray
 from anyshape._trace.context import abandon, build, current
+from anyshape._trace.data_numbers import note_count
 from anyshape._trace.numbers import Size, int_apply, is_int, pinned, raw
 from anyshape._trace.vocabulary import implements
 
@@ -62,7 +63,10 @@ class Folding:
         """The primitive reduction `name` of `array`, computed in `dtype`."""
         current().ledger.note_fused(is_scalar=False)
         node = build().reduce(name, converted(array, dtype), list(self.axes))
-        return TracedArray.result(node, self.dtype if name.startswith("arg") else dtype)
+        if name.startswith("arg"):
+            return note_count(TracedArray.result(node, self.dtype))
+        result = TracedArray.result(node, dtype)
+        return note_count(result) if name == "add" and array.dtype.kind == "b" else result
 
     def is_primitive(self, name: str, dtype: DType) -> bool:
         if name not in _PRIMITIVES or not _core.can_reduce(name, dtype):

@@ -8,15 +8,15 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
-from functools import cached_property, partial
-from typing import Any, NamedTuple, NoReturn
+from functools import partial
+from typing import Any, NamedTuple
 
 import numpy as np
 
+from anyshape._trace.computed import NEEDS_BRANCH, NEEDS_NUMBER, Computed, Known
 from anyshape._trace.context import abandon, build, current
 from anyshape._trace.numbers import ARITHMETIC, COMPARISONS, Size, pinned, wrapped
 from anyshape._trace.overrides import plain_method
-from anyshape._trace.stand_in import StandIn
 from anyshape._trace.vocabulary import ATTRIBUTES, METHODS, SETTERS, TracedFunction
 
 
@@ -27,18 +27,6 @@ class Answer(NamedTuple):
     """In the traced call, if it is known."""
     guard: Callable[[], bool]
     """Gives it, and holds later calls to it."""
-
-
-@dataclass
-class Known:
-    """The value of a NumPy scalar that depends on no array, worked out when first needed."""
-
-    work_out: Callable[[], Any]
-
-    @cached_property
-    def number(self) -> Any:
-        """A Python number, or the stand-in of one."""
-        return self.work_out()
 
 
 @dataclass(slots=True, eq=False)
@@ -62,26 +50,7 @@ class Storage:
         return None
 
 
-def _needs_data(use: str, advice: str = "") -> Callable[..., NoReturn]:
-    def refuse(self: StandIn, *args: object, **kwargs: object) -> NoReturn:
-        abandon(f"{use} depends on the contents of an array", advice)
-
-    return refuse
-
-
-NEEDS_NUMBER = _needs_data("a Python number", "keep it a NumPy scalar until it is returned")
-NEEDS_INDEX = _needs_data("a size or a count", "compute it outside the function, and pass it in")
-NEEDS_BRANCH = _needs_data(
-    "a branch",
-    "choose with `np.where`, or put `@jit` on the code around the branch instead",
-)
-
-
-def _if_known(convert: Callable[..., Any], refuse: Callable[..., NoReturn]) -> Callable[..., Any]:
-    return lambda self: convert(self.known.number) if self.known else refuse(self)
-
-
-class TracedArray(StandIn):
+class TracedArray(Computed):
     """An ndarray, or a NumPy scalar if `is_scalar`. Its methods are in the vocabulary."""
 
     __slots__ = (
@@ -92,7 +61,6 @@ class TracedArray(StandIn):
         "dtype",
         "is_scalar",
         "is_writable",
-        "known",
         "pending",
     )
 
@@ -223,16 +191,9 @@ class TracedArray(StandIn):
             abandon("an array is used as a shape or a count", "use a tuple of Python ints")
         if self.dtype.kind not in "iu":
             raise TypeError("only an integer scalar can be a size or an index")
-        return self.known.number if self.known else NEEDS_INDEX(self)  # type: ignore[no-any-return]
+        return super()._as_size()
 
-    def __index__(self) -> int:
-        return int(self._as_size())
-
-    __bool__ = _if_known(bool, NEEDS_BRANCH)
-    __int__ = _if_known(int, NEEDS_NUMBER)
-    __float__ = _if_known(float, NEEDS_NUMBER)
     __contains__ = NEEDS_BRANCH
-    __complex__ = NEEDS_NUMBER
 
     def __round__(self, digits: int | None = None) -> Any:
         if not hasattr(self._real_type(), "__round__"):
@@ -283,13 +244,6 @@ def _define_setter(name: str) -> None:
 
 for _name in ("real", "imag", "flat"):
     _define_setter(_name)
-
-
-def number_of(value: Any) -> Any:
-    """The Python number that a known scalar equals, or else `value`."""
-    if type(value) is TracedArray and value.known:
-        return value.known.number
-    return value.item() if issubclass(type(value), np.generic) else value
 
 
 def guard_if_shared(source: TracedArray, result: TracedArray, answer: Answer) -> None:

@@ -1,29 +1,32 @@
 """Stand-ins for Python numbers that come from the contents of arrays, as `float(x.sum())` does.
 
-They can be returned, and used as operands. `_numpy.scalars` gives them their arithmetic.
+They can be returned, and used as operands. `_python.data_arithmetic` gives them their operators.
+What only the host can work out, such as `math.erf(dt)`, is held in the same way, but is known.
 """
 
 from __future__ import annotations
 
-from collections.abc import Callable
 from typing import Any, NoReturn
 
 import numpy as np
 
-from anyshape._trace.array import NEEDS_BRANCH, NEEDS_INDEX, NEEDS_NUMBER, TracedArray
+from anyshape._trace.array import TracedArray
+from anyshape._trace.computed import NEEDS_NUMBER, Computed, if_known, would_pin
 from anyshape._trace.context import abandon, build, current, here
-from anyshape._trace.numbers import ARITHMETIC, COMPARISONS
-from anyshape._trace.stand_in import StandIn
+from anyshape._trace.numbers import pinned
 from anyshape._trace.vocabulary import implements
 
+_COUNT_BITS = 50
+"""A step over more elements than this would take days."""
 
-class NumberOfData(StandIn):
+
+class NumberOfData(Computed):
     """A Python number, held as a NumPy scalar."""
 
     __slots__ = ("scalar",)
 
     def __init__(self, scalar: TracedArray) -> None:
-        self.scalar = scalar
+        self.scalar, self.known = scalar, scalar.known
 
     def _real_type(self) -> type:
         return type(self.scalar.dtype.type().item())
@@ -31,16 +34,11 @@ class NumberOfData(StandIn):
     def _describe(self) -> str:
         return "a Python number that depends on the contents of an array"
 
-    def __getattr__(self, name: str) -> NoReturn:
-        NEEDS_NUMBER(self)
-
-    __bool__ = NEEDS_BRANCH
-    __index__ = NEEDS_INDEX
-
-
-_UNARY = ("neg", "pos", "abs", "round", "int", "float")
-for _op in (*ARITHMETIC, *(f"r{op}" for op in ARITHMETIC), *COMPARISONS, *_UNARY):
-    setattr(NumberOfData, f"__{_op}__", NEEDS_NUMBER)
+    _pin = if_known(pinned, NEEDS_NUMBER)
+    __getattr__ = if_known(getattr, NEEDS_NUMBER)
+    __hash__ = if_known(hash, NEEDS_NUMBER)
+    __format__ = if_known(format, NEEDS_NUMBER)
+    __repr__ = __str__ = if_known(repr, NEEDS_NUMBER)
 
 
 class FloatOfData(NumberOfData):
@@ -48,20 +46,16 @@ class FloatOfData(NumberOfData):
 
 
 class IntOfData(NumberOfData):
-    __slots__ = ()
+    __slots__ = ("bits",)
+
+    def __init__(self, scalar: TracedArray, bits: int) -> None:
+        super().__init__(scalar)
+        self.bits = bits
+        """Its magnitude is at most 2 to this power."""
 
 
 class ComplexOfData(NumberOfData):
-    """Also any complex number made from a float that the plan reads, since the host makes it."""
-
-    __slots__ = ("_pin",)
-
-    def __init__(self, scalar: TracedArray, pin: Callable[[], complex] | None = None) -> None:
-        self.scalar, self._pin = scalar, pin
-
-    def pinned(self) -> complex:
-        """The real number, to which the plan is then held, if it depends on no array."""
-        return self._pin() if self._pin else NEEDS_NUMBER(self)
+    __slots__ = ()
 
     @property
     def real(self) -> FloatOfData:
@@ -71,8 +65,8 @@ class ComplexOfData(NumberOfData):
     def imag(self) -> FloatOfData:
         return FloatOfData(self.scalar.imag)
 
-    def __neg__(self) -> ComplexOfData:
-        return ComplexOfData(-self.scalar)
+    def conjugate(self) -> ComplexOfData:
+        return ComplexOfData(self.scalar.conjugate())
 
 
 class EitherFloat(NumberOfData):
@@ -81,10 +75,11 @@ class EitherFloat(NumberOfData):
     It may be used only where both would give the same answer.
     """
 
-    __slots__ = ("_location", "may_be_int")
+    __slots__ = ("_location", "is_numpy", "may_be_int")
 
-    def __init__(self, scalar: TracedArray, *, may_be_int: bool) -> None:
-        self.scalar, self.may_be_int, self._location = scalar, may_be_int, here()
+    def __init__(self, scalar: TracedArray, is_numpy: Any, *, may_be_int: bool) -> None:
+        self.scalar, self.known, self._location = scalar, None, here()
+        self.is_numpy, self.may_be_int = is_numpy, may_be_int
 
     def _real_type(self) -> NoReturn:
         abandon(
@@ -109,15 +104,25 @@ def python_number(element: TracedArray, dtype: Any = None) -> Any:
         }
         dtype = widest.get(element.dtype.kind, element.dtype)
     dtype = np.dtype(dtype)
-    kinds = {np.float64: FloatOfData, np.int64: IntOfData, np.complex128: ComplexOfData}
+    scalar = TracedArray(build().cast(element.node, dtype, "K"), dtype, is_scalar=True)
+    if dtype == np.int64:
+        is_count = ("count", element.node) in current().memo
+        return IntOfData(scalar, _COUNT_BITS if is_count else 8 * element.dtype.itemsize)
+    if element.dtype.kind == "f":
+        scalar.known = element.known
     current().has_bools_of_data |= dtype.kind == "b"
-    kind = kinds.get(dtype.type, NumberOfData)
-    return kind(TracedArray(build().cast(element.node, dtype, "K"), dtype, is_scalar=True))
+    return {"d": FloatOfData, "D": ComplexOfData}.get(dtype.char, NumberOfData)(scalar)
+
+
+def note_count(count: TracedArray) -> TracedArray:
+    """Notes that `count` is a number of elements, or the position of one, and so is not huge."""
+    current().memo["count", count.node] = True
+    return count
 
 
 @implements(method="item")
 def item(a: TracedArray) -> Any:
-    if a.known:
+    if a.known and not (a.dtype.kind == "f" and would_pin(a)):
         return a.known.number
     if any(size != 1 for size in a.shape):
         raise ValueError("can only convert an array of size 1 to a Python scalar")

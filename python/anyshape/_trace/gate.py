@@ -14,9 +14,10 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from anyshape import _core
-from anyshape._trace.array import Known, Storage, TracedArray
+from anyshape._trace.array import Storage, TracedArray
+from anyshape._trace.computed import Known
 from anyshape._trace.context import Location, abandon, build, here
-from anyshape._trace.numbers import TracedFloat, complex_of, wrapped
+from anyshape._trace.numbers import TracedFloat, wrapped
 from anyshape._trace.vocabulary import traced
 
 READ_LIMIT = 4096
@@ -162,16 +163,6 @@ def _float(gate: Gate, read: Read) -> Any:
     return number._pin() if read.is_static else number
 
 
-def _complex(gate: Gate, read: Read) -> Any:
-    gate.check("has_type", read, complex)
-    parts = [
-        gate.fetch("attribute", read, getattr(read.value, part), read.label, part)
-        for part in ("real", "imag")
-    ]
-    numbers = [_float(gate, part) for part in parts]
-    return complex(*numbers) if read.is_static else complex_of(complex, *numbers)
-
-
 def _scalar(gate: Gate, read: Read) -> TracedArray:
     gate.check("scalar", read, type(read.value))
     node = build().array_input(read.label, np.asarray(read.value), True)
@@ -236,7 +227,6 @@ _RULES: dict[type, Rule] = {
     range: _range,
     int: _int,
     float: _float,
-    complex: _complex,
     np.ndarray: _array,
     tuple: lambda gate, read: tuple(items(gate, read)),
     slice: _slice,

@@ -10,12 +10,9 @@ import operator
 from collections.abc import Callable
 from typing import Any, TypeAlias
 
-import numpy as np
-
 from anyshape._core import SymInt
 from anyshape._trace.context import abandon, build, current
 from anyshape._trace.stand_in import StandIn
-from anyshape._trace.vocabulary import METHODS
 
 Size: TypeAlias = "int | TracedInt"
 
@@ -24,7 +21,6 @@ BITWISE = ("and", "or", "xor", "lshift", "rshift")
 ARITHMETIC = ("add", "sub", "mul", "truediv", "floordiv", "mod", "divmod", "pow", *BITWISE)
 """Python's operators, as their special methods are named."""
 COMPLEX_ARITHMETIC = ("add", "sub", "mul", "truediv", "pow")
-_LARGEST_SYMBOLIC_POWER = 8
 
 
 class TracedNumber(StandIn):
@@ -60,7 +56,7 @@ class TracedNumber(StandIn):
         getattr(self._real_type(), name)
         return getattr(self._pin(), name)
 
-    # These say for type checkers what the loop below defines.
+    # These say for type checkers what `_python.arithmetic` defines.
     __add__: Callable[..., Any]
     __radd__: Callable[..., Any]
     __sub__: Callable[..., Any]
@@ -128,11 +124,6 @@ class TracedFloat(TracedNumber):
     def __abs__(self) -> TracedFloat:
         return float_apply("fabs", self)
 
-    def __round__(self, digits: int | None = None) -> object:
-        if digits is None:
-            return truncated(float_apply("round", self))
-        return round(self._pin(), digits)
-
 
 def is_int(value: object) -> bool:
     """Whether `value` is, or stands for, a Python int or bool."""
@@ -166,7 +157,7 @@ def wrapped(size: int | SymInt) -> Size:
 
 def pinned(value: Any) -> Any:
     """The real number that `value` stands for, if it stands for one."""
-    return value._pin() if isinstance(value, TracedNumber) else value
+    return value._pin() if hasattr(type(value), "_pin") else value
 
 
 def int_apply(op: str, a: Size, b: Size) -> Size:
@@ -207,69 +198,5 @@ def varies(value: Any) -> bool:
     return type(value) is TracedFloat and value.statement in current().varying
 
 
-def complex_of(function: Callable[..., complex], *numbers: object) -> Any:
-    """`function(*numbers)`, which the host works out on each call, so that nothing is pinned."""
-    from anyshape._numpy.scalars import complex_on_host
-
-    return complex_on_host(function, *numbers)
-
-
 def truncated(number: TracedFloat) -> Size:
     return wrapped(build().float_truncate(number.statement))
-
-
-def _int_arithmetic(op: str, a: Any, b: Any) -> object:
-    if op in ("floordiv", "mod", "truediv") and not expect(b, "ne", 0):
-        raise ZeroDivisionError("division by zero")
-    if op in ("add", "sub", "mul", "floordiv", "mod"):
-        return int_apply(op, a, b)
-    if op == "truediv":
-        return float_apply(op, a, b)
-    b = pinned(b)
-    if op == "pow" and 0 <= b <= _LARGEST_SYMBOLIC_POWER:
-        return 1 if b == 0 else a * _int_arithmetic(op, a, b - 1)
-    if op in ("lshift", "rshift") and 0 <= b < 63:
-        return a * 2**b if op == "lshift" else a // 2**b
-    return a % 2 if (op, b) == ("and", 1) else getattr(operator, f"__{op}__")(pinned(a), b)
-
-
-def _arithmetic(op: str, a: object, b: object) -> object:
-    if op == "divmod":
-        return a // b, a % b  # type: ignore[operator]
-    if is_int(a) and is_int(b):
-        return _int_arithmetic(op, a, b)
-    if op in BITWISE:
-        return NotImplemented
-    return float_apply(op, a, b)
-
-
-def _compare(op: str, a: object, b: object) -> bool:
-    if is_int(a) and is_int(b):
-        return build().decide(raw(a), op, raw(b))
-    if op == "eq" and type(b) is float and b != b and a != a:
-        abandon("a NaN is compared with a NaN, which `in` does by identity", "use `math.isnan`")
-    statements = statement_of(a), statement_of(b)
-    return build().float_decide(statements[0], op, statements[1])
-
-
-def _define(name: str, op: str, rule: Callable[[str, Any, Any], object], swap: bool) -> None:
-    def method(self: TracedNumber, other: object) -> object:
-        sides = (other, self) if swap else (self, other)
-        if is_real_number(other):
-            return rule(op, *sides)
-        if isinstance(other, np.generic | np.ndarray):
-            return METHODS[name](self, other)
-        if type(other) is complex and op in COMPLEX_ARITHMETIC:
-            return complex_of(getattr(operator, op), *sides)
-        if type(other) is complex:
-            return getattr(operator, f"__{op}__")(*map(pinned, sides))
-        return NotImplemented
-
-    setattr(TracedNumber, name, method)
-
-
-for _op in ARITHMETIC:
-    _define(f"__{_op}__", _op, _arithmetic, swap=False)
-    _define(f"__r{_op}__", _op, _arithmetic, swap=True)
-for _op in COMPARISONS:
-    _define(f"__{_op}__", _op, _compare, swap=False)

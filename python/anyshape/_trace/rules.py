@@ -11,6 +11,7 @@ from typing import Any
 from anyshape._core import Checked, Dispatcher
 from anyshape._named import NamedArray
 from anyshape._numpy import errstate
+from anyshape._numpy.scalars import complex_on_host
 from anyshape._trace import containers, outside
 from anyshape._trace.advice import advice_of
 from anyshape._trace.contracts import checked_function
@@ -84,6 +85,12 @@ def _compiled(gate: Gate, read: Read) -> Any:
     return _calling(read, lambda *args, **kwargs: function(*args, **kwargs))
 
 
+def _complex(gate: Gate, read: Read) -> Any:
+    gate.check("has_type", read, complex)
+    parts = [attribute(gate, read, part) for part in ("real", "imag")]
+    return complex(*parts) if read.is_static else complex_on_host(complex, *parts)
+
+
 def _class(gate: Gate, read: Read) -> Any:
     if is_named_tuple(read.value):
         return tuple_class(gate, read)
@@ -100,6 +107,7 @@ def _builtin(gate: Gate, read: Read) -> Any:
 
 
 BY_TYPE: dict[type, Rule] = {
+    complex: _complex,
     list: _viewed(containers.OutsideList),
     dict: _viewed(containers.OutsideDict),
     OrderedDict: _viewed(containers.OutsideOrderedDict),

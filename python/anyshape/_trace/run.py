@@ -12,7 +12,7 @@ import numpy as np
 
 import anyshape._grad.tracing
 import anyshape._numpy
-import anyshape._trace.python  # noqa: F401
+import anyshape._python  # noqa: F401
 from anyshape import _core
 from anyshape._errors import ShapeError
 from anyshape._trace.array import Storage, TracedArray

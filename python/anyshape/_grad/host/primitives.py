@@ -15,6 +15,7 @@ import numpy as np
 from anyshape._grad.host.rule import Pullback, rule, stretched_to, xp
 from anyshape._numpy.host import name_of
 from anyshape._numpy.operands import as_operand
+from anyshape._python.builtin import sum_of
 from anyshape._trace.array import TracedArray
 from anyshape._trace.vocabulary import traced
 
@@ -35,8 +36,8 @@ def _scaled(back: Pullback, a: Any, b: Any) -> None:
         back.through(operator.mul, a, b)
 
 
-@rule(np.round)
-def _flat(back: Pullback, a: Any, decimals: Any) -> None:
+@rule(np.round, np.fix, round)
+def _flat(back: Pullback, a: Any, decimals: Any = 0) -> None:
     back.ignores(a)
 
 
@@ -93,6 +94,12 @@ def _of_python(back: Pullback, *numbers: Any) -> None:
 
 def _special() -> Any:
     return importlib.import_module("scipy.special")
+
+
+@rule(sum_of)
+def _sum(back: Pullback, *terms: Any) -> None:
+    for term in terms:
+        back.add(term, back.g)
 
 
 @rule(math.erf, math.erfc)

@@ -1,12 +1,9 @@
-"""Python's builtins, `math` and `operator`, as a trace may use them."""
+"""The builtins that must know a stand-in when they see one."""
 
 from __future__ import annotations
 
-import builtins
-import collections
 import functools
 import itertools
-import math
 import operator
 import sys
 from abc import ABCMeta
@@ -18,12 +15,14 @@ import numpy as np
 from anyshape._contracts.annotations import ArrayAnnotation
 from anyshape._contracts.hints import is_union
 from anyshape._named import NamedArray
-from anyshape._numpy import scalars
-from anyshape._numpy.operands import is_data
-from anyshape._trace.array import TracedArray, number_of
+from anyshape._numpy.operands import WEAK
+from anyshape._numpy.scalars import complex_on_host, float_on_host
+from anyshape._python.data_arithmetic import extremum, is_real_scalar
+from anyshape._trace.array import TracedArray
+from anyshape._trace.computed import is_data, number_of, would_pin
 from anyshape._trace.context import abandon
 from anyshape._trace.contracts import fits
-from anyshape._trace.data_numbers import held, python_number
+from anyshape._trace.data_numbers import IntOfData, held, python_number
 from anyshape._trace.functions import SandboxedFunction
 from anyshape._trace.instances import Instance, TracedClass, class_stand_in, real_classes
 from anyshape._trace.numbers import (
@@ -33,37 +32,14 @@ from anyshape._trace.numbers import (
     as_size,
     float_apply,
     int_apply,
-    is_int,
-    is_real_number,
     statement_of,
     truncated,
-    varies,
 )
 from anyshape._trace.outside import Outside, OutsideModule, OutsideObject, state
 from anyshape._trace.overrides import heeding_names
 from anyshape._trace.special import defines
 from anyshape._trace.stand_in import StandIn, TypeStandIn, describe, real_type
 from anyshape._trace.vocabulary import allow, implements, traced
-
-# These are pure, and reach their arguments only through special methods, which stand-ins answer
-# truly or not at all.
-_AS_THEY_ARE = {
-    builtins: """abs all any bool dict divmod enumerate filter format frozenset iter list
-        map next pow range repr reversed round set slice sorted str sum tuple zip""",
-    collections: "OrderedDict",
-    functools: "partial reduce",
-    itertools: """accumulate chain combinations combinations_with_replacement islice pairwise
-        permutations product repeat starmap zip_longest""",
-    math: "comb dist factorial frexp fsum gcd isclose isqrt lcm ldexp modf perm prod remainder",
-    operator: """abs add and_ eq floordiv ge getitem gt iadd imul invert isub itemgetter itruediv
-        le lt matmul mod mul ne neg not_ or_ pos pow sub truediv xor""",
-}
-for _module, _names in _AS_THEY_ARE.items():
-    for _name in _names.split():
-        allow(getattr(_module, _name), getattr(_module, _name))
-if sys.version_info >= (3, 12):
-    implements(sum)(scalars.compensated_sum)
-
 
 _TESTS_BY_CLASS: tuple[object, ...] = (type.__instancecheck__, ABCMeta.__instancecheck__)
 
@@ -139,6 +115,8 @@ def _index(value: Any, /) -> object:
 def _int(*args: Any, **kwargs: Any) -> object:
     if len(args) != 1 or kwargs or not issubclass(type(args[0]), StandIn):
         return int(*args, **kwargs)
+    if type(args[0]) is IntOfData:
+        return args[0]
     value = held(number_of(args[0]))
     if type(value) is TracedArray and not value.ndim and value.dtype.kind in "biu":
         return python_number(value, np.int64 if value.dtype.kind == "b" else None)
@@ -148,21 +126,27 @@ def _int(*args: Any, **kwargs: Any) -> object:
 
 
 def _float(value: Any = 0.0, /) -> object:
-    value = number_of(value) if type(value) is TracedArray else value
-    if is_data(value) and scalars.is_real_scalar(held(value)):
+    is_float = type(held(value)) is TracedArray and held(value).dtype.kind == "f"
+    if (is_data(value) or (is_float and would_pin(value))) and is_real_scalar(held(value)):
         return python_number(held(value), np.float64)
+    value = number_of(value) if type(value) is TracedArray else value
     return TracedFloat(statement_of(value)) if isinstance(value, TracedNumber) else float(value)
+
+
+def _bool(value: Any = False, /) -> object:
+    is_single = type(held(value)) is TracedArray and not held(value).ndim
+    return python_number(held(value), bool) if is_single and is_data(value) else bool(value)
 
 
 def _complex(*parts: Any) -> object:
     is_traced = any(issubclass(type(part), StandIn) for part in parts)
-    if is_traced and all(map(scalars.is_real_scalar, parts)):
-        return scalars.complex_on_host(complex, *parts)
+    if is_traced and all(map(is_real_scalar, parts)):
+        return complex_on_host(complex, *parts)
     return complex(*parts)
 
 
 allow(type, TypeStandIn(type, _type))
-for _kind, _convert in ((int, _int), (float, _float), (complex, _complex)):
+for _kind, _convert in ((bool, _bool), (int, _int), (float, _float), (complex, _complex)):
     allow(_kind, TypeStandIn(_kind, heeding_names(_kind, _convert)))
 
 
@@ -178,51 +162,41 @@ def _extremum(real: Callable[..., Any]) -> None:
         if TracedFloat in kinds and kinds <= {TracedFloat, float}:
             return float_apply(real.__name__, a, b)
         if is_data(a) or is_data(b):
-            return scalars.extremum(real.__name__, a, b)
+            return extremum(real.__name__, a, b)
         return real(a, b)
 
     @implements(real)
-    def extremum(*args: Any, **kwargs: Any) -> object:
+    def function(*args: Any, **kwargs: Any) -> object:
         values = list(args[0]) if len(args) == 1 else args
         return functools.reduce(pick, values) if values and not kwargs else real(values, **kwargs)
 
 
-def _symbolic(real: Callable[..., Any], rule: Callable[..., object], arity: int = 1) -> None:
-    """A function of `math` that follows `rule` on traced numbers."""
-    is_float = type(real(*[1.5 if real is math.acosh else 0.5] * arity)) is float
-
-    @implements(real)
-    def function(*args: Any) -> object:
-        args = tuple(number_of(arg) if type(arg) is TracedArray else arg for arg in args)
-        if is_float and any(map(is_data, args)) and all(map(scalars.is_real_scalar, args)):
-            return scalars.float_on_host(real, *args)
-        is_symbolic = any(isinstance(arg, TracedNumber) for arg in args)
-        follows = is_symbolic and len(args) == arity and all(map(is_real_number, args))
-        return rule(*args) if follows else real(*args)
-
-
-def _unless_differentiated(real: Callable[..., float], *numbers: Any) -> object:
-    """`real(*numbers)`, which pins them. A gradient could not pass that, but can a host call."""
-    return scalars.float_on_host(real, *numbers) if any(map(varies, numbers)) else real(*numbers)
-
-
-def _rounding(name: str) -> Callable[[Any], object]:
-    return lambda x: x if is_int(x) else truncated(float_apply(name, x))
-
-
 _extremum(min)
 _extremum(max)
-for _name in """sqrt exp expm1 log log2 log10 log1p sin cos tan asin acos atan sinh cosh tanh fabs
-        radians degrees""".split():  # noqa: SIM905
-    _symbolic(getattr(math, _name), functools.partial(float_apply, _name))
-for _name in ("pow", "atan2", "copysign"):
-    _symbolic(getattr(math, _name), functools.partial(float_apply, _name), arity=2)
-for _name in "acosh asinh atanh cbrt erf erfc exp2 fmod gamma hypot lgamma".split():  # noqa: SIM905
-    _rule = functools.partial(_unless_differentiated, getattr(math, _name))
-    _symbolic(getattr(math, _name), _rule, arity=1 + (_name in ("fmod", "hypot")))
-_symbolic(math.floor, _rounding("floor"))
-_symbolic(math.ceil, _rounding("ceil"))
-_symbolic(math.trunc, _int)
-_symbolic(math.isnan, lambda x: x != x)
-_symbolic(math.isinf, lambda x: abs(x) == math.inf)
-_symbolic(math.isfinite, lambda x: abs(x) < math.inf)
+
+
+def sum_of(start: Any, *terms: Any) -> Any:
+    """The host call of `compensated_sum`."""
+    return sum(terms, start)
+
+
+def compensated_sum(values: Any, /, start: Any = 0) -> Any:
+    """`sum` from Python 3.12, which corrects the rounding of its own floats as `+` does not."""
+    run, rest = [start], iter(values)
+    for term in rest:
+        if not all(type(x) is bool or type(x) in WEAK for x in (start, term)):
+            rest = itertools.chain([term], rest)
+            break
+        run.append(term)
+    kinds = {WEAK.get(type(x), int) for x in run}
+    roundings = len(run) - 1 - (type(start) is int and start == 0)
+    if roundings < 2 or kinds == {int} or not any(issubclass(type(x), StandIn) for x in run):
+        return sum(rest, sum_of(*run))
+    on_host: Any = complex_on_host if complex in kinds else float_on_host
+    return sum(rest, on_host(sum_of, *run))
+
+
+if sys.version_info >= (3, 12):
+    implements(sum)(compensated_sum)
+else:
+    allow(sum, sum)
