@@ -9,7 +9,7 @@ import numpy as np
 
 from anyshape._numpy.creation import array as new_array
 from anyshape._numpy.errstate import ErrorState
-from anyshape._numpy.hosting import Operand, Shape, dims, on_host
+from anyshape._numpy.hosting import Operand, Shape, dims, hosted, on_host
 from anyshape._numpy.operands import (
     WEAK,
     as_array,
@@ -129,6 +129,7 @@ def _conjugate_method(a: TracedArray) -> TracedArray:
     return call(np.conjugate, a) if a.dtype.kind == "c" else a
 
 
-@implements(np.fix)
-def fix(x: Any) -> TracedArray:
-    return call(np.trunc, as_operand(x))
+@hosted(np.fix, model_of=np.trunc)
+def _fix(x: Operand) -> Shape:
+    """It is `trunc`, but for the warning that NumPy deprecates it with."""
+    return dims(x)

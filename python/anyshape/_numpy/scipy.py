@@ -20,6 +20,7 @@ from anyshape._numpy.shapes import squeeze
 from anyshape._numpy.ufuncs import call
 from anyshape._trace.array import TracedArray
 from anyshape._trace.context import abandon, current
+from anyshape._trace.numbers import pinned
 from anyshape._trace.vocabulary import FAMILIES, TracedFunction
 
 Function = Callable[..., Any]
@@ -130,16 +131,20 @@ def _cholesky(a: Operand, lower: Any = False, *, check_finite: Any = True) -> Sh
 
 
 def _cho_factor(real: Function) -> Function:
-    """The flag that SciPy returns beside the factor is an option, so it stays out of the plan."""
+    """The flag beside the factor is an option, even where SciPy returns it as an array."""
     factor = on_host(wraps(real)(lambda *args, **kwargs: real(*args, **kwargs)[0]), _cholesky)
 
     def cho_factor(a: Any, lower: Any = False, *, check_finite: Any = True) -> tuple[Any, Any]:
-        return factor(a, lower, check_finite=check_finite), lower
+        flag = lower
+        if type(model := real(np.ones((1, 1)), pinned(lower))[1]) is np.ndarray:
+            flag = as_array(model)
+            current().memo["lower", flag.node] = lower
+        return factor(a, lower, check_finite=check_finite), flag
 
     return cho_factor
 
 
-def _cho_solution(c: Operand, lower: Any, b: Operand, check_finite: Any) -> Shape:
+def _cho_solution(c: Operand, lower: Count, b: Operand, check_finite: Any) -> Shape:
     return _solution(c, b)
 
 
@@ -149,6 +154,8 @@ def _cho_solve(real: Function) -> Function:
 
     def cho_solve(c_and_lower: Any, b: Any, *, check_finite: Any = True) -> Any:
         c, lower = c_and_lower
+        if type(lower) is TracedArray:
+            lower = current().memo.get(("lower", lower.node), lower)
         return solve(c, lower, b, check_finite)
 
     return cho_solve

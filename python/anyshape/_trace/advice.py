@@ -5,12 +5,14 @@ from __future__ import annotations
 _AROUND = "call it outside the function, or put `@jit` on the work before and after it"
 _DRAW = "draw the random numbers before the call, and pass them in"
 _REPORT = "return the values, and report them outside the function"
+_FILTER = "use `np.errstate` for NumPy's warnings, and handle others in the caller"
 _BY_MODULE = {
     "numpy.random": _DRAW,
     "random": _DRAW,
     "logging": _REPORT,
     "_warnings": _REPORT,
-    "warnings": "use `np.errstate` for NumPy's warnings, and handle others in the caller",
+    "warnings": _FILTER,
+    "_py_warnings": _FILTER,
     "time": "time the call from outside",
     "numpy.ma": "pass its `.data` and its `.mask` as two arrays",
     "pandas": "pass its `.to_numpy()`",
