@@ -33,7 +33,7 @@ class _Made:
         return made
 
     def __reduce__(self) -> NoReturn:
-        raise TypeError(f"a {type(self).__name__} cannot be pickled: pickle the function instead")
+        raise TypeError(f"`{type(self).__name__}` cannot be pickled: pickle the function instead")
 
     def __copy__(self) -> Self:
         return self
@@ -204,8 +204,8 @@ def trace(fn: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Graph:
     """Traces a function without running it.
 
     Each argument is an example, as `jit` would meet it, or a type: a `TensorType` with a dtype and
-    a rank for an array, or `float`. Where sizes must agree for the function to be valid, they are
-    assumed to, and the graph guards that.
+    a rank for an array, in a list or a dict too, or `float`. Where sizes must agree for the
+    function to be valid, they are assumed to, and the graph guards that.
 
     Raises:
         ShapeError: The sizes cannot agree.

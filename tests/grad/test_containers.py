@@ -5,7 +5,7 @@ from dataclasses import dataclass, field, replace
 
 import numpy as np
 import pytest
-from anyshape import TraceError, grad, jit, vjp
+from anyshape import GraphExecutor, TensorType, TraceError, checked, grad, jit, trace, vjp
 
 X = np.array([0.5, -1.0, 2.0])
 
@@ -25,6 +25,7 @@ def test_a_dataclass_keeps_its_methods_and_gets_a_gradient_of_its_class(options)
         def doubled(self):
             return 2 * self.slope
 
+        @checked
         def __call__(self, x):
             return self.doubled * x - self.offset
 
@@ -87,6 +88,19 @@ def test_an_ordered_dict_keeps_its_order_even_once_that_has_changed():
     params.move_to_end("a")
     assert (slope(params), compiled(params)) == (OrderedDict(b=1, a=2), 7)
     assert slope.stats().traces == 2
+
+
+@pytest.mark.parametrize("kind", [dict, OrderedDict])
+def test_reversing_a_dict_gives_its_keys(kind):
+    slope = grad(lambda x, table: x * next(reversed(table)))
+    assert slope(1.0, kind({0: 5.0, 1: 7.0})) == 1
+
+
+def test_types_may_stand_for_the_arrays_in_a_container():
+    vector = TensorType.parse("float64[n]")
+    graph = trace(grad(lambda p: p["w"][0] @ p["at"].x), {"w": [vector], "at": Point(vector, 1.0)})
+    slopes = GraphExecutor(graph)({"w": [X + 1], "at": Point(X, 2.0)})
+    assert (list(slopes["w"][0]), list(slopes["at"].x)) == (list(X), list(X + 1))
 
 
 def test_reordering_the_callers_dict_is_left_to_python():

@@ -99,6 +99,9 @@ class OutsideDict(Outside):
     def __iter__(self) -> Iterator[Any]:
         return iter(OutsideDict._keys(self))
 
+    def __reversed__(self) -> Iterator[Any]:
+        return iter(OutsideDict._keys(self)[::-1])
+
     def __len__(self) -> int:
         return len(OutsideDict._keys(self))
 

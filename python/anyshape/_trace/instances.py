@@ -14,6 +14,7 @@ from functools import partial
 from itertools import takewhile
 from typing import Any
 
+from anyshape._core import Checked, Dispatcher
 from anyshape._trace.context import abandon, user_frame
 from anyshape._trace.gate import MISSING, Gate, Read, attribute
 from anyshape._trace.numbers import ARITHMETIC
@@ -107,7 +108,7 @@ class Instance(UserObject):
         _set_field(self, name, value)
 
     def _special(self, name: str, /, *args: object, **kwargs: object) -> Any:
-        if not isinstance(_member(self, name), types.FunctionType):
+        if not isinstance(_member(self, name), types.FunctionType | Checked | Dispatcher):
             abandon(f"a `{real_type(self).__name__}` has no `{name}` that can be compiled")
         return getattr(class_of(self), name)(self, *args, **kwargs)
 

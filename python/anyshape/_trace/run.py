@@ -58,7 +58,7 @@ def _parameter_names(function: Callable[..., Any], count: int) -> list[tuple[str
 
 
 def _declared(gate: Gate, read: Read) -> Any:
-    """The stand-in of an argument of `trace`, where a type may take the place of a value."""
+    """The stand-in of an argument of `trace`, where `float` may take the place of a value."""
     if read.value is float:
         gate.check("float", read)
         return TracedFloat(build().float_input(read.label, None))
@@ -70,8 +70,13 @@ def _declared(gate: Gate, read: Read) -> Any:
             for i, item in enumerate(read.value)
         )
         return tuple(_declared(gate, item) for item in fetched)
-    if type(read.value) is not _core.TensorType:
-        return gate.admit(read)
+    return gate.admit(read)
+
+
+def _typed(gate: Gate, read: Read) -> Any:
+    """The gate's rule for other objects, where a `TensorType` in an argument is an array."""
+    if not (read.is_argument and type(read.value) is _core.TensorType):
+        return stand_in_for(gate, read)
     dtype, shape = read.value.scalar_type(), read.value.symbolic_sizes().sizes()
     if not isinstance(dtype, np.dtype) or shape is None:
         abandon(f"`{read.label}` needs a NumPy dtype and a rank, and is {read.value}")
@@ -155,7 +160,7 @@ def record(
 
     If `must_pay`, a trace whose plan would be slower than plain Python is abandoned.
     """
-    trace, gate = trace or Trace(), Gate(stand_in_for)
+    trace, gate = trace or Trace(), Gate(_typed if is_declared else stand_in_for)
     token = CURRENT.set(trace)
     parts = None
     try:
