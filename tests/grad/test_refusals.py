@@ -164,4 +164,4 @@ def test_misuse(misuse, error, words):
 def test_no_advice_is_to_split_the_function(function):
     with pytest.raises(TraceError, match="help: ") as error:
         grad(function)(X)
-    assert "@jit" not in str(error.value)
+    assert "@jit" not in str(error.value) and "outside the function" not in str(error.value)

@@ -5,7 +5,6 @@ from __future__ import annotations
 import contextlib
 import functools
 import inspect
-import re
 from collections import deque
 from collections.abc import Callable
 from typing import TYPE_CHECKING, Any, NoReturn, ParamSpec, Self, TypeVar
@@ -78,6 +77,7 @@ class Derivative:
     def fail(self, failure: Failure, args: tuple[Any, ...], kwargs: dict[str, Any]) -> NoReturn:
         """Raises the exception for a call whose trace was abandoned."""
         from anyshape._case import located
+        from anyshape._trace.advice import for_gradient
         from anyshape._trace.context import Location
 
         if failure.raises and self.request.kind != "pullback":
@@ -86,9 +86,7 @@ class Derivative:
         location, code = failure.location, self._code
         if location is None and code:
             location = Location(code.co_filename, code.co_firstlineno, code.co_name)
-        # Splitting a function around the obstacle helps `jit`, but would cut a gradient in two.
-        advice = re.sub("(, or )?put `@jit`.*", "", failure.advice)
-        why = located(failure.reason, location, advice)
+        why = located(failure.reason, location, for_gradient(failure.advice))
         raise TraceError(f"{self!r} cannot be computed because {why}")
 
 

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import re
+
 _AROUND = "call it outside the function, or put `@jit` on the work before and after it"
 _DRAW = "draw the random numbers before the call, and pass them in"
 _REPORT = "return the values, and report them outside the function"
@@ -42,3 +44,10 @@ def advice_on(value: object) -> str:
     if callable(value):
         return _AROUND
     return "convert it with `np.asarray` before the call" if hasattr(type(value), "__len__") else ""
+
+
+def for_gradient(advice: str) -> str:
+    """`advice` under `grad`, which cannot pass from one compiled part to another."""
+    if advice == _AROUND:
+        return "write it with NumPy, or call it outside if no gradient passes through it"
+    return re.sub("(, or )?put `@jit`.*", "", advice)
