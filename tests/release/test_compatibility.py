@@ -21,6 +21,9 @@ def described(name, value):
     return f"{name}{inspect.Signature(bare)}"
 
 
+def vector(x: anyshape.Float64[np.ndarray, "3"]): ...
+
+
 def surface():
     compiled = anyshape.jit(np.sin)
     public = {name: getattr(anyshape, name) for name in anyshape.__all__}
@@ -28,6 +31,7 @@ def surface():
         **public,
         "jit()": type(compiled),
         "stats()": type(compiled.stats()),
+        "verify()": type(anyshape.verify(vector)),
     }.items():
         yield described(name, value)
         classes = getattr(value, "__mro__", ())
