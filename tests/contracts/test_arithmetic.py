@@ -13,11 +13,13 @@ FORMULAS = """log(n - 1); log(n); log(n / m); log2(n - m); log10(5 - n); log1p(1
     7.0 % (n - 4); 7.0 // (n - 1); m ** -0.5; (m - 1) ** -0.5; (m - 1) ** -1; (n - 3.0) ** 2;
     1 / (1 - 0.9 ** n); 1 / (1 - 0.9 ** (n - 1)); 10000 ** (2 / m); acos(1 / n); acos(2 / n);
     asin(n / 4); log(2 + sin(n)); log(sin(n)); log(max(n - 1.0, 0.5)); log(ceil(2.5) / n);
-    1 / fabs(n - 2); log(cosh(3 / n)); divmod(5.0, n - 2)[0]; log(n - 1, 2); isqrt(n - 2)"""
+    1 / fabs(n - 2); log(cosh(3 / n)); divmod(5.0, n - 2)[0]; log(n - 1, 2); isqrt(n - 2);
+    log(n, 2); log(2, n); erf(n / m); hypot(n, m); acosh(n - 1); lgamma(n - 3);
+    log(np.sqrt(n - 1))"""
 
 
 def scaling_by(formula):
-    scope = vars(math) | {"X": Float64[np.ndarray, "n m"], "__name__": "formulas"}
+    scope = vars(math) | {"np": np, "X": Float64[np.ndarray, "n m"], "__name__": "formulas"}
     exec(f"def f(x: X) -> X:\n n, m = x.shape\n return x * ({formula})", scope)
     return scope["f"]
 
@@ -42,7 +44,9 @@ def test_an_assumption_rules_the_fault_out():
     verify(scaling_by("sqrt(500 - n)"), assuming="n <= 500")
 
 
-@pytest.mark.parametrize("formula", ["(n - 2) ** 0.5", "sqrt(500 - n / 2)"])
+@pytest.mark.parametrize(
+    "formula", ["(n - 2) ** 0.5", "sqrt(500 - n / 2)", "acosh(np.float64(n - 1))"]
+)
 def test_what_is_not_shown_is_not_proved(formula):
     with pytest.raises((TraceError, ShapeError)):
         verify(scaling_by(formula))

@@ -9,7 +9,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Callable, Mapping, Sequence
-from functools import partial
+from functools import partial, reduce
 from typing import Any, TypeVar, cast
 
 import numpy as np
@@ -17,8 +17,18 @@ import numpy as np
 from anyshape._numpy.host import count_of
 from anyshape._numpy.operands import as_operand, axes_of, axis_of
 from anyshape._trace.array import TracedArray
+from anyshape._trace.computed import is_data, number_of
 from anyshape._trace.context import build
-from anyshape._trace.numbers import Size, expect, is_certain, is_int, raw, wrapped
+from anyshape._trace.numbers import (
+    Size,
+    expect,
+    float_apply,
+    is_certain,
+    is_int,
+    pinned,
+    raw,
+    wrapped,
+)
 from anyshape._verify.builder import ProofBuilder
 
 Rule = TypeVar("Rule", bound=Callable[..., Any])
@@ -45,6 +55,9 @@ def demand(function: Any, args: Sequence[Any], kwargs: Mapping[str, Any]) -> str
     if isinstance(function, partial):
         function, kwargs = function.func, {**function.keywords, **kwargs}
     owner = getattr(function, "__self__", None)
+    if owner is math and not any(map(is_data, args)):
+        _has_answer(function, list(map(number_of, args)))
+        return ""
     name = "ufunc" if isinstance(function, np.ufunc) else function.__name__
     if name == "reduce" and getattr(owner, "identity", None) is not None:
         name = "sum"
@@ -57,6 +70,14 @@ def demand(function: Any, args: Sequence[Any], kwargs: Mapping[str, Any]) -> str
         return ""
     note = rule(*args, **kwargs) if rule else NotImplemented
     return None if note is NotImplemented else note or ""
+
+
+def _has_answer(function: Callable[..., float], numbers: list[Any]) -> None:
+    """Raises wherever a function of `math` does, on numbers that come from no data."""
+    if function is math.log:
+        reduce(partial(float_apply, "truediv"), [float_apply("log", x) for x in numbers])
+    elif function not in (math.asinh, math.cbrt, math.erf, math.erfc, math.hypot):
+        function(*map(pinned, numbers))
 
 
 def _shape(value: Any) -> tuple[Size, ...]:
