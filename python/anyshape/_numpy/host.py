@@ -211,3 +211,10 @@ def warn_if(is_due: np.bool_, message: str) -> np.bool_:
     if is_due:
         warnings.warn(message, RuntimeWarning, stacklevel=2)
     return is_due
+
+
+def raise_if(is_due: np.bool_, kind: type[Exception], *message: str) -> np.bool_:
+    """A check for `host_check`."""
+    if is_due:
+        raise kind(*message)
+    return is_due

@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 
 from anyshape import _core
-from anyshape._numpy.host import Result, host_call, host_check, name_of, warn_if
+from anyshape._numpy.host import Result, host_call, host_check, name_of, raise_if, warn_if
 from anyshape._numpy.operands import (
     FLOAT64,
     INT64,
@@ -107,12 +107,6 @@ class Folding:
         return host_call(self._real, [self.array], options, [result])[0]
 
 
-def _refuse_none(is_empty: np.bool_, name: str) -> np.bool_:
-    if is_empty:
-        raise ValueError(f"zero-size array to reduction operation {name} which has no identity")
-    return is_empty
-
-
 _BLANKS: dict[str, Callable[[DType], Any]] = {
     "add": lambda dtype: 0,
     "maximum": lambda dtype: -np.inf if dtype.kind == "f" else np.iinfo(dtype).min,
@@ -124,7 +118,8 @@ _BLANKS: dict[str, Callable[[DType], Any]] = {
 def _fold_picked(name: str, picked: Picked, folding: Folding) -> TracedArray:
     dtype, extra = folding.dtype, picked.covered - 1
     if name != "add":
-        host_check(_refuse_none, ~any_true(picked.mask), name)
+        message = f"zero-size array to reduction operation {name} which has no identity"
+        host_check(raise_if, ~any_true(picked.mask), ValueError, message)
     terms = where(picked.mask, as_type(picked.whole, dtype), dtype.type(_BLANKS[name](dtype)))
     axes = [*range(extra), *(axis + extra for axis in folding.axes)]
     return TracedArray.result(build().reduce(name, terms.node, axes), dtype)
@@ -230,9 +225,17 @@ def _average(folding: Folding, terms: TracedArray, count: Size) -> TracedArray:
 
 @implements(np.mean, method="mean")
 def mean(
-    a: Any, axis: Any = None, dtype: Any = None, out: Any = None, keepdims: Any = False
+    a: Any,
+    axis: Any = None,
+    dtype: Any = None,
+    out: Any = None,
+    keepdims: Any = False,
+    *,
+    where: Any = True,
 ) -> TracedArray:
     folding = Folding(np.mean, a, axis, keepdims, dtype=dtype)
+    if where is not True:
+        return deliver_exactly(folding.on_host(dtype=dtype, where=where), out)
     if folding.dtype.char not in "fdFD":
         return deliver_exactly(folding.on_host(dtype=dtype), out)
     if picked := folding.picked("add"):
@@ -252,8 +255,12 @@ def _define_spread(
         out: Any = None,
         ddof: Any = 0,
         keepdims: Any = False,
+        *,
+        where: Any = True,
     ) -> TracedArray:
         folding = Folding(real, a, axis, keepdims, dtype=dtype)
+        if where is not True:
+            return deliver_exactly(folding.on_host(dtype=dtype, ddof=ddof, where=where), out)
         if folding.dtype.char not in "fd" or folding.array.dtype.kind == "c" or not is_int(ddof):
             return deliver_exactly(folding.on_host(dtype=dtype, ddof=ddof), out)
         freedom = folding.count - ddof

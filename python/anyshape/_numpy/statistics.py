@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from anyshape._numpy.errstate import ErrorState
-from anyshape._numpy.host import host_check, warn_if
+from anyshape._numpy.host import host_check, raise_if, warn_if
 from anyshape._numpy.hosted.shapes import folded_shape
 from anyshape._numpy.hosting import Operand, Shape, on_host
 from anyshape._numpy.operands import (
@@ -35,9 +35,9 @@ from anyshape._numpy.reductions import (
     var,
 )
 from anyshape._numpy.selection import where
-from anyshape._numpy.shapes import ravel
+from anyshape._numpy.shapes import broadcast_to, ravel
 from anyshape._numpy.ufuncs import call
-from anyshape._numpy.windows import placed
+from anyshape._numpy.windows import copied, placed
 from anyshape._trace.array import TracedArray
 from anyshape._trace.context import abandon
 from anyshape._trace.numbers import expect, pinned
@@ -85,19 +85,17 @@ def vector_norm(x: Any, /, *, axis: Any = None, keepdims: Any = False, ord: Any 
     return norm(ravel(x) if axis is None else x, ord, axis, keepdims)
 
 
-def _refuse_zero_weights(is_zero: np.bool_) -> np.bool_:
-    if is_zero:
-        raise ZeroDivisionError("Weights sum to zero, can't be normalized")
-    return is_zero
-
-
 @implements(np.average)
-def average(a: Any, axis: Any = None, weights: Any = None, *, keepdims: Any = False) -> TracedArray:
+def average(
+    a: Any, axis: Any = None, weights: Any = None, returned: Any = False, *, keepdims: Any = False
+) -> Any:
     array = as_array(a)
     axes = axes_of(axis, array.ndim)
     if not all(expect(size, "gt", 0) for size in array.shape):
         abandon("an empty array is averaged")
     if weights is None:
+        if returned:
+            abandon("`average` is asked for the sum of no weights", "use `np.mean` and `.size`")
         return mean(array, axes, keepdims=keepdims)
     weights = as_array(weights)
     error = TypeError("the weights have another shape than the axes that they weigh")
@@ -109,8 +107,12 @@ def average(a: Any, axis: Any = None, weights: Any = None, *, keepdims: Any = Fa
         weights = placed(weights, axes, sizes)
     dtype = np.result_type(array.dtype, weights.dtype, *[FLOAT64] * (array.dtype.kind in "biu"))
     scale = total(weights, axes, dtype, keepdims=keepdims)
-    host_check(_refuse_zero_weights, any_true(scale == 0))
-    return total(call(np.multiply, array, weights, dtype=dtype), axes, keepdims=keepdims) / scale
+    message = "Weights sum to zero, can't be normalized"
+    host_check(raise_if, any_true(scale == 0), ZeroDivisionError, message)
+    result = total(call(np.multiply, array, weights, dtype=dtype), axes, keepdims=keepdims) / scale
+    if returned and result.ndim and weights.shape != array.shape:
+        scale = copied(broadcast_to(scale, result.shape))
+    return (result, scale) if returned else result
 
 
 def _without_nan(a: TracedArray, value: int) -> TracedArray:

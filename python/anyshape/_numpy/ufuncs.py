@@ -31,7 +31,7 @@ from anyshape._trace.context import abandon, build, current
 from anyshape._trace.data_numbers import EitherFloat
 from anyshape._trace.numbers import expect, is_int
 from anyshape._trace.overrides import heeding_names
-from anyshape._trace.stand_in import StandIn
+from anyshape._trace.stand_in import FunctionStandIn
 from anyshape._trace.vocabulary import FAMILIES, TracedFunction
 
 UFUNC_METHODS: dict[str, Any] = {}
@@ -225,7 +225,7 @@ def call(ufunc: np.ufunc, *inputs: Any, **options: Any) -> TracedArray:
     return result if type(result) is TracedArray else constant(result)
 
 
-class TracedUfunc(StandIn):
+class TracedUfunc(FunctionStandIn):
     __slots__ = ("_real",)
 
     def __init__(self, real: np.ufunc) -> None:
@@ -237,8 +237,8 @@ class TracedUfunc(StandIn):
     def _describe(self) -> str:
         return f"`{self._real.__name__}`"
 
-    def __bool__(self) -> bool:
-        return True
+    def _mark(self) -> object:
+        return self._real
 
     def __call__(self, *inputs: Any, **options: Any) -> Any:
         if unknown := options.keys() - {"out", "dtype", "casting", "where"}:
@@ -250,11 +250,13 @@ class TracedUfunc(StandIn):
         if name in UFUNC_METHODS:
             method = heeding_names(real, UFUNC_METHODS[name](self._real))
             return TracedFunction(type(real), f"{self._real.__name__}.{name}", method)
-        if name not in ("nin", "nout", "identity"):
+        if name not in ("nin", "nout", "identity", "__name__"):
             abandon(f"`{self._real.__name__}.{name}` is not supported")
         return real
 
 
+# One stand-in for each, so that `is` gives the real answer.
+_stand_in = functools.cache(TracedUfunc)
 FAMILIES[np.ufunc] = lambda ufunc: (
-    TracedUfunc(ufunc) if _home(ufunc) and not ufunc.signature else None
+    _stand_in(ufunc) if _home(ufunc) and not ufunc.signature else None
 )

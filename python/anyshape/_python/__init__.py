@@ -3,4 +3,4 @@
 Importing this package gives the stand-ins of numbers their arithmetic, and adds to the vocabulary.
 """
 
-from anyshape._python import arithmetic, builtin, data_arithmetic, library, maths  # noqa: F401
+from anyshape._python import arithmetic, builtin, data_arithmetic, library, maths, raising  # noqa: F401

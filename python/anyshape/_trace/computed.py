@@ -60,7 +60,7 @@ class Computed(StandIn):
     def __index__(self) -> int:
         return int(self._as_size())
 
-    __bool__ = if_known(bool, NEEDS_BRANCH)
+    # `_python.raising` defines `__bool__`.
     __int__ = if_known(int, NEEDS_NUMBER)
     __float__ = if_known(float, NEEDS_NUMBER)
     __complex__ = if_known(complex, NEEDS_NUMBER)

@@ -4,12 +4,27 @@ from __future__ import annotations
 
 from collections import OrderedDict
 from collections.abc import Iterator
+from functools import partial
 from typing import Any
 
-from anyshape._trace.context import abandon
+import numpy as np
+
+from anyshape._trace.context import abandon, user_frame
 from anyshape._trace.gate import MISSING
 from anyshape._trace.numbers import pinned
 from anyshape._trace.outside import EnumMember, Outside, is_shared, remembered, state
+from anyshape._trace.scan import instructions_from
+
+_NUMBERS = frozenset((bool, int, float, complex, np.int64, np.float64))
+
+
+def _holds_numbers(items: Any) -> bool:
+    kinds = set(map(type, items))
+    return kinds <= _NUMBERS or (kinds <= {list, tuple} and all(map(_holds_numbers, items)))
+
+
+def _array_of_numbers(items: list[Any]) -> np.ndarray[Any, Any] | None:
+    return np.array(items) if _holds_numbers(items) else None
 
 
 class OutsideList(Outside):
@@ -18,6 +33,17 @@ class OutsideList(Outside):
     def _holds(self, kind: type) -> bool:
         """A look past the gate, which adds no guard: each item that is then used gets its own."""
         return any(type(item) is kind for item in state(self)[1].value)
+
+    def _as_array(self) -> Any:
+        """An argument that holds only numbers, as an array that each call makes before its plan.
+
+        So one plan serves every length. For any other list this is `None`.
+        """
+        gate, read = state(self)
+        if not read.is_argument or (array := _array_of_numbers(read.value)) is None:
+            return None
+        found = partial(gate.fetch, "converted", read, array, read.label, _array_of_numbers)
+        return remembered(self, ("array",), lambda: gate.admit(found()))
 
     def __len__(self) -> int:
         gate, read = state(self)
@@ -44,10 +70,33 @@ class OutsideList(Outside):
     def __bool__(self) -> bool:
         return len(self) != 0
 
+    def __eq__(self, other: Any) -> bool:
+        return bool(self[:] == _own_list(self, other))
+
+    def __ne__(self, other: object) -> bool:
+        return not self == other
+
+    def __add__(self, other: Any) -> Any:
+        return self[:] + _own_list(self, other)
+
+    def __radd__(self, other: Any) -> Any:
+        # Python asks this for `other += self` too, which must extend `other` itself.
+        frame = user_frame()
+        if frame is None or next(instructions_from(frame, frame.f_lasti)).argrepr != "+":
+            return NotImplemented if type(other) is list else Outside._refuse(self)
+        return _own_list(self, other) + self[:]
+
     def _attribute(self, name: str) -> Any:
         if name in ("copy", "count", "index"):
             return getattr(self[:], name)
         return Outside._write(self) if hasattr(list, name) else MISSING
+
+
+def _own_list(view: OutsideList, other: Any) -> Any:
+    """The other operand of an operator on `view`, as a list that the trace owns."""
+    if type(other) not in (list, OutsideList):
+        Outside._refuse(view)
+    return other[:]
 
 
 def _is_plain_key(key: object) -> bool:
@@ -57,6 +106,8 @@ def _is_plain_key(key: object) -> bool:
 
 
 class OutsideDict(Outside):
+    """A dict, or one of the kinds in `collections`."""
+
     __slots__ = ()
 
     def _get(self, key: Any, default: object = None) -> Any:
@@ -86,6 +137,8 @@ class OutsideDict(Outside):
 
     def __getitem__(self, key: Any) -> Any:
         if (found := OutsideDict._get(self, key, MISSING)) is MISSING:
+            if hasattr(Outside._real_type(self), "__missing__"):
+                abandon(f"{Outside._describe(self)} makes up a missing entry", "use `get`")
             raise KeyError(key)
         return found
 
@@ -108,11 +161,26 @@ class OutsideDict(Outside):
     def __bool__(self) -> bool:
         return len(self) != 0
 
+    def _copy(self) -> Any:
+        if (kind := Outside._real_type(self)) not in (dict, OrderedDict):
+            Outside._refuse(self)
+        return kind(self)
+
+    def __or__(self, other: Any) -> Any:
+        return OutsideDict._copy(self) | other
+
+    def __ror__(self, other: Any) -> Any:
+        return other | OutsideDict._copy(self)
+
     def _attribute(self, name: str) -> Any:
+        if name == "copy":
+            return partial(OutsideDict._copy, self)
         if name == "get":
             return lambda key, default=None, /: OutsideDict._get(self, key, default)
-        if name in ("keys", "values", "items", "copy"):
+        if name in ("keys", "values", "items"):
             return getattr({key: self[key] for key in self}, name)
+        if Outside._real_type(self) is not dict:
+            Outside._refuse(self)
         return Outside._write(self) if hasattr(dict, name) else MISSING
 
 
@@ -124,11 +192,6 @@ class OutsideOrderedDict(OutsideDict):
     def _hold_keys(self, keys: tuple[Any, ...]) -> None:
         gate, read = state(self)
         gate.check("equals", gate.fetch("converted", read, keys, read.label, tuple), keys)
-
-    def _attribute(self, name: str) -> Any:
-        if name == "copy":
-            return OrderedDict((key, self[key]) for key in self).copy
-        return Outside._write(self) if name == "move_to_end" else OutsideDict._attribute(self, name)
 
 
 class OutsideSet(Outside):

@@ -16,6 +16,7 @@ from anyshape._trace.identity import names_a_singleton
 from anyshape._trace.imports import gated_import
 from anyshape._trace.outside import Outside, remembered, state
 from anyshape._trace.scan import scan
+from anyshape._trace.stand_in import FunctionStandIn
 
 
 class GatedGlobals(SandboxGlobals):
@@ -50,7 +51,7 @@ def _refuse_if_blind(test: Failure) -> None:
         abandon(test.reason, test.advice, test.location)
 
 
-class SandboxedFunction(Outside):
+class SandboxedFunction(FunctionStandIn, Outside):
     """A Python function. Nothing but its code is read until it is called."""
 
     __slots__ = ()
@@ -102,5 +103,5 @@ class SandboxedFunction(Outside):
     def _attribute(self, name: str) -> Any:
         return attribute(*state(self), name)
 
-    def __bool__(self) -> bool:
-        return True
+    def _mark(self) -> object:
+        return state(self)[1].value.__code__

@@ -16,6 +16,8 @@ from collections.abc import Sequence
 
 import numpy as np
 
+from anyshape._trace.vocabulary import traced
+
 _SENTINEL_TYPES = (
     object,
     type(dataclasses.MISSING),
@@ -48,4 +50,6 @@ def names_a_singleton(function: types.FunctionType, path: Sequence[str]) -> bool
     for name in path[1:]:
         is_enum = isinstance(found, enum.EnumType)
         found = getattr(found, name, None) if is_enum else inspect.getattr_static(found, name, None)
+    if type(found) is np.ufunc:
+        return traced(found) is not None
     return is_sentinel(found) or is_plain_enum(found) or any(found is kind for kind in _CLASSES)

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import functools
 import types
-from collections import OrderedDict
+from collections import Counter, OrderedDict, defaultdict
 from collections.abc import Callable
 from typing import Any
 
@@ -109,7 +109,7 @@ def _builtin(gate: Gate, read: Read) -> Any:
 BY_TYPE: dict[type, Rule] = {
     complex: _complex,
     list: _viewed(containers.OutsideList),
-    dict: _viewed(containers.OutsideDict),
+    **dict.fromkeys((dict, defaultdict, Counter), _viewed(containers.OutsideDict)),
     OrderedDict: _viewed(containers.OutsideOrderedDict),
     **dict.fromkeys((set, frozenset), _viewed(containers.OutsideSet)),
     NamedArray: admit_named,

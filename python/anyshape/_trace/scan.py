@@ -3,10 +3,11 @@
 from __future__ import annotations
 
 import dis
+from collections.abc import Iterator
 from dataclasses import dataclass, field
 from functools import lru_cache
-from itertools import pairwise
-from types import CodeType
+from itertools import dropwhile, pairwise
+from types import CodeType, FrameType
 
 from anyshape._trace.context import Failure, Location
 
@@ -46,6 +47,11 @@ def _objection(at: dis.Instruction, outer: frozenset[str]) -> tuple[str, str] | 
     ):
         return f"it reads the special attribute `{at.argval}`", ""
     return None
+
+
+def instructions_from(frame: FrameType, offset: int) -> Iterator[dis.Instruction]:
+    """The instructions of the code that `frame` is running, from `offset` on."""
+    return dropwhile(lambda step: step.offset < offset, dis.get_instructions(frame.f_code))
 
 
 def _is_in_place(at: dis.Instruction) -> bool:

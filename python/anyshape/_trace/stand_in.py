@@ -56,6 +56,36 @@ def describe(value: object) -> str:
     return f"a `{kind.__name__}`"
 
 
+class FunctionStandIn(StandIn):
+    """A function, which equals nothing but itself."""
+
+    __slots__ = ()
+
+    def _mark(self) -> object:
+        """What later calls are held to, or `None`. Functions with different marks differ."""
+        raise NotImplementedError
+
+    def __bool__(self) -> bool:
+        return True
+
+    def __eq__(self, other: Any) -> bool:
+        if self is other or type(other) in (str, type(None)):
+            return self is other
+        mine = type(self)._mark(self)
+        theirs = type(other)._mark(other) if issubclass(type(other), FunctionStandIn) else None
+        if mine is None or theirs is None or mine is theirs:
+            abandon(f"{describe(self)} is compared")
+        return False
+
+    def __ne__(self, other: object) -> bool:
+        return not self == other
+
+    def __hash__(self) -> int:
+        if (mark := type(self)._mark(self)) is None:
+            abandon(f"{describe(self)} is hashed")
+        return id(mark)
+
+
 class TypeStandIn(StandIn):
     """A number type, such as `float` or `np.float32`, that can be called on stand-ins."""
 

@@ -8,7 +8,7 @@ from typing import Any, TypeVar
 
 from anyshape._trace.context import abandon
 from anyshape._trace.overrides import heeding_names
-from anyshape._trace.stand_in import StandIn
+from anyshape._trace.stand_in import FunctionStandIn
 
 F = TypeVar("F", bound=Callable[..., Any])
 
@@ -24,13 +24,16 @@ FAMILIES: dict[type, Callable[[Any], Any]] = {}
 """For types with many instances, such as ufuncs: gives the stand-in of one, or `None`."""
 
 
-class TracedFunction(StandIn):
+class TracedFunction(FunctionStandIn):
     """A library function. Arguments that its implementation does not take abandon the trace."""
 
-    __slots__ = ("_implementation", "_kind", "_name")
+    __slots__ = ("_implementation", "_kind", "_name", "_real")
 
-    def __init__(self, kind: type, name: str, implementation: Callable[..., Any]) -> None:
+    def __init__(
+        self, kind: type, name: str, implementation: Callable[..., Any], real: object = None
+    ) -> None:
         self._kind, self._name, self._implementation = kind, name, implementation
+        self._real = real
 
     def _real_type(self) -> type:
         return self._kind
@@ -38,8 +41,8 @@ class TracedFunction(StandIn):
     def _describe(self) -> str:
         return f"`{self._name}`"
 
-    def __bool__(self) -> bool:
-        return True
+    def _mark(self) -> object:
+        return self._real
 
     def __call__(self, /, *args: object, **kwargs: object) -> Any:
         try:
@@ -71,7 +74,7 @@ def implements(*reals: Any, method: str = "", attribute: str = "") -> Callable[[
     def register(implementation: F) -> F:
         for real in reals:
             function = heeding_names(real, implementation)
-            allow(real, TracedFunction(type(real), real.__name__, function))
+            allow(real, TracedFunction(type(real), real.__name__, function, real))
         for name in method.split():
             METHODS[name] = implementation
         if attribute:

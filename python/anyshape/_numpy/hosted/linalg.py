@@ -10,7 +10,7 @@ from numpy import linalg
 from anyshape._numpy.host import broadcast_on_host, found_size
 from anyshape._numpy.hosted.shapes import refuse_empty
 from anyshape._numpy.hosting import Count, Operand, Shape, dims, hosted
-from anyshape._numpy.operands import as_operand
+from anyshape._numpy.operands import as_operand, is_sequence
 from anyshape._trace.context import abandon
 from anyshape._trace.numbers import Size, int_apply
 
@@ -116,6 +116,8 @@ def _lstsq(a: Operand, b: Operand, rcond: Count = None) -> list[Shape]:
 
 @hosted(linalg.multi_dot)
 def _multi_dot(arrays: Count) -> Shape:
+    if not is_sequence(arrays):
+        abandon("`multi_dot` is given one array", "give it a list of matrices")
     first, last = as_operand(arrays[0]), as_operand(arrays[-1])
     if not all(as_operand(a).ndim in (1, 2) for a in (first, last)):
         abandon("`multi_dot` is given something other than matrices and vectors")
