@@ -10,6 +10,7 @@ import math
 import pickle
 import types
 import weakref
+from collections import deque
 
 import numpy as np
 import pytest
@@ -74,7 +75,7 @@ def test_bad_arguments_get_numpys_own_error_even_when_strict():
 @pytest.mark.parametrize(
     ("argument", "reason"),
     [
-        ([1.0, 2.0], "is a `list`"),
+        (deque([1.0, 2.0]), "is a `deque`"),
         (np.ma.ones(2), "is a `MaskedArray`"),
         (np.ones(2, object), "has the dtype object"),
         (np.ones(2, ">f8"), "has the dtype >f8"),

@@ -12,16 +12,22 @@ from test_gate import X, agrees, refusal
 from trials import assert_same
 
 
-def test_a_list_of_numbers_is_an_array_of_any_length():
+def test_one_plan_serves_lists_of_numbers_of_other_lengths():
     def f(numbers):
         own = np.asarray(numbers)
         own[:1] = 0
         return own, np.array(numbers, np.float32), np.max(numbers) * X
 
     compiled = jit(f, strict=True)
-    for numbers in ([1.0, 2], [3.0] * 5000, [1, 2], [7], [[1.0], [2.0]], [(1.0, 2.0), (3.0, 4.0)]):
+    for numbers in ([1.0, 2], [3.0] * 100, [1, 2], [7], [[1.0], [2.0]], [(1.0, 2.0), (3.0, 4.0)]):
         assert_same(compiled(numbers), f(numbers), exact=True)
     assert compiled.stats().traces == 3
+
+
+def test_a_long_list_is_left_to_numpy():
+    compiled = jit(lambda numbers: np.sum(numbers))
+    assert [compiled([1] * length) for length in (101, 5000, 3)] == [101, 5000, 3]
+    assert (compiled.stats().eager_calls, compiled.stats().traces) == (2, 2)
 
 
 @pytest.mark.parametrize(

@@ -33,7 +33,7 @@ from anyshape._trace.numbers import (
     raw,
     truncated,
 )
-from anyshape._trace.outside import Outside
+from anyshape._trace.outside import Outside, state
 from anyshape._trace.stand_in import StandIn, describe, real_class, real_type
 
 DType: TypeAlias = np.dtype[Any]
@@ -221,14 +221,21 @@ def _assembled(value: Any, dtype: DType) -> TracedArray:
     return whole
 
 
+def _from_argument(numbers: OutsideList, dtype: DType | None) -> TracedArray:
+    if (found := OutsideList._as_array(numbers)) is None:
+        Outside._refuse(numbers)
+    whole = as_operand(found)
+    dtype = dtype or whole.dtype
+    if dtype.kind not in "fc" and dtype != whole.dtype:
+        abandon(f"{describe(numbers)} is converted to {dtype}, which NumPy checks by value")
+    return TracedArray(build().cast(converted(whole, dtype), dtype, "C"), dtype)
+
+
 def from_sequence(value: Any, dtype: DType | None = None) -> TracedArray:
     """`np.array(value, dtype)` for a list or a tuple."""
-    if type(value) is OutsideList and (whole := OutsideList._as_array(value)) is not None:
-        whole = as_operand(whole)
-        if dtype is not None and dtype.kind not in "fc" and dtype != whole.dtype:
-            abandon(f"{describe(value)} is converted to {dtype}, which NumPy checks by value")
-        dtype = dtype or whole.dtype
-        return TracedArray(build().cast(converted(whole, dtype), dtype, "C"), dtype)
+    is_argument = type(value) is OutsideList and state(value)[1].is_argument
+    if is_argument and not OutsideList._holds(value, np.ndarray):
+        return _from_argument(value, dtype)
     leaves = list(_leaves(value))
     if not any(issubclass(type(leaf), StandIn) for leaf in leaves):
         return constant(np.array(_nested(value, lambda leaf: leaf), dtype))

@@ -16,9 +16,13 @@ from anyshape._trace.outside import EnumMember, Outside, is_shared, remembered, 
 from anyshape._trace.scan import instructions_from
 
 _NUMBERS = frozenset((bool, int, float, complex, np.int64, np.float64))
+_LONGEST_CONVERTED = 100
+"""A call that then runs eagerly would convert a list twice, so a long one is left to NumPy."""
 
 
 def _holds_numbers(items: Any) -> bool:
+    if len(items) > _LONGEST_CONVERTED:
+        return False
     kinds = set(map(type, items))
     return kinds <= _NUMBERS or (kinds <= {list, tuple} and all(map(_holds_numbers, items)))
 
@@ -35,13 +39,9 @@ class OutsideList(Outside):
         return any(type(item) is kind for item in state(self)[1].value)
 
     def _as_array(self) -> Any:
-        """An argument that holds only numbers, as an array that each call makes before its plan.
-
-        So one plan serves every length. For any other list this is `None`.
-        """
+        """The array that each call makes of an argument, so that one plan serves every length."""
         gate, read = state(self)
-        if not read.is_argument or (array := _array_of_numbers(read.value)) is None:
-            return None
+        array = _array_of_numbers(read.value)
         found = partial(gate.fetch, "converted", read, array, read.label, _array_of_numbers)
         return remembered(self, ("array",), lambda: gate.admit(found()))
 
