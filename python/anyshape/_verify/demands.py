@@ -114,8 +114,13 @@ def _require(a: Size, comparison: str, b: Size, why: str) -> None:
 @_demands("unique isin intersect1d union1d setdiff1d round kron unwrap svdvals qr")
 @_demands("hanning hamming blackman bartlett triu_indices tril_indices roll _bounds")
 # The tracer has already broadcast these, or leaves them to NumPy only for a scalar.
-@_demands("einsum dot inner")
+@_demands("einsum dot inner fix sum_of")
 def _nothing(*args: Any, **kwargs: Any) -> None: ...
+
+
+@_demands("raise_if")
+def _checked(*args: Any) -> str:
+    return "that the data passes the check"
 
 
 @_demands("ufunc")
