@@ -10,7 +10,7 @@ from pathlib import Path
 
 import anyshape._trace.run  # noqa: F401
 import numpy as np
-from anyshape._numpy.scipy import FUNCTIONS
+from anyshape._numpy.scipy.table import FUNCTIONS
 from anyshape._trace.vocabulary import ATTRIBUTES, METHODS, STAND_INS
 from test_functions import EXAMPLES
 

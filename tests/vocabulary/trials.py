@@ -11,11 +11,13 @@ import warnings
 from dataclasses import dataclass
 
 import numpy as np
+import scipy.fft
 import scipy.linalg
 import scipy.ndimage
 import scipy.signal
 import scipy.spatial.distance
 import scipy.special
+import scipy.stats
 from anyshape import jit
 
 LAYOUTS = {

@@ -123,7 +123,9 @@ def array(
 ) -> TracedArray:
     dtype, order = None if dtype is None else dtype_of(dtype), _order(order, "K")
     if copy is not True and copy is not None:
-        abandon("`copy=False` is not supported")
+        is_usual = copy is False and order in "AK"
+        if not is_usual or array(object, dtype, copy=None) is not object:
+            abandon("this form of `copy=` is not supported", "use `np.asarray`")
     if is_sequence(object):
         result = from_sequence(object, dtype)
         result = _copied(result, result.dtype, order) if order == "F" else result

@@ -124,6 +124,11 @@ def angle(z: Any, deg: Any = False) -> TracedArray:
     return radians * (180 / np.pi) if deg else radians
 
 
+@implements(np.isreal)
+def isreal(x: Any) -> Any:
+    return imag(x) == 0
+
+
 @implements(method="conj conjugate")
 def _conjugate_method(a: TracedArray) -> TracedArray:
     return call(np.conjugate, a) if a.dtype.kind == "c" else a

@@ -187,6 +187,12 @@ def ndindex(*shape: Any) -> Iterator[tuple[int, ...]]:
     return np.ndindex(*sizes)
 
 
+@implements(np.ndenumerate)
+def ndenumerate(arr: Any) -> Iterator[tuple[tuple[int, ...], TracedArray]]:
+    array = as_array(arr)
+    return ((index, array[index]) for index in ndindex(array.shape))
+
+
 @implements(np.ix_)
 def ix_(*args: Any) -> tuple[TracedArray, ...]:
     lines = [as_array(arg) for arg in args]

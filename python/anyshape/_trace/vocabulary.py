@@ -20,8 +20,11 @@ ATTRIBUTES: dict[str, Callable[[Any], Any]] = {}
 """The attributes of arrays."""
 SETTERS: dict[str, Callable[[Any, Any], None]] = {}
 """The attributes of arrays that may be assigned."""
-FAMILIES: dict[type, Callable[[Any], Any]] = {}
-"""For types with many instances, such as ufuncs: gives the stand-in of one, or `None`."""
+FAMILIES: dict[type, Callable[[Any], Any]] = {object: lambda real: None}
+"""For types with many instances, such as ufuncs: gives the stand-in of one, or `None`.
+
+That of `object` is asked of every other type.
+"""
 
 
 class TracedFunction(FunctionStandIn):
@@ -64,8 +67,7 @@ def traced(real: object) -> Any:
     """What a trace gets for `real`, or `None` if it is not in the vocabulary."""
     if entry := STAND_INS.get(id(real)):
         return entry[1]
-    family = FAMILIES.get(type(real))
-    return family(real) if family else None
+    return FAMILIES.get(type(real), FAMILIES[object])(real)
 
 
 def implements(*reals: Any, method: str = "", attribute: str = "") -> Callable[[F], F]:

@@ -112,9 +112,10 @@ def _require(a: Size, comparison: str, b: Size, why: str) -> None:
 )
 @_demands("sum prod any all mean var std nansum nanprod nanmean nanvar nanstd count_nonzero")
 @_demands("unique isin intersect1d union1d setdiff1d round kron unwrap svdvals qr")
+@_demands("fix sum_of kaiser")
 @_demands("hanning hamming blackman bartlett triu_indices tril_indices roll _bounds")
 # The tracer has already broadcast these, or leaves them to NumPy only for a scalar.
-@_demands("einsum dot inner fix sum_of")
+@_demands("einsum dot inner")
 def _nothing(*args: Any, **kwargs: Any) -> None: ...
 
 

@@ -108,6 +108,11 @@ def _unravel_index(indices: Any, shape: Any) -> tuple[TracedArray, ...]:
     return tuple(host_call(np.unravel_index, [flat, sizes], {}, results))
 
 
+@hosted(np.triu_indices_from, np.tril_indices_from)
+def _triangle_indices_from(arr: Operand, k: Count = 0) -> list[Shape]:
+    return [(found_size(),)] * 2
+
+
 @hosted(np.triu_indices, np.tril_indices)
 def _triangle_indices(n: Count, k: Count = 0, m: Count = None) -> list[Shape]:
     return [(found_size(),)] * 2

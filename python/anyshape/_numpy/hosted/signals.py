@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -12,6 +13,9 @@ from anyshape._numpy.hosting import Count, Operand, Shape, dims, hosted
 from anyshape._numpy.operands import axes_of
 from anyshape._trace.context import abandon
 from anyshape._trace.numbers import Size, as_size, int_apply
+
+TRANSFORMS: dict[str, Callable[..., Shape]] = {}
+"""The rule of each Fourier transform, by the name that it has in SciPy too."""
 
 
 def _transformed(kind: str, size: Size, n: Any) -> Size:
@@ -33,11 +37,16 @@ def _define_transforms(kind: str, line: Any, plane: Any, space: Any) -> None:
             abandon(f"this form of `{space.__name__}` is not supported", "give `axes` with `s`")
         for axis, n in zip(chosen, [None] * len(chosen) if s is None else s, strict=True):
             shape[axis] = _transformed(kind if axis == chosen[-1] else "full", shape[axis], n)
+        if kind == "doubled" and shape[chosen[-1]] == 0:
+            abandon("a transform has no points, which NumPy and SciPy treat differently")
         return tuple(shape)
 
     @hosted(plane, extent=2)
     def along_two(a: Operand, s: Count = None, axes: Any = (-2, -1), norm: Any = None) -> Shape:
         return along_many(a, s, axes)
+
+    for real, rule in ((line, along_one), (plane, along_two), (space, along_many)):
+        TRANSFORMS[real.__name__] = rule
 
 
 _define_transforms("full", fft.fft, fft.fft2, fft.fftn)
@@ -82,6 +91,11 @@ def _unwrap(
 @hosted(np.hanning, np.hamming, np.blackman, np.bartlett)
 def _taper(M: Count) -> Shape:
     return (int_apply("max", as_size(M), 0),)
+
+
+@hosted(np.kaiser)
+def _kaiser(M: Count, beta: Operand) -> Shape:
+    return _taper(M)
 
 
 @hosted(np.geomspace)

@@ -1,0 +1,96 @@
+"""Linear algebra and distances."""
+
+from __future__ import annotations
+
+from functools import wraps
+from typing import Any
+
+import numpy as np
+
+from anyshape._numpy.hosting import Count, Operand, Shape, dims, on_host
+from anyshape._numpy.operands import as_array
+from anyshape._numpy.scipy.table import FUNCTIONS, Function, hosted, require_plain
+from anyshape._trace.array import TracedArray
+from anyshape._trace.context import abandon, current
+from anyshape._trace.numbers import pinned
+
+
+def _solution(a: Operand, b: Operand) -> Shape:
+    require_plain(a, b)
+    if len(dims(a)) != 2 or len(dims(b)) > 2:
+        abandon("a solver of SciPy is given a stack of matrices")
+    return dims(b)
+
+
+@hosted("linalg", "solve_triangular")
+def _solve_triangular(
+    a: Operand,
+    b: Operand,
+    trans: Any = 0,
+    lower: Any = False,
+    unit_diagonal: Any = False,
+    *,
+    check_finite: Any = True,
+) -> Shape:
+    return _solution(a, b)
+
+
+@hosted("linalg", "cholesky")
+def _cholesky(a: Operand, lower: Any = False, *, check_finite: Any = True) -> Shape:
+    return _solution(a, a)
+
+
+def _cho_factor(real: Function) -> Function:
+    """The flag beside the factor is an option, even where SciPy returns it as an array."""
+    factor = on_host(wraps(real)(lambda *args, **kwargs: real(*args, **kwargs)[0]), _cholesky)
+
+    def cho_factor(a: Any, lower: Any = False, *, check_finite: Any = True) -> tuple[Any, Any]:
+        flag = lower
+        if type(model := real(np.ones((1, 1)), pinned(lower))[1]) is np.ndarray:
+            flag = as_array(model)
+            current().memo["lower", flag.node] = lower
+        return factor(a, lower, check_finite=check_finite), flag
+
+    return cho_factor
+
+
+def _cho_solution(c: Operand, lower: Count, b: Operand, check_finite: Any) -> Shape:
+    return _solution(c, b)
+
+
+def _cho_solve(real: Function) -> Function:
+    unpacked = wraps(real)(lambda c, lower, b, check: real((c, lower), b, check_finite=check))
+    solve = on_host(unpacked, _cho_solution)
+
+    def cho_solve(c_and_lower: Any, b: Any, *, check_finite: Any = True) -> Any:
+        c, lower = c_and_lower
+        if type(lower) is TracedArray:
+            lower = current().memo.get(("lower", lower.node), lower)
+        return solve(c, lower, b, check_finite)
+
+    return cho_solve
+
+
+FUNCTIONS["scipy.linalg", "cho_factor"] = _cho_factor
+FUNCTIONS["scipy.linalg", "cho_solve"] = _cho_solve
+
+
+@hosted("linalg", "solve")
+def _solve(a: Operand, b: Operand, *, assume_a: Any = None, check_finite: Any = True) -> Shape:
+    return _solution(a, b)
+
+
+@hosted("linalg", "inv")
+def _inv(a: Operand, *, check_finite: Any = True) -> Shape:
+    return _solution(a, a)
+
+
+@hosted("linalg", "expm")
+def _expm(A: Operand) -> Shape:
+    return _solution(A, A)
+
+
+@hosted("spatial.distance", "cdist")
+def _cdist(XA: Operand, XB: Operand, metric: Any = "euclidean") -> Shape:
+    require_plain(XA, XB)
+    return (dims(XA)[0], dims(XB)[0])

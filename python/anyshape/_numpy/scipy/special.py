@@ -1,0 +1,90 @@
+"""Softmax and its relatives, and the normal distribution."""
+
+from __future__ import annotations
+
+import sys
+from typing import Any
+
+import numpy as np
+
+from anyshape._numpy.errstate import ErrorState
+from anyshape._numpy.hosted.shapes import refuse_empty
+from anyshape._numpy.operands import FLOAT64, as_array, as_type, axes_of
+from anyshape._numpy.reductions import largest, total
+from anyshape._numpy.scipy.table import fused
+from anyshape._numpy.selection import where
+from anyshape._numpy.shapes import squeeze
+from anyshape._numpy.ufuncs import call
+from anyshape._numpy.windows import copied
+from anyshape._trace.array import TracedArray
+from anyshape._trace.context import abandon, current
+from anyshape._trace.outside import OutsideObject, state
+
+
+def _floats(x: Any) -> TracedArray:
+    array = as_array(x)
+    if array.dtype.char not in "fd" or not array.ndim:
+        abandon("a function of SciPy is given other than an array of `float32` or `float64`")
+    return array
+
+
+@fused("special")
+def softmax(x: Any, axis: Any = None) -> TracedArray:
+    array = _floats(x)
+    powers = call(np.exp, array - largest(array, axis, keepdims=True))
+    return powers / total(powers, axis, keepdims=True)
+
+
+@fused("special")
+def log_softmax(x: Any, axis: Any = None) -> TracedArray:
+    array = _floats(x)
+    top = largest(array, axis, keepdims=True)
+    shifted = array - where(call(np.isfinite, top), top, 0)
+    powers = call(np.exp, shifted)
+    with ErrorState(divide="ignore"):
+        scale = call(np.log, total(powers, axis, keepdims=True))
+    return call(np.subtract, shifted, scale)
+
+
+@fused("special")
+def logsumexp(a: Any, axis: Any = None, *, keepdims: Any = False) -> TracedArray:
+    array = _floats(a)
+    refuse_empty(array)
+    top = largest(array, axis, keepdims=True)
+    with ErrorState(divide="ignore", invalid="ignore"):
+        # The largest terms are kept apart, so that the rest are not rounded away against them.
+        is_top = call(np.equal, array, top)
+        ties = total(as_type(is_top, array.dtype), axis, keepdims=True)
+        rest = total(call(np.exp, where(is_top, -np.inf, array - top)), axis, keepdims=True)
+        if current().on_host_call:
+            # This is 0, but gives the ties their curvature in a second derivative.
+            gaps = where(is_top & call(np.isfinite, top), call(np.expm1, array - top), 0)
+            rest = rest + total(gaps, axis, keepdims=True)
+        result = call(np.log1p, rest / ties) + call(np.log, ties) + top
+    return result if keepdims else squeeze(result, axes_of(axis, array.ndim))[()]
+
+
+def _standardised(distribution: Any, x: Any, loc: Any, scale: Any) -> tuple[TracedArray, Any]:
+    """`(x - loc) / scale` and `scale`, which are NaN where the scale is not positive."""
+    normal = sys.modules["scipy.stats"].norm
+    if type(distribution) is not OutsideObject or state(distribution)[1].value is not normal:
+        abandon("of SciPy's distributions only `norm` is supported")
+    gate, read = state(distribution)
+    gate.check("is", read, normal)
+    x, loc, scale = map(as_array, (x, loc, scale))
+    if any(array.dtype.kind == "c" for array in (x, loc, scale)):
+        abandon("the normal distribution is given a complex number")
+    scores = where(scale > 0, as_type((x - loc) / scale, FLOAT64), np.nan)
+    return copied(scores), where(scale > 0, scale, 1)
+
+
+@fused("stats", "norm")
+def cdf(self: Any, x: Any, loc: Any = 0, scale: Any = 1) -> TracedArray:
+    return call(sys.modules["scipy.special"].ndtr, _standardised(self, x, loc, scale)[0])
+
+
+@fused("stats", "norm")
+def pdf(self: Any, x: Any, loc: Any = 0, scale: Any = 1) -> TracedArray:
+    scores, scale = _standardised(self, x, loc, scale)
+    density = call(np.exp, -call(np.square, scores) / 2.0) / np.sqrt(2 * np.pi) / scale
+    return copied(density) if density.ndim else density

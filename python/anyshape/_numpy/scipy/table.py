@@ -1,0 +1,65 @@
+"""The table of SciPy's functions, and how the gate finds one in it."""
+
+from __future__ import annotations
+
+import sys
+from collections.abc import Callable
+from typing import Any
+
+from anyshape._numpy.hosted.shapes import refuse_empty
+from anyshape._numpy.hosting import Operand, dims, on_host
+from anyshape._numpy.operands import FLOAT64, as_operand
+from anyshape._trace.context import abandon
+from anyshape._trace.vocabulary import FAMILIES, F, TracedFunction
+
+Function = Callable[..., Any]
+
+FUNCTIONS: dict[tuple[str, str], Callable[[Function], Function]] = {}
+"""For a public module and a name in it: gives the traced form of the real function."""
+
+
+def _loaded(module: str, name: str) -> Any:
+    """The function that has this name, if its module has been imported."""
+    found = sys.modules.get(module)
+    for part in name.split("."):
+        found = getattr(found, part, None)
+    return getattr(found, "__func__", found)
+
+
+def _stand_in(real: Any) -> TracedFunction | None:
+    for (module, name), make in FUNCTIONS.items() if callable(real) else ():
+        if real is _loaded(module, name):
+            return TracedFunction(type(real), name, make(real))
+    return None
+
+
+FAMILIES[object] = _stand_in
+
+
+def fused(module: str, owner: str = "") -> Callable[[Function], None]:
+    """Enters a decomposition, under its own name. It is a method if it has an `owner`."""
+
+    def register(function: Function) -> None:
+        name = f"{owner}.{function.__name__}".lstrip(".")
+        FUNCTIONS[f"scipy.{module}", name] = lambda real: function
+
+    return register
+
+
+def hosted(module: str, names: str, extent: int = 1) -> Callable[[F], F]:
+    """Enters host calls, whose rule is as `hosting` describes."""
+
+    def register(rule: F) -> F:
+        for name in names.split():
+            FUNCTIONS[f"scipy.{module}", name] = lambda real: on_host(real, rule, extent)
+        return rule
+
+    return register
+
+
+def require_plain(*operands: Operand) -> None:
+    """SciPy's dtypes and shapes have many special cases, and none is among these operands."""
+    for operand in operands:
+        refuse_empty(operand)
+        if as_operand(operand).dtype != FLOAT64 or len(dims(operand)) not in (1, 2, 3):
+            abandon("a function of SciPy is given other than `float64` of one to three dimensions")
