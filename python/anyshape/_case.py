@@ -6,9 +6,11 @@ import linecache
 import os
 import re
 import reprlib
+import sys
 import warnings
 from collections.abc import Callable
 from dataclasses import dataclass, replace
+from types import TracebackType
 from typing import Any, Self
 
 import numpy as np
@@ -155,6 +157,13 @@ class Case(_core.Case):
                     text, Location(*line) if line and line[0] else None, len(steps), True
                 )
         return None
+
+    def raised_at(self, error: Exception, location: tuple[str, int, str]) -> Exception:
+        """An error of the plan's, with the user's line in its traceback."""
+        file, line, function = location
+        code = (lambda: sys._getframe()).__code__
+        frame = eval(code.replace(co_filename=file, co_firstlineno=line, co_name=function))
+        return error.with_traceback(TracebackType(None, frame, -1, line))
 
     def warn(self, message: str, file: str, line: int) -> None:
         """Gives a warning of the plan's, from the line at which NumPy would."""

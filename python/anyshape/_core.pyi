@@ -185,6 +185,8 @@ class Builder:
         """Return a ufunc of inputs that have the dtypes of one of its loops."""
     def reduce(self, reduction: str, x: int, axes: Sequence[int]) -> int:
         """Return `x` with these axes folded away."""
+    def gather(self, table: int, axes: Sequence[int], indices: Sequence[int]) -> int:
+        """Return `table` at an `int64` index for each of `axes`. Its other axes come last."""
     def matmul(self, a: int, b: int) -> int:
         """Return the product of two stacks of matrices."""
     def call(

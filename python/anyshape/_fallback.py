@@ -99,6 +99,14 @@ def _reduce(step: Step) -> Any:
     return getattr(np, name).reduce(array, axis=tuple(axes), dtype=step.dtype)
 
 
+def _gather(step: Step) -> Any:
+    (table, *indices), axes = step.operands, step.attribute
+    kept = table.ndim - len(axes)
+    # The indices are repeated along the axes that the table keeps.
+    indices = [index[(..., *[0] * kept)] if index.ndim else index for index in indices]
+    return np.moveaxis(table, axes, range(len(axes)))[tuple(indices)].copy("K")
+
+
 _RULES: dict[str, Callable[[Step], Any]] = {
     "input": lambda step: step.inputs[step.attribute],
     "constant": lambda step: np.frombuffer(step.attribute, step.dtype).reshape(step.shape).copy(),
@@ -109,6 +117,7 @@ _RULES: dict[str, Callable[[Step], Any]] = {
     "map": _map,
     "cast": lambda step: step.operands[0].astype(step.dtype, step.attribute),
     "reduce": _reduce,
+    "gather": _gather,
     "view": lambda step: _view(step, step.operands[0], step.attribute),
     "update": _update,
     "store": lambda step: step.operands[0],

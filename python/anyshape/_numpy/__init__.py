@@ -27,5 +27,6 @@ from anyshape._numpy import (  # noqa: F401
     shapes,
     sliding,
     statistics,
+    taking,
     ufuncs,
 )

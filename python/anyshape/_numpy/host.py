@@ -162,9 +162,7 @@ def _emit(
     if modes := error_modes(*trace.error_state):
         run = np.errstate(**modes)(run)
     builder = build()
-    # If it raises, the caller's arrays must show every earlier write.
-    trace.store_inputs()
-    trace.may_raise()
+    trace.before_raising_step()
     steering = call[0][1] if function in (operator.getitem, operator.setitem) else call[0]
     if nodes and not any(type(x) is TracedArray and x.ndim for x in steering):
         trace.ledger.note_scalar_host_call(here())

@@ -1,7 +1,7 @@
 """Reading and writing by index.
 
-A basic index is a view, and writing one number through a mask is a `where`. NumPy itself runs
-every other index, and so checks its bounds.
+A basic index is a view, reading by integers is a gather, and writing one number through a mask is
+a `where`. NumPy itself runs every other index.
 """
 
 from __future__ import annotations
@@ -12,6 +12,7 @@ from typing import Any, TypeAlias
 import numpy as np
 
 from anyshape._numpy import known
+from anyshape._numpy.gathers import can_gather, gather
 from anyshape._numpy.host import (
     Result,
     broadcast_on_host,
@@ -43,7 +44,7 @@ from anyshape._trace.array import TracedArray
 from anyshape._trace.computed import is_data
 from anyshape._trace.context import abandon, build, current
 from anyshape._trace.data_numbers import EitherFloat
-from anyshape._trace.numbers import Size, TracedInt, raw, wrapped
+from anyshape._trace.numbers import TracedInt, raw
 from anyshape._trace.vocabulary import implements
 
 Key: TypeAlias = tuple[Any, ...]
@@ -140,37 +141,44 @@ def _is_element(array: TracedArray, key: Key) -> bool:
     return len(key) == array.ndim and all(map(_is_integer, key))
 
 
-def _gathered_shape(array: TracedArray, key: Key) -> list[Size]:
-    """The sizes of `array[key]`, where `key` holds arrays."""
+def _separated(array: TracedArray, key: Key) -> tuple[TracedArray, dict[int, Any], int]:
+    """The view that the slices of `key` pick, the rest of `key` by its axes of that view, and how
+    many of the other axes stay in front of what that rest gathers."""
     basic: list[Any] = []
-    gathered: list[int] = []
-    positions, shapes = [], []
+    picks, positions = {}, []
     for position, (item, width) in enumerate(zip(key, _widths(key, array.ndim), strict=True)):
         if item is None or type(item) is slice:
             basic.append(item)
             continue
         if item is not Ellipsis:
             positions.append(position)
-            gathered += range(len(basic), len(basic) + width)
-            shapes.append([count_of(item)] if _is_mask(item) else getattr(item, "shape", ()))
+            picks |= dict.fromkeys(range(len(basic), len(basic) + width), item)
         basic += [slice(None)] * width
-    sizes = build().dims(_view(array, tuple(basic)))
-    kept = [wrapped(size) for axis, size in enumerate(sizes) if axis not in gathered]
     # The gathered axes stay in place if nothing stands between their indices, and else go first.
-    place = gathered[0] if positions[-1] - positions[0] < len(positions) else 0
-    return [*kept[:place], *broadcast_on_host(*shapes), *kept[place:]]
+    place = min(picks) if positions[-1] - positions[0] < len(positions) else 0
+    return array.viewed(_view(array, tuple(basic))), picks, place
 
 
 def _gather(array: TracedArray, key: Key) -> TracedArray:
-    shape = _gathered_shape(array, key)
-    result = Result(array.dtype, shape, not shape and all(item is not Ellipsis for item in key))
+    """`array[key]`, where `key` holds arrays."""
+    table, picks, place = _separated(array, key)
+    indices = {axis: as_operand(item) for axis, item in picks.items()}
+    kept = [size for axis, size in enumerate(table.shape) if axis not in picks]
+    is_copy = any(not index.is_scalar for index in indices.values())
+    is_scalar = not (kept or any(x.ndim for x in indices.values()) or any(x is ... for x in key))
+    if (is_copy or is_scalar) and can_gather(table, indices):
+        elements = gather(table, indices, place)
+        return TracedArray(elements.node, array.dtype, is_scalar=True) if is_scalar else elements
+
+    shapes = [[count_of(index)] if _is_mask(index) else index.shape for index in indices.values()]
+    shape = [*kept[:place], *broadcast_on_host(*shapes), *kept[place:]]
+    results = [Result(array.dtype, shape, is_scalar)]
 
     def fetch() -> TracedArray:
-        return host_call(
-            operator.getitem, [array, key], {}, [result], shortcut_for(key, array.ndim)
-        )[0]
+        shortcut = shortcut_for(key, array.ndim)
+        return host_call(operator.getitem, [array, key], {}, results, shortcut)[0]
 
-    if result.is_scalar or any(type(item) is TracedArray and not item.is_scalar for item in key):
+    if is_copy or is_scalar:
         return fetch()
     # The strides of a host call's result are unknown, so nothing takes them for the real view's.
     return Mirror(array, fetch, lambda new: host_write(operator.setitem, array, key, new)).whole()
@@ -184,7 +192,7 @@ def getitem(array: TracedArray, key: Any) -> TracedArray:
     if not _is_basic(key):
         return _gather(array, key)
     if current().has_found_sizes and _is_element(array, key) and any(map(is_found, array.shape)):
-        # Only the host can tell whether the index is in bounds.
+        # Only the run can tell whether the index is in bounds.
         return _gather(array, tuple(map(as_operand, key)))
     view = _view(array, key)
     if _is_element(array, key):

@@ -92,8 +92,12 @@ class Trace:
         finally:
             self.order -= 1
 
-    def may_raise(self) -> None:
-        """Notes a step that can raise when the plan runs, and would then skip any `finally`."""
+    def before_raising_step(self) -> None:
+        """Prepares for a step that can raise when the plan runs.
+
+        The caller's arrays must then show every earlier write, and any `finally` would be skipped.
+        """
+        self.store_inputs()
         frame = user_frame() if self.protected else None
         while frame is not None and frame.f_code not in self.protected:
             frame = frame.f_back
@@ -104,6 +108,11 @@ class Trace:
         if self._has_stored:
             reason = "a NumPy call could raise past a `finally`, and an argument is written"
             abandon(reason, "move the `try` to the caller", location)
+
+    @property
+    def follows_host_calls(self) -> bool:
+        """Whether a gradient or a proof is being made. Their rules for gathers are the host's."""
+        return self.on_host_call is not None
 
     def before_host_call(self, function: Any, args: Any, kwargs: Any) -> None:
         """Where a proof states what the function demands of sizes. A plan leaves that to NumPy."""

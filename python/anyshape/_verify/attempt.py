@@ -94,6 +94,10 @@ class _Attempt(Trace):
             frame = frame.f_back
         return super().builder_at(user_frame())
 
+    @property
+    def follows_host_calls(self) -> bool:
+        return True
+
     def before_host_call(self, function: Any, args: Any, kwargs: Any) -> None:
         note = demand(function, args, kwargs)
         if note is None:

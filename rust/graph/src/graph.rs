@@ -8,7 +8,7 @@ use rustc_hash::FxHashMap;
 use smallvec::SmallVec;
 
 use crate::layout::Fact;
-use crate::{NodeId, Op, OriginId, PerNode, Statement};
+use crate::{Axes, NodeId, Op, OriginId, PerNode, Statement};
 
 /// A pure program over arrays of symbolic sizes. [`verify`](crate::verify) lists what always holds.
 #[derive(Clone, Debug, Default)]
@@ -105,6 +105,12 @@ impl Node {
         let mut symbols: Vec<_> = self.dims().iter().flat_map(SymInt::symbols).collect();
         self.op.clone().visit_sizes(&mut |size| symbols.extend(size.symbols()));
         symbols
+    }
+
+    /// If it is a gather, what it looks its elements up in, and the axes of that which it indexes.
+    pub fn table(&self) -> Option<(NodeId, Axes)> {
+        let Op::Gather(axes) = self.op else { return None };
+        Some((self.operands[0], axes))
     }
 
     /// The operands whose elements are read. The others only lend their order in memory.

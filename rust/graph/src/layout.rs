@@ -7,7 +7,7 @@
 use anyshape_types::SymInt;
 use smallvec::{SmallVec, smallvec};
 
-use crate::{Dims, IndexMap, Node, NodeId, Op, Order, View};
+use crate::{Axes, Dims, IndexMap, Node, NodeId, Op, Order, View};
 
 /// One number for each axis.
 pub type PerAxis<T> = SmallVec<[T; 4]>;
@@ -244,6 +244,15 @@ pub fn infer<'a>(
             let order = agreed_order(rank + folded.len(), operands).into_iter();
             let kept = order.filter(|&axis| !folded.contains(axis));
             kept.map(|axis| axis - folded.iter().filter(|&gone| gone < axis).count()).collect()
+        }
+        Op::Gather(axes) => {
+            // Each part of the table keeps its order, and the indices order the parts.
+            let table = first().0;
+            let kept: PerAxis<usize> = (Axes::all(table.dims.len()) - *axes).iter().collect();
+            let leading = rank - kept.len();
+            let mut part: PerAxis<usize> = (leading..rank).rev().collect();
+            part.sort_by_key(|&axis| table.strides[kept[axis - leading]].unsigned_abs());
+            part.into_iter().chain(agreed_order(leading, operands.skip(1))).collect()
         }
         Op::Matmul => {
             [rank - 1, rank - 2].into_iter().chain(agreed_order(rank - 2, operands)).collect()

@@ -27,6 +27,10 @@ pub enum Op {
     Cast(Order),
     /// `[x]`: folds these axes of `x` away.
     Reduce(Reduction, Axes),
+    /// `[table, indices...]`: `table` at an `int64` index for each of these axes. The result's last
+    /// axes are the table's others, and the indices vary only along the axes before those. Each
+    /// has the result's sizes, or rank 0. One that is out of bounds raises.
+    Gather(Axes),
     /// `[x]`: elements of `x`, with no copy where the strides allow.
     View(View),
     /// `[base, value]`: the next version of `base`, in which the elements that this chain of views
@@ -54,6 +58,7 @@ impl Op {
             Self::Map(ufunc) => ufunc.name(),
             Self::Cast(_) => "cast",
             Self::Reduce(..) => "reduce",
+            Self::Gather(_) => "gather",
             Self::View(View::Index(_)) => "view",
             Self::View(View::Reshape) => "reshape",
             Self::Update(_) => "update",
@@ -66,7 +71,12 @@ impl Op {
 
     /// Whether the node must run even if nothing reads it: it writes for the caller, or may raise.
     pub fn has_effect(&self) -> bool {
-        matches!(self, Self::Store(_) | Self::Call(_))
+        matches!(self, Self::Store(_)) || self.may_raise()
+    }
+
+    /// Whether it can fail for some contents of its operands.
+    pub fn may_raise(&self) -> bool {
+        matches!(self, Self::Gather(_) | Self::Call(_))
     }
 
     /// Whether the result is the next version of the first operand, and so takes its memory.

@@ -197,6 +197,9 @@ impl Graph {
             Op::Reduce(reduction, axes) => {
                 format!("{name}.{} {operands} over ({})", reduction.name(), list(axes.iter()))
             }
+            Op::Gather(axes) => {
+                format!("{name} {operands} along ({})", list(axes.iter()))
+            }
             Op::View(view) => format!("{operands}{}", view_text(view, node.dims())),
             Op::Update(path) => {
                 let path: String = path.iter().map(|(view, dims)| view_text(view, dims)).collect();

@@ -4,7 +4,8 @@
 //! - dtypes and ranks follow each op's rule, and sizes do as far as the constraints can tell;
 //! - a write's base is the newest version of memory that may be written, never a view;
 //! - no version is read once a newer one exists, so all can share one buffer;
-//! - each input that is written has its newest version stored before any host call, and at the end.
+//! - each input that is written has its newest version stored before any op that may raise, and
+//!   at the end.
 
 use anyshape_types::{Comparison, Condition, DType, SymInt};
 use rustc_hash::FxHashSet;
@@ -89,6 +90,17 @@ fn check_type(graph: &Graph, node: &Node) -> Verdict {
             ensure(dtype == expected, "dtypes differ")?;
             same(&(all - *axes).iter().map(|axis| x.dims()[axis].clone()).collect::<Vec<_>>(), dims)
         }
+        (Op::Gather(axes), [table, indices @ ..]) if indices.len() == axes.len() => {
+            let all = Axes::all(table.dims().len());
+            ensure((*axes - all).is_empty(), "an axis is out of range").and(keeps_dtype(table))?;
+            let kept: Vec<_> =
+                (all - *axes).iter().map(|axis| table.dims()[axis].clone()).collect();
+            same(&dims[dims.len().saturating_sub(kept.len())..], &kept)?;
+            indices.iter().try_for_each(|index| {
+                ensure(index.dtype() == DType::Int64, "an index is not int64")
+                    .and(fits(index, dims))
+            })
+        }
         (Op::View(view), [x]) => keeps_dtype(x).and(views(view, x.dims(), dims)),
         (Op::Update(path), [base, value]) => {
             keeps_dtype(base).and(keeps_dtype(value)).and(same(base.dims(), dims))?;
@@ -139,7 +151,7 @@ impl Versions {
             let current = node.operands.iter().all(|&operand| self.is_newest(operand));
             ensure(current, "it reads a version that has been overwritten")?;
         }
-        if matches!(node.op, Op::Call(_)) {
+        if node.op.may_raise() {
             ensure(self.unstored.is_empty(), "it may raise before an earlier write is stored")?;
         }
         self.newest.push(id);

@@ -74,10 +74,10 @@ unsafe fn copy<S: Simd, V: SimdBase<S>, const N: usize>(simd: S, block: Block) {
                     _ => layout.weave::<V::Element, 4>(),
                 }
             }
-            (1, -1) => layout.gather::<V::Element, -1>(),
-            (1, 2) => layout.gather::<V::Element, 2>(),
-            (1, 3) => layout.gather::<V::Element, 3>(),
-            (1, 4) => layout.gather::<V::Element, 4>(),
+            (1, -1) => layout.stepped::<V::Element, -1>(),
+            (1, 2) => layout.stepped::<V::Element, 2>(),
+            (1, 3) => layout.stepped::<V::Element, 3>(),
+            (1, 4) => layout.stepped::<V::Element, 4>(),
             _ => layout.each::<V::Element>(),
         }
     }
@@ -105,7 +105,7 @@ impl Layout {
 
     /// The source's columns are `STEP` elements apart.
     #[inline(always)]
-    unsafe fn gather<T, const STEP: isize>(self) {
+    unsafe fn stepped<T, const STEP: isize>(self) {
         for row in 0..self.rows {
             let (to, from) = (self.to.at(row, 0).cast::<T>(), self.from.at(row, 0).cast::<T>());
             for col in 0..self.cols {

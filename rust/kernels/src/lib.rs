@@ -1,4 +1,4 @@
-//! SIMD loops over one tile: arithmetic, casts, copies, mathematical functions and reductions.
+//! SIMD loops over one tile: arithmetic, casts, copies, gathers, mathematics and reductions.
 //!
 //! [`Kernels`] stands for one SIMD level. Looking a loop up in it gives a plain function pointer
 //! compiled for that level, so a call pays no dispatch. Results and floating-point flags are
@@ -15,6 +15,7 @@ mod chain;
 mod copy;
 mod elem;
 pub mod fp;
+mod gather;
 mod lanewise;
 mod level;
 mod math;
@@ -25,5 +26,6 @@ mod vector;
 pub use block::{FlagUse, Kernel, Loop, Operand};
 pub use chain::{ChainKernel, Link, MAX_LINKS};
 pub use elem::Elem;
+pub use gather::{GatherKernel, IndexedAxis, MAX_INDICES, OutOfBounds};
 pub use level::Kernels;
 pub use reduce::Reducer;

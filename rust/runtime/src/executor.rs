@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use anyshape_graph::{Graph, VerifyError, passes, verify};
+use anyshape_graph::{Graph, Origin, VerifyError, passes, verify};
 use anyshape_kernels::Kernels;
 use anyshape_kernels::fp::Flags;
 use anyshape_types::Symbol;
@@ -38,6 +38,17 @@ pub enum RunError<E> {
     TooBig,
     /// The allocator refused this many bytes.
     OutOfMemory(usize),
+    /// An array of indices holds one that is out of bounds.
+    BadIndex {
+        /// That index.
+        index: i64,
+        /// The axis that it is for.
+        axis: usize,
+        /// The size of that axis.
+        size: usize,
+        /// The user's line.
+        origin: Origin,
+    },
     /// The host call of this name returned other types than it declared.
     Misdeclared(String),
     /// The host raised.

@@ -1,13 +1,13 @@
 //! A fused group as a straight-line program over blocks, for any sizes and strides.
 
-use anyshape_graph::{Axes, Dims, Graph, IndexMap, NodeId, Op, PerNode};
-use anyshape_kernels::{ChainKernel, Link, Loop, MAX_LINKS, Reducer};
-use anyshape_types::SymError;
+use anyshape_graph::{Axes, AxisIndex, Dims, Graph, IndexMap, NodeId, Op, PerNode};
+use anyshape_kernels::{ChainKernel, GatherKernel, Link, Loop, MAX_LINKS, Reducer};
+use anyshape_types::{SymError, SymInt};
 use rustc_hash::FxHashMap;
 use smallvec::{SmallVec, smallvec};
 
 use crate::BorrowedLoop;
-use crate::fusion::{Group, Member, element_operands, moving_axes, source};
+use crate::fusion::{GATHER_COST, Group, Member, element_operands, moving_axes, source};
 use crate::routine::Routine;
 
 /// Values refer to earlier values, and to places, by position.
@@ -27,6 +27,8 @@ pub enum Place {
     Read(NodeId, IndexMap),
     /// The elements that a node writes: all of its own, or the window of an update.
     Written(NodeId, IndexMap),
+    /// The table of this gather, at index 0 of each axis that it indexes.
+    Table(NodeId, IndexMap),
     /// No memory: the address is the one index that the map gives.
     Index(IndexMap),
     /// No memory: the address counts in row-major order over these axes.
@@ -50,6 +52,8 @@ pub enum Formula {
     Borrowed(BorrowedLoop),
     /// The first operand is the seed. Each binary link takes the next.
     Chain(ChainKernel, SmallVec<[Link; MAX_LINKS]>),
+    /// The operands are the indices into the table at this place.
+    Gather(GatherKernel, usize),
     Reduce {
         reducer: Reducer,
         folded: Axes,
@@ -153,6 +157,7 @@ impl Lowering<'_> {
             // NumPy's loops are often scalar.
             (Op::Map(ufunc), Formula::Borrowed(_)) => 4 * ufunc.cost(),
             (Op::Map(ufunc), _) => ufunc.cost(),
+            (Op::Gather(_), _) => GATHER_COST,
             _ => 1,
         };
         let itemsize = self.graph.nodes[node].dtype().itemsize();
@@ -170,6 +175,17 @@ impl Lowering<'_> {
         let value = self.value(key.0, Formula::Load(place), smallvec![]);
         self.known.insert(key, value);
         Ok(value)
+    }
+
+    /// The place of the table whose `axes` are indexed by `gather`, which is wanted at `at`.
+    fn table(&mut self, gather: NodeId, axes: Axes, at: &IndexMap) -> usize {
+        let rank = self.graph.nodes[self.graph.nodes[gather].operands[0]].dims().len();
+        let mut kept = at.0[at.0.len() - (rank - axes.len())..].iter().cloned();
+        let index = |axis| match axes.contains(axis) {
+            true => Some(AxisIndex::fixed(SymInt::ZERO)),
+            false => kept.next(),
+        };
+        self.place(Place::Table(gather, (0..rank).filter_map(index).collect()))
     }
 
     fn add(
@@ -196,6 +212,9 @@ impl Lowering<'_> {
                     reduction.finds_position().then(|| self.place(Place::Position(axes)));
                 Some(Formula::Reduce { reducer, folded, position })
             }
+            (Routine::Gather(kernel), &Op::Gather(axes)) => {
+                Some(Formula::Gather(kernel, self.table(node, axes, &at)))
+            }
             (_, Op::Iota) => Some(Formula::Iota(self.place(Place::Index(at.clone())))),
             // A copy or an update: only where the elements go is new.
             _ => None,
@@ -215,7 +234,9 @@ impl Lowering<'_> {
     /// The axes along which each value can vary.
     fn axes(&self) -> Vec<Axes> {
         self.fused.value_axes(|place| match &self.fused.places[place] {
-            Place::Read(_, at) | Place::Written(_, at) | Place::Index(at) => moving_axes(at),
+            Place::Read(_, at) | Place::Written(_, at) | Place::Table(_, at) | Place::Index(at) => {
+                moving_axes(at)
+            }
             Place::Position(axes) => axes.iter().copied().collect(),
         })
     }
@@ -230,6 +251,7 @@ impl Fused {
                 value.operands.iter().fold(Axes::NONE, |all, &operand| all | axes[operand]);
             axes.push(match value.formula {
                 Formula::Load(place) | Formula::Iota(place) => place_axes(place),
+                Formula::Gather(_, table) => of_operands | place_axes(table),
                 Formula::Reduce { folded, .. } => of_operands - folded,
                 _ => of_operands,
             });

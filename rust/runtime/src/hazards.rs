@@ -145,7 +145,7 @@ pub fn schedule(mut problem: Problem<'_>, staging: usize, kernels: Kernels) -> O
                 buffer: staging,
                 offset: end as isize,
                 strides: layout.strides.clone(),
-                axes: home.axes,
+                ..home.clone()
             };
             end += (layout.len() * value.itemsize).next_multiple_of(64);
             band.accesses[place] = staged.clone();

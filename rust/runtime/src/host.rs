@@ -43,7 +43,7 @@ impl Header<'_> {
     /// Whether the elements are aligned. Those that arrive in a network buffer often are not.
     #[inline]
     pub fn is_aligned(&self) -> bool {
-        self.data.addr() & (self.dtype.itemsize().min(8) - 1) == 0
+        is_aligned(self.data, self.dtype.itemsize())
     }
 
     /// Whether each element can be changed, and changes no other.
@@ -60,6 +60,12 @@ impl Header<'_> {
         let Self { dims, strides, .. } = *self;
         Footprint { start: self.data as isize, dims, strides, itemsize: self.dtype.itemsize() }
     }
+}
+
+/// Whether an element of `itemsize` bytes may lie at `address`. A complex one is aligned as its parts.
+#[inline]
+pub fn is_aligned(address: *const u8, itemsize: usize) -> bool {
+    address.addr() & (itemsize.min(8) - 1) == 0
 }
 
 /// A counted reference to an array.

@@ -6,7 +6,7 @@ use smallvec::SmallVec;
 
 use crate::ExecutionPlan;
 use crate::fused::Place;
-use crate::halt::{CYCLES_BETWEEN_POLLS, Halt, Poll};
+use crate::halt::{CYCLES_BETWEEN_POLLS, Halt, Poll, is_interrupted};
 use crate::nest::{Buffers, Nest, Raised, prefetch};
 use crate::program::{Stage, Work};
 use crate::schedule::{Schedule, ScheduledStep};
@@ -77,6 +77,10 @@ impl Machine<'_> {
                         // live, with the layout that the step was scheduled for.
                         unsafe { nest.run(Buffers(buffers), &mut self.raised, poll)? };
                     }
+                    if let Some((gather, index)) = self.raised.bad_index {
+                        self.raised.by_node.retain(|&node, _| node < gather);
+                        return Err(Halt::BadIndex(gather, index));
+                    }
                 }
                 ScheduledStep::Product(product) => {
                     // SAFETY: as above.
@@ -88,11 +92,10 @@ impl Machine<'_> {
             let Some(poll) = poll else { continue };
             cycles += scheduled.cycles();
             if cycles > CYCLES_BETWEEN_POLLS {
-                if poll() {
+                cycles = 0.0;
+                if is_interrupted(poll) {
                     return Err(Halt::Interrupted);
                 }
-                cycles = 0.0;
-                fp::take();
             }
         }
         Ok(())

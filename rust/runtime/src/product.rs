@@ -5,6 +5,7 @@ use anyshape_graph::layout::Layout;
 
 use crate::BorrowedLoop;
 use crate::halt::Halt;
+use crate::host::is_aligned;
 use crate::scratch::Block;
 
 /// `out = a @ b` for stacks of matrices at known strides.
@@ -40,7 +41,7 @@ impl Product {
             .map(|(buffer, layout)| buffers[*buffer].wrapping_offset(layout.offset));
         let mut copies = [None, None];
         for ((start, copy), (_, layout)) in starts.iter_mut().zip(&mut copies).zip(&self.operands) {
-            if start.addr() & (self.itemsize.min(8) - 1) != 0 && !layout.is_empty() {
+            if !is_aligned(*start, self.itemsize) && !layout.is_empty() {
                 // SAFETY: by this function's contract.
                 *copy = Some(unsafe { realign(start, layout, self.itemsize)? });
             }

@@ -51,6 +51,7 @@ impl Work {
             Self::Fused(fused) => {
                 let memory = fused.places.iter().filter_map(|place| match place {
                     Place::Read(node, _) | Place::Written(node, _) => Some(*node),
+                    Place::Table(gather, _) => Some(graph.nodes[*gather].operands[0]),
                     Place::Index(_) | Place::Position(_) => None,
                 });
                 memory.collect()

@@ -1,7 +1,9 @@
 //! The loop that computes each node: a kernel of ours where there is one, and else NumPy's.
 
 use anyshape_graph::{Graph, Node, Op, PerNode, Reduction, Ufunc};
-use anyshape_kernels::{ChainKernel, Elem, Kernels, Link, Loop, Reducer};
+use anyshape_kernels::{
+    ChainKernel, Elem, GatherKernel, Kernels, Link, Loop, MAX_INDICES, Reducer,
+};
 use anyshape_types::DType;
 use rustc_hash::FxHashMap;
 use smallvec::SmallVec;
@@ -18,6 +20,7 @@ pub enum Routine {
     Link(Link, ChainKernel),
     Borrowed(BorrowedLoop),
     Reducer(Reducer),
+    Gather(GatherKernel),
 }
 
 fn elem(dtype: DType) -> Option<Elem> {
@@ -76,6 +79,9 @@ fn routine(op: &Op, dtypes: &[DType], kernels: Kernels, loops: &dyn Loops) -> Op
         (Op::Reduce(reduction, _), [from, _]) => {
             kernels.reducer(reduction.name(), elem(*from)?).map(Routine::Reducer)
         }
+        (Op::Gather(axes), [table, ..]) => {
+            (axes.len() <= MAX_INDICES).then(|| Routine::Gather(kernels.gather(table.itemsize())))
+        }
         (Op::Matmul, _) => loops.borrow("numpy", "matmul", dtypes).map(Routine::Borrowed),
         _ => Some(Routine::None),
     }
@@ -89,7 +95,10 @@ pub fn choose(
 ) -> Result<PerNode<Routine>, CompileError> {
     let mut chosen = FxHashMap::default();
     let choose = |(_, node): (_, &Node)| {
-        if !matches!(node.op, Op::Map(_) | Op::Cast(_) | Op::Reduce(..) | Op::Matmul) {
+        if !matches!(
+            node.op,
+            Op::Map(_) | Op::Cast(_) | Op::Reduce(..) | Op::Gather(_) | Op::Matmul
+        ) {
             return Ok(Routine::None);
         }
         let operands = node.operands.iter().map(|&id| graph.nodes[id].dtype());

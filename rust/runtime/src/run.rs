@@ -2,6 +2,7 @@
 
 use anyshape_graph::layout::Evaluate;
 use anyshape_graph::{NodeId, Op};
+use anyshape_kernels::OutOfBounds;
 use anyshape_kernels::fp::Flags;
 use smallvec::SmallVec;
 
@@ -105,13 +106,9 @@ impl<H: Host> Call<'_, H> {
         for (number, stage) in program.stages.iter().enumerate() {
             self.evaluate_numbers(number)?;
             self.allocate(stage).map_err(RunError::Host)?;
-            self.run_steps(number, stage)?;
-            if let Some(call) = stage.call {
-                if let Err(error) = self.call_host(call, number + 1) {
-                    self.warn_of_flags(warnings).map_err(RunError::Host)?;
-                    return Err(error);
-                }
-                self.arrays.release(&stage.releases);
+            if let Err(error) = self.run_stage(number, stage) {
+                self.warn_of_flags(warnings).map_err(RunError::Host)?;
+                return Err(error);
             }
         }
         self.warn_of_sizes().and_then(|()| self.warn_of_flags(warnings)).map_err(RunError::Host)?;
@@ -165,6 +162,15 @@ impl<H: Host> Call<'_, H> {
         Ok(())
     }
 
+    fn run_stage(&mut self, number: usize, stage: &Stage) -> Result<(), RunError<H::Error>> {
+        self.run_steps(number, stage)?;
+        if let Some(call) = stage.call {
+            self.call_host(call, number + 1)?;
+            self.arrays.release(&stage.releases);
+        }
+        Ok(())
+    }
+
     fn run_steps(&mut self, number: usize, stage: &Stage) -> Result<(), RunError<H::Error>> {
         let machine = &mut self.machine;
         let mut done = Ok(());
@@ -176,6 +182,14 @@ impl<H: Host> Call<'_, H> {
         }
         done.map_err(|halt| match halt {
             Halt::OutOfMemory(bytes) => RunError::OutOfMemory(bytes),
+            Halt::BadIndex(gather, OutOfBounds { position, index }) => {
+                let Machine { plan, schedule, .. } = &self.machine;
+                let (table, axes) = plan.graph.nodes[gather].table().expect("it is a gather");
+                let axis = axes.iter().nth(position).expect("each index has an axis");
+                let (size, origin) =
+                    (schedule.layouts[table].dims[axis], plan.graph.origin(gather));
+                RunError::BadIndex { index, axis, size, origin: origin.clone() }
+            }
             Halt::Interrupted => unreachable!("the host has failed, as it does once interrupted"),
         })
     }

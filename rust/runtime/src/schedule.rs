@@ -1,12 +1,14 @@
 //! A program at the sizes and strides of one call, ready to run.
 //!
 //! Invariant: every access of a scheduled step lies within the layout of its buffer. That rests on
-//! the graph's constraints, which keep each index map inside its source.
+//! the graph's constraints, which keep each index map inside its source. A gather checks its
+//! own indices.
 
 use std::sync::Arc;
 
 use anyshape_graph::layout::{self, Evaluate, Layout, PerAxis};
-use anyshape_graph::{Axes, IndexMap, NodeId, Op, PerNode, View};
+use anyshape_graph::{Axes, AxisIndex, IndexMap, NodeId, Op, PerNode, View};
+use anyshape_kernels::IndexedAxis;
 use smallvec::smallvec;
 
 use crate::formula::Valuation;
@@ -136,12 +138,8 @@ impl Schedule {
     /// The elements of `value` that `layout` covers.
     fn access(&self, value: NodeId, layout: Layout) -> Access {
         let Layout { offset, strides, .. } = layout;
-        Access {
-            buffer: self.homes[value].index(),
-            offset,
-            axes: Axes::all(strides.len()),
-            strides,
-        }
+        let (buffer, axes) = (self.homes[value].index(), Axes::all(strides.len()));
+        Access { buffer, offset, strides, axes, indexed: Box::default() }
     }
 
     fn step(
@@ -194,28 +192,36 @@ impl Schedule {
         sizes: Valuation<'_>,
     ) -> Option<Problem<'a>> {
         let extents = sizes.dims(&fused.extents)?;
-        let indexed = |buffer: usize, layout: &Layout, at: &IndexMap| {
+        let walked = |buffer: usize, layout: &Layout, at: &IndexMap| {
             let (offset, strides) = layout.walk(at, extents.len(), &sizes)?;
-            Some(Access { buffer, offset, strides, axes: moving_axes(at) })
+            Some(Access { buffer, offset, strides, axes: moving_axes(at), indexed: Box::default() })
         };
         let null = self.staging() + 1;
         let access = |place: &Place| match place {
-            Place::Read(value, at) => {
-                indexed(self.homes[*value].index(), &self.layouts[*value], at)
-            }
+            Place::Read(value, at) => walked(self.homes[*value].index(), &self.layouts[*value], at),
             Place::Written(value, at) => {
                 let node = &plan.graph.nodes[*value];
                 let path = if let Op::Update(path) = &node.op { &path[..] } else { &[] };
                 let window = self.layouts[*value].window(path, node.dtype().itemsize(), &sizes)?;
-                indexed(self.homes[*value].index(), &window, at)
+                walked(self.homes[*value].index(), &window, at)
+            }
+            Place::Table(gather, at) => {
+                let (table, axes) = plan.graph.nodes[*gather].table()?;
+                let layout = &self.layouts[table];
+                let along = |axis: usize| IndexedAxis {
+                    size: layout.dims[axis],
+                    stride: layout.strides[axis],
+                };
+                let start = walked(self.homes[table].index(), layout, at)?;
+                Some(Access { indexed: axes.iter().map(along).collect(), ..start })
             }
             Place::Index(at) => {
-                indexed(null, &Layout { strides: smallvec![1], ..Layout::default() }, at)
+                walked(null, &Layout { strides: smallvec![1], ..Layout::default() }, at)
             }
             Place::Position(axes) => {
                 let dims: PerAxis<usize> = axes.iter().map(|&axis| extents[axis]).collect();
-                let at = axes.iter().map(|&axis| anyshape_graph::AxisIndex::along(axis)).collect();
-                indexed(null, &Layout::row_major(dims, 1)?, &at)
+                let at = axes.iter().map(|&axis| AxisIndex::along(axis)).collect();
+                walked(null, &Layout::row_major(dims, 1)?, &at)
             }
         };
         let accesses = fused.places.iter().map(access).collect::<Option<_>>()?;

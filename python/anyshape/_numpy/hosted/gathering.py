@@ -26,24 +26,6 @@ from anyshape._trace.numbers import int_apply, is_int
 from anyshape._trace.vocabulary import implements
 
 
-@hosted(
-    np.take,
-    method="take",
-    model_of=lambda a, indices, axis=None, out=None, mode=None: np.take(
-        a, indices, axis, mode="clip"
-    ),
-)
-def _take(
-    a: Operand, indices: Count, axis: Any = None, out: Any = None, mode: Any = "raise"
-) -> Shape:
-    return resized(a, axis, *as_operand(indices).shape)
-
-
-@hosted(np.take_along_axis, extent=2)
-def _take_along_axis(arr: Operand, indices: Operand, axis: Any = -1) -> Shape:
-    return tuple(broadcast_on_host(resized(arr, axis, 1), dims(indices)))
-
-
 @hosted(np.choose, model_of=lambda a, choices, mode="raise": np.choose(a, choices, mode="clip"))
 def _choose(a: Operand, choices: Count, *, mode: Any = "raise") -> Shape:
     return tuple(broadcast_on_host(dims(a), *(as_operand(choice).shape for choice in choices)))

@@ -7,7 +7,7 @@ use anyshape_graph::Graph;
 use anyshape_runtime::{
     Argument, ArgumentSpec, CompileError, GraphExecutor, Mismatch, RunError, Scalars,
 };
-use pyo3::exceptions::{PyMemoryError, PyRuntimeError, PyTypeError, PyValueError};
+use pyo3::exceptions::{PyIndexError, PyMemoryError, PyRuntimeError, PyTypeError, PyValueError};
 use pyo3::prelude::*;
 use pyo3::types::{PyDict, PyTuple};
 use pyo3::{IntoPyObjectExt, PyTraverseError, PyVisit};
@@ -87,14 +87,18 @@ impl Case {
         }
         match ran {
             Ok(outputs) => results::assemble(py, parts, &outputs, &found.slots).map(Outcome::Done),
-            Err(error) => case.failure(error, &found),
+            Err(error) => Self::failure(this, error, &found),
         }
     }
 
     #[cold]
-    fn failure<'py>(&self, error: RunError<PyErr>, found: &Found<'py>) -> PyResult<Outcome<'py>> {
+    fn failure<'py>(
+        this: &Bound<'py, Self>,
+        error: RunError<PyErr>,
+        found: &Found<'py>,
+    ) -> PyResult<Outcome<'py>> {
         let array = |input: usize| found.inputs[input].array().map(|array| array.as_any().as_ptr());
-        let (graph, spec) = self.graph_and_spec();
+        let (graph, spec) = this.get().graph_and_spec();
         match error {
             // One array under two names is traced as one.
             RunError::Mismatch(Mismatch::Overlap(a, b)) if a != b && array(a) == array(b) => {
@@ -111,6 +115,14 @@ impl Case {
             RunError::OutOfMemory(bytes) => Err(PyMemoryError::new_err(format!(
                 "cannot allocate {bytes} bytes for a temporary array"
             ))),
+            RunError::BadIndex { index, axis, size, origin } => {
+                let words =
+                    format!("index {index} is out of bounds for axis {axis} with size {size}");
+                let place = (&*origin.file, origin.line, &*origin.function);
+                let error =
+                    this.call_method1("raised_at", (PyIndexError::new_err(words), place))?;
+                Err(PyErr::from_value(error))
+            }
             RunError::Misdeclared(name) => Err(PyRuntimeError::new_err(format!(
                 "{name} returned other types than anyshape expects"
             ))),

@@ -235,6 +235,10 @@ impl PyBuilder {
         ))
     }
 
+    fn gather(&mut self, table: usize, axes: Vec<usize>, indices: Vec<usize>) -> PyResult<usize> {
+        value(self.0.gather(node(table), axes.into_iter().collect(), &nodes(indices)))
+    }
+
     fn matmul(&mut self, a: usize, b: usize) -> PyResult<usize> {
         value(self.0.matmul(node(a), node(b)))
     }

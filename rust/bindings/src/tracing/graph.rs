@@ -49,6 +49,7 @@ fn op_data<'py>(py: Python<'py>, node: &Node) -> PyResult<(&'static str, Object<
         Op::Reduce(reduction, axes) => {
             ("reduce", (reduction.name(), axes.iter().collect::<Vec<_>>()).into_bound_py_any(py))
         }
+        Op::Gather(axes) => ("gather", axes.iter().collect::<Vec<_>>().into_bound_py_any(py)),
         Op::View(view) => ("view", view_data(py, view, node.dims())),
         Op::Update(path) => {
             let path: PyResult<Vec<_>> =

@@ -46,6 +46,7 @@ impl Backward {
             Op::Input(_) | Op::Constant(_) | Op::Iota | Op::Empty(_) => {
                 unreachable!("it depends on no parameter")
             }
+            Op::Gather(_) => unreachable!("under a tape, the host gathers"),
             Op::Number(_) | Op::Call(_) | Op::Result(_) => unreachable!("it is not visited"),
         }
     }

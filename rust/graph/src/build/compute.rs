@@ -1,4 +1,4 @@
-//! Building the nodes that make new arrays: sources, maps, reductions, products and host calls.
+//! Building the nodes that make new arrays: sources, maps, folds, gathers, products and calls.
 
 use anyshape_types::Comparison::{Eq, Ge, Gt};
 use anyshape_types::{DType, SymInt};
@@ -6,7 +6,7 @@ use smallvec::SmallVec;
 
 use super::Builder;
 use crate::error::{BuildError, Result};
-use crate::{Axes, Dims, HostCall, Literal, NodeId, Number, Op, Order, Reduction, Ufunc};
+use crate::{Axes, Dims, HostCall, IndexMap, Literal, NodeId, Number, Op, Order, Reduction, Ufunc};
 
 impl Builder {
     /// A row-major array of known elements.
@@ -96,6 +96,25 @@ impl Builder {
         let dims = (Axes::all(source.len()) - axes).iter().map(|axis| source[axis].clone());
         let dtype = if reduction.finds_position() { DType::Int64 } else { self.dtype(x) };
         self.push(Op::Reduce(reduction, axes), &[x], dtype, dims.collect())
+    }
+
+    /// `table` at `indices`, which are `int64` and are broadcast together, one for each of `axes`.
+    pub fn gather(&mut self, table: NodeId, axes: Axes, indices: &[NodeId]) -> Result<NodeId> {
+        let source = self.dims(table);
+        let shapes: SmallVec<[Dims; 3]> = indices.iter().map(|&index| self.dims(index)).collect();
+        let leading = self.sizes.broadcast(&shapes)?;
+        let kept = (Axes::all(source.len()) - axes).iter().map(|axis| &source[axis]);
+        let dims: Dims = leading.iter().chain(kept).cloned().collect();
+        let mut operands = vec![table];
+        for &index in indices {
+            let index = self.broadcast_to(index, &leading)?;
+            operands.push(if leading.is_empty() || leading.len() == dims.len() {
+                index
+            } else {
+                self.view(index, IndexMap::identity(leading.len()), dims.clone())?
+            });
+        }
+        self.push(Op::Gather(axes), &operands, self.dtype(table), dims)
     }
 
     /// `a @ b` for stacks of matrices of one dtype, whose leading axes are broadcast together.

@@ -13,7 +13,9 @@ pub fn merge_common_subexpressions(graph: Graph) -> Graph {
     rewrite(graph, |id, node, nodes| {
         // A reshape may be a copy, and then it is memory of its own.
         let owner = if node.op == Op::View(View::Reshape) { allocations[id] } else { id };
-        if has_identity[owner] || node.op.has_effect() || node.op.is_write() {
+        // If a gather raises, its twin is never reached.
+        let is_repeatable = !node.op.has_effect() || matches!(node.op, Op::Gather(_));
+        if has_identity[owner] || !is_repeatable || node.op.is_write() {
             return Some(nodes.push(node));
         }
         // Twins under different `errstate`s give different warnings.

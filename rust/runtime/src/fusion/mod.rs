@@ -6,7 +6,8 @@
 //! are never placed: they change the indices at which their source is wanted.
 //!
 //! Invariant: a node only ever moves later, and never past a write to memory that it reads. All the
-//! versions of an array can therefore share one buffer.
+//! versions of an array can therefore share one buffer. A gather, which may raise, is computed in
+//! full, and moves past nothing that the caller could notice.
 
 mod group;
 mod weights;
@@ -17,7 +18,7 @@ use anyshape_types::SymError;
 use group::Oracle;
 pub use group::{Answers, Group, Member};
 use rustc_hash::FxHashSet;
-pub use weights::moving_axes;
+pub use weights::{GATHER_COST, moving_axes};
 use weights::{Weight, weigh};
 
 /// How many of the nearest groups a node looks among for one of its own shape.
@@ -57,6 +58,8 @@ struct Fuser<'a> {
     needed_by: PerNode<Option<NodeId>>,
     /// For each allocation, the position of the first write to it that has been placed.
     next_write: PerNode<NodeId>,
+    /// The position of the first host call, or write to the caller's memory, that has been placed.
+    next_effect: NodeId,
 }
 
 /// The value that `node` at `at` is an element of, and where: index views are looked through.
@@ -73,14 +76,18 @@ pub fn source(
     Ok((node, at))
 }
 
-/// The operands that a member reads element by element. The base of a write is not among them.
+/// The operands that a member reads element by element. The base of a write is not among them,
+/// nor is the table of a gather.
 pub fn element_operands(graph: &Graph, node: NodeId) -> &[NodeId] {
     let node = &graph.nodes[node];
-    &node.operands[usize::from(node.op.is_write())..]
+    &node.operands[usize::from(node.op.is_write() || node.table().is_some())..]
 }
 
 fn is_fusible(op: &Op) -> bool {
-    matches!(op, Op::Map(_) | Op::Cast(_) | Op::Iota | Op::Reduce(..) | Op::Update(_))
+    matches!(
+        op,
+        Op::Map(_) | Op::Cast(_) | Op::Iota | Op::Reduce(..) | Op::Gather(_) | Op::Update(_)
+    )
 }
 
 /// Fuses `graph` as suits a call with these `sizes`.
@@ -96,6 +103,7 @@ pub fn fuse(graph: &Graph, sizes: &impl Evaluate) -> Result<Fusion, SymError> {
         known_uses: FxHashSet::default(),
         needed_by: PerNode::filled(count, None),
         next_write: PerNode::filled(count, END),
+        next_effect: END,
     };
     graph.outputs.iter().for_each(|&output| fuser.need(output, END));
     let mut unfused = Vec::new();
@@ -110,6 +118,9 @@ pub fn fuse(graph: &Graph, sizes: &impl Evaluate) -> Result<Fusion, SymError> {
                 node.operands.iter().for_each(|&operand| fuser.need(operand, id));
                 if node.op.is_write() {
                     fuser.next_write[fuser.allocations[id]] = id;
+                }
+                if node.op.has_effect() {
+                    fuser.next_effect = id;
                 }
                 unfused.push(id);
             }
@@ -142,16 +153,21 @@ impl Fuser<'_> {
                 self.uses[value].push(wanted);
             }
         }
+        if let Some((table, _)) = self.graph.nodes[member.node].table() {
+            self.need(table, self.groups[group].position);
+        }
         self.groups[group].members.push(member);
         Ok(())
     }
 
-    /// Whether what `node` reads is still intact when `group` runs.
-    fn reads_survive(&self, node: NodeId, group: usize) -> bool {
-        let intact = |&operand: &NodeId| {
-            self.next_write[self.allocations[operand]] >= self.groups[group].position
-        };
-        element_operands(self.graph, node).iter().all(intact)
+    /// Whether `node` can be put off until `group` runs. What it reads must still be intact.
+    fn can_wait_for(&self, node: NodeId, group: usize) -> bool {
+        let position = self.groups[group].position;
+        let next_write = |&value: &NodeId| self.next_write[self.allocations[value]];
+        // Any tile may read any part of a table, so the group itself may not write to it.
+        let is_in_time = |(table, _)| position < next_write(&table).min(self.next_effect);
+        element_operands(self.graph, node).iter().map(next_write).all(|write| position <= write)
+            && self.graph.nodes[node].table().is_none_or(is_in_time)
     }
 
     /// The sizes of the part of its base that `node` writes, if it is a write of only a part.
@@ -182,12 +198,16 @@ impl Fuser<'_> {
     fn inline(&mut self, node: NodeId, uses: &[Use]) -> Result<bool, SymError> {
         let weight = self.weights[node];
         let is_reduction = matches!(self.graph.nodes[node].op, Op::Reduce(..));
-        let may_vanish = self.needed_by[node].is_none() && self.window(node).is_none();
-        let is_huge = || !self.oracle.is_within(self.graph.nodes[node].dims().into(), CACHED);
+        let dims = self.graph.nodes[node].dims();
+        let is_in_full = |wanted: &Use| self.groups[wanted.group].visits_once(dims, &wanted.at);
+        let may_vanish = self.needed_by[node].is_none()
+            && self.window(node).is_none()
+            && (!self.graph.nodes[node].op.may_raise() || uses.iter().any(is_in_full));
+        let is_huge = || !self.oracle.is_within(dims.into(), CACHED);
         let feasible = may_vanish
             && (uses.len() == 1
                 || !is_reduction && weight.is_cheaper_to_repeat(uses.len(), is_huge))
-            && uses.iter().all(|wanted| self.reads_survive(node, wanted.group));
+            && uses.iter().all(|wanted| self.can_wait_for(node, wanted.group));
         let mut computed_once = |wanted: &Use| {
             let group = &mut self.groups[wanted.group];
             let repeats = group.repeats(&wanted.at);
@@ -225,7 +245,11 @@ impl Fuser<'_> {
             self.need(self.graph.nodes[node].operands[0], position);
         }
         self.join(group, member)?;
-        self.next_write[self.allocations[node]] = position;
+        let allocation = self.allocations[node];
+        self.next_write[allocation] = position;
+        if let Op::Input(_) = self.graph.nodes[allocation].op {
+            self.next_effect = self.next_effect.min(position);
+        }
         Ok(())
     }
 
@@ -242,7 +266,7 @@ impl Fuser<'_> {
             && group.position < deadline
             && uses.iter().filter(|wanted| wanted.group == first.group).count() == 1
             && group.visits_once(self.graph.nodes[node].dims(), &first.at)
-            && self.reads_survive(node, first.group);
+            && self.can_wait_for(node, first.group);
         Some((first.group, feasible.then(|| self.member_for(node, first, true))??))
     }
 
@@ -285,7 +309,7 @@ impl Fuser<'_> {
                 && (group.position < deadline
                     || group.position == deadline && self.writes_beside(group, node))
                 && *self.groups[index].domain() == domain[..]
-                && self.reads_survive(node, index)
+                && self.can_wait_for(node, index)
                 && folded
                     .is_none_or(|axes| self.groups[index].stream_reduction(axes, &mut self.oracle))
         });

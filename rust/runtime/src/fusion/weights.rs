@@ -3,6 +3,9 @@
 use anyshape_graph::{Axes, Graph, IndexMap, Node, Op, PerNode, View};
 use anyshape_types::{DType, SymInt};
 
+/// The work of looking one element up, in additions.
+pub const GATHER_COST: u32 = 8;
+
 /// How a value comes about, back to the nearest arrays that exist in memory anyway.
 #[derive(Clone, Copy, Default)]
 pub struct Weight {
@@ -64,6 +67,7 @@ pub fn weigh(graph: &Graph) -> PerNode<Weight> {
         };
         weights.push(match &node.op {
             Op::Map(_) | Op::Cast(_) => of_operands(cost(node)),
+            Op::Gather(_) => Weight { expands: false, ..of_operands(GATHER_COST) },
             Op::Iota => Weight { cost: 1, ..Weight::default() },
             Op::Update(path) if path.is_empty() => of_operands(0),
             Op::View(View::Index(map)) if broadcasts(node, map) => Weight::BROADCAST,

@@ -190,6 +190,11 @@ impl<'a> Emitter<'a> {
                 inputs.push(self.in_memory(*place));
                 (Action::Kernel(self.kernels.iota()), FlagUse::Untouched)
             }
+            Formula::Gather(kernel, table) => {
+                inputs.insert(0, self.in_memory(*table));
+                let axes = self.space.accesses[*table].indexed.clone();
+                (Action::Gather(*kernel, axes), FlagUse::Untouched)
+            }
             Formula::Kernel(kernel) => (Action::Kernel(kernel.run), kernel.flags),
             Formula::Borrowed(borrowed) => (Action::Borrowed(*borrowed), FlagUse::Reported),
             Formula::Chain(kernel, links) => {

@@ -17,7 +17,9 @@ use std::ops::Range;
 
 use anyshape_graph::layout::PerAxis;
 use anyshape_graph::{Axes, NodeId};
-use anyshape_kernels::{ChainKernel, FlagUse, Kernel, Kernels, Link, Loop, MAX_LINKS};
+use anyshape_kernels::{
+    ChainKernel, FlagUse, GatherKernel, IndexedAxis, Kernel, Kernels, Link, Loop, MAX_LINKS,
+};
 pub use run::Buffers;
 use smallvec::SmallVec;
 use space::Space;
@@ -36,6 +38,8 @@ pub struct Access {
     pub strides: PerAxis<isize>,
     /// The axes along which the place is indexed.
     pub axes: Axes,
+    /// For the table of a gather, the further axes that its operands index.
+    pub indexed: Box<[IndexedAxis]>,
 }
 
 /// A fused program with the sizes and strides of a call.
@@ -153,6 +157,7 @@ enum Action {
     Kernel(Kernel),
     Chain(ChainKernel, SmallVec<[Link; MAX_LINKS]>),
     Borrowed(BorrowedLoop),
+    Gather(GatherKernel, Box<[IndexedAxis]>),
     /// Sets every element to a reduction's identity, with this copying kernel.
     Fill(Kernel, Box<Identity>),
 }

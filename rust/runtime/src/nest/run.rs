@@ -154,10 +154,10 @@ impl Job<'_> {
             let mut own = Raised::watching(watched);
             fp::take();
             let done = work(seat, &mut own, batches);
-            if done.is_err() || !own.by_node.is_empty() {
+            if done.is_err() || !own.is_empty() {
                 let (raised, result) =
                     &mut *outcome.lock().expect("nothing panics under this lock");
-                own.by_node.into_iter().for_each(|(node, flags)| raised.add(node, flags));
+                raised.absorb(own);
                 *result = result.and(done);
             }
         });

@@ -9,24 +9,26 @@ use std::mem::MaybeUninit;
 
 use anyshape_graph::NodeId;
 use anyshape_kernels::fp::{self, Flags};
-use anyshape_kernels::{FlagUse, MAX_LINKS, Operand};
+use anyshape_kernels::{FlagUse, MAX_LINKS, Operand, OutOfBounds};
 use rustc_hash::FxHashMap;
 use smallvec::{SmallVec, smallvec};
 
 use super::{Action, Count, Instruction, Nest, Outer};
 
-/// The floating-point flags that nodes have raised, among those that are watched.
+/// What nodes have raised: the floating-point flags that are watched, and an index out of bounds.
 #[derive(Debug)]
 pub struct Raised {
     pub watched: Flags,
     pub by_node: FxHashMap<NodeId, Flags>,
+    /// That of the earliest gather. Whatever was computed from that node means nothing.
+    pub bad_index: Option<(NodeId, OutOfBounds)>,
     /// Whether a tile has had to start over.
     is_wary: bool,
 }
 
 impl Raised {
     pub fn watching(watched: Flags) -> Self {
-        Self { watched, by_node: FxHashMap::default(), is_wary: false }
+        Self { watched, by_node: FxHashMap::default(), bad_index: None, is_wary: false }
     }
 
     /// Charges this thread's flags to `node`, and clears them.
@@ -34,7 +36,24 @@ impl Raised {
         self.add(node, fp::take() & self.watched);
     }
 
-    pub(super) fn add(&mut self, node: NodeId, flags: Flags) {
+    pub fn is_empty(&self) -> bool {
+        self.by_node.is_empty() && self.bad_index.is_none()
+    }
+
+    /// Takes over what another thread has met.
+    pub(super) fn absorb(&mut self, other: Self) {
+        other.by_node.into_iter().for_each(|(node, flags)| self.add(node, flags));
+        other.bad_index.into_iter().for_each(|(node, index)| self.add_bad_index(node, index));
+    }
+
+    #[cold]
+    fn add_bad_index(&mut self, gather: NodeId, index: OutOfBounds) {
+        if self.bad_index.is_none_or(|(other, _)| gather < other) {
+            self.bad_index = Some((gather, index));
+        }
+    }
+
+    fn add(&mut self, node: NodeId, flags: Flags) {
         if !flags.is_empty() {
             *self.by_node.entry(node).or_default() |= flags;
         }
@@ -130,6 +149,11 @@ impl Tile<'_> {
                 Action::Chain(kernel, links) => kernel(rows, cols, operands, links),
                 Action::Fill(copy, identity) => {
                     copy(rows, cols, &[operands[0], row(identity.0.as_ptr().cast_mut(), 0)])
+                }
+                Action::Gather(kernel, axes) => {
+                    if let Err(index) = kernel(rows, cols, operands, axes) {
+                        self.raised.add_bad_index(self.nest.nodes[instruction.nodes.start], index);
+                    }
                 }
                 Action::Borrowed(_) => return self.call_borrowed(instruction, operands),
             }

@@ -1,0 +1,42 @@
+"""Reading by arrays of integers, with the graph's `gather`."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+
+from anyshape._numpy.operands import INT64, can_broadcast, converted, is_found
+from anyshape._trace.array import TracedArray
+from anyshape._trace.context import build, current
+from anyshape._trace.numbers import expect
+
+_MOST_INDICES = 8
+"""The kernel's limit."""
+
+
+def can_gather(table: TracedArray, indices: Mapping[int, TracedArray]) -> bool:
+    """Whether `gather` gives NumPy's answer for these indices, each under its axis of `table`."""
+    kept = (size for axis, size in enumerate(table.shape) if axis not in indices)
+    return (
+        not current().follows_host_calls
+        and len(indices) <= _MOST_INDICES
+        and all(index.dtype.kind in "iu" for index in indices.values())
+        and can_broadcast([index.shape for index in indices.values()])
+        # NumPy checks the indices even if the parts that they pick are empty.
+        and all(not is_found(size) and expect(size, "gt", 0) for size in kept)
+    )
+
+
+def gather(table: TracedArray, indices: Mapping[int, TracedArray], place: int) -> TracedArray:
+    """`table` at `indices`, whose axes come after the first `place` of the table's others."""
+    nodes = [converted(index, INT64) for index in indices.values()]
+    current().before_raising_step()
+    result = TracedArray(build().gather(table.node, list(indices), nodes), table.dtype)
+    if not place:
+        return result
+    leading = result.ndim - table.ndim + len(indices)
+    order = [
+        *range(leading, leading + place),
+        *range(leading),
+        *range(leading + place, result.ndim),
+    ]
+    return result.viewed(build().transpose(result.node, order))
