@@ -6,6 +6,8 @@
 //! Invariant: tiles, and the order in which partial sums are added, depend on sizes and strides
 //! alone. Threads only share them out, so no result depends on how many there are.
 
+mod assembler;
+mod cost;
 mod emit;
 mod run;
 mod space;
