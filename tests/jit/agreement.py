@@ -36,7 +36,7 @@ def assert_same(got, want, *, rtol=None, order=True):
         return
     got, want = np.asarray(got), np.asarray(want)
     assert (got.dtype, got.shape) == (want.dtype, want.shape)
-    if order:
+    if order and want.size:
         assert [got.flags[flag] for flag in "CFW"] == [want.flags[flag] for flag in "CFW"]
     if want.dtype.kind not in "fc" or rtol == 0:
         np.testing.assert_array_equal(got, want)

@@ -1,6 +1,7 @@
 """Holding the plan and the fallback of one random program to NumPy's answer."""
 
 import random
+import re
 import warnings
 
 import numpy as np
@@ -29,6 +30,14 @@ def is_small(arguments):
     return all(np.size(argument) < 150 for argument in arguments)
 
 
+def folds_nothing(program, arguments):
+    scope = dict(zip(program.variables, twin(arguments), strict=True), np=np)
+    with warnings.catch_warnings(action="ignore"):
+        exec("\n".join(program.lines), scope)
+    folded = re.findall(r"(\w+)\.(?:sum|mean|any|all)\(", program.source)
+    return any(np.size(scope[name]) == 0 for name in folded)
+
+
 def sharing(values):
     arrays = [value for value in values if isinstance(value, np.ndarray)]
     return [[np.shares_memory(a, b) for a in arrays] for b in arrays]
@@ -42,6 +51,8 @@ def assert_agrees(program, function, arguments):
     # A plan that was traced where a reshape copies keeps the order of that copy.
     keeps_order = is_small(arguments) and all(np.size(result) < 2**14 for result in want)
     keeps_order &= arguments is program.arguments or ".reshape(" not in program.source
+    # NumPy's order for a reduction of nothing depends on where the empty array came from.
+    keeps_order &= not folds_nothing(program, arguments)
     assert_same(got, want, rtol=0, order=keeps_order)
     assert_same(ours, theirs, rtol=0)
     if is_small(arguments):

@@ -55,6 +55,10 @@ VOCABULARY = """
     np.select([{x} > 1, {x} < 0], [{y}, 2])
     np.take({x}, np.argsort({y}, None, "stable")[:5] % 2, {axis})
     {x}[[0, -1, 0]]
+    {x}[{y}.astype(int) % len({x})]
+    {x}[..., {y}.astype("i2") % 2 - 1] + 1
+    {x}[{y}.astype(int) % 2, ..., np.arange({y}.shape[-1]) % 2]
+    np.take_along_axis({x}, {y}.astype(int) % 2, {axis})
     {x}[{x}.argmax() % 2] * 1
     {x}[{y}.argmin() % 3 :]
     {x}[{x} > 0]
@@ -277,7 +281,8 @@ def is_affordable(line, scope):
         return True
     shapes = itertools.zip_longest(*(array.shape[::-1] for array in arrays), fillvalue=1)
     moves_axes = (
-        any(part in line for part in ("None", "@", ".T", "kj", "triu")) or line.count("[") > 1
+        any(part in line for part in ("None", "@", ".T", "kj", "triu", "astype"))
+        or line.count("[") > 1
     )
     return not moves_axes and math.prod(max(1, *sizes) for sizes in shapes) <= 3e6
 

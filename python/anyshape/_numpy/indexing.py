@@ -145,7 +145,8 @@ def _separated(array: TracedArray, key: Key) -> tuple[TracedArray, dict[int, Any
     """The view that the slices of `key` pick, the rest of `key` by its axes of that view, and how
     many of the other axes stay in front of what that rest gathers."""
     basic: list[Any] = []
-    picks, positions = {}, []
+    picks: dict[int, Any] = {}
+    positions = []
     for position, (item, width) in enumerate(zip(key, _widths(key, array.ndim), strict=True)):
         if item is None or type(item) is slice:
             basic.append(item)

@@ -246,13 +246,15 @@ pub fn infer<'a>(
             kept.map(|axis| axis - folded.iter().filter(|&gone| gone < axis).count()).collect()
         }
         Op::Gather(axes) => {
-            // Each part of the table keeps its order, and the indices order the parts.
+            // Each part of the table keeps its order. The indices order only single elements.
             let table = first().0;
             let kept: PerAxis<usize> = (Axes::all(table.dims.len()) - *axes).iter().collect();
             let leading = rank - kept.len();
             let mut part: PerAxis<usize> = (leading..rank).rev().collect();
             part.sort_by_key(|&axis| table.strides[kept[axis - leading]].unsigned_abs());
-            part.into_iter().chain(agreed_order(leading, operands.skip(1))).collect()
+            let is_single = dims[leading..].iter().all(|&dim| dim == 1);
+            let voters = operands.skip(1).filter(|_| is_single);
+            part.into_iter().chain(agreed_order(leading, voters)).collect()
         }
         Op::Matmul => {
             [rank - 1, rank - 2].into_iter().chain(agreed_order(rank - 2, operands)).collect()

@@ -3,6 +3,7 @@
 mod casts;
 mod chains;
 mod copies;
+mod gathers;
 mod harness;
 mod math;
 mod reductions;
