@@ -22,6 +22,7 @@ __all__ = [
     "Checked",
     "Condition",
     "Contract",
+    "DependsOnData",
     "Device",
     "DimNames",
     "Dimname",
@@ -38,6 +39,8 @@ __all__ = [
     "SymbolicShape",
     "Tape",
     "TensorType",
+    "TooComplex",
+    "TooLong",
     "TraceState",
     "Untraceable",
     "WithNames",
@@ -99,6 +102,15 @@ class Rejected(Exception):
 
 class Untraceable(Exception):
     """No graph can stand for this."""
+
+class DependsOnData(Untraceable):
+    """Only a host call will know a size."""
+
+class TooComplex(Untraceable):
+    """A size's expression has grown too big."""
+
+class TooLong(Untraceable):
+    """The graph has too many nodes."""
 
 def can_map(name: str, dtypes: Sequence[DTypeLike]) -> bool:
     """Return whether a fused group can run this ufunc on these dtypes, the output's last."""

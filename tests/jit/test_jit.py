@@ -292,3 +292,23 @@ def test_ravel_of_a_reversed_argument_is_a_copy_after_a_host_result_is_added_to_
 
     x = np.arange(5.0)[::-1]
     assert not np.shares_memory(jit(f)(x), x)
+
+
+def test_sizes_too_complex_to_reason_about_are_fixed():
+    @jit(strict=True)
+    def trim(x, left, right, scale):
+        for _ in range(6):
+            x = x[left:-right] * scale
+        return x
+
+    for arguments in [(40, 2, 3, 2.0), (40, 2, 3, 0.5), (40, 1, 3, 2.0), (50, 1, 3, 2.0)]:
+        assert_agrees(trim, np.arange(float(arguments[0])), *arguments[1:])
+    assert trim.stats().traces == 3
+
+
+@pytest.mark.parametrize("size", [0, 1])
+def test_an_array_may_be_as_long_as_every_other_of_its_elements(size):
+    def f(a):
+        return (a[::2] - a) * np.ones(size) if len(a[::2]) == size else None
+
+    assert_agrees(jit(f, strict=True), np.ones(size))

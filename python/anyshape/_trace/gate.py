@@ -63,7 +63,9 @@ class Gate:
     `others` is the rule for what is neither data nor in the vocabulary.
     """
 
-    def __init__(self, others: Rule) -> None:
+    def __init__(self, others: Rule, fixes_sizes: bool = False) -> None:
+        self.fixes_sizes = fixes_sizes
+        """Whether every int and every size is taken as a constant."""
         self.steps: list[Step] = []
         self.readers: list[Reader] = []
         self.slots: dict[int, tuple[object, int]] = {}
@@ -151,7 +153,7 @@ def _by_value(gate: Gate, read: Read) -> Any:
 
 
 def _int(gate: Gate, read: Read) -> Any:
-    if read.is_static or not -(2**63) <= read.value < 2**63:
+    if read.is_static or gate.fixes_sizes or not -(2**63) <= read.value < 2**63:
         return _by_value(gate, read)
     gate.check("int", read)
     return wrapped(build().int_input(read.label, read.value))
@@ -177,7 +179,7 @@ def _array(gate: Gate, read: Read) -> Any:
     def make(gate: Gate, read: Read) -> TracedArray:
         array = read.value
         gate.check("array", read, array.dtype, array.ndim)
-        node = build().array_input(read.label, array, read.is_static)
+        node = build().array_input(read.label, array, read.is_static or gate.fixes_sizes)
         return TracedArray(node, array.dtype, storage=Storage(node, argument=node))
 
     return gate.shared(read, make) if _core.is_readable(read.value) else gate._others(gate, read)

@@ -31,6 +31,11 @@ from anyshape._trace.numbers import TracedFloat
 from anyshape._trace.results import Part, Recipe
 from anyshape._trace.rules import stand_in_for
 
+_ADVICE: dict[type, str] = {
+    _core.DependsOnData: "keep the full size, and blank out what is not wanted with `np.where`",
+    _core.TooLong: "put `@jit` on the body of the longest loop, and leave the loop outside",
+}
+
 
 @dataclass(frozen=True)
 class Recording:
@@ -125,14 +130,8 @@ def _failure_of(error: Exception) -> Failure:
     if frames:
         code = frames[-1][0].f_code
         location = Location(code.co_filename, frames[-1][1], code.co_name)
-    if isinstance(error, _core.Untraceable) and "_found" in str(error):
-        advice = "keep the full size, and blank out what is not wanted with `np.where`"
-        return Failure("it needs a size that depends on the contents of an array", location, advice)
-    if isinstance(error, _core.Untraceable) and "past the limit" in str(error):
-        advice = "put `@jit` on the body of the longest loop, and leave the loop outside"
-        return Failure(str(error), location, advice)
     if isinstance(error, _core.Untraceable | RecursionError):
-        return Failure(str(error), location)
+        return Failure(str(error), location, _ADVICE.get(type(error), ""))
     if isinstance(error, _core.Rejected):
         return Failure(str(error), location, raises=_core.Rejected)
     if isinstance(error, ShapeError):
@@ -154,13 +153,16 @@ def record(
     static: Collection[str] = (),
     is_declared: bool = False,
     must_pay: bool = False,
+    fixes_sizes: bool = False,
     trace: Trace | None = None,
 ) -> Recording:
     """Traces `function(*args, **kwargs)`. If `is_declared`, types may stand for arguments.
 
-    If `must_pay`, a trace whose plan would be slower than plain Python is abandoned.
+    If `must_pay`, a trace whose plan would be slower than plain Python is abandoned. If
+    `fixes_sizes`, the plan serves only the sizes and ints of this call.
     """
-    trace, gate = trace or Trace(), Gate(_typed if is_declared else stand_in_for)
+    can_fix_sizes = not (fixes_sizes or is_declared or trace)
+    trace, gate = trace or Trace(), Gate(_typed if is_declared else stand_in_for, fixes_sizes)
     token = CURRENT.set(trace)
     parts = None
     try:
@@ -180,6 +182,10 @@ def record(
     except Abandoned:
         pass
     except Exception as error:
+        if can_fix_sizes and isinstance(error, _core.TooComplex) and not trace.failure:
+            return record(
+                function, args, kwargs, static=static, must_pay=must_pay, fixes_sizes=True
+            )
         trace.failure = trace.failure or _failure_of(error)
     finally:
         CURRENT.reset(token)

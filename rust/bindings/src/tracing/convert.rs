@@ -2,7 +2,7 @@
 
 use anyshape_graph::layout::Fact;
 use anyshape_graph::{BuildError, Dims, Order, Subscript};
-use anyshape_types::{Comparison, DType, IntOp, SymInt};
+use anyshape_types::{Comparison, DType, IntOp, SymError, SymInt};
 use pyo3::create_exception;
 use pyo3::exceptions::{PyException, PyValueError};
 use pyo3::prelude::*;
@@ -13,12 +13,25 @@ use crate::types::PySymInt;
 
 create_exception!(anyshape._core, Rejected, PyException, "NumPy or Python would raise here.");
 create_exception!(anyshape._core, Untraceable, PyException, "No graph can stand for this.");
+create_exception!(anyshape._core, DependsOnData, Untraceable, "Only a host call will know a size.");
+create_exception!(
+    anyshape._core,
+    TooComplex,
+    Untraceable,
+    "A size's expression has grown too big."
+);
+create_exception!(anyshape._core, TooLong, Untraceable, "The graph has too many nodes.");
 
 pub fn raise(error: impl Into<BuildError>) -> PyErr {
-    match error.into() {
-        BuildError::Rejected(why) => Rejected::new_err(why),
-        error => Untraceable::new_err(error.to_string()),
-    }
+    let error = error.into();
+    let new_err = match error {
+        BuildError::Rejected(_) => Rejected::new_err,
+        BuildError::DependsOnData => DependsOnData::new_err,
+        BuildError::Arithmetic(SymError::TooComplex) => TooComplex::new_err,
+        BuildError::TooLong => TooLong::new_err,
+        _ => Untraceable::new_err,
+    };
+    new_err(error.to_string())
 }
 
 /// The thing called `name` in the table that `find` searches.

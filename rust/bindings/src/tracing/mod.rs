@@ -8,7 +8,7 @@ mod graph;
 use anyshape_graph::{Builder, Reduction, Ufunc};
 use anyshape_types::DType;
 pub use convert::Size;
-use convert::{Rejected, Untraceable, named};
+use convert::{DependsOnData, Rejected, TooComplex, TooLong, Untraceable, named};
 pub use graph::PyIr;
 use pyo3::prelude::*;
 
@@ -23,6 +23,9 @@ pub fn register(module: &Bound<'_, PyModule>) -> PyResult<()> {
     module.add_class::<autodiff::PyBackward>()?;
     module.add("NoGradient", py.get_type::<autodiff::NoGradient>())?;
     module.add("Rejected", py.get_type::<Rejected>())?;
+    module.add("DependsOnData", py.get_type::<DependsOnData>())?;
+    module.add("TooComplex", py.get_type::<TooComplex>())?;
+    module.add("TooLong", py.get_type::<TooLong>())?;
     module.add("Untraceable", py.get_type::<Untraceable>())?;
     module.add("NODE_LIMIT", Builder::NODE_LIMIT)?;
     module.add(

@@ -10,7 +10,7 @@ use crate::{FloatId, FloatOp, InputKind, Statement, exact_float, truncate};
 impl Builder {
     fn state(&mut self, statement: Statement, example: Option<f64>) -> Result<FloatId> {
         if self.graph.prologue.len() >= Self::NODE_LIMIT {
-            return Err(Self::too_long());
+            return Err(BuildError::TooLong);
         }
         self.graph.prologue.push((statement, self.sizes.origin));
         self.float_examples.push(example);

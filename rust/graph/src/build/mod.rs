@@ -190,7 +190,7 @@ impl Builder {
         dims: Dims,
     ) -> Result<NodeId> {
         if self.graph.nodes.len() >= Self::NODE_LIMIT {
-            return Err(Self::too_long());
+            return Err(BuildError::TooLong);
         }
         if dims.len() > Axes::LIMIT {
             let why = format!("an array cannot have {} dimensions", dims.len());
@@ -203,13 +203,6 @@ impl Builder {
             ty,
             origin: self.sizes.origin,
         }))
-    }
-
-    fn too_long() -> BuildError {
-        BuildError::Untraceable(format!(
-            "the trace is past the limit of {} nodes",
-            Self::NODE_LIMIT
-        ))
     }
 
     /// The answer to `fact` about `value` in the traced call, if it is known. It is not recorded:

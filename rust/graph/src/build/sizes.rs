@@ -10,6 +10,9 @@ use crate::OriginId;
 use crate::error::{BuildError, Result};
 use crate::layout::Evaluate;
 
+/// Past this many nonlinear guards a plan fits few other sizes, and is quicker to trace for one.
+const MOST_NONLINEAR: usize = 48;
+
 /// The constraints of a trace, and the values that its symbols have in the traced call.
 #[derive(Debug, Default)]
 pub struct Sizes {
@@ -18,12 +21,15 @@ pub struct Sizes {
     /// The line that is being traced.
     pub(crate) origin: OriginId,
     examples: FxHashMap<Symbol, i64>,
+    /// Whether a real call is being traced, and not declared types or a case of a proof.
+    is_by_example: bool,
     data_dependent: FxHashSet<Symbol>,
 }
 
 impl Sizes {
     pub(super) fn set_example(&mut self, symbol: Symbol, value: i64) {
         self.examples.insert(symbol, value);
+        self.is_by_example = true;
     }
 
     /// Starts from conditions that are given, and so are no premises, and from examples of them.
@@ -70,16 +76,19 @@ impl Sizes {
             return Ok(outcome);
         }
         let condition = Condition::new(a, comparison, b)?;
-        let undecided = |why| BuildError::Untraceable(format!("whether {condition} {why}"));
         if self.depends_on_data(condition.expr()) {
-            return Err(undecided("depends on the contents of an array"));
+            return Err(BuildError::DependsOnData);
         }
         let outcome = match condition.evaluate(&|symbol| self.examples.get(symbol).copied()) {
             Err(SymError::Unbound(_)) => {
-                otherwise.ok_or_else(|| undecided("is not settled by the declared types"))?
+                let why = || format!("whether {condition} is not settled by the declared types");
+                otherwise.ok_or_else(|| BuildError::Untraceable(why()))?
             }
             outcome => outcome?,
         };
+        if self.is_by_example && self.constraints.count_nonlinear() > MOST_NONLINEAR {
+            return Err(SymError::TooComplex.into());
+        }
         let premise = if outcome { condition } else { condition.negated()? };
         self.constraints.assume(premise.clone())?;
         self.premises.push((premise, self.origin));
@@ -109,6 +118,9 @@ impl Sizes {
     /// The value of `size` in the traced call, to which it is held from now on.
     pub fn pin(&mut self, size: &SymInt) -> Result<i64> {
         let size = self.simplify(size);
+        if self.depends_on_data(&size) {
+            return Err(BuildError::DependsOnData);
+        }
         let Some(value) = self.value(&size) else {
             let why = format!("the value of {size} is needed, and is not known while tracing");
             return Err(BuildError::Untraceable(why));

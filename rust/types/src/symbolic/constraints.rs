@@ -42,14 +42,15 @@ impl Constraints {
     /// some of what it implies may have been assumed.
     pub fn assume(&mut self, condition: Condition) -> Result<(), SymError> {
         let Some(condition) = self.undecided(&condition)? else { return Ok(()) };
-        let Some(parts) = self.without_maxima(&condition) else {
-            self.guards.record(&condition)?;
-            return self.learn(condition);
-        };
-        for part in parts {
-            self.assume(part)?;
+        match self.without_maxima(&condition) {
+            Some(parts) => parts.into_iter().try_for_each(|part| self.assume(part))?,
+            None => _ = self.guards.record(&condition)?,
         }
-        self.learn(condition)
+        let symbols = condition.expr().symbols();
+        self.learn(condition)?;
+        // An equality that could not be solved, such as `n == (n+1)//2`, may have become simpler.
+        let unsolved = self.facts.equalities_of(&symbols);
+        unsolved.into_iter().try_for_each(|equality| self.learn(equality))
     }
 
     /// Whether the condition holds wherever the assumptions do; `None` if that is not known.
@@ -85,6 +86,12 @@ impl Constraints {
     /// They come in the order of the assumptions, so a divisor is checked before it is used.
     pub fn conditions(&self) -> impl Iterator<Item = Condition> {
         self.guards.conditions()
+    }
+
+    /// How many expressions with a product, a quotient or an extremum have been constrained.
+    /// Proofs grow slow with this number.
+    pub fn count_nonlinear(&self) -> usize {
+        self.guards.count_nonlinear()
     }
 
     fn restate(&self, condition: &Condition) -> Condition {

@@ -71,6 +71,19 @@ impl Facts {
         self.entries.iter().flat_map(Entry::conditions)
     }
 
+    /// How many of the cores are more than a sum of multiples of symbols.
+    pub fn count_nonlinear(&self) -> usize {
+        let is_linear = |term: &Term| matches!(term.lone_atom(), Some(Atom::Symbol(_)));
+        self.positions.keys().filter(|core| !core.iter().all(is_linear)).count()
+    }
+
+    /// The recorded equalities that mention any of `symbols`.
+    pub fn equalities_of(&self, symbols: &[Symbol]) -> Vec<Condition> {
+        let pinned = self.entries.iter().filter(|entry| entry.bounds.as_const().is_some());
+        let mentions = |entry: &&Entry| symbols.iter().any(|s| entry.core.occurrences(s) > 0);
+        pinned.filter(mentions).flat_map(Entry::conditions).collect()
+    }
+
     /// Forgets all that mentions `symbol`, and returns it.
     pub fn take_mentions(&mut self, symbol: &Symbol) -> Vec<Condition> {
         let mut taken = Vec::new();
