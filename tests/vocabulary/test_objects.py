@@ -246,6 +246,14 @@ def test_a_sum_of_python_floats_is_pythons(monkeypatch):
     assert grad(lambda x: sum([x, 2 * x, 0.5, x * x]))(3.0) == 9
 
 
+def test_only_a_python_float_raises_for_a_zero_divisor():
+    compiled = jit(lambda x: 1.0 / max(x[0], 0.0), strict=True)
+    with pytest.warns(RuntimeWarning, match="divide by zero"):
+        assert compiled(np.zeros(1)) == np.inf
+    with pytest.raises(ZeroDivisionError):
+        compiled(-np.ones(1))
+
+
 def reshapes(x):
     x.shape = (2, 3)
 

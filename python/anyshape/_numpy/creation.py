@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 
+from anyshape._numpy.host import size_on_host
 from anyshape._numpy.operands import (
     WEAK,
     DType,
@@ -46,7 +47,8 @@ def _filled(array: TracedArray, value: Any) -> TracedArray:
 
 @implements(np.empty)
 def empty(shape: Any, dtype: Any = None, order: Any = "C") -> TracedArray:
-    dtype, dims = dtype_of(dtype), [raw(size) for size in shape_of(shape)]
+    sizes = [size_on_host(size) for size in (shape if is_sequence(shape) else [shape])]
+    dtype, dims = dtype_of(dtype), [raw(size) for size in shape_of(sizes)]
     return TracedArray(build().empty(dtype, dims, _order(order, "C", "CF"), []), dtype)
 
 

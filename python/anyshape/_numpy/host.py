@@ -18,9 +18,11 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from anyshape._named import NamedArray
-from anyshape._numpy.operands import WEAK, DType, as_operand, can_broadcast, is_sequence
+from anyshape._numpy.operands import BOOL, WEAK, DType, as_operand, can_broadcast, is_sequence
 from anyshape._trace.array import TracedArray
+from anyshape._trace.computed import is_data
 from anyshape._trace.context import abandon, build, current, here, location_of, user_frame
+from anyshape._trace.data_numbers import held
 from anyshape._trace.numbers import Size, raw, wrapped
 from anyshape._trace.outside import Outside
 from anyshape._trace.stand_in import StandIn, describe, real_class
@@ -54,6 +56,22 @@ def count_of(mask: TracedArray) -> Size:
     if size is None:
         counts.appendleft((node, size := found_size()))
     return size
+
+
+def _of_size(size: int) -> np.ndarray[Any, Any]:
+    return np.empty((0, size), bool)
+
+
+def size_on_host(size: Any) -> Any:
+    """A found size if `size` is an integer that comes from an array, and else `size` itself."""
+    scalar = held(size)
+    if not (is_data(size) and scalar.is_scalar and scalar.dtype.kind in "iu"):
+        return size
+    memo, key = current().memo, ("size", scalar.node)
+    if key not in memo:
+        memo[key] = found_size()
+        host_call(_of_size, [scalar], {}, [Result(BOOL, (0, memo[key]))])
+    return memo[key]
 
 
 def broadcast_on_host(*shapes: Sequence[Size]) -> list[Size]:

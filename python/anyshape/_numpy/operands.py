@@ -302,7 +302,10 @@ def deliver(result: TracedArray, out: Any) -> TracedArray:
         abandon(f"`out` is {describe(out)}")
     if result.ndim > out.ndim:
         raise ValueError("`out` has fewer dimensions than the result")
-    out.assign(converted(result, out.dtype))
+    if can_broadcast([result.shape, out.shape]):
+        out.assign(converted(result, out.dtype))
+    else:
+        out[...] = as_type(result, out.dtype)
     return out
 
 

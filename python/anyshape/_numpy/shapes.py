@@ -8,12 +8,15 @@ from typing import Any
 
 import numpy as np
 
+from anyshape._numpy.host import Result, host_call
+from anyshape._numpy.mirrors import Mirror
 from anyshape._numpy.operands import (
     WHOLE,
     as_array,
     as_operand,
     axes_of,
     axis_of,
+    is_found,
     is_sequence,
     shape_of,
 )
@@ -156,6 +159,22 @@ def _reshaped(a: TracedArray, dims: Any, question: Any) -> TracedArray:
     return result
 
 
+def _reshaped_copy(line: np.ndarray[Any, Any], sizes: list[int]) -> np.ndarray[Any, Any]:
+    return line.reshape(sizes).copy()
+
+
+def _reshaped_on_host(line: TracedArray, sizes: list[Size]) -> TracedArray:
+    """A view of a vector whose length only the host can check, such as that of `bincount`."""
+
+    def fetch() -> TracedArray:
+        return host_call(_reshaped_copy, [line, sizes], {}, [Result(line.dtype, sizes)])[0]
+
+    def write_back(new: TracedArray) -> None:
+        line[...] = flatten(new)
+
+    return Mirror(line, fetch, write_back).whole()
+
+
 def _row_major(a: TracedArray, order: Any) -> TracedArray:
     """`a`, or its transpose, such that row-major order on it is `order` on `a`."""
     if order not in ("C", "F", None):
@@ -166,7 +185,10 @@ def _row_major(a: TracedArray, order: Any) -> TracedArray:
 @implements(np.reshape)
 def reshape(a: Any, /, shape: Any, order: Any = "C") -> TracedArray:
     a = _row_major(a if type(a) is TracedArray else as_array(a), order)
-    wanted = [raw(size) for size in shape_of(shape)]
+    sizes = shape_of(shape)
+    if a.ndim == 1 and is_found(a.shape[0]) and all(not is_found(n) and n >= 0 for n in sizes):
+        return _row_major(_reshaped_on_host(a, sizes[::-1] if order == "F" else sizes), order)
+    wanted = [raw(size) for size in sizes]
     dims = list(build().reshaped_dims(a.node, wanted[::-1] if order == "F" else wanted))
     if build().reshape_may_copy(a.node, dims) and not a.is_scalar:
         return _row_major(_reshaped(a, dims, dims), order)

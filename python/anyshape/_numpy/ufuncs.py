@@ -28,7 +28,7 @@ from anyshape._numpy.operands import (
 from anyshape._numpy.picking import mapped, picked_of
 from anyshape._trace.array import TracedArray
 from anyshape._trace.context import abandon, build, current
-from anyshape._trace.data_numbers import EitherFloat
+from anyshape._trace.data_numbers import EitherFloat, FloatOfData
 from anyshape._trace.numbers import expect, is_int
 from anyshape._trace.overrides import heeding_names
 from anyshape._trace.stand_in import FunctionStandIn
@@ -93,14 +93,17 @@ def _folded(ufunc: np.ufunc, inputs: tuple[Any, ...], dtype: DType | None) -> An
         return None
 
 
-def _decided(inputs: tuple[Any, ...]) -> tuple[Any, ...]:
-    """`inputs`, with each `EitherFloat` as a `float64` if its type makes no difference."""
-    dtypes = [x.dtype for x in inputs if type(x) in (TracedArray, np.float64)]
-    if len(inputs) > 1 and not (dtypes and all(dtype.char in "dD" for dtype in dtypes)):
-        return inputs
-    return tuple(
-        x.scalar if type(x) is EitherFloat and (dtypes or not x.may_be_int) else x for x in inputs
+def _decided(value: Any, inputs: tuple[Any, ...]) -> Any:
+    """One of `inputs`, but with a type if it is an `EitherFloat` whose type makes no difference."""
+    if type(value) is not EitherFloat:
+        return value
+    if len(inputs) == 1:
+        return value.scalar if value.numpy_dtype.char == "d" and not value.may_be_int else value
+    dtypes = [x.dtype for x in inputs if type(x) in (TracedArray, np.float32, np.float64)]
+    are_wider = all(
+        dtype.kind in "fc" and np.can_cast(value.numpy_dtype, dtype) for dtype in dtypes
     )
+    return FloatOfData(value.scalar) if dtypes and are_wider else value
 
 
 def _masked(ufunc: np.ufunc, nodes: list[int], loop: list[DType], mask: int) -> list[int]:
@@ -136,7 +139,7 @@ def apply(
     if is_real and (folded := _folded(ufunc, inputs, dtype)) is not None:
         return folded
 
-    inputs = _decided(inputs) if EitherFloat in types else inputs
+    inputs = tuple(_decided(x, inputs) for x in inputs) if EitherFloat in types else inputs
     operands = [x if type(x) in WEAK else as_operand(x) for x in inputs]
     if ufunc in _COMPARISONS:
         operands = [_compared(*operands), _compared(*reversed(operands))]

@@ -19,6 +19,7 @@ from anyshape._numpy.operands import FLOAT64, INT64, WEAK
 from anyshape._numpy.scalars import complex_on_host, float_on_host
 from anyshape._numpy.selection import where
 from anyshape._numpy.ufuncs import call
+from anyshape._python import either
 from anyshape._trace.array import TracedArray
 from anyshape._trace.computed import NEEDS_BRANCH, NEEDS_NUMBER, is_data, number_of
 from anyshape._trace.data_numbers import (
@@ -86,35 +87,23 @@ def _on_ints(op: str, a: Any, b: Any) -> Any:
     return IntOfData(call(ufunc, held(a), held(b), dtype=INT64), bits)
 
 
-def _is_numpy(number: Any) -> Any:
-    """Whether `number` is a NumPy scalar: a bool, or one that depends on data."""
-    return number.is_numpy if type(number) is EitherFloat else type(number) not in (*WEAK, bool)
-
-
-def _on_floats(ufunc: np.ufunc, a: Any, b: Any) -> Any:
-    with ErrorState(all="ignore"):
-        silent = call(ufunc, held(a), held(b), dtype=FLOAT64)
-    if EitherFloat not in (type(a), type(b)):
-        return FloatOfData(silent)
-    # NumPy's scalars warn of an overflow, and Python's floats do not.
-    is_numpy = _is_numpy(a) | _is_numpy(b)
-    loud = call(ufunc, *(where(is_numpy, held(x), 1.0) for x in (a, b)))
-    return EitherFloat(where(is_numpy, loud, silent)[()], is_numpy, may_be_int=False)
-
-
 def _arithmetic(op: str, a: Any, b: Any) -> Any:
-    is_either = EitherFloat in (type(a), type(b))
     has_float = any(
         WEAK.get(type(x)) is float or (type(x) is EitherFloat and not x.may_be_int) for x in (a, b)
     )
+    if EitherFloat in (type(a), type(b)):
+        return (
+            either.arithmetic(_FUSED[op], a, b) if has_float and op in _FUSED else NEEDS_NUMBER(a)
+        )
     if has_float and op in _FUSED and (op != "truediv" or (is_real_number(b) and b != 0)):
-        return _on_floats(_FUSED[op], a, b)
-    if not (is_either or has_float or op == "truediv"):
+        with ErrorState(all="ignore"):
+            return FloatOfData(call(_FUSED[op], held(a), held(b), dtype=FLOAT64))
+    if not (has_float or op == "truediv"):
         return _on_ints(op, a, b)
     # A negative number to a fractional power is complex.
-    if is_either or not (op in ("truediv", "floordiv", "mod") or (op == "pow" and is_int(b))):
-        return _by_value(op, a, b)
-    return float_on_host(getattr(operator, op), a, b)
+    if op in ("truediv", "floordiv", "mod") or (op == "pow" and is_int(b)):
+        return float_on_host(getattr(operator, op), a, b)
+    return _by_value(op, a, b)
 
 
 def _comparison(op: str, a: Any, b: Any) -> Any:
@@ -173,20 +162,12 @@ def extremum(name: str, a: Any, b: Any) -> Any:
         x.dtype if type(x) is TracedArray and x.is_scalar else WEAK.get(type(x), type(x))
         for x in (a, b)
     }
-    is_uniform = len(kinds) == 1 and kinds != {EitherFloat}
-    is_small = all(type(x) is not IntOfData and (not is_int(x) or abs(x) < 2**53) for x in (a, b))
     if not all(map(is_real_scalar, (a, b))) or TracedArray in kinds:
         NEEDS_BRANCH(a)
-    if not (is_uniform or (is_small and kinds <= {FLOAT64, np.float64, float, int, EitherFloat})):
-        NEEDS_BRANCH(a)
-    is_second = call(np.greater if name == "max" else np.less, held(b), held(a))
-    picked = where(is_second, held(b), held(a))[()]
+    beats = np.greater if name == "max" else np.less
+    if len(kinds) > 1 or kinds == {EitherFloat}:
+        return either.extremum(beats, a, b)
+    picked = where(call(beats, held(b), held(a)), held(b), held(a))[()]
     if kinds == {int}:
         return IntOfData(picked, max(_bits(a), _bits(b)))
-    if is_uniform:
-        return picked if type(a) is TracedArray else python_number(picked)
-    return EitherFloat(
-        picked,
-        where(is_second, _is_numpy(b), _is_numpy(a))[()],
-        may_be_int=any(is_int(x) or (type(x) is EitherFloat and x.may_be_int) for x in (a, b)),
-    )
+    return picked if type(a) is TracedArray else python_number(picked)

@@ -70,16 +70,18 @@ class ComplexOfData(NumberOfData):
 
 
 class EitherFloat(NumberOfData):
-    """What `max(x[i], 0.0)` gives: a `float64` or a Python number, as the data has it.
+    """What `max(x[i], 0.0)` gives: a NumPy scalar or a Python number, as the data has it.
 
-    It may be used only where both would give the same answer.
+    `scalar` is a `float64`, which holds either. It is an operand only where both give one answer.
     """
 
-    __slots__ = ("_location", "is_numpy", "may_be_int")
+    __slots__ = ("_location", "is_numpy", "may_be_int", "numpy_dtype")
 
-    def __init__(self, scalar: TracedArray, is_numpy: Any, *, may_be_int: bool) -> None:
+    def __init__(
+        self, scalar: TracedArray, is_numpy: TracedArray, dtype: np.dtype[Any], *, may_be_int: bool
+    ) -> None:
         self.scalar, self.known, self._location = scalar, None, here()
-        self.is_numpy, self.may_be_int = is_numpy, may_be_int
+        self.is_numpy, self.numpy_dtype, self.may_be_int = is_numpy, dtype, may_be_int
 
     def _real_type(self) -> NoReturn:
         abandon(

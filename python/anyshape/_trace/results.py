@@ -12,7 +12,7 @@ from anyshape._named import NamedArray
 from anyshape._named.operands import stripped
 from anyshape._trace.array import TracedArray
 from anyshape._trace.context import abandon, current
-from anyshape._trace.data_numbers import NumberOfData
+from anyshape._trace.data_numbers import EitherFloat, NumberOfData
 from anyshape._trace.gate import Gate
 from anyshape._trace.instances import Instance, fields_of, rebuild
 from anyshape._trace.numbers import TracedFloat, TracedInt
@@ -34,6 +34,10 @@ def _read_only(array: np.ndarray[Any, Any]) -> np.ndarray[Any, Any]:
     view = array.view()
     view.flags.writeable = False
     return view
+
+
+def _either(kind: type, number: np.float64, is_numpy: np.bool_) -> object:
+    return (kind if is_numpy else float)(number)
 
 
 class Recipe:
@@ -69,6 +73,9 @@ class Recipe:
         if kind is NamedArray:
             names = self._append(Part("constant", [], value._names))
             return Part("call", [self._add(value._array), names], NamedArray)
+        if kind is EitherFloat and not value.may_be_int:
+            sources = [self._add(value.scalar), self._add(value.is_numpy)]
+            return Part("call", sources, partial(_either, value.numpy_dtype.type))
         if issubclass(kind, NumberOfData) and real_type(value):
             return Part("number", [builder.output(value.scalar.node)])
         if kind is Instance:
