@@ -166,9 +166,10 @@ def record(
     token = CURRENT.set(trace)
     parts = None
     try:
-        result = _call_copy(
-            gate, function, (args, kwargs), static, _declared if is_declared else Gate.admit
-        )
+        admit = _declared if is_declared else Gate.admit
+        # Constant scalars are real, so a warning from their arithmetic would come only this once.
+        with np.errstate(divide="raise", over="raise", invalid="raise"):
+            result = _call_copy(gate, function, (args, kwargs), static, admit)
         parts = Recipe(gate, result).parts
         trace.store_inputs()
         for check in trace.checks_at_end:
