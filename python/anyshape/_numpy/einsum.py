@@ -13,16 +13,12 @@ import numpy as np
 from anyshape import _core
 from anyshape._numpy.errstate import ErrorState
 from anyshape._numpy.host import Result, broadcast_on_host, host_call
-from anyshape._numpy.operands import (
-    as_array,
-    converted,
-    deliver_exactly,
-    dtype_of,
-    specimen,
-)
+from anyshape._numpy.operands import as_array, converted, dtype_of
+from anyshape._numpy.out import deliver_exactly
 from anyshape._numpy.products import matmul
 from anyshape._numpy.releases import DOT_FLAGS
 from anyshape._numpy.shapes import broadcast_to, transpose
+from anyshape._numpy.specimens import specimen
 from anyshape._numpy.ufuncs import call
 from anyshape._numpy.windows import allocated, copied, placed, regrouped
 from anyshape._trace.array import TracedArray

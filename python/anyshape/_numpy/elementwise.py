@@ -10,18 +10,12 @@ import numpy as np
 from anyshape._numpy.creation import array as new_array
 from anyshape._numpy.errstate import ErrorState
 from anyshape._numpy.hosting import Operand, Shape, dims, hosted, on_host
-from anyshape._numpy.operands import (
-    WEAK,
-    as_array,
-    as_operand,
-    as_type,
-    deliver_exactly,
-    probe,
-    value_as,
-)
+from anyshape._numpy.operands import WEAK, as_array, as_operand, as_type, value_as
+from anyshape._numpy.out import deliver_exactly
 from anyshape._numpy.parts import imag, real
 from anyshape._numpy.reductions import all_true
 from anyshape._numpy.selection import where
+from anyshape._numpy.specimens import probe
 from anyshape._numpy.ufuncs import call
 from anyshape._numpy.windows import copied
 from anyshape._trace.array import TracedArray

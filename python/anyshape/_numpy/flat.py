@@ -11,8 +11,9 @@ from anyshape._named.operands import stripped
 from anyshape._numpy.grids import arange, ends_of
 from anyshape._numpy.host import host_write
 from anyshape._numpy.joining import column_stack, concatenate
-from anyshape._numpy.operands import WEAK, as_operand, as_type, dtype_of, number_as_scalar, probe
+from anyshape._numpy.operands import WEAK, as_operand, as_type, dtype_of, number_as_scalar
 from anyshape._numpy.shapes import atleast, size_of
+from anyshape._numpy.specimens import probe
 from anyshape._numpy.windows import copied, regrouped
 from anyshape._trace.array import TracedArray
 from anyshape._trace.context import abandon

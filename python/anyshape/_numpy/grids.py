@@ -21,13 +21,13 @@ from anyshape._numpy.operands import (
     as_operand,
     as_type,
     dtype_of,
-    probe,
     require_shape,
     shape_of,
     value_as,
 )
 from anyshape._numpy.selection import where
 from anyshape._numpy.shapes import moveaxis, size_of
+from anyshape._numpy.specimens import probe
 from anyshape._numpy.ufuncs import call
 from anyshape._numpy.windows import copied, placed, regrouped
 from anyshape._trace.array import TracedArray

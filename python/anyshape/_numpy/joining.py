@@ -14,13 +14,13 @@ from anyshape._numpy.operands import (
     as_array,
     axis_of,
     converted,
-    deliver_exactly,
     dtype_of,
     is_sequence,
-    probe,
     require_shape,
 )
+from anyshape._numpy.out import deliver_exactly
 from anyshape._numpy.shapes import atleast, expand_dims, ravel, transpose
+from anyshape._numpy.specimens import probe
 from anyshape._numpy.windows import allocated, spliced, window
 from anyshape._trace.array import TracedArray
 from anyshape._trace.context import abandon

@@ -20,13 +20,11 @@ from anyshape._trace.data_numbers import (
     FloatOfData,
     IntOfData,
     NumberOfData,
-    python_number,
 )
 from anyshape._trace.numbers import (
     Size,
     TracedFloat,
     TracedInt,
-    TracedNumber,
     as_size,
     expect,
     is_certain,
@@ -153,11 +151,6 @@ def number_as_scalar(number: Any, dtype: DType) -> TracedArray:
     return TracedArray(number_as(number, dtype), dtype, is_scalar=True, known=value)
 
 
-def like_specimen(scalar: TracedArray, model: object) -> Any:
-    """`scalar`, as a Python number if that is what this version of NumPy gives for `model`."""
-    return scalar if isinstance(model, np.generic) else python_number(scalar)
-
-
 def fits(value: Size, dtype: DType) -> bool:
     """Whether an integer dtype holds `value`. Later calls are held to the answer."""
     info = np.iinfo(dtype)
@@ -271,48 +264,3 @@ def as_array(value: Any) -> TracedArray:
     """`np.asarray(value)`."""
     operand = as_operand(value)
     return operand.viewed(operand.node) if operand.is_scalar else operand
-
-
-def specimen(value: Any, extent: int = 1) -> Any:
-    """A real object like `value`: all ones, and `extent` long on each axis."""
-    kind = type(value)
-    if is_sequence(value):
-        return (tuple if issubclass(kind, tuple) else list)(specimen(x, extent) for x in value)
-    if kind is TracedArray:
-        ones = np.ones((extent,) * value.ndim, value.dtype)
-        return ones[()] if value.is_scalar else ones
-    if issubclass(kind, TracedNumber | NumberOfData):
-        return real_type(value)(1)
-    return real_class(value)
-
-
-def probe(function: Callable[..., Any], *args: Any, **kwargs: Any) -> Any:
-    """What NumPy returns for specimens of the arguments: it picks dtypes, and rejects misuse."""
-    with np.errstate(all="ignore"):
-        return function(
-            *map(specimen, args), **{key: specimen(value) for key, value in kwargs.items()}
-        )
-
-
-def deliver(result: TracedArray, out: Any) -> TracedArray:
-    """`result`, or `out` once it holds that. The caller has checked that NumPy allows the cast."""
-    if out is None:
-        return result
-    if type(out) is not TracedArray or out.is_scalar:
-        abandon(f"`out` is {describe(out)}")
-    if result.ndim > out.ndim:
-        raise ValueError("`out` has fewer dimensions than the result")
-    if can_broadcast([result.shape, out.shape]):
-        out.assign(converted(result, out.dtype))
-    else:
-        out[...] = as_type(result, out.dtype)
-    return out
-
-
-def deliver_exactly(result: TracedArray, out: Any) -> TracedArray:
-    """As `deliver`, for a function that neither broadcasts to `out` nor computes in its dtype."""
-    if type(out) is TracedArray:
-        if out.dtype != result.dtype or out.ndim != result.ndim:
-            abandon("`out` is not of the result's dtype and rank")
-        require_shape(out, result.shape, ValueError("`out` has another shape than the result"))
-    return deliver(result, out)

@@ -9,16 +9,10 @@ from typing import Any
 
 import numpy as np
 
-from anyshape._numpy.operands import (
-    WEAK,
-    as_operand,
-    as_type,
-    is_sequence,
-    number_as_scalar,
-    probe,
-)
+from anyshape._numpy.operands import WEAK, as_operand, as_type, is_sequence, number_as_scalar
 from anyshape._numpy.products import matmul
 from anyshape._numpy.scalars import complex_on_host
+from anyshape._numpy.specimens import probe
 from anyshape._numpy.ufuncs import apply, call
 from anyshape._trace.array import TracedArray
 from anyshape._trace.context import abandon

@@ -17,11 +17,10 @@ from anyshape._numpy.operands import (
     as_operand,
     axes_of,
     converted,
-    deliver,
-    deliver_exactly,
     dtype_of,
     is_sequence,
 )
+from anyshape._numpy.out import deliver, deliver_exactly
 from anyshape._numpy.reductions import total
 from anyshape._numpy.releases import DOT_FLAGS
 from anyshape._numpy.shapes import moveaxis, size_of, swapaxes, transpose

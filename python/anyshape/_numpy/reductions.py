@@ -19,15 +19,15 @@ from anyshape._numpy.operands import (
     as_type,
     axes_of,
     converted,
-    deliver_exactly,
     dtype_of,
     number_as_scalar,
-    probe,
 )
+from anyshape._numpy.out import deliver_exactly
 from anyshape._numpy.picking import Picked, picked_of
 from anyshape._numpy.releases import EMPTY_MEAN
 from anyshape._numpy.selection import where
 from anyshape._numpy.shapes import broadcast_to, expand_dims
+from anyshape._numpy.specimens import probe
 from anyshape._numpy.ufuncs import UFUNC_METHODS, call
 from anyshape._trace.array import TracedArray
 from anyshape._trace.context import abandon, build, current

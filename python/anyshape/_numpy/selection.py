@@ -6,17 +6,9 @@ from typing import Any
 
 import numpy as np
 
-from anyshape._numpy.operands import (
-    BOOL,
-    WEAK,
-    as_array,
-    as_operand,
-    dtype_of,
-    fits,
-    probe,
-    value_as,
-)
+from anyshape._numpy.operands import BOOL, WEAK, as_array, as_operand, dtype_of, fits, value_as
 from anyshape._numpy.releases import CLIP_PREFERS_BOUND
+from anyshape._numpy.specimens import probe
 from anyshape._numpy.ufuncs import call
 from anyshape._numpy.windows import copied
 from anyshape._trace.array import TracedArray

@@ -19,8 +19,6 @@ from anyshape._numpy.operands import (
     as_type,
     axes_of,
     is_sequence,
-    like_specimen,
-    probe,
     require_shape,
 )
 from anyshape._numpy.parts import imag, real
@@ -36,6 +34,7 @@ from anyshape._numpy.reductions import (
 )
 from anyshape._numpy.selection import where
 from anyshape._numpy.shapes import broadcast_to, ravel
+from anyshape._numpy.specimens import like_specimen, probe
 from anyshape._numpy.ufuncs import call
 from anyshape._numpy.windows import copied, placed
 from anyshape._trace.array import TracedArray

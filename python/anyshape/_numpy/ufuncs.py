@@ -19,12 +19,12 @@ from anyshape._numpy.operands import (
     as_operand,
     can_broadcast,
     constant,
-    deliver,
     dtype_of,
     fits,
     require_shape,
     value_as,
 )
+from anyshape._numpy.out import deliver
 from anyshape._numpy.picking import mapped, picked_of
 from anyshape._trace.array import TracedArray
 from anyshape._trace.context import abandon, build, current
