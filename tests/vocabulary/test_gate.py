@@ -277,7 +277,7 @@ RNG, LOG = np.random.default_rng(0), logging.getLogger(__name__)
         (lambda x: x * time.time(), "`time.time`", "time the call from outside"),
         (lambda x: np.roots(x), "`np.roots`", "put `@jit` on the work before and after"),
         (lambda x: x if x.any() else -x, "a branch", "`np.where`"),
-        (lambda x: np.zeros(x.argmax()), "a size", "pass it in"),
+        (lambda x: np.tile(x, x.argmax()), "a size", "pass it in"),
         (lambda x: x if len(x[x > 1]) else -x, "a size", "`np.where`"),
         (lambda x: x.tolist(), "`ndarray.tolist`", "outside the function"),
         (lambda x: max(x[0], 0), "`max`", "`np.maximum`"),
