@@ -153,6 +153,9 @@ REFERENCES: dict[str, tuple[Callable[..., Real], list[tuple[float, float]]]] = {
     "arctan": (mp.atan, [(-3, 3)]),
     "arctan2": (mp.atan2, [(-1, 1), (-1, 1)]),
     "power": (mp.power, [(0.7, 1.42), (-1900, 1900)]),
+    "sinh": (mp.sinh, [(-2, 2)]),
+    "cosh": (mp.cosh, [(-30, 30)]),
+    "hypot": (mp.hypot, [(-9, 9), (-9, 9)]),
 }
 
 

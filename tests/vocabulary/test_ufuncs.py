@@ -19,7 +19,17 @@ SCIPY = {
 UFUNCS = NUMPY | SCIPY
 BINARY = [name for name, ufunc in NUMPY.items() if (ufunc.nin, ufunc.nout) == (2, 1)]
 DTYPES = [np.dtype(code).name for code in "?bBhHiIlLefdFD"]
-EXACT = {"add", "subtract", "divide", "sqrt", "negative", "floor_divide", "remainder", "rint"}
+EXACT = {
+    "add",
+    "subtract",
+    "divide",
+    "sqrt",
+    "negative",
+    "floor_divide",
+    "remainder",
+    "fmod",
+    "rint",
+}
 
 
 def agrees(name, line, trials):

@@ -131,6 +131,36 @@ pub fn tanh<S: Simd, T: Real>(x: Floats<S, T>) -> Floats<S, T> {
     near.unless(a.exceeds(0.625), far).flip_sign(x)
 }
 
+/// `(exp|x| + sign * exp(-|x|)) / 2`, for `|x|` below [`normal_log`].
+///
+/// The terms may nearly cancel, so each is kept in two parts.
+#[inline(always)]
+fn hyperbolic<S: Simd, T: Real>(x: Floats<S, T>, sign: f64) -> Floats<S, T> {
+    let [scale, r, tail] = exp_in_parts(x.abs(), x.like(0.0));
+    let (head, lost) = x.like(1.0).exact_add(r);
+    let (head, low) = head.exact_add(lost + tail);
+    let inverse = 1.0 / head;
+    let inverse_low = inverse * (-inverse).mul_add(low, (-inverse).mul_add(head, 1.0));
+    // Far out the second term is lost in the rounding, and computing it would underflow.
+    let (_, negated) = x.abs().round_product(-consts::LOG2_E, T::BIAS);
+    let shrink = power_of_two(negated).unless(x.exceeds(T::pick(12.0, 24.0)), 0.0) * sign;
+    let (sum, lost) = (head * scale).exact_add(inverse * shrink);
+    (sum + inverse_low.mul_add(shrink, low.mul_add(scale, lost))) * 0.5
+}
+
+#[inline(always)]
+pub fn sinh<S: Simd, T: Real>(x: Floats<S, T>) -> Floats<S, T> {
+    let (huge, tiny) = (x.reaches(normal_log::<T>()), !x.exceeds(T::pick(1e-4, 1e-8)));
+    let result = hyperbolic(x.unless(huge | tiny, 0.0), -1.0).flip_sign(x);
+    result.unless(tiny, x).patch(huge, [x], |[x]| x.sinh())
+}
+
+#[inline(always)]
+pub fn cosh<S: Simd, T: Real>(x: Floats<S, T>) -> Floats<S, T> {
+    let huge = x.reaches(normal_log::<T>());
+    hyperbolic(x.unless(huge, 0.0), 1.0).patch(huge, [x], |[x]| x.cosh())
+}
+
 /// `1 / (1 + exp(-x))`.
 #[inline(always)]
 pub fn expit<S: Simd, T: Real>(x: Floats<S, T>) -> Floats<S, T> {

@@ -1,12 +1,14 @@
-//! Transcendental functions of `f32` and `f64`, for levels with fused multiply-add.
+//! The functions of `f32` and `f64` that need fused multiply-add: mostly transcendental ones.
 //!
 //! Each is within 2 ULP of the true value, and raises `DIVIDE`, `OVERFLOW` and `INVALID` exactly
 //! where NumPy's does. `UNDERFLOW` is not exact: a tiny intermediate value may raise it, and an
 //! exponential that vanishes does not. A result depends only on the element's own arguments.
 
+mod complex;
 mod exponential;
 mod floats;
 mod logarithm;
+mod modulo;
 mod power;
 mod sweep;
 mod tables;
@@ -22,15 +24,16 @@ use crate::level::Level;
 use crate::{Elem, Kernel, Kernels};
 
 pub(crate) fn lookup(k: Kernels, name: &str, elem: Elem) -> Option<Kernel> {
-    with_type!(elem, T in floats => match k.0 {
+    let is_complex = matches!(elem, Elem::C64 | Elem::C128);
+    with_type!(elem, T in [F32: f32, F64: f64, C64: f32, C128: f64] => match k.0 {
         #[cfg(target_arch = "x86_64")]
         Level::Baseline => None,
         #[cfg(target_arch = "x86_64")]
-        Level::Avx2 => function::<fearless_simd::Avx2, T>(name),
+        Level::Avx2 => function::<fearless_simd::Avx2, T>(name, is_complex),
         #[cfg(target_arch = "x86_64")]
-        Level::Avx512 => function::<fearless_simd::Avx512, T>(name),
+        Level::Avx512 => function::<fearless_simd::Avx512, T>(name, is_complex),
         #[cfg(target_arch = "aarch64")]
-        Level::Baseline => function::<fearless_simd::Neon, T>(name),
+        Level::Baseline => function::<fearless_simd::Neon, T>(name, is_complex),
     })?
 }
 
@@ -63,7 +66,7 @@ macro_rules! swept {
 }
 use swept;
 
-fn function<S: Fused, T: Real>(name: &str) -> Option<Kernel> {
+fn function<S: Fused, T: Real>(name: &str, is_complex: bool) -> Option<Kernel> {
     macro_rules! of_block {
         (|$simd:ident, $block:ident| $body:expr) => {
             |rows, cols, operands| {
@@ -81,10 +84,14 @@ fn function<S: Fused, T: Real>(name: &str) -> Option<Kernel> {
         ($($function:tt)+) => { of_block!(|simd, block| swept!(simd, block, $($function)+)) };
     }
     let kernel: Kernel = match name {
+        "exp" if is_complex => of_block!(|simd, block| complex::exp::<S, T>(simd, block)),
+        _ if is_complex => return None,
         "exp" => of!(|x| exponential::exp(x)),
         "exp2" => of!(|x| exponential::exp2(x)),
         "expm1" => of!(|x| exponential::expm1(x)),
         "tanh" => of!(|x| exponential::tanh(x)),
+        "sinh" => of!(|x| exponential::sinh(x)),
+        "cosh" => of!(|x| exponential::cosh(x)),
         "expit" => of!(|x| exponential::expit(x)),
         "erf" => of!(|x| exponential::erf(x)),
         "log" => of!(|x| logarithm::log(x)),
@@ -98,6 +105,10 @@ fn function<S: Fused, T: Real>(name: &str) -> Option<Kernel> {
         "arccos" => of!(|x| trigonometry::arccos(x)),
         "arctan" => of!(|x| trigonometry::arctan(x)),
         "arctan2" => of!(|y, x| trigonometry::arctan2(y, x)),
+        "hypot" => of!(|x, y| trigonometry::hypot(x, y)),
+        "fmod" => of!(|a, b| modulo::fmod(a, b)),
+        "remainder" => of!(|a, b| modulo::remainder(a, b)),
+        "floor_divide" => of!(|a, b| modulo::floor_divide(a, b)),
         "power" => of_block!(|simd, block| power::power::<S, T>(simd, block)),
         _ => return None,
     };

@@ -1,4 +1,4 @@
-//! The sine, cosine and tangent, and their inverses.
+//! The sine, cosine and tangent, their inverses, and the hypotenuse.
 
 use std::f64::consts::FRAC_2_PI;
 
@@ -9,7 +9,7 @@ use super::tables::{ASIN, ATAN, COS, HALF_PI, SIN};
 
 /// The lanes too large for three parts of `pi / 2` to reduce.
 #[inline(always)]
-fn too_large<S: Simd, T: Real>(x: Floats<S, T>) -> Mask<S, T> {
+pub fn too_large<S: Simd, T: Real>(x: Floats<S, T>) -> Mask<S, T> {
     x.reaches(T::pick(6e4, 1e9))
 }
 
@@ -38,9 +38,9 @@ pub fn cos<S: Simd, T: Real>(x: Floats<S, T>) -> Floats<S, T> {
     shifted_sine(x, 1).patch(too_large(x), [x], |[x]| x.cos())
 }
 
-/// A quotient adds up the errors of its terms, so everything is kept in two parts until then.
+/// `sin x` and `cos x`, each in two parts, except in lanes that are too large.
 #[inline(always)]
-pub fn tan<S: Simd, T: Real>(x: Floats<S, T>) -> Floats<S, T> {
+pub fn sin_cos_in_parts<S: Simd, T: Real>(x: Floats<S, T>) -> [(Floats<S, T>, Floats<S, T>); 2] {
     let (a, half_pi) = (x.abs().unless(too_large(x), 0.0), HALF_PI.of::<T>());
     let (n, quadrant) = a.round_product(FRAC_2_PI, 0);
     let (second, second_low) = n.exact_mul(-half_pi[1]);
@@ -56,10 +56,22 @@ pub fn tan<S: Simd, T: Real>(x: Floats<S, T>) -> Floats<S, T> {
 
     let turned = quadrant.shift_left(T::WIDTH - 1);
     let odd = turned.has_sign();
-    let top = (sine.unless(odd, cosine), sine_low.unless(odd, cosine_low));
-    let bottom = (cosine.unless(odd, sine), cosine_low.unless(odd, sine_low));
-    let result = Floats::quotient(top, bottom).flip_sign(turned).flip_sign(x);
-    result.patch(too_large(x), [x], |[x]| x.tan())
+    let below = quadrant.shift_left(T::WIDTH - 2);
+    let (up, right) = (below.flip_sign(x), below.flip_sign(turned));
+    [
+        (sine.unless(odd, cosine).flip_sign(up), sine_low.unless(odd, cosine_low).flip_sign(up)),
+        (
+            cosine.unless(odd, sine).flip_sign(right),
+            cosine_low.unless(odd, sine_low).flip_sign(right),
+        ),
+    ]
+}
+
+/// A quotient adds up the errors of its terms, so they are kept in two parts until then.
+#[inline(always)]
+pub fn tan<S: Simd, T: Real>(x: Floats<S, T>) -> Floats<S, T> {
+    let [sine, cosine] = sin_cos_in_parts(x.abs());
+    Floats::quotient(sine, cosine).flip_sign(x).patch(too_large(x), [x], |[x]| x.tan())
 }
 
 /// `quarter_turns * pi / 2 + t + t square P(square)`: the form of every inverse function.
@@ -122,4 +134,14 @@ pub fn arctan2<S: Simd, T: Real>(y: Floats<S, T>, x: Floats<S, T>) -> Floats<S, 
         y.unless(infinities, one.flip_sign(y)),
         x.unless(zeros | infinities, one.flip_sign(x)),
     )
+}
+
+#[inline(always)]
+pub fn hypot<S: Simd, T: Real>(x: Floats<S, T>, y: Floats<S, T>) -> Floats<S, T> {
+    let (longer, limit) = (x.unless(y.exceeds(x), y), T::pick(1e15, 1e145));
+    // The lanes whose squares would overflow, or lose digits.
+    let tiny = longer.exceeds(0.0) & !longer.exceeds(1.0 / limit);
+    let rare = x.reaches(limit) | y.reaches(limit) | tiny;
+    let (a, b) = (x.unless(rare, 0.0), y.unless(rare, 0.0));
+    a.mul_add(a, b * b).sqrt().patch(rare, [x, y], |[x, y]| x.hypot(y))
 }

@@ -50,7 +50,7 @@ fn arity(name: &str) -> usize {
         | "maximum" | "minimum" | "fmax" | "fmin" | "equal" | "not_equal" | "less"
         | "less_equal" | "greater" | "greater_equal" | "logical_and" | "logical_or"
         | "logical_xor" | "bitwise_and" | "bitwise_or" | "bitwise_xor" | "left_shift"
-        | "right_shift" | "arctan2" => 2,
+        | "right_shift" | "arctan2" | "hypot" | "fmod" => 2,
         "scalar_add" | "scalar_subtract" | "scalar_multiply" => 2,
         _ => 1,
     }

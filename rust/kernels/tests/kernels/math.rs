@@ -18,11 +18,13 @@ fn expit(x: f64) -> f64 {
 type Function = (&'static str, usize, fn([f64; 2]) -> f64);
 
 const POWER: Function = ("power", 2, |[x, y]| x.powf(y));
-const FUNCTIONS: [Function; 18] = [
+const FUNCTIONS: [Function; 21] = [
     ("exp", 1, |[x, _]| x.exp()),
     ("exp2", 1, |[x, _]| x.exp2()),
     ("expm1", 1, |[x, _]| x.exp_m1()),
     ("tanh", 1, |[x, _]| x.tanh()),
+    ("sinh", 1, |[x, _]| x.sinh()),
+    ("cosh", 1, |[x, _]| x.cosh()),
     ("expit", 1, |[x, _]| expit(x)),
     ("erf", 1, |[x, _]| erf(x)),
     ("log", 1, |[x, _]| x.ln()),
@@ -36,6 +38,7 @@ const FUNCTIONS: [Function; 18] = [
     ("arccos", 1, |[x, _]| x.acos()),
     ("arctan", 1, |[x, _]| x.atan()),
     ("arctan2", 2, |[y, x]| y.atan2(x)),
+    ("hypot", 2, |[x, y]| x.hypot(y)),
     POWER,
 ];
 
