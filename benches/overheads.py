@@ -1,5 +1,7 @@
-"""What anyshape costs apart from arithmetic: calls, tracing, new sizes, memory and importing."""
+"""What anyshape costs apart from arithmetic: calls, tracing, new sizes, memory and the like."""
 
+import contextlib
+import signal
 import statistics
 import subprocess
 import sys
@@ -79,6 +81,18 @@ print(status("VmHWM") - before - result.nbytes)
     return max(0, printed_by(source))
 
 
+def time_to_stop(delay):
+    """The seconds from a signal, which comes `delay` into hours of work, to its exception."""
+    endless, x = jit(lambda x: np.sin(x[:, None] - x).sum(), strict=True), np.ones(3_000_000)
+    endless(x[:2])
+    signal.signal(signal.SIGALRM, signal.default_int_handler)
+    due = time.perf_counter() + delay
+    signal.setitimer(signal.ITIMER_REAL, delay)
+    with contextlib.suppress(KeyboardInterrupt):
+        endless(x)
+    return time.perf_counter() - due
+
+
 def printed_by(source):
     return float(subprocess.check_output([sys.executable, "-c", source], cwd=Path(__file__).parent))
 
@@ -107,6 +121,10 @@ def main():
         if w.name in ("softmax", "pairwise_distances", "kmeans_assign") and sys.platform == "linux":
             ours, theirs = our_peak(w.name) / 1e6, numpys_peak(w) / 1e6
             print(f"peak memory of large {w.name}: {ours:.1f} MB, NumPy {theirs:.0f} MB")
+
+    if sys.platform != "win32":
+        waits = [time_to_stop(delay) for delay in np.linspace(0.05, 0.25, 20)]
+        print(f"Ctrl-C in a long plan, the slowest of {len(waits)}: {max(waits) * 1e3:.0f} ms")
 
     timed = "import numpy, time; t = time.time(); import anyshape; print(time.time() - t)"
     print(f"import, after NumPy's: {min(printed_by(timed) for _ in range(5)) * 1e3:.1f} ms")
