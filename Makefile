@@ -81,7 +81,8 @@ fuzz: build $(VENV)/.has-fuzz
 valgrind: build $(VENV)/.has-test
 	PYTHONMALLOC=malloc ANYSHAPE_TEST_PROGRAMS=60 \
 		valgrind --quiet --error-exitcode=1 --undef-value-errors=no --suppressions=scripts/valgrind.supp \
-		$(BIN)/python -m pytest tests/jit/test_executor.py tests/jit/test_random_programs.py \
+		$(BIN)/python -m pytest tests/jit/test_executor.py tests/jit/test_gathers.py \
+		tests/jit/test_rolls.py tests/jit/test_random_programs.py \
 		-k 'not warn and not cannot_be_had and not other_threads'
 
 $(VENV)/.created:

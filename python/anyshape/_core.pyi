@@ -199,6 +199,8 @@ class Builder:
         """Return `x` with these axes folded away."""
     def gather(self, table: int, axes: Sequence[int], indices: Sequence[int]) -> int:
         """Return `table` at an `int64` index for each of `axes`. Its other axes come last."""
+    def roll(self, table: int, shifts: Sequence[tuple[int, _Int]]) -> int:
+        """Return `table` moved around each of some axes, which ascend, by a shift."""
     def matmul(self, a: int, b: int) -> int:
         """Return the product of two stacks of matrices."""
     def call(

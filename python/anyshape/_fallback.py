@@ -107,6 +107,11 @@ def _gather(step: Step) -> Any:
     return np.moveaxis(table, axes, range(len(axes)))[tuple(indices)].copy("K")
 
 
+def _roll(step: Step) -> Any:
+    axes, shifts = [axis for axis, _ in step.attribute], [by for _, by in step.attribute]
+    return np.roll(step.operands[0], list(map(step.size, shifts)), axes)
+
+
 _RULES: dict[str, Callable[[Step], Any]] = {
     "input": lambda step: step.inputs[step.attribute],
     "constant": lambda step: np.frombuffer(step.attribute, step.dtype).reshape(step.shape).copy(),
@@ -118,6 +123,7 @@ _RULES: dict[str, Callable[[Step], Any]] = {
     "cast": lambda step: step.operands[0].astype(step.dtype, step.attribute),
     "reduce": _reduce,
     "gather": _gather,
+    "roll": _roll,
     "view": lambda step: _view(step, step.operands[0], step.attribute),
     "update": _update,
     "store": lambda step: step.operands[0],

@@ -145,6 +145,8 @@ OF_MATRIX_AND_ROW = {
     "gather pairs": lambda x, y: x[REPEATED, REPEATED[::-1]] * x[REPEATED[:, None], [0, 1]].T,
     "gather many": lambda x, y: x[np.arange(300) % 3 - 1] * x[np.arange(300) % 2, [-1]][:, None],
     "mask": lambda x, y: (x[MASK] ** 2, x[x > 0].mean() * y, x[MASK[:, 0]] @ y, x[x < 0].max()),
+    "rolls": lambda x, y: np.roll(x**2, (1, -3), (0, 1)) * np.roll(y, 2) + np.roll(x, 5).sum(),
+    "roll of a written array": lambda x, y: np.roll(recurrence(x, y), 1, 1)[1:] * y,
     "two masks": lambda x, y: x[x > 0] * np.sin(x)[x > 0] + np.arctan2(x[x > 0], y[y == y.max()]),
     "take": lambda x, y: (np.take(x, REPEATED, 1) ** 2, x.take([13, 1], mode="wrap") * y.take(2)),
     "take_along_axis": lambda x, y: np.take_along_axis(x * y, REPEATED[:3, None], 1),

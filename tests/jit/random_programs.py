@@ -40,6 +40,7 @@ VOCABULARY = """
     np.array_split({x}, 3, {axis})[1]
     np.roll({x}, k, {axis})
     np.roll({x}, -1)
+    np.roll({x}, (1, k), (0, -1)) - {x}
     np.flip({x}, {axis})
     np.pad({x}, (1, 2), "{mode}")
     np.tile({x}, 2)
@@ -302,10 +303,12 @@ def stays_exact(program, arguments):
             arrays = [
                 value for value in scope.values() if isinstance(value, np.ndarray | np.generic)
             ]
+            # A mean adds integers up as floats.
+            kinds = "fiu" if ".mean(" in program.source else "f"
+            floats = [a * 1.0 for a in arrays if a.dtype.kind in kinds]
             if any(
                 a.size > 4e6 or not abs(a).sum(dtype="f8") < 2 ** np.finfo(a.dtype).nmant
-                for a in arrays
-                if a.dtype.kind == "f"
+                for a in floats
             ):
                 return False
     return True

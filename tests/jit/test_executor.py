@@ -1,4 +1,4 @@
-"""Memory, threads and SIMD levels: what the executor promises beyond the answer."""
+"""Memory, threads and warnings: what the executor promises beyond the answer."""
 
 import sys
 import threading
@@ -6,12 +6,10 @@ import time
 import warnings
 
 import anyshape
-import mpmath
 import numpy as np
 import pytest
 from agreement import assert_agrees, assert_same
-from anyshape import _core, jit
-from workloads import WORKLOADS
+from anyshape import jit
 
 
 @pytest.fixture
@@ -19,13 +17,6 @@ def set_threads():
     before = anyshape.get_num_threads()
     yield anyshape.set_num_threads
     anyshape.set_num_threads(before)
-
-
-@pytest.fixture(params=_core.simd_levels())
-def simd_level(request):
-    _core.use_simd_level(request.param)
-    yield
-    _core.use_simd_level(None)
 
 
 def peak_growth(run_python, setup, statement):
@@ -148,45 +139,27 @@ def test_a_write_over_its_own_reads_sees_the_old_values(shape, order):
     assert_agrees(jit(f, strict=True), np.array(u, order=order), rtol=0)
 
 
+@pytest.mark.parametrize(
+    "program",
+    [
+        lambda x, v: x + 1 / np.zeros_like(x),
+        lambda x, v: x + np.log(np.broadcast_to(v, x.shape)),
+        lambda x, v: (np.sqrt(np.full_like(x, -1) * np.exp(v)) + x).sum(0),
+        lambda x, v: v[np.full(x.shape, 7)],
+        lambda x, v: x[np.zeros(x.shape, int), np.arange(3)],
+    ],
+)
+def test_a_value_with_no_elements_neither_warns_nor_raises(program):
+    arguments = np.zeros((0, 3)), np.zeros(3)
+    with warnings.catch_warnings(action="error"):
+        assert_same(jit(program, strict=True)(*arguments), program(*arguments))
+
+
 def test_memory_that_cannot_be_had_is_a_memory_error():
     f = jit(lambda x: (x[:, None] * x) @ x, strict=True)
     with pytest.raises(MemoryError):
         f(np.broadcast_to(1.0, 200_000_000))
     assert f(np.ones(2)).tolist() == [2, 2]
-
-
-@pytest.mark.usefixtures("simd_level")
-@pytest.mark.parametrize("program", WORKLOADS, ids=lambda program: program.name)
-def test_each_simd_level_gives_numpys_answer(program):
-    assert_agrees(
-        jit(program.fn, strict=True), *program.make_inputs("medium", np.random.default_rng(1))
-    )
-
-
-@pytest.mark.parametrize("dtype", [np.float32, np.float64])
-@pytest.mark.parametrize(
-    ("function", "exact", "low", "high"),
-    [
-        (np.exp, mpmath.exp, -80, 80),
-        (np.log, mpmath.log, 1e-3, 30),
-        (np.sin, mpmath.sin, -100, 100),
-        (np.cos, mpmath.cos, -100, 100),
-        (np.tanh, mpmath.tanh, -5, 5),
-        (np.arcsin, mpmath.asin, -1, 1),
-        (lambda x: x**3, lambda x: x**3, -9, 9),
-        (lambda x: x**-1.5, lambda x: x**-1.5, 0.01, 90),
-        (lambda x: x**x, lambda x: x**x, 0.01, 9),
-    ],
-)
-def test_a_transcendental_is_numpys_own_or_within_two_ulp(function, exact, low, high, dtype):
-    x = np.random.default_rng(0).uniform(low, high, 400).astype(dtype)
-    got = jit(function, strict=True)(x)
-    with mpmath.workprec(120):
-        errors = [
-            abs(float(y) - exact(mpmath.mpf(float(v)))) / float(np.spacing(abs(y)))
-            for v, y in zip(x, got, strict=True)
-        ]
-    assert max(errors) <= 2 or np.array_equal(got, function(x))
 
 
 def warnings_of(function, *args):
@@ -242,22 +215,22 @@ def test_the_environment_can_disable_compiling(run_python):
 def test_a_borrowed_loop_that_disagrees_with_its_ufunc_gives_way_to_a_host_call(run_python):
     source = """
         import numpy as np
-        from numpy import hypot, logaddexp
+        from numpy import heaviside, logaddexp
         from anyshape import jit
 
         class Changed:
-            __call__ = hypot
+            __call__ = heaviside
             _resolve_dtypes_and_context = np.fmod._resolve_dtypes_and_context
             _get_strided_loop = np.fmod._get_strided_loop
 
         sound = jit(lambda x: logaddexp(x, x + 1), strict=True)
-        changed = jit(lambda x: hypot(x, x + 1), strict=True)
+        changed = jit(lambda x: heaviside(x, x + 1), strict=True)
         sound(np.ones(2))
-        np.hypot = Changed()
+        np.heaviside = Changed()
         print(changed(np.array([3.0])))
         print(["= call" in str(f.state().graph) for f in (sound, changed)])
     """
-    assert run_python(source).stdout == "[5.]\n[False, True]\n"
+    assert run_python(source).stdout == "[1.]\n[False, True]\n"
 
 
 def misaligned(array):

@@ -22,6 +22,7 @@ from anyshape._numpy import (  # noqa: F401
     parts,
     products,
     reductions,
+    rolling,
     scipy,
     selection,
     shapes,

@@ -1,4 +1,4 @@
-"""The same elements in other places: flips, rolls, repeats, padding and triangles."""
+"""The same elements in other places: flips, repeats, padding and triangles."""
 
 from __future__ import annotations
 
@@ -25,7 +25,7 @@ from anyshape._numpy.windows import allocated, copied, placed, regrouped, splice
 from anyshape._trace.array import TracedArray
 from anyshape._trace.computed import is_data
 from anyshape._trace.context import abandon
-from anyshape._trace.numbers import Size, as_size, expect, int_apply
+from anyshape._trace.numbers import Size, expect, int_apply
 from anyshape._trace.vocabulary import implements
 
 
@@ -54,47 +54,6 @@ def rot90(m: Any, k: Any = 1, axes: Any = (0, 1)) -> TracedArray:
         return array[:]
     flipped = flip(array, [second, (first, second), first][turns - 1])
     return swapaxes(flipped, first, second) if turns % 2 else flipped
-
-
-def _rolled(a: TracedArray, axis: int, shift: Size) -> TracedArray:
-    size, result = a.shape[axis], allocated(a.shape, a.dtype, "K", [a])
-    wrapping = shift % int_apply("max", size, 1)
-    staying = size - wrapping
-    window(result, axis, wrapping, staying).assign(window(a, axis, 0, staying).node)
-    window(result, axis, 0, wrapping).assign(window(a, axis, staying, wrapping).node)
-    return result
-
-
-def _roll_shape(a: Operand, shift: Count, axis: Any = None) -> Shape:
-    return dims(a)
-
-
-@implements(np.roll)
-def roll(a: Any, shift: Any, axis: Any = None) -> TracedArray:
-    array = as_array(a)
-    shifts, axes = (list(x) if is_sequence(x) else [x] for x in (shift, axis))
-    if any(map(is_data, shifts)):
-        return on_host(np.roll, _roll_shape)(array, shift, axis)  # type: ignore[no-any-return]
-    if axis is None:
-        line = _rolled(regrouped(array, [size_of(array)]), 0, sum(map(as_size, shifts)))
-        return regrouped(line, array.shape)
-    count = max(len(shifts), len(axes))
-    pairs = zip(*(x * count if len(x) == 1 else x for x in (shifts, axes)), strict=True)
-    for by, along in pairs:
-        array = _rolled(array, axis_of(along, array.ndim), as_size(by))
-    return array if count else copied(array, "K")
-
-
-def _define_half_roll(real: Any, sign: int) -> None:
-    @implements(real)
-    def function(x: Any, axes: Any = None) -> TracedArray:
-        array = as_array(x)
-        chosen = axes_of(axes, array.ndim)
-        return roll(array, [sign * (array.shape[axis] // 2) for axis in chosen], chosen)
-
-
-_define_half_roll(np.fft.fftshift, 1)
-_define_half_roll(np.fft.ifftshift, -1)
 
 
 def _counts(counts: Any) -> list[Size]:

@@ -9,7 +9,7 @@ from anyshape._trace.array import TracedArray
 from anyshape._trace.context import build, current
 from anyshape._trace.numbers import expect
 
-_MOST_INDICES = 8
+MOST_INDICES = 8
 """The kernel's limit."""
 
 
@@ -18,7 +18,7 @@ def can_gather(table: TracedArray, indices: Mapping[int, TracedArray]) -> bool:
     kept = (size for axis, size in enumerate(table.shape) if axis not in indices)
     return (
         not current().follows_host_calls
-        and len(indices) <= _MOST_INDICES
+        and len(indices) <= MOST_INDICES
         and all(index.dtype.kind in "iu" for index in indices.values())
         and can_broadcast([index.shape for index in indices.values()])
         # NumPy checks the indices even if the parts that they pick are empty.

@@ -29,10 +29,10 @@ from anyshape._numpy.selection import where
 from anyshape._numpy.shapes import moveaxis, size_of
 from anyshape._numpy.specimens import probe
 from anyshape._numpy.ufuncs import call
-from anyshape._numpy.windows import copied, placed, regrouped
+from anyshape._numpy.windows import copied, counting, placed, regrouped
 from anyshape._trace.array import TracedArray
 from anyshape._trace.computed import is_data, number_of
-from anyshape._trace.context import abandon, build
+from anyshape._trace.context import abandon
 from anyshape._trace.data_numbers import ComplexOfData
 from anyshape._trace.numbers import (
     Size,
@@ -41,15 +41,10 @@ from anyshape._trace.numbers import (
     int_apply,
     is_int,
     pinned,
-    raw,
     truncated,
 )
 from anyshape._trace.stand_in import StandIn, real_type
 from anyshape._trace.vocabulary import allow, implements
-
-
-def _iota(length: Size) -> TracedArray:
-    return TracedArray(build().iota(raw(length)), INT64)
 
 
 def _steps_between(start: Any, stop: Any, step: Any) -> Size:
@@ -71,7 +66,7 @@ def arange(start: Any, /, stop: Any = None, step: Any = 1, dtype: Any = None) ->
     if any(map(is_data, ends)) or not is_usual or dtype.char not in "fd" + "il" * is_whole:
         return on_host(np.arange, _arange_shape)(*ends, dtype)  # type: ignore[no-any-return]
     start, stop, step = map(number_of, ends)
-    counts = _iota(int_apply("max", _steps_between(start, stop, step), 0))
+    counts = counting(int_apply("max", _steps_between(start, stop, step), 0))
     if type(start) is type(step) is int and (start, step) == (0, 1):
         result = as_type(counts, dtype)
     else:
@@ -105,7 +100,7 @@ def linspace(
     start, stop = (end if type(end) in WEAK else as_operand(end) for end in (start, stop))
     wide, num = dtype_of(probe(np.linspace, start, stop, 2).dtype), as_size(num)
     span = call(np.subtract, stop, start, dtype=wide)
-    counts = _iota(num)[(slice(None), *[None] * span.ndim)]
+    counts = counting(num)[(slice(None), *[None] * span.ndim)]
     parts = num - bool(endpoint)
     if retstep and parts <= 0:
         abandon("`linspace` has no step to return")
@@ -136,13 +131,13 @@ def logspace(
 
 @implements(np.fft.fftfreq)
 def fftfreq(n: Any, d: Any = 1.0) -> TracedArray:
-    scale, counts = 1.0 / (n * d), _iota(as_size(n))
+    scale, counts = 1.0 / (n * d), counting(as_size(n))
     return call(np.multiply, where(counts < (n + 1) // 2, counts, counts - n), scale)
 
 
 @implements(np.fft.rfftfreq)
 def rfftfreq(n: Any, d: Any = 1.0) -> TracedArray:
-    return call(np.multiply, _iota(as_size(n) // 2 + 1), 1.0 / (n * d))
+    return call(np.multiply, counting(as_size(n) // 2 + 1), 1.0 / (n * d))
 
 
 def _spread(lines: Sequence[TracedArray], places: Sequence[int], sparse: bool) -> list[TracedArray]:
@@ -209,7 +204,7 @@ def _grid(lines: Sequence[TracedArray], sparse: bool) -> Any:
 @implements(np.indices)
 def indices(dimensions: Any, dtype: Any = INT64, sparse: Any = False) -> Any:
     sizes = shape_of(tuple(dimensions))
-    return _grid([as_type(_iota(size), dtype_of(dtype)) for size in sizes], bool(sparse))
+    return _grid([as_type(counting(size), dtype_of(dtype)) for size in sizes], bool(sparse))
 
 
 @implements(np.fromfunction)
@@ -243,7 +238,7 @@ class _Grid(StandIn):
                 step = (stop - start) / (count - 1) if count != 1 else 1
             else:
                 count = _steps_between(*map(number_of, (start, stop, step)))
-            lines.append(as_type(_iota(count), dtype) * step + start)
+            lines.append(as_type(counting(count), dtype) * step + start)
         return lines[0] if type(key) is slice else _grid(lines, self._real.sparse)
 
 

@@ -11,10 +11,8 @@ from anyshape._numpy.host import broadcast_on_host
 from anyshape._numpy.hosted.shapes import resized
 from anyshape._numpy.hosting import Count, Operand, Shape, dims, on_host
 from anyshape._numpy.operands import INT64, as_operand, axis_of
-from anyshape._numpy.windows import copied, placed, spliced
+from anyshape._numpy.windows import copied, counting, placed, spliced
 from anyshape._trace.array import TracedArray
-from anyshape._trace.context import build
-from anyshape._trace.numbers import raw
 from anyshape._trace.vocabulary import implements
 
 
@@ -62,5 +60,4 @@ def take_along_axis(arr: Any, indices: Any, axis: Any = -1) -> Any:
 def _positions(a: TracedArray, axis: int) -> TracedArray:
     """Each index along one axis of `a`, lined up with that axis."""
     size = a.shape[axis]
-    counted = TracedArray(build().iota(raw(size)), INT64)
-    return placed(counted, [axis], spliced([1] * a.ndim, axis, size))
+    return placed(counting(size), [axis], spliced([1] * a.ndim, axis, size))

@@ -8,7 +8,7 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 
-from anyshape._numpy.operands import DType
+from anyshape._numpy.operands import INT64, DType
 from anyshape._trace.array import TracedArray
 from anyshape._trace.context import build
 from anyshape._trace.numbers import Size, raw
@@ -46,6 +46,11 @@ def allocated(
     """A new array with no contents, whose `order` may refer to `models`."""
     sizes, nodes = [raw(size) for size in shape], [model.node for model in models]
     return TracedArray(build().empty(dtype, sizes, order, nodes), dtype)
+
+
+def counting(size: Size) -> TracedArray:
+    """The indices of an axis of that size."""
+    return TracedArray(build().iota(raw(size)), INT64)
 
 
 def copied(a: TracedArray, order: str = "C") -> TracedArray:

@@ -107,9 +107,13 @@ impl Node {
         symbols
     }
 
-    /// If it is a gather, what it looks its elements up in, and the axes of that which it indexes.
+    /// For a gather or a roll, what it looks its elements up in, and the axes that it indexes.
     pub fn table(&self) -> Option<(NodeId, Axes)> {
-        let Op::Gather(axes) = self.op else { return None };
+        let axes = match &self.op {
+            Op::Gather(axes) => *axes,
+            Op::Roll(shifts) => shifts.iter().map(|&(axis, _)| axis).collect(),
+            _ => return None,
+        };
         Some((self.operands[0], axes))
     }
 

@@ -239,6 +239,7 @@ pub fn infer<'a>(
         Op::Empty(order) | Op::Cast(order) if node.operands.len() == 1 => {
             first().0.order_of_copy(*order, first().1)
         }
+        Op::Roll(_) => first().0.order_of_copy(Order::K, itemsize),
         Op::Map(_) | Op::Empty(_) => agreed_order(rank, operands),
         Op::Reduce(reduction, folded) if !reduction.finds_position() => {
             let order = agreed_order(rank + folded.len(), operands).into_iter();

@@ -31,6 +31,9 @@ pub enum Op {
     /// axes are the table's others, and the indices vary only along the axes before those. Each
     /// has the result's sizes, or rank 0. One that is out of bounds raises.
     Gather(Axes),
+    /// `[table]`: a copy whose elements have moved so far along each of these axes, which ascend.
+    /// What passes one end comes back at the other.
+    Roll(Box<[(usize, SymInt)]>),
     /// `[x]`: elements of `x`, with no copy where the strides allow.
     View(View),
     /// `[base, value]`: the next version of `base`, in which the elements that this chain of views
@@ -59,6 +62,7 @@ impl Op {
             Self::Cast(_) => "cast",
             Self::Reduce(..) => "reduce",
             Self::Gather(_) => "gather",
+            Self::Roll(_) => "roll",
             Self::View(View::Index(_)) => "view",
             Self::View(View::Reshape) => "reshape",
             Self::Update(_) => "update",
@@ -102,6 +106,7 @@ impl Op {
         };
         match self {
             Self::Number(Number::Int(value)) => visit(value),
+            Self::Roll(shifts) => shifts.iter_mut().for_each(|(_, shift)| visit(shift)),
             Self::View(view) => visit_view(view, visit),
             Self::Update(path) => {
                 for (view, dims) in path {

@@ -200,6 +200,10 @@ impl Graph {
             Op::Gather(axes) => {
                 format!("{name} {operands} along ({})", list(axes.iter()))
             }
+            Op::Roll(shifts) => {
+                let each = shifts.iter().map(|(axis, shift)| format!("{shift} along {axis}"));
+                format!("{name} {operands} by {}", list(each))
+            }
             Op::View(view) => format!("{operands}{}", view_text(view, node.dims())),
             Op::Update(path) => {
                 let path: String = path.iter().map(|(view, dims)| view_text(view, dims)).collect();

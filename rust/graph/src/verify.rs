@@ -101,6 +101,11 @@ fn check_type(graph: &Graph, node: &Node) -> Verdict {
                     .and(fits(index, dims))
             })
         }
+        (Op::Roll(shifts), [table]) => {
+            let axes = shifts.iter().map(|&(axis, _)| axis).chain([dims.len()]);
+            ensure(axes.is_sorted_by(|a, b| a < b), "an axis is out of range or of order")?;
+            keeps_dtype(table).and(same(table.dims(), dims))
+        }
         (Op::View(view), [x]) => keeps_dtype(x).and(views(view, x.dims(), dims)),
         (Op::Update(path), [base, value]) => {
             keeps_dtype(base).and(keeps_dtype(value)).and(same(base.dims(), dims))?;

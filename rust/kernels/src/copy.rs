@@ -13,6 +13,9 @@ use crate::level::kernel;
 use crate::vector::{load, store};
 use crate::{Kernel, Kernels};
 
+/// From this many bytes the C library copies a row quicker, since it aligns its stores.
+const LONG_ROW: usize = 256;
+
 impl Kernels {
     /// The kernel that copies items of 1, 2, 4, 8 or 16 bytes. Both sides may have any strides.
     ///
@@ -61,6 +64,8 @@ unsafe fn copy<S: Simd, V: SimdBase<S>, const N: usize>(simd: S, block: Block) {
         let steps = |stride: isize| if stride % size == 0 { stride / size } else { isize::MAX };
         let transposing = from.row_stride == size;
         match (steps(to.col_stride), steps(from.col_stride)) {
+            (1, 1) if cols * size as usize >= LONG_ROW => (0..rows)
+                .for_each(|row| to.at(row, 0).copy_from(from.at(row, 0), cols * size as usize)),
             (1, 0 | 1) => apply!(map, block, |x: V::Element| x),
             (1, 2) if transposing && rows == 2 => layout.split::<V::Element, 2>(),
             (1, 3) if transposing && rows == 3 => layout.split::<V::Element, 3>(),

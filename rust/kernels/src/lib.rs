@@ -20,6 +20,7 @@ mod lanewise;
 mod level;
 mod math;
 mod reduce;
+mod roll;
 mod ufunc;
 mod vector;
 
@@ -29,3 +30,4 @@ pub use elem::Elem;
 pub use gather::{GatherKernel, IndexedAxis, MAX_INDICES, OutOfBounds};
 pub use level::Kernels;
 pub use reduce::Reducer;
+pub use roll::roll;

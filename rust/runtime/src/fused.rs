@@ -1,7 +1,7 @@
 //! A fused group as a straight-line program over blocks, for any sizes and strides.
 
 use anyshape_graph::{Axes, AxisIndex, Dims, Graph, IndexMap, NodeId, Op, PerNode};
-use anyshape_kernels::{ChainKernel, GatherKernel, Link, Loop, MAX_LINKS, Reducer};
+use anyshape_kernels::{ChainKernel, GatherKernel, Kernel, Link, Loop, MAX_LINKS, Reducer};
 use anyshape_types::{SymError, SymInt};
 use rustc_hash::FxHashMap;
 use smallvec::{SmallVec, smallvec};
@@ -27,7 +27,7 @@ pub enum Place {
     Read(NodeId, IndexMap),
     /// The elements that a node writes: all of its own, or the window of an update.
     Written(NodeId, IndexMap),
-    /// The table of this gather, at index 0 of each axis that it indexes.
+    /// The table of this gather or roll, at index 0 of each axis that it indexes.
     Table(NodeId, IndexMap),
     /// No memory: the address is the one index that the map gives.
     Index(IndexMap),
@@ -43,6 +43,8 @@ pub struct Value {
     pub cost: u32,
     /// The node, or for a chain the node of each link.
     pub nodes: SmallVec<[NodeId; 2]>,
+    /// The axes of the nest that the node has, though it may be the same all along them.
+    pub spans: Axes,
 }
 
 pub enum Formula {
@@ -54,6 +56,8 @@ pub enum Formula {
     Chain(ChainKernel, SmallVec<[Link; MAX_LINKS]>),
     /// The operands are the indices into the table at this place.
     Gather(GatherKernel, usize),
+    /// The places are the table, and then the index along each axis that wraps.
+    Roll(Kernel, SmallVec<[usize; 3]>),
     Reduce {
         reducer: Reducer,
         folded: Axes,
@@ -70,6 +74,7 @@ impl Fused {
             itemsize,
             cost: 0,
             nodes: smallvec![node],
+            spans: Axes::NONE,
         };
         Self {
             extents: Dims::new(),
@@ -120,6 +125,7 @@ impl Fused {
                 chain.operands.extend(value.operands);
                 chain.nodes.extend(value.nodes);
                 chain.cost += value.cost;
+                chain.spans = value.spans;
                 value = chain;
             }
             values.push(Some(value));
@@ -151,7 +157,12 @@ impl Lowering<'_> {
         self.fused.places.len() - 1
     }
 
-    fn value(&mut self, node: NodeId, formula: Formula, operands: SmallVec<[usize; 4]>) -> usize {
+    fn value(
+        &mut self,
+        (node, at): (NodeId, &IndexMap),
+        formula: Formula,
+        operands: SmallVec<[usize; 4]>,
+    ) -> usize {
         let cost = match (&self.graph.nodes[node].op, &formula) {
             (_, Formula::Load(_)) => 0,
             // NumPy's loops are often scalar.
@@ -161,7 +172,8 @@ impl Lowering<'_> {
             _ => 1,
         };
         let itemsize = self.graph.nodes[node].dtype().itemsize();
-        self.fused.values.push(Value { formula, operands, itemsize, cost, nodes: smallvec![node] });
+        let (nodes, spans) = (smallvec![node], moving_axes(at));
+        self.fused.values.push(Value { formula, operands, itemsize, cost, nodes, spans });
         self.fused.values.len() - 1
     }
 
@@ -172,7 +184,7 @@ impl Lowering<'_> {
             return Ok(value);
         }
         let place = self.place(Place::Read(key.0, key.1.clone()));
-        let value = self.value(key.0, Formula::Load(place), smallvec![]);
+        let value = self.value((key.0, &key.1), Formula::Load(place), smallvec![]);
         self.known.insert(key, value);
         Ok(value)
     }
@@ -186,6 +198,23 @@ impl Lowering<'_> {
             false => kept.next(),
         };
         self.place(Place::Table(gather, (0..rank).filter_map(index).collect()))
+    }
+
+    /// The places of the table of `roll`, which is wanted at `at`, and of its indices.
+    fn rolled(
+        &mut self,
+        roll: NodeId,
+        shifts: &[(usize, SymInt)],
+        at: &IndexMap,
+    ) -> Result<SmallVec<[usize; 3]>, SymError> {
+        let (mut others, mut places) = (at.clone(), SmallVec::new());
+        for (axis, shift) in shifts {
+            let mut index = std::mem::replace(&mut others.0[*axis], AxisIndex::fixed(SymInt::ZERO));
+            index.start = index.start.checked_sub(shift)?;
+            places.push(self.place(Place::Index(IndexMap(smallvec![index]))));
+        }
+        places.insert(0, self.place(Place::Table(roll, others)));
+        Ok(places)
     }
 
     fn add(
@@ -215,12 +244,15 @@ impl Lowering<'_> {
             (Routine::Gather(kernel), &Op::Gather(axes)) => {
                 Some(Formula::Gather(kernel, self.table(node, axes, &at)))
             }
+            (Routine::Roll(copy), Op::Roll(shifts)) => {
+                Some(Formula::Roll(copy, self.rolled(node, shifts, &at)?))
+            }
             (_, Op::Iota) => Some(Formula::Iota(self.place(Place::Index(at.clone())))),
             // A copy or an update: only where the elements go is new.
             _ => None,
         };
         let value = match formula {
-            Some(formula) => self.value(node, formula, operands),
+            Some(formula) => self.value((node, &at), formula, operands),
             None => operands[0],
         };
         if is_written {
@@ -233,7 +265,7 @@ impl Lowering<'_> {
 
     /// The axes along which each value can vary.
     fn axes(&self) -> Vec<Axes> {
-        self.fused.value_axes(|place| match &self.fused.places[place] {
+        self.fused.value_axes(Axes::NONE, |place| match &self.fused.places[place] {
             Place::Read(_, at) | Place::Written(_, at) | Place::Table(_, at) | Place::Index(at) => {
                 moving_axes(at)
             }
@@ -244,17 +276,24 @@ impl Lowering<'_> {
 
 impl Fused {
     /// The axes along which each value varies, given those of each place.
-    pub fn value_axes(&self, place_axes: impl Fn(usize) -> Axes) -> Vec<Axes> {
+    ///
+    /// A value keeps the `empty` axes that it spans. Hoisted out of one, it would be computed, and
+    /// might warn or raise, where NumPy computes nothing.
+    pub fn value_axes(&self, empty: Axes, place_axes: impl Fn(usize) -> Axes) -> Vec<Axes> {
         let mut axes: Vec<Axes> = Vec::with_capacity(self.values.len());
         for value in &self.values {
             let of_operands =
                 value.operands.iter().fold(Axes::NONE, |all, &operand| all | axes[operand]);
-            axes.push(match value.formula {
+            let varies = match value.formula {
                 Formula::Load(place) | Formula::Iota(place) => place_axes(place),
                 Formula::Gather(_, table) => of_operands | place_axes(table),
+                Formula::Roll(_, ref places) => {
+                    places.iter().fold(Axes::NONE, |all, &place| all | place_axes(place))
+                }
                 Formula::Reduce { folded, .. } => of_operands - folded,
                 _ => of_operands,
-            });
+            };
+            axes.push(varies | value.spans & empty);
         }
         axes
     }

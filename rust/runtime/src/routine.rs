@@ -2,7 +2,7 @@
 
 use anyshape_graph::{Graph, Node, Op, PerNode, Reduction, Ufunc};
 use anyshape_kernels::{
-    ChainKernel, Elem, GatherKernel, Kernels, Link, Loop, MAX_INDICES, Reducer,
+    ChainKernel, Elem, GatherKernel, Kernel, Kernels, Link, Loop, MAX_INDICES, Reducer,
 };
 use anyshape_types::DType;
 use rustc_hash::FxHashMap;
@@ -21,6 +21,8 @@ pub enum Routine {
     Borrowed(BorrowedLoop),
     Reducer(Reducer),
     Gather(GatherKernel),
+    /// A roll, whose pieces this kernel copies.
+    Roll(Kernel),
 }
 
 fn elem(dtype: DType) -> Option<Elem> {
@@ -82,6 +84,9 @@ fn routine(op: &Op, dtypes: &[DType], kernels: Kernels, loops: &dyn Loops) -> Op
         (Op::Gather(axes), [table, ..]) => {
             (axes.len() <= MAX_INDICES).then(|| Routine::Gather(kernels.gather(table.itemsize())))
         }
+        (Op::Roll(shifts), [table, _]) => {
+            (shifts.len() <= MAX_INDICES).then(|| Routine::Roll(kernels.copy(table.itemsize())))
+        }
         (Op::Matmul, _) => loops.borrow("numpy", "matmul", dtypes).map(Routine::Borrowed),
         _ => Some(Routine::None),
     }
@@ -97,7 +102,7 @@ pub fn choose(
     let choose = |(_, node): (_, &Node)| {
         if !matches!(
             node.op,
-            Op::Map(_) | Op::Cast(_) | Op::Reduce(..) | Op::Gather(_) | Op::Matmul
+            Op::Map(_) | Op::Cast(_) | Op::Reduce(..) | Op::Gather(_) | Op::Roll(_) | Op::Matmul
         ) {
             return Ok(Routine::None);
         }

@@ -205,8 +205,8 @@ impl Schedule {
                 let window = self.layouts[*value].window(path, node.dtype().itemsize(), &sizes)?;
                 walked(self.homes[*value].index(), &window, at)
             }
-            Place::Table(gather, at) => {
-                let (table, axes) = plan.graph.nodes[*gather].table()?;
+            Place::Table(reader, at) => {
+                let (table, axes) = plan.graph.nodes[*reader].table()?;
                 let layout = &self.layouts[table];
                 let along = |axis: usize| IndexedAxis {
                     size: layout.dims[axis],

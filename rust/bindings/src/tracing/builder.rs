@@ -239,6 +239,10 @@ impl PyBuilder {
         value(self.0.gather(node(table), axes.into_iter().collect(), &nodes(indices)))
     }
 
+    fn roll(&mut self, table: usize, shifts: Vec<(usize, Size)>) -> PyResult<usize> {
+        value(self.0.roll(node(table), shifts.into_iter().map(|(axis, by)| (axis, by.0)).collect()))
+    }
+
     fn matmul(&mut self, a: usize, b: usize) -> PyResult<usize> {
         value(self.0.matmul(node(a), node(b)))
     }

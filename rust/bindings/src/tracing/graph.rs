@@ -50,6 +50,10 @@ fn op_data<'py>(py: Python<'py>, node: &Node) -> PyResult<(&'static str, Object<
             ("reduce", (reduction.name(), axes.iter().collect::<Vec<_>>()).into_bound_py_any(py))
         }
         Op::Gather(axes) => ("gather", axes.iter().collect::<Vec<_>>().into_bound_py_any(py)),
+        Op::Roll(shifts) => {
+            let shifts = shifts.iter().map(|(axis, by)| (*axis, Size(by.clone())));
+            ("roll", shifts.collect::<Vec<_>>().into_bound_py_any(py))
+        }
         Op::View(view) => ("view", view_data(py, view, node.dims())),
         Op::Update(path) => {
             let path: PyResult<Vec<_>> =

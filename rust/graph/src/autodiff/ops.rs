@@ -41,6 +41,13 @@ impl Backward {
                 let term = self.emitter(builder).window(g, &back)?;
                 self.add(builder, first, term, gaps)
             }
+            Op::Roll(_) if self.emitter(builder).is_uniform(g) => self.add(builder, first, g, gaps),
+            Op::Roll(shifts) => {
+                let back =
+                    shifts.iter().map(|(axis, by)| Ok((*axis, SymInt::ZERO.checked_sub(by)?)));
+                let term = builder.roll(g, back.collect::<crate::error::Result<_>>()?)?;
+                self.add(builder, first, term, gaps)
+            }
             Op::Update(path) => self.update(builder, (id, path, dims), adjoint, g),
             Op::Matmul => self.matmul(builder, [first, node.operands[1]], (g, gaps), dims),
             Op::Input(_) | Op::Constant(_) | Op::Iota | Op::Empty(_) => {

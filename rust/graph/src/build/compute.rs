@@ -117,6 +117,11 @@ impl Builder {
         self.push(Op::Gather(axes), &operands, self.dtype(table), dims)
     }
 
+    /// `table` moved around each of some axes, which ascend, by a shift.
+    pub fn roll(&mut self, table: NodeId, shifts: Box<[(usize, SymInt)]>) -> Result<NodeId> {
+        self.push(Op::Roll(shifts), &[table], self.dtype(table), self.dims(table))
+    }
+
     /// `a @ b` for stacks of matrices of one dtype, whose leading axes are broadcast together.
     pub fn matmul(&mut self, a: NodeId, b: NodeId) -> Result<NodeId> {
         let (left, right) = (self.dims(a), self.dims(b));

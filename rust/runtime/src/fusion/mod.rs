@@ -77,7 +77,7 @@ pub fn source(
 }
 
 /// The operands that a member reads element by element. The base of a write is not among them,
-/// nor is the table of a gather.
+/// nor is the table of a gather or a roll.
 pub fn element_operands(graph: &Graph, node: NodeId) -> &[NodeId] {
     let node = &graph.nodes[node];
     &node.operands[usize::from(node.op.is_write() || node.table().is_some())..]
@@ -86,7 +86,13 @@ pub fn element_operands(graph: &Graph, node: NodeId) -> &[NodeId] {
 fn is_fusible(op: &Op) -> bool {
     matches!(
         op,
-        Op::Map(_) | Op::Cast(_) | Op::Iota | Op::Reduce(..) | Op::Gather(_) | Op::Update(_)
+        Op::Map(_)
+            | Op::Cast(_)
+            | Op::Iota
+            | Op::Reduce(..)
+            | Op::Gather(_)
+            | Op::Roll(_)
+            | Op::Update(_)
     )
 }
 
@@ -165,9 +171,10 @@ impl Fuser<'_> {
         let position = self.groups[group].position;
         let next_write = |&value: &NodeId| self.next_write[self.allocations[value]];
         // Any tile may read any part of a table, so the group itself may not write to it.
-        let is_in_time = |(table, _)| position < next_write(&table).min(self.next_effect);
+        let is_intact = |(table, _)| position < next_write(&table);
         element_operands(self.graph, node).iter().map(next_write).all(|write| position <= write)
-            && self.graph.nodes[node].table().is_none_or(is_in_time)
+            && self.graph.nodes[node].table().is_none_or(is_intact)
+            && (position < self.next_effect || !self.graph.nodes[node].op.may_raise())
     }
 
     /// The sizes of the part of its base that `node` writes, if it is a write of only a part.

@@ -68,6 +68,7 @@ pub fn weigh(graph: &Graph) -> PerNode<Weight> {
         weights.push(match &node.op {
             Op::Map(_) | Op::Cast(_) => of_operands(cost(node)),
             Op::Gather(_) => Weight { expands: false, ..of_operands(GATHER_COST) },
+            Op::Roll(_) => Weight { cost: 2, ..Weight::default() },
             Op::Iota => Weight { cost: 1, ..Weight::default() },
             Op::Update(path) if path.is_empty() => of_operands(0),
             Op::View(View::Index(map)) if broadcasts(node, map) => Weight::BROADCAST,

@@ -139,6 +139,11 @@ impl<'a> Emitter<'a> {
                 let axes = self.space.accesses[*table].indexed.clone();
                 (Action::Gather(*kernel, axes), FlagUse::Untouched)
             }
+            Formula::Roll(copy, places) => {
+                inputs.extend(places.iter().map(|&place| self.code.in_memory(place)));
+                let axes = self.space.accesses[places[0]].indexed.clone();
+                (Action::Roll(*copy, axes), FlagUse::Untouched)
+            }
             Formula::Kernel(kernel) => (Action::Kernel(kernel.run), kernel.flags),
             Formula::Borrowed(borrowed) => (Action::Borrowed(*borrowed), FlagUse::Reported),
             Formula::Chain(kernel, links) => {

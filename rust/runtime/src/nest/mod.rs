@@ -40,7 +40,7 @@ pub struct Access {
     pub strides: PerAxis<isize>,
     /// The axes along which the place is indexed.
     pub axes: Axes,
-    /// For the table of a gather, the further axes that its operands index.
+    /// For the table of a gather or a roll, the further axes that its operands index.
     pub indexed: Box<[IndexedAxis]>,
 }
 
@@ -160,6 +160,7 @@ enum Action {
     Chain(ChainKernel, SmallVec<[Link; MAX_LINKS]>),
     Borrowed(BorrowedLoop),
     Gather(GatherKernel, Box<[IndexedAxis]>),
+    Roll(Kernel, Box<[IndexedAxis]>),
     /// Sets every element to a reduction's identity, with this copying kernel.
     Fill(Kernel, Box<Identity>),
 }

@@ -48,7 +48,7 @@ impl<'a> Space<'a> {
         for access in &mut space.accesses {
             access.axes = access.axes & space.live;
         }
-        space.axes = fused.value_axes(|place| space.accesses[place].axes);
+        space.axes = fused.value_axes(empty, |place| space.accesses[place].axes);
         if !empty.is_empty() {
             // An axis that only empty blocks span needs no tiles, however long it is.
             let blocks = (0..fused.values.len()).map(|value| space.iterated(value));

@@ -9,7 +9,7 @@ use std::mem::MaybeUninit;
 
 use anyshape_graph::NodeId;
 use anyshape_kernels::fp::{self, Flags};
-use anyshape_kernels::{FlagUse, MAX_LINKS, Operand, OutOfBounds};
+use anyshape_kernels::{FlagUse, MAX_LINKS, Operand, OutOfBounds, roll};
 use rustc_hash::FxHashMap;
 use smallvec::{SmallVec, smallvec};
 
@@ -155,6 +155,7 @@ impl Tile<'_> {
                         self.raised.add_bad_index(self.nest.nodes[instruction.nodes.start], index);
                     }
                 }
+                Action::Roll(copy, axes) => roll(*copy, (rows, cols), operands, axes),
                 Action::Borrowed(_) => return self.call_borrowed(instruction, operands),
             }
         }
