@@ -374,7 +374,7 @@ class Dispatcher:
         """The real function."""
     @property
     def _cases(self) -> list[Any]:
-        """The cases, to which `_trace` adds."""
+        """The cases, oldest first."""
     @property
     def _strict(self) -> bool:
         """Whether `_refuse` is called before every run of the real function."""
@@ -383,6 +383,8 @@ class Dispatcher:
         """How often the real function has run."""
     def _use_vectorcall(self) -> None:
         """Have CPython call instances of this class with no tuple of arguments."""
+    def _add_case(self, case: Case, position: int) -> bool:
+        """Add a case at `position`, unless another thread has. Return whether it was added."""
     def _stop_tracing(self) -> None:
         """Never call `_trace` again."""
 

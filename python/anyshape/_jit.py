@@ -9,7 +9,6 @@ import types
 from collections import Counter
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass
-from itertools import islice
 from typing import TYPE_CHECKING, Any, Generic, ParamSpec, Self, TypeVar, overload
 
 from anyshape import _core
@@ -118,16 +117,17 @@ class CompiledFunction(_core.Dispatcher, Decorated, Generic[P, R]):
 
     def _trace(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> None:
         """Adds a case for a call that none serves."""
-        call, known = (self._function, args, kwargs), len(self._cases)
+        call = (self._function, args, kwargs)
         case = self._new_case(call)
-        # The case that came closest, and the newest of those, says why this one is needed.
-        mismatches = filter(None, (other.check(call) for other in reversed(self._cases)))
-        case.cause = max(mismatches, key=lambda m: (m.is_about_sizes, m.progress), default=None)
         # Threads trace side by side, with no lock for a fork to lose, and the first to finish wins.
-        if not all(other.check(call) for other in islice(self._cases, known, None)):
-            return
-        if len(self._cases) < TRACE_LIMIT:
-            self._cases.append(case)
+        while len(known := self._cases[::-1]) < TRACE_LIMIT:
+            mismatches = [mismatch for other in known if (mismatch := other.check(call))]
+            if len(mismatches) < len(known):
+                return
+            # The case that came closest, and the newest of those, says why this one is needed.
+            case.cause = max(mismatches, key=lambda m: (m.is_about_sizes, m.progress), default=None)
+            if self._add_case(case, len(known)):
+                break
         if len(self._cases) >= TRACE_LIMIT:
             self._stop_tracing()
 

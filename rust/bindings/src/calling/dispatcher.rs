@@ -110,6 +110,14 @@ impl Dispatcher {
         self.eager_calls.load(Relaxed)
     }
 
+    fn _add_case(&self, case: &Bound<'_, Case>, position: usize) -> PyResult<bool> {
+        let cases = self.cases.bind(case.py());
+        if cases.len() != position {
+            return Ok(false);
+        }
+        cases.append(case).map(|()| true)
+    }
+
     fn _stop_tracing(&self) {
         self.is_tracing.store(false, Relaxed);
     }
