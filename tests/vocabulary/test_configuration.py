@@ -72,6 +72,14 @@ def test_dicts_are_merged(kind):
     agrees(f, kind(bias=3.0, rate=4.0))
 
 
+@pytest.mark.parametrize("kind", [dict, OrderedDict])
+@pytest.mark.parametrize("keys", [(1, True), ((1, 2), (True, 2)), (((0, 1),), ((False, 1),))])
+def test_equal_keys_of_another_type_are_told_apart(kind, keys):
+    compiled = jit(lambda table: list(table), strict=True)
+    for key in keys:
+        assert repr(compiled(kind({key: 0.5}))) == repr([key])
+
+
 @pytest.mark.parametrize("make", [lambda: defaultdict(int, a=2), lambda: Counter(a=2)])
 def test_a_missing_entry_is_made_up_only_by_the_real_dict(make):
     agrees(lambda table: X * table["a"] + table.get("b", 1) + ("c" in table), make())

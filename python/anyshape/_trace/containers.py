@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections import OrderedDict
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from functools import partial
 from typing import Any
 
@@ -105,6 +105,11 @@ def _is_plain_key(key: object) -> bool:
     return type(key) in (str, int, bool, bytes, type(None))
 
 
+def _typed(keys: Iterable[Any]) -> tuple[Any, ...]:
+    """`keys` in a form where `(1, 2)` does not equal `(1.0, 2)`."""
+    return tuple((type(key), _typed(key) if type(key) is tuple else key) for key in keys)
+
+
 class OutsideDict(Outside):
     """A dict, or one of the kinds in `collections`."""
 
@@ -128,12 +133,18 @@ class OutsideDict(Outside):
         keys = tuple(read.value)
         if not _is_plain_key(keys):
             abandon(f"`{read.label}` has a key that is no string, int or tuple")
-        remembered(self, ("keys",), lambda: type(self)._hold_keys(self, keys))
+        remembered(self, ("keys",), lambda: OutsideDict._hold_keys(self, keys))
         return keys
 
     def _hold_keys(self, keys: tuple[Any, ...]) -> None:
         gate, read = state(self)
-        gate.check("keys", read, keys)
+        # This sees neither into a tuple nor the order that an `OrderedDict` keeps for itself.
+        gate.check("keys", read, tuple(dict.keys(read.value)))
+        has_tuples = tuple in map(type, keys)
+        if has_tuples or type(read.value) is OrderedDict:
+            form = _typed if has_tuples else tuple
+            found = gate.fetch("converted", read, form(keys), read.label, form)
+            gate.check("equals", found, found.value)
 
     def __getitem__(self, key: Any) -> Any:
         if (found := OutsideDict._get(self, key, MISSING)) is MISSING:
@@ -182,16 +193,6 @@ class OutsideDict(Outside):
         if Outside._real_type(self) is not dict:
             Outside._refuse(self)
         return Outside._write(self) if hasattr(dict, name) else MISSING
-
-
-class OutsideOrderedDict(OutsideDict):
-    """An `OrderedDict`, whose order need not be that of the dict beneath it."""
-
-    __slots__ = ()
-
-    def _hold_keys(self, keys: tuple[Any, ...]) -> None:
-        gate, read = state(self)
-        gate.check("equals", gate.fetch("converted", read, keys, read.label, tuple), keys)
 
 
 class OutsideSet(Outside):

@@ -109,8 +109,7 @@ def _builtin(gate: Gate, read: Read) -> Any:
 BY_TYPE: dict[type, Rule] = {
     complex: _complex,
     list: _viewed(containers.OutsideList),
-    **dict.fromkeys((dict, defaultdict, Counter), _viewed(containers.OutsideDict)),
-    OrderedDict: _viewed(containers.OutsideOrderedDict),
+    **dict.fromkeys((dict, OrderedDict, defaultdict, Counter), _viewed(containers.OutsideDict)),
     **dict.fromkeys((set, frozenset), _viewed(containers.OutsideSet)),
     NamedArray: admit_named,
     types.ModuleType: _viewed(outside.OutsideModule, "is"),
