@@ -151,6 +151,19 @@ def test_an_empty_table_has_no_valid_index_past_its_size(shape):
         assert outcome(compiled, index) == outcome(compiled.__wrapped__, index)
 
 
+@pytest.mark.parametrize(
+    "program",
+    [lambda a, i, k: a[i, int(k[0])], lambda a, i, k: a[k[0], i], lambda a, i, k: a[i, k.size]],
+)
+def test_an_integer_is_checked_beside_an_empty_index(program):
+    compiled, table, none = jit(program, strict=True), np.eye(3), np.zeros(0, int)
+    for index in (np.arange(3), none):
+        assert_agrees(compiled, table, index, np.array([-3]), rtol=0)
+    assert compiled.stats().traces == 1
+    with pytest.raises(IndexError, match="index 3 is out of bounds"):
+        compiled(table, none, np.array([3, 3, 3]))
+
+
 def test_the_error_has_the_users_line_and_only_the_earlier_warnings():
     @jit(strict=True)
     def f(a, i):

@@ -12,7 +12,7 @@ from typing import Any, TypeAlias
 import numpy as np
 
 from anyshape._numpy import known
-from anyshape._numpy.gathers import can_gather, gather
+from anyshape._numpy.gathers import can_gather, gather, positions
 from anyshape._numpy.host import (
     Result,
     broadcast_on_host,
@@ -146,18 +146,26 @@ def _separated(array: TracedArray, key: Key) -> tuple[TracedArray, dict[int, Any
     many of the other axes stay in front of what that rest gathers."""
     basic: list[Any] = []
     picks: dict[int, Any] = {}
-    positions = []
+    places = []
     for position, (item, width) in enumerate(zip(key, _widths(key, array.ndim), strict=True)):
         if item is None or type(item) is slice:
             basic.append(item)
             continue
         if item is not Ellipsis:
-            positions.append(position)
+            places.append(position)
             picks |= dict.fromkeys(range(len(basic), len(basic) + width), item)
         basic += [slice(None)] * width
     # The gathered axes stay in place if nothing stands between their indices, and else go first.
-    place = min(picks) if positions[-1] - positions[0] < len(positions) else 0
+    place = min(picks) if places[-1] - places[0] < len(places) else 0
     return array.viewed(_view(array, tuple(basic))), picks, place
+
+
+def _check_integer(table: TracedArray, axis: int, item: Any) -> None:
+    """NumPy checks an integer even where the arrays beside it pick nothing."""
+    if _is_integer(item) and not is_found(table.shape[axis]):
+        along(table, axis, item)
+    else:
+        gather(positions(table, axis), {axis: as_operand(item)}, 0)
 
 
 def _gather(array: TracedArray, key: Key) -> TracedArray:
@@ -168,6 +176,9 @@ def _gather(array: TracedArray, key: Key) -> TracedArray:
     is_copy = any(not index.is_scalar for index in indices.values())
     is_scalar = not (kept or any(x.ndim for x in indices.values()) or any(x is ... for x in key))
     if (is_copy or is_scalar) and can_gather(table, indices):
+        if any(index.ndim for index in indices.values()):
+            for axis in (axis for axis, index in indices.items() if not index.ndim):
+                _check_integer(table, axis, picks[axis])
         elements = gather(table, indices, place)
         return TracedArray(elements.node, array.dtype, is_scalar=True) if is_scalar else elements
 

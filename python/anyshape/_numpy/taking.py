@@ -6,12 +6,12 @@ from typing import Any
 
 import numpy as np
 
-from anyshape._numpy.gathers import can_gather, gather
+from anyshape._numpy.gathers import can_gather, gather, positions
 from anyshape._numpy.host import broadcast_on_host
 from anyshape._numpy.hosted.shapes import resized
 from anyshape._numpy.hosting import Count, Operand, Shape, dims, on_host
 from anyshape._numpy.operands import INT64, as_operand, axis_of
-from anyshape._numpy.windows import copied, counting, placed, spliced
+from anyshape._numpy.windows import copied
 from anyshape._trace.array import TracedArray
 from anyshape._trace.vocabulary import implements
 
@@ -51,13 +51,7 @@ def take(a: Any, indices: Any, axis: Any = None, out: Any = None, mode: Any = "r
 def take_along_axis(arr: Any, indices: Any, axis: Any = -1) -> Any:
     if axis is not None and type(arr) is type(indices) is TracedArray and arr.ndim == indices.ndim:
         given = axis_of(axis, arr.ndim)
-        each = {other: _positions(arr, other) for other in range(arr.ndim)} | {given: indices}
+        each = {other: positions(arr, other) for other in range(arr.ndim)} | {given: indices}
         if can_gather(arr, each):
             return gather(arr, each, 0)
     return _take_along_axis_on_host(arr, indices, axis)
-
-
-def _positions(a: TracedArray, axis: int) -> TracedArray:
-    """Each index along one axis of `a`, lined up with that axis."""
-    size = a.shape[axis]
-    return placed(counting(size), [axis], spliced([1] * a.ndim, axis, size))
