@@ -4,11 +4,11 @@ from __future__ import annotations
 
 from collections.abc import Mapping
 
-from anyshape._numpy.operands import INT64, can_broadcast, converted, is_found
+from anyshape._numpy.operands import INT64, can_broadcast, converted
 from anyshape._numpy.windows import placed, spliced
 from anyshape._trace.array import TracedArray
 from anyshape._trace.context import build, current
-from anyshape._trace.numbers import expect, raw
+from anyshape._trace.numbers import expect, is_found, raw
 
 MOST_INDICES = 8
 """The kernel's limit."""

@@ -31,7 +31,6 @@ from anyshape._numpy.operands import (
     as_operand,
     can_broadcast,
     from_sequence,
-    is_found,
     is_sequence,
     require_shape,
     value_as,
@@ -44,7 +43,7 @@ from anyshape._trace.array import TracedArray
 from anyshape._trace.computed import is_data
 from anyshape._trace.context import abandon, build, current
 from anyshape._trace.data_numbers import EitherFloat
-from anyshape._trace.numbers import TracedInt, raw
+from anyshape._trace.numbers import TracedInt, is_found, raw
 from anyshape._trace.vocabulary import implements
 
 Key: TypeAlias = tuple[Any, ...]

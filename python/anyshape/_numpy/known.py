@@ -25,6 +25,7 @@ from anyshape._trace.numbers import (
     as_size,
     float_apply,
     int_apply,
+    is_found,
     pinned,
     statement_of,
     truncated,
@@ -105,7 +106,7 @@ def of_cast(value: Any, dtype: np.dtype[Any]) -> Known | None:
 
 
 def of_call(function: Callable[..., Any], inputs: Sequence[Any]) -> Known | None:
-    if not all(map(is_known, inputs)):
+    if not all(map(is_known, inputs)) or any(map(is_found, inputs)):
         return None
     return Known(lambda: function(*(pinned(number_of(x)) for x in inputs)), pins=True)
 

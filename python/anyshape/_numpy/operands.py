@@ -28,6 +28,7 @@ from anyshape._trace.numbers import (
     as_size,
     expect,
     is_certain,
+    is_found,
     raw,
     truncated,
 )
@@ -85,11 +86,6 @@ def axes_of(axes: Any, rank: int) -> tuple[int, ...]:
         return tuple(range(rank))
     listed = [axis_of(axis, rank) for axis in (axes if is_sequence(axes) else [axes])]
     return tuple(np.lib.array_utils.normalize_axis_tuple(listed, rank))
-
-
-def is_found(size: Size) -> bool:
-    """Whether `size` depends on the contents of an array."""
-    return build().depends_on_data(raw(size))
 
 
 def _can_compare(a: Size, b: Size) -> bool:

@@ -16,14 +16,13 @@ from anyshape._numpy.operands import (
     as_operand,
     axes_of,
     axis_of,
-    is_found,
     is_sequence,
     shape_of,
 )
 from anyshape._numpy.windows import copied
 from anyshape._trace.array import TracedArray, guard_if_shared
 from anyshape._trace.context import abandon, build, current
-from anyshape._trace.numbers import Size, expect, raw, wrapped
+from anyshape._trace.numbers import Size, expect, is_found, raw, wrapped
 from anyshape._trace.vocabulary import implements
 
 

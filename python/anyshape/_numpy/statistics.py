@@ -90,8 +90,8 @@ def average(
 ) -> Any:
     array = as_array(a)
     axes = axes_of(axis, array.ndim)
-    if not all(expect(size, "gt", 0) for size in array.shape):
-        abandon("an empty array is averaged")
+    if not all(expect(size, "gt", 0) for i, size in enumerate(array.shape) if i not in axes):
+        abandon("an average has no elements")
     if weights is None:
         if returned:
             abandon("`average` is asked for the sum of no weights", "use `np.mean` and `.size`")

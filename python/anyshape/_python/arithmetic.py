@@ -20,6 +20,8 @@ from anyshape._trace.numbers import (
     expect,
     float_apply,
     int_apply,
+    is_certain,
+    is_found,
     is_int,
     is_real_number,
     pinned,
@@ -47,13 +49,17 @@ def _int_arithmetic(op: str, a: Any, b: Any) -> object:
     return a % 2 if (op, b) == ("and", 1) else getattr(operator, f"__{op}__")(pinned(a), b)
 
 
-def _arithmetic(op: str, a: object, b: object) -> object:
+def _arithmetic(op: str, a: Any, b: Any) -> object:
     if op == "divmod":
-        return a // b, a % b  # type: ignore[operator]
-    if is_int(a) and is_int(b):
+        return a // b, a % b
+    has_found = is_found(a) or is_found(b)
+    if is_int(a) and is_int(b) and not (has_found and op == "truediv"):
         return _int_arithmetic(op, a, b)
     if op in BITWISE:
         return NotImplemented
+    # The prologue runs before any size is found. A power of a negative number may be complex.
+    if has_found and (op != "pow" or is_int(b) or is_certain(a, "ge", 0)):
+        return float_on_host(getattr(operator, op), a, b)
     return float_apply(op, a, b)
 
 

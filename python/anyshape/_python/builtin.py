@@ -15,7 +15,7 @@ import numpy as np
 from anyshape._contracts.annotations import ArrayAnnotation
 from anyshape._contracts.hints import is_union
 from anyshape._named import NamedArray
-from anyshape._numpy.operands import WEAK
+from anyshape._numpy.operands import WEAK, as_operand
 from anyshape._numpy.scalars import complex_on_host, float_on_host
 from anyshape._python.data_arithmetic import extremum, is_real_scalar
 from anyshape._trace.array import TracedArray
@@ -32,6 +32,7 @@ from anyshape._trace.numbers import (
     as_size,
     float_apply,
     int_apply,
+    is_found,
     statement_of,
     truncated,
 )
@@ -129,6 +130,8 @@ def _float(value: Any = 0.0, /) -> object:
     is_float = type(held(value)) is TracedArray and held(value).dtype.kind == "f"
     if (is_data(value) or (is_float and would_pin(value))) and is_real_scalar(held(value)):
         return python_number(held(value), np.float64)
+    if is_found(value):
+        return python_number(as_operand(value), np.float64)
     value = number_of(value) if type(value) is TracedArray else value
     return TracedFloat(statement_of(value)) if isinstance(value, TracedNumber) else float(value)
 

@@ -37,6 +37,7 @@ from anyshape._trace.numbers import (
     COMPLEX_ARITHMETIC,
     TracedInt,
     is_int,
+    is_nonzero,
     is_real_number,
 )
 from anyshape._trace.vocabulary import METHODS
@@ -95,7 +96,7 @@ def _arithmetic(op: str, a: Any, b: Any) -> Any:
         return (
             either.arithmetic(_FUSED[op], a, b) if has_float and op in _FUSED else NEEDS_NUMBER(a)
         )
-    if has_float and op in _FUSED and (op != "truediv" or (is_real_number(b) and b != 0)):
+    if has_float and op in _FUSED and (op != "truediv" or is_nonzero(b)):
         with ErrorState(all="ignore"):
             return FloatOfData(call(_FUSED[op], held(a), held(b), dtype=FLOAT64))
     if not (has_float or op == "truediv"):

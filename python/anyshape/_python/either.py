@@ -18,7 +18,7 @@ from anyshape._numpy.ufuncs import call
 from anyshape._trace.array import TracedArray
 from anyshape._trace.computed import NEEDS_BRANCH
 from anyshape._trace.data_numbers import EitherFloat, FloatOfData, IntOfData, held
-from anyshape._trace.numbers import is_int, is_real_number
+from anyshape._trace.numbers import is_int, is_nonzero
 
 
 def _is_numpy(number: Any) -> Any:
@@ -52,7 +52,7 @@ def _both_ways(ufunc: np.ufunc, a: Any, b: Any, is_numpy: Any) -> TracedArray:
 def arithmetic(ufunc: np.ufunc, a: Any, b: Any) -> EitherFloat:
     """`a + b` and its like, where one is an `EitherFloat` and one is sure to be no int."""
     is_numpy = _is_numpy(a) | _is_numpy(b)
-    if ufunc is np.divide and not (is_real_number(b) and b != 0):
+    if ufunc is np.divide and not is_nonzero(b):
         # Only for the error that Python raises.
         float_on_host(operator.truediv, 0.0, FloatOfData(where(is_numpy, 1.0, _wide(b))[()]))
     return EitherFloat(_both_ways(ufunc, a, b, is_numpy), is_numpy, _dtype(a, b), may_be_int=False)

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import cmath
 import math
+import operator
 from collections.abc import Callable
 from functools import partial
 from typing import Any
@@ -12,7 +13,14 @@ from anyshape._numpy.operands import WEAK
 from anyshape._numpy.scalars import complex_on_host, float_on_host
 from anyshape._python.data_arithmetic import is_real_scalar
 from anyshape._trace.computed import is_data, number_of, would_pin
-from anyshape._trace.numbers import TracedNumber, float_apply, is_int, is_real_number, truncated
+from anyshape._trace.numbers import (
+    TracedNumber,
+    float_apply,
+    is_found,
+    is_int,
+    is_real_number,
+    truncated,
+)
 from anyshape._trace.stand_in import StandIn
 from anyshape._trace.vocabulary import implements
 
@@ -32,9 +40,9 @@ def _of_floats(real: Callable[..., float], *args: Any) -> object:
     if not (_has_stand_in(args) and all(map(is_real_scalar, args))):
         return real(*args)
     if real is math.log and len(args) == 2 and all(map(is_real_number, args)):
-        return float_apply("truediv", *(float_apply("log", number) for number in args))
+        return operator.truediv(*(_of_floats(real, number) for number in args))
     is_in_prologue = _IN_PROLOGUE.get(real.__name__) == len(args)
-    if not is_in_prologue or any(is_data(x) or would_pin(x) for x in args):
+    if not is_in_prologue or any(is_data(x) or is_found(x) or would_pin(x) for x in args):
         return float_on_host(real, *args)
     numbers = tuple(map(number_of, args))
     return float_apply(real.__name__, *numbers) if _has_stand_in(numbers) else real(*numbers)

@@ -174,10 +174,23 @@ def expect(a: Size, comparison: str, b: Size) -> bool:
     return build().expect(raw(a), comparison, raw(b))
 
 
+def is_found(value: Any) -> bool:
+    """Whether `value` is a size that depends on the contents of an array, as `len(x[mask])` is."""
+    return type(value) is TracedInt and current().builder.depends_on_data(value.expression)
+
+
+def is_nonzero(value: Any) -> bool:
+    """Whether `value` is a Python number that is not 0, as can be told before any array is read."""
+    return is_real_number(value) and not is_found(value) and value != 0
+
+
 def statement_of(number: Any) -> int:
     """The statement of the prologue whose value is `float(number)`."""
     if type(number) is TracedFloat:
         return number.statement
+    if is_found(number):
+        advice = "count with `mask.sum()`, and keep the count a NumPy scalar"
+        abandon("a length that depends on the contents of an array is needed as a float", advice)
     if type(number) is TracedInt:
         return build().float_from_int(number.expression)
     if type(number) is int and float(number) != number:

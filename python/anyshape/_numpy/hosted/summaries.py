@@ -25,25 +25,27 @@ def _skipping_nan(a: Operand, axis: Any = None, *, keepdims: Any = False) -> Sha
     return folded_shape(a, axis, keepdims)
 
 
-def _refuse_narrow_empty(a: Operand) -> None:
-    if as_operand(a).dtype != np.float64:
-        refuse_empty(a)
-
-
 @hosted(np.median, np.nanmedian)
 def _median(a: Operand, axis: Any = None, *, keepdims: Any = False) -> Shape:
-    _refuse_narrow_empty(a)
     return folded_shape(a, axis, keepdims)
 
 
-@hosted(np.quantile, np.percentile, np.nanquantile, np.nanpercentile)
+@hosted(np.quantile, np.percentile)
 def _quantile(
     a: Operand, q: Operand, axis: Any = None, *, method: Any = "linear", keepdims: Any = False
 ) -> Shape:
-    refuse_empty(a)
     if as_operand(a).dtype.char in "ef":
         abandon("the dtype of a quantile of narrow floats depends on whether there is a NaN")
     return (*dims(q), *folded_shape(a, axis, keepdims))
+
+
+@hosted(np.nanquantile, np.nanpercentile)
+def _quantile_skipping_nan(
+    a: Operand, q: Operand, axis: Any = None, *, method: Any = "linear", keepdims: Any = False
+) -> Shape:
+    if dims(q) or as_operand(a).dtype != np.float64:
+        refuse_empty(a)
+    return _quantile(a, q, axis, keepdims=keepdims)
 
 
 def _bin_count(bins: Any) -> Size:
@@ -60,7 +62,8 @@ def _bin_count(bins: Any) -> Size:
 def _histogram(
     a: Operand, bins: Count = 10, range: Count = None, density: Any = None, weights: Operand = None
 ) -> list[Shape]:
-    (_refuse_narrow_empty if weights is None else refuse_empty)(a)
+    if weights is not None or as_operand(a).dtype.kind not in "iuf":
+        refuse_empty(a)
     count = _bin_count(bins)
     return [(count,), (count + 1,)]
 
@@ -92,7 +95,8 @@ def _variables(m: Operand, rowvar: Any) -> Size:
 
 @hosted(np.corrcoef, extent=2)
 def _corrcoef(x: Operand, y: Operand = None, rowvar: Any = True) -> Shape:
-    refuse_empty(x)
+    if len(dims(x)) > 1:
+        refuse_empty(x)
     count = _variables(x, rowvar) + _variables(y, rowvar)
     if count == 1 and len(dims(x)) > 1:
         abandon("the rank of the result is a special case for one variable")
