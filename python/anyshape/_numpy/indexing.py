@@ -24,7 +24,6 @@ from anyshape._numpy.host import (
 from anyshape._numpy.mirrors import Mirror
 from anyshape._numpy.operands import (
     BOOL,
-    FLOAT64,
     INT64,
     WEAK,
     WHOLE,
@@ -42,7 +41,7 @@ from anyshape._numpy.windows import window
 from anyshape._trace.array import TracedArray
 from anyshape._trace.computed import is_data
 from anyshape._trace.context import abandon, build, current
-from anyshape._trace.data_numbers import EitherFloat
+from anyshape._trace.data_numbers import Either, EitherInt
 from anyshape._trace.numbers import TracedInt, is_found, raw
 from anyshape._trace.vocabulary import implements
 
@@ -61,6 +60,11 @@ def _is_mask(item: Any) -> bool:
     return type(item) is TracedArray and item.dtype.kind == "b"
 
 
+def _typed(item: Any) -> Any:
+    """`item` with a type, since an int and an `np.int64` index alike."""
+    return item.scalar if type(item) is EitherInt else item
+
+
 def _item(item: Any) -> Any:
     if item is None or item is Ellipsis or type(item) is slice or _is_integer(item):
         return item
@@ -77,7 +81,7 @@ def _item(item: Any) -> Any:
 
 def _parsed(key: Any) -> Key:
     """`key` as a tuple, with an array in place of each list."""
-    items = tuple(map(_item, key if issubclass(type(key), tuple) else (key,)))
+    items = tuple(_item(_typed(x)) for x in (key if issubclass(type(key), tuple) else (key,)))
     if sum(item is Ellipsis for item in items) > 1:
         raise IndexError("an index can only have a single ellipsis ('...')")
     return items
@@ -114,7 +118,7 @@ def _sliced_by_data(array: TracedArray, axis: int, item: slice) -> TracedArray:
             "work on all the pieces at once, as `np.add.reduceat` and `np.bincount` do",
         )
     start, length, step = found_size(), found_size(), operator.index(item.step or 1)
-    arguments = [array.shape[axis], item.start, item.stop, item.step]
+    arguments = [array.shape[axis], _typed(item.start), _typed(item.stop), item.step]
     host_call(_bounds, arguments, {}, [Result(BOOL, (0, start, length))])
     return window(array, axis, start, length, step)
 
@@ -268,7 +272,7 @@ def _scatter(array: TracedArray, key: Key, value: Any) -> None:
 def setitem(array: TracedArray, key: Any, value: Any) -> None:
     array.check_writable()
     key = _parsed(key)
-    if type(value) is EitherFloat and array.dtype == FLOAT64:
+    if isinstance(value, Either) and array.dtype == value.scalar.dtype:
         value = value.scalar
     if not _is_basic(key):
         if is_sequence(value):

@@ -13,6 +13,7 @@ from anyshape._numpy import known
 from anyshape._numpy.host import Result, broadcast_on_host, host_call
 from anyshape._numpy.operands import (
     BOOL,
+    INT64,
     WEAK,
     DType,
     as_array,
@@ -28,7 +29,7 @@ from anyshape._numpy.out import deliver
 from anyshape._numpy.picking import mapped, picked_of
 from anyshape._trace.array import TracedArray
 from anyshape._trace.context import abandon, build, current
-from anyshape._trace.data_numbers import EitherFloat, FloatOfData
+from anyshape._trace.data_numbers import Either, EitherFloat, EitherInt, FloatOfData
 from anyshape._trace.numbers import expect, is_int
 from anyshape._trace.overrides import heeding_names
 from anyshape._trace.stand_in import FunctionStandIn
@@ -94,12 +95,16 @@ def _folded(ufunc: np.ufunc, inputs: tuple[Any, ...], dtype: DType | None) -> An
 
 
 def _decided(value: Any, inputs: tuple[Any, ...]) -> Any:
-    """One of `inputs`, but with a type if it is an `EitherFloat` whose type makes no difference."""
-    if type(value) is not EitherFloat:
+    """One of `inputs`, but with a type if it is an `Either` whose type makes no difference."""
+    if not isinstance(value, Either):
         return value
     if len(inputs) == 1:
-        return value.scalar if value.numpy_dtype.char == "d" and not value.may_be_int else value
-    dtypes = [x.dtype for x in inputs if type(x) in (TracedArray, np.float32, np.float64)]
+        is_default = value.numpy_dtype == value.scalar.dtype
+        may_be_int = type(value) is EitherFloat and value.may_be_int
+        return value.scalar if is_default and not may_be_int else value
+    dtypes = [x.dtype for x in inputs if issubclass(type(x), TracedArray | np.generic)]
+    if type(value) is EitherInt:
+        return value.scalar if dtypes and all(np.can_cast(INT64, d) for d in dtypes) else value
     are_wider = all(
         dtype.kind in "fc" and np.can_cast(value.numpy_dtype, dtype) for dtype in dtypes
     )
@@ -139,7 +144,8 @@ def apply(
     if is_real and (folded := _folded(ufunc, inputs, dtype)) is not None:
         return folded
 
-    inputs = tuple(_decided(x, inputs) for x in inputs) if EitherFloat in types else inputs
+    if (EitherFloat in types or EitherInt in types) and dtype is None and casting == "same_kind":
+        inputs = tuple(_decided(x, inputs) for x in inputs)
     operands = [x if type(x) in WEAK else as_operand(x) for x in inputs]
     if ufunc in _COMPARISONS:
         operands = [_compared(*operands), _compared(*reversed(operands))]

@@ -9,7 +9,7 @@ import builtins
 import operator
 from collections.abc import Callable
 from functools import partialmethod
-from typing import Any
+from typing import Any, NoReturn
 
 import numpy as np
 
@@ -21,15 +21,18 @@ from anyshape._numpy.selection import where
 from anyshape._numpy.ufuncs import call
 from anyshape._python import either
 from anyshape._trace.array import TracedArray
-from anyshape._trace.computed import NEEDS_BRANCH, NEEDS_NUMBER, is_data, number_of
+from anyshape._trace.computed import NEEDS_NUMBER, is_data, number_of
 from anyshape._trace.data_numbers import (
     ComplexOfData,
+    Either,
     EitherFloat,
+    EitherInt,
     FloatOfData,
     IntOfData,
     NumberOfData,
     held,
     python_number,
+    refuse_extremum,
 )
 from anyshape._trace.numbers import (
     ARITHMETIC,
@@ -62,10 +65,18 @@ def is_real_scalar(value: Any) -> bool:
     return is_real_number(value) or type(value) in (FloatOfData, IntOfData, EitherFloat, np.float64)
 
 
+def _refuse(*numbers: Any) -> NoReturn:
+    """Abandons. A `min` or a `max` among the numbers is the likelier cause, and is named."""
+    for number in numbers:
+        if isinstance(number, Either):
+            number._real_type()
+    NEEDS_NUMBER(numbers[0])
+
+
 def _by_value(op: str, *numbers: Any) -> Any:
     """The last resort, which pins the numbers that are known and refuses any other."""
     if any(map(is_data, numbers)):
-        NEEDS_NUMBER(numbers[0])
+        _refuse(*numbers)
     function = getattr(operator, f"__{op}__", None) or getattr(builtins, op)
     return function(*map(number_of, numbers))
 
@@ -93,9 +104,7 @@ def _arithmetic(op: str, a: Any, b: Any) -> Any:
         WEAK.get(type(x)) is float or (type(x) is EitherFloat and not x.may_be_int) for x in (a, b)
     )
     if EitherFloat in (type(a), type(b)):
-        return (
-            either.arithmetic(_FUSED[op], a, b) if has_float and op in _FUSED else NEEDS_NUMBER(a)
-        )
+        return either.arithmetic(_FUSED[op], a, b) if has_float and op in _FUSED else _refuse(a, b)
     if has_float and op in _FUSED and (op != "truediv" or is_nonzero(b)):
         with ErrorState(all="ignore"):
             return FloatOfData(call(_FUSED[op], held(a), held(b), dtype=FLOAT64))
@@ -138,7 +147,7 @@ def _unary(self: NumberOfData, op: str) -> Any:
         return IntOfData(apply(self.scalar), self.bits)
     if kind is ComplexOfData and op == "abs":
         return float_on_host(abs, self)
-    return kind(apply(self.scalar)) if kind in (FloatOfData, ComplexOfData) else NEEDS_NUMBER(self)
+    return kind(apply(self.scalar)) if kind in (FloatOfData, ComplexOfData) else _refuse(self)
 
 
 def _round(self: NumberOfData, *digits: Any) -> Any:
@@ -163,10 +172,12 @@ def extremum(name: str, a: Any, b: Any) -> Any:
         x.dtype if type(x) is TracedArray and x.is_scalar else WEAK.get(type(x), type(x))
         for x in (a, b)
     }
-    if not all(map(is_real_scalar, (a, b))) or TracedArray in kinds:
-        NEEDS_BRANCH(a)
+    if TracedArray in kinds or not all(
+        is_real_scalar(x) or type(x) in (EitherInt, np.int64) for x in (a, b)
+    ):
+        refuse_extremum()
     beats = np.greater if name == "max" else np.less
-    if len(kinds) > 1 or kinds == {EitherFloat}:
+    if len(kinds) > 1 or isinstance(a, Either):
         return either.extremum(beats, a, b)
     picked = where(call(beats, held(b), held(a)), held(b), held(a))[()]
     if kinds == {int}:

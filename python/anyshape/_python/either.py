@@ -11,19 +11,26 @@ from typing import Any
 import numpy as np
 
 from anyshape._numpy.errstate import ErrorState
-from anyshape._numpy.operands import FLOAT64, WEAK, DType, as_operand, as_type
+from anyshape._numpy.operands import FLOAT64, INT64, WEAK, DType, as_operand, as_type, fits
 from anyshape._numpy.scalars import float_on_host
 from anyshape._numpy.selection import where
 from anyshape._numpy.ufuncs import call
 from anyshape._trace.array import TracedArray
-from anyshape._trace.computed import NEEDS_BRANCH
-from anyshape._trace.data_numbers import EitherFloat, FloatOfData, IntOfData, held
-from anyshape._trace.numbers import is_int, is_nonzero
+from anyshape._trace.data_numbers import (
+    Either,
+    EitherFloat,
+    EitherInt,
+    FloatOfData,
+    IntOfData,
+    held,
+    refuse_extremum,
+)
+from anyshape._trace.numbers import TracedInt, is_int, is_nonzero
 
 
 def _is_numpy(number: Any) -> Any:
     """Whether `number` is a NumPy scalar: a bool, or one that depends on data."""
-    return number.is_numpy if type(number) is EitherFloat else type(number) not in (*WEAK, bool)
+    return number.is_numpy if isinstance(number, Either) else type(number) not in (*WEAK, bool)
 
 
 def _dtype(a: Any, b: Any) -> DType:
@@ -32,7 +39,7 @@ def _dtype(a: Any, b: Any) -> DType:
     dtypes = {x.numpy_dtype if type(x) is EitherFloat else x.dtype for x in sides} or {FLOAT64}
     dtype: DType = dtypes.pop()
     if dtypes or dtype.char not in "fd":
-        NEEDS_BRANCH(a)
+        refuse_extremum()
     return dtype
 
 
@@ -58,10 +65,23 @@ def arithmetic(ufunc: np.ufunc, a: Any, b: Any) -> EitherFloat:
     return EitherFloat(_both_ways(ufunc, a, b, is_numpy), is_numpy, _dtype(a, b), may_be_int=False)
 
 
-def extremum(beats: np.ufunc, a: Any, b: Any) -> EitherFloat:
+def _is_int64(number: Any) -> bool:
+    """Whether `number` is an `np.int64`, or an int that one can hold."""
+    if type(number) is int:
+        return fits(number, INT64)
+    return type(number) is TracedInt or getattr(held(number), "dtype", None) == INT64
+
+
+def extremum(beats: np.ufunc, a: Any, b: Any) -> Either:
     """`b if beats(b, a) else a`, for numbers of different types."""
-    if any(type(x) in (IntOfData, bool) or (is_int(x) and abs(x) >= 2**53) for x in (a, b)):
-        NEEDS_BRANCH(a)
+    if _is_int64(a) and _is_int64(b):
+        is_second = call(beats, held(b), held(a))
+        picked, is_numpy = (where(is_second, part(b), part(a))[()] for part in (held, _is_numpy))
+        return EitherInt(picked, is_numpy, INT64)
+    if any(
+        type(x) in (IntOfData, EitherInt, bool) or (is_int(x) and abs(x) >= 2**53) for x in (a, b)
+    ):
+        refuse_extremum()
     if (dtype := _dtype(a, b)) == FLOAT64:
         is_second = call(beats, _wide(b), _wide(a))
     else:

@@ -12,7 +12,7 @@ import numpy as np
 
 from anyshape._trace.array import TracedArray
 from anyshape._trace.computed import NEEDS_NUMBER, Computed, if_known, would_pin
-from anyshape._trace.context import abandon, build, current, here
+from anyshape._trace.context import Location, abandon, build, current, here
 from anyshape._trace.numbers import pinned
 from anyshape._trace.vocabulary import implements
 
@@ -69,26 +69,43 @@ class ComplexOfData(NumberOfData):
         return ComplexOfData(self.scalar.conjugate())
 
 
-class EitherFloat(NumberOfData):
+def refuse_extremum(location: Location | None = None) -> NoReturn:
+    reason = "the type of a `min` or a `max` depends on the contents of an array"
+    abandon(reason, "use `np.minimum` or `np.maximum`", location)
+
+
+class Either(NumberOfData):
     """What `max(x[i], 0.0)` gives: a NumPy scalar or a Python number, as the data has it.
 
-    `scalar` is a `float64`, which holds either. It is an operand only where both give one answer.
+    `scalar` is wide enough for either. It is an operand only where both give one answer.
     """
 
-    __slots__ = ("_location", "is_numpy", "may_be_int", "numpy_dtype")
+    __slots__ = ("_location", "is_numpy", "numpy_dtype")
+
+    def __init__(self, scalar: TracedArray, is_numpy: TracedArray, dtype: np.dtype[Any]) -> None:
+        self.scalar, self.known, self._location = scalar, None, here()
+        self.is_numpy, self.numpy_dtype = is_numpy, dtype
+
+    def _real_type(self) -> NoReturn:
+        refuse_extremum(self._location)
+
+
+class EitherInt(Either):
+    """An `np.int64` or an int."""
+
+    __slots__ = ()
+
+
+class EitherFloat(Either):
+    """A NumPy float or a Python float, or if `may_be_int` an int, held as a `float64`."""
+
+    __slots__ = ("may_be_int",)
 
     def __init__(
         self, scalar: TracedArray, is_numpy: TracedArray, dtype: np.dtype[Any], *, may_be_int: bool
     ) -> None:
-        self.scalar, self.known, self._location = scalar, None, here()
-        self.is_numpy, self.numpy_dtype, self.may_be_int = is_numpy, dtype, may_be_int
-
-    def _real_type(self) -> NoReturn:
-        abandon(
-            "the type of a `min` or a `max` depends on the contents of an array",
-            "use `np.minimum` or `np.maximum`",
-            self._location,
-        )
+        super().__init__(scalar, is_numpy, dtype)
+        self.may_be_int = may_be_int
 
 
 def held(value: Any) -> Any:

@@ -12,7 +12,7 @@ from anyshape._named import NamedArray
 from anyshape._named.operands import stripped
 from anyshape._trace.array import TracedArray
 from anyshape._trace.context import abandon, current
-from anyshape._trace.data_numbers import EitherFloat, NumberOfData
+from anyshape._trace.data_numbers import EitherFloat, EitherInt, NumberOfData
 from anyshape._trace.gate import Gate
 from anyshape._trace.instances import Instance, fields_of, rebuild
 from anyshape._trace.numbers import TracedFloat, TracedInt
@@ -36,8 +36,8 @@ def _read_only(array: np.ndarray[Any, Any]) -> np.ndarray[Any, Any]:
     return view
 
 
-def _either(kind: type, number: np.float64, is_numpy: np.bool_) -> object:
-    return (kind if is_numpy else float)(number)
+def _either(kind: type, number: np.float64 | np.int64, is_numpy: np.bool_) -> object:
+    return kind(number) if is_numpy else number.item()
 
 
 class Recipe:
@@ -73,7 +73,7 @@ class Recipe:
         if kind is NamedArray:
             names = self._append(Part("constant", [], value._names))
             return Part("call", [self._add(value._array), names], NamedArray)
-        if kind is EitherFloat and not value.may_be_int:
+        if kind is EitherInt or (kind is EitherFloat and not value.may_be_int):
             sources = [self._add(value.scalar), self._add(value.is_numpy)]
             return Part("call", sources, partial(_either, value.numpy_dtype.type))
         if issubclass(kind, NumberOfData) and real_type(value):
