@@ -6,18 +6,40 @@ from typing import Any
 
 from anyshape._numpy.hosted.signals import TRANSFORMS
 from anyshape._numpy.hosting import Count, Operand, Shape, dims
-from anyshape._numpy.scipy.table import hosted, require_plain
+from anyshape._numpy.scipy.table import hosted, require_plain, same_as_numpys
+from anyshape._trace.context import abandon
 from anyshape._trace.numbers import int_apply
 
 
 def _filtered(image: Operand) -> Shape:
-    require_plain(image)
+    if not dims(image):
+        abandon("a filter of SciPy is given a single number")
     return dims(image)
 
 
 @hosted("ndimage", "gaussian_filter")
 def _gaussian_filter(
     input: Operand, sigma: Count, order: Any = 0, *, mode: Any = "reflect", cval: Count = 0.0
+) -> Shape:
+    return _filtered(input)
+
+
+@hosted("ndimage", "gaussian_filter1d")
+def _gaussian_filter_1d(
+    input: Operand,
+    sigma: Count,
+    axis: Any = -1,
+    order: Any = 0,
+    *,
+    mode: Any = "reflect",
+    cval: Count = 0.0,
+) -> Shape:
+    return _filtered(input)
+
+
+@hosted("ndimage", "uniform_filter1d maximum_filter1d minimum_filter1d")
+def _box_filter_1d(
+    input: Operand, size: Count, axis: Any = -1, *, mode: Any = "reflect", cval: Count = 0.0
 ) -> Shape:
     return _filtered(input)
 
@@ -75,3 +97,4 @@ def _cosine_transform(x: Operand, type: Any = 2, *, axis: Any = -1, norm: Any = 
 
 for _name, _rule in TRANSFORMS.items():
     hosted("fft", _name, extent=2)(_rule)
+same_as_numpys("fft", "fftfreq rfftfreq fftshift ifftshift")

@@ -8,7 +8,9 @@ from typing import Any
 import numpy as np
 
 from anyshape._numpy.errstate import ErrorState
+from anyshape._numpy.host import broadcast_on_host
 from anyshape._numpy.hosted.shapes import refuse_empty
+from anyshape._numpy.hosting import Operand, Shape, dims, on_host
 from anyshape._numpy.operands import FLOAT64, as_array, as_type, axes_of
 from anyshape._numpy.reductions import largest, total
 from anyshape._numpy.scipy.table import fused
@@ -64,13 +66,19 @@ def logsumexp(a: Any, axis: Any = None, *, keepdims: Any = False) -> TracedArray
     return result if keepdims else squeeze(result, axes_of(axis, array.ndim))[()]
 
 
-def _standardised(distribution: Any, x: Any, loc: Any, scale: Any) -> tuple[TracedArray, Any]:
-    """`(x - loc) / scale` and `scale`, which are NaN where the scale is not positive."""
+def _normal(distribution: Any) -> Any:
+    """The real `norm`, to which later calls are held. The distributions share their methods."""
     normal = sys.modules["scipy.stats"].norm
     if type(distribution) is not OutsideObject or state(distribution)[1].value is not normal:
         abandon("of SciPy's distributions only `norm` is supported")
     gate, read = state(distribution)
     gate.check("is", read, normal)
+    return normal
+
+
+def _standardised(distribution: Any, x: Any, loc: Any, scale: Any) -> tuple[TracedArray, Any]:
+    """`(x - loc) / scale` and `scale`, which are NaN where the scale is not positive."""
+    _normal(distribution)
     x, loc, scale = map(as_array, (x, loc, scale))
     if any(array.dtype.kind == "c" for array in (x, loc, scale)):
         abandon("the normal distribution is given a complex number")
@@ -84,7 +92,28 @@ def cdf(self: Any, x: Any, loc: Any = 0, scale: Any = 1) -> TracedArray:
 
 
 @fused("stats", "norm")
+def sf(self: Any, x: Any, loc: Any = 0, scale: Any = 1) -> TracedArray:
+    return call(sys.modules["scipy.special"].ndtr, -_standardised(self, x, loc, scale)[0])
+
+
+@fused("stats", "norm")
 def pdf(self: Any, x: Any, loc: Any = 0, scale: Any = 1) -> TracedArray:
     scores, scale = _standardised(self, x, loc, scale)
     density = call(np.exp, -call(np.square, scores) / 2.0) / np.sqrt(2 * np.pi) / scale
     return copied(density) if density.ndim else density
+
+
+@fused("stats", "norm")
+def logpdf(self: Any, x: Any, loc: Any = 0, scale: Any = 1) -> TracedArray:
+    scores, scale = _standardised(self, x, loc, scale)
+    density = -call(np.square, scores) / 2.0 - np.log(np.sqrt(2 * np.pi)) - call(np.log, scale)
+    return copied(density) if density.ndim else density
+
+
+def _quantiles(q: Operand, loc: Operand, scale: Operand) -> Shape:
+    return tuple(broadcast_on_host(dims(q), dims(loc), dims(scale)))
+
+
+@fused("stats", "norm")
+def ppf(self: Any, q: Any, loc: Any = 0, scale: Any = 1) -> Any:
+    return on_host(_normal(self).ppf, _quantiles)(q, loc, scale)

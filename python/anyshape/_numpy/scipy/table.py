@@ -6,11 +6,13 @@ import sys
 from collections.abc import Callable
 from typing import Any
 
+import numpy as np
+
 from anyshape._numpy.hosted.shapes import refuse_empty
 from anyshape._numpy.hosting import Operand, dims, on_host
 from anyshape._numpy.operands import FLOAT64, as_operand
 from anyshape._trace.context import abandon
-from anyshape._trace.vocabulary import FAMILIES, F, TracedFunction
+from anyshape._trace.vocabulary import FAMILIES, F, TracedFunction, traced
 
 Function = Callable[..., Any]
 
@@ -55,6 +57,14 @@ def hosted(module: str, names: str, extent: int = 1) -> Callable[[F], F]:
         return rule
 
     return register
+
+
+def same_as_numpys(module: str, names: str) -> None:
+    """Enters functions that only call those of the same name in NumPy's `module`."""
+    for name in names.split():
+        FUNCTIONS[f"scipy.{module}", name] = lambda real: traced(
+            getattr(getattr(np, module), real.__name__)
+        )
 
 
 def require_plain(*operands: Operand) -> None:
