@@ -3,6 +3,7 @@
 The functions are made from text, since pytest rewrites each `assert` of a test module.
 """
 
+import math
 import warnings
 
 import numpy as np
@@ -19,7 +20,7 @@ class NegativeError(Exception):
 
 
 def checking(check):
-    scope = {"np": np, "NegativeError": NegativeError}
+    scope = {"np": np, "math": math, "NegativeError": NegativeError}
     exec(f"def f(x):\n x[0] += 1\n {check}\n x[0] *= 2\n return np.sqrt(x)", scope)
     return scope["f"]
 
@@ -41,6 +42,11 @@ def outcome(function, x):
         "if np.any(x < 0): raise ValueError('negative')",
         "if not (x > 0).all(): raise NegativeError('negative')",
         "if np.isnan(x).any() or np.count_nonzero(x < 0): raise NegativeError",
+        "if np.any(x < 0): raise np.linalg.LinAlgError('negative')",
+        "if np.any(x < 0): raise ValueError()",
+        "if math.isinf(np.where(x < 0, np.inf, x).sum()): raise ValueError('negative')",
+        "assert 0 < x.min() < 9",
+        "if not -9 < -x.min() < 0: raise ValueError('negative')",
         "if (x > 0).all(): x[1] += 5\n else: raise RuntimeError('negative')",
     ],
 )
@@ -51,7 +57,7 @@ def test_the_same_error_comes_after_the_same_writes_and_before_any_warning(check
         assert_same(outcome(compiled, x), outcome(function, x), exact=True)
     assert isinstance(outcome(compiled, BAD)[0], str)
     # From Python 3.13 a comparison tests its own result, as that of two tuples does many.
-    if "x.min() >" not in check:
+    if "x.min() " not in check:
         assert (compiled.stats().traces, compiled.stats().eager_calls) == (1, 0)
 
 
@@ -70,6 +76,11 @@ def test_the_same_error_comes_after_the_same_writes_and_before_any_warning(check
 )
 def test_any_other_branch_is_refused(check):
     assert "a branch depends" in refusal(checking(check), GOOD.copy())
+
+
+@pytest.mark.parametrize("exception", ["ValueError(f'{x.min()} < 0')", "KeyError('negative')"])
+def test_a_check_that_cannot_compile_is_told_what_would(exception):
+    assert "fixed message" in refusal(checking(f"if np.any(x < 0): raise {exception}"), GOOD.copy())
 
 
 def test_a_gradient_keeps_the_check():

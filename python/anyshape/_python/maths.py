@@ -9,10 +9,14 @@ from collections.abc import Callable
 from functools import partial
 from typing import Any
 
+import numpy as np
+
 from anyshape._numpy.operands import WEAK
 from anyshape._numpy.scalars import complex_on_host, float_on_host
+from anyshape._numpy.ufuncs import call
 from anyshape._python.data_arithmetic import is_real_scalar
 from anyshape._trace.computed import is_data, number_of, would_pin
+from anyshape._trace.data_numbers import held, python_number
 from anyshape._trace.numbers import (
     TracedNumber,
     float_apply,
@@ -53,11 +57,15 @@ def _of_complex(real: Callable[..., Any], on_host: Callable[..., Any], *args: An
     return on_host(real, *args) if are_numbers and _has_stand_in(args) else real(*args)
 
 
-def _symbolic(real: Callable[[Any], object], rule: Callable[[Any], object]) -> None:
-    """A function that gives an int or a bool, and follows `rule` on a traced number."""
+def _symbolic(
+    real: Callable[[Any], object], rule: Callable[[Any], object], test: np.ufunc | None = None
+) -> None:
+    """A function that gives an int or a bool: by `rule` for a traced number, or `test` for data."""
 
     @implements(real)
     def function(x: Any, /) -> object:
+        if test and is_data(x) and is_real_scalar(x):
+            return python_number(call(test, held(x)))
         number = number_of(x) if _has_stand_in((x,)) else x
         return (rule if isinstance(number, TracedNumber) else real)(number)
 
@@ -74,6 +82,6 @@ implements(cmath.phase)(partial(_of_complex, cmath.phase, float_on_host))
 _symbolic(math.floor, _rounding("floor"))
 _symbolic(math.ceil, _rounding("ceil"))
 _symbolic(math.trunc, lambda x: x if is_int(x) else truncated(x))
-_symbolic(math.isnan, lambda x: x != x)
-_symbolic(math.isinf, lambda x: abs(x) == math.inf)
-_symbolic(math.isfinite, lambda x: abs(x) < math.inf)
+_symbolic(math.isnan, lambda x: x != x, np.isnan)
+_symbolic(math.isinf, lambda x: abs(x) == math.inf, np.isinf)
+_symbolic(math.isfinite, lambda x: abs(x) < math.inf, np.isfinite)

@@ -8,44 +8,61 @@ from __future__ import annotations
 
 import dis
 import sys
-from itertools import islice
+from itertools import takewhile
 from types import FrameType
 from typing import Any
 
 from anyshape._numpy.host import host_check, raise_if
 from anyshape._numpy.operands import BOOL, as_type
 from anyshape._trace.computed import NEEDS_BRANCH, Computed
-from anyshape._trace.context import SandboxGlobals
+from anyshape._trace.context import SandboxGlobals, abandon
 from anyshape._trace.data_numbers import held
 from anyshape._trace.instances import real_classes
+from anyshape._trace.outside import OutsideModule
 from anyshape._trace.scan import instructions_from
 
 _IDLE = ("EXTENDED_ARG", "NOP", "NOT_TAKEN", "PRECALL", "PUSH_NULL", "TO_BOOL")
+_ENDINGS = ("RAISE", "RERAISE", "RETURN")
+_LOOKUPS = ("LOAD_ATTR", "LOAD_METHOD")
+_CALLS: tuple[list[str], ...] = ([], ["CALL"], ["LOAD_CONST", "CALL"])
+"""What may follow the class in a `raise`."""
 _SIGNALS = (AttributeError, LookupError, StopIteration)
 """The exceptions that Python itself catches, as `hasattr` and `for` do."""
 
 
 def _steps_from(frame: FrameType, offset: int) -> list[dis.Instruction]:
-    """The next few instructions that matter."""
-    ahead = instructions_from(frame, offset)
-    return list(islice((step for step in ahead if step.opname not in _IDLE), 5))
+    """The instructions that matter, up to the next that can go elsewhere."""
+    steps: list[dis.Instruction] = []
+    for step in instructions_from(frame, offset):
+        if step.opname == "JUMP_FORWARD" and not steps:
+            return _steps_from(frame, step.argval)
+        # A chain of comparisons that fails early drops its middle operand.
+        if step.opname not in _IDLE and (steps or step.opname != "POP_TOP"):
+            steps.append(step)
+        if step.opcode in dis.hasjrel or step.opname.startswith(_ENDINGS):
+            break
+    return steps
 
 
 def _raised(frame: FrameType, steps: list[dis.Instruction]) -> tuple[Any, ...] | None:
     """The class and the message of an exception, if `steps` only raise one."""
     first, *rest = steps
-    has_message = [step.opname for step in rest[:2]] == ["LOAD_CONST", "CALL"]
-    if not any((at.opname, at.arg) == ("RAISE_VARARGS", 1) for at in rest[2 * has_message :][:1]):
+    path = list(takewhile(lambda step: step.opname in _LOOKUPS, rest))
+    call = rest[len(path) : -1]
+    if steps[-1].arg != 1 or [step.opname for step in call] not in _CALLS:
         return None
     if first.opname == "LOAD_GLOBAL":
-        kind = real_classes(frame.f_globals[first.argval])
+        kind = frame.f_globals[first.argval]
+        for step in path:
+            kind = getattr(kind, step.argval) if type(kind) is OutsideModule else None
+        kind = real_classes(kind)
     elif first.opname == "LOAD_ASSERTION_ERROR" or first.argrepr == "AssertionError":
         kind = AssertionError
     else:
         return None
     if not (type(kind) is type and issubclass(kind, Exception)) or issubclass(kind, _SIGNALS):
         return None
-    return (kind, rest[0].argval) if has_message else (kind,)
+    return (kind, *(step.argval for step in call[:-1]))
 
 
 def _truth(self: Any) -> bool:
@@ -54,17 +71,20 @@ def _truth(self: Any) -> bool:
     frame, condition = sys._getframe(1), held(self)
     if condition.ndim or not isinstance(frame.f_globals, SandboxGlobals):
         NEEDS_BRANCH(self)
-    jump, *following = _steps_from(frame, frame.f_lasti)
+    jump = next(x for x in instructions_from(frame, frame.f_lasti) if x.opname not in _IDLE)
     if jump.opname.startswith("POP_JUMP") and jump.opname.endswith(("TRUE", "FALSE")):
         jumps_if = jump.opname.endswith("TRUE")
-        for truth, steps in (
-            (jumps_if, _steps_from(frame, jump.argval)),
-            (not jumps_if, following),
-        ):
+        for truth, offset in ((jumps_if, jump.argval), (not jumps_if, jump.offset + 1)):
+            if (steps := _steps_from(frame, offset))[-1].opname != "RAISE_VARARGS":
+                continue
             if exception := _raised(frame, steps):
                 is_true = as_type(condition, BOOL)
                 host_check(raise_if, is_true if truth else ~is_true, *exception)
                 return not truth
+            abandon(
+                "a branch depends on the contents of an array, and does more than raise",
+                'raise with a fixed message, as in `raise ValueError("negative")`',
+            )
     NEEDS_BRANCH(self)
 
 
