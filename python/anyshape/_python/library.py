@@ -16,8 +16,9 @@ from anyshape._trace.array import TracedArray
 from anyshape._trace.containers import OutsideDict, OutsideList
 from anyshape._trace.context import abandon
 from anyshape._trace.gate import attribute
+from anyshape._trace.numbers import pinned
 from anyshape._trace.outside import OutsideObject, state
-from anyshape._trace.stand_in import describe
+from anyshape._trace.stand_in import TypeStandIn, describe
 from anyshape._trace.vocabulary import allow, implements
 
 # These are pure, and reach their arguments only through special methods, which stand-ins answer
@@ -25,7 +26,7 @@ from anyshape._trace.vocabulary import allow, implements
 _AS_THEY_ARE = {
     builtins: """abs all any dict divmod enumerate filter format frozenset iter list
         map next pow range repr reversed round set slice sorted str tuple zip""",
-    collections: "OrderedDict defaultdict deque",
+    collections: "OrderedDict defaultdict",
     functools: "partial reduce",
     itertools: """accumulate chain combinations combinations_with_replacement islice pairwise
         permutations product repeat starmap zip_longest""",
@@ -37,6 +38,13 @@ _AS_THEY_ARE = {
 for _module, _names in _AS_THEY_ARE.items():
     for _name in _names.split():
         allow(getattr(_module, _name), getattr(_module, _name))
+
+
+def _deque(iterable: Any = (), maxlen: Any = None) -> collections.deque[Any]:
+    return collections.deque(iterable, pinned(maxlen))
+
+
+allow(collections.deque, TypeStandIn(collections.deque, _deque))
 
 
 @implements(vars)

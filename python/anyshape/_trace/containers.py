@@ -190,9 +190,11 @@ class OutsideDict(Outside):
             return lambda key, default=None, /: OutsideDict._get(self, key, default)
         if name in ("keys", "values", "items"):
             return getattr({key: self[key] for key in self}, name)
-        if Outside._real_type(self) is not dict:
-            Outside._refuse(self)
-        return Outside._write(self) if hasattr(dict, name) else MISSING
+        if Outside._real_type(self) is dict and not hasattr(dict, name):
+            return MISSING
+        if hasattr(OrderedDict, name):
+            Outside._write(self)
+        abandon(f"`{state(self)[1].label}.{name}` is not supported", "read it before the call")
 
 
 class OutsideSet(Outside):
