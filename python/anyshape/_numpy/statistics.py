@@ -39,7 +39,7 @@ from anyshape._numpy.ufuncs import call
 from anyshape._numpy.windows import copied, placed
 from anyshape._trace.array import TracedArray
 from anyshape._trace.context import abandon
-from anyshape._trace.numbers import expect, pinned
+from anyshape._trace.numbers import expect, is_found, pinned
 from anyshape._trace.vocabulary import implements
 
 
@@ -67,7 +67,9 @@ def norm(x: Any, ord: Any = None, axis: Any = None, keepdims: Any = False) -> Tr
     probe(np.linalg.norm, array, ord, None if axis is None else axes)
     array = array if array.dtype.kind in "fc" else as_type(array, FLOAT64)
     is_euclidean = ord in (None, "fro") or (ord == 2 and len(axes) == 1)
-    if array.dtype.char == "e" or not (is_euclidean or (len(axes) == 1 and ord in (1, np.inf))):
+    # Whether no elements have a largest depends on NumPy's version, and no guard sees a found size.
+    orders = (1,) if any(is_found(array.shape[i]) for i in axes) else (1, np.inf)
+    if array.dtype.char == "e" or not (is_euclidean or (len(axes) == 1 and ord in orders)):
         return on_host(np.linalg.norm, _norm_shape)(array, ord, axis, keepdims)  # type: ignore[no-any-return]
     if not is_euclidean:
         return (total if ord == 1 else largest)(call(np.absolute, array), axes, keepdims=keepdims)
