@@ -164,6 +164,14 @@ def test_an_integer_is_checked_beside_an_empty_index(program):
         compiled(table, none, np.array([3, 3, 3]))
 
 
+@pytest.mark.parametrize("view", [np.ravel, np.ascontiguousarray])
+def test_a_returned_view_of_a_row_that_the_data_picks_shares_memory(view):
+    frames = np.arange(12.0).reshape(3, 2, 2)
+    brightest = jit(lambda a: view(a[a.sum((1, 2)).argmax()]))(frames)
+    assert brightest.ravel().tolist() == [8, 9, 10, 11]
+    assert np.shares_memory(brightest, frames)
+
+
 def test_the_error_has_the_users_line_and_only_the_earlier_warnings():
     @jit(strict=True)
     def f(a, i):

@@ -47,9 +47,13 @@ class Mirror(Storage):
         self._write_back(self._contents)
         self._seen = self._source.storage.version
 
+    @property
+    def is_held(self) -> bool:
+        return self.is_returned or self._source.storage.is_held
+
     def _check(self) -> None:
         owner = self._source.storage
-        if self.is_returned and (owner.is_returned or owner.argument is not None):
+        if self.is_returned and owner.is_held:
             abandon("it returns a view that a plan cannot make", "return a `.copy()` of it")
         owner.is_returned |= self.is_returned
 

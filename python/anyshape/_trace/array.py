@@ -39,6 +39,11 @@ class Storage:
     """The graph's input, if the memory is the caller's."""
     is_returned: bool = False
 
+    @property
+    def is_held(self) -> bool:
+        """Whether the caller has this memory once the call is over."""
+        return self.is_returned or self.argument is not None
+
     def ask(self, array: TracedArray, question: Any) -> Answer:
         """Whether `array` is contiguous in the order `question`, or can take those sizes."""
         builder, node = current().builder, array.node
@@ -257,8 +262,7 @@ def guard_if_shared(source: TracedArray, result: TracedArray, answer: Answer) ->
     def check() -> None:
         is_written = any(storage.version != versions[storage] for storage in storages)
         # A reshape at unknown strides is left to the plan, which copies where NumPy would.
-        is_held = source.storage.is_returned or source.storage.argument is not None
-        could_show = answer.example is not None or (len(storages) > 1 and is_held)
+        could_show = answer.example is not None or (len(storages) > 1 and source.storage.is_held)
         if is_written or (result.storage.is_returned and could_show):
             answer.guard()
 
