@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import enum
 import linecache
 import os
 import re
@@ -52,7 +53,12 @@ def _value_text(value: Any) -> str:
         return f"a {type(value).__name__} of {len(value)}"
     if type(value) in (type(None), bool, int, float, str) or isinstance(value, np.dtype | np.ufunc):
         return reprlib.repr(value)
-    return f"a `{type(value).__name__}`"
+    kind = type(value)
+    if issubclass(kind, enum.Enum):
+        return f"`{kind.__name__}.{value._name_}`"
+    if kind in (type, type(len), type(np.sum), type(np)):
+        return f"`{value.__name__}`"
+    return f"a `{kind.__name__}`"
 
 
 _EXPECTATIONS: dict[str, Callable[[Any, int], str]] = {

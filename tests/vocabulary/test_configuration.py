@@ -1,6 +1,7 @@
 """Lists, dicts and functions, as code that configures itself uses them."""
 
 import copy
+import enum
 import sys
 import types
 from collections import Counter, OrderedDict, defaultdict, deque
@@ -121,3 +122,22 @@ def test_functions_are_compared():
 def test_functions_of_one_code_are_not_told_apart():
     first, second = (lambda: 1 for _ in range(2))
     assert "is compared" in refusal(lambda f, g: f == g, first, second)
+
+
+def test_a_retrace_names_the_option_that_changed():
+    mode = enum.Enum("Mode", "FAST EXACT")
+
+    @jit(strict=True)
+    def f(x, fold, how, n=2):
+        return fold(x[: sum(range(n))]) if how == mode.FAST else x
+
+    f(X, np.sum, mode.FAST), f(X, np.mean, mode.FAST), f(X, np.mean, mode.EXACT)
+    assert "`fold` is `sum`, and it is `mean`" in f.explain()
+    assert "`how` is `Mode.FAST`, and it is `Mode.EXACT`" in f.explain()
+    assert "f_defaults_n == 2" in f.explain()
+
+
+def test_a_view_at_unknown_strides_is_refused_with_its_line():
+    text = refusal(lambda a: a[a[:, 0].argmax()].ravel(), np.eye(2))
+    assert "a[:, 0].argmax()" in text
+    assert "`.copy()`" in text

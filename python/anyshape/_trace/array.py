@@ -13,8 +13,9 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from anyshape._core import Untraceable
 from anyshape._trace.computed import NEEDS_BRANCH, NEEDS_NUMBER, Computed, Known
-from anyshape._trace.context import abandon, build, current
+from anyshape._trace.context import abandon, build, current, here
 from anyshape._trace.numbers import ARITHMETIC, COMPARISONS, Size, pinned, wrapped
 from anyshape._trace.overrides import plain_method
 from anyshape._trace.vocabulary import ATTRIBUTES, METHODS, SETTERS, TracedFunction
@@ -259,11 +260,21 @@ def guard_if_shared(source: TracedArray, result: TracedArray, answer: Answer) ->
     storages = {source.storage, result.storage}
     versions = {storage: storage.version for storage in storages}
 
+    location = here()
+
     def check() -> None:
         is_written = any(storage.version != versions[storage] for storage in storages)
         # A reshape at unknown strides is left to the plan, which copies where NumPy would.
         could_show = answer.example is not None or (len(storages) > 1 and source.storage.is_held)
         if is_written or (result.storage.is_returned and could_show):
-            answer.guard()
+            try:
+                answer.guard()
+            except Untraceable:
+                if answer.example is not None:
+                    raise
+                reason = (
+                    "whether this is a view or a copy depends on strides that are not known yet"
+                )
+                abandon(reason, "take a `.copy()` of the array first", location)
 
     current().checks_at_end.append(check)

@@ -11,7 +11,7 @@ from typing import Any
 
 from anyshape._trace.array import TracedArray
 from anyshape._trace.context import Failure, SandboxGlobals, abandon, current
-from anyshape._trace.gate import MISSING, Gate, Read, attribute
+from anyshape._trace.gate import MISSING, Gate, Read, attribute, items
 from anyshape._trace.identity import names_a_singleton
 from anyshape._trace.imports import gated_import
 from anyshape._trace.outside import Outside, remembered, state
@@ -87,9 +87,11 @@ class SandboxedFunction(FunctionStandIn, Outside):
 
     def _defaults(self, name: str) -> Any:
         gate, read = state(self)
-        return gate.admit(
-            gate.fetch("attribute", read, getattr(read.value, name), f"{read.label}.{name}", name)
-        )
+        code, defaults = read.value.__code__, getattr(read.value, name)
+        found = gate.fetch("attribute", read, defaults, f"{read.label}.defaults", name)
+        if type(defaults) is not tuple or len(defaults) > code.co_argcount:
+            return gate.admit(found)
+        return tuple(items(gate, found, code.co_varnames[: code.co_argcount][-len(defaults) :]))
 
     def __call__(self, /, *args: object, **kwargs: object) -> Any:
         copy = remembered(self, ("copy",), lambda: SandboxedFunction._copy(self))

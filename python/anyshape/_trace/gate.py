@@ -7,7 +7,7 @@ object again, and checks that it would be given the same kind of stand-in.
 from __future__ import annotations
 
 import sys
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
@@ -185,11 +185,11 @@ def _array(gate: Gate, read: Read) -> Any:
     return gate.shared(read, make) if _core.is_readable(read.value) else gate._others(gate, read)
 
 
-def items(gate: Gate, read: Read) -> list[Any]:
-    """The stand-ins of all that a tuple or a list holds."""
+def items(gate: Gate, read: Read, names: Sequence[str] = ()) -> list[Any]:
+    """The stand-ins of all that a tuple or a list holds, labelled with `names` if it has any."""
     gate.check("has_type", read, type(read.value))
     gate.check("length", read, number=len(read.value))
-    labels = getattr(read.value, "_fields", None)
+    labels = getattr(read.value, "_fields", names)
     return [
         gate.admit(
             gate.fetch(

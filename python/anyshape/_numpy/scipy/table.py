@@ -72,4 +72,5 @@ def require_plain(*operands: Operand) -> None:
     for operand in operands:
         refuse_empty(operand)
         if as_operand(operand).dtype != FLOAT64 or len(dims(operand)) not in (1, 2, 3):
-            abandon("a function of SciPy is given other than `float64` of one to three dimensions")
+            reason = "a function of SciPy is given other than `float64` of one to three dimensions"
+            abandon(reason, "convert its operands with `astype(np.float64)`")
