@@ -29,11 +29,13 @@ fn divide<S: Simd, T: Real>(a: Floats<S, T>, b: Floats<S, T>) -> Division<S, T> 
     let quotient = dividend.unless(divisor.exceeds(dividend), 0.0) / divisor;
     let (nearest, _) = quotient.round_product(1.0, 0);
     let rest = (-nearest).mul_add(divisor, dividend);
-    let overshot = rest.has_sign();
+    // The sign of a zero is not relied on: valgrind's FMA gets it wrong.
+    let is_inexact = rest.exceeds(0.0);
+    let overshot = rest.has_sign() & is_inexact;
     Division {
         count: nearest.unless(overshot, nearest - 1.0),
-        rest: rest.unless(overshot, rest + divisor),
-        borrows: a.flip_sign(b).has_sign() & rest.exceeds(0.0),
+        rest: rest.abs().unless(overshot, rest + divisor),
+        borrows: a.flip_sign(b).has_sign() & is_inexact,
         rare,
     }
 }
