@@ -5,7 +5,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 import pytest
-from trials import Trial, check
+from trials import Trial, check, function_of
 
 
 class Example(NamedTuple):
@@ -48,3 +48,12 @@ def test_agrees_with_numpy_and_compiles(example):
         assert compiled.stats().traces == 1 + ("pins" in example.marks), compiled.explain()
         assert has_host_call(compiled) == ("host" in example.marks)
     check(example.line, UNUSUAL, exact=exact)
+
+
+@pytest.mark.parametrize("kept", ["i >= 0", "i < 0"], ids=["all", "none"])
+@pytest.mark.parametrize("example", EXAMPLES, ids=lambda example: example.line)
+def test_agrees_with_numpy_on_sizes_that_a_mask_leaves(example, kept):
+    # No guard can see such a size, so a decomposition may not lean on one. It may run eagerly.
+    names = set(function_of(example.line)[1]) & {*"vwabti", "rising", "mask"}
+    picks = [f"{name} = {name}[..., kept]" for name in sorted(names)]
+    check("; ".join([f"kept = {kept}", *picks, example.line]), [Trial()], exact=False)

@@ -72,11 +72,12 @@ def arguments(names, trial):
 
 def function_of(line):
     """The function that runs `line`, and returns its last statement if that is an expression."""
-    found = {node.id for node in ast.walk(ast.parse(line)) if isinstance(node, ast.Name)}
+    tree = ast.parse(line.replace("; ", "\n"))
+    found = {node.id for node in ast.walk(tree) if isinstance(node, ast.Name)}
     names = sorted(found & {*"vwabutiskx", "spd", "rising", "mask"})
     *steps, last = line.split("; ")
-    is_expression = isinstance(ast.parse(last).body[0], ast.Expr)
-    body = "; ".join([*steps, "return " * is_expression + last])
+    is_expression = isinstance(tree.body[-1], ast.Expr)
+    body = "\n ".join([*steps, "return " * is_expression + last])
     scope = {"np": np, "math": math, "cmath": cmath, "scipy": scipy}
     exec(f"def line({', '.join(names)}):\n {body}", scope)
     return scope["line"], names

@@ -5,10 +5,10 @@ from __future__ import annotations
 from collections.abc import Mapping
 
 from anyshape._numpy.operands import INT64, can_broadcast, converted
-from anyshape._numpy.windows import placed, spliced
+from anyshape._numpy.windows import counting, placed, spliced
 from anyshape._trace.array import TracedArray
 from anyshape._trace.context import build, current
-from anyshape._trace.numbers import expect, is_found, raw
+from anyshape._trace.numbers import expect, is_found
 
 MOST_INDICES = 8
 """The kernel's limit."""
@@ -46,5 +46,4 @@ def gather(table: TracedArray, indices: Mapping[int, TracedArray], place: int) -
 def positions(a: TracedArray, axis: int) -> TracedArray:
     """Each index along one axis of `a`, lined up with that axis."""
     size = a.shape[axis]
-    counted = TracedArray(build().iota(raw(size)), INT64)
-    return placed(counted, [axis], spliced([1] * a.ndim, axis, size))
+    return placed(counting(size), [axis], spliced([1] * a.ndim, axis, size))
