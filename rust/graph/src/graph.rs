@@ -182,6 +182,13 @@ pub struct Origin {
     pub error_state: ErrorState,
 }
 
+impl Origin {
+    /// The file, the line and the function.
+    pub fn place(&self) -> (&str, u32, &str) {
+        (&self.file, self.line, &self.function)
+    }
+}
+
 /// Sets of floating-point flags, with NumPy's bits. A flag in neither follows the caller's setting.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
 pub struct ErrorState {

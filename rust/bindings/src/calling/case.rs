@@ -3,7 +3,7 @@
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 
-use anyshape_graph::Graph;
+use anyshape_graph::{Graph, Origin};
 use anyshape_runtime::{
     Argument, ArgumentSpec, CompileError, GraphExecutor, Mismatch, RunError, Scalars,
 };
@@ -118,7 +118,7 @@ impl Case {
             RunError::BadIndex { index, axis, size, origin } => {
                 let words =
                     format!("index {index} is out of bounds for axis {axis} with size {size}");
-                let place = (&*origin.file, origin.line, &*origin.function);
+                let place = origin.place();
                 let error =
                     this.call_method1("raised_at", (PyIndexError::new_err(words), place))?;
                 Err(PyErr::from_value(error))
@@ -149,9 +149,7 @@ impl Case {
         let Err(mismatch) = admitted else { return Ok(Ok((found, scalars))) };
         let (graph, spec) = self.graph_and_spec();
         let (words, origin) = spec.describe(graph, mismatch, &scalars);
-        (words, origin.map(|origin| (&*origin.file, origin.line, &*origin.function)))
-            .into_bound_py_any(py)
-            .map(Err)
+        (words, origin.map(Origin::place)).into_bound_py_any(py).map(Err)
     }
 }
 

@@ -160,8 +160,8 @@ impl Judge for Traced<'_, '_> {
     type Error = PyErr;
 
     fn holds(&self, a: &TracedSize, comparison: Comparison, b: &TracedSize) -> PyResult<bool> {
-        let how = format!("{comparison:?}").to_lowercase();
-        self.1.call_method1("holds", (Size(a.0.clone()), how, Size(b.0.clone())))?.is_truthy()
+        let question = (Size(a.0.clone()), comparison.name(), Size(b.0.clone()));
+        self.1.call_method1("holds", question)?.is_truthy()
     }
 
     fn argument(&self, text: &str) -> PyResult<TracedSize> {

@@ -5,6 +5,7 @@ use anyshape_graph::{FloatId, NodeId};
 use pyo3::create_exception;
 use pyo3::exceptions::{PyException, PyValueError};
 use pyo3::prelude::*;
+use pyo3::types::PyTuple;
 
 use super::builder::PyBuilder;
 use super::convert::raise;
@@ -51,10 +52,8 @@ impl PyTape {
         self.0.close(&mut self.1.borrow_mut(py).0).map_err(refuse)
     }
 
-    fn line(&self, py: Python<'_>, x: usize) -> (String, u32, String) {
-        let builder = self.1.borrow(py);
-        let at = builder.0.origin_of(NodeId::new(x));
-        (at.file.to_string(), at.line, at.function.to_string())
+    fn line<'py>(&self, py: Python<'py>, x: usize) -> PyResult<Bound<'py, PyTuple>> {
+        self.1.borrow(py).0.origin_of(NodeId::new(x)).place().into_pyobject(py)
     }
 
     fn backward(&self, py: Python<'_>) -> PyBackward {

@@ -78,8 +78,7 @@ impl PyBuilder {
     }
 
     fn shaped_at(&self, x: usize) -> (&str, u32, &str) {
-        let origin = self.0.shaped_at(node(x));
-        (&origin.file, origin.line, &origin.function)
+        self.0.shaped_at(node(x)).place()
     }
 
     fn is_same(&self, a: usize, b: usize) -> bool {

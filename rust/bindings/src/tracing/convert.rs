@@ -48,8 +48,7 @@ pub fn order(name: &str) -> PyResult<Order> {
 }
 
 pub fn comparison(name: &str) -> PyResult<Comparison> {
-    use Comparison::{Eq, Ge, Gt, Le, Lt, Ne};
-    in_table(name, &[("eq", Eq), ("ne", Ne), ("lt", Lt), ("le", Le), ("gt", Gt), ("ge", Ge)])
+    named(name, |name| Comparison::ALL.into_iter().find(|each| each.name() == name))
 }
 
 pub fn int_op(name: &str) -> PyResult<IntOp> {

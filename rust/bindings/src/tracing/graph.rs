@@ -104,8 +104,7 @@ impl PyIr {
 
     fn premises(&self) -> Vec<(PyCondition, (&str, u32, &str))> {
         let premises = self.0.premises.iter().map(|(condition, origin)| {
-            let origin = &self.0.origins[origin.index()];
-            (PyCondition(condition.clone()), (&*origin.file, origin.line, &*origin.function))
+            (PyCondition(condition.clone()), self.0.origins[origin.index()].place())
         });
         premises.collect()
     }

@@ -8,12 +8,11 @@ mod graph;
 use anyshape_graph::{Builder, Reduction, Ufunc};
 use anyshape_types::DType;
 pub use convert::Size;
-use convert::{DependsOnData, Rejected, TooComplex, TooLong, Untraceable, named};
+use convert::{DependsOnData, Dtype, Rejected, TooComplex, TooLong, Untraceable, named};
 pub use graph::PyIr;
 use pyo3::prelude::*;
 
 use crate::host::{NumPyLoops, kernels};
-use convert::Dtype;
 
 pub fn register(module: &Bound<'_, PyModule>) -> PyResult<()> {
     let py = module.py();

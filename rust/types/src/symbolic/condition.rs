@@ -49,6 +49,18 @@ impl Comparison {
         }
     }
 
+    /// Its name in Python's `operator`.
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::Eq => "eq",
+            Self::Ne => "ne",
+            Self::Lt => "lt",
+            Self::Le => "le",
+            Self::Gt => "gt",
+            Self::Ge => "ge",
+        }
+    }
+
     /// The comparison that holds of two integers just when this one does not.
     fn opposite(self) -> Self {
         match self {
