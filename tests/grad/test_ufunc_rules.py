@@ -19,7 +19,7 @@ DOMAINS = {
     (REAL, REAL): """add subtract multiply maximum minimum fmax fmin copysign arctan2 hypot
         logaddexp logaddexp2 nextafter""",
     (REAL, POSITIVE): "divide remainder fmod xlogy xlog1py",
-    (POSITIVE, REAL): "power float_power huber",
+    (POSITIVE, REAL): "power float_power huber boxcox boxcox1p",
     (POSITIVE, POSITIVE): "beta betaln rel_entr kl_div",
     (REAL, REAL, REAL): "clip",
 }
@@ -94,6 +94,12 @@ def test_rules_with_several_forms_hold_in_each(name, points):
     check_gradient(UFUNCS[name], np.array(points), order=order, step=1e-6, tolerance=1e-5)
 
 
+@pytest.mark.parametrize("name", ["boxcox", "boxcox1p"])
+def test_box_cox_is_smooth_where_it_becomes_a_logarithm(name):
+    exponents = np.array([0.0, 1e-9, -0.01, 0.017, 0.03])
+    check_gradient(UFUNCS[name], np.full(5, 2.5), exponents, step=1e-5, tolerance=1e-6)
+
+
 @pytest.mark.parametrize("dtype", [np.float16, np.float32])
 @pytest.mark.parametrize("name", SMOOTH)
 def test_a_narrow_parameter_has_a_narrow_gradient(name, dtype):
@@ -124,6 +130,7 @@ def test_a_narrow_parameter_has_a_narrow_gradient(name, dtype):
         (lambda x: np.logaddexp(x, -np.inf), 2.0, 1.0),
         (lambda x: np.logaddexp(np.logaddexp(x - np.inf, -np.inf), x), 2.0, 1.0),
         (lambda x: UFUNCS["xlogy"](0.0, x), 0.0, 0.0),
+        (lambda x: UFUNCS["boxcox"](0.0, x), 2.0, 0.25),
         (np.sqrt, 0.0, np.inf),
     ],
 )

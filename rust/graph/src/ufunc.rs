@@ -49,7 +49,8 @@ static TABLE: &[Spec] = table! {
         logaddexp2 nextafter ldexp gcd lcm;
     "scipy.special" 1 DEAR: erf erfc erfcx erfinv erfcinv expit logit log_expit gamma gammaln psi
         ndtr ndtri log_ndtr entr exprel exp10 j0 j1 y0 y1 i0 i1 i0e i1e k0 k1;
-    "scipy.special" 2 DEAR: xlogy xlog1py beta betaln rel_entr kl_div huber gammainc gammaincc;
+    "scipy.special" 2 DEAR: xlogy xlog1py beta betaln rel_entr kl_div huber gammainc gammaincc
+        boxcox boxcox1p;
 };
 
 impl Ufunc {

@@ -118,7 +118,7 @@ pub(super) fn partials(ufunc: Ufunc) -> Option<Vec<Partial>> {
         "expit" => G * (Y * (1.0 - Y));
         "logit" => G / (A * (1.0 - A));
         "log_expit" => G * expit(-A);
-        "exprel" => G * select(less(absolute(A), 0.02), exprel_slope(A), (exp(A) - Y) / A);
+        "exprel" => G * select(is_small(A), exprel_slope(A), (exp(A) - Y) / A);
 
         "gamma" => G * Y * psi(A);
         "gammaln" => G * psi(A);
@@ -136,6 +136,8 @@ pub(super) fn partials(ufunc: Ufunc) -> Option<Vec<Partial>> {
         "huber" =>
             G * maximum(absolute(B) - A, 0.0),
             G * select(greater(absolute(B), A), A * sign(B), B);
+        "boxcox" => G * power(A, B - 1.0), G * boxcox_slope(log(A));
+        "boxcox1p" => G * power(A + 1.0, B - 1.0), G * boxcox_slope(log1p(A));
 
         "j0" => -G * j1(A);
         "j1" => G * (j0(A) - over_argument(Y));
@@ -232,6 +234,20 @@ fn polynomial(x: Expr, coefficients: &[f64]) -> Expr {
 /// Taylor's series for the derivative of `(exp(x) - 1) / x`.
 fn exprel_slope(x: Expr) -> Expr {
     polynomial(x, &[2.0, 3.0, 8.0, 30.0, 144.0, 840.0, 5760.0].map(f64::recip))
+}
+
+/// Whether [`exprel_slope`] is nearer the truth at `x` than the closed form, which cancels.
+fn is_small(x: Expr) -> Expr {
+    less(absolute(x), 0.02)
+}
+
+/// The derivative in `B` of the Box-Cox transform `Y`, which is `log * exprel(B * log)`.
+fn boxcox_slope(log: Expr) -> Expr {
+    let exponent = B * log.clone();
+    let raised = exp(exponent.clone());
+    // At a base of 0 the power outweighs the logarithm.
+    let product = select(equal(raised.clone(), 0.0), 0.0, raised * log.clone());
+    select(is_small(exponent.clone()), square(log) * exprel_slope(exponent), (product - Y) / B)
 }
 
 /// The derivative of `psi`, which is no ufunc: ten steps of its recurrence, then its asymptotic
