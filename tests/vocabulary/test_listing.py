@@ -10,6 +10,7 @@ from pathlib import Path
 
 import anyshape._trace.run  # noqa: F401
 import numpy as np
+from anyshape import _core
 from anyshape._numpy.scipy.table import FUNCTIONS
 from anyshape._trace.vocabulary import ATTRIBUTES, METHODS, STAND_INS
 from test_functions import EXAMPLES
@@ -49,8 +50,11 @@ def names_in(examples):
 def listing():
     supported = {name for names in vocabulary() for name in names} & names_in(EXAMPLES)
     fused = names_in(example for example in EXAMPLES if "host" not in example.marks)
+    # All of NumPy's ufuncs compile, but a reader cannot guess which of SciPy's fuse.
+    ufuncs = {f"{module}.{name}" for module, name in _core.UFUNCS if module != "numpy"}
+    ways = {"Fused": supported & fused | ufuncs, "Host calls": supported - fused}
     sections = []
-    for heading, names in (("Fused", supported & fused), ("Host calls", supported - fused)):
+    for heading, names in ways.items():
         groups = {}
         for home, _, name in sorted(name.rpartition(".") for name in names):
             groups.setdefault(home, []).append(f"`{name}`")

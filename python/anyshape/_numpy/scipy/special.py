@@ -92,8 +92,24 @@ def cdf(self: Any, x: Any, loc: Any = 0, scale: Any = 1) -> TracedArray:
 
 
 @fused("stats", "norm")
+def logcdf(self: Any, x: Any, loc: Any = 0, scale: Any = 1) -> TracedArray:
+    return _log_ndtr(_standardised(self, x, loc, scale)[0])
+
+
+@fused("stats", "norm")
 def sf(self: Any, x: Any, loc: Any = 0, scale: Any = 1) -> TracedArray:
     return call(sys.modules["scipy.special"].ndtr, -_standardised(self, x, loc, scale)[0])
+
+
+@fused("stats", "norm")
+def logsf(self: Any, x: Any, loc: Any = 0, scale: Any = 1) -> TracedArray:
+    return _log_ndtr(-_standardised(self, x, loc, scale)[0])
+
+
+def _log_ndtr(scores: TracedArray) -> TracedArray:
+    """At infinity the ufunc gives -0.0, and the distribution 0.0."""
+    logarithm = call(sys.modules["scipy.special"].log_ndtr, scores)
+    return call(np.add, logarithm, where(call(np.isinf, scores), 0.0, -0.0))
 
 
 @fused("stats", "norm")
