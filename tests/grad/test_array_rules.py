@@ -5,6 +5,7 @@ import pytest
 import scipy.linalg
 import scipy.spatial
 import scipy.special
+import scipy.stats
 from anyshape import grad, value_and_grad
 from slopes import check_gradient
 
@@ -201,6 +202,18 @@ OF_MATRIX_AND_ROW = {
         scipy.linalg.cholesky(spd(x) + 0.2 * x[:, 1:]),
         scipy.linalg.expm(x[:, 1:] * y[1:]),
     ),
+    "scipy.linalg.solve": lambda x, y: [
+        scipy.linalg.solve(spd(x) + 0.2 * x[:, 1:], b, assume_a=assume_a)
+        for b, assume_a in [(x, "gen"), (y[1:], "gen"), (x, "sym"), (y[1:], "pos")]
+    ],
+    "scipy.linalg.solve, as it detects": lambda x, y: scipy.linalg.solve(spd(x), y[1:]),
+    "scipy.linalg.inv": lambda x, y: scipy.linalg.inv(spd(x) + 0.2 * x[:, 1:] * y[1:]),
+    "scipy.stats.norm": lambda x, y: [
+        scipy.stats.norm.logpdf(x, y, 1 + y**2),
+        scipy.stats.norm.logcdf(x, y, 1 + y**2),
+        scipy.stats.norm.sf(x, y, 1 + y**2),
+        scipy.stats.norm.logsf(x, y, 1 + y**2),
+    ],
     "cho_solve": lambda x, y: [
         scipy.linalg.cho_solve(scipy.linalg.cho_factor(spd(x) + 0.2 * x[:, 1:], lower), b)
         for lower, b in [(True, x), (False, y[1:])]

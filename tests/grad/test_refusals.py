@@ -5,7 +5,7 @@ import math
 import numpy as np
 import pytest
 from anyshape import TraceError, grad, jit, value_and_grad, vjp
-from scipy import special
+from scipy import linalg, special
 
 X = np.array([0.5, -1.0, 2.0])
 CAPTURED = np.zeros(3)
@@ -165,3 +165,8 @@ def test_no_advice_is_to_split_the_function(function):
     with pytest.raises(TraceError, match="help: ") as error:
         grad(function)(X)
     assert "@jit" not in str(error.value) and "outside the function" not in str(error.value)
+
+
+def test_a_solve_that_reads_only_a_band_is_refused():
+    with pytest.raises(TraceError, match="this form of `solve` has no derivative"):
+        grad(lambda a: linalg.solve(a, np.ones(3), assume_a="tridiagonal").sum())(np.eye(3))

@@ -64,8 +64,9 @@ def _gradient(
     is_single = isinstance(request.argnums, int)
     positions: Any = (request.argnums,) if is_single else request.argnums
     if not all(-len(args) <= position < len(args) for position in positions):
+        count = f"{len(args)} positional argument{'s' * (len(args) != 1)}"
         abandon(
-            f"`argnums` is {request.argnums}, and the call has {len(args)} positional arguments",
+            f"`argnums` is {request.argnums}, and the call has {count}",
             "pass the parameters by position",
         )
     labels = {position % len(args): _label(real, position % len(args)) for position in positions}

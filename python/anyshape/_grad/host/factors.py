@@ -24,7 +24,7 @@ def _lower(a: Any) -> Any:
     return xp.where(_offsets(a) < 0, 0, xp.where(_offsets(a) == 0, 0.5 * a, a))
 
 
-def _in_triangle(slope: Any, is_upper: bool) -> Any:
+def in_triangle(slope: Any, is_upper: bool) -> Any:
     """The gradient of a triangle, given that of the symmetric matrix that it stands for."""
     lower = _lower(slope + slope.mT)
     return lower.mT if is_upper else lower
@@ -41,7 +41,7 @@ def cholesky(back: Pullback, a: Any, *, upper: Any = False) -> None:
     inverse = xp.linalg.inv(factor)
     core = _lower(factor.mT @ xp.where(_offsets(g) < 0, 0, g))
     back.discards()
-    back.add(a, _in_triangle(inverse.mT @ core @ inverse, upper))
+    back.add(a, in_triangle(inverse.mT @ core @ inverse, upper))
 
 
 @rule(linalg.eigh, linalg.eigvalsh)
@@ -52,7 +52,7 @@ def _eigh(back: Pullback, a: Any, UPLO: str = "L") -> None:
     if of_vectors is not None:
         left = left + vectors @ _over_gaps(vectors.mT @ of_vectors, values)
     back.discards()
-    back.add(a, _in_triangle(left @ vectors.mT, UPLO.upper() == "U"))
+    back.add(a, in_triangle(left @ vectors.mT, UPLO.upper() == "U"))
 
 
 @rule(linalg.svd, linalg.svdvals)

@@ -21,7 +21,7 @@ def _each(scalars: Any) -> Any:
 
 
 @rule(linalg.solve)
-def _solve(back: Pullback, a: Any, b: Any) -> None:
+def solve(back: Pullback, a: Any, b: Any) -> None:
     g, x = (back.g[..., None], back.y[..., None]) if b.ndim == 1 else (back.g, back.y)
     of_b = xp.linalg.solve(a.mT, g)
     back.add(b, of_b[..., 0] if b.ndim == 1 else of_b)
@@ -29,7 +29,7 @@ def _solve(back: Pullback, a: Any, b: Any) -> None:
 
 
 @rule(linalg.inv)
-def _inv(back: Pullback, a: Any) -> None:
+def inv(back: Pullback, a: Any) -> None:
     back.add(a, -(back.y.mT @ back.g @ back.y.mT))
 
 

@@ -6,9 +6,34 @@ import sys
 from functools import partial
 from typing import Any
 
-from anyshape._grad.host.factors import cholesky
+from anyshape._grad.host.factors import cholesky, in_triangle
+from anyshape._grad.host.linalg import inv, solve
 from anyshape._grad.host.rule import Pullback, rule, xp
 from anyshape._trace.vocabulary import traced
+
+_GENERAL = (None, "gen", "general")
+_SYMMETRIC = ("sym", "symmetric", "her", "hermitian", "pos", "positive definite")
+
+
+@rule("scipy.linalg.solve")
+def _solve(back: Pullback, a: Any, b: Any, assume_a: Any = None, check_finite: Any = True) -> None:
+    """Of a matrix that it is told is symmetric, SciPy reads the upper triangle."""
+    if assume_a in _GENERAL:
+        solve(back, a, b)
+    elif assume_a in _SYMMETRIC:
+        of_b = traced(back.function)(a, back.g, assume_a=assume_a, check_finite=False)
+        back.add(b, of_b)
+        back.discards()
+        back.add(a, in_triangle(-_columns(of_b) @ _columns(back.y).T, is_upper=True))
+
+
+@rule("scipy.linalg.inv")
+def _inv(back: Pullback, a: Any, check_finite: Any = True) -> None:
+    inv(back, a)
+
+
+def _columns(x: Any) -> Any:
+    return x if x.ndim == 2 else x[:, None]
 
 
 @rule("scipy.linalg.solve_triangular")
@@ -24,7 +49,7 @@ def _solve_triangular(
     is_plain = trans in (0, "N")
     of_b = traced(back.function)(a, back.g, int(is_plain), lower, unit_diagonal, check_finite=False)
     back.add(b, of_b)
-    left, right = (x if x.ndim == 2 else x[:, None] for x in (of_b, back.y))
+    left, right = _columns(of_b), _columns(back.y)
     whole, skipped = -(left @ right.T if is_plain else right @ left.T), int(bool(unit_diagonal))
     back.discards()
     back.add(a, xp.tril(whole, -skipped) if lower else xp.triu(whole, skipped))
@@ -44,10 +69,10 @@ def _cho_factor(back: Pullback, a: Any, lower: Any = False, check_finite: Any = 
 
 @rule("scipy.linalg.cho_solve")
 def _cho_solve(back: Pullback, c: Any, lower: Any, b: Any, check_finite: Any) -> None:
-    solve = partial(traced(sys.modules["scipy.linalg"].solve_triangular), check_finite=False)
+    step = partial(traced(sys.modules["scipy.linalg"].solve_triangular), check_finite=False)
     first, second = ("N", "T") if lower else ("T", "N")
     back.discards()
-    back.through(lambda c, b: solve(c, solve(c, b, first, lower), second, lower), c, b)
+    back.through(lambda c, b: step(c, step(c, b, first, lower), second, lower), c, b)
 
 
 @rule("scipy.linalg.expm")
