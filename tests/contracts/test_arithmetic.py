@@ -58,3 +58,39 @@ def test_the_report_owns_up_to_floats_that_it_cannot_bound():
 
     assert "arithmetic on floats has an answer, at line" in verify(cooled).assumptions[1]
     assert "no Python float overflows" in verify(scaling_by("exp(n)")).assumptions[1]
+
+
+def using(line):
+    scope = vars(math) | {"np": np, "X": Float64[np.ndarray, "n"], "__name__": "lines"}
+    exec(f"def f(x: X):\n n = len(x)\n return {line}", scope)
+    return scope["f"]
+
+
+@pytest.mark.parametrize(
+    "line",
+    [
+        "x[: (k := int(0.8 * n))] @ x[:k]",
+        "x[: round(0.8 * n)].max()",
+        "x[: ceil(0.1 * n)].max()",
+        "np.zeros(int(0.8 * n))",
+        "np.concatenate([x[: (k := int(0.8 * n))], x[k:]]) + x",
+    ],
+)
+def test_an_int_from_a_float_has_the_sign_of_that_float(line):
+    assert verify(using(line)).assumptions[0] == "every size is at least 1"
+
+
+@pytest.mark.parametrize(
+    "line",
+    [
+        "x[: int(0.8 * n)].max()",
+        "x[int(0.8 * n) :] + x[: int(0.8 * n)]",
+        "np.zeros(int(0.8 * n - 2))",
+        "x[int(1.5 * n)]",
+        "[x for _ in range(int(0.8 * n))]",
+        "x if int(0.8 * n) > 3 else -x",
+    ],
+)
+def test_a_doubt_about_such_an_int_is_put_in_words(line):
+    with pytest.raises(TraceError, match=r"(?s)comes from float arithmetic.*4 \* n // 5"):
+        verify(using(line))

@@ -223,7 +223,7 @@ def arrayless(x: int): ...
         (by_count, "depends on the contents"),
         (by_loop, "over 64 paths, by the value of n"),
         (by_cubes, "it is not known whether"),
-        (by_rounding, "it is not known whether"),
+        (by_rounding, "an int that comes from float arithmetic"),
         (by_effect, "`print`"),
         (by_host, "what `compress` demands"),
         (by_generator, "still to come"),
@@ -235,6 +235,15 @@ def arrayless(x: int): ...
 def test_what_is_undecided_never_passes(function, words):
     with pytest.raises(TraceError, match=words):
         verify(function)
+
+
+def test_a_doubt_at_some_sizes_says_how_to_rule_them_out():
+    def spread(x: Float64[Array, "n d"]) -> Float64[Array, "d d"]:
+        return np.cov(x, rowvar=False)
+
+    with pytest.raises(TraceError, match=r'other sizes pass.*assuming="n != 1"'):
+        verify(spread, assuming="d >= 2")
+    assert verify(spread, assuming=["d >= 2", "n != 1"]).cases
 
 
 def test_a_loop_over_a_bounded_size_is_proved():

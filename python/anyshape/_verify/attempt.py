@@ -5,6 +5,7 @@ from __future__ import annotations
 import dis
 import functools
 import operator
+import re
 import traceback
 from collections.abc import AsyncIterator, Awaitable, Iterator, Sequence
 from dataclasses import dataclass, field
@@ -178,6 +179,12 @@ def _is_deliberate(error: Exception) -> bool:
     return is_users and dis.opname[frame.f_code.co_code[frame.f_lasti]] == "RAISE_VARARGS"
 
 
+def doubt_of_rounding(location: Location | None) -> Failure:
+    """The doubt about an int that is made from a float, whose symbol means nothing to the user."""
+    reason = "it needs to know more of an int that comes from float arithmetic"
+    return Failure(reason, location, "compute it with ints, as `4 * n // 5` for `int(0.8 * n)`")
+
+
 def attempt(
     subject: Subject,
     cases: Cases,
@@ -191,5 +198,8 @@ def attempt(
     recording = record(trace, (subject.function, cases.held), {}, trace=trace)
     outcome = trace.outcome
     outcome.failure, outcome.notes = recording.failure, trace.builder.notes
+    if (failure := recording.failure) and not failure.raises:
+        is_of_rounding = trace.builder.rounded.intersection(re.split(r"\W", failure.reason))
+        outcome.failure = doubt_of_rounding(failure.location) if is_of_rounding else failure
     outcome.premises = [(each, Location(*line)) for each, line in recording.ir.premises()]
     return outcome

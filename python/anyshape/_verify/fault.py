@@ -47,6 +47,14 @@ def ruling_out(condition: Condition) -> str:
     return f'say `assuming="{condition.negated()}"`'
 
 
+def way_around(cause: Condition | None) -> str:
+    """Advice on a path that `cause` sets apart from one that passes, if there is any to give."""
+    # To say that a size has the one value which has passed so far would be no help.
+    if not cause or re.fullmatch(r"\w+ != \d+", str(cause)):
+        return ""
+    return f"other sizes pass; if {cause} cannot occur, {ruling_out(cause)}"
+
+
 @dataclass
 class Fault:
     """The failure of a case at some sizes."""
@@ -120,7 +128,6 @@ class Fault:
             if shaped_at and shaped_at != failure.location:
                 lines.append(located("that shape comes from", shaped_at))
             lines += breach.advice()
-        # To say that a size has the one value which has passed so far would be no help.
-        if cause and not re.fullmatch(r"\w+ != \d+", str(cause)):
-            lines.append(f"help: other sizes pass; if {cause} cannot occur, {ruling_out(cause)}")
+        if advice := way_around(cause):
+            lines.append(f"help: {advice}")
         return "\n".join(lines)

@@ -74,6 +74,8 @@ class FloatBuilder(_core.Builder):
         self._ranges: dict[int, Range] = {}
         self._sources: dict[int, dict[Any, None]] = {}
         """The sizes on which each float depends, and `None` for what has no example."""
+        self.rounded: set[str] = set()
+        """The symbols of the ints that are made from floats."""
 
     def assume(self, note: str) -> None:
         if location := here():
@@ -127,6 +129,12 @@ class FloatBuilder(_core.Builder):
         if op in _MAY_OVERFLOW and _LARGEST in map(abs, self._ranges[statement]):
             self.assume("that no Python float overflows")
         return statement
+
+    def float_truncate(self, a: int) -> Any:
+        """A new symbol, in a form which shows that it is not negative, or not 0, if that is so."""
+        symbol, low = super().float_truncate(a), self._ranges[a].low
+        self.rounded.add(str(symbol))
+        return symbol if low < 0 else self.int_apply("max", symbol, int(low >= 1))
 
     def _narrow(self, sizes: Iterable[Any], image: Callable[[], Range | None]) -> None:
         """Splits the path at the present sizes until there is an `image`, or else raises."""

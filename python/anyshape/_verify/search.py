@@ -12,9 +12,9 @@ from anyshape._case import failure_text
 from anyshape._core import Condition, SymInt, solve
 from anyshape._errors import TraceError
 from anyshape._trace.context import Failure, Location
-from anyshape._verify.attempt import Outcome, attempt
+from anyshape._verify.attempt import Outcome, attempt, doubt_of_rounding
 from anyshape._verify.cases import Array, Case, Cases, Number, leaves
-from anyshape._verify.fault import Fault, arguments_text, ruling_out
+from anyshape._verify.fault import Fault, arguments_text, ruling_out, way_around
 from anyshape._verify.proof import Proof
 from anyshape._verify.subject import Subject
 
@@ -87,9 +87,10 @@ class _Search:
         while pending:
             region, near, fork = pending.popleft()
             is_certain, found = solve(region, near)
-            if not is_certain:
-                can_be_said = set(region[-1].symbols()) <= start.keys()
-                advice = f"if it cannot, {ruling_out(region[-1])}" if can_be_said else ""
+            if not is_certain and set(region[-1].symbols()) - start.keys():
+                self.doubt = self.doubt or doubt_of_rounding(fork)
+            elif not is_certain:
+                advice = f"if it cannot, {ruling_out(region[-1])}"
                 self._doubt(f"it is not known whether {region[-1]} can hold", fork, advice)
             if found is None:
                 continue
@@ -120,7 +121,7 @@ class _Search:
         if failure.raises in (None, TypeError) and self.proved and _has_float16(fault.case):
             self.assumptions[f"that no float16 reaches {_quoted(failure.location)}"] = None
         elif failure.raises is None:
-            self.doubt = self.doubt or failure
+            self._doubt(failure.reason, failure.location, failure.advice or way_around(cause))
         elif outcome.is_precondition:
             self.refusal = self.refusal or fault
             self.assumptions[f"that {_quoted(failure.location)} does not raise"] = None
