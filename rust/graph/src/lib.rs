@@ -7,6 +7,8 @@
 //!
 //! This crate knows nothing of Python, and never touches an array's elements.
 
+#![forbid(unsafe_code)]
+
 pub mod autodiff;
 mod build;
 mod error;
