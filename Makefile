@@ -42,6 +42,7 @@ bench: build
 	env -u OPENBLAS_CORETYPE -u OPENBLAS_L2_SIZE $(BIN)/python benches/overheads.py
 	$(BIN)/python benches/contracts.py
 	$(BIN)/python benches/named_arrays.py
+	$(BIN)/python benches/type_checks.py
 	cargo bench --locked --workspace --exclude anyshape-bindings
 
 clean:
