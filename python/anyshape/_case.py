@@ -102,7 +102,7 @@ class Mismatch:
         """How to make such calls share a plan."""
         if not self.is_about_sizes:
             return "this is harmless for a few kinds of call; convert arguments to share one plan"
-        if re.search(r"that \w+ == (?![01],)[-\d.e]+,", self.text):
+        if re.search(r"that [^%]+ == (?![01],)[-\d.e]+,", self.text):
             return (
                 "this line needs the value itself, as a loop does, so each value has its own plan;"
                 " if there are many, put `@jit` on the body of the loop instead"

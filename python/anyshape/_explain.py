@@ -7,9 +7,18 @@ from textwrap import indent
 
 from anyshape._case import Case, failure_text, located
 
+_MOST_GUARDS = 12
+
 
 def counted(count: int, noun: str) -> str:
     return f"{count} {noun}{'s' * (count != 1)}"
+
+
+def _abridged(guards: Sequence[str]) -> str:
+    """An unrolled loop may leave a guard for each turn."""
+    shown = list(dict.fromkeys(guards))[:_MOST_GUARDS]
+    hidden = len(guards) - len(shown)
+    return ", ".join(shown) + f", and {hidden} more" * (hidden > 0)
 
 
 def _case_lines(case: Case) -> Iterator[str]:
@@ -20,7 +29,7 @@ def _case_lines(case: Case) -> Iterator[str]:
         yield f"abandoned because {failure_text(recording.failure)}"
         return
     yield f"inputs: {', '.join(recording.ir.inputs()) or 'none'}"
-    yield f"guards: {', '.join(recording.ir.guards()) or 'none on sizes'}"
+    yield f"guards: {_abridged(recording.ir.guards()) or 'none on sizes'}"
     for position, steps in enumerate(case.programs()):
         yield "steps at other sizes:" if position else "steps:"
         yield indent(steps or "none", "  ")

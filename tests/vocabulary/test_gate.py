@@ -328,6 +328,20 @@ def test_a_retrace_gives_the_line_and_what_to_change():
     assert lines[3].endswith("put `@jit` on the body of the loop instead")
 
 
+def test_a_loop_over_time_is_explained_briefly_and_in_the_users_names():
+    @jit(strict=True)
+    def f(x, dt):
+        t = 0.0
+        while t < 0.1:
+            x, t = x * dt, t + dt
+        return x
+
+    f(X, 0.001), f(X, 0.002)
+    assert "it was assumed that add(add(..., dt), dt) < 0.1" in f.explain()
+    guards = [line for line in f.explain().splitlines() if "guards:" in line]
+    assert all(len(line) < 200 and line.endswith(" more") for line in guards)
+
+
 def test_an_argument_of_unknown_strides_is_not_taken_to_need_a_copy():
     @jit
     def f(x):

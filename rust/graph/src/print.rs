@@ -121,6 +121,18 @@ impl Graph {
         }
     }
 
+    /// A float as a user might know it: by its last few steps, and not by its number.
+    fn formula_text(&self, float: FloatId, depth: usize) -> String {
+        match &self.prologue[float.index()].0 {
+            Statement::Apply(..) if depth == 0 => "...".into(),
+            Statement::Apply(op, operands) => {
+                let operands = operands[..op.arity()].iter();
+                format!("{op:?}({})", list(operands.map(|&x| self.formula_text(x, depth - 1))))
+            }
+            _ => self.float_text(float),
+        }
+    }
+
     /// The line of a statement of the prologue, if it needs one.
     fn statement_text(&self, id: FloatId) -> Option<String> {
         let text = |float: &FloatId| self.float_text(*float);
@@ -130,13 +142,16 @@ impl Graph {
                 format!("{id} = {op:?} {}", list(operands[..op.arity()].iter().map(text)))
             }
             Statement::Truncate(float, symbol) => format!("{symbol} = int {}", text(float)),
-            _ => format!("guard {}", self.statement_guard_text(id)?),
+            _ => format!("guard {}", self.demand_text(id, text)?),
         })
     }
 
     /// What a statement of the prologue demands of a call, if anything.
     pub fn statement_guard_text(&self, id: FloatId) -> Option<String> {
-        let text = |float: &FloatId| self.float_text(*float);
+        self.demand_text(id, |&float| self.formula_text(float, 2))
+    }
+
+    fn demand_text(&self, id: FloatId, text: impl Fn(&FloatId) -> String + Copy) -> Option<String> {
         let applied = |op: &crate::FloatOp, operands: &[FloatId; 2]| {
             format!("{op:?}({})", list(operands[..op.arity()].iter().map(text)))
         };
