@@ -76,7 +76,7 @@ lint-workflow:
 # The parsers are safe Rust, so they need no sanitizer, and no nightly compiler.
 fuzz: build $(VENV)/.has-fuzz
 	cargo fuzz run --sanitizer none notation -- -dict=fuzz/notation.dict $(FUZZING)
-	$(BIN)/python fuzz/pickled_state.py $(FUZZING)
+	$(BIN)/python fuzz/pickled_state.py -artifact_prefix=fuzz/artifacts/ $(FUZZING)
 
 # Valgrind has no floating-point flags, and does not follow child processes.
 valgrind: build $(VENV)/.has-test

@@ -27,7 +27,8 @@ def damaged(value, source):
         lambda: source.ConsumeInt(source.ConsumeIntInRange(1, 9)),
         lambda: source.ConsumeUnicode(12),
         lambda: source.PickValueInList([None, True, (), [], 0.5, -(2**63), 2**63 - 1]),
-        lambda: value * 70 if type(value) in (tuple, list, str) else [value],
+        # Thousands of stacked decorators are slow to put back, but no fault.
+        lambda: value[:2] * 70 if type(value) in (tuple, list, str) else [value],
         lambda: value[::-1] if type(value) in (tuple, list, str) else (value,),
         lambda: source.PickValueInList(RECIPES)[1],
     ]

@@ -1,5 +1,6 @@
 """What has been released stays: each public name and parameter, and each stored pickle."""
 
+import gc
 import inspect
 import pickle
 from pathlib import Path
@@ -59,6 +60,14 @@ def test_stored_objects_open_whole(version):
     assert stored["trace state"].next_sym_size() is None
     assert stored["compiled"](np.zeros(1)) == 0
     assert stored["gradient"](np.ones(2))[1].tolist() == [1, 1]
+
+
+@pytest.mark.filterwarnings("error::pytest.PytestUnraisableExceptionWarning")
+def test_a_damaged_gradient_raises_and_leaves_nothing_half_made():
+    load, (version, kind, name, (function, [(layer, _)])) = anyshape.grad(np.sum).__reduce__()
+    with pytest.raises(TypeError, match="unhashable"):
+        load(version, kind, name, (function, [(layer, ("grad", [0], False))]))
+    gc.collect()
 
 
 if __name__ == "__main__":

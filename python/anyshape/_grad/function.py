@@ -101,8 +101,11 @@ class GradientFunction(CompiledFunction[P, R]):
     _kept: deque[Case]
 
     def __new__(cls, fn: Callable[P, Any], request: Request) -> Self:
-        self = super().__new__(cls, Derivative(fn, request), frozenset(), True)
-        self._kept = self._function.kept_cases()
+        derivative = Derivative(fn, request)
+        # Whatever may raise comes first, since `__del__` runs on an object that is half made.
+        kept = derivative.kept_cases()
+        self = super().__new__(cls, derivative, frozenset(), True)
+        self._kept = kept
         return self
 
     def __del__(self) -> None:
