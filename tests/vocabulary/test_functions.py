@@ -57,3 +57,12 @@ def test_agrees_with_numpy_on_sizes_that_a_mask_leaves(example, kept):
     names = set(function_of(example.line)[1]) & {*"vwabti", "rising", "mask"}
     picks = [f"{name} = {name}[..., kept]" for name in sorted(names)]
     check("; ".join([f"kept = {kept}", *picks, example.line]), [Trial()], exact=False)
+
+
+@pytest.mark.parametrize("dtype", ["complex64", "complex128"])
+def test_a_masked_complex_iteration_gathers_nothing(dtype):
+    line = "a[mask] = a[mask] ** 2 * b[mask].conj() - abs(b[mask]) + 1j"
+    trials = [Trial(dtype, layout, is_special=layout == "F") for layout in ("C", "F", "spaced")]
+    compiled, eager = check(line, trials)
+    assert not eager
+    assert not has_host_call(compiled)

@@ -20,6 +20,7 @@ from anyshape._trace.context import build, current
 _LONGEST_CHAIN = 32
 _DEAR = {np.floor_divide, np.remainder, np.fmod, np.float_power, np.gcd, np.lcm, np.logaddexp}
 """Not worth computing for elements that may not be wanted, and nor is any with no vector loop."""
+_CHEAP_IF_COMPLEX = {np.add, np.subtract, np.multiply, np.square, np.absolute, np.conjugate}
 
 
 @dataclass(eq=False)
@@ -85,7 +86,8 @@ def mapped(
     """`compute(*operands)`, if each is a scalar or is picked by one and the same mask."""
     arrays = [x for x in operands if type(x) is TracedArray and not x.is_scalar]
     sources = [picked for x in arrays if (picked := picked_of(x))]
-    is_cheap = ufunc not in _DEAR and all(dtype.char not in "eFD" for dtype in loop)
+    slow = "e" if ufunc in _CHEAP_IF_COMPLEX else "eFD"
+    is_cheap = ufunc not in _DEAR and all(dtype.char not in slow for dtype in loop)
     if not (is_cheap and sources and len(sources) == len(arrays)):
         return None
     first, depth = sources[0], 1 + max(source.depth for source in sources)

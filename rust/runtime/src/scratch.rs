@@ -17,7 +17,7 @@ const LARGE: usize = 256 << 10;
 /// How many idle small blocks of one size a thread keeps.
 const KEPT_SMALL: usize = 16;
 const HUGE_PAGE: usize = 2 << 20;
-const CACHE_LINE: usize = 64;
+pub const CACHE_LINE: usize = 64;
 
 static KEPT: AtomicUsize = AtomicUsize::new(0);
 
@@ -35,7 +35,7 @@ struct Memory {
 
 impl Memory {
     fn new(size: usize) -> Option<Self> {
-        let is_huge = size >= 2 * HUGE_PAGE;
+        let is_huge = size >= HUGE_PAGE;
         let layout =
             Layout::from_size_align(size, if is_huge { HUGE_PAGE } else { CACHE_LINE }).ok()?;
         // SAFETY: the size is a power of two, so it is not zero.

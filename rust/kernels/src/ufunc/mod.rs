@@ -74,7 +74,14 @@ pub(crate) fn comparing(elem: Elem, run: Kernel) -> Loop {
 }
 
 fn select(k: Kernels, elem: Elem) -> Loop {
-    untouched(with_size!(elem.size(), T => {
+    if elem == Elem::C128 {
+        // LLVM would make a branch of a choice between pairs.
+        return untouched(lanewise!(k, |mask: u8, a: [u64; 2], b: [u64; 2]| {
+            let ones = u64::from(mask != 0).wrapping_neg();
+            [a[0] & ones | b[0] & !ones, a[1] & ones | b[1] & !ones]
+        }));
+    }
+    untouched(with_size!(elem.size(), T in [1: u8, 2: u16, 4: u32, 8: u64] => {
         lanewise!(k, |mask: u8, a: T, b: T| if mask != 0 { a } else { b })
     }))
 }

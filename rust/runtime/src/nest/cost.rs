@@ -2,6 +2,7 @@
 
 use super::Slotted;
 use super::assembler::Operation;
+use crate::scratch::CACHE_LINE;
 
 /// Estimated cycles: to start an instruction, to start a row, and to finish folding one.
 const START_CYCLES: f64 = 25.0;
@@ -10,6 +11,8 @@ const FOLD_CYCLES: f64 = 20.0;
 /// The same for one byte of an addition in vectors, and for moving one element between strides.
 const BYTE_CYCLES: f64 = 1.0 / 32.0;
 const STRIDED_CYCLES: f64 = 1.0;
+/// The same for moving one that shares its cache line with no other.
+const SPARSE_CYCLES: f64 = 2.5;
 
 /// The cycles for a block of `elements`, of which each call of the kernel takes `rows` by `cols`.
 pub fn cycles(
@@ -21,8 +24,12 @@ pub fn cycles(
     let &Operation { itemsize, cost, nodes, .. } = operation;
     let is_copy = cost == 1 && operands.len() == 2;
     let widest = if is_copy { itemsize as isize } else { 16 };
+    let is_far = |stride: isize| stride.unsigned_abs() >= CACHE_LINE;
+    let is_sparse = |x: &Slotted| is_far(x.col_stride) && (rows == 1 || is_far(x.row_stride));
     let per_element = if operands.iter().all(|operand| (0..=widest).contains(&operand.col_stride)) {
         BYTE_CYCLES * f64::from(cost) * itemsize.max(4) as f64
+    } else if operands.iter().any(is_sparse) {
+        SPARSE_CYCLES
     } else {
         STRIDED_CYCLES
     };

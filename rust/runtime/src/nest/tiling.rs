@@ -4,7 +4,9 @@ use anyshape_graph::Axes;
 use anyshape_graph::layout::PerAxis;
 use smallvec::smallvec;
 
+use super::Access;
 use super::space::Space;
+use crate::scratch::CACHE_LINE;
 
 /// The bytes that a tile's live blocks should fit in: most of an L1 cache.
 const TILE_BYTES: usize = 24 * 1024;
@@ -62,6 +64,14 @@ fn pressure(space: &Space<'_>) -> usize {
     most
 }
 
+/// The bytes of cache for each point that a tile holds and does not use, as when it walks a column.
+fn line_waste(space: &Space<'_>, vector: usize) -> usize {
+    let waste = |(access, itemsize): (&Access, usize)| {
+        access.strides[vector].unsigned_abs().min(CACHE_LINE).saturating_sub(itemsize)
+    };
+    space.memory().map(waste).sum()
+}
+
 /// The axes other than `vector` along which a tile should have several rows: those down which a
 /// reduction runs, and those along which some place is contiguous although vectors are not.
 fn row_axes(space: &Space<'_>, vector: usize) -> Axes {
@@ -84,8 +94,9 @@ impl Tiling {
         (space.whole & space.live).iter().for_each(|axis| lens[axis] = space.extents[axis]);
         let Some(&vector) = order.first() else { return Self { order, lens } };
 
-        let target = (TILE_BYTES / pressure(space)).max(FEWEST_ELEMENTS);
         let rows = row_axes(space, vector);
+        let bytes = pressure(space) + if rows.is_empty() { line_waste(space, vector) } else { 0 };
+        let target = (TILE_BYTES / bytes).max(FEWEST_ELEMENTS);
         let mut volume = whole_volume(space);
         for &axis in order.iter().filter(|&&axis| !space.whole.contains(axis)) {
             let (extent, mut room) = (space.extents[axis], (target / volume).max(1));
