@@ -78,6 +78,7 @@ def test_division_with_a_remainder_gives_numpys_bits_and_warnings(ufunc, dtype):
         assert bits_and_warnings(compiled, *pair) == bits_and_warnings(ufunc, *pair), pair
 
 
+@pytest.mark.usefixtures("simd_level")
 @pytest.mark.parametrize("dtype", [np.float32, np.float64])
 @pytest.mark.parametrize(
     ("function", "exact", "low", "high"),

@@ -30,6 +30,9 @@ pub(crate) fn lookup(k: Kernels, name: &str, elem: Elem) -> Option<Kernel> {
         Level::Baseline => None,
         #[cfg(target_arch = "x86_64")]
         Level::Avx2 => function::<fearless_simd::Avx2, T>(name, is_complex),
+        // NumPy's builds for Linux have quicker loops for these, though only for AVX-512.
+        #[cfg(all(target_arch = "x86_64", target_os = "linux"))]
+        Level::Avx512 if matches!(name, "sinh" | "cosh" | "tan") => None,
         #[cfg(target_arch = "x86_64")]
         Level::Avx512 => function::<fearless_simd::Avx512, T>(name, is_complex),
         #[cfg(target_arch = "aarch64")]

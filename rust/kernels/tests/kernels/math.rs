@@ -73,7 +73,8 @@ float!(f64, 3.0);
 fn loops<T: Float>((name, arity, _): Function) -> Vec<Loop> {
     let find = |k: Kernels| k.ufunc(name, &[T::ELEM; 2][..arity], T::ELEM);
     let levels = Kernels::available().into_iter().filter(|k| k.name() != "baseline");
-    levels.map(|k| find(k).expect(name)).collect()
+    let is_numpys = |k: &Kernels| k.name() == "avx512" && matches!(name, "sinh" | "cosh" | "tan");
+    levels.filter(|k| !is_numpys(k)).map(|k| find(k).expect(name)).collect()
 }
 
 #[track_caller]
