@@ -10,6 +10,8 @@ mod host;
 mod tracing;
 mod types;
 
+type Object<'py> = Bound<'py, PyAny>;
+
 // Caches are consistent because only a thread that holds the GIL touches them.
 #[pymodule(gil_used = true)]
 fn _core(module: &Bound<'_, PyModule>) -> PyResult<()> {

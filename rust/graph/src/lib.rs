@@ -10,6 +10,7 @@
 #![forbid(unsafe_code)]
 
 pub mod autodiff;
+mod axes;
 mod build;
 mod error;
 mod graph;
@@ -24,11 +25,12 @@ mod ufunc;
 mod verify;
 mod view;
 
+pub use axes::Axes;
 pub use build::{Builder, Example, Sizes, Subscript};
 pub use error::BuildError;
 pub use graph::{ErrorState, Graph, Input, InputKind, LayoutGuard, Node, Notice, Origin};
 pub use ids::{FloatId, NodeId, OriginId, PerNode};
-pub use op::{Axes, HostCall, Literal, Number, Op, Order, Reduction};
+pub use op::{HostCall, Literal, Number, Op, Order, Reduction};
 pub use prologue::{FloatOp, Statement, exact_float, truncate};
 pub use trace_state::{TraceState, TraceStateError};
 pub use ufunc::Ufunc;

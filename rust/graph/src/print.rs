@@ -2,17 +2,13 @@
 
 use std::fmt::{self, Display, Formatter};
 
-use anyshape_types::{DType, SymInt};
+use anyshape_types::{DType, SymInt, list};
 
 use crate::layout::Fact;
 use crate::{
     AxisIndex, FloatId, Graph, Input, InputKind, Literal, Node, NodeId, Number, Op, Order, Origin,
     Statement, View,
 };
-
-fn list<T: Display>(items: impl IntoIterator<Item = T>) -> String {
-    items.into_iter().map(|item| item.to_string()).collect::<Vec<_>>().join(", ")
-}
 
 impl Display for Origin {
     fn fmt(&self, f: &mut Formatter<'_>) -> fmt::Result {

@@ -28,7 +28,7 @@ impl Symbols {
     }
 
     /// `size` as a formula, or the first of its symbols that is not defined.
-    pub fn compile(&self, size: &SymInt) -> Result<Formula, Symbol> {
+    pub fn compile(&self, size: &SymInt) -> Result<SizeFormula, Symbol> {
         size.fold(&mut &*self)
     }
 
@@ -39,30 +39,30 @@ impl Symbols {
 }
 
 impl Algebra for &Symbols {
-    type Value = Result<Formula, Symbol>;
+    type Value = Result<SizeFormula, Symbol>;
 
     fn constant(&mut self, value: i64) -> Self::Value {
-        Ok(Formula::Constant(value))
+        Ok(SizeFormula::Constant(value))
     }
 
     fn symbol(&mut self, symbol: &Symbol) -> Self::Value {
-        self.number(symbol).map(Formula::Symbol).ok_or_else(|| symbol.clone())
+        self.number(symbol).map(SizeFormula::Symbol).ok_or_else(|| symbol.clone())
     }
 
     fn binary(&mut self, op: IntOp, a: Self::Value, b: Self::Value) -> Self::Value {
-        Ok(Formula::Binary(op, Box::new([a?, b?])))
+        Ok(SizeFormula::Binary(op, Box::new([a?, b?])))
     }
 }
 
 /// A size expression whose symbols are numbers.
 #[derive(Debug)]
-pub enum Formula {
+pub enum SizeFormula {
     Constant(i64),
     Symbol(usize),
-    Binary(IntOp, Box<[Formula; 2]>),
+    Binary(IntOp, Box<[SizeFormula; 2]>),
 }
 
-impl Formula {
+impl SizeFormula {
     /// `None` on overflow, on division by zero, and for a symbol that has no value yet.
     #[inline]
     pub fn evaluate(&self, values: &[i64]) -> Option<i64> {

@@ -10,7 +10,7 @@ use crate::halt::{CYCLES_BETWEEN_POLLS, Halt, Poll, is_interrupted};
 use crate::nest::{Buffers, Nest, Raised, prefetch};
 use crate::program::{Stage, Work};
 use crate::schedule::{Schedule, ScheduledStep};
-use crate::scratch::Block;
+use crate::scratch::Scratch;
 
 /// How many steps ahead the memory of a nest is asked for.
 const AHEAD: usize = 4;
@@ -35,7 +35,7 @@ impl<T> Held<T> {
 pub struct Machine<'a> {
     pub plan: &'a ExecutionPlan,
     pub schedule: &'a mut Schedule,
-    pub blocks: Held<Block>,
+    pub blocks: Held<Scratch>,
     pub raised: Raised,
 }
 
@@ -45,7 +45,10 @@ impl Machine<'_> {
         let (staging, nodes) = (self.schedule.staging(), &self.plan.graph.nodes);
         let Schedule { stages, homes, layouts, buffers, .. } = &mut *self.schedule;
         let poll = poll.filter(|_| stages[number].cycles > CYCLES_BETWEEN_POLLS);
-        let is_callers = |place: &Place| matches!(place, Place::Written(node, _) if matches!(nodes[homes[*node]].op, Op::Input(_)));
+        let is_callers = |place: &Place| match place {
+            Place::Written(node, _) => matches!(nodes[homes[*node]].op, Op::Input(_)),
+            _ => false,
+        };
         let mut cycles = 0.0;
         fp::take();
         let steps = &stages[number].steps;
@@ -58,16 +61,16 @@ impl Machine<'_> {
                 }
             }
             for &buffer in step.allocates.iter().filter(|&&buffer| homes[buffer] == buffer) {
-                let block = Block::new(layouts[buffer].len() * nodes[buffer].dtype().itemsize())?;
+                let block = Scratch::new(layouts[buffer].len() * nodes[buffer].dtype().itemsize())?;
                 buffers[buffer.index()] = block.as_ptr();
                 self.blocks.0.push((buffer, block));
             }
             match scheduled {
                 ScheduledStep::Passes(passes) => {
                     let block = (passes.staging_bytes != 0)
-                        .then(|| Block::new(passes.staging_bytes))
+                        .then(|| Scratch::new(passes.staging_bytes))
                         .transpose()?;
-                    buffers[staging] = block.as_ref().map_or(std::ptr::null_mut(), Block::as_ptr);
+                    buffers[staging] = block.as_ref().map_or(std::ptr::null_mut(), Scratch::as_ptr);
                     // As in NumPy, no write to the caller's memory is left half done.
                     let poll = poll.filter(|_| {
                         !matches!(&step.work, Work::Fused(fused) if fused.places.iter().any(is_callers))

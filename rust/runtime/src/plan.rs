@@ -8,7 +8,7 @@ use anyshape_kernels::Kernels;
 use anyshape_kernels::fp::Flags;
 use anyshape_types::{SymError, Symbol};
 
-use crate::formula::{Formula, Symbols};
+use crate::formula::{SizeFormula, Symbols};
 use crate::program::Program;
 use crate::routine::{self, Routine};
 use crate::schedule::Schedule;
@@ -32,7 +32,7 @@ pub struct ExecutionPlan {
     pub(crate) inputs: Vec<(usize, NodeId)>,
     /// What becomes known at the start of each stage.
     pub(crate) arrivals: Vec<Arrivals>,
-    pub(crate) notices: Vec<Formula>,
+    pub(crate) notices: Vec<SizeFormula>,
     /// The flags that some node reports whatever the caller's setting.
     pub(crate) always_watched: Flags,
     programs: Mutex<Vec<Arc<Program>>>,
@@ -51,7 +51,7 @@ pub(crate) struct Arrivals {
 }
 
 pub(crate) enum Source {
-    Int(Formula),
+    Int(SizeFormula),
     Float(FloatId),
 }
 

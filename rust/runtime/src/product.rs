@@ -6,7 +6,7 @@ use anyshape_graph::layout::Layout;
 use crate::BorrowedLoop;
 use crate::halt::Halt;
 use crate::host::is_aligned;
-use crate::scratch::Block;
+use crate::scratch::Scratch;
 
 /// `out = a @ b` for stacks of matrices at known strides.
 pub struct Product {
@@ -79,13 +79,13 @@ impl Product {
 ///
 /// `layout`, measured from `start`, must be valid memory and not empty.
 #[cold]
-unsafe fn realign(start: &mut *mut u8, layout: &Layout, itemsize: usize) -> Result<Block, Halt> {
+unsafe fn realign(start: &mut *mut u8, layout: &Layout, itemsize: usize) -> Result<Scratch, Halt> {
     let reaches = || {
         layout.dims.iter().zip(&layout.strides).map(|(&dim, stride)| (dim as isize - 1) * stride)
     };
     let before = reaches().map(|reach| reach.min(0).unsigned_abs()).sum();
     let bytes = reaches().map(isize::unsigned_abs).sum::<usize>() + itemsize;
-    let block = Block::new(bytes)?;
+    let block = Scratch::new(bytes)?;
     // SAFETY: the bytes from the lowest element to the highest are in one allocation.
     unsafe {
         block.as_ptr().copy_from_nonoverlapping(start.sub(before), bytes);

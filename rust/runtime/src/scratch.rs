@@ -64,12 +64,12 @@ impl Drop for Memory {
 }
 
 /// Bytes with no contents, aligned to a cache line, that return to the thread's store when dropped.
-pub struct Block(Option<Memory>);
+pub struct Scratch(Option<Memory>);
 
 // SAFETY: a block is the only owner of its memory.
-unsafe impl Send for Block {}
+unsafe impl Send for Scratch {}
 
-impl Block {
+impl Scratch {
     pub fn new(bytes: usize) -> Result<Self, Halt> {
         let size = bytes.max(CACHE_LINE).checked_next_power_of_two().ok_or(OutOfMemory(bytes))?;
         let idle =
@@ -84,7 +84,7 @@ impl Block {
     }
 }
 
-impl Drop for Block {
+impl Drop for Scratch {
     fn drop(&mut self) {
         let Some(mut memory) = self.0.take() else { return };
         let size = memory.layout.size();
@@ -110,20 +110,20 @@ mod tests {
 
     #[test]
     fn a_dropped_block_is_used_again() {
-        let first = Block::new(5000).unwrap().as_ptr();
-        let (again, other) = (Block::new(8000).unwrap(), Block::new(8000).unwrap());
+        let first = Scratch::new(5000).unwrap().as_ptr();
+        let (again, other) = (Scratch::new(8000).unwrap(), Scratch::new(8000).unwrap());
         assert_eq!(again.as_ptr(), first);
         assert_ne!(other.as_ptr(), first);
     }
 
     #[test]
     fn a_block_past_the_limit_is_not_kept() {
-        drop(Block::new(2 * KEPT_LIMIT).unwrap());
+        drop(Scratch::new(2 * KEPT_LIMIT).unwrap());
         assert!(IDLE.with_borrow(|idle| idle[(2 * KEPT_LIMIT).ilog2() as usize].is_empty()));
     }
 
     #[test]
     fn an_impossible_size_is_an_error() {
-        assert_eq!(Block::new(1 << 62).err(), Some(OutOfMemory(1 << 62)));
+        assert_eq!(Scratch::new(1 << 62).err(), Some(OutOfMemory(1 << 62)));
     }
 }

@@ -4,7 +4,7 @@ use anyshape_graph::{FloatId, FloatOp, Graph, InputKind, Statement, exact_float,
 use anyshape_types::{Comparison, DType, SymInt, Symbol};
 use smallvec::SmallVec;
 
-use crate::formula::{Formula, Symbols};
+use crate::formula::{SizeFormula, Symbols};
 use crate::{Argument, CompileError, HostArray};
 
 /// A graph's signature and guards, in a form that is quick to check.
@@ -13,10 +13,10 @@ pub struct ArgumentSpec {
     pub(crate) symbols: Symbols,
     inputs: Vec<Expected>,
     /// The sizes that define no symbol: the input, the axis, and what its size must be.
-    derived_sizes: Vec<(usize, usize, Formula)>,
+    derived_sizes: Vec<(usize, usize, SizeFormula)>,
     prologue: Vec<Step>,
     /// Each formula compares so with zero.
-    conditions: Vec<(Formula, Comparison)>,
+    conditions: Vec<(SizeFormula, Comparison)>,
     written: Vec<usize>,
 }
 
@@ -33,7 +33,7 @@ enum Expected {
 enum Step {
     Input(usize),
     Constant(f64),
-    FromInt(Formula),
+    FromInt(SizeFormula),
     Apply(FloatOp, [FloatId; 2]),
     Truncate(FloatId),
     Compare(FloatId, Comparison, FloatId, bool),

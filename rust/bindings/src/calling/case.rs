@@ -15,10 +15,9 @@ use pyo3::{IntoPyObjectExt, PyTraverseError, PyVisit};
 use super::Call;
 use super::reads::{self, Found, Step};
 use super::results::{self, Part};
+use crate::Object;
 use crate::host::{Array, NumPy, NumPyLoops, caller_warnings, kernels};
 use crate::tracing::{PyIr, Size};
-
-type Object<'py> = Bound<'py, PyAny>;
 
 #[pyclass(frozen, subclass, module = "anyshape._core")]
 pub struct Case {

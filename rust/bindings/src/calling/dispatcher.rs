@@ -12,8 +12,7 @@ use pyo3::{PyTraverseError, PyVisit, intern};
 use super::Call;
 use super::case::{Case, Outcome, count};
 use super::vectorcall::{self, Entry};
-
-type Object<'py> = Bound<'py, PyAny>;
+use crate::Object;
 
 #[pyclass(frozen, subclass, module = "anyshape._core")]
 pub struct Dispatcher {

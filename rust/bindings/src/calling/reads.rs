@@ -13,10 +13,9 @@ use pyo3::{PyTraverseError, PyVisit, ffi};
 use smallvec::SmallVec;
 
 use super::Call;
+use crate::Object;
 use crate::dtype;
 use crate::host::Array;
-
-type Object<'py> = Bound<'py, PyAny>;
 
 /// A step, the slot that it starts from, and the object that it needs.
 pub struct Step {

@@ -9,9 +9,8 @@ use pyo3::types::{PyDict, PyList, PyString, PyTuple};
 use pyo3::{PyTraverseError, PyVisit, intern};
 use smallvec::SmallVec;
 
+use crate::Object;
 use crate::host::Array;
-
-type Object<'py> = Bound<'py, PyAny>;
 
 pub struct Part {
     kind: Kind,

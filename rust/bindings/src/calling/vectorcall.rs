@@ -9,8 +9,7 @@ use pyo3::prelude::*;
 use pyo3::types::{PyDict, PyTuple};
 
 use super::dispatcher::Dispatcher;
-
-type Object<'py> = Bound<'py, PyAny>;
+use crate::Object;
 
 /// The field of a [`Dispatcher`] in which CPython finds the function to call.
 #[repr(transparent)]

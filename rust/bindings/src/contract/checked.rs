@@ -7,9 +7,9 @@ use pyo3::sync::PyOnceLock;
 use pyo3::types::{PyDict, PyTuple, PyType};
 use pyo3::{PyTraverseError, PyVisit, intern};
 
-use super::Object;
 use super::signature::{Call, Contract};
 use super::world::Real;
+use crate::Object;
 
 #[pyclass(frozen, subclass, module = "anyshape._core")]
 pub struct Checked {

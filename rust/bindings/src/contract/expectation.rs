@@ -6,7 +6,7 @@ use pyo3::exceptions::PyValueError;
 use pyo3::prelude::*;
 use pyo3::{PyTraverseError, PyVisit};
 
-use super::Object;
+use crate::Object;
 use crate::types::{OrRaise, PySymInt};
 
 #[pyclass(frozen, module = "anyshape._core")]

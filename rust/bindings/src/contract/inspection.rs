@@ -1,13 +1,14 @@
 //! The check of one call: a walk over its values, through unions and containers, down to arrays.
 
-use anyshape_types::contract::{Bindings, Checkpoint, Problem, tuple_text};
+use anyshape_types::contract::{Bindings, Checkpoint, Problem};
+use anyshape_types::tuple_text;
 use pyo3::prelude::*;
 use pyo3::types::{PyInt, PyString, PyTuple};
 use smallvec::SmallVec;
 
-use super::Object;
 use super::expectation::{ArrayPattern, Expectation, Form};
 use super::world::World;
+use crate::Object;
 
 /// A value that has been looked at, kept so that a message can say where it is.
 struct Seen<'a, 'py> {

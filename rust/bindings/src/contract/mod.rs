@@ -12,8 +12,6 @@ mod world;
 pub use conditions::{Conditions, Examples, PyCondition};
 use pyo3::prelude::*;
 
-type Object<'py> = Bound<'py, PyAny>;
-
 pub fn register(module: &Bound<'_, PyModule>) -> PyResult<()> {
     module.add_class::<checked::Checked>()?;
     module.add_class::<expectation::ArrayPattern>()?;

@@ -5,10 +5,10 @@ use pyo3::prelude::*;
 use pyo3::types::{PyDict, PyString, PyTuple};
 use pyo3::{PyTraverseError, PyVisit, intern};
 
-use super::Object;
 use super::expectation::Expectation;
 use super::inspection::Inspection;
 use super::world::{Real, Traced, World};
+use crate::Object;
 
 // The values of `inspect.Parameter.kind`.
 const POSITIONAL_OR_KEYWORD: u8 = 1;

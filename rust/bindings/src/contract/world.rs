@@ -10,8 +10,8 @@ use pyo3::prelude::*;
 use pyo3::types::PyString;
 use smallvec::SmallVec;
 
-use super::Object;
 use super::signature::Call;
+use crate::Object;
 use crate::dtype;
 use crate::header::Header;
 use crate::tracing::Size;

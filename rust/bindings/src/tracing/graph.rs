@@ -10,11 +10,10 @@ use pyo3::prelude::*;
 use pyo3::types::PyBytes;
 
 use super::convert::{Size, sizes};
+use crate::Object;
 use crate::contract::PyCondition;
 use crate::dtype;
 use crate::types::PyTensorType;
-
-type Object<'py> = Bound<'py, PyAny>;
 
 #[pyclass(frozen, name = "Ir", module = "anyshape._core")]
 pub struct PyIr(pub Arc<Graph>);

@@ -5,8 +5,8 @@ use anyshape_types::{DType, TensorDescription};
 use numpy::PyUntypedArray;
 use pyo3::prelude::*;
 
-use super::convert::{self, Object};
-use super::{OrRaise, WithNames};
+use super::{OrRaise, WithNames, convert};
+use crate::Object;
 use crate::header::Header;
 
 /// Hands the description of `array` to `then`, which must run no Python code.

@@ -11,8 +11,7 @@ use pyo3::prelude::*;
 use pyo3::types::{PyBool, PyBytes, PyDict, PyFrozenSet, PySet, PyString, PyTuple};
 
 use super::OrRaise;
-
-pub type Object<'py> = Bound<'py, PyAny>;
+use crate::Object;
 
 pub fn wrong_type(object: &Object<'_>, what: &str, expected: &str) -> PyErr {
     match object.get_type().name() {

@@ -5,8 +5,8 @@ use pyo3::exceptions::PyValueError;
 use pyo3::prelude::*;
 use pyo3::types::PyString;
 
-use super::convert::{self, Object};
-use super::{OrRaise, pickle};
+use super::{OrRaise, convert, pickle};
+use crate::Object;
 
 /// Where a tensor's memory is: a kind of device and perhaps an index.
 #[pyclass(frozen, module = "anyshape", name = "Device")]

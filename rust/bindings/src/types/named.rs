@@ -8,9 +8,10 @@ use pyo3::types::{PyEllipsis, PyInt, PyList, PySlice, PyString, PyTuple};
 use pyo3::{PyTraverseError, PyVisit, intern};
 
 use super::OrRaise;
-use super::convert::{self, Object};
+use super::convert;
 use super::names::{PyDimname, PyNamedTensorMeta, read_name, read_names};
 use super::raise::Raise;
+use crate::Object;
 
 pyo3::import_exception!(anyshape._errors, ShapeError);
 pyo3::import_exception!(numpy.exceptions, AxisError);

@@ -4,8 +4,8 @@ use anyshape_types::{Dimname, NamedTensorMeta};
 use pyo3::prelude::*;
 use pyo3::types::{PyIterator, PyString};
 
-use super::convert::{self, Object};
-use super::{OrRaise, pickle};
+use super::{OrRaise, convert, pickle};
+use crate::Object;
 
 /// The name of a dimension, or the wildcard of one that has none.
 #[pyclass(frozen, module = "anyshape", name = "Dimname")]

@@ -6,7 +6,7 @@ use pyo3::prelude::*;
 use pyo3::{IntoPyObjectExt, PyTypeInfo};
 
 use super::OrRaise;
-use super::convert::Object;
+use crate::Object;
 
 /// The result of `__reduce__` for an object that `T.constructor(*args)` makes again.
 pub fn reduce<'py, T: PyTypeInfo>(

@@ -6,8 +6,8 @@ use pyo3::exceptions::PyValueError;
 use pyo3::prelude::*;
 use pyo3::types::{PyIterator, PySlice};
 
-use super::convert::{self, Object};
-use super::{OrRaise, PySymInt, pickle, sym_int};
+use super::{OrRaise, PySymInt, convert, pickle, sym_int};
+use crate::Object;
 
 /// One size of a shape: a number, a symbol or an expression.
 #[pyclass(frozen, module = "anyshape", name = "ShapeSymbol")]

@@ -8,9 +8,9 @@ use pyo3::exceptions::{PyTypeError, PyValueError};
 use pyo3::prelude::*;
 use pyo3::types::{PyBool, PyInt, PyMapping, PyString};
 
-use super::convert::{self, Object};
 use super::shape::PyShapeSymbol;
-use super::{OrRaise, pickle};
+use super::{OrRaise, convert, pickle};
+use crate::Object;
 
 /// The most assumptions that one question may bring.
 const MAX_ASSUMPTIONS: usize = 10_000;

@@ -5,11 +5,11 @@ use pyo3::exceptions::{PyImportError, PyIndexError, PyValueError};
 use pyo3::prelude::*;
 use pyo3::types::PyString;
 
-use super::convert::{self, Object};
 use super::device::{self, PyDevice};
 use super::shape::{PySymbolicShape, read_shape};
 use super::varying::{PyLongVaryingShape, PyStrideVaryingShape};
-use super::{OrRaise, arrays, pickle};
+use super::{OrRaise, arrays, convert, pickle};
+use crate::Object;
 use crate::dtype;
 
 /// What is known of a tensor: its dtype, device, sizes and strides.

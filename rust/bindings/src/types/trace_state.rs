@@ -7,8 +7,8 @@ use pyo3::prelude::*;
 use pyo3::types::PyList;
 use pyo3::{PyTraverseError, PyVisit};
 
-use super::convert::{self, Object};
-use super::{OrRaise, PySymInt, pickle, shape};
+use super::{OrRaise, PySymInt, convert, pickle, shape};
+use crate::Object;
 
 /// The most sizes, and the most outputs, of one trace.
 const MAX_ENTRIES: usize = 1 << 20;

@@ -5,8 +5,8 @@ use pyo3::IntoPyObjectExt;
 use pyo3::prelude::*;
 use pyo3::types::{PyIterator, PySlice};
 
-use super::convert::{self, Object};
-use super::{OrRaise, pickle};
+use super::{OrRaise, convert, pickle};
+use crate::Object;
 
 /// What is known of one dimension's stride.
 #[pyclass(frozen, eq, hash, module = "anyshape", name = "Stride")]

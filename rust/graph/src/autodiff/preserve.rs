@@ -39,7 +39,7 @@ fn late_reads(nodes: &PerNode<Node>) -> FxHashMap<NodeId, Vec<NodeId>> {
 
 /// The copy of a value, which lacks the axes that the value only repeats along.
 #[derive(Clone, Copy)]
-struct Copy {
+struct Preserved {
     node: NodeId,
     repeats: Axes,
 }
@@ -53,7 +53,7 @@ pub(super) fn preserve(mut graph: Graph) -> crate::error::Result<Graph> {
     let old = std::mem::take(&mut graph.nodes);
     let nodes = &mut graph.nodes;
     let mut renamed: PerNode<NodeId> = PerNode::default();
-    let mut copies: FxHashMap<NodeId, Copy> = FxHashMap::default();
+    let mut copies: FxHashMap<NodeId, Preserved> = FxHashMap::default();
     for (id, node) in old.iter() {
         let mut operand = |&operand: &NodeId| match copies.get(&operand).filter(|_| reads(&node.op))
         {
@@ -77,7 +77,7 @@ pub(super) fn preserve(mut graph: Graph) -> crate::error::Result<Graph> {
             let (repeats, map, dims) = without_repeats(&map, &old[value].dims().into());
             let window = derive(nodes, renamed[source], Op::View(View::Index(map)), dims.clone());
             let node = derive(nodes, window, Op::Cast(Order::K), dims);
-            copies.insert(value, Copy { node, repeats });
+            copies.insert(value, Preserved { node, repeats });
         }
         renamed.push(nodes.push(Node { operands, ..node.clone() }));
     }

@@ -3,7 +3,9 @@
 //! Invariant: every answer given here is proved, or is recorded as a constraint. A graph is
 //! therefore right for all sizes that satisfy its constraints, not only for the traced ones.
 
-use anyshape_types::{Comparison, Condition, Constraints, SymError, SymInt, Symbol, Values};
+use anyshape_types::{
+    Comparison, Condition, Constraints, SymError, SymInt, Symbol, Values, tuple_text,
+};
 use rustc_hash::{FxHashMap, FxHashSet};
 
 use crate::OriginId;
@@ -136,8 +138,7 @@ impl Sizes {
 
     /// `dims` for a message.
     pub(super) fn show_all(&self, dims: &[SymInt]) -> String {
-        let dims: Vec<_> = dims.iter().map(|dim| self.show(dim)).collect();
-        format!("({}{})", dims.join(", "), if dims.len() == 1 { "," } else { "" })
+        tuple_text(&dims.iter().map(|dim| self.show(dim)).collect::<Vec<_>>())
     }
 }
 

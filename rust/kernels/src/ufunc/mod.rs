@@ -11,7 +11,7 @@ use crate::lanewise::{lanewise, one_by_one};
 use crate::{Elem, FlagUse, Kernel, Kernels, Loop};
 
 impl Kernels {
-    /// Our loop for a NumPy ufunc with these operand types, if we have one.
+    /// Our loop for a NumPy ufunc with these types, one for each of its inputs, if we have one.
     ///
     /// `"where"`, `"clip"`, `"imag"` and SciPy's `"erf"` and `"expit"` count as ufuncs.
     /// Float arithmetic is not here: see [`Self::chain`].
@@ -23,7 +23,7 @@ impl Kernels {
             return imaginary_part(inputs, output).map(untouched);
         }
         let &elem = inputs.first()?;
-        if inputs.len() != arity(numpy_name) || inputs.iter().any(|&input| input != elem) {
+        if inputs.iter().any(|&input| input != elem) {
             return None;
         }
         if elem == Elem::Bool {
@@ -39,20 +39,6 @@ impl Kernels {
             Elem::C64 | Elem::C128 => complex::lookup(self, numpy_name, elem),
             _ => integer::lookup(self, numpy_name, elem),
         }
-    }
-}
-
-/// The number of inputs of a ufunc that we have.
-fn arity(name: &str) -> usize {
-    match name {
-        "clip" => 3,
-        "add" | "subtract" | "multiply" | "floor_divide" | "remainder" | "power" | "copysign"
-        | "maximum" | "minimum" | "fmax" | "fmin" | "equal" | "not_equal" | "less"
-        | "less_equal" | "greater" | "greater_equal" | "logical_and" | "logical_or"
-        | "logical_xor" | "bitwise_and" | "bitwise_or" | "bitwise_xor" | "left_shift"
-        | "right_shift" | "arctan2" | "hypot" | "fmod" => 2,
-        "scalar_add" | "scalar_subtract" | "scalar_multiply" => 2,
-        _ => 1,
     }
 }
 

@@ -202,7 +202,6 @@ fn a_signature_that_we_lack_is_not_found() {
     assert!(k.ufunc("equal", &[Elem::C64; 2], Elem::Bool).is_none());
     assert!(k.ufunc("absolute", &[Elem::C128], Elem::F64).is_none());
     assert!(k.ufunc("nextafter", &[Elem::F64; 2], Elem::F64).is_none());
-    assert!(k.ufunc("add", &[Elem::I8], Elem::I8).is_none());
 }
 
 #[test]

@@ -15,7 +15,7 @@ use super::worker::Worker;
 use super::{FIRST_CURSOR, Nest, REGISTERS, STATES};
 use crate::halt::{Halt, Interruption, Poll};
 use crate::pool::{self, Sharing};
-use crate::scratch::Block;
+use crate::scratch::Scratch;
 
 /// The estimated cycles that make one more thread worth having, and that a thread draws at a time.
 const CYCLES_PER_THREAD: f64 = 15_000.0;
@@ -107,7 +107,7 @@ impl Job<'_> {
                 worker.finish(start(piece), states);
             });
         }
-        let partials = Block::new(kept_tiles * cuts * state_bytes)?;
+        let partials = Scratch::new(kept_tiles * cuts * state_bytes)?;
         let address = partials.as_ptr().expose_provenance();
         let partial = |piece: usize| with_exposed_provenance_mut(address + piece * state_bytes);
         self.share(kept_tiles * cuts, raised, |worker, piece| {

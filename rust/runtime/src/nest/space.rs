@@ -120,7 +120,10 @@ impl<'a> Space<'a> {
                 alike(access.axes)
                     && (!access.axes.contains(inner) || access.strides[outer] == spanned)
             };
-            let folds_both = |formula: &Formula| !matches!(formula, Formula::Reduce { folded, .. } if !alike(*folded));
+            let folds_both = |formula: &Formula| match formula {
+                Formula::Reduce { folded, .. } => alike(*folded),
+                _ => true,
+            };
             let merged = self.extents[inner].checked_mul(self.extents[outer]).filter(|&extent| {
                 extent != 0
                     && alike(self.whole)

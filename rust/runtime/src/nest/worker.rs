@@ -9,7 +9,7 @@ use super::run::Job;
 use super::tile::{Raised, Tile, row};
 use super::{FIRST_CURSOR, Nest, REGISTERS, STATES};
 use crate::halt::{CYCLES_BETWEEN_POLLS, Halt};
-use crate::scratch::Block;
+use crate::scratch::Scratch;
 
 /// How many tiles are folded one after another. Such runs are then merged pairwise.
 const RUN: usize = 16;
@@ -29,7 +29,7 @@ pub(super) struct Worker<'a> {
     /// What a tile adds to the cycles since the last poll: nothing, on a thread that may not poll.
     tile_cycles: f64,
     cycles: f64,
-    _registers: Block,
+    _registers: Scratch,
 }
 
 impl<'a> Worker<'a> {
@@ -39,7 +39,7 @@ impl<'a> Worker<'a> {
         let nest = job.nest;
         let register_bytes = nest.register_bytes.next_multiple_of(64);
         let depth = nest.streamed_tiles.ilog2() as usize + 2;
-        let registers = Block::new(register_bytes + depth * nest.state_bytes)?;
+        let registers = Scratch::new(register_bytes + depth * nest.state_bytes)?;
         let mut slots = smallvec![std::ptr::null_mut(); FIRST_CURSOR + nest.cursors.len()];
         slots[REGISTERS] = registers.as_ptr();
         let tiles = nest.kept_tiles as f64 * nest.streamed_tiles as f64;

@@ -36,4 +36,4 @@ mod problem;
 
 pub use bindings::{Binding, Bindings, Checkpoint, Judge, Size};
 pub use pattern::{Axis, DTypePattern, Extent, ShapePattern};
-pub use problem::{Problem, tuple_text};
+pub use problem::Problem;

@@ -4,7 +4,7 @@
 use std::fmt::{self, Display};
 
 use super::{Axis, Extent};
-use crate::notation::list;
+use crate::notation::{list, tuple_text};
 use crate::{SymError, SymInt};
 
 /// Why a value does not fit, with sizes of type `S`.
@@ -30,11 +30,6 @@ impl<S> Problem<'_, S> {
             Self::Sizes { .. } | Self::Name { .. } | Self::Undefined { .. } => 3,
         }
     }
-}
-
-/// The sizes as Python prints a tuple.
-pub fn tuple_text(sizes: &[impl Display]) -> String {
-    format!("({}{})", list(sizes), if sizes.len() == 1 { "," } else { "" })
 }
 
 impl<S: Display> Display for Problem<'_, S> {

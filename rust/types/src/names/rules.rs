@@ -9,6 +9,7 @@ use std::ops::{Deref, Range};
 
 use super::{Dimname, NameError, NamedTensorMeta};
 use crate::error::{Error, MAX_RANK, check_rank};
+use crate::notation::tuple_text;
 
 type Result<T> = std::result::Result<T, NameError>;
 
@@ -191,7 +192,6 @@ impl Deref for DimNames {
 /// As Python prints a tuple: `('N', None)`.
 impl fmt::Display for DimNames {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let names: Vec<_> = self.iter().map(Dimname::to_string).collect();
-        write!(f, "({}{})", names.join(", "), if self.rank == 1 { "," } else { "" })
+        f.write_str(&tuple_text(self))
     }
 }

@@ -21,8 +21,13 @@ use std::fmt::Display;
 pub use cursor::ParseError;
 
 /// The items, separated by commas.
-pub(crate) fn list(items: impl IntoIterator<Item = impl Display>) -> String {
+pub fn list(items: impl IntoIterator<Item = impl Display>) -> String {
     items.into_iter().map(|item| item.to_string()).collect::<Vec<_>>().join(", ")
+}
+
+/// The items as Python prints a tuple.
+pub fn tuple_text(items: &[impl Display]) -> String {
+    format!("({}{})", list(items), if items.len() == 1 { "," } else { "" })
 }
 
 /// The value, or the mark of an unknown one.

@@ -1,91 +1,16 @@
-//! A fused group as a straight-line program over blocks, for any sizes and strides.
+//! Turning the members of a group into values and places.
 
-use anyshape_graph::{Axes, AxisIndex, Dims, Graph, IndexMap, NodeId, Op, PerNode};
-use anyshape_kernels::{ChainKernel, GatherKernel, Kernel, Link, Loop, MAX_LINKS, Reducer};
+use anyshape_graph::{Axes, AxisIndex, Graph, IndexMap, NodeId, Op, PerNode};
+use anyshape_kernels::Link;
 use anyshape_types::{SymError, SymInt};
 use rustc_hash::FxHashMap;
 use smallvec::{SmallVec, smallvec};
 
-use crate::BorrowedLoop;
+use super::{Formula, Fused, Place, Value};
 use crate::fusion::{GATHER_COST, Group, Member, element_operands, moving_axes, source};
 use crate::routine::Routine;
 
-/// Values refer to earlier values, and to places, by position.
-pub struct Fused {
-    pub extents: Dims,
-    pub resident: Axes,
-    pub streamed: Axes,
-    pub values: Vec<Value>,
-    /// Which value goes to which place.
-    pub writes: Vec<(usize, usize)>,
-    pub places: Vec<Place>,
-}
-
-/// Something that has an address for each point of the nest.
-pub enum Place {
-    /// The elements of a value that is in memory.
-    Read(NodeId, IndexMap),
-    /// The elements that a node writes: all of its own, or the window of an update.
-    Written(NodeId, IndexMap),
-    /// The table of this gather or roll, at index 0 of each axis that it indexes.
-    Table(NodeId, IndexMap),
-    /// No memory: the address is the one index that the map gives.
-    Index(IndexMap),
-    /// No memory: the address counts in row-major order over these axes.
-    Position(SmallVec<[usize; 4]>),
-}
-
-pub struct Value {
-    pub formula: Formula,
-    pub operands: SmallVec<[usize; 4]>,
-    pub itemsize: usize,
-    /// The work for one element, in additions.
-    pub cost: u32,
-    /// The node, or for a chain the node of each link.
-    pub nodes: SmallVec<[NodeId; 2]>,
-    /// The axes of the nest that the node has, though it may be the same all along them.
-    pub spans: Axes,
-}
-
-pub enum Formula {
-    Load(usize),
-    Iota(usize),
-    Kernel(Loop),
-    Borrowed(BorrowedLoop),
-    /// The first operand is the seed. Each binary link takes the next.
-    Chain(ChainKernel, SmallVec<[Link; MAX_LINKS]>),
-    /// The operands are the indices into the table at this place.
-    Gather(GatherKernel, usize),
-    /// The places are the table, and then the index along each axis that wraps.
-    Roll(Kernel, SmallVec<[usize; 3]>),
-    Reduce {
-        reducer: Reducer,
-        folded: Axes,
-        position: Option<usize>,
-    },
-}
-
 impl Fused {
-    /// The program that copies place 0 to place 1.
-    pub fn copy(node: NodeId, itemsize: usize) -> Self {
-        let load = Value {
-            formula: Formula::Load(0),
-            operands: smallvec![],
-            itemsize,
-            cost: 0,
-            nodes: smallvec![node],
-            spans: Axes::NONE,
-        };
-        Self {
-            extents: Dims::new(),
-            resident: Axes::NONE,
-            streamed: Axes::NONE,
-            values: vec![load],
-            writes: vec![(0, 1)],
-            places: Vec::new(),
-        }
-    }
-
     pub fn lower(
         graph: &Graph,
         routines: &PerNode<Routine>,
@@ -99,47 +24,6 @@ impl Fused {
         let axes = lowering.axes();
         lowering.fused.join_chains(&axes);
         Ok(lowering.fused)
-    }
-
-    /// Lets each link continue the chain of an operand that has no other use.
-    fn join_chains(&mut self, axes: &[Axes]) {
-        let mut uses = vec![0u32; self.values.len()];
-        let operands = self.values.iter().flat_map(|value| &value.operands);
-        operands
-            .chain(self.writes.iter().map(|(value, _)| value))
-            .for_each(|&value| uses[value] += 1);
-
-        let mut values: Vec<Option<Value>> = Vec::new();
-        for (index, mut value) in std::mem::take(&mut self.values).into_iter().enumerate() {
-            let continues = |&operand: &usize| {
-                let open = matches!(&values[operand],
-                    Some(Value { formula: Formula::Chain(_, links), .. }) if links.len() < MAX_LINKS);
-                open && uses[operand] == 1 && axes[operand] == axes[index]
-            };
-            if let Formula::Chain(_, links) = &value.formula
-                && let Some(side) = value.operands.iter().position(continues)
-                && let Some(mut chain) = values[value.operands.remove(side)].take()
-                && let Formula::Chain(_, earlier) = &mut chain.formula
-            {
-                earlier.push(if side == 0 { links[0] } else { links[0].swapped() });
-                chain.operands.extend(value.operands);
-                chain.nodes.extend(value.nodes);
-                chain.cost += value.cost;
-                chain.spans = value.spans;
-                value = chain;
-            }
-            values.push(Some(value));
-        }
-
-        let mut renumbered = Vec::with_capacity(values.len());
-        for value in values {
-            renumbered.push(self.values.len());
-            self.values.extend(value);
-        }
-        let operands = self.values.iter_mut().flat_map(|value| &mut value.operands);
-        operands
-            .chain(self.writes.iter_mut().map(|(value, _)| value))
-            .for_each(|value| *value = renumbered[*value]);
     }
 }
 
@@ -271,30 +155,5 @@ impl Lowering<'_> {
             }
             Place::Position(axes) => axes.iter().copied().collect(),
         })
-    }
-}
-
-impl Fused {
-    /// The axes along which each value varies, given those of each place.
-    ///
-    /// A value keeps the `empty` axes that it spans. Hoisted out of one, it would be computed, and
-    /// might warn or raise, where NumPy computes nothing.
-    pub fn value_axes(&self, empty: Axes, place_axes: impl Fn(usize) -> Axes) -> Vec<Axes> {
-        let mut axes: Vec<Axes> = Vec::with_capacity(self.values.len());
-        for value in &self.values {
-            let of_operands =
-                value.operands.iter().fold(Axes::NONE, |all, &operand| all | axes[operand]);
-            let varies = match value.formula {
-                Formula::Load(place) | Formula::Iota(place) => place_axes(place),
-                Formula::Gather(_, table) => of_operands | place_axes(table),
-                Formula::Roll(_, ref places) => {
-                    places.iter().fold(Axes::NONE, |all, &place| all | place_axes(place))
-                }
-                Formula::Reduce { folded, .. } => of_operands - folded,
-                _ => of_operands,
-            };
-            axes.push(varies | value.spans & empty);
-        }
-        axes
     }
 }
