@@ -1,9 +1,11 @@
 """Every ufunc agrees with NumPy at every dtype, and in each way of calling it."""
 
+import warnings
+
 import numpy as np
 import pytest
 import scipy.special
-from anyshape import _core
+from anyshape import _core, jit
 from trials import Trial, check
 
 NUMPY = {
@@ -58,3 +60,24 @@ def test_out_and_dtype_and_python_numbers(name):
 def test_the_methods(name, call):
     compiled, eager = check(f"{name}.{call}", map(Trial, ["float64", "uint8", "bool"]), exact=False)
     assert not eager, compiled.explain()
+
+
+@pytest.mark.parametrize("size", [3, 200_000])
+@pytest.mark.parametrize(
+    "function",
+    [lambda x: scipy.special.gammaln(x) + 1, lambda x: x + scipy.special.gammaln(0.0)],
+    ids=["of an array", "of a constant"],
+)
+def test_scipys_own_error_state_is_honoured(function, size):
+    compiled, x = jit(function), np.ones(size)
+    x[-1] = 0
+    np.testing.assert_array_equal(compiled(x), function(x))
+    with scipy.special.errstate(all="raise"), pytest.raises(scipy.special.SpecialFunctionError):
+        compiled(x)
+    with scipy.special.errstate(singular="warn"), warnings.catch_warnings(record=True) as seen:
+        warnings.simplefilter("always")
+        compiled(x)
+    assert [warning.category for warning in seen] == [scipy.special.SpecialFunctionWarning]
+    assert "scipy.special.errstate" in compiled.explain()
+    np.testing.assert_array_equal(compiled(x), function(x))
+    assert (compiled.stats().compiled_calls, compiled.stats().eager_calls) == (2, 2)

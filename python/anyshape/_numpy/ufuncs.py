@@ -87,10 +87,13 @@ def _may_raise(ufunc: np.ufunc, operands: list[Any], loop: list[DType]) -> bool:
 
 def _folded(ufunc: np.ufunc, inputs: tuple[Any, ...], dtype: DType | None) -> Any:
     """The real result for known scalars, unless it comes with a warning."""
+    # SciPy has an error state and an exception of its own.
+    home = sys.modules[_home(ufunc) or "numpy"]
+    complaints = (FloatingPointError, getattr(home, "SpecialFunctionError", FloatingPointError))
     try:
-        with np.errstate(all="raise"):
+        with np.errstate(all="raise"), home.errstate(all="raise"):
             return ufunc(*inputs, dtype=dtype)
-    except FloatingPointError:
+    except complaints:
         return None
 
 

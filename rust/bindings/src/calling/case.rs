@@ -3,7 +3,7 @@
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 
-use anyshape_graph::{Graph, Origin};
+use anyshape_graph::{Graph, Node, Op, Origin};
 use anyshape_runtime::{
     Argument, ArgumentSpec, CompileError, GraphExecutor, Mismatch, RunError, Scalars,
 };
@@ -16,13 +16,14 @@ use super::Call;
 use super::reads::{self, Found, Step};
 use super::results::{self, Part};
 use crate::Object;
-use crate::host::{Array, NumPy, NumPyLoops, caller_warnings, kernels};
+use crate::host::{Array, NumPy, NumPyLoops, caller_warnings, kernels, scipy_reports_errors};
 use crate::tracing::{PyIr, Size};
 
 #[pyclass(frozen, subclass, module = "anyshape._core")]
 pub struct Case {
     steps: Vec<Step>,
     course: Course,
+    runs_scipys_loops: bool,
     calls: AtomicU64,
 }
 
@@ -80,6 +81,10 @@ impl Case {
                 false,
             ));
         };
+        if case.runs_scipys_loops && scipy_reports_errors(py)? {
+            let reason = "`scipy.special.errstate` asks for warnings or errors";
+            return Ok(Outcome::Refused(reason.into(), false));
+        }
         let ran = executor.run(&NumPy { reporter: this.as_any() }, &found.inputs, warnings);
         if !matches!(ran, Err(RunError::Mismatch(_) | RunError::TooBig)) {
             count(&case.calls);
@@ -162,6 +167,9 @@ impl Case {
         parts: Option<Vec<Part>>,
     ) -> PyResult<Self> {
         let graph = ir.0.clone();
+        let is_scipys =
+            |node: &Node| matches!(node.op, Op::Map(f) if f.module() == "scipy.special");
+        let runs_scipys_loops = graph.nodes.iter().any(|(_, node)| is_scipys(node));
         let course = match parts {
             Some(parts) => GraphExecutor::new(graph, kernels(), &NumPyLoops(py))
                 .map(|executor| Course::Compiled(executor, parts)),
@@ -169,7 +177,7 @@ impl Case {
         };
         let course =
             course.map_err(|error: CompileError| PyValueError::new_err(error.to_string()))?;
-        Ok(Self { steps, course, calls: AtomicU64::new(0) })
+        Ok(Self { steps, course, runs_scipys_loops, calls: AtomicU64::new(0) })
     }
 
     #[getter]

@@ -1,4 +1,4 @@
-//! The caller's `np.errstate`, read on every call in a few nanoseconds.
+//! The caller's `np.errstate`, read on every call in a few nanoseconds, and SciPy's counterpart.
 
 use std::ptr::null_mut;
 use std::sync::{Mutex, PoisonError};
@@ -7,6 +7,7 @@ use anyshape_runtime::Flags;
 use pyo3::ffi;
 use pyo3::prelude::*;
 use pyo3::sync::PyOnceLock;
+use pyo3::types::PyDict;
 
 /// The flags that become warnings. `None` if some flag raises, calls or prints instead, which only
 /// NumPy can do at the right moment.
@@ -63,4 +64,14 @@ fn ask_numpy(py: Python<'_>) -> PyResult<Warnings> {
         }
     }
     Ok(Some(warnings))
+}
+
+/// Whether `scipy.special.errstate` asks to hear of anything. The setting belongs to one thread,
+/// and the loops report each element at once, so only SciPy itself can honour it.
+pub fn scipy_reports_errors(py: Python<'_>) -> PyResult<bool> {
+    static GETERR: PyOnceLock<Py<PyAny>> = PyOnceLock::new();
+    let modes = GETERR.import(py, "scipy.special", "geterr")?.call0()?.cast_into::<PyDict>()?;
+    let is = |text: &Bound<'_, PyAny>, word| text.extract::<&str>().is_ok_and(|text| text == word);
+    // A lack of memory raises by default, but none of the loops that we borrow allocates.
+    Ok(modes.iter().any(|(error, mode)| !is(&mode, "ignore") && !is(&error, "memory")))
 }

@@ -11,7 +11,7 @@ use anyshape_graph::{HostCall, Origin};
 use anyshape_runtime::{Host, HostArray};
 use anyshape_types::DType;
 pub use array::Array;
-pub use errstate::caller_warnings;
+pub use errstate::{caller_warnings, scipy_reports_errors};
 pub use loops::NumPyLoops;
 use pyo3::exceptions::PyRuntimeError;
 use pyo3::intern;
