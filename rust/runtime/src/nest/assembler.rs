@@ -200,6 +200,7 @@ impl<'a> Assembler<'a> {
         };
         let call = (len(1), len(0));
         let per_tile = cost::cycles(&operation, operands, call, self.tiling.volume(axes));
+        self.nest.writes_sparsely |= cost::is_sparse(&operands[0], len(1));
         // It runs again whenever the innermost loop that it depends on, or one outside that, moves.
         let moving = self
             .loop_axes

@@ -14,6 +14,12 @@ const STRIDED_CYCLES: f64 = 1.0;
 /// The same for moving one that shares its cache line with no other.
 const SPARSE_CYCLES: f64 = 2.5;
 
+/// Whether each element of `operand`, in a call of so many `rows`, has a cache line to itself.
+pub fn is_sparse(operand: &Slotted, rows: usize) -> bool {
+    let is_far = |stride: isize| stride.unsigned_abs() >= CACHE_LINE;
+    is_far(operand.col_stride) && (rows == 1 || is_far(operand.row_stride))
+}
+
 /// The cycles for a block of `elements`, of which each call of the kernel takes `rows` by `cols`.
 pub fn cycles(
     operation: &Operation<'_>,
@@ -24,11 +30,9 @@ pub fn cycles(
     let &Operation { itemsize, cost, nodes, .. } = operation;
     let is_copy = cost == 1 && operands.len() == 2;
     let widest = if is_copy { itemsize as isize } else { 16 };
-    let is_far = |stride: isize| stride.unsigned_abs() >= CACHE_LINE;
-    let is_sparse = |x: &Slotted| is_far(x.col_stride) && (rows == 1 || is_far(x.row_stride));
     let per_element = if operands.iter().all(|operand| (0..=widest).contains(&operand.col_stride)) {
         BYTE_CYCLES * f64::from(cost) * itemsize.max(4) as f64
-    } else if operands.iter().any(is_sparse) {
+    } else if operands.iter().any(|operand| is_sparse(operand, rows)) {
         SPARSE_CYCLES
     } else {
         STRIDED_CYCLES

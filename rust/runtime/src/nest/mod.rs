@@ -80,6 +80,8 @@ pub struct Nest {
     state_bytes: usize,
     /// Roughly how long one thread takes.
     pub cycles: f64,
+    /// Whether it writes a single element of each cache line, as down a column.
+    writes_sparsely: bool,
 }
 
 struct Split {

@@ -20,6 +20,9 @@ use crate::scratch::Scratch;
 /// The estimated cycles that make one more thread worth having, and that a thread draws at a time.
 const CYCLES_PER_THREAD: f64 = 15_000.0;
 const CYCLES_PER_BATCH: f64 = 6_000.0;
+/// What a helper writes must travel back by whole cache lines. For a column that costs more than
+/// the help saves, until the column outgrows one core's cache.
+const CYCLES_PER_THREAD_OF_COLUMN: f64 = 30_000.0;
 /// A job of this many outlasts the slice of time for which a helper may lose its CPU.
 const LONG_CYCLES: f64 = 1e7;
 /// A streamed reduction with fewer output tiles than this is cut into about as many pieces.
@@ -140,7 +143,9 @@ impl Job<'_> {
             })
         };
         let cycles = self.nest.cycles;
-        let worth = ((cycles / CYCLES_PER_THREAD) as usize).min(count);
+        let each =
+            if self.nest.writes_sparsely { CYCLES_PER_THREAD_OF_COLUMN } else { CYCLES_PER_THREAD };
+        let worth = ((cycles / each) as usize).min(count);
         let threads = if worth < 2 { 1 } else { worth.min(pool::thread_count()) };
         if threads < 2 {
             return work(0, raised, &mut std::iter::once(0..count));
