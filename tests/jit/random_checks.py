@@ -35,6 +35,7 @@ def folds_nothing(program, arguments):
     with warnings.catch_warnings(action="ignore"):
         exec("\n".join(program.lines), scope)
     folded = re.findall(r"(\w+)\.(?:sum|mean|any|all)\(", program.source)
+    folded += re.findall(r'einsum\("\S+,\S+", (\w+)', program.source)
     return any(np.size(scope[name]) == 0 for name in folded)
 
 

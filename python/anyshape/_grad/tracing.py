@@ -13,7 +13,7 @@ import numpy as np
 
 from anyshape._core import Dispatcher
 from anyshape._errors import ShapeError
-from anyshape._grad.host.rule import stretched_to
+from anyshape._grad.host.broadcasting import stretched_to
 from anyshape._grad.request import COTANGENT, Request
 from anyshape._grad.taping import TapedCall, as_value, check_cotangent_names, kind_of
 from anyshape._grad.trees import copy_of, map_leaves

@@ -56,7 +56,7 @@ def _is_integer(item: object) -> bool:
     return type(item) in (int, TracedInt) or issubclass(type(item), np.integer)
 
 
-def _is_mask(item: Any) -> bool:
+def is_mask(item: Any) -> bool:
     return type(item) is TracedArray and item.dtype.kind == "b"
 
 
@@ -74,7 +74,7 @@ def _item(item: Any) -> Any:
     array = from_sequence([], INT64) if is_empty_list else as_operand(item)
     if array.dtype.kind not in "biu":
         raise IndexError("an array that is an index must hold integers or booleans")
-    if _is_mask(array) and not array.ndim:
+    if is_mask(array) and not array.ndim:
         abandon("a single boolean is used as an index")
     return array
 
@@ -91,10 +91,10 @@ def _is_basic(key: Key) -> bool:
     return not any(type(item) is TracedArray for item in key)
 
 
-def _widths(key: Key, rank: int) -> list[int]:
+def widths_of(key: Key, rank: int) -> list[int]:
     """How many of the array's axes each item of `key` uses."""
     widths = [
-        item.ndim if _is_mask(item) else int(item is not None and item is not Ellipsis)
+        item.ndim if is_mask(item) else int(item is not None and item is not Ellipsis)
         for item in key
     ]
     if (spare := rank - sum(widths)) < 0:
@@ -150,7 +150,7 @@ def _separated(array: TracedArray, key: Key) -> tuple[TracedArray, dict[int, Any
     basic: list[Any] = []
     picks: dict[int, Any] = {}
     places = []
-    for position, (item, width) in enumerate(zip(key, _widths(key, array.ndim), strict=True)):
+    for position, (item, width) in enumerate(zip(key, widths_of(key, array.ndim), strict=True)):
         if item is None or type(item) is slice:
             basic.append(item)
             continue
@@ -185,7 +185,7 @@ def _gather(array: TracedArray, key: Key) -> TracedArray:
         elements = gather(table, indices, place)
         return TracedArray(elements.node, array.dtype, is_scalar=True) if is_scalar else elements
 
-    shapes = [[count_of(index)] if _is_mask(index) else index.shape for index in indices.values()]
+    shapes = [[count_of(index)] if is_mask(index) else index.shape for index in indices.values()]
     shape = [*kept[:place], *broadcast_on_host(*shapes), *kept[place:]]
     results = [Result(array.dtype, shape, is_scalar)]
 
@@ -202,7 +202,7 @@ def _gather(array: TracedArray, key: Key) -> TracedArray:
 @implements(method="__getitem__")
 def getitem(array: TracedArray, key: Any) -> TracedArray:
     key = _parsed(key)
-    if len(key) == 1 and _is_mask(key[0]) and _lone_mask(array, key) is not None:
+    if len(key) == 1 and is_mask(key[0]) and _lone_mask(array, key) is not None:
         return pick(array, key[0], lambda source, mask: _gather(source, (mask,)))
     if not _is_basic(key):
         return _gather(array, key)
@@ -231,9 +231,9 @@ def _lone_mask(array: TracedArray, key: Key) -> TracedArray | None:
         if item is not Ellipsis
         and not (type(item) is slice and item.start is item.stop is item.step is None)
     ]
-    if len(picking) != 1 or not _is_mask(mask := key[picking[0]]):
+    if len(picking) != 1 or not is_mask(mask := key[picking[0]]):
         return None
-    first = sum(_widths(key, array.ndim)[: picking[0]])
+    first = sum(widths_of(key, array.ndim)[: picking[0]])
     covered = array.shape[first : first + mask.ndim]
     if not can_broadcast([mask.shape, covered]):
         return None

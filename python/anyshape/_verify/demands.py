@@ -15,6 +15,7 @@ from typing import Any, TypeVar, cast
 import numpy as np
 
 from anyshape._numpy.host import count_of
+from anyshape._numpy.indexing import is_mask, widths_of
 from anyshape._numpy.operands import as_operand, axes_of, axis_of
 from anyshape._trace.array import TracedArray
 from anyshape._trace.computed import is_data, number_of
@@ -283,26 +284,20 @@ def _bincount(x: Any, weights: Any = None, minlength: Any = 0) -> None:
         _require(_shape(x)[0], "eq", _shape(weights)[0], "there are {} values, and {} weights")
 
 
-def _is_mask(item: object) -> bool:
-    return type(item) is TracedArray and item.dtype.kind == "b"
-
-
 @_demands("getitem")
 def _getitem(array: TracedArray, key: tuple[Any, ...]) -> str:
-    items = [item for item in key if item is not None]
-    widths = [item.ndim if _is_mask(item) else int(item is not Ellipsis) for item in items]
     axis, picks, note = 0, [], ""
-    for item, width in zip(items, widths, strict=True):
-        if _is_mask(item):
+    for item, width in zip(key, widths_of(key, array.ndim), strict=True):
+        if is_mask(item):
             for size, covered in zip(item.shape, array.shape[axis:], strict=False):
                 _require(size, "eq", covered, "a mask of size {} indexes an axis of size {}")
             picks.append([raw(count_of(item))])
         elif type(item) is TracedArray:
             note = _indices(item, array.shape[axis]) or note
             picks.append(list(map(raw, item.shape)))
-        elif item is not Ellipsis and type(item) is not slice:
+        elif item is not None and item is not Ellipsis and type(item) is not slice:
             _index(item, array.shape[axis])
-        axis += array.ndim - sum(widths) if item is Ellipsis else width
+        axis += width
     build().broadcast_shapes(picks)
     return note
 

@@ -12,7 +12,8 @@ from typing import Any
 
 import numpy as np
 
-from anyshape._grad.host.rule import Pullback, rule, stretched_to, xp
+from anyshape._grad.host.broadcasting import stretch_to, stretched_to, sum_to
+from anyshape._grad.host.rule import Pullback, rule, xp
 from anyshape._numpy.host import name_of
 from anyshape._numpy.operands import as_operand
 from anyshape._python.builtin import sum_of
@@ -28,6 +29,16 @@ def _elementwise(back: Pullback, *operands: Any, dtype: Any = None, casting: Any
 
     if len(back.results) == 1:
         back.through(stretched, *operands)
+
+
+@rule(sum_to)
+def _sum_to(back: Pullback, array: TracedArray, shape: object) -> None:
+    back.add(array, stretched_to(back.g, array.shape))
+
+
+@rule(stretch_to)
+def _stretch_to(back: Pullback, array: TracedArray, shape: object) -> None:
+    back.add(array, back.g)
 
 
 @rule(np.dot, np.inner)

@@ -11,13 +11,14 @@ from typing import Any, NamedTuple, TypeVar
 import numpy as np
 
 from anyshape import _core
-from anyshape._numpy.host import Result, host_call, name_of
+from anyshape._grad.host.broadcasting import summed_to
+from anyshape._numpy.host import Result, name_of
 from anyshape._numpy.operands import as_operand, is_sequence
 from anyshape._numpy.windows import regrouped
 from anyshape._trace.array import Storage, TracedArray
 from anyshape._trace.context import Location, abandon, build, current
 from anyshape._trace.data_numbers import held
-from anyshape._trace.numbers import Size, TracedFloat, is_certain
+from anyshape._trace.numbers import TracedFloat
 from anyshape._trace.vocabulary import traced
 
 Rule = TypeVar("Rule", bound=Callable[..., None])
@@ -226,54 +227,3 @@ class Pullback:
             self._backward.repay(base, self.g.storage.version, self.level)
         if not is_known or any(id(array) not in self._served for array in wanted):
             abandon(f"this form of `{name_of(function)}` has no derivative", "", line)
-
-
-# Broadcasting that only the host can tell
-
-
-def _sum_to(array: Any, shape: tuple[int, ...]) -> Any:
-    sizes = (1,) * (np.ndim(array) - len(shape)) + shape
-    axes = tuple(axis for axis, size in enumerate(sizes) if size == 1)
-    return np.sum(array, axes).reshape(shape)
-
-
-def _stretch_to(array: Any, shape: tuple[int, ...]) -> Any:
-    return np.broadcast_to(array, shape).copy()
-
-
-def _resized(function: Callable[..., Any], array: TracedArray, shape: Sequence[Size]) -> Any:
-    return host_call(function, [array, tuple(shape)], {}, [Result(array.dtype, shape)])[0]
-
-
-def _is_known(small: Sequence[Size], large: Sequence[Size]) -> bool:
-    """Whether it is known along which axes the sizes `small` are broadcast to `large`."""
-    pairs = zip(small[::-1], large[::-1], strict=False)
-    return all(is_certain(a, "eq", 1) or is_certain(a, "eq", b) for a, b in pairs)
-
-
-def summed_to(term: Any, shape: Sequence[Size]) -> Any:
-    """`term`, summed along the axes in which an array of `shape` is broadcast to it."""
-    # A value that is assigned may have more axes than its place, if they are of size 1.
-    term = term[(None,) * (len(shape) - term.ndim)] if len(shape) > term.ndim else term
-    if not _is_known(shape, term.shape):
-        return _resized(_sum_to, term, shape)
-    extra = term.ndim - len(shape)
-    term = term.sum(tuple(range(extra))) if extra else term
-    axes = [i for i, size in enumerate(shape) if not is_certain(size, "eq", term.shape[i])]
-    return term.sum(tuple(axes), keepdims=True) if axes else term
-
-
-def stretched_to(array: TracedArray, shape: Sequence[Size]) -> Any:
-    """`array` broadcast to `shape`."""
-    is_known = _is_known(array.shape, shape)
-    return xp.broadcast_to(array, shape) if is_known else _resized(_stretch_to, array, shape)
-
-
-@rule(_sum_to)
-def _sum_to_rule(back: Pullback, array: TracedArray, shape: object) -> None:
-    back.add(array, stretched_to(back.g, array.shape))
-
-
-@rule(_stretch_to)
-def _stretch_to_rule(back: Pullback, array: TracedArray, shape: object) -> None:
-    back.add(array, back.g)

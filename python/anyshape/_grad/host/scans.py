@@ -8,15 +8,12 @@ import numpy as np
 
 from anyshape._grad.host.rule import Pullback, rule, xp
 from anyshape._numpy.operands import INT64, axis_of
-from anyshape._numpy.windows import placed, regrouped, window
+from anyshape._numpy.windows import placed, regrouped
 from anyshape._trace.array import TracedArray
 
 
 def _sums_from_the_end(terms: TracedArray, axis: int) -> Any:
-    def flipped(array: TracedArray) -> TracedArray:
-        return window(array, axis, array.shape[axis] - 1, array.shape[axis], -1)
-
-    return flipped(xp.cumsum(flipped(terms), axis))
+    return xp.flip(xp.cumsum(xp.flip(terms, axis), axis), axis)
 
 
 def _of_sums(x: Any, g: Any, axis: int) -> Any:
