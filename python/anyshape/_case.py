@@ -176,5 +176,4 @@ class Case(_core.Case):
         namespace = self.recording.namespaces.get(file, {})
         registry = namespace.setdefault("__warningregistry__", {})
         module = namespace.get("__name__", "<string>")
-        message = message.replace(" in scalar_", " in scalar ")
         warnings.warn_explicit(message, RuntimeWarning, file, line, module, registry)

@@ -127,8 +127,8 @@ class Builder:
 
     def __new__(cls) -> Self:
         """Start an empty graph."""
-    def origin(self, file: str, line: int, function: str, ignore: int, warn: int) -> int:
-        """Register a line of the user's, with the floating-point flags that are set there."""
+    def origin(self, place: tuple[str, int, str], flags: tuple[int, int], step: str | None) -> int:
+        """Register a line of the user's, the flags that are set there, and a name for warnings."""
     def set_origin(self, origin: int) -> None:
         """Say where what is added next comes from."""
     def dims(self, x: int) -> tuple[_Int, ...]:

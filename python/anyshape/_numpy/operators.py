@@ -16,6 +16,7 @@ from anyshape._numpy.specimens import probe
 from anyshape._numpy.ufuncs import apply, call
 from anyshape._trace.array import TracedArray
 from anyshape._trace.context import abandon
+from anyshape._trace.data_numbers import Either, held
 from anyshape._trace.numbers import COMPLEX_ARITHMETIC
 from anyshape._trace.vocabulary import METHODS
 
@@ -63,12 +64,23 @@ def _is_float64(value: Any) -> bool:
     return kind is np.float64 or (kind is TracedArray and value.is_scalar and value.dtype == float)
 
 
-def _power(base: Any, exponent: Any, out: Any = None) -> Any:
+def _has_own_arithmetic(a: Any, b: Any) -> bool:
+    """Whether NumPy joins these with no ufunc: they are scalars, and one has the result's dtype."""
+    if not (_is_scalar(a) and _is_scalar(b)):
+        return False
+    dtypes = [
+        held(x).dtype for x in (a, b) if issubclass(type(x), TracedArray | Either | np.generic)
+    ]
+    numbers = [WEAK.get(type(x), bool)() for x in (a, b) if type(x) in WEAK or type(x) is bool]
+    return len(dtypes + numbers) == 2 and np.result_type(*dtypes, *numbers) in dtypes
+
+
+def _power(base: Any, exponent: Any, out: Any = None, scalar_op: str | None = None) -> Any:
     key = (type(exponent), exponent) if type(exponent) in (int, float) else None
     if type(base) is TracedArray and type(exponent) in WEAK and base.dtype.kind == "b":
         abandon("a bool array is raised to a power, whose dtype depends on the exponent")
     if type(base) is TracedArray and key == (int, 2):
-        return apply(np.square, base, out=out)
+        return apply(np.square, base, out=out, scalar_op=scalar_op)
     if _is_array(base) and key in _POWERS and base.dtype.kind in "fc":
         return apply(_POWERS[key], base, out=out)
     if _is_scalar(base) and _is_scalar(exponent):
@@ -79,19 +91,19 @@ def _power(base: Any, exponent: Any, out: Any = None) -> Any:
                 number_as_scalar(x, dtype) if type(x) in WEAK else as_type(as_operand(x), dtype)
                 for x in (base, exponent)
             ]
-            return as_type(call(np.float_power, *sides), dtype)
-    return apply(np.power, base, exponent, out=out)
+            return as_type(call(np.float_power, *sides, scalar_op=scalar_op), dtype)
+    return apply(np.power, base, exponent, out=out, scalar_op=scalar_op)
 
 
-def _define(name: str, function: Callable[..., Any]) -> None:
+def _define(name: str, ufunc: np.ufunc, function: Callable[..., Any]) -> None:
     def forward(a: Any, b: Any) -> Any:
         if name == "mul" and any(map(is_sequence, (a, b))) and not any(map(_is_array, (a, b))):
             abandon("a sequence is multiplied by a NumPy scalar")
         if WEAK.get(type(a)) is complex and name in COMPLEX_ARITHMETIC and _is_float64(b):
             # A `float64` is a Python float, so a Python complex on its left keeps NumPy out of it.
             return complex_on_host(getattr(operator, name), a, b)
-        if name in ("add", "sub", "mul") and _is_scalar(a) and _is_scalar(b):
-            return function(a, b, of_scalars=True)
+        if name != "matmul" and _has_own_arithmetic(a, b):
+            return function(a, b, scalar_op=ufunc.__name__)
         return function(a, b)
 
     METHODS[f"__{name}__"] = forward
@@ -102,14 +114,14 @@ def _define(name: str, function: Callable[..., Any]) -> None:
 for _name, _ufunc in (_UNARY | _COMPARISONS).items():
     METHODS[f"__{_name}__"] = partial(apply, _ufunc)
 for _name, _ufunc in _BINARY.items():
-    _define(_name, partial(apply, _ufunc))
-_define("pow", _power)
-_define("matmul", matmul)
+    _define(_name, _ufunc, partial(apply, _ufunc))
+_define("pow", np.power, _power)
+_define("matmul", np.matmul, matmul)
 
 
 def _negative(a: TracedArray) -> Any:
     is_checked = a.is_scalar and a.dtype.kind in "iu"
-    return apply(np.subtract, 0, a, of_scalars=True) if is_checked else apply(np.negative, a)
+    return apply(np.subtract, 0, a, scalar_op="negative") if is_checked else apply(np.negative, a)
 
 
 METHODS["__neg__"] = _negative

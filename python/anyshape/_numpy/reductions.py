@@ -219,7 +219,9 @@ def _average(folding: Folding, terms: TracedArray, count: Size) -> TracedArray:
     """The sum of `terms` over `count`, which NumPy takes as an `intp` and not a Python int."""
     total = folding.fold("add", terms, folding.dtype)
     wide = np.result_type(total.dtype, FLOAT64)
-    quotient = call(np.divide, TracedArray.result(converted(total, wide), wide), count)
+    is_of_scalars = total.is_scalar and total.dtype == wide and not folding.keepdims
+    dividend = TracedArray.result(converted(total, wide), wide)
+    quotient = call(np.divide, dividend, count, scalar_op="divide" if is_of_scalars else None)
     return TracedArray.result(converted(quotient, total.dtype), total.dtype)
 
 

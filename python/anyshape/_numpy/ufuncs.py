@@ -40,6 +40,7 @@ UFUNC_METHODS: dict[str, Any] = {}
 
 _PRIMITIVES = frozenset(_core.UFUNCS)
 _COMPARISONS = (np.equal, np.not_equal, np.less, np.less_equal, np.greater, np.greater_equal)
+_CHECKED_ON_SCALARS = (np.add, np.subtract, np.multiply)
 _REAL_SCALARS = (int, float, complex, np.generic)
 _LOGICAL = (np.logical_and, np.logical_or, np.logical_xor, np.logical_not)
 
@@ -130,11 +131,12 @@ def apply(
     dtype: Any = None,
     casting: str = "same_kind",
     where: Any = True,
-    of_scalars: bool = False,
+    scalar_op: str | None = None,
 ) -> Any:
     """`ufunc(*inputs, ...)`: a stand-in, or a real scalar if all the inputs are.
 
-    `of_scalars` asks for the arithmetic of NumPy's scalars, which warns when integers overflow.
+    `scalar_op` names the arithmetic of NumPy's scalars that this stands for. That has its own words
+    in warnings, and gives one when integers overflow.
     """
     if len(inputs) > ufunc.nin and out is None:
         inputs, out = inputs[: ufunc.nin], inputs[ufunc.nin :]
@@ -171,8 +173,9 @@ def apply(
     nodes = [value_as(x, chosen) for x, chosen in zip(operands, loop, strict=False)]
     if where is not True:
         return _apply_where(ufunc, nodes, loop, outs[0], as_operand(where))
-    name = f"scalar_{ufunc.__name__}" if of_scalars and loop[0].kind in "iu" else ufunc.__name__
-    node = build().map(name, nodes, loop[-1])
+    is_checked = scalar_op and loop[0].kind in "iu" and ufunc in _CHECKED_ON_SCALARS
+    name = f"scalar_{ufunc.__name__}" if is_checked else ufunc.__name__
+    node = build(scalar_op and f"scalar {scalar_op}").map(name, nodes, loop[-1])
     result = TracedArray(node, loop[-1], is_scalar=not any(x.ndim for x in arrays))
     current().ledger.note_fused(is_scalar=result.is_scalar)
     if result.is_scalar and loop[-1].kind != "c" and all(map(known.is_known, operands)):

@@ -117,18 +117,18 @@ class Trace:
     def before_host_call(self, function: Any, args: Any, kwargs: Any) -> None:
         """Where a proof states what the function demands of sizes. A plan leaves that to NumPy."""
 
-    def builder_at(self, frame: FrameType | None) -> Builder:
+    def builder_at(self, frame: FrameType | None, step: str | None = None) -> Builder:
         """The builder, set to credit what is added to the line that `frame` is at."""
-        if (origin := self._origin_at(frame)) is not None:
+        if (origin := self._origin_at(frame, step)) is not None:
             self.builder.set_origin(origin)
         return self.builder
 
-    def _origin_at(self, frame: FrameType | None) -> int | None:
+    def _origin_at(self, frame: FrameType | None, step: str | None = None) -> int | None:
         if frame is None or self._resumed is not None:
             return self._resumed
-        key = (id(frame.f_code), frame.f_lasti, self.error_state)
+        key = (id(frame.f_code), frame.f_lasti, self.error_state, step)
         if (origin := self._origins.get(key)) is None:
-            origin = self.builder.origin(*location_of(frame), *self.error_state)
+            origin = self.builder.origin(location_of(frame), self.error_state, step)
             self._origins[key] = origin
         return origin
 
@@ -169,9 +169,9 @@ def here() -> Location | None:
     return None if frame is None else location_of(frame)
 
 
-def build() -> Builder:
-    """The builder, ready for what the user's present line adds."""
-    return current().builder_at(user_frame())
+def build(step: str | None = None) -> Builder:
+    """The builder, ready for what the user's present line adds. Warnings will call that `step`."""
+    return current().builder_at(user_frame(), step)
 
 
 def abandon(reason: str, advice: str = "", location: Location | None = None) -> NoReturn:

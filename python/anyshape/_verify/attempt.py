@@ -87,13 +87,13 @@ class _Attempt(Trace):
         self._result: Any = None
         self._declared = 0
 
-    def builder_at(self, frame: FrameType | None) -> _core.Builder:
+    def builder_at(self, frame: FrameType | None, step: str | None = None) -> _core.Builder:
         # A frame that is kept goes on to say at which line it returned.
         while frame is not None and self._frame is None:
             if frame.f_code is getattr(self._subject.terms.origin, "__code__", None):
                 self._frame = frame
             frame = frame.f_back
-        return super().builder_at(user_frame())
+        return super().builder_at(user_frame(), step)
 
     @property
     def follows_host_calls(self) -> bool:

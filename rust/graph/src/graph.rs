@@ -180,6 +180,8 @@ pub struct Origin {
     pub function: Arc<str>,
     /// What `np.errstate` blocks inside the traced code have set.
     pub error_state: ErrorState,
+    /// What NumPy calls the step in a warning, where that is not the name of the node's op.
+    pub step: Option<Arc<str>>,
 }
 
 impl Origin {

@@ -281,11 +281,9 @@ impl<H: Host> Call<'_, H> {
             let [warn, ignore] =
                 [origin.error_state.warn, origin.error_state.ignore].map(Flags::from_bits);
             let reported = flags & (warnings | warn) & !ignore;
+            let step = origin.step.as_deref().unwrap_or(plan.graph.nodes[node].op.name());
             for (_, what) in WARNINGS.iter().filter(|(flag, _)| !(reported & *flag).is_empty()) {
-                self.host.warn(
-                    &format!("{what} encountered in {}", plan.graph.nodes[node].op.name()),
-                    origin,
-                )?;
+                self.host.warn(&format!("{what} encountered in {step}"), origin)?;
             }
         }
         Ok(())

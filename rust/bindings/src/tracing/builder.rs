@@ -52,10 +52,22 @@ impl PyBuilder {
         Self::default()
     }
 
-    fn origin(&mut self, file: &str, line: u32, function: &str, ignore: u8, warn: u8) -> usize {
-        let error_state = ErrorState { ignore, warn };
+    fn origin(
+        &mut self,
+        place: (String, u32, String),
+        flags: (u8, u8),
+        step: Option<&str>,
+    ) -> usize {
+        let ((file, line, function), (ignore, warn)) = (place, flags);
+        let (error_state, step) = (ErrorState { ignore, warn }, step.map(Into::into));
         self.0
-            .origin(Origin { file: file.into(), line, function: function.into(), error_state })
+            .origin(Origin {
+                file: file.into(),
+                line,
+                function: function.into(),
+                error_state,
+                step,
+            })
             .index()
     }
 
