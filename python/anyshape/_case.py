@@ -176,4 +176,6 @@ class Case(_core.Case):
         namespace = self.recording.namespaces.get(file, {})
         registry = namespace.setdefault("__warningregistry__", {})
         module = namespace.get("__name__", "<string>")
+        # A node with no line of the user's, as under `jit(operator.mul)`, has only its op's name.
+        message = message.replace(" in scalar_", " in scalar ")
         warnings.warn_explicit(message, RuntimeWarning, file, line, module, registry)

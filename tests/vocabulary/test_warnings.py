@@ -1,5 +1,6 @@
 """A warning of arithmetic has NumPy's very words, which users' filters match."""
 
+import operator
 import warnings
 
 import numpy as np
@@ -43,3 +44,10 @@ def test_scalars_and_arrays_are_told_apart(line, dtype):
     due = words(function, *args)
     assert due
     assert words(jit(function, strict=True), *args) == due
+
+
+def test_an_overflow_with_no_line_of_the_users():
+    large = np.int64(2**62)
+    due = {"overflow encountered in scalar multiply"}
+    assert words(operator.mul, large, large) == due
+    assert words(jit(operator.mul, strict=True), large, large) == due
