@@ -63,6 +63,14 @@ fn broadcasting_is_a_view_and_agreeing_sizes_are_a_guard() {
 }
 
 #[test]
+fn a_ufunc_takes_only_its_own_number_of_inputs() {
+    let mut g = Sketch::default();
+    let x = g.input("x", &["n"]);
+    let refusal = g.0.map(Ufunc::from_name("add").unwrap(), &[x], Float64).unwrap_err();
+    assert_eq!(refusal.to_string(), "add takes 2 inputs, not 1");
+}
+
+#[test]
 fn a_maximum_guards_that_its_axis_is_not_empty() {
     let mut g = Sketch::default();
     let x = g.input("x", &["n", "d"]);
