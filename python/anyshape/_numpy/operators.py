@@ -95,15 +95,15 @@ def _power(base: Any, exponent: Any, out: Any = None, scalar_op: str | None = No
     return apply(np.power, base, exponent, out=out, scalar_op=scalar_op)
 
 
-def _define(name: str, ufunc: np.ufunc, function: Callable[..., Any]) -> None:
+def _define(name: str, function: Callable[..., Any], scalar_op: str | None = None) -> None:
     def forward(a: Any, b: Any) -> Any:
         if name == "mul" and any(map(is_sequence, (a, b))) and not any(map(_is_array, (a, b))):
             abandon("a sequence is multiplied by a NumPy scalar")
         if WEAK.get(type(a)) is complex and name in COMPLEX_ARITHMETIC and _is_float64(b):
             # A `float64` is a Python float, so a Python complex on its left keeps NumPy out of it.
             return complex_on_host(getattr(operator, name), a, b)
-        if name != "matmul" and _has_own_arithmetic(a, b):
-            return function(a, b, scalar_op=ufunc.__name__)
+        if scalar_op and _has_own_arithmetic(a, b):
+            return function(a, b, scalar_op=scalar_op)
         return function(a, b)
 
     METHODS[f"__{name}__"] = forward
@@ -114,9 +114,9 @@ def _define(name: str, ufunc: np.ufunc, function: Callable[..., Any]) -> None:
 for _name, _ufunc in (_UNARY | _COMPARISONS).items():
     METHODS[f"__{_name}__"] = partial(apply, _ufunc)
 for _name, _ufunc in _BINARY.items():
-    _define(_name, _ufunc, partial(apply, _ufunc))
-_define("pow", np.power, _power)
-_define("matmul", np.matmul, matmul)
+    _define(_name, partial(apply, _ufunc), _ufunc.__name__)
+_define("pow", _power, "power")
+_define("matmul", matmul)
 
 
 def _negative(a: TracedArray) -> Any:

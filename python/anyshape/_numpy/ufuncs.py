@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import functools
 import sys
+from contextlib import suppress
 from typing import Any
 
 import numpy as np
@@ -88,14 +89,13 @@ def _may_raise(ufunc: np.ufunc, operands: list[Any], loop: list[DType]) -> bool:
 
 def _folded(ufunc: np.ufunc, inputs: tuple[Any, ...], dtype: DType | None) -> Any:
     """The real result for known scalars, unless it comes with a warning."""
-    # SciPy has an error state and an exception of its own.
-    home = sys.modules[_home(ufunc) or "numpy"]
-    complaints = (FloatingPointError, getattr(home, "SpecialFunctionError", FloatingPointError))
-    try:
-        with np.errstate(all="raise"), home.errstate(all="raise"):
+    with suppress(FloatingPointError), np.errstate(all="raise"):
+        if _home(ufunc) != "scipy.special":
             return ufunc(*inputs, dtype=dtype)
-    except complaints:
-        return None
+        special = sys.modules["scipy.special"]
+        with suppress(special.SpecialFunctionError), special.errstate(all="raise"):
+            return ufunc(*inputs, dtype=dtype)
+    return None
 
 
 def _decided(value: Any, inputs: tuple[Any, ...]) -> Any:

@@ -1,7 +1,7 @@
 //! A plan's steps, and the guards that a call has failed, in words. The text is for people, and may change.
 
 use anyshape_graph::{Graph, NodeId, Op, Origin, OriginId};
-use anyshape_types::{Condition, Symbol};
+use anyshape_types::{Condition, Symbol, list};
 
 use crate::fused::{Formula, Fused, Place};
 use crate::program::{Program, Work};
@@ -37,9 +37,9 @@ fn fused_text(graph: &Graph, fused: &Fused) -> (String, NodeId) {
         _ => None,
     });
     let written: Vec<NodeId> = written.collect();
-    let extents: Vec<_> = fused.extents.iter().map(ToString::to_string).collect();
+    let extents = list(&fused.extents);
     let results = abridged(written.iter().map(ToString::to_string).collect(), ", ");
-    (format!("fused over [{}]: {ops} -> {results}", extents.join(", ")), written[written.len() - 1])
+    (format!("fused over [{extents}]: {ops} -> {results}"), written[written.len() - 1])
 }
 
 fn program_text(graph: &Graph, program: &Program) -> String {
@@ -94,14 +94,7 @@ impl ArgumentSpec {
                     .symbols()
                     .into_iter()
                     .filter_map(|s| Some(format!("{s} is {}", value(&s)?)));
-                (
-                    format!(
-                        "{}, and {}",
-                        assumed(premise.to_string()),
-                        values.collect::<Vec<_>>().join(", ")
-                    ),
-                    origin(*line),
-                )
+                (format!("{}, and {}", assumed(premise.to_string()), list(values)), origin(*line))
             }
             Mismatch::Layout(position) => (assumed(graph.layout_guard_text(position)), None),
             Mismatch::ReadOnly(input) => {

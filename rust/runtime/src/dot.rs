@@ -2,7 +2,7 @@
 
 use anyshape_graph::layout::Evaluate;
 use anyshape_graph::{Graph, NodeId, Op, PerNode};
-use anyshape_types::{SymError, SymInt};
+use anyshape_types::{SymError, SymInt, list};
 
 use crate::fusion::fuse;
 
@@ -48,8 +48,7 @@ pub fn to_dot(graph: &Graph) -> Result<String, SymError> {
         }
     }
     for (number, (group, nodes)) in groups.iter().zip(clusters).rev().enumerate() {
-        let extents: Vec<_> = group.extents.iter().map(ToString::to_string).collect();
-        let label = quoted(&format!("fused over [{}]", extents.join(", ")));
+        let label = quoted(&format!("fused over [{}]", list(&group.extents)));
         text +=
             &format!("  subgraph cluster{number} {{\n  label={label} style=rounded\n{nodes}  }}\n");
     }

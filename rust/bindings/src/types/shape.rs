@@ -1,6 +1,6 @@
 //! `ShapeSymbol` and `SymbolicShape`.
 
-use anyshape_types::{ShapeSymbol, SymbolicShape};
+use anyshape_types::{ShapeSymbol, SymbolicShape, list};
 use pyo3::IntoPyObjectExt;
 use pyo3::exceptions::PyValueError;
 use pyo3::prelude::*;
@@ -209,8 +209,7 @@ impl PySymbolicShape {
 
     fn __repr__(&self) -> String {
         let Some(dims) = self.0.dims() else { return "SymbolicShape(None)".into() };
-        let sizes: Vec<_> = dims.iter().map(sym_int::literal).collect();
-        format!("SymbolicShape([{}])", sizes.join(", "))
+        format!("SymbolicShape([{}])", list(dims.iter().map(sym_int::literal)))
     }
 
     fn __reduce__<'py>(&self, py: Python<'py>) -> PyResult<Object<'py>> {
