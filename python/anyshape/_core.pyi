@@ -49,11 +49,14 @@ __all__ = [
     "can_reduce",
     "is_readable",
     "read_dlpack",
+    "read_masked",
     "set_thread_count",
     "simd_levels",
     "solve",
     "thread_count",
+    "ufunc_cost",
     "use_simd_level",
+    "write_masked",
 ]
 
 _Size: TypeAlias = SupportsIndex | str
@@ -86,6 +89,14 @@ def simd_levels() -> list[str]:
 def use_simd_level(name: str | None) -> None:
     """Have new plans use the kernels of this level, or of the best."""
 
+# Masks
+
+def read_masked(array: NDArray[Any], key: tuple[NDArray[Any]]) -> NDArray[Any]:
+    """Return `array[key]`, where `key` holds one mask."""
+
+def write_masked(array: NDArray[Any], key: tuple[NDArray[Any]], value: object) -> None:
+    """Do `array[key] = value`, where `key` holds one mask."""
+
 # Tracing
 
 _Int: TypeAlias = int | SymInt
@@ -111,6 +122,9 @@ class TooComplex(Untraceable):
 
 class TooLong(Untraceable):
     """The graph has too many nodes."""
+
+def ufunc_cost(name: str) -> int:
+    """Return roughly how many additions take as long as one element of this ufunc."""
 
 def can_map(name: str, dtypes: Sequence[DTypeLike]) -> bool:
     """Return whether a fused group can run this ufunc on these dtypes, the output's last."""

@@ -61,7 +61,7 @@ def test_agrees_with_numpy_on_sizes_that_a_mask_leaves(example, kept):
 
 @pytest.mark.parametrize("dtype", ["complex64", "complex128"])
 def test_a_masked_complex_iteration_gathers_nothing(dtype):
-    line = "a[mask] = a[mask] ** 2 * b[mask].conj() - abs(b[mask]) + 1j"
+    line = "mask = ~np.isnan(a) & mask; a[mask] = a[mask] ** 2 * b[mask].conj() - abs(b[mask]) + 1j"
     trials = [Trial(dtype, layout, is_special=layout == "F") for layout in ("C", "F", "spaced")]
     compiled, eager = check(line, trials)
     assert not eager

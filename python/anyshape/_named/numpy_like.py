@@ -5,6 +5,7 @@ from __future__ import annotations
 import functools
 import math
 import operator
+import sys
 from collections.abc import Callable, Iterator
 from typing import Any, NoReturn, Self
 
@@ -47,6 +48,16 @@ def _entry_of(path: str) -> Entry:
     from anyshape._named.rules import entry_of
 
     return entry_of(path)
+
+
+@functools.lru_cache(maxsize=1024)
+def _entry_of_function(function: Any) -> Entry:
+    """The entry of one of NumPy's functions. Another that has its name gets no rule."""
+    module = "numpy" if type(function) is np.ufunc else function.__module__
+    path = f"{module}.{function.__name__}".removeprefix("numpy.")
+    is_numpys = getattr(sys.modules.get(module), function.__name__, None) is function
+    is_numpys &= str(module).partition(".")[0] == "numpy"
+    return _entry_of(path) if is_numpys else Entry(path, None, (), {})
 
 
 def _binary(function: Method) -> Method:
@@ -157,7 +168,7 @@ class NumPyLike(WithNames):
 
     def _apply(self, function: Any, *args: object, **kwargs: object) -> Any:
         """`function(*args, **kwargs)`, where it is a function of NumPy's with a rule."""
-        call = Call(_entry_of(function.__name__), self, args, kwargs)
+        call = Call(_entry_of_function(function), self, args, kwargs)
         return call.run(counterpart(function, self._array))
 
     def _with(self, array: object, names: DimNames) -> Self:
@@ -221,14 +232,15 @@ class NumPyLike(WithNames):
             if (len(args), ufunc.nout) == (2, 1):
                 return self._combined(function, args[1])
         # A generalised ufunc has a rule of its own. All others share those of their methods.
-        entry = _entry_of(ufunc.__name__ if ufunc.signature else f"ufunc.{method}")
+        entry = _entry_of_function(ufunc) if ufunc.signature else _entry_of(f"ufunc.{method}")
         return Call(entry, self, args, kwargs).run(
             function if method == "__call__" else getattr(function, method)
         )
 
     def __array_function__(self, func: Any, types: object, args: Any, kwargs: Any) -> Any:
-        entry = _entry_of(f"{func.__module__}.{func.__name__}".removeprefix("numpy."))
-        return Call(entry, self, args, kwargs).run(counterpart(func, self._array))
+        return Call(_entry_of_function(func), self, args, kwargs).run(
+            counterpart(func, self._array)
+        )
 
     def __getattr__(self, name: str) -> NoReturn:
         has_plain = not name.startswith("_") and hasattr(np.ndarray, name)

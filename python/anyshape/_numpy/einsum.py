@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import functools
-import itertools
 import math
 from collections.abc import Sequence
 from typing import Any, NamedTuple
@@ -11,19 +10,20 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from anyshape import _core
+from anyshape._numpy.contraction import kept_labels, order_of
 from anyshape._numpy.errstate import ErrorState
 from anyshape._numpy.host import Result, broadcast_on_host, host_call
-from anyshape._numpy.operands import as_array, converted, dtype_of
+from anyshape._numpy.operands import as_array, can_broadcast, converted, dtype_of
 from anyshape._numpy.out import deliver_exactly
 from anyshape._numpy.products import matmul
-from anyshape._numpy.releases import DOT_FLAGS
+from anyshape._numpy.releases import DOT_FLAGS, einsum_sums_lone_axes_first
 from anyshape._numpy.shapes import broadcast_to, transpose
 from anyshape._numpy.specimens import specimen
 from anyshape._numpy.ufuncs import call
 from anyshape._numpy.windows import allocated, copied, placed, regrouped
 from anyshape._trace.array import TracedArray
 from anyshape._trace.context import abandon, build
-from anyshape._trace.numbers import Size, expect
+from anyshape._trace.numbers import Size, expect, is_found
 from anyshape._trace.vocabulary import implements
 
 
@@ -111,18 +111,33 @@ def _in_voted_order(result: TracedArray, voters: Sequence[TracedArray]) -> Trace
     return ordered
 
 
-def _paired_off(terms: list[Term], output: str) -> list[Term]:
-    """Two terms in place of more: the pair that leaves the fewest axes is contracted first."""
+def _without_lone_axes(terms: list[Term], output: str) -> list[Term]:
+    """The terms, each summed over the axes that neither another nor the result has."""
+    labels, summed = [term.labels for term in terms], []
+    for position, term in enumerate(terms):
+        kept = kept_labels(labels, (position,), output)
+        summed.append(term if kept == term.labels else Term(_contracted([term], kept), kept))
+    return summed
 
-    def kept(pair: tuple[int, int]) -> str:
-        others = output + "".join(t.labels for i, t in enumerate(terms) if i not in pair)
-        return "".join(dict.fromkeys(c for i in pair for c in terms[i].labels if c in others))
 
-    while len(terms) > 2:
-        pair = min(itertools.combinations(range(len(terms)), 2), key=lambda pair: len(kept(pair)))
-        merged = Term(_contracted([terms[i] for i in pair], kept(pair)), kept(pair))
+def _optimized(terms: list[Term], output: str) -> TracedArray | None:
+    """The contraction in a cheap order, or `None` if the host must choose one on each call."""
+    if len(terms) > 2 or (len(terms) == 2 and einsum_sums_lone_axes_first()):
+        with ErrorState(all="ignore"):
+            terms = _without_lone_axes(terms, output)
+    labels = _all_labels(terms, output)
+    shapes = [term.along(labels).shape for term in terms]
+    if can_broadcast(shapes):
+        sizes = dict(zip(labels, broadcast_on_host(*shapes), strict=True))
+    else:
+        sizes = {c: size for term in terms for c, size in term.sizes.items() if is_found(size)}
+    if (order := order_of([term.labels for term in terms], sizes, output)) is None:
+        return None
+    for pair in order:
+        kept = kept_labels([term.labels for term in terms], pair, output)
+        merged = Term(_contracted([terms[i] for i in pair], kept), kept)
         terms = [*(term for i, term in enumerate(terms) if i not in pair), merged]
-    return terms
+    return _contracted(terms, output)
 
 
 @implements(np.einsum)
@@ -138,15 +153,21 @@ def einsum(
     if len(terms) == 1 and labels == output:
         view = terms[0].along(output)
         return deliver_exactly(view if output else view[()], out)
-    if dtype.kind == "b" or dtype.char == "e" or not _core.can_reduce("add", dtype):
+
+    def on_host() -> TracedArray:
         shape = broadcast_on_host(*(term.along(labels).shape for term in terms))[: len(output)]
         result = Result(dtype, shape, isinstance(model, np.generic))
         (found,) = host_call(np.einsum, [subscripts, *arrays], {"optimize": optimize}, [result])
         return deliver_exactly(found, out)
-    terms = [Term(TracedArray(converted(a, dtype), dtype), labels) for a, labels in terms]
+
+    if dtype.kind == "b" or dtype.char == "e" or not _core.can_reduce("add", dtype):
+        return on_host()
+    typed = [Term(TracedArray(converted(a, dtype), dtype), labels) for a, labels in terms]
     # NumPy's own loops for it look at no floating-point flag, but its matrix products may.
     with ErrorState(all=DOT_FLAGS if optimize else "ignore"):
-        found = _contracted(_paired_off(terms, output) if optimize else terms, output)
+        found = (_optimized if optimize else _contracted)(typed, output)
+    if found is None:
+        return on_host()
     if optimize and found.ndim > 1:
         # The order of this result is whatever NumPy's own matrix products leave.
         axes = np.argsort(model.strides)[::-1].tolist()

@@ -9,21 +9,33 @@ import numpy as np
 
 from anyshape._named.operands import stripped
 from anyshape._numpy.grids import arange, ends_of
-from anyshape._numpy.host import host_write
+from anyshape._numpy.host import Result, host_call, host_write
 from anyshape._numpy.joining import column_stack, concatenate
 from anyshape._numpy.operands import WEAK, as_operand, as_type, dtype_of, number_as_scalar
 from anyshape._numpy.shapes import atleast, size_of
 from anyshape._numpy.specimens import probe
-from anyshape._numpy.windows import copied, regrouped
+from anyshape._numpy.windows import copied, counting, regrouped
 from anyshape._trace.array import TracedArray
-from anyshape._trace.context import abandon
-from anyshape._trace.numbers import is_int
+from anyshape._trace.context import abandon, current
+from anyshape._trace.numbers import is_int, raw
 from anyshape._trace.stand_in import StandIn, real_type
 from anyshape._trace.vocabulary import SETTERS, allow, implements
 
 
+def get_flat(array: np.ndarray[Any, Any], key: Any) -> Any:
+    return array.flat[key]
+
+
 def set_flat(array: np.ndarray[Any, Any], key: Any, value: Any) -> None:
     array.flat[key] = value
+
+
+def _is_a_line(array: TracedArray) -> bool:
+    """Whether `array` is known to flatten with no copy, or the copy does not matter."""
+    if array.ndim < 2 or current().follows_host_calls:
+        return True
+    answer = array.ask([raw(size_of(array))])
+    return bool(answer.example) and answer.guard()
 
 
 @implements(attribute="flat")
@@ -39,8 +51,14 @@ class Flat(StandIn):
     def __getitem__(self, key: Any) -> TracedArray:
         if not (is_int(key) or type(key) in (slice, TracedArray)):
             abandon("this index of `flat` is not supported")
-        picked = regrouped(self._array, [size_of(self._array)])[key]
-        return picked if picked.is_scalar else copied(picked)
+        array, size = self._array, size_of(self._array)
+        is_mask = type(key) is TracedArray and key.dtype == bool
+        # NumPy reads through any strides, where a reshape would copy the whole array.
+        if is_mask or _is_a_line(array):
+            picked = regrouped(array, [size])[key]
+            return picked if picked.is_scalar else copied(picked)
+        shape = counting(size)[key].shape if type(key) is slice else as_operand(key).shape
+        return host_call(get_flat, [array, key], {}, [Result(array.dtype, shape, not shape)])[0]
 
     def __setitem__(self, key: Any, value: Any) -> None:
         host_write(set_flat, self._array, key, value)

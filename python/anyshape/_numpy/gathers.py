@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Mapping
 
+from anyshape._numpy.mirrors import Part
 from anyshape._numpy.operands import INT64, can_broadcast, converted
 from anyshape._numpy.windows import counting, placed, spliced
 from anyshape._trace.array import TracedArray
@@ -19,6 +20,8 @@ def can_gather(table: TracedArray, indices: Mapping[int, TracedArray]) -> bool:
     kept = (size for axis, size in enumerate(table.shape) if axis not in indices)
     return (
         not current().follows_host_calls
+        # A gather needs its table in memory, which would be a copy of the whole part.
+        and not isinstance(table.storage, Part)
         and len(indices) <= MOST_INDICES
         and all(index.dtype.kind in "iu" for index in indices.values())
         and can_broadcast([index.shape for index in indices.values()])

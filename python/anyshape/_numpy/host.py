@@ -18,6 +18,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from anyshape._named import NamedArray
+from anyshape._numpy.mirrors import Part
 from anyshape._numpy.operands import BOOL, WEAK, DType, as_operand, can_broadcast, is_sequence
 from anyshape._trace.array import TracedArray
 from anyshape._trace.computed import is_data
@@ -117,6 +118,9 @@ class _Spelling:
     def of(self, value: Any) -> str:
         """An expression for the real `value`."""
         kind = type(value)
+        if kind is TracedArray and isinstance(part := value.storage, Part):
+            # The host gets the real view, so that no copy is made.
+            return f"{self.of(part.same_view_of_source(value))}.{part.name}"
         if kind is TracedArray or (kind in WEAK and issubclass(kind, StandIn)):
             self.nodes.append(as_operand(value).node)
             form = ".item()" if kind is not TracedArray else "[()]" * value.is_scalar
@@ -208,13 +212,34 @@ def host_call(
     ]
 
 
+def _write(
+    function: Callable[..., Any],
+    call: tuple[Sequence[Any], Mapping[str, Any]],
+    target: TracedArray,
+    shortcut: Callable[..., Any] | None = None,
+) -> None:
+    target.check_writable()
+    owner = target.storage.source if isinstance(target.storage, Part) else target
+    (version,) = _emit(function, [owner.storage.version], call, None, shortcut)
+    owner.supersede(version)
+
+
 def host_write(
-    function: Callable[..., Any], target: TracedArray, *args: Any, **kwargs: Any
+    function: Callable[..., Any],
+    target: TracedArray,
+    *args: Any,
+    shortcut: Callable[..., Any] | None = None,
+    **kwargs: Any,
 ) -> None:
     """Runs `function(target, *args, **kwargs)`, which changes `target` and nothing else."""
-    target.check_writable()
-    (version,) = _emit(function, [target.storage.version], ((target, *args), kwargs), None)
-    target.supersede(version)
+    _write(function, ((target, *args), kwargs), target, shortcut)
+
+
+def host_call_into(
+    function: Callable[..., Any], args: Sequence[Any], kwargs: Mapping[str, Any], out: TracedArray
+) -> None:
+    """Runs `function(*args, **kwargs, out=out)`. Gradients and proofs have no rule for this."""
+    _write(function, (args, {**kwargs, "out": out}), out)
 
 
 def host_check(check: Callable[..., Any], condition: TracedArray, *args: Any) -> None:

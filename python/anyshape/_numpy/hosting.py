@@ -70,8 +70,8 @@ def _bound(rule: Callable[..., Any], args: Any, kwargs: Any) -> inspect.BoundArg
     return bound
 
 
-def _unpacking(real: Callable[..., Any]) -> Callable[..., Any]:
-    return functools.wraps(real)(lambda *args, **kwargs: real(*args, **kwargs)[0])
+def first_result(real: Callable[..., Any]) -> Callable[..., Any]:
+    return lambda *args, **kwargs: real(*args, **kwargs)[0]
 
 
 def on_host(
@@ -79,10 +79,12 @@ def on_host(
     rule: Callable[..., Any],
     extent: int = 1,
     model_of: Callable[..., Any] | None = None,
+    adapter: Callable[..., Any] | None = None,
 ) -> Callable[..., Any]:
     """The traced form of `real`, each of whose results is new, or an argument itself.
 
     Specimens are `extent` long on each axis. `model_of` takes them if `real` would warn of them.
+    `adapter` is run in place of `real`, under whose rules the call stays.
     """
 
     @functools.wraps(rule)
@@ -100,7 +102,7 @@ def on_host(
             pairs = zip(model, value, strict=True) if is_sequence(value) else [(model, value)]
             originals |= {id(copy): x for copy, x in pairs if type(copy) is np.ndarray}
         with np.errstate(all="ignore"):
-            found = (model_of or real)(*bound.args, **bound.kwargs)
+            found = (model_of or adapter or real)(*bound.args, **bound.kwargs)
         is_single = isinstance(shapes, tuple)
         models, results = [found] if is_single else found, []
         for model, shape in zip(models, [shapes] if is_single else shapes, strict=True):
@@ -109,7 +111,9 @@ def on_host(
             is_scalar = isinstance(model, np.generic) and not shape
             results.append(Result(dtype_of(model.dtype), shape, is_scalar))
         is_packed = not is_single and len(results) == 1
-        arrays = host_call(_unpacking(real) if is_packed else real, args, kwargs, results)
+        arrays = host_call(
+            real, args, kwargs, results, first_result(real) if is_packed else adapter
+        )
         arrays = [originals.get(id(model), a) for model, a in zip(models, arrays, strict=True)]
         if is_single:
             return deliver_exactly(arrays[0], out)

@@ -1,7 +1,7 @@
 """Reading and writing by index.
 
-A basic index is a view, reading by integers is a gather, and writing one number through a mask is
-a `where`. NumPy itself runs every other index.
+A basic index is a view, reading by integers is a gather, and writing through a mask is a `where`
+if `sweeps` allows. The host runs every other index.
 """
 
 from __future__ import annotations
@@ -11,6 +11,7 @@ from typing import Any, TypeAlias
 
 import numpy as np
 
+from anyshape import _core
 from anyshape._numpy import known
 from anyshape._numpy.gathers import can_gather, gather, positions
 from anyshape._numpy.host import (
@@ -37,6 +38,7 @@ from anyshape._numpy.operands import (
 from anyshape._numpy.picking import Picked, pick, picked_of
 from anyshape._numpy.selection import where
 from anyshape._numpy.shortcuts import shortcut_for
+from anyshape._numpy.sweeps import may_sweep, note_no_pass, passes_of
 from anyshape._numpy.windows import window
 from anyshape._trace.array import TracedArray
 from anyshape._trace.computed import is_data
@@ -49,6 +51,8 @@ Key: TypeAlias = tuple[Any, ...]
 
 _MOST_SLICES_BY_DATA = 16
 """Each costs a host call, so that a loop of them is quicker as plain Python."""
+_MOST_ROWS_BY_DATA = 4
+"""Each puts a new size in the schedule. A loop of them has short rows, which are quick to copy."""
 
 
 def _is_integer(item: object) -> bool:
@@ -102,7 +106,7 @@ def widths_of(key: Key, rank: int) -> list[int]:
     return [spare if item is Ellipsis else width for item, width in zip(key, widths, strict=True)]
 
 
-def _bounds(size: int, *ends: Any) -> np.ndarray[Any, Any]:
+def slice_bounds(size: int, *ends: Any) -> np.ndarray[Any, Any]:
     """An empty array whose sizes are the first index and the length of a slice."""
     picked = range(size)[slice(*ends)]
     return np.empty((0, max(picked.start, 0), len(picked)), bool)
@@ -119,8 +123,30 @@ def _sliced_by_data(array: TracedArray, axis: int, item: slice) -> TracedArray:
         )
     start, length, step = found_size(), found_size(), operator.index(item.step or 1)
     arguments = [array.shape[axis], _typed(item.start), _typed(item.stop), item.step]
-    host_call(_bounds, arguments, {}, [Result(BOOL, (0, start, length))])
+    host_call(slice_bounds, arguments, {}, [Result(BOOL, (0, start, length))])
     return window(array, axis, start, length, step)
+
+
+def _places(array: np.ndarray[Any, Any], key: Key, *pairs: tuple[Any, int]) -> np.ndarray[Any, Any]:
+    """An empty array whose sizes are some indices, each counted from the start of its axis."""
+    array[key]
+    return np.empty([0, *[int(index) % size for index, size in pairs]], bool)
+
+
+def _row_by_data(
+    array: TracedArray, key: Key, table: TracedArray, indices: dict[int, TracedArray]
+) -> TracedArray | None:
+    """`array[key]` as a true view, which is `table` at integers that come from arrays."""
+    trace = current()
+    count = trace.memo["rows by data"] = trace.memo.get("rows by data", 0) + 1
+    if count > _MOST_ROWS_BY_DATA or trace.follows_host_calls:
+        return None
+    starts = {axis: found_size() for axis in indices}
+    pairs = [(index, table.shape[axis]) for axis, index in indices.items()]
+    host_call(_places, [array, key, *pairs], {}, [Result(BOOL, (0, *starts.values()))])
+    for axis in sorted(starts, reverse=True):
+        table = along(window(table, axis, starts[axis], 1), axis, 0)
+    return table
 
 
 def _view(array: TracedArray, key: Key) -> int:
@@ -185,6 +211,8 @@ def _gather(array: TracedArray, key: Key) -> TracedArray:
         elements = gather(table, indices, place)
         return TracedArray(elements.node, array.dtype, is_scalar=True) if is_scalar else elements
 
+    if not (is_copy or is_scalar) and (row := _row_by_data(array, key, table, indices)) is not None:
+        return row
     shapes = [[count_of(index)] if is_mask(index) else index.shape for index in indices.values()]
     shape = [*kept[:place], *broadcast_on_host(*shapes), *kept[place:]]
     results = [Result(array.dtype, shape, is_scalar)]
@@ -202,7 +230,7 @@ def _gather(array: TracedArray, key: Key) -> TracedArray:
 @implements(method="__getitem__")
 def getitem(array: TracedArray, key: Any) -> TracedArray:
     key = _parsed(key)
-    if len(key) == 1 and is_mask(key[0]) and _lone_mask(array, key) is not None:
+    if len(key) == 1 and _lone_mask(array, key) is not None:
         return pick(array, key[0], lambda source, mask: _gather(source, (mask,)))
     if not _is_basic(key):
         return _gather(array, key)
@@ -224,7 +252,7 @@ def assign_where(array: TracedArray, mask: TracedArray, value: int) -> None:
 
 
 def _lone_mask(array: TracedArray, key: Key) -> TracedArray | None:
-    """The mask, lined up with `array`, if it is all in `key` that picks anything."""
+    """The mask, if it is all in `key` that picks anything, and picks single elements."""
     picking = [
         position
         for position, item in enumerate(key)
@@ -233,19 +261,20 @@ def _lone_mask(array: TracedArray, key: Key) -> TracedArray | None:
     ]
     if len(picking) != 1 or not is_mask(mask := key[picking[0]]):
         return None
-    first = sum(widths_of(key, array.ndim)[: picking[0]])
-    covered = array.shape[first : first + mask.ndim]
-    if not can_broadcast([mask.shape, covered]):
+    # No sweep is cheap beside skipping whole rows.
+    is_of_elements = mask.ndim == array.ndim == sum(widths_of(key, array.ndim))
+    if not (is_of_elements and can_broadcast([mask.shape, array.shape])):
         return None
-    require_shape(mask, covered, IndexError("a mask has another shape than the axes it indexes"))
-    return getitem(mask, (..., *[None] * (array.ndim - first - mask.ndim)))
+    error = IndexError("a mask has another shape than the axes it indexes")
+    require_shape(mask, array.shape, error)
+    return mask  # type: ignore[no-any-return]
 
 
 def _fits_back(picked: Picked, array: TracedArray, key: Key) -> bool:
     """Whether `array[key] = picked` puts each element where it was picked."""
     return (
         len(key) == 1
-        and picked.is_under(key[0].node, array.ndim)
+        and picked.is_under(key[0].node)
         and np.can_cast(picked.whole.dtype, array.dtype, "same_kind")
         and _lone_mask(array, key) is not None
     )
@@ -257,13 +286,19 @@ def _scatter(array: TracedArray, key: Key, value: Any) -> None:
         if type(value) in WEAK
         else not value.ndim and np.can_cast(value.dtype, array.dtype)
     )
-    if (picked := picked_of(value)) and _fits_back(picked, array, key):
+    picked, mask = picked_of(value), _lone_mask(array, key)
+    if picked and _fits_back(picked, array, key) and may_sweep(picked.passes + passes_of(array)):
         # What is not picked must not overflow in the cast.
         is_safe = np.can_cast(picked.whole.dtype, array.dtype)
         whole = picked.whole if is_safe else where(picked.mask, picked.whole, 0)
         assign_where(array, picked.mask, value_as(whole, array.dtype))
-    elif is_one_number and (mask := _lone_mask(array, key)) is not None:
+    elif is_one_number and mask is not None and may_sweep(passes_of(mask, array)):
         assign_where(array, mask, value_as(value, array.dtype))
+    elif len(key) == 1 and is_mask(key[0]):
+        if is_one_number:
+            value = TracedArray(value_as(value, array.dtype), array.dtype)
+        host_write(operator.setitem, array, key, value, shortcut=_core.write_masked)
+        note_no_pass(array)
     else:
         host_write(operator.setitem, array, key, value)
 

@@ -10,6 +10,7 @@ from __future__ import annotations
 import math
 import operator
 from collections.abc import Callable
+from functools import partial
 from typing import Any
 
 from anyshape._trace.array import Answer, Storage, TracedArray
@@ -26,49 +27,67 @@ class Mirror(Storage):
         write_back: Callable[[TracedArray], None],
     ) -> None:
         self.argument, self.is_returned = None, False
-        self._source, self._fetch, self._write_back = source, fetch, write_back
+        self.source, self._fetch, self._write_back = source, fetch, write_back
         self._contents, self._seen = fetch(), source.storage.version
         # First, since the checks on the source ask whether it is returned.
         current().checks_at_end.appendleft(self._check)
 
     def whole(self) -> TracedArray:
-        dtype, is_writable = self._contents.dtype, self._source.is_writable
+        dtype, is_writable = self._contents.dtype, self.source.is_writable
         return TracedArray(self.version, dtype, storage=self, is_writable=is_writable)
 
     @property
     def version(self) -> int:
-        if self._seen != self._source.storage.version:
-            self._contents, self._seen = self._fetch(), self._source.storage.version
+        if self._seen != self.source.storage.version:
+            self._contents, self._seen = self._fetch(), self.source.storage.version
         return self._contents.node
 
     @version.setter
     def version(self, version: int) -> None:
         self._contents = TracedArray(version, self._contents.dtype)
         self._write_back(self._contents)
-        self._seen = self._source.storage.version
+        self._seen = self.source.storage.version
 
     @property
     def is_held(self) -> bool:
-        return self.is_returned or self._source.storage.is_held
+        return self.is_returned or self.source.storage.is_held
 
     def _check(self) -> None:
-        owner = self._source.storage
+        owner = self.source.storage
         if self.is_returned and owner.is_held:
             abandon("it returns a view that a plan cannot make", "return a `.copy()` of it")
         owner.is_returned |= self.is_returned
 
 
 class Part(Mirror):
-    """The real or the imaginary parts, whose views are the parts of the source's views."""
+    """The real or the imaginary parts, whose views are the parts of the source's views.
 
-    name: str
+    `set_part` sets them in a view of the source, so a write costs only what it touches.
+    """
 
-    def _same_view_of_source(self, array: TracedArray) -> TracedArray:
-        return self._source.viewed(build().rebase(array.node, self.version, self._source.node))
+    def __init__(
+        self,
+        source: TracedArray,
+        name: str,
+        fetch: Callable[[], TracedArray],
+        set_part: Callable[[TracedArray, TracedArray], None],
+    ) -> None:
+        super().__init__(source, fetch, partial(set_part, source))
+        self.name, self._set_part = name, set_part
+
+    def write(self, array: TracedArray, value: int) -> None:
+        # `z.real += 1` ends by assigning the part to itself.
+        if not build().is_same(value, array.node):
+            # A copy, since a view would have the whole of its source computed for the host.
+            contents = TracedArray(build().cast(value, array.dtype, "K"), array.dtype)
+            self._set_part(self.same_view_of_source(array), contents)
+
+    def same_view_of_source(self, array: TracedArray) -> TracedArray:
+        return self.source.viewed(build().rebase(array.node, self.version, self.source.node))
 
     def ask(self, array: TracedArray, question: Any) -> Answer:
         if question not in ("C", "F"):
-            return self._same_view_of_source(array).ask(question)
+            return self.same_view_of_source(array).ask(question)
 
         def guard() -> bool:
             if math.prod(array.shape) < 2:
@@ -78,6 +97,6 @@ class Part(Mirror):
         return Answer(False, guard)
 
     def derivation(self, array: TracedArray) -> tuple[TracedArray, Callable[[Any], Any]]:
-        source = self._same_view_of_source(array)
+        source = self.same_view_of_source(array)
         source.is_writable = array.is_writable
         return source, operator.attrgetter(self.name)

@@ -28,14 +28,10 @@ def _part(z: TracedArray, name: str) -> TracedArray:
         )
         return TracedArray(node, dtype, is_scalar=z.is_scalar)
 
-    def write_back(part: TracedArray) -> None:
-        host_write(setattr, z, name, part)
+    def set_part(view: TracedArray, part: TracedArray) -> None:
+        host_write(setattr, view, name, part)
 
-    if z.is_scalar:
-        return fetch()
-    storage = Part(z, fetch, write_back)
-    storage.name = name
-    return storage.whole()
+    return fetch() if z.is_scalar else Part(z, name, fetch, set_part).whole()
 
 
 @implements(np.real, attribute="real")

@@ -112,9 +112,16 @@ def inner(a: Any, b: Any, /) -> TracedArray:
 
 @implements(np.vdot)
 def vdot(a: Any, b: Any, /) -> TracedArray:
-    left, right = (regrouped(x, [size_of(x)]) for x in (as_array(a), as_array(b)))
+    a, b = as_array(a), as_array(b)
+    if not expect(size_of(a), "eq", size_of(b)):
+        raise ValueError("the axes to contract have different sizes")
+    if a.dtype.kind == "c":
+        # BLAS conjugates as it reads.
+        return host_call(np.vdot, [a, b], {}, [Result(np.result_type(a.dtype, b.dtype), (), True)])[
+            0
+        ]
     with ErrorState(all="ignore"):
-        return matmul(call(np.conjugate, left) if left.dtype.kind == "c" else left, right)
+        return matmul(*(regrouped(x, [size_of(x)]) for x in (a, b)))
 
 
 @implements(np.vecdot, np.linalg.vecdot)
@@ -122,9 +129,12 @@ def vecdot(x1: Any, x2: Any, /, *, axis: Any = -1) -> TracedArray:
     left, right = (moveaxis(x, axis, -1) for x in (x1, x2))
     if not expect(left.shape[-1], "eq", right.shape[-1]):
         raise ValueError("the axes to contract have different sizes")
-    if np.result_type(left.dtype, right.dtype).char == "e":
+    if (dtype := np.result_type(left.dtype, right.dtype)).char == "e":
         abandon("`vecdot` of `float16` is not supported")
-    terms = left.conj() * right
+    if dtype.kind == "c":
+        shape = broadcast_on_host(left.shape[:-1], right.shape[:-1])
+        return host_call(np.vecdot, [left, right], {}, [Result(dtype, shape, not shape)])[0]
+    terms = left * right
     return total(terms, -1, terms.dtype)
 
 

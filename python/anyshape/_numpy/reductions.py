@@ -28,6 +28,7 @@ from anyshape._numpy.releases import EMPTY_MEAN
 from anyshape._numpy.selection import where
 from anyshape._numpy.shapes import broadcast_to, expand_dims
 from anyshape._numpy.specimens import probe
+from anyshape._numpy.sweeps import may_sweep, passes_of
 from anyshape._numpy.ufuncs import UFUNC_METHODS, call
 from anyshape._trace.array import TracedArray
 from anyshape._trace.context import abandon, build, current
@@ -79,14 +80,9 @@ class Folding:
         picked = picked_of(self.array)
         if not (picked and _core.can_reduce(name, self.dtype)) or self.keepdims:
             return None
-        is_simple = self.axes[:1] == (0,) and len(self.axes) >= picked.rank - 1
-        return (
-            picked
-            if is_simple
-            and self.dtype.kind != "b"
-            and self.dtype == np.promote_types(self.dtype, self.array.dtype)
-            else None
-        )
+        is_widened = self.dtype == np.promote_types(self.dtype, self.array.dtype)
+        is_simple = self.axes and self.dtype.kind != "b" and is_widened
+        return picked if is_simple and may_sweep(picked.passes) else None
 
     def kept(self, folded: TracedArray) -> TracedArray:
         """`folded` with an axis of size 1 for each that was folded away."""
@@ -116,18 +112,16 @@ _BLANKS: dict[str, Callable[[DType], Any]] = {
 
 
 def _fold_picked(name: str, picked: Picked, folding: Folding) -> TracedArray:
-    dtype, extra = folding.dtype, picked.covered - 1
+    dtype = folding.dtype
     if name != "add":
         message = f"zero-size array to reduction operation {name} which has no identity"
         host_check(raise_if, ~any_true(picked.mask), ValueError, message)
     terms = where(picked.mask, as_type(picked.whole, dtype), dtype.type(_BLANKS[name](dtype)))
-    axes = [*range(extra), *(axis + extra for axis in folding.axes)]
-    return TracedArray.result(build().reduce(name, terms.node, axes), dtype)
+    return TracedArray.result(build().reduce(name, terms.node, list(range(terms.ndim))), dtype)
 
 
 def _mean_of_picked(picked: Picked, folding: Folding) -> TracedArray:
-    trailing = picked.whole.shape[picked.covered - 1 :]
-    count = total(picked.mask) * math.prod(trailing[axis] for axis in folding.axes[1:])
+    count = total(picked.mask)
     host_check(warn_if, count == 0, EMPTY_MEAN)
     return as_type(_fold_picked("add", picked, folding) / count, folding.dtype)
 
@@ -151,7 +145,8 @@ def reduce(
     terms = folding.array
     if extras.keys() == {"where"} and name in _WITH_IDENTITY:
         mask = broadcast_to(extras["where"], terms.shape)
-        if mask.dtype == bool and folding.is_primitive(name, folding.dtype):
+        is_usual = mask.dtype == bool and folding.is_primitive(name, folding.dtype)
+        if is_usual and (extras["where"] is True or may_sweep(passes_of(mask, terms))):
             terms, extras = where(mask, terms, terms.dtype.type(ufunc.identity)), {}
     if extras or not folding.is_primitive(name, folding.dtype):
         return deliver_exactly(folding.on_host(dtype=dtype, **extras), out)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 import warnings
 from collections.abc import Callable
 from typing import Any
@@ -27,3 +28,16 @@ CLIP_PREFERS_BOUND = not np.signbit(np.clip(np.full(2, -0.0), 0, 1)[0])
 
 FLOAT64_UNWRAPS = _outcome(np.float64, np.ones(1))[0].ndim == 0
 """Whether `np.float64` makes a scalar of an array that has one element."""
+
+
+@functools.cache
+def outer_keeps_numbers_weak() -> bool:
+    """Whether a Python number takes the other side's dtype in `ufunc.outer`, as in a call."""
+    return bool(np.add.outer(1.0, np.ones(1, np.float32)).dtype == np.float32)
+
+
+@functools.cache
+def einsum_sums_lone_axes_first() -> bool:
+    """Whether `optimize` sums an operand over the axes that it alone has, before a product."""
+    with np.errstate(all="ignore"):
+        return bool(np.einsum("i,j->", [np.inf, 1], [2.0, -1], optimize=True) == np.inf)

@@ -6,9 +6,11 @@ from typing import Any
 
 import numpy as np
 
+from anyshape._numpy.host import host_write
 from anyshape._numpy.operands import BOOL, WEAK, as_array, as_operand, dtype_of, fits, value_as
 from anyshape._numpy.releases import CLIP_PREFERS_BOUND
 from anyshape._numpy.specimens import probe
+from anyshape._numpy.sweeps import may_sweep, note_no_pass, passes_of
 from anyshape._numpy.ufuncs import call
 from anyshape._numpy.windows import copied
 from anyshape._trace.array import TracedArray
@@ -48,10 +50,14 @@ def copyto(dst: Any, src: Any, casting: Any = "same_kind", where: Any = True) ->
     if type(dst) is not TracedArray or mask.ndim > dst.ndim:
         abandon("this form of `copyto` is not supported")
     probe(np.copyto, dst, src, casting, mask)
+    arrays = [x for x in (mask, src, dst) if type(x) is TracedArray]
+    if mask.ndim and not may_sweep(passes_of(*arrays)):
+        host_write(np.copyto, dst, src, casting, mask)
+        return note_no_pass(dst)
     value = value_as(src, dst.dtype)
     if where is not True:
         value = build().map("where", [mask.node, value, dst.node], dst.dtype)
-    dst.assign(value)
+    return dst.assign(value)
 
 
 @implements(method="clip")

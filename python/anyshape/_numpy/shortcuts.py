@@ -1,4 +1,4 @@
-"""Quicker ways for the host to gather rows than `array[key]`."""
+"""Quicker ways for the host to read than `array[key]`."""
 
 from __future__ import annotations
 
@@ -6,6 +6,8 @@ from collections.abc import Callable
 from typing import Any
 
 import numpy as np
+
+from anyshape import _core
 
 Key = tuple[Any, ...]
 
@@ -16,17 +18,11 @@ def _take_rows(array: np.ndarray[Any, Any], key: Key) -> Any:
     return array.take(rows, 0) if is_usual else array[rows]
 
 
-def _compress_rows(array: np.ndarray[Any, Any], key: Key) -> Any:
-    (mask,) = key
-    is_usual = array.flags.c_contiguous and array.shape[:1] == mask.shape
-    return array.compress(mask, 0) if is_usual else array[mask]
-
-
 def shortcut_for(key: Key, rank: int) -> Callable[..., Any] | None:
-    """`take` and `compress` are quicker than indexing for rows, though not for elements."""
+    """`take` is quicker than indexing for rows, though not for elements."""
     index = key[0]
-    if rank < 2 or len(key) != 1 or not index.ndim:
+    if len(key) != 1 or not index.ndim:
         return None
     if index.dtype.kind == "b":
-        return _compress_rows if index.ndim == 1 else None
-    return _take_rows if np.can_cast(index.dtype, np.intp) else None
+        return _core.read_masked
+    return _take_rows if rank > 1 and np.can_cast(index.dtype, np.intp) else None

@@ -11,7 +11,7 @@ import numpy as np
 
 from anyshape import _core
 from anyshape._numpy import known
-from anyshape._numpy.host import Result, broadcast_on_host, host_call
+from anyshape._numpy.host import Result, broadcast_on_host, host_call, host_call_into
 from anyshape._numpy.operands import (
     BOOL,
     INT64,
@@ -28,6 +28,8 @@ from anyshape._numpy.operands import (
 )
 from anyshape._numpy.out import deliver
 from anyshape._numpy.picking import mapped, picked_of
+from anyshape._numpy.releases import outer_keeps_numbers_weak
+from anyshape._numpy.sweeps import MOST_WORK, may_sweep, note_no_pass, passes_of, work_of
 from anyshape._trace.array import TracedArray
 from anyshape._trace.context import abandon, build, current
 from anyshape._trace.data_numbers import Either, EitherFloat, EitherInt, FloatOfData
@@ -39,6 +41,10 @@ from anyshape._trace.vocabulary import FAMILIES, TracedFunction
 UFUNC_METHODS: dict[str, Any] = {}
 """`reduce` and the like. Each gives the traced method of a real ufunc."""
 
+SCIPY_UFUNCS = "scipy.special._ufuncs"
+"""The module that has the ufuncs themselves. Their public names may be wrappers."""
+
+_HOMES = {"numpy": "numpy", "numpy._core.umath": "numpy", SCIPY_UFUNCS: "scipy.special"}
 _PRIMITIVES = frozenset(_core.UFUNCS)
 _COMPARISONS = (np.equal, np.not_equal, np.less, np.less_equal, np.greater, np.greater_equal)
 _CHECKED_ON_SCALARS = (np.add, np.subtract, np.multiply)
@@ -48,9 +54,9 @@ _LOGICAL = (np.logical_and, np.logical_or, np.logical_xor, np.logical_not)
 
 def _home(ufunc: np.ufunc) -> str | None:
     """The module that defines `ufunc`, if it is one whose ufuncs are known to be pure."""
-    for module in ("numpy", "numpy._core.umath", "scipy.special"):
+    for module, home in _HOMES.items():
         if getattr(sys.modules.get(module), ufunc.__name__, None) is ufunc:
-            return module.removesuffix("._core.umath")
+            return home
     return None
 
 
@@ -161,9 +167,12 @@ def apply(
     is_put_off = fuses and dtype is None and where is True and any(x.pending for x in arrays)
     if is_put_off and (result := _apply_to_picked(ufunc, operands, loop, outs[0])) is not None:
         return result
-    if not (fuses and can_broadcast(x.shape for x in arrays)) or _may_raise(ufunc, operands, loop):
-        if where is not True:
-            abandon(f"`{ufunc.__name__}` with `where=` is not supported for these operands")
+    fuses = fuses and can_broadcast(x.shape for x in arrays)
+    fuses = fuses and not _may_raise(ufunc, operands, loop)
+    if where is not True:
+        options = {"dtype": dtype, "casting": casting}
+        return _apply_where(ufunc, operands, loop if fuses else None, outs, where, options)
+    if not fuses:
         shape = broadcast_on_host((), *(x.shape for x in arrays))
         options = {} if dtype is None else {"dtype": dtype, "casting": casting}
         results = [Result(chosen, shape, not shape) for chosen in loop[ufunc.nin :]]
@@ -171,13 +180,13 @@ def apply(
         return delivered[0] if ufunc.nout == 1 else delivered
 
     nodes = [value_as(x, chosen) for x, chosen in zip(operands, loop, strict=False)]
-    if where is not True:
-        return _apply_where(ufunc, nodes, loop, outs[0], as_operand(where))
     is_checked = scalar_op and loop[0].kind in "iu" and ufunc in _CHECKED_ON_SCALARS
     name = f"scalar_{ufunc.__name__}" if is_checked else ufunc.__name__
     node = build(scalar_op and f"scalar {scalar_op}").map(name, nodes, loop[-1])
     result = TracedArray(node, loop[-1], is_scalar=not any(x.ndim for x in arrays))
     current().ledger.note_fused(is_scalar=result.is_scalar)
+    if loop[0] == BOOL and not passes_of(*arrays):
+        note_no_pass(result)
     if result.is_scalar and loop[-1].kind != "c" and all(map(known.is_known, operands)):
         result.known = known.of_ufunc(ufunc, operands, loop)
     return deliver(result, outs[0])
@@ -203,30 +212,50 @@ def _apply_to_picked(ufunc: np.ufunc, operands: list[Any], loop: list[DType], ou
     if (picked := mapped(ufunc, operands, loop, functools.partial(call, ufunc), on_wholes)) is None:
         return None
     if out is None:
-        return TracedArray.later(picked, loop[-1], picked.rank)
+        return TracedArray.later(picked, loop[-1], 1)
     require_shape(picked.whole, out.pending.whole.shape, ValueError("`out` is too small"))
     out.pending = picked
     return out
 
 
 def _apply_where(
-    ufunc: np.ufunc, nodes: list[int], loop: list[DType], out: Any, mask: TracedArray
+    ufunc: np.ufunc,
+    operands: list[Any],
+    loop: list[DType] | None,
+    outs: tuple[Any, ...],
+    where: Any,
+    options: dict[str, Any],
 ) -> TracedArray:
-    if type(out) is not TracedArray or (out.dtype, mask.dtype, _home(ufunc)) != (
-        loop[-1],
-        BOOL,
-        "numpy",
+    """The call with `where=`. `loop` is `None` if the ufunc does not fuse."""
+    out, mask = outs[0], as_operand(where)
+    has_one_out = len(outs) == 1 and type(out) is TracedArray and not out.is_scalar
+    arrays = [x for x in (mask, *operands, out) if type(x) is TracedArray]
+    if not (
+        has_one_out and loop and (out.dtype, mask.dtype, _home(ufunc)) == (loop[-1], BOOL, "numpy")
     ):
+        loop = None
+    if not has_one_out or (loop is None and current().follows_host_calls):
         abandon(
             f"this form of `{ufunc.__name__}` with `where=` is not supported",
             "give an `out=` of the result's dtype",
         )
+    is_cheap = loop and (work_of(ufunc, loop) <= MOST_WORK or current().follows_host_calls)
+    if not (loop and is_cheap and may_sweep(passes_of(*arrays))):
+        if type(where) is not TracedArray and mask.dtype != BOOL:
+            abandon("the `where=` of a ufunc is no array of booleans")
+        given = {name: x for name, x in options.items() if x is not None}
+        host_call_into(ufunc, operands, given | {"where": mask}, out)
+        note_no_pass(out)
+        return out  # type: ignore[no-any-return]
+    nodes = [value_as(x, chosen) for x, chosen in zip(operands, loop, strict=False)]
     computed = build().map(ufunc.__name__, _masked(ufunc, nodes, loop, mask.node), loop[-1])
     chosen = [mask.node, computed, out.node]
     return deliver(TracedArray(build().map("where", chosen, out.dtype), out.dtype), out)
 
 
 def _outer(ufunc: np.ufunc, a: Any, b: Any, /, *, out: Any = None, dtype: Any = None) -> Any:
+    if (type(a) in WEAK or type(b) in WEAK) and outer_keeps_numbers_weak():
+        return apply(ufunc, a, b, out=out, dtype=dtype)
     left, right = as_array(a), as_array(b)
     return apply(ufunc, left[(..., *[None] * right.ndim)], right, out=out, dtype=dtype)
 

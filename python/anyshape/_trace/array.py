@@ -51,6 +51,10 @@ class Storage:
         example = builder.example_answer(node, question)
         return Answer(example, partial(builder.guard_layout, node, question))
 
+    def write(self, array: TracedArray, value: int) -> None:
+        """Does `array[...] = value` for one of its views."""
+        array.supersede(build().update(self.version, array.node, value))
+
     def derivation(self, array: TracedArray) -> tuple[TracedArray, Callable[[Any], Any]] | None:
         """If a plan cannot return `array` itself: one that it can, and how to get from it."""
         return None
@@ -131,7 +135,7 @@ class TracedArray(Computed):
     def assign(self, value: int) -> None:
         """Does `self[...] = value`."""
         self.check_writable()
-        self.supersede(build().update(self.storage.version, self.node, value))
+        self.storage.write(self, value)
 
     def check_writable(self) -> None:
         if self.is_scalar:

@@ -48,6 +48,9 @@ class SandboxGlobals(dict[str, Any]):
 class Trace:
     """The graph so far, and what else the stand-ins share."""
 
+    is_proof = False
+    """Whether the graph is only reasoned about, so that no guard for its speed is wanted."""
+
     def __init__(self) -> None:
         self.builder = Builder()
         self.failure: Failure | None = None

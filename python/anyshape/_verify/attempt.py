@@ -78,6 +78,7 @@ class _Attempt(Trace):
     """A trace that is also the function which it traces, so that it can make the arguments."""
 
     builder: ProofBuilder
+    is_proof = True
 
     def __init__(self, subject: Subject, case: Case) -> None:
         super().__init__()

@@ -7,16 +7,21 @@ reported once NumPy has confirmed it.
 
 from __future__ import annotations
 
+import itertools
 import math
+import operator
 from collections.abc import Callable, Mapping, Sequence
 from functools import partial, reduce
 from typing import Any, TypeVar, cast
 
 import numpy as np
+from numpy import linalg
 
-from anyshape._numpy.host import count_of
-from anyshape._numpy.indexing import is_mask, widths_of
+from anyshape._numpy.host import count_of, raise_if
+from anyshape._numpy.indexing import is_mask, slice_bounds, widths_of
 from anyshape._numpy.operands import as_operand, axes_of, axis_of
+from anyshape._numpy.scipy.table import public_name
+from anyshape._python.builtin import sum_of
 from anyshape._trace.array import TracedArray
 from anyshape._trace.computed import is_data, number_of
 from anyshape._trace.context import build
@@ -34,8 +39,8 @@ from anyshape._verify.builder import ProofBuilder
 
 Rule = TypeVar("Rule", bound=Callable[..., Any])
 
-_RULES: dict[str, Callable[..., Any]] = {}
-"""By a function's name: a rule that raises unless the sizes will do.
+_RULES: dict[object, Callable[..., Any]] = {}
+"""For each function: a rule that raises unless the sizes will do.
 
 It returns what it takes for granted of the data, if anything, or else `NotImplemented`.
 """
@@ -43,12 +48,23 @@ _REGULAR = "that the matrix is not singular"
 _PLAIN_METRICS = ("euclidean", "sqeuclidean", "cityblock", "chebyshev", "cosine")
 
 
-def _demands(names: str) -> Callable[[Rule], Rule]:
+def _demands(*functions: object) -> Callable[[Rule], Rule]:
     def register(rule: Rule) -> Rule:
-        _RULES.update(dict.fromkeys(names.split(), rule))
+        _RULES.update(dict.fromkeys(functions, rule))
         return rule
 
     return register
+
+
+def _rule_of(function: Any) -> Callable[..., Any] | None:
+    """All ufuncs share a rule, and so does each of their methods. SciPy has `public_name`."""
+    owner = getattr(function, "__self__", None)
+    if type(owner) is not np.ufunc:
+        is_elementwise = type(function) is np.ufunc and not function.signature
+        return _RULES.get(np.ufunc if is_elementwise else public_name(function) or function)
+    if function == owner.reduce and owner.identity is not None:
+        return _nothing
+    return _RULES.get(getattr(np.ufunc, function.__name__))
 
 
 def demand(function: Any, args: Sequence[Any], kwargs: Mapping[str, Any]) -> str | None:
@@ -59,10 +75,7 @@ def demand(function: Any, args: Sequence[Any], kwargs: Mapping[str, Any]) -> str
     if owner is math and not any(map(is_data, args)):
         _has_answer(function, list(map(number_of, args)))
         return ""
-    name = "ufunc" if isinstance(function, np.ufunc) else function.__name__
-    if name == "reduce" and getattr(owner, "identity", None) is not None:
-        name = "sum"
-    rule = _RULES.get(name)
+    rule = _rule_of(function)
     if (
         not rule
         and all(type(each) is TracedArray and not each.ndim for each in args)
@@ -108,72 +121,77 @@ def _require(a: Size, comparison: str, b: Size, why: str) -> None:
         raise ValueError(why.format(*(build().example(raw(size)) for size in (a, b))))
 
 
-@_demands(
-    "sort argsort cumsum cumprod nancumsum nancumprod accumulate nonzero flatnonzero argwhere"
-)
-@_demands("sum prod any all mean var std nansum nanprod nanmean nanvar nanstd count_nonzero")
-@_demands("unique isin intersect1d union1d setdiff1d round kron unwrap svdvals qr")
-@_demands("fix sum_of kaiser")
-@_demands("hanning hamming blackman bartlett triu_indices tril_indices roll _bounds")
+@_demands(np.sort, np.ndarray.sort, np.argsort, np.cumsum, np.cumprod, np.nancumsum, np.nancumprod)
+@_demands(np.ufunc.accumulate, np.nonzero, np.flatnonzero, np.argwhere)
+@_demands(np.sum, np.prod, np.any, np.all, np.mean, np.var, np.std, np.nansum, np.nanprod)
+@_demands(np.nanmean, np.nanvar, np.nanstd, np.count_nonzero)
+@_demands(np.unique, np.isin, np.intersect1d, np.union1d, np.setdiff1d, np.round, round, np.kron)
+@_demands(np.unwrap, linalg.svdvals, linalg.qr)
+@_demands(np.fix, sum_of, np.kaiser)
+@_demands(np.hanning, np.hamming, np.blackman, np.bartlett, np.triu_indices, np.tril_indices)
+@_demands(np.roll, slice_bounds)
 # The tracer has already broadcast these, or leaves them to NumPy only for a scalar.
-@_demands("einsum dot inner")
+@_demands(np.einsum, np.dot, np.inner, np.vdot, np.vecdot)
 def _nothing(*args: Any, **kwargs: Any) -> None: ...
 
 
-@_demands("raise_if")
+@_demands(raise_if)
 def _checked(*args: Any) -> str:
     return "that the data passes the check"
 
 
-@_demands("ufunc")
+@_demands(np.ufunc)
 def _broadcastable(*operands: Any, **options: Any) -> None:
     build().broadcast_shapes([list(map(raw, _shape(operand))) for operand in operands])
 
 
-@_demands("reduce max min argmax argmin nanmax nanmin nanargmax nanargmin ptp median nanmedian")
+@_demands(np.ufunc.reduce, np.max, np.min, np.argmax, np.argmin, np.nanmax, np.nanmin, np.nanargmax)
+@_demands(np.nanargmin, np.ptp, np.median, np.nanmedian)
 def _not_empty(a: Any, axis: Any = None, *args: Any, **kwargs: Any) -> None:
     for position in axes_of(axis, len(_shape(a))) if _shape(a) else ():
         _require(_shape(a)[position], "gt", 0, "an axis is empty")
 
 
-@_demands("percentile quantile nanpercentile nanquantile")
+@_demands(np.percentile, np.quantile, np.nanpercentile, np.nanquantile)
 def _quantile(a: Any, *args: Any, weights: Any = None, **kwargs: Any) -> object:
     _not_empty(a)
     return None if weights is None else NotImplemented
 
 
-@_demands("pad")
+@_demands(np.pad)
 def _pad(array: Any, pad_width: Any, mode: Any = "constant", **options: Any) -> object:
     if mode != "constant":
         _not_empty(array)
     return NotImplemented if "stat_length" in options else None
 
 
-@_demands("norm")
+@_demands(linalg.norm)
 def _norm(x: Any, ord: Any = None, *args: Any, **kwargs: Any) -> None:
     if ord is not None:
         _not_empty(x)
 
 
-@_demands("fft ifft rfft")
+@_demands(np.fft.fft, "scipy.fft.fft", np.fft.ifft, "scipy.fft.ifft", np.fft.rfft, "scipy.fft.rfft")
 def _transform(a: Any, n: Any = None, axis: Any = -1, norm: Any = None) -> None:
     _not_empty(a)
     if n is not None:
         _require(n, "gt", 0, "a transform cannot have {} points")
 
 
-@_demands("irfft")
+@_demands(np.fft.irfft, "scipy.fft.irfft")
 def _doubling(a: Any, n: Any = None, axis: Any = -1, norm: Any = None) -> None:
     _transform(a, 2 * (_shape(a)[axis] - 1) if n is None else n)
 
 
-@_demands("fft2 ifft2 rfft2 fftn ifftn rfftn")
+@_demands(np.fft.fft2, "scipy.fft.fft2", np.fft.ifft2, "scipy.fft.ifft2", np.fft.rfft2)
+@_demands("scipy.fft.rfft2", np.fft.fftn, "scipy.fft.fftn", np.fft.ifftn, "scipy.fft.ifftn")
+@_demands(np.fft.rfftn, "scipy.fft.rfftn")
 def _transforms(a: Any, s: Any = None, axes: Any = None, norm: Any = None) -> None:
     for n in s or [None]:
         _transform(a, n)
 
 
-@_demands("partition argpartition")
+@_demands(np.partition, np.argpartition)
 def _partition(a: Any, kth: Any, axis: Any = -1) -> object:
     if not is_int(kth) or axis is None:
         return NotImplemented
@@ -181,29 +199,47 @@ def _partition(a: Any, kth: Any, axis: Any = -1) -> object:
     return None
 
 
-@_demands("cov corrcoef")
+@_demands(np.cov, np.corrcoef)
 def _observations(m: Any, y: Any = None, *args: Any, **kwargs: Any) -> object:
     return None if y is None else NotImplemented
 
 
-@_demands("convolve correlate")
+@_demands(np.convolve, np.correlate)
 def _vectors(a: Any, v: Any, mode: Any = None) -> None:
     _not_empty(a)
     _not_empty(v)
 
 
-@_demands("det slogdet eigh eigvalsh matrix_power expm")
+@_demands("scipy.ndimage.convolve", "scipy.ndimage.correlate")
+def _filter(input: Any, weights: Any, **options: Any) -> object:
+    _not_empty(weights)
+    return None if len(_shape(input)) == len(_shape(weights)) else NotImplemented
+
+
+@_demands("scipy.signal.convolve", "scipy.signal.correlate")
+def _signals(in1: Any, in2: Any, mode: Any = "full") -> None:
+    _vectors(in1, in2)
+    gaps = [m - n for m, n in zip(_shape(in1), _shape(in2), strict=True)]
+    if mode == "valid" and len(gaps) > 1:
+        for first, second in itertools.permutations(gaps, 2):
+            if first > 0:
+                _require(second, "ge", 0, "neither input is the larger along every axis")
+
+
+@_demands(linalg.det, linalg.slogdet, linalg.eigh, linalg.eigvalsh, linalg.matrix_power)
+@_demands("scipy.linalg.expm")
 def _square(a: Any, *args: Any, **kwargs: Any) -> None:
     _require(_shape(a)[-2], "eq", _shape(a)[-1], "the matrix is {} by {}, and must be square")
 
 
-@_demands("inv cholesky cho_factor")
+@_demands(linalg.inv, "scipy.linalg.inv", linalg.cholesky, "scipy.linalg.cholesky")
+@_demands("scipy.linalg.cho_factor")
 def _invertible(a: Any, *args: Any, **kwargs: Any) -> str:
     _square(a)
     return _REGULAR
 
 
-@_demands("solve solve_triangular")
+@_demands(linalg.solve, "scipy.linalg.solve", "scipy.linalg.solve_triangular")
 def _solve(a: Any, b: Any, *args: Any, **kwargs: Any) -> str:
     _square(a)
     rows = _shape(b)[-min(2, len(_shape(b)))]
@@ -211,12 +247,12 @@ def _solve(a: Any, b: Any, *args: Any, **kwargs: Any) -> str:
     return _REGULAR
 
 
-@_demands("cho_solve")
+@_demands("scipy.linalg.cho_solve")
 def _cho_solve(c: Any, lower: Any, b: Any, check_finite: Any) -> str:
     return _solve(c, b)
 
 
-@_demands("cdist")
+@_demands("scipy.spatial.distance.cdist")
 def _cdist(XA: Any, XB: Any, metric: Any = "euclidean") -> object:
     if not (len(_shape(XA)) == len(_shape(XB)) == 2 and metric in _PLAIN_METRICS):
         return NotImplemented
@@ -224,23 +260,23 @@ def _cdist(XA: Any, XB: Any, metric: Any = "euclidean") -> object:
     return None
 
 
-@_demands("svd pinv")
+@_demands(linalg.svd, linalg.pinv)
 def _any_matrix(a: Any, *args: Any, hermitian: Any = False, **kwargs: Any) -> object:
     return NotImplemented if hermitian or len(args) > 1 else None
 
 
-@_demands("lstsq")
+@_demands(linalg.lstsq)
 def _lstsq(a: Any, b: Any, rcond: Any = None) -> None:
     _require(_shape(a)[0], "eq", _shape(b)[0], "the matrix has {} rows, and the right-hand side {}")
 
 
-@_demands("take")
+@_demands(np.take)
 def _take(a: Any, indices: Any, axis: Any = None, out: Any = None, mode: Any = "raise") -> str:
     size = math.prod(_shape(a)[position] for position in axes_of(axis, len(_shape(a))))
     return _indices(indices if mode == "raise" else 0, size)
 
 
-@_demands("take_along_axis")
+@_demands(np.take_along_axis)
 def _take_along_axis(arr: Any, indices: Any, axis: Any = -1) -> str:
     if axis is not None:
         others = list(_shape(arr))
@@ -249,25 +285,25 @@ def _take_along_axis(arr: Any, indices: Any, axis: Any = -1) -> str:
     return _take(arr, indices, axis)
 
 
-@_demands("searchsorted digitize")
+@_demands(np.searchsorted, np.digitize)
 def _lookup(a: Any, v: Any, side: Any = None, sorter: Any = None, right: Any = None) -> object:
     return None if sorter is None else NotImplemented
 
 
-@_demands("interp")
+@_demands(np.interp)
 def _interp(x: Any, xp: Any, fp: Any, *args: Any, **kwargs: Any) -> None:
     _require(_shape(xp)[0], "eq", _shape(fp)[0], "there are {} points, and {} values")
     _not_empty(xp)
 
 
-@_demands("polyfit")
+@_demands(np.polyfit)
 def _polyfit(x: Any, y: Any, deg: Any, w: Any = None) -> str:
     _interp(None, x, y)
     _interp(None, x, y if w is None else w)
     return _REGULAR
 
 
-@_demands("histogram")
+@_demands(np.histogram)
 def _histogram(
     a: Any, bins: Any = 10, range: Any = None, density: Any = None, weights: Any = None
 ) -> object:
@@ -277,14 +313,14 @@ def _histogram(
     return None
 
 
-@_demands("bincount")
+@_demands(np.bincount)
 def _bincount(x: Any, weights: Any = None, minlength: Any = 0) -> None:
     _require(minlength, "ge", 0, "`minlength` is {}")
     if weights is not None:
         _require(_shape(x)[0], "eq", _shape(weights)[0], "there are {} values, and {} weights")
 
 
-@_demands("getitem")
+@_demands(operator.getitem)
 def _getitem(array: TracedArray, key: tuple[Any, ...]) -> str:
     axis, picks, note = 0, [], ""
     for item, width in zip(key, widths_of(key, array.ndim), strict=True):
@@ -302,7 +338,7 @@ def _getitem(array: TracedArray, key: tuple[Any, ...]) -> str:
     return note
 
 
-@_demands("setitem at")
+@_demands(operator.setitem, np.ufunc.at)
 def _setitem(array: TracedArray, key: Any, value: Any = None) -> object:
     window, given = array[key].shape, _shape(value)
     if len(given) > len(window):

@@ -7,6 +7,7 @@ mod contract;
 mod dtype;
 mod header;
 mod host;
+mod masks;
 mod tracing;
 mod types;
 
@@ -17,6 +18,7 @@ type Object<'py> = Bound<'py, PyAny>;
 fn _core(module: &Bound<'_, PyModule>) -> PyResult<()> {
     types::register(module)?;
     host::register(module)?;
+    masks::register(module)?;
     tracing::register(module)?;
     contract::register(module)?;
     calling::register(module)

@@ -21,6 +21,7 @@ mod halt;
 mod hazards;
 mod host;
 mod machine;
+pub mod masks;
 mod nest;
 mod overlap;
 mod plan;

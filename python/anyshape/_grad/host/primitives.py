@@ -16,6 +16,7 @@ from anyshape._grad.host.broadcasting import stretch_to, stretched_to, sum_to
 from anyshape._grad.host.rule import Pullback, rule, xp
 from anyshape._numpy.host import name_of
 from anyshape._numpy.operands import as_operand
+from anyshape._numpy.ufuncs import SCIPY_UFUNCS
 from anyshape._python.builtin import sum_of
 from anyshape._trace.array import TracedArray
 from anyshape._trace.vocabulary import traced
@@ -104,7 +105,7 @@ def _of_python(back: Pullback, *numbers: Any) -> None:
 
 
 def _special() -> Any:
-    return importlib.import_module("scipy.special")
+    return importlib.import_module(SCIPY_UFUNCS)
 
 
 @rule(sum_of)

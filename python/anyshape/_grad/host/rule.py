@@ -14,6 +14,7 @@ from anyshape import _core
 from anyshape._grad.host.broadcasting import summed_to
 from anyshape._numpy.host import Result, name_of
 from anyshape._numpy.operands import as_operand, is_sequence
+from anyshape._numpy.scipy.table import public_name
 from anyshape._numpy.windows import regrouped
 from anyshape._trace.array import Storage, TracedArray
 from anyshape._trace.context import Location, abandon, build, current
@@ -43,9 +44,8 @@ def rule(*functions: object) -> Callable[[Rule], Rule]:
 
 
 def _rule_of(function: Callable[..., Any]) -> Callable[..., None] | None:
-    """The rule that is entered for `function` itself, for its type, or for its public name."""
-    package = str(getattr(function, "__module__", "")).split(".")[:2]
-    keys = (function, type(function), ".".join([*package, name_of(function)]))
+    """The rule that is entered for `function` itself, for its type, or for it as one of SciPy's."""
+    keys = (function, type(function), public_name(function))
     return next(filter(None, map(RULES.get, keys)), None)
 
 

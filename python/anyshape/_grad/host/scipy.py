@@ -83,7 +83,7 @@ def _expm(back: Pullback, a: Any) -> None:
     back.add(a, traced(back.function)(blocks)[:size, size:])
 
 
-@rule("scipy.spatial.cdist")
+@rule("scipy.spatial.distance.cdist")
 def _cdist(back: Pullback, XA: Any, XB: Any, metric: Any = "euclidean") -> None:
     def distances(a: Any, b: Any) -> Any:
         steps = a[:, None] - b

@@ -2,12 +2,11 @@
 
 from __future__ import annotations
 
-from functools import wraps
 from typing import Any
 
 import numpy as np
 
-from anyshape._numpy.hosting import Count, Operand, Shape, dims, on_host
+from anyshape._numpy.hosting import Count, Operand, Shape, dims, first_result, on_host
 from anyshape._numpy.operands import as_array
 from anyshape._numpy.scipy.table import FUNCTIONS, Function, hosted, require_plain
 from anyshape._trace.array import TracedArray
@@ -42,7 +41,7 @@ def _cholesky(a: Operand, lower: Any = False, *, check_finite: Any = True) -> Sh
 
 def _cho_factor(real: Function) -> Function:
     """The flag beside the factor is an option, even where SciPy returns it as an array."""
-    factor = on_host(wraps(real)(lambda *args, **kwargs: real(*args, **kwargs)[0]), _cholesky)
+    factor = on_host(real, _cholesky, adapter=first_result(real))
 
     def cho_factor(a: Any, lower: Any = False, *, check_finite: Any = True) -> tuple[Any, Any]:
         flag = lower
@@ -59,8 +58,10 @@ def _cho_solution(c: Operand, lower: Count, b: Operand, check_finite: Any) -> Sh
 
 
 def _cho_solve(real: Function) -> Function:
-    unpacked = wraps(real)(lambda c, lower, b, check: real((c, lower), b, check_finite=check))
-    solve = on_host(unpacked, _cho_solution)
+    def unpacked(c: Any, lower: Any, b: Any, check_finite: Any) -> Any:
+        return real((c, lower), b, check_finite=check_finite)
+
+    solve = on_host(real, _cho_solution, adapter=unpacked)
 
     def cho_solve(c_and_lower: Any, b: Any, *, check_finite: Any = True) -> Any:
         c, lower = c_and_lower

@@ -16,7 +16,7 @@ from anyshape._numpy.reductions import largest, total
 from anyshape._numpy.scipy.table import fused
 from anyshape._numpy.selection import where
 from anyshape._numpy.shapes import squeeze
-from anyshape._numpy.ufuncs import call
+from anyshape._numpy.ufuncs import SCIPY_UFUNCS, call
 from anyshape._numpy.windows import copied
 from anyshape._trace.array import TracedArray
 from anyshape._trace.context import abandon, current
@@ -88,7 +88,7 @@ def _standardised(distribution: Any, x: Any, loc: Any, scale: Any) -> tuple[Trac
 
 @fused("stats", "norm")
 def cdf(self: Any, x: Any, loc: Any = 0, scale: Any = 1) -> TracedArray:
-    return call(sys.modules["scipy.special"].ndtr, _standardised(self, x, loc, scale)[0])
+    return call(sys.modules[SCIPY_UFUNCS].ndtr, _standardised(self, x, loc, scale)[0])
 
 
 @fused("stats", "norm")
@@ -98,7 +98,7 @@ def logcdf(self: Any, x: Any, loc: Any = 0, scale: Any = 1) -> TracedArray:
 
 @fused("stats", "norm")
 def sf(self: Any, x: Any, loc: Any = 0, scale: Any = 1) -> TracedArray:
-    return call(sys.modules["scipy.special"].ndtr, -_standardised(self, x, loc, scale)[0])
+    return call(sys.modules[SCIPY_UFUNCS].ndtr, -_standardised(self, x, loc, scale)[0])
 
 
 @fused("stats", "norm")
@@ -108,7 +108,7 @@ def logsf(self: Any, x: Any, loc: Any = 0, scale: Any = 1) -> TracedArray:
 
 def _log_ndtr(scores: TracedArray) -> TracedArray:
     """At infinity the ufunc gives -0.0, and the distribution 0.0."""
-    logarithm = call(sys.modules["scipy.special"].log_ndtr, scores)
+    logarithm = call(sys.modules[SCIPY_UFUNCS].log_ndtr, scores)
     return call(np.add, logarithm, where(call(np.isinf, scores), 0.0, -0.0))
 
 

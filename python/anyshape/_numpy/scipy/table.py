@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import sys
 from collections.abc import Callable
+from types import FunctionType
 from typing import Any
 
 import numpy as np
@@ -28,10 +29,36 @@ def _loaded(module: str, name: str) -> Any:
     return getattr(found, "__func__", found)
 
 
+def _author(real: Any) -> str:
+    """The module whose code `real` runs. A mock may copy `__module__`, but not this."""
+    is_plain = type(real) is FunctionType
+    return str(real.__globals__.get("__name__") if is_plain else type(real).__module__)
+
+
+def _entry_of(real: Any) -> tuple[str, str] | None:
+    # The transforms of `scipy.fft` are objects of its dispatcher, `uarray`.
+    if _author(real).partition(".")[0] not in ("scipy", "uarray"):
+        return None
+    return next((entry for entry in FUNCTIONS if real is _loaded(*entry)), None)
+
+
+def public_name(real: Any) -> str | None:
+    """A name such as `scipy.linalg.solve`, if `real` is that very function and is in the table.
+
+    Other tables key SciPy's functions by this, since they cannot import it to get the objects.
+    """
+    entry = _entry_of(real)
+    return entry and ".".join(entry)
+
+
 def _stand_in(real: Any) -> TracedFunction | None:
-    for (module, name), make in FUNCTIONS.items() if callable(real) else ():
-        if real is _loaded(module, name):
-            return TracedFunction(type(real), name, make(real))
+    if entry := _entry_of(real):
+        return TracedFunction(type(real), entry[1], FUNCTIONS[entry](real))
+    # Under `SCIPY_ARRAY_API=1` a ufunc has a wrapper, which passes NumPy's arrays straight on.
+    if _author(real) == "scipy.special._support_alternative_backends":
+        ufunc = getattr(real, "__wrapped__", None)
+        if type(ufunc) is np.ufunc and (stand_in := traced(ufunc)) is not None:
+            return TracedFunction(type(real), ufunc.__name__, stand_in, real)
     return None
 
 

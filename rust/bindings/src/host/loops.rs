@@ -56,7 +56,12 @@ impl Loops for NumPyLoops<'_> {
 impl NumPyLoops<'_> {
     fn find(&self, module: &str, name: &str, dtypes: &[DType]) -> PyResult<Option<BorrowedLoop>> {
         let py = self.0;
-        let module = py.import(if name == "clip" { "numpy._core.umath" } else { module })?;
+        // The public names may be wrappers, as SciPy's are under `SCIPY_ARRAY_API=1`.
+        let module = py.import(match (module, name) {
+            ("scipy.special", _) => "scipy.special._ufuncs",
+            (_, "clip") => "numpy._core.umath",
+            _ => module,
+        })?;
         let ufunc = module.getattr(name)?;
         let descrs: Vec<_> =
             dtypes.iter().map(|&dtype| dtype::to_descr(py, dtype)).collect::<PyResult<_>>()?;

@@ -31,8 +31,14 @@ pub fn register(module: &Bound<'_, PyModule>) -> PyResult<()> {
         "UFUNCS",
         Ufunc::all().map(|ufunc| (ufunc.module(), ufunc.name())).collect::<Vec<_>>(),
     )?;
+    module.add_function(wrap_pyfunction!(ufunc_cost, module)?)?;
     module.add_function(wrap_pyfunction!(can_map, module)?)?;
     module.add_function(wrap_pyfunction!(can_reduce, module)?)
+}
+
+#[pyfunction]
+fn ufunc_cost(name: &str) -> PyResult<u32> {
+    Ok(named(name, Ufunc::from_name)?.cost())
 }
 
 #[pyfunction]
