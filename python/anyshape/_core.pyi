@@ -354,6 +354,8 @@ class Case:
         """Return the plan's graph."""
     def programs(self) -> list[str]:
         """Return the steps of each way of fusing that calls have needed."""
+    def scheduled(self) -> tuple[int, int]:
+        """Return how many schedules, and how many loop nests, calls have needed."""
     def inputs(
         self, function: _Function, args: tuple[Any, ...], kwargs: dict[str, Any]
     ) -> list[Any] | None:

@@ -109,7 +109,7 @@ impl Layout {
     }
 
     /// The offset of the first element that `map` picks, and the strides along its `rank` axes.
-    pub fn walk(
+    fn walk(
         &self,
         map: &IndexMap,
         rank: usize,
@@ -157,19 +157,6 @@ impl Layout {
             (run, stride) = (run / dim, stride.wrapping_mul(dim as isize));
         }
         Some(Self { dims, strides, offset: self.offset })
-    }
-
-    /// The elements that a chain of views picks, if no step of it has to copy.
-    pub fn window(
-        &self,
-        path: &[(View, Dims)],
-        itemsize: usize,
-        sizes: &impl Evaluate,
-    ) -> Option<Self> {
-        path.iter().try_fold(self.clone(), |source, (view, dims)| match view {
-            View::Index(map) => source.indexed(map, sizes.dims(dims)?, sizes),
-            View::Reshape => source.reshaped(sizes.dims(dims)?, itemsize),
-        })
     }
 
     /// The axes of a copy, from innermost to outermost.
@@ -223,17 +210,28 @@ pub fn infer<'a>(
     if node.op.is_write() || matches!(node.op, Op::Store(_)) {
         return Some(operand(node.operands[0]).0.clone());
     }
-    let (dims, itemsize) = (sizes.dims(node.dims())?, node.dtype().itemsize());
-    let rank = dims.len();
+    let (dims, source) = (sizes.dims(node.dims())?, || operand(node.operands[0]).0);
+    match &node.op {
+        Op::Input(_) | Op::Call(_) | Op::Result(_) => None,
+        Op::View(View::Index(map)) => source().indexed(map, dims, sizes),
+        Op::View(View::Reshape) => {
+            let view = source().reshaped(dims.clone(), node.dtype().itemsize());
+            view.or_else(|| of_new_array(node, dims, operand))
+        }
+        _ => of_new_array(node, dims, operand),
+    }
+}
+
+/// The layout of the memory of sizes `dims` that `node` makes. Below rank 2, no operand is asked for.
+pub fn of_new_array<'a>(
+    node: &Node,
+    dims: PerAxis<usize>,
+    operand: impl Fn(NodeId) -> (&'a Layout, usize),
+) -> Option<Layout> {
+    let (rank, itemsize) = (dims.len(), node.dtype().itemsize());
     let operands = node.operands.iter().map(|&id| operand(id).0);
     let first = || operand(node.operands[0]);
     let order = match &node.op {
-        Op::Input(_) | Op::Call(_) | Op::Result(_) => return None,
-        Op::View(View::Index(map)) => return first().0.indexed(map, dims, sizes),
-        Op::View(View::Reshape) => {
-            let view = first().0.reshaped(dims.clone(), itemsize);
-            return view.or_else(|| Layout::row_major(dims, itemsize));
-        }
         _ if rank < 2 => return Layout::row_major(dims, itemsize),
         Op::Empty(Order::F) => (0..rank).collect(),
         Op::Empty(order) | Op::Cast(order) if node.operands.len() == 1 => {

@@ -164,6 +164,11 @@ impl Literal {
         self.words.as_ptr().cast()
     }
 
+    /// The number of bytes.
+    pub fn size(&self) -> usize {
+        self.len
+    }
+
     /// A copy of the bytes.
     pub fn to_bytes(&self) -> Vec<u8> {
         self.words.iter().flat_map(|word| word.to_ne_bytes()).take(self.len).collect()

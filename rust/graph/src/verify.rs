@@ -73,8 +73,12 @@ fn check_type(graph: &Graph, node: &Node) -> Verdict {
             }
             _ => Err("no such array input"),
         },
-        (Op::Constant(_), []) => ensure(dims.iter().all(|d| d.as_const().is_some()), "sizes vary"),
-        (Op::Number(_), []) => same(dims, &[]),
+        (Op::Constant(literal), []) => {
+            let size = |dim: &SymInt| usize::try_from(dim.as_const()?).ok();
+            let bytes = dims.iter().try_fold(dtype.itemsize(), |n, dim| n.checked_mul(size(dim)?));
+            ensure(bytes == Some(literal.size()), "the bytes do not match the sizes")
+        }
+        (Op::Number(_), []) => same(dims, &[]).and(ensure(dtype.itemsize() == 8, "not 64 bits")),
         (Op::Iota, []) => ensure(dims.len() == 1 && dtype == DType::Int64, "not an int64 vector"),
         (Op::Empty(_), models) => {
             ensure(models.iter().all(|model| model.dims().len() == dims.len()), "ranks differ")

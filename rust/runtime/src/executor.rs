@@ -49,6 +49,12 @@ pub enum RunError<E> {
         /// The user's line.
         origin: Origin,
     },
+    /// The node from this line reaches outside an array, so the graph was built wrongly. The step
+    /// has not run.
+    OutOfBounds(Origin),
+    /// A warning was raised as an error, and the writes to arguments have been taken back. Only a
+    /// run of one operation at a time can tell which of them come before it.
+    Undone,
     /// The host call of this name returned other types than it declared.
     Misdeclared(String),
     /// The host raised.
@@ -101,7 +107,7 @@ impl GraphExecutor {
         match self.plan.schedule_for(arguments, scalars) {
             Ok(schedule) => self.plan.keep_schedule(schedule),
             Err(Refusal::Mismatch(mismatch)) => return Err(mismatch),
-            Err(Refusal::TooBig) => {}
+            Err(Refusal::TooBig | Refusal::OutOfBounds(_)) => {}
         }
         Ok(())
     }

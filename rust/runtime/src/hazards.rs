@@ -9,6 +9,7 @@ use std::ops::Range;
 use anyshape_graph::Axes;
 use anyshape_graph::layout::{Layout, PerAxis};
 use anyshape_kernels::Kernels;
+use smallvec::SmallVec;
 
 use crate::fused::Formula;
 use crate::nest::{Access, Nest, Problem};
@@ -19,16 +20,24 @@ const ONE_TILE: f64 = 2048.0;
 const BAND_BYTES: usize = 1 << 20;
 
 /// A write, and the reads of the same buffer that other tiles' writes could spoil.
-struct Conflict {
+pub struct Conflict {
     value: usize,
     place: usize,
     reads: Vec<usize>,
 }
 
 /// The nests that carry out a group, in order, and the bytes of staging that they need.
+#[derive(Default)]
 pub struct Passes {
     pub nests: Vec<Nest>,
     pub staging_bytes: usize,
+}
+
+impl Passes {
+    /// One nest, which writes where its results belong.
+    pub fn direct(nest: Nest) -> Self {
+        Self { nests: vec![nest], staging_bytes: 0 }
+    }
 }
 
 impl Problem<'_> {
@@ -43,11 +52,17 @@ impl Problem<'_> {
     }
 
     /// The sizes of `place`, with 1 for an axis that does not index it.
-    fn dims(&self, place: usize) -> PerAxis<usize> {
-        let indexed = |(axis, &extent): (usize, &usize)| {
-            if self.accesses[place].axes.contains(axis) { extent } else { 1 }
-        };
-        self.extents.iter().enumerate().map(indexed).collect()
+    pub fn dims(&self, place: usize) -> PerAxis<usize> {
+        self.accesses[place].dims(&self.extents)
+    }
+}
+
+impl Access {
+    /// The `extents` of a nest, with 1 for an axis that does not index this place.
+    pub fn dims(&self, extents: &[usize]) -> PerAxis<usize> {
+        let indexed =
+            |(axis, &extent): (usize, &usize)| if self.axes.contains(axis) { extent } else { 1 };
+        extents.iter().enumerate().map(indexed).collect()
     }
 }
 
@@ -65,27 +80,43 @@ fn spoils(writer: &Problem<'_>, reader: &Problem<'_>, conflict: &Conflict, read:
     ))
 }
 
-fn conflicts(problem: &Problem<'_>) -> Vec<Conflict> {
-    let Problem { fused, extents, accesses, .. } = problem;
+/// The writes that must be staged. A small problem has none: it is made one tile instead.
+pub fn conflicts(problem: &mut Problem<'_>) -> Vec<Conflict> {
+    let Problem { fused, extents, accesses, .. } = &*problem;
+    let points: f64 = extents.iter().map(|&extent| extent.max(1) as f64).product();
+    if points == 1.0 {
+        return Vec::new();
+    }
+    let mut reads = SmallVec::<[(usize, usize); 8]>::new();
+    for value in &fused.values {
+        if let Formula::Load(read) = value.formula {
+            reads.push((accesses[read].buffer, read));
+        }
+    }
+    reads.sort_unstable();
     let conflict = |&(value, place): &(usize, usize)| {
         let mut conflict = Conflict { value, place, reads: Vec::new() };
         let write = &accesses[place];
-        for value in &fused.values {
-            let Formula::Load(read) = value.formula else { continue };
-            let Access { buffer, offset, strides, .. } = &accesses[read];
+        let first = reads.partition_point(|&(buffer, _)| buffer < write.buffer);
+        for &(_, read) in reads[first..].iter().take_while(|&&(buffer, _)| buffer == write.buffer) {
+            let Access { offset, strides, .. } = &accesses[read];
             let same_step =
                 |axis: usize| extents[axis] <= 1 || strides[axis] == write.strides[axis];
-            let same_elements = || *offset == write.offset && (0..extents.len()).all(same_step);
-            if *buffer == write.buffer
-                && !same_elements()
-                && spoils(problem, problem, &conflict, read)
-            {
+            let same_elements = *offset == write.offset && (0..extents.len()).all(same_step);
+            if !same_elements && spoils(problem, problem, &conflict, read) {
                 conflict.reads.push(read);
             }
         }
         (!conflict.reads.is_empty()).then_some(conflict)
     };
-    fused.writes.iter().filter_map(conflict).collect()
+    let mut conflicts = fused.writes.iter().filter_map(conflict);
+    if points > ONE_TILE {
+        return conflicts.collect();
+    }
+    if conflicts.next().is_some() {
+        problem.whole = Axes::all(problem.extents.len());
+    }
+    Vec::new()
 }
 
 /// The problem cut along the outermost axis of its writes, if no band reads what the one before the
@@ -114,28 +145,46 @@ fn bands<'a>(problem: &Problem<'a>, conflicts: &[Conflict]) -> Option<Vec<Proble
         .then(|| (0..extent).step_by(len).map(cut).collect())
 }
 
-/// Schedules a group. `staging` is the position of the staging buffer in the table of a call.
-pub fn schedule(mut problem: Problem<'_>, staging: usize, kernels: Kernels) -> Option<Passes> {
-    let mut conflicts = conflicts(&problem);
-    if !conflicts.is_empty()
-        && problem.extents.iter().map(|&extent| extent.max(1) as f64).product::<f64>() <= ONE_TILE
-    {
-        problem.whole = Axes::all(problem.extents.len());
-        conflicts.clear();
-    }
-    if conflicts.is_empty() {
-        return Some(Passes { nests: vec![Nest::new(problem, kernels)], staging_bytes: 0 });
-    }
+/// Schedules a group that has `conflicts`. `staging` is the position of the staging buffer in the
+/// table of a call.
+pub fn in_bands(
+    problem: &Problem<'_>,
+    conflicts: &[Conflict],
+    staging: usize,
+    kernels: Kernels,
+) -> Option<Passes> {
+    let bands = bands(problem, conflicts).unwrap_or_else(|| vec![problem.clone()]);
+    staged(bands, conflicts, staging, kernels)
+}
 
-    let mut passes = Passes { nests: Vec::new(), staging_bytes: 0 };
+/// Schedules a group whose first nest does all the work, and writes nothing that `must_wait`.
+pub fn all_at_end(
+    problem: &Problem<'_>,
+    must_wait: impl Fn(&Access) -> bool,
+    mut conflicts: Vec<Conflict>,
+    staging: usize,
+    kernels: Kernels,
+) -> Option<Passes> {
+    let waits = |place: usize| must_wait(&problem.accesses[place]);
+    conflicts.retain(|conflict| !waits(conflict.place));
+    let waiting = problem.fused.writes.iter().filter(|&&(_, place)| waits(place));
+    conflicts.extend(waiting.map(|&(value, place)| Conflict { value, place, reads: Vec::new() }));
+    staged(vec![problem.clone()], &conflicts, staging, kernels)
+}
+
+fn staged(
+    bands: Vec<Problem<'_>>,
+    conflicts: &[Conflict],
+    staging: usize,
+    kernels: Kernels,
+) -> Option<Passes> {
+    let mut passes = Passes::default();
     let (mut waiting, mut end) = (Vec::new(), 0);
-    for (number, mut band) in
-        bands(&problem, &conflicts).unwrap_or_else(|| vec![problem]).into_iter().enumerate()
-    {
+    for (number, mut band) in bands.into_iter().enumerate() {
         // Bands use the two halves of the buffer in turn. None is longer than the first.
         end = if number % 2 == 0 { 0 } else { end };
         let mut commits = Vec::new();
-        for &Conflict { value, place, .. } in &conflicts {
+        for &Conflict { value, place, .. } in conflicts {
             let (value, extents, home) =
                 (&band.fused.values[value], band.dims(place), band.accesses[place].clone());
             let mut order: PerAxis<usize> = (0..extents.len()).collect();

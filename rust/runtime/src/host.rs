@@ -34,7 +34,7 @@ pub struct Header<'a> {
     pub writable: bool,
 }
 
-impl Header<'_> {
+impl<'a> Header<'a> {
     /// The sizes and strides, measured from [`data`](Self::data).
     pub fn layout(&self) -> Layout {
         Layout { dims: self.dims.into(), strides: self.strides.into(), offset: 0 }
@@ -56,7 +56,7 @@ impl Header<'_> {
         self.footprint().may_overlap(&other.footprint())
     }
 
-    pub(crate) fn footprint(&self) -> Footprint<'_> {
+    pub(crate) fn footprint(&self) -> Footprint<'a> {
         let Self { dims, strides, .. } = *self;
         Footprint { start: self.data as isize, dims, strides, itemsize: self.dtype.itemsize() }
     }
@@ -183,4 +183,14 @@ pub unsafe trait Host {
 
     /// Gives a `RuntimeWarning`.
     fn warn(&self, message: &str, origin: &Origin) -> Result<(), Self::Error>;
+
+    /// Whether [`warn`](Self::warn) may fail, because warnings are errors at present.
+    fn warnings_may_raise(&self) -> bool {
+        false
+    }
+
+    /// Whether `error` is such a warning.
+    fn is_warning(&self, _error: &Self::Error) -> bool {
+        false
+    }
 }

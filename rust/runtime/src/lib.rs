@@ -5,8 +5,9 @@
 //! | Level | Made once for each | Decides |
 //! | --- | --- | --- |
 //! | [`GraphExecutor`] | graph | its [`ArgumentSpec`], the optimised graph, a loop for each op |
-//! | `Program` | answer to "which folded axes are short?" | fused groups, the life of each buffer |
-//! | `Schedule` | set of sizes and strides | loop order, tiles, registers, addresses |
+//! | `Program` | answer to "which folded axes are short?" | fused groups, the life of each buffer, rules for addresses |
+//! | `Schedule` | program, and is then updated for each call's sizes | layouts, addresses |
+//! | `Nest` | step and class of extents | loop order, tiles, registers |
 //!
 //! A call that finds its schedule only allocates results and runs tiles. NumPy is reached through
 //! the [`Host`] trait alone, so this crate builds and tests with no Python.
@@ -14,12 +15,14 @@
 mod describe;
 mod dot;
 mod executor;
+mod fitted;
 mod formula;
 mod fused;
 mod fusion;
 mod halt;
 mod hazards;
 mod host;
+mod idle;
 mod machine;
 pub mod masks;
 mod nest;
@@ -29,17 +32,21 @@ mod pool;
 mod product;
 mod program;
 mod routine;
+mod rules;
 mod run;
 mod schedule;
 mod scratch;
+mod sizes;
 mod spec;
+mod undo;
+mod warnings;
 
 pub use anyshape_kernels::Kernels;
 pub use anyshape_kernels::fp::Flags;
 pub use dot::to_dot;
 pub use executor::{CompileError, GraphExecutor, RunError};
 pub use host::{Argument, BorrowedLoop, Header, Host, HostArray, Loops, StridedLoop};
-pub use plan::ExecutionPlan;
+pub use plan::{ExecutionPlan, Made};
 pub use pool::{MAX_THREADS, set_thread_count, thread_count};
 pub use routine::{can_map, can_reduce};
 pub use run::Outputs;

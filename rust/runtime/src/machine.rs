@@ -1,32 +1,50 @@
 //! The part of a call that runs without the host: the steps of one stage, and their scratch memory.
 
-use anyshape_graph::{NodeId, Op};
+use anyshape_graph::layout::Layout;
+use anyshape_graph::{NodeId, PerNode};
 use anyshape_kernels::fp;
 use smallvec::SmallVec;
 
 use crate::ExecutionPlan;
-use crate::fused::Place;
-use crate::halt::{CYCLES_BETWEEN_POLLS, Halt, Poll, is_interrupted};
+use crate::fitted::Fitted;
+use crate::fused::Fused;
+use crate::halt::{self, CYCLES_BETWEEN_CHECKS, Halt, Poll};
 use crate::nest::{Buffers, Nest, Raised, prefetch};
 use crate::program::{Stage, Work};
-use crate::schedule::{Schedule, ScheduledStep};
+use crate::schedule::{Memory, Schedule, ScheduledStep};
 use crate::scratch::Scratch;
+use crate::undo::UndoLog;
 
 /// How many steps ahead the memory of a nest is asked for.
 const AHEAD: usize = 4;
 
-/// The buffers that a call holds, by node. Few are live at once, and the newest go first.
-pub struct Held<T>(pub SmallVec<[(NodeId, T); 4]>);
+/// The buffers that a call holds. The schedule's `positions` say where each node's is, if it is here.
+pub struct Held<T>(SmallVec<[(NodeId, T); 4]>);
 
 impl<T> Held<T> {
-    pub fn position(&self, node: NodeId) -> Option<usize> {
-        self.0.iter().rposition(|(held, _)| *held == node)
+    pub fn new() -> Self {
+        Self(SmallVec::new())
     }
 
-    pub fn release(&mut self, nodes: &[NodeId]) {
+    #[inline]
+    pub fn add(&mut self, node: NodeId, buffer: T, positions: &mut PerNode<u32>) {
+        positions[node] = self.0.len() as u32;
+        self.0.push((node, buffer));
+    }
+
+    #[inline]
+    pub fn get(&self, node: NodeId, positions: &PerNode<u32>) -> Option<&T> {
+        let (held, buffer) = self.0.get(positions[node] as usize)?;
+        (*held == node).then_some(buffer)
+    }
+
+    #[inline]
+    pub fn release(&mut self, nodes: &[NodeId], positions: &mut PerNode<u32>) {
         for &node in nodes {
-            if let Some(position) = self.position(node) {
-                self.0.swap_remove(position);
+            if self.get(node, positions).is_some() {
+                let position = positions[node];
+                positions[self.0[self.0.len() - 1].0] = position;
+                self.0.swap_remove(position as usize);
             }
         }
     }
@@ -37,48 +55,63 @@ pub struct Machine<'a> {
     pub schedule: &'a mut Schedule,
     pub blocks: Held<Scratch>,
     pub raised: Raised,
+    /// Present if the call may have to take its writes back.
+    pub undo: Option<Box<UndoLog>>,
 }
 
 impl Machine<'_> {
     /// Runs the steps of the stage `number`, unless `poll` says to stop.
     pub fn run(&mut self, number: usize, stage: &Stage, poll: Option<Poll>) -> Result<(), Halt> {
-        let (staging, nodes) = (self.schedule.staging(), &self.plan.graph.nodes);
-        let Schedule { stages, homes, layouts, buffers, .. } = &mut *self.schedule;
-        let poll = poll.filter(|_| stages[number].cycles > CYCLES_BETWEEN_POLLS);
-        let is_callers = |place: &Place| match place {
-            Place::Written(node, _) => matches!(nodes[homes[*node]].op, Op::Input(_)),
-            _ => false,
-        };
+        let nodes = &self.plan.graph.nodes;
+        let Schedule { stages, memory, buffers, positions, .. } = &mut *self.schedule;
+        let Memory { homes, layouts, .. } = &*memory;
         let mut cycles = 0.0;
+        let mut check = |more: f64| {
+            let Some(poll) = poll else { return Ok(()) };
+            cycles += more;
+            if cycles < CYCLES_BETWEEN_CHECKS {
+                return Ok(());
+            }
+            cycles = 0.0;
+            if halt::is_interrupted(poll) { Err(Halt::Interrupted) } else { Ok(()) }
+        };
+        if poll.is_some() {
+            halt::start_clock();
+        }
         fp::take();
         let steps = &stages[number].steps;
         for (index, (step, scheduled)) in stage.steps.iter().zip(steps).enumerate() {
             // The schedule of an unrolled loop outgrows the cache, and its steps are tiny.
-            if let Some(ScheduledStep::Passes(later)) = steps.get(index + 2 * AHEAD) {
-                prefetch(&later.nests);
-                if let ScheduledStep::Passes(sooner) = &steps[index + AHEAD] {
-                    sooner.nests.iter().take(1).for_each(Nest::prefetch);
+            if let Some(ScheduledStep::Nests(later)) = steps.get(index + 2 * AHEAD) {
+                prefetch(&later.passes.nests);
+                if let ScheduledStep::Nests(sooner) = &steps[index + AHEAD] {
+                    sooner.passes.nests.iter().take(1).for_each(Nest::prefetch);
                 }
             }
             for &buffer in step.allocates.iter().filter(|&&buffer| homes[buffer] == buffer) {
                 let block = Scratch::new(layouts[buffer].len() * nodes[buffer].dtype().itemsize())?;
                 buffers[buffer.index()] = block.as_ptr();
-                self.blocks.0.push((buffer, block));
+                self.blocks.add(buffer, block, positions);
             }
             match scheduled {
-                ScheduledStep::Passes(passes) => {
+                ScheduledStep::Nests(fitted @ Fitted { passes, hidden, .. }) => {
+                    if let (Some(undo), Work::Fused(fused)) = (&mut self.undo, &step.work) {
+                        save_writes(undo, self.plan, (fused, fitted), (layouts, buffers))?;
+                    }
                     let block = (passes.staging_bytes != 0)
                         .then(|| Scratch::new(passes.staging_bytes))
                         .transpose()?;
-                    buffers[staging] = block.as_ref().map_or(std::ptr::null_mut(), Scratch::as_ptr);
-                    // As in NumPy, no write to the caller's memory is left half done.
-                    let poll = poll.filter(|_| {
-                        !matches!(&step.work, Work::Fused(fused) if fused.places.iter().any(is_callers))
-                    });
-                    for nest in &passes.nests {
+                    buffers[memory.staging()] =
+                        block.as_ref().map_or(std::ptr::null_mut(), Scratch::as_ptr);
+                    for (position, nest) in passes.nests.iter().enumerate() {
+                        // As in NumPy, no write to the caller's memory is left half done.
+                        let poll = poll.filter(|_| position < *hidden);
                         // SAFETY: by the schedule's invariant. Each buffer that the step touches is
                         // live, with the layout that the step was scheduled for.
                         unsafe { nest.run(Buffers(buffers), &mut self.raised, poll)? };
+                        if position + 1 < *hidden {
+                            check(nest.cycles)?;
+                        }
                     }
                     if let Some((gather, index)) = self.raised.bad_index {
                         self.raised.by_node.retain(|&node, _| node < gather);
@@ -91,16 +124,33 @@ impl Machine<'_> {
                     self.raised.collect(product.node);
                 }
             }
-            self.blocks.release(&step.releases);
-            let Some(poll) = poll else { continue };
-            cycles += scheduled.cycles();
-            if cycles > CYCLES_BETWEEN_POLLS {
-                cycles = 0.0;
-                if is_interrupted(poll) {
-                    return Err(Halt::Interrupted);
-                }
+            self.blocks.release(&step.releases, positions);
+            if poll.is_some() {
+                check(scheduled.cycles())?;
             }
         }
         Ok(())
     }
+}
+
+/// Saves the parts of the caller's arrays that a step is about to write.
+#[cold]
+fn save_writes(
+    undo: &mut UndoLog,
+    plan: &ExecutionPlan,
+    (fused, fitted): (&Fused, &Fitted),
+    (layouts, buffers): (&PerNode<Layout>, &[*mut u8]),
+) -> Result<(), Halt> {
+    for &(value, place) in &fused.writes {
+        let access = &fitted.accesses[place];
+        let input = NodeId::new(access.buffer);
+        if plan.is_input(input) {
+            let (dims, strides) = (access.dims(&fitted.extents), access.strides.clone());
+            let part = Layout { dims, strides, offset: access.offset };
+            let array = (input, buffers[access.buffer], fused.values[value].itemsize);
+            // SAFETY: by the schedule's invariant.
+            unsafe { undo.save(array, &part, &layouts[input])? };
+        }
+    }
+    Ok(())
 }

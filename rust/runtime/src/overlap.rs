@@ -24,13 +24,16 @@ impl Footprint<'_> {
         if self.dims.contains(&0) {
             return 0..0;
         }
-        self.steps().fold(
-            self.start..self.start + self.itemsize as isize,
-            |range, (dim, stride)| {
-                let reach = stride.saturating_mul(dim as isize - 1);
-                range.start.saturating_add(reach.min(0))..range.end.saturating_add(reach.max(0))
-            },
-        )
+        self.inner_bounds(usize::MAX)
+    }
+
+    /// The same for only the axes whose strides are shorter than `limit`.
+    fn inner_bounds(&self, limit: usize) -> Range<isize> {
+        let inner = self.steps().filter(|&(_, stride)| stride.unsigned_abs() < limit);
+        inner.fold(self.start..self.start + self.itemsize as isize, |range, (dim, stride)| {
+            let reach = stride.saturating_mul(dim as isize - 1);
+            range.start.saturating_add(reach.min(0))..range.end.saturating_add(reach.max(0))
+        })
     }
 
     /// Whether a byte may belong to both.
@@ -39,14 +42,17 @@ impl Footprint<'_> {
         if ours.start.max(theirs.start) >= ours.end.min(theirs.end) {
             return false;
         }
-        // Columns of one table, or odd and even elements, interleave: every element of either
-        // starts at a fixed place within a common period.
-        let strides = self.steps().chain(other.steps());
-        let period = strides.fold(0, |period, (_, stride)| gcd(period, stride.unsigned_abs()));
-        let Some(gap) = (other.start - self.start).checked_rem_euclid(period as isize) else {
-            return true;
-        };
-        (gap as usize) < self.itemsize || period - (gap as usize) < other.itemsize
+        // Blocks of columns of one table, or odd and even elements, interleave: each keeps to its
+        // own part of a period, which the strides from some length on have in common.
+        let strides = || self.steps().chain(other.steps()).map(|(_, stride)| stride.unsigned_abs());
+        !strides().any(|least| {
+            let period = strides().filter(|&stride| stride >= least).fold(0, gcd) as isize;
+            let (ours, theirs) = (self.inner_bounds(least), other.inner_bounds(least));
+            let gap = (theirs.start - ours.start).checked_rem_euclid(period);
+            gap.is_some_and(|gap| {
+                ours.len() <= gap as usize && theirs.len() <= (period - gap) as usize
+            })
+        })
     }
 
     /// Whether a byte may belong to two of the elements.
@@ -59,6 +65,70 @@ impl Footprint<'_> {
         });
         apart.is_none() && !self.dims.contains(&0)
     }
+}
+
+/// One of the arrays of a call.
+pub struct Claim<'a> {
+    position: usize,
+    footprint: Footprint<'a>,
+    is_written: bool,
+    /// The range by which it is being sorted.
+    span: Range<isize>,
+}
+
+impl<'a> Claim<'a> {
+    pub fn new(position: usize, footprint: Footprint<'a>, is_written: bool) -> Self {
+        Self { position, span: footprint.bounds(), footprint, is_written }
+    }
+}
+
+/// The positions of an array that is written and of another that may share memory with it.
+///
+/// Only arrays whose bounds meet are compared. Where many do, as the columns of one table, they are
+/// told apart by where they start within their common period.
+pub fn find_clash(claims: &mut [Claim<'_>]) -> Option<(usize, usize)> {
+    search_clusters(claims, |cluster| {
+        let strides = cluster.iter().flat_map(|claim| claim.footprint.steps());
+        let period = strides.fold(0, |period, (_, stride)| gcd(period, stride.unsigned_abs()));
+        let origin = cluster[0].footprint.start;
+        for Claim { footprint, span, .. } in &mut *cluster {
+            let start = (footprint.start - origin).checked_rem_euclid(period as isize).unwrap_or(0);
+            *span = start..start + footprint.itemsize as isize;
+        }
+        // An element that reaches into the next period may meet one that sorts far from it.
+        match cluster.iter().all(|claim| claim.span.end <= period as isize) {
+            true => search_clusters(cluster, compare_all),
+            false => compare_all(cluster),
+        }
+    })
+}
+
+/// Sorts `claims` into groups whose spans meet no other's, and searches those of several.
+fn search_clusters<'a>(
+    mut claims: &mut [Claim<'a>],
+    search: impl Fn(&mut [Claim<'a>]) -> Option<(usize, usize)>,
+) -> Option<(usize, usize)> {
+    claims.sort_unstable_by_key(|claim| claim.span.start);
+    while let Some(first) = claims.first() {
+        let (mut len, mut end) = (1, first.span.end);
+        while let Some(next) = claims.get(len).filter(|next| next.span.start < end) {
+            (len, end) = (len + 1, end.max(next.span.end));
+        }
+        let (cluster, rest) = claims.split_at_mut(len);
+        if let Some(clash) = (len > 1).then(|| search(cluster)).flatten() {
+            return Some(clash);
+        }
+        claims = rest;
+    }
+    None
+}
+
+fn compare_all(claims: &mut [Claim<'_>]) -> Option<(usize, usize)> {
+    claims.iter().filter(|claim| claim.is_written).find_map(|written| {
+        let mut others = claims.iter().filter(|other| other.position != written.position);
+        let other = others.find(|other| written.footprint.may_overlap(&other.footprint))?;
+        Some((written.position, other.position))
+    })
 }
 
 fn gcd(a: usize, b: usize) -> usize {
@@ -109,6 +179,42 @@ mod tests {
             let repeated = ours.iter().enumerate().any(|(i, byte)| ours[..i].contains(byte));
             prop_assert!(!repeated || footprint(&a).may_overlap_itself());
         }
+
+        #[test]
+        fn a_clash_is_never_missed_nor_invented(
+            arrays in prop::collection::vec((shapes(), any::<bool>()), 0..5),
+        ) {
+            let claim = |(position, (shape, is_written)): (usize, _)| {
+                Claim::new(position, footprint(shape), is_written)
+            };
+            let pairs = arrays.iter().map(|(shape, is_written)| (shape, *is_written));
+            let mut claims: Vec<_> = pairs.enumerate().map(claim).collect();
+            if let Some((a, b)) = find_clash(&mut claims) {
+                prop_assert!(a != b && arrays[a].1);
+                prop_assert!(footprint(&arrays[a].0).may_overlap(&footprint(&arrays[b].0)));
+                return Ok(());
+            }
+            for (a, (written, _)) in arrays.iter().enumerate().filter(|(_, array)| array.1) {
+                let others = arrays.iter().enumerate().filter(|&(b, _)| a != b);
+                let theirs: Vec<_> = others.flat_map(|(_, (other, _))| bytes(other)).collect();
+                prop_assert!(!bytes(written).iter().any(|byte| theirs.contains(byte)));
+            }
+        }
+    }
+
+    #[test]
+    fn many_rows_or_columns_of_one_table_are_never_compared_in_pairs() {
+        // Pairs of so many would take hours.
+        let count = 200_000;
+        for (apart, stride) in [(8, 8 * count as isize), (32, 8)] {
+            let (dims, strides) = (&[4][..], &[stride][..]);
+            let part =
+                |at: usize| Footprint { start: apart * at as isize, dims, strides, itemsize: 8 };
+            let mut claims: Vec<_> = (0..count).map(|at| Claim::new(at, part(at), true)).collect();
+            assert_eq!(find_clash(&mut claims), None);
+            claims.push(Claim::new(count, part(77), false));
+            assert_eq!(find_clash(&mut claims), Some((77, count)));
+        }
     }
 
     #[test]
@@ -116,5 +222,8 @@ mod tests {
         let column = |start| (start, vec![100], vec![24], 8);
         assert!(!footprint(&column(0)).may_overlap(&footprint(&column(8))));
         assert!(!footprint(&column(0)).may_overlap_itself());
+        let block = |start, columns| (start, vec![100, columns], vec![80, 8], 8);
+        assert!(!footprint(&block(0, 4)).may_overlap(&footprint(&block(32, 6))));
+        assert!(footprint(&block(0, 5)).may_overlap(&footprint(&block(32, 6))));
     }
 }

@@ -1,23 +1,23 @@
 //! An optimised graph with all that can be known of it before any size is.
 
+use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
-use anyshape_graph::layout::Evaluate;
-use anyshape_graph::{FloatId, Graph, InputKind, NodeId, Number, Op, PerNode};
+use anyshape_graph::{FloatId, Graph, InputKind, Node, NodeId, Number, Op, PerNode, View};
 use anyshape_kernels::Kernels;
 use anyshape_kernels::fp::Flags;
-use anyshape_types::{SymError, Symbol};
+use anyshape_types::{SymInt, Symbol};
+use rustc_hash::FxHashSet;
 
 use crate::formula::{SizeFormula, Symbols};
+use crate::idle::Idle;
 use crate::program::Program;
 use crate::routine::{self, Routine};
-use crate::schedule::Schedule;
+use crate::schedule::{Refusal, Schedule};
 use crate::{CompileError, Loops};
 
-/// The most programs, and the most idle schedules, that a plan keeps. The oldest goes first.
+/// The most programs that a plan keeps. The oldest goes first.
 const KEPT: usize = 8;
-/// A schedule is about as big as its graph, so a plan keeps them for only this many nodes in all.
-const KEPT_NODES: usize = 100_000;
 
 /// How one graph runs, at any sizes and strides.
 pub struct ExecutionPlan {
@@ -26,7 +26,9 @@ pub struct ExecutionPlan {
     pub(crate) routines: PerNode<Routine>,
     /// The spec's symbols, and then those that host calls define.
     pub(crate) symbols: Symbols,
-    /// The ints that sizes or strides depend on. The others can change under one schedule.
+    /// One for each symbol.
+    pub(crate) roles: Vec<Role>,
+    /// The ints that layouts depend on. A schedule needs no update when the others change.
     pub(crate) shaping_ints: Vec<usize>,
     /// Which node is each array input.
     pub(crate) inputs: Vec<(usize, NodeId)>,
@@ -35,9 +37,50 @@ pub struct ExecutionPlan {
     pub(crate) notices: Vec<SizeFormula>,
     /// The flags that some node reports whatever the caller's setting.
     pub(crate) always_watched: Flags,
+    /// Whether it both writes to an argument and can warn.
+    pub(crate) warns_and_writes: bool,
+    /// Whether each output is also an earlier one.
+    pub(crate) repeated_outputs: Vec<bool>,
+    pub(crate) made: Made,
     programs: Mutex<Vec<Arc<Program>>>,
-    #[expect(clippy::vec_box, reason = "a schedule is taken out and put back on every call")]
-    idle: Mutex<Vec<Box<Schedule>>>,
+    idle: Mutex<Idle>,
+}
+
+/// What a schedule needs to know of a symbol.
+#[derive(Clone, Copy)]
+pub(crate) struct Role {
+    /// The stage from which its value is known.
+    pub stage: usize,
+    /// Whether it is expected to change extents from call to call: an int that bounds a slice, or
+    /// a size that depends on data.
+    pub is_moving: bool,
+}
+
+/// How much scheduling a plan's calls have needed so far.
+#[derive(Debug, Default)]
+pub struct Made {
+    schedules: AtomicU64,
+    nests: AtomicU64,
+}
+
+impl Made {
+    /// The number of schedules.
+    pub fn schedules(&self) -> u64 {
+        self.schedules.load(Relaxed)
+    }
+
+    /// The number of loop nests that were planned for their steps.
+    pub fn nests(&self) -> u64 {
+        self.nests.load(Relaxed)
+    }
+
+    pub(crate) fn count_schedule(&self) {
+        self.schedules.fetch_add(1, Relaxed);
+    }
+
+    pub(crate) fn count_nests(&self, count: usize) {
+        self.nests.fetch_add(count as u64, Relaxed);
+    }
 }
 
 /// What a call comes to know from its arguments, or from the host call that ended the last stage.
@@ -68,7 +111,16 @@ impl ExecutionPlan {
         loops: &dyn Loops,
     ) -> Result<Self, CompileError> {
         let warns = graph.origins.iter().fold(0, |bits, origin| bits | origin.error_state.warn);
+        let has = |is_wanted: fn(&Op) -> bool| graph.nodes.iter().any(|(_, n)| is_wanted(&n.op));
+        let can_warn = !graph.notices.is_empty()
+            || has(|op| matches!(op, Op::Map(_) | Op::Cast(_) | Op::Reduce(..) | Op::Matmul));
+        let mut seen = FxHashSet::default();
         let mut plan = Self {
+            warns_and_writes: can_warn && has(|op| matches!(op, Op::Store(_))),
+            repeated_outputs: graph.outputs.iter().map(|&output| !seen.insert(output)).collect(),
+            idle: Idle::new(graph.nodes.len()).into(),
+            roles: vec![Role { stage: 0, is_moving: false }; symbols.len()],
+            made: Made::default(),
             routines: routine::choose(&graph, kernels, loops)?,
             graph: Arc::new(graph),
             kernels,
@@ -79,7 +131,6 @@ impl ExecutionPlan {
             notices: Vec::new(),
             always_watched: Flags::from_bits(warns),
             programs: Mutex::default(),
-            idle: Mutex::default(),
         };
         plan.sort_into_stages().map_err(CompileError::Undefined)?;
         Ok(plan)
@@ -88,7 +139,6 @@ impl ExecutionPlan {
     /// Finds the stage from which each node's sizes and strides are known.
     fn sort_into_stages(&mut self) -> Result<(), Symbol> {
         let graph = self.graph.clone();
-        let mut symbol_stages = vec![0; self.symbols.len()];
         let mut is_shaping = vec![false; self.symbols.len()];
         let mut stages: PerNode<usize> = PerNode::default();
         for (id, node) in graph.nodes.iter() {
@@ -101,7 +151,7 @@ impl ExecutionPlan {
                     .iter()
                     .filter_map(|dim| dim.as_symbol())
                     .for_each(|symbol| _ = self.symbols.define(symbol));
-                symbol_stages.resize(self.symbols.len(), newest);
+                self.roles.resize(self.symbols.len(), Role { stage: newest, is_moving: true });
                 self.arrivals[newest].results.push(id);
                 stages.push(newest);
                 continue;
@@ -109,10 +159,13 @@ impl ExecutionPlan {
             let mut stage = node.operands.iter().map(|&operand| stages[operand]).max().unwrap_or(0);
             for symbol in node.symbols() {
                 let number = self.symbols.number(&symbol).ok_or(symbol)?;
-                stage = stage.max(symbol_stages[number]);
+                stage = stage.max(self.roles[number].stage);
                 if let Some(is_shaping) = is_shaping.get_mut(number) {
                     *is_shaping |= !matches!(node.op, Op::Number(_));
                 }
+            }
+            for number in slice_bounds(&graph, node).iter().filter_map(|s| self.symbols.number(s)) {
+                self.roles[number].is_moving = true;
             }
             stages.push(stage);
             let arrivals = &mut self.arrivals[stage];
@@ -149,13 +202,22 @@ impl ExecutionPlan {
         &self.graph
     }
 
-    /// The program that suits these sizes.
-    pub(crate) fn program(&self, sizes: &impl Evaluate) -> Result<Arc<Program>, SymError> {
-        let mut programs = lock(&self.programs);
+    /// How much scheduling its calls have needed.
+    pub fn made(&self) -> &Made {
+        &self.made
+    }
+
+    pub(crate) fn is_input(&self, node: NodeId) -> bool {
+        matches!(self.graph.nodes[node].op, Op::Input(_))
+    }
+
+    /// The program that suits these values of the symbols.
+    fn program(&self, symbols: &[i64]) -> Result<Arc<Program>, Refusal> {
+        let (mut programs, sizes) = (lock(&self.programs), &self.symbols.with(symbols));
         if let Some(program) = programs.iter().find(|program| program.answers.hold_for(sizes)) {
             return Ok(program.clone());
         }
-        let program = Arc::new(Program::new(&self.graph, &self.routines, sizes)?);
+        let program = Arc::new(Program::new(self, sizes).map_err(|_| Refusal::TooBig)?);
         programs.truncate(KEPT - 1);
         programs.insert(0, program.clone());
         Ok(program)
@@ -166,30 +228,50 @@ impl ExecutionPlan {
         lock(&self.programs).clone()
     }
 
-    /// Takes the idle schedule for `key`, or else one to make over. A call has it to itself.
-    pub(crate) fn take_schedule(&self, key: &[isize]) -> Box<Schedule> {
-        let mut idle = lock(&self.idle);
-        match idle.iter().rposition(|schedule| schedule.is_ready(0, key)) {
-            Some(position) if position + 1 == idle.len() => idle.swap_remove(position),
-            Some(position) => idle.remove(position),
-            None if idle.len() >= self.kept_schedules() => idle.remove(0),
-            None => Box::new(Schedule::new(self)),
+    /// Takes the schedule that needs least work for `key`, whose first numbers are `layouts`.
+    /// A call has it to itself.
+    #[inline]
+    pub(crate) fn take_schedule(
+        &self,
+        (key, layouts): (&[isize], &[isize]),
+        symbols: &[i64],
+    ) -> Result<Box<Schedule>, Refusal> {
+        let suits = |schedule: &Schedule| {
+            schedule.is_ready(0, key)
+                || schedule.program.answers.hold_for(&self.symbols.with(symbols))
+        };
+        if let Some(schedule) = lock(&self.idle).take(layouts, suits) {
+            return Ok(schedule);
         }
+        let program = self.program(symbols)?;
+        let other = lock(&self.idle).take_over(layouts, &program);
+        Ok(other.unwrap_or_else(|| Schedule::new(self, program).into()))
     }
 
+    #[inline]
     pub(crate) fn keep_schedule(&self, schedule: Box<Schedule>) {
-        let mut idle = lock(&self.idle);
-        if idle.len() >= self.kept_schedules() {
-            idle.remove(0);
-        }
-        idle.push(schedule);
+        lock(&self.idle).keep(schedule);
     }
+}
 
-    fn kept_schedules(&self) -> usize {
-        if self.graph.nodes.len() * KEPT <= KEPT_NODES {
-            KEPT
-        } else {
-            (KEPT_NODES / self.graph.nodes.len()).max(1)
+/// The ints on which the length of a slice that `node` reads or writes depends.
+fn slice_bounds(graph: &Graph, node: &Node) -> Vec<Symbol> {
+    let mut bounds = Vec::new();
+    let mut visit = |view: &View, source: &[SymInt], dims: &[SymInt]| {
+        let View::Index(map) = view else { return };
+        let lengths =
+            map.0.iter().zip(source).filter_map(|(at, size)| Some((&dims[at.axis?], size)));
+        let cut = lengths.filter(|(length, size)| length != size);
+        bounds.extend(cut.flat_map(|(length, _)| length.symbols()).filter(|s| !s.is_size()));
+    };
+    match &node.op {
+        Op::View(view) => visit(view, graph.nodes[node.operands[0]].dims(), node.dims()),
+        Op::Update(path) => {
+            let sources =
+                std::iter::once(node.dims()).chain(path.iter().map(|(_, dims)| &dims[..]));
+            path.iter().zip(sources).for_each(|((view, dims), source)| visit(view, source, dims));
         }
+        _ => {}
     }
+    bounds
 }

@@ -22,6 +22,14 @@ impl Product {
         self.operands[0].1.dims.last().copied().unwrap_or(0)
     }
 
+    /// Whether the operands have the sizes that the loop will take them to have.
+    pub fn sizes_agree(&self) -> bool {
+        let [a, b, out] = self.operands.each_ref().map(|(_, layout)| &layout.dims[..]);
+        let [stack @ .., rows, columns] = out else { return false };
+        a.strip_prefix(stack) == Some(&[*rows, self.depth()])
+            && b.strip_prefix(stack) == Some(&[self.depth(), *columns])
+    }
+
     /// Roughly how many cycles it takes.
     pub fn cycles(&self) -> f64 {
         self.operands[2].1.len() as f64 * self.depth() as f64 / 8.0

@@ -8,14 +8,16 @@ use anyshape_graph::{Graph, NodeId, Op, PerNode, View};
 use anyshape_types::SymError;
 use smallvec::SmallVec;
 
+use crate::ExecutionPlan;
 use crate::fused::{Fused, Place};
 use crate::fusion::{Answers, Fusion, fuse};
-use crate::routine::Routine;
+use crate::rules::Rules;
 
 pub struct Program {
     /// The sizes for which this program is the one to choose.
     pub answers: Answers,
     pub stages: Vec<Stage>,
+    pub rules: Rules,
 }
 
 #[derive(Default)]
@@ -46,7 +48,7 @@ pub enum Work {
 
 impl Work {
     /// The values whose memory it touches.
-    fn touches(&self, graph: &Graph) -> Vec<NodeId> {
+    pub fn touches(&self, graph: &Graph) -> Vec<NodeId> {
         match self {
             Self::Fused(fused) => {
                 let memory = fused.places.iter().filter_map(|place| match place {
@@ -81,11 +83,8 @@ struct Life {
 }
 
 impl Program {
-    pub fn new(
-        graph: &Graph,
-        routines: &PerNode<Routine>,
-        sizes: &impl Evaluate,
-    ) -> Result<Self, SymError> {
+    pub fn new(plan: &ExecutionPlan, sizes: &impl Evaluate) -> Result<Self, SymError> {
+        let (graph, routines) = (&*plan.graph, &plan.routines);
         let Fusion { groups, unfused, answers } = fuse(graph, sizes)?;
         let mut ordered = Vec::new();
         for group in groups {
@@ -115,7 +114,7 @@ impl Program {
                 stages.push(Stage::default());
             }
         }
-        let mut program = Self { answers, stages };
+        let mut program = Self { answers, rules: Rules::new(plan, &stages), stages };
         program.plan_buffers(graph);
         Ok(program)
     }

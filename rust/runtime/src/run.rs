@@ -12,20 +12,13 @@ use crate::nest::{Nest, Raised};
 use crate::plan::Source;
 use crate::program::{Program, Stage};
 use crate::schedule::{Refusal, Schedule};
+use crate::warnings::{Given, Reporter};
 use crate::{Argument, ExecutionPlan, Header, Host, HostArray, RunError, Scalars};
-
-/// NumPy's words for each flag, in the order in which it reports them.
-const WARNINGS: [(Flags, &str); 4] = [
-    (Flags::DIVIDE, "divide by zero"),
-    (Flags::OVERFLOW, "overflow"),
-    (Flags::UNDERFLOW, "underflow"),
-    (Flags::INVALID, "invalid value"),
-];
 
 /// The results of a call, in the order of the graph's outputs.
 pub type Outputs<A> = SmallVec<[A; 2]>;
 
-/// The sizes and strides that tell one schedule of a stage from another.
+/// The operands of a stage: the sizes and strides of the arrays that it is given, and then ints.
 type Key = SmallVec<[isize; 32]>;
 
 #[inline]
@@ -42,6 +35,9 @@ struct Call<'a, H: Host> {
     scalars: &'a mut Scalars,
     arrays: Held<H::Array>,
     machine: Machine<'a>,
+    /// The flags that the caller wants to hear of.
+    warnings: Flags,
+    given: Given,
 }
 
 impl ExecutionPlan {
@@ -55,19 +51,22 @@ impl ExecutionPlan {
             Some((node, arguments[position].array()?.header()))
         };
         let headers = || self.inputs.iter().filter_map(header);
-        let mut key: Key =
-            self.shaping_ints.iter().map(|&number| scalars.symbols[number] as isize).collect();
-        let mut is_aligned = true;
+        let (mut key, mut is_aligned, symbols) = (Key::new(), true, &scalars.symbols[..]);
         for (_, header) in headers() {
             extend_key(&mut key, &header);
             is_aligned &= header.is_aligned();
         }
         key.push(is_aligned.into());
-        let mut schedule = self.take_schedule(&key);
+        let len = key.len();
+        self.shaping_ints.iter().for_each(|&number| key.push(symbols[number] as isize));
+        let mut schedule = self.take_schedule((&key, &key[..len]), symbols)?;
         if !schedule.is_ready(0, &key) {
-            schedule.is_aligned = is_aligned;
-            headers().for_each(|(node, header)| schedule.layouts[node] = header.layout());
-            schedule.prepare(self, 0, &key, self.symbols.with(&scalars.symbols))?;
+            schedule.set_aligned(is_aligned);
+            headers().for_each(|(node, header)| schedule.set_layout(node, &header));
+            if let Err(refusal) = schedule.update(self, 0, &key, symbols) {
+                self.keep_schedule(schedule);
+                return Err(refusal);
+            }
         }
         headers().for_each(|(node, header)| schedule.buffers[node.index()] = header.data);
         Ok(schedule)
@@ -81,48 +80,100 @@ impl ExecutionPlan {
         warnings: Flags,
     ) -> Result<Outputs<H::Array>, RunError<H::Error>> {
         let mut schedule =
-            self.schedule_for(arguments, scalars).map_err(|refusal| match refusal {
-                Refusal::Mismatch(mismatch) => RunError::Mismatch(mismatch),
-                Refusal::TooBig => RunError::TooBig,
-            })?;
-        let program = schedule.program.clone().expect("a schedule with a stage has a program");
+            self.schedule_for(arguments, scalars).map_err(|refusal| self.refused(refusal, 0))?;
+        let program = schedule.program.clone();
         let raised = Raised::watching(warnings | self.always_watched);
+        let undo = (self.warns_and_writes && host.warnings_may_raise()).then(Box::default);
         let machine =
-            Machine { plan: self, schedule: &mut schedule, blocks: Held(SmallVec::new()), raised };
-        let mut call = Call { host, arguments, scalars, arrays: Held(SmallVec::new()), machine };
-        let outputs = call.run(&program, warnings);
+            Machine { plan: self, schedule: &mut schedule, blocks: Held::new(), raised, undo };
+        let (arrays, given) = (Held::new(), Given::default());
+        let mut call = Call { host, arguments, scalars, arrays, machine, warnings, given };
+        let outputs = call.run(&program).map_err(|error| call.undone(error));
         drop(call);
         self.keep_schedule(schedule);
         outputs
     }
+
+    /// The error of a call for which `stage` has no schedule.
+    #[cold]
+    fn refused<E>(&self, refusal: Refusal, stage: usize) -> RunError<E> {
+        match refusal {
+            Refusal::Mismatch(mismatch) => RunError::Mismatch(mismatch),
+            Refusal::TooBig => too_big(stage),
+            Refusal::OutOfBounds(node) => RunError::OutOfBounds(self.graph.origin(node).clone()),
+        }
+    }
 }
 
 impl<H: Host> Call<'_, H> {
-    fn run(
-        &mut self,
-        program: &Program,
-        warnings: Flags,
-    ) -> Result<Outputs<H::Array>, RunError<H::Error>> {
+    fn run(&mut self, program: &Program) -> Result<Outputs<H::Array>, RunError<H::Error>> {
         for (number, stage) in program.stages.iter().enumerate() {
             self.evaluate_numbers(number)?;
             self.allocate(stage).map_err(RunError::Host)?;
-            if let Err(error) = self.run_stage(number, stage) {
-                self.warn_of_flags(warnings).map_err(RunError::Host)?;
-                return Err(error);
+            let done = self.run_steps(number, stage);
+            self.warn(done.is_ok() && stage.call.is_none()).map_err(RunError::Host)?;
+            done?;
+            if let Some(call) = stage.call {
+                if self.machine.undo.is_some() {
+                    self.save_for_host(call, &program.stages[number + 1..])?;
+                }
+                self.call_host(call, number + 1)?;
+                self.arrays.release(&stage.releases, &mut self.machine.schedule.positions);
             }
         }
-        self.warn_of_sizes().and_then(|()| self.warn_of_flags(warnings)).map_err(RunError::Host)?;
-        let outputs = &self.machine.plan.graph.outputs;
-        let mut arrays = Outputs::new();
-        for (position, &output) in outputs.iter().enumerate() {
+        let plan = self.machine.plan;
+        let mut arrays = Outputs::with_capacity(plan.graph.outputs.len());
+        for (&output, &is_repeated) in plan.graph.outputs.iter().zip(&plan.repeated_outputs) {
             // Each output is an object of its own, and none is one of the caller's.
-            let is_input = self.input(self.machine.schedule.homes[output]).is_some();
-            arrays.push(
-                self.export(output, is_input || outputs[..position].contains(&output))
-                    .map_err(RunError::Host)?,
-            );
+            let is_input = plan.is_input(self.machine.schedule.memory.homes[output]);
+            arrays.push(self.export(output, is_input || is_repeated).map_err(RunError::Host)?);
         }
         Ok(arrays)
+    }
+
+    /// Gives the warnings that are due, before a host call or when the call `is_over`.
+    #[inline]
+    fn warn(&mut self, is_over: bool) -> Result<(), H::Error> {
+        let Machine { plan, raised, .. } = &mut self.machine;
+        if raised.by_node.is_empty() && (!is_over || plan.notices.is_empty()) {
+            return Ok(());
+        }
+        let (host, wanted, symbols) = (self.host, self.warnings, &self.scalars.symbols[..]);
+        let mut reporter = Reporter { host, plan, wanted, symbols, given: &mut self.given };
+        reporter.warn(std::mem::take(&mut raised.by_node), is_over)
+    }
+
+    /// Saves the argument that the host `call` writes, if it writes one, ahead of the `later` stages.
+    #[cold]
+    fn save_for_host(&mut self, call: NodeId, later: &[Stage]) -> Result<(), RunError<H::Error>> {
+        let Machine { plan, schedule, undo, .. } = &mut self.machine;
+        let input = schedule.memory.homes[call];
+        if !plan.is_input(input) {
+            return Ok(());
+        }
+        // The host stops where NumPy does, so a copy of the whole is needed only before more steps.
+        if later.iter().all(|stage| stage.steps.is_empty()) && plan.notices.is_empty() {
+            *undo = None;
+        }
+        let Some(undo) = undo else { return Ok(()) };
+        let itemsize = plan.graph.nodes[input].dtype().itemsize();
+        let whole = &schedule.memory.layouts[input];
+        // SAFETY: it is the layout of an argument.
+        unsafe { undo.save((input, schedule.buffers[input.index()], itemsize), whole, whole) }
+            .map_err(|halt| self.halted(halt))
+    }
+
+    /// `error`, with the call's writes taken back if it is a warning that has been raised.
+    #[cold]
+    fn undone(&mut self, error: RunError<H::Error>) -> RunError<H::Error> {
+        match (error, self.machine.undo.take()) {
+            (RunError::Host(error), Some(undo)) if self.host.is_warning(&error) => {
+                // SAFETY: the log holds only parts of arguments, which the spec found writable.
+                unsafe { undo.restore() };
+                RunError::Undone
+            }
+            (error, _) => error,
+        }
     }
 
     fn evaluate_numbers(&mut self, stage: usize) -> Result<(), RunError<H::Error>> {
@@ -141,8 +192,9 @@ impl<H: Host> Call<'_, H> {
 
     fn allocate(&mut self, stage: &Stage) -> Result<(), H::Error> {
         let Machine { plan, schedule, .. } = &mut self.machine;
-        for &buffer in stage.allocates.iter().filter(|&&buffer| schedule.homes[buffer] == buffer) {
-            let (node, layout) = (&plan.graph.nodes[buffer], &schedule.layouts[buffer]);
+        let memory = &schedule.memory;
+        for &buffer in stage.allocates.iter().filter(|&&buffer| memory.homes[buffer] == buffer) {
+            let (node, layout) = (&plan.graph.nodes[buffer], &memory.layouts[buffer]);
             let array = self.host.allocate(node.dtype(), layout)?;
             let data = array.header().data;
             let contents = match &node.op {
@@ -157,16 +209,7 @@ impl<H: Host> Call<'_, H> {
                 };
             }
             schedule.buffers[buffer.index()] = data;
-            self.arrays.0.push((buffer, array));
-        }
-        Ok(())
-    }
-
-    fn run_stage(&mut self, number: usize, stage: &Stage) -> Result<(), RunError<H::Error>> {
-        self.run_steps(number, stage)?;
-        if let Some(call) = stage.call {
-            self.call_host(call, number + 1)?;
-            self.arrays.release(&stage.releases);
+            self.arrays.add(buffer, array, &mut schedule.positions);
         }
         Ok(())
     }
@@ -176,22 +219,31 @@ impl<H: Host> Call<'_, H> {
         let mut done = Ok(());
         if Nest::is_large(machine.schedule.stages[number].cycles) {
             let work = &mut || done = machine.run(number, stage, Some(H::is_interrupted));
-            self.host.detach(work).map_err(RunError::Host)?;
+            if let Err(error) = self.host.detach(work) {
+                // A tile that was cut short has computed on whatever its registers held.
+                self.machine.raised.by_node.clear();
+                return Err(RunError::Host(error));
+            }
         } else {
             done = machine.run(number, stage, None);
         }
-        done.map_err(|halt| match halt {
+        done.map_err(|halt| self.halted(halt))
+    }
+
+    #[cold]
+    fn halted(&self, halt: Halt) -> RunError<H::Error> {
+        match halt {
             Halt::OutOfMemory(bytes) => RunError::OutOfMemory(bytes),
             Halt::BadIndex(gather, OutOfBounds { position, index }) => {
                 let Machine { plan, schedule, .. } = &self.machine;
                 let (table, axes) = plan.graph.nodes[gather].table().expect("it is a gather");
                 let axis = axes.iter().nth(position).expect("each index has an axis");
                 let (size, origin) =
-                    (schedule.layouts[table].dims[axis], plan.graph.origin(gather));
+                    (schedule.memory.layouts[table].dims[axis], plan.graph.origin(gather));
                 RunError::BadIndex { index, axis, size, origin: origin.clone() }
             }
             Halt::Interrupted => unreachable!("the host has failed, as it does once interrupted"),
-        })
+        }
     }
 
     fn input(&self, node: NodeId) -> Option<&H::Array> {
@@ -204,15 +256,15 @@ impl<H: Host> Call<'_, H> {
     /// `value` as an array of the host's: the owner of its buffer if it is all of that, or a view.
     fn export(&self, value: NodeId, as_view: bool) -> Result<H::Array, H::Error> {
         let Machine { plan, schedule, .. } = &self.machine;
-        let home = schedule.homes[value];
-        let held = self.arrays.position(home).map(|position| &self.arrays.0[position].1);
+        let home = schedule.memory.homes[value];
+        let held = self.arrays.get(home, &schedule.positions);
         let owner =
             held.or_else(|| self.input(home)).expect("the host owns each buffer that it sees");
         if !as_view && (value == home || !matches!(plan.graph.nodes[value].op, Op::View(_))) {
             return Ok(owner.clone());
         }
         // SAFETY: a value's layout lies within its buffer, and is measured from its first element.
-        unsafe { self.host.view(owner, &schedule.layouts[value]) }
+        unsafe { self.host.view(owner, &schedule.memory.layouts[value]) }
     }
 
     /// Runs a host call, and schedules the stage that follows for what it has returned.
@@ -242,49 +294,19 @@ impl<H: Host> Call<'_, H> {
                 is_as_declared &= plan.symbols.with(symbols).value(dim) == Some(size as i64);
             }
             extend_key(&mut key, &header);
-            schedule.layouts[result] = header.layout();
             schedule.buffers[result.index()] = header.data;
-            self.arrays.0.push((result, array));
+            self.arrays.add(result, array, &mut schedule.positions);
         }
         if !is_as_declared {
-            schedule.stages.truncate(next);
             return Err(RunError::Misdeclared(call.name.to_string()));
         }
         if !schedule.is_ready(next, &key) {
-            schedule
-                .prepare(plan, next, &key, plan.symbols.with(symbols))
-                .map_err(|_| too_big(next))?;
-        }
-        Ok(())
-    }
-
-    fn warn_of_sizes(&self) -> Result<(), H::Error> {
-        let plan = self.machine.plan;
-        for (notice, formula) in plan.graph.notices.iter().zip(&plan.notices) {
-            let holds = |value| notice.condition.comparison().holds(value, 0);
-            if formula.evaluate(&self.scalars.symbols).is_some_and(holds) {
-                self.host.warn(&notice.message, &plan.graph.origins[notice.origin.index()])?;
+            for &result in expected {
+                let array =
+                    self.arrays.get(result, &schedule.positions).expect("it was just added");
+                schedule.set_layout(result, &array.header());
             }
-        }
-        Ok(())
-    }
-
-    fn warn_of_flags(&self, warnings: Flags) -> Result<(), H::Error> {
-        let Machine { plan, raised, .. } = &self.machine;
-        if raised.by_node.is_empty() {
-            return Ok(());
-        }
-        let mut raised: Vec<_> = raised.by_node.iter().collect();
-        raised.sort_unstable_by_key(|(node, _)| **node);
-        for (&node, &flags) in raised {
-            let origin = plan.graph.origin(node);
-            let [warn, ignore] =
-                [origin.error_state.warn, origin.error_state.ignore].map(Flags::from_bits);
-            let reported = flags & (warnings | warn) & !ignore;
-            let step = origin.step.as_deref().unwrap_or(plan.graph.nodes[node].op.name());
-            for (_, what) in WARNINGS.iter().filter(|(flag, _)| !(reported & *flag).is_empty()) {
-                self.host.warn(&format!("{what} encountered in {step}"), origin)?;
-            }
+            schedule.update(plan, next, &key, symbols).map_err(|why| plan.refused(why, next))?;
         }
         Ok(())
     }

@@ -1,60 +1,82 @@
 //! A program at the sizes and strides of one call, ready to run.
 //!
-//! Invariant: every access of a scheduled step lies within the layout of its buffer. That rests on
-//! the graph's constraints, which keep each index map inside its source. A gather checks its
-//! own indices.
+//! A schedule is made once and then updated. Sizes and the layouts of given arrays are its
+//! operands: when some change, it applies again only the [rules](crate::rules) that depend on them.
+//!
+//! Invariant: an updated schedule computes the same bits as a new one for the same operands.
+//!
+//! Invariant: every access of a scheduled step lies within the layout of its buffer. Each is checked
+//! here, whatever the graph claims. A gather checks its own indices.
 
 use std::sync::Arc;
 
-use anyshape_graph::layout::{self, Evaluate, Layout, PerAxis};
-use anyshape_graph::{Axes, AxisIndex, IndexMap, NodeId, Op, PerNode, View};
+use anyshape_graph::layout::{self, Layout, PerAxis};
+use anyshape_graph::{Axes, Graph, NodeId, Op, PerNode};
 use anyshape_kernels::IndexedAxis;
 use smallvec::smallvec;
 
-use crate::formula::Valuation;
+use crate::fitted::Fitted;
 use crate::fused::{Fused, Place};
-use crate::fusion::moving_axes;
-use crate::hazards::{self, Passes};
-use crate::nest::{Access, Nest, Problem};
+use crate::nest::{Access, Problem};
 use crate::product::Product;
 use crate::program::{Program, Work};
 use crate::routine::Routine;
-use crate::{ExecutionPlan, Mismatch};
+use crate::rules::{Inputs, LayoutRule, PlaceRule, StepRule};
+use crate::sizes::{SizeValues, Tick};
+use crate::{ExecutionPlan, Header, Mismatch};
 
 pub struct Schedule {
-    pub program: Option<Arc<Program>>,
-    /// Whether every input is aligned.
-    pub is_aligned: bool,
-    pub layouts: PerNode<Layout>,
-    /// For each value, the node whose buffer holds it.
-    pub homes: PerNode<NodeId>,
+    pub program: Arc<Program>,
+    pub memory: Memory,
     /// The stages that have been scheduled, which may be fewer than the program's.
     pub stages: Vec<ScheduledStage>,
+    /// How many of those, from the first, are up to date for their keys.
+    ready: usize,
+    now: Tick,
     /// The address of each node's buffer in the present call, then of the staging buffer, then 0.
     pub buffers: Vec<*mut u8>,
     /// Room for the value of each node that is a Python number.
     pub numbers: PerNode<u64>,
+    /// Room for where the present call holds each buffer. See [`Held`](crate::machine::Held).
+    pub positions: PerNode<u32>,
+    /// Room for the accesses of the next step that is updated.
+    spare: Vec<Access>,
 }
 
 // SAFETY: the addresses mean something only during a call, which has the schedule to itself.
 unsafe impl Send for Schedule {}
 
+/// Where the elements of each value lie.
+pub struct Memory {
+    sizes: SizeValues,
+    /// Whether every input is aligned.
+    is_aligned: bool,
+    pub layouts: PerNode<Layout>,
+    /// For each value, the node whose buffer holds it.
+    pub homes: PerNode<NodeId>,
+    /// When each value's layout or home last changed.
+    changed: PerNode<Tick>,
+}
+
+#[derive(Default)]
 pub struct ScheduledStage {
-    /// The sizes and strides that it was made for.
-    key: Vec<isize>,
+    /// The operands that it was last updated for.
+    pub key: Vec<isize>,
+    /// When that was, or 0 if nothing of it can be trusted.
+    updated: Tick,
     pub steps: Vec<ScheduledStep>,
     pub cycles: f64,
 }
 
 pub enum ScheduledStep {
-    Passes(Passes),
+    Nests(Fitted),
     Product(Box<Product>),
 }
 
 impl ScheduledStep {
     pub fn cycles(&self) -> f64 {
         match self {
-            Self::Passes(passes) => passes.nests.iter().map(|nest| nest.cycles).sum(),
+            Self::Nests(fitted) => fitted.passes.nests.iter().map(|nest| nest.cycles).sum(),
             Self::Product(product) => product.cycles(),
         }
     }
@@ -64,173 +86,273 @@ impl ScheduledStep {
 pub enum Refusal {
     Mismatch(Mismatch),
     TooBig,
+    /// This node reaches outside an array.
+    OutOfBounds(NodeId),
 }
 
 impl Schedule {
-    pub fn new(plan: &ExecutionPlan) -> Self {
+    pub fn new(plan: &ExecutionPlan, program: Arc<Program>) -> Self {
         let nodes = &plan.graph.nodes;
         let constants = nodes.iter().map(|(_, node)| match &node.op {
             Op::Constant(literal) => literal.as_ptr().cast_mut(),
             _ => std::ptr::null_mut(),
         });
+        plan.made.count_schedule();
         Self {
-            program: None,
-            is_aligned: true,
-            layouts: PerNode::filled(nodes.len(), Layout::default()),
-            homes: nodes.iter().map(|(id, _)| id).collect(),
+            memory: Memory {
+                sizes: SizeValues::new(&program.rules.sizes),
+                is_aligned: true,
+                layouts: PerNode::filled(nodes.len(), Layout::default()),
+                homes: nodes.iter().map(|(id, _)| id).collect(),
+                changed: PerNode::filled(nodes.len(), 0),
+            },
+            program,
             stages: Vec::new(),
+            ready: 0,
+            now: 1,
             buffers: constants.chain([std::ptr::null_mut(); 2]).collect(),
             numbers: PerNode::filled(nodes.len(), 0),
+            positions: PerNode::filled(nodes.len(), 0),
+            spare: Vec::new(),
         }
     }
 
-    /// The position of the staging buffer.
-    pub fn staging(&self) -> usize {
-        self.layouts.len()
-    }
-
     /// Whether the stage `number` is scheduled for `key`, given that those before it are.
+    #[inline]
     pub fn is_ready(&self, number: usize, key: &[isize]) -> bool {
-        self.stages.get(number).is_some_and(|stage| stage.key == key)
+        number < self.ready && self.stages[number].key == key
     }
 
-    /// Schedules the stage `number`, once the layouts of the arrays that it is given are in place.
-    pub fn prepare(
+    /// Says whether every input is aligned, which each nest takes for granted.
+    pub fn set_aligned(&mut self, is_aligned: bool) {
+        if std::mem::replace(&mut self.memory.is_aligned, is_aligned) != is_aligned {
+            self.stages.clear();
+            self.ready = 0;
+        }
+    }
+
+    /// Gives the layout of an input or of a host call's result, for the next [`update`](Self::update).
+    #[inline]
+    pub fn set_layout(&mut self, node: NodeId, header: &Header<'_>) {
+        let layout = &mut self.memory.layouts[node];
+        if layout.dims[..] != *header.dims || layout.strides[..] != *header.strides {
+            *layout = header.layout();
+            self.memory.changed[node] = self.now;
+        }
+    }
+
+    /// Schedules the stage `number`, once the layouts of the arrays that it is given are set.
+    pub fn update(
         &mut self,
         plan: &ExecutionPlan,
         number: usize,
         key: &[isize],
-        sizes: Valuation<'_>,
+        symbols: &[i64],
     ) -> Result<(), Refusal> {
-        self.stages.truncate(number);
-        let nodes = &plan.graph.nodes;
-        for &id in &plan.arrivals[number].layouts {
-            let node = &nodes[id];
-            let operand = |id: NodeId| (&self.layouts[id], nodes[id].dtype().itemsize());
-            let layout = layout::infer(node, operand, &sizes).ok_or(Refusal::TooBig)?;
-            let copies = node.op == Op::View(View::Reshape)
-                && self.layouts[node.operands[0]]
-                    .reshaped(layout.dims.clone(), node.dtype().itemsize())
-                    .is_none();
-            self.homes[id] =
-                if node.op.shares_memory() && !copies { self.homes[node.operands[0]] } else { id };
-            self.layouts[id] = layout;
+        let Self { program, memory, stages, ready, spare, .. } = self;
+        let now = self.now;
+        self.now += 1;
+        *ready = number;
+        if stages.len() == number {
+            stages.push(ScheduledStage::default());
+        }
+        let (stage, rules) = (&mut stages[number], &program.rules.stages[number]);
+        let then = stage.updated;
+        memory.sizes.update(&program.rules.sizes, number, symbols, now);
+        for rule in &rules.layouts {
+            if memory.is_stale(&rule.inputs, then) {
+                memory.lay_out(&plan.graph, rule, now)?;
+            }
         }
         if number == 0 {
-            for (position, guard) in plan.graph.layout_guards.iter().enumerate() {
-                let itemsize = nodes[guard.value].dtype().itemsize();
-                if self.layouts[guard.value].answers(&guard.fact, itemsize, &sizes)
-                    != Some(guard.holds)
-                {
-                    return Err(Refusal::Mismatch(Mismatch::Layout(position)));
-                }
-            }
-            self.program = Some(plan.program(&sizes).map_err(|_| Refusal::TooBig)?);
+            memory.check_guards(plan, symbols)?;
         }
-        let steps = self.program.iter().flat_map(|program| &program.stages[number].steps);
-        let steps: Option<Vec<_>> = steps.map(|step| self.step(plan, &step.work, sizes)).collect();
-        let steps = steps.ok_or(Refusal::TooBig)?;
-        let cycles = steps.iter().map(ScheduledStep::cycles).sum();
-        self.stages.push(ScheduledStage { key: key.to_vec(), steps, cycles });
+
+        // After a failure from here on, the steps are made afresh.
+        stage.updated = 0;
+        let mut steps = std::mem::take(&mut stage.steps);
+        steps.reserve_exact(rules.steps.len() - steps.len());
+        let works = program.stages[number].steps.iter().map(|step| &step.work);
+        for (position, (work, rule)) in works.zip(&rules.steps).enumerate() {
+            if position == steps.len() {
+                steps.push(ScheduledStep::Nests(Fitted::default()));
+            } else if !memory.is_stale(&rule.inputs, then) {
+                continue;
+            }
+            memory.update_step(plan, (work, rule), &mut steps[position], spare)?;
+        }
+        stage.cycles = steps.iter().map(ScheduledStep::cycles).sum();
+        (stage.steps, stage.updated) = (steps, now);
+        stage.key.clear();
+        stage.key.extend_from_slice(key);
+        *ready = number + 1;
+        Ok(())
+    }
+}
+
+impl Memory {
+    /// The position of the staging buffer in the table of a call.
+    pub fn staging(&self) -> usize {
+        self.layouts.len()
+    }
+
+    /// Whether a rule that was last applied at `then` may now give something else.
+    #[inline]
+    fn is_stale(&self, inputs: &Inputs, then: Tick) -> bool {
+        then == 0
+            || inputs.sizes.iter().any(|&size| self.sizes.has_changed(size, then))
+            || inputs.values.iter().any(|&value| self.changed[value] > then)
+    }
+
+    fn lay_out(&mut self, graph: &Graph, rule: &LayoutRule, now: Tick) -> Result<(), Refusal> {
+        let (id, node) = (rule.node, &graph.nodes[rule.node]);
+        let itemsize = node.dtype().itemsize();
+        let source = || &self.layouts[node.operands[0]];
+        let shared = match node.op {
+            Op::View(_) => rule.view.apply(source(), (id, itemsize), &self.sizes)?,
+            _ => node.op.shares_memory().then(|| source().clone()),
+        };
+        let (layout, home) = if let Some(layout) = shared {
+            (layout, self.homes[node.operands[0]])
+        } else {
+            let dims = self.sizes.dims(&rule.view.shape).ok_or(Refusal::TooBig)?;
+            let operand = |id: NodeId| (&self.layouts[id], graph.nodes[id].dtype().itemsize());
+            (layout::of_new_array(node, dims, operand).ok_or(Refusal::TooBig)?, id)
+        };
+        if (&layout, home) != (&self.layouts[id], self.homes[id]) {
+            (self.layouts[id], self.homes[id], self.changed[id]) = (layout, home, now);
+        }
         Ok(())
     }
 
-    /// The elements of `value` that `layout` covers.
-    fn access(&self, value: NodeId, layout: Layout) -> Access {
-        let Layout { offset, strides, .. } = layout;
+    fn check_guards(&self, plan: &ExecutionPlan, symbols: &[i64]) -> Result<(), Refusal> {
+        let sizes = plan.symbols.with(symbols);
+        let broken = plan.graph.layout_guards.iter().position(|guard| {
+            let itemsize = plan.graph.nodes[guard.value].dtype().itemsize();
+            self.layouts[guard.value].answers(&guard.fact, itemsize, &sizes) != Some(guard.holds)
+        });
+        broken.map_or(Ok(()), |position| Err(Refusal::Mismatch(Mismatch::Layout(position))))
+    }
+
+    fn update_step(
+        &self,
+        plan: &ExecutionPlan,
+        (work, rule): (&Work, &StepRule),
+        step: &mut ScheduledStep,
+        spare: &mut Vec<Access>,
+    ) -> Result<(), Refusal> {
+        let (graph, copy) = (&*plan.graph, &mut None);
+        let mut accesses = std::mem::take(spare);
+        accesses.clear();
+        let (fused, extents) = match *work {
+            Work::Matmul(id) => return self.update_product(plan, id, step),
+            Work::Reshape(id) if self.homes[id] != id => {
+                *step = ScheduledStep::Nests(Fitted::default());
+                return Ok(());
+            }
+            Work::Reshape(id) => {
+                let node = &graph.nodes[id];
+                let (source, itemsize) = (&self.layouts[node.operands[0]], node.dtype().itemsize());
+                let dense = Layout::row_major(source.dims.clone(), itemsize);
+                accesses.push(self.whole(node.operands[0], source.clone()));
+                accesses.push(self.whole(id, dense.ok_or(Refusal::TooBig)?));
+                (&*copy.insert(Fused::copy(id, itemsize)), source.dims.clone())
+            }
+            Work::Fused(ref fused) => {
+                let extents = self.sizes.dims(&rule.extents).ok_or(Refusal::TooBig)?;
+                accesses.reserve_exact(fused.places.len());
+                for place in fused.places.iter().zip(&rule.places) {
+                    accesses.push(self.access(graph, place, &extents)?);
+                }
+                (&**fused, extents)
+            }
+        };
+        let ScheduledStep::Nests(fitted) = step else { unreachable!("only a product is not") };
+        let (whole, is_aligned) = (fused.resident, self.is_aligned);
+        let problem = Problem { fused, extents, accesses, whole, is_aligned };
+        *spare = fitted.update(problem, rule.is_moving, plan).ok_or(Refusal::TooBig)?;
+        Ok(())
+    }
+
+    fn update_product(
+        &self,
+        plan: &ExecutionPlan,
+        id: NodeId,
+        step: &mut ScheduledStep,
+    ) -> Result<(), Refusal> {
+        let node = &plan.graph.nodes[id];
+        let (Routine::Borrowed(routine), &[a, b]) = (plan.routines[id], &node.operands[..]) else {
+            unreachable!("a product has a loop and two operands");
+        };
+        let operands =
+            [a, b, id].map(|value| (self.homes[value].index(), self.layouts[value].clone()));
+        let product = Product { node: id, routine, operands, itemsize: node.dtype().itemsize() };
+        if !product.sizes_agree() {
+            return Err(Refusal::OutOfBounds(id));
+        }
+        match step {
+            ScheduledStep::Product(old) => **old = product,
+            ScheduledStep::Nests(_) => *step = ScheduledStep::Product(product.into()),
+        }
+        Ok(())
+    }
+
+    /// The elements of `value`'s buffer that `layout` covers.
+    fn whole(&self, value: NodeId, Layout { offset, strides, .. }: Layout) -> Access {
         let (buffer, axes) = (self.homes[value].index(), Axes::all(strides.len()));
         Access { buffer, offset, strides, axes, indexed: Box::default() }
     }
 
-    fn step(
+    /// Where `place` is, in a nest of these `extents`.
+    #[inline]
+    fn access(
         &self,
-        plan: &ExecutionPlan,
-        work: &Work,
-        sizes: Valuation<'_>,
-    ) -> Option<ScheduledStep> {
-        let whole = |value: NodeId| self.access(value, self.layouts[value].clone());
-        let nodes = &plan.graph.nodes;
-        Some(match *work {
-            Work::Fused(ref fused) => ScheduledStep::Passes(hazards::schedule(
-                self.problem(plan, fused, sizes)?,
-                self.staging(),
-                plan.kernels,
-            )?),
-            Work::Matmul(id) => {
-                let (Routine::Borrowed(routine), &[a, b]) =
-                    (plan.routines[id], &nodes[id].operands[..])
-                else {
-                    return None;
-                };
-                let operands = [a, b, id]
-                    .map(|value| (self.homes[value].index(), self.layouts[value].clone()));
-                let itemsize = nodes[id].dtype().itemsize();
-                ScheduledStep::Product(Box::new(Product { node: id, routine, operands, itemsize }))
-            }
-            Work::Reshape(id) => {
-                let (source, itemsize) = (nodes[id].operands[0], nodes[id].dtype().itemsize());
-                let mut passes = Passes { nests: Vec::new(), staging_bytes: 0 };
-                if self.homes[id] == id {
-                    let dims = self.layouts[source].dims.clone();
-                    let dense = self.access(id, Layout::row_major(dims.clone(), itemsize)?);
-                    passes.nests.push(Nest::copy(
-                        (id, itemsize),
-                        dims,
-                        [whole(source), dense],
-                        plan.kernels,
-                    ));
-                }
-                ScheduledStep::Passes(passes)
-            }
-        })
-    }
-
-    fn problem<'a>(
-        &self,
-        plan: &ExecutionPlan,
-        fused: &'a Fused,
-        sizes: Valuation<'_>,
-    ) -> Option<Problem<'a>> {
-        let extents = sizes.dims(&fused.extents)?;
-        let walked = |buffer: usize, layout: &Layout, at: &IndexMap| {
-            let (offset, strides) = layout.walk(at, extents.len(), &sizes)?;
-            Some(Access { buffer, offset, strides, axes: moving_axes(at), indexed: Box::default() })
+        graph: &Graph,
+        (place, rule): (&Place, &PlaceRule),
+        extents: &[usize],
+    ) -> Result<Access, Refusal> {
+        let walk = |buffer: usize, layout: &Layout| {
+            let (offset, strides, outside) = rule.at.walk(layout, extents, &self.sizes)?;
+            let (axes, indexed) = (rule.at.axes, Box::default());
+            Ok((Access { buffer, offset, strides, axes, indexed }, outside))
         };
-        let null = self.staging() + 1;
-        let access = |place: &Place| match place {
-            Place::Read(value, at) => walked(self.homes[*value].index(), &self.layouts[*value], at),
-            Place::Written(value, at) => {
-                let node = &plan.graph.nodes[*value];
-                let path = if let Op::Update(path) = &node.op { &path[..] } else { &[] };
-                let window = self.layouts[*value].window(path, node.dtype().itemsize(), &sizes)?;
-                walked(self.homes[*value].index(), &window, at)
+        let inside = |value: NodeId, layout: &Layout, unchecked: Axes| {
+            let (access, outside) = walk(self.homes[value].index(), layout)?;
+            if (outside - unchecked).is_empty() {
+                Ok(access)
+            } else {
+                Err(Refusal::OutOfBounds(value))
             }
-            Place::Table(reader, at) => {
-                let (table, axes) = plan.graph.nodes[*reader].table()?;
+        };
+        // These are numbers and not addresses, so any value will do.
+        let count = |layout: &Layout| Ok(walk(self.staging() + 1, layout)?.0);
+        match *place {
+            Place::Read(value, _) | Place::Written(value, _) => {
+                let mut window = None;
+                for view in &rule.window {
+                    let source = window.as_ref().unwrap_or(&self.layouts[value]);
+                    let node = (value, graph.nodes[value].dtype().itemsize());
+                    window = Some(view.apply(source, node, &self.sizes)?.ok_or(Refusal::TooBig)?);
+                }
+                inside(value, window.as_ref().unwrap_or(&self.layouts[value]), Axes::NONE)
+            }
+            Place::Table(reader, _) => {
+                let (table, axes) = graph.nodes[reader].table().expect("it reads a table");
                 let layout = &self.layouts[table];
                 let along = |axis: usize| IndexedAxis {
                     size: layout.dims[axis],
                     stride: layout.strides[axis],
                 };
-                let start = walked(self.homes[table].index(), layout, at)?;
-                Some(Access { indexed: axes.iter().map(along).collect(), ..start })
+                let indexed = axes.iter().map(along).collect();
+                Ok(Access { indexed, ..inside(table, layout, axes)? })
             }
-            Place::Index(at) => {
-                walked(null, &Layout { strides: smallvec![1], ..Layout::default() }, at)
+            Place::Index(_) => {
+                count(&Layout { dims: smallvec![0], strides: smallvec![1], offset: 0 })
             }
-            Place::Position(axes) => {
+            Place::Position(ref axes) => {
                 let dims: PerAxis<usize> = axes.iter().map(|&axis| extents[axis]).collect();
-                let at = axes.iter().map(|&axis| AxisIndex::along(axis)).collect();
-                walked(null, &Layout::row_major(dims, 1)?, &at)
+                count(&Layout::row_major(dims, 1).ok_or(Refusal::TooBig)?)
             }
-        };
-        let accesses = fused.places.iter().map(access).collect::<Option<_>>()?;
-        Some(Problem {
-            fused,
-            extents,
-            accesses,
-            whole: fused.resident,
-            is_aligned: self.is_aligned,
-        })
+        }
     }
 }

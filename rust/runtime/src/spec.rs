@@ -5,6 +5,7 @@ use anyshape_types::{Comparison, DType, SymInt, Symbol};
 use smallvec::SmallVec;
 
 use crate::formula::{SizeFormula, Symbols};
+use crate::overlap::{Claim, find_clash};
 use crate::{Argument, CompileError, HostArray};
 
 /// A graph's signature and guards, in a form that is quick to check.
@@ -146,7 +147,7 @@ impl ArgumentSpec {
                 return Err(Mismatch::Condition);
             }
         }
-        self.written.iter().try_for_each(|&input| check_writable(arguments, input))
+        if self.written.is_empty() { Ok(()) } else { self.check_writable(arguments) }
     }
 
     /// The value of each symbol that `scalars` holds.
@@ -155,6 +156,24 @@ impl ArgumentSpec {
         scalars: &'a Scalars,
     ) -> impl Iterator<Item = (&'a Symbol, i64)> {
         self.symbols.iter().zip(scalars.symbols.iter().copied())
+    }
+
+    /// The graph takes each input for memory of its own, which matters only once one is written.
+    fn check_writable<A: HostArray>(&self, arguments: &[Argument<A>]) -> Result<(), Mismatch> {
+        let (mut written, mut arrays) = (self.written.iter().peekable(), SmallVec::<[_; 8]>::new());
+        for (position, argument) in arguments.iter().enumerate() {
+            let is_written = written.next_if_eq(&&position).is_some();
+            let Some(header) = argument.array().map(A::header) else { continue };
+            if is_written && !header.writable {
+                return Err(Mismatch::ReadOnly(position));
+            }
+            if is_written && header.footprint().may_overlap_itself() {
+                return Err(Mismatch::Overlap(position, position));
+            }
+            arrays.push(Claim::new(position, header.footprint(), is_written));
+        }
+        find_clash(&mut arrays)
+            .map_or(Ok(()), |(input, other)| Err(Mismatch::Overlap(input, other)))
     }
 
     fn check_types<A: HostArray>(
@@ -196,24 +215,6 @@ impl<A> Argument<A> {
     pub fn array(&self) -> Option<&A> {
         if let Self::Array(array) = self { Some(array) } else { None }
     }
-}
-
-/// The graph takes each input for memory of its own, which matters only once one is written.
-fn check_writable<A: HostArray>(arguments: &[Argument<A>], input: usize) -> Result<(), Mismatch> {
-    let header = arguments[input].array().ok_or(Mismatch::Type(input))?.header();
-    if !header.writable {
-        return Err(Mismatch::ReadOnly(input));
-    }
-    let overlaps = |(other, argument): (usize, &Argument<A>)| match argument.array() {
-        Some(_) if other == input => header.footprint().may_overlap_itself(),
-        Some(array) => header.may_overlap(&array.header()),
-        None => false,
-    };
-    arguments
-        .iter()
-        .enumerate()
-        .position(overlaps)
-        .map_or(Ok(()), |other| Err(Mismatch::Overlap(input, other)))
 }
 
 impl Step {

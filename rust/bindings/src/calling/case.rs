@@ -86,7 +86,7 @@ impl Case {
             return Ok(Outcome::Refused(reason.into(), false));
         }
         let ran = executor.run(&NumPy { reporter: this.as_any() }, &found.inputs, warnings);
-        if !matches!(ran, Err(RunError::Mismatch(_) | RunError::TooBig)) {
+        if !matches!(ran, Err(RunError::Mismatch(_) | RunError::TooBig | RunError::Undone)) {
             count(&case.calls);
         }
         match ran {
@@ -127,6 +127,13 @@ impl Case {
                     this.call_method1("raised_at", (PyIndexError::new_err(words), place))?;
                 Err(PyErr::from_value(error))
             }
+            RunError::Undone => Ok(Outcome::Refused(
+                "a warning is an error, and an argument is written".into(),
+                true,
+            )),
+            RunError::OutOfBounds(origin) => Err(PyRuntimeError::new_err(format!(
+                "anyshape has a bug: its graph reaches outside an array at {origin}"
+            ))),
             RunError::Misdeclared(name) => Err(PyRuntimeError::new_err(format!(
                 "{name} returned other types than anyshape expects"
             ))),
@@ -193,6 +200,11 @@ impl Case {
     fn programs(&self) -> Vec<String> {
         let Course::Compiled(executor, _) = &self.course else { return Vec::new() };
         executor.plan().describe()
+    }
+
+    fn scheduled(&self) -> (u64, u64) {
+        let Course::Compiled(executor, _) = &self.course else { return (0, 0) };
+        (executor.plan().made().schedules(), executor.plan().made().nests())
     }
 
     fn inputs<'py>(

@@ -14,6 +14,10 @@ use pyo3::prelude::*;
 use crate::dtype;
 use crate::header::Header;
 
+/// NumPy's private flag for an array that warns when it is first written, as the results of
+/// `np.broadcast_arrays` do. A plan leaves that write to NumPy.
+const WARNS_ON_WRITE: c_int = 1 << 31;
+
 /// A plain ndarray of one of our dtypes, in native byte order, and aligned but for its start.
 #[derive(Clone)]
 pub struct Array<'py> {
@@ -38,7 +42,7 @@ unsafe impl HostArray for Array<'_> {
                 )
             },
         };
-        let writable = fields.flags & NPY_ARRAY_WRITEABLE != 0;
+        let writable = fields.flags & (NPY_ARRAY_WRITEABLE | WARNS_ON_WRITE) == NPY_ARRAY_WRITEABLE;
         anyshape_runtime::Header {
             dtype: self.dtype,
             data: fields.data.cast(),
@@ -107,7 +111,8 @@ impl<'py> Array<'py> {
     /// `layout`, measured from the first element, must stay within the elements.
     pub unsafe fn view(&self, layout: &Layout) -> PyResult<Self> {
         let (py, header) = (self.object.py(), self.header());
-        let flags = if header.writable { NPY_ARRAY_WRITEABLE } else { 0 };
+        // A view takes `WARNS_ON_WRITE` from its base by itself.
+        let flags = Header::of(&self.object).flags & NPY_ARRAY_WRITEABLE;
         // SAFETY: by this function's contract. The view takes over a reference to its base, which
         // keeps the memory alive.
         unsafe {

@@ -2,6 +2,7 @@
 
 mod array;
 mod errstate;
+mod filters;
 mod loops;
 mod recycling;
 mod settings;
@@ -13,7 +14,7 @@ use anyshape_types::DType;
 pub use array::Array;
 pub use errstate::{caller_warnings, scipy_reports_errors};
 pub use loops::NumPyLoops;
-use pyo3::exceptions::PyRuntimeError;
+use pyo3::exceptions::{PyRuntimeError, PyRuntimeWarning};
 use pyo3::intern;
 use pyo3::prelude::*;
 use pyo3::types::PyTuple;
@@ -85,5 +86,13 @@ unsafe impl<'py> Host for NumPy<'_, 'py> {
     fn warn(&self, message: &str, origin: &Origin) -> PyResult<()> {
         let warn = intern!(self.reporter.py(), "warn");
         self.reporter.call_method1(warn, (message, &*origin.file, origin.line)).map(drop)
+    }
+
+    fn warnings_may_raise(&self) -> bool {
+        filters::runtime_warnings_may_raise(self.reporter.py())
+    }
+
+    fn is_warning(&self, error: &PyErr) -> bool {
+        error.is_instance_of::<PyRuntimeWarning>(self.reporter.py())
     }
 }

@@ -5,6 +5,7 @@ use anyshape_types::SymInt;
 
 use super::{Builder, Sizes};
 use crate::error::{BuildError, Result};
+use crate::layout::Evaluate;
 use crate::{Axes, AxisIndex, Dims, IndexMap, NodeId, Op, View};
 
 /// One item of a basic index.
@@ -95,8 +96,35 @@ pub(crate) fn volume<'a>(dims: impl IntoIterator<Item = &'a SymInt>) -> Result<S
 }
 
 impl Builder {
-    /// The view of sizes `dims` that `map` picks from `x`, which must stay inside `x`.
+    /// The view of sizes `dims` that `map` picks from `x`.
+    ///
+    /// It is rejected if it leaves `x` at the sizes that are known. No guard is recorded: a plan
+    /// checks again at the sizes of each call.
     pub fn view(&mut self, x: NodeId, map: IndexMap, dims: Dims) -> Result<NodeId> {
+        let source = self.graph.nodes[x].dims();
+        let has_axes = map.0.iter().filter_map(|index| index.axis).all(|axis| axis < dims.len());
+        let value = |size: &SymInt| self.sizes.value(size).map(i128::from);
+        let leaves = |(index, size): (&AxisIndex, &SymInt)| {
+            let len = index.axis.map_or(Some(1), |axis| value(&dims[axis]))?;
+            let (first, inside) = (value(&index.start)?, 0..value(size)?);
+            let last = first + value(&index.step)? * (len - 1);
+            Some(!inside.contains(&first) || !inside.contains(&last))
+        };
+        if map.0.len() != source.len()
+            || !has_axes
+            || map.0.iter().zip(source).any(|pair| leaves(pair) == Some(true))
+                && dims.iter().all(|dim| value(dim).is_some_and(|len| len > 0))
+        {
+            let (view, source) = (self.sizes.show_all(&dims), self.sizes.show_all(source));
+            return Err(BuildError::Rejected(format!(
+                "a view of shape {view} reaches outside its source of shape {source}"
+            )));
+        }
+        self.inner_view(x, map, dims)
+    }
+
+    /// The same, for a map that stays inside `x` by the way in which it was made.
+    fn inner_view(&mut self, x: NodeId, map: IndexMap, dims: Dims) -> Result<NodeId> {
         let node = &self.graph.nodes[x];
         let (source, map) = match &node.op {
             // A view that changes nothing is a tape's parameter, which must not be bypassed.
@@ -147,7 +175,7 @@ impl Builder {
             map.0.push(AxisIndex::along(dims.len()));
             dims.push(size.clone());
         }
-        self.view(x, map, dims)
+        self.inner_view(x, map, dims)
     }
 
     /// `x` with axis `order[i]` moved to position `i`.
@@ -159,7 +187,7 @@ impl Builder {
             let why = format!("{order:?} is no ordering of {} axes", source.len());
             return Err(BuildError::Rejected(why));
         };
-        self.view(x, map, order.iter().map(|&axis| source[axis].clone()).collect())
+        self.inner_view(x, map, order.iter().map(|&axis| source[axis].clone()).collect())
     }
 
     /// `x` stretched to `dims`.
@@ -181,7 +209,7 @@ impl Builder {
         if added == 0 && map.is_identity() {
             return Ok(x);
         }
-        self.view(x, map, dims.clone())
+        self.inner_view(x, map, dims.clone())
     }
 
     /// The sizes that `x.reshape(wanted)` has. One negative size stands for whatever fits.
@@ -218,7 +246,7 @@ impl Builder {
     /// The elements of `x` under the sizes that [`reshaped_dims`](Self::reshaped_dims) gave.
     pub fn reshape(&mut self, x: NodeId, dims: Dims) -> Result<NodeId> {
         match Self::map_of_unit_axes(&self.dims(x), &dims) {
-            Some(map) => self.view(x, map, dims),
+            Some(map) => self.inner_view(x, map, dims),
             None => self.push(Op::View(View::Reshape), &[x], self.dtype(x), dims),
         }
     }

@@ -8,14 +8,16 @@ use smallvec::{SmallVec, smallvec};
 use super::space::Space;
 use super::tiling::Tiling;
 use super::{
-    Action, Count, Cursor, FIRST_CURSOR, FIRST_TILE, Instruction, Nest, Outer, REGISTERS, Slotted,
-    Split, cost,
+    Action, Count, Cursor, FIRST_CURSOR, FIRST_TILE, Instruction, NO_PLACE, Nest, Outer, REGISTERS,
+    Slotted, Split, cost,
 };
 
 /// Where a block lives.
 #[derive(Clone, Default)]
 pub struct Block {
     pub slot: usize,
+    /// The place that it lies in, if it is in memory.
+    pub place: Option<usize>,
     pub offset: isize,
     /// Zero along the axes that it does not vary along.
     pub strides: PerAxis<isize>,
@@ -60,7 +62,7 @@ impl<'a> Assembler<'a> {
                 &mut nest.kept_tiles
             };
             *tiles = tiles.saturating_mul(extent.div_ceil(tile));
-            nest.loops.push(Split { extent, tile, count: extent.div_ceil(tile) });
+            nest.loops.push(Split { axis, extent, tile, count: extent.div_ceil(tile) });
         }
         let split = loop_axes.iter().copied().collect();
         Self { space, tiling, nest, loop_axes, split, free: Vec::new() }
@@ -93,6 +95,7 @@ impl<'a> Assembler<'a> {
         };
         Block {
             slot: REGISTERS,
+            place: None,
             offset: offset as isize,
             strides: self.dense_strides(axes, itemsize),
             reusable,
@@ -115,7 +118,8 @@ impl<'a> Assembler<'a> {
             .loop_axes
             .iter()
             .map(|&axis| stride(axis).wrapping_mul(self.tiling.lens[axis] as isize));
-        let cursor = Cursor { buffer: access.buffer, steps: steps.collect() };
+        let owner = (self.space.is_rounded && !self.loop_axes.is_empty()).then_some(place);
+        let cursor = Cursor { buffer: access.buffer, steps: steps.collect(), place: owner };
         // The reads of a stencil are neighbours, and share one cursor.
         let cursors = &mut self.nest.cursors;
         let shared = cursors.iter().enumerate().rev().take(8).find(|&(_, other)| *other == cursor);
@@ -124,7 +128,13 @@ impl<'a> Assembler<'a> {
             cursors.push(cursor);
         }
         let strides = (0..self.space.extents.len()).map(stride).collect();
-        Block { slot: FIRST_CURSOR + position, offset: access.offset, strides, reusable: 0 }
+        Block {
+            slot: FIRST_CURSOR + position,
+            place: Some(place),
+            offset: access.offset,
+            strides,
+            reusable: 0,
+        }
     }
 
     /// The loops over `axes`, innermost first, with the axis whose strides each has. Axes that all
@@ -137,18 +147,19 @@ impl<'a> Assembler<'a> {
             .iter()
             .filter(|&&axis| axes.contains(axis) && self.tiling.lens[axis] != 1)
         {
-            let count = match self.loop_axes.iter().position(|&split| split == axis) {
-                Some(position) => Count { factor: 1, along: position + 1 },
-                None => Count { factor: self.tiling.lens[axis], along: 0 },
+            let (factor, along) = match self.loop_axes.iter().position(|&split| split == axis) {
+                Some(position) => (1, position as u32 + 1),
+                None => (self.tiling.lens[axis], 0),
             };
+            let count = Count { factor, along, axis: Some(axis as u8) };
             let follows = |(inner, inner_axis): &(Count, usize)| {
                 let spanned =
                     |block: &Block| block.strides[*inner_axis].wrapping_mul(inner.factor as isize);
                 inner.along == 0 && blocks.iter().all(|block| block.strides[axis] == spanned(block))
             };
-            match loops.last_mut().filter(|last| follows(last)) {
+            match loops.last_mut().filter(|last| !self.space.is_rounded && follows(last)) {
                 Some((inner, _)) => {
-                    *inner = Count { factor: inner.factor * count.factor, along: count.along }
+                    *inner = Count { factor: inner.factor * factor, along, ..*inner }
                 }
                 None => loops.push((count, axis)),
             }
@@ -170,7 +181,7 @@ impl<'a> Assembler<'a> {
         let blocks: SmallVec<[&Block; 4]> = std::iter::once(output).chain(inputs).collect();
         let loops = self.loops(axes, &blocks);
         let count = |level: usize| {
-            loops.get(level).map_or(Count { factor: 1, along: 0 }, |&(count, _)| count)
+            loops.get(level).map_or(Count { factor: 1, along: 0, axis: None }, |&(count, _)| count)
         };
         let stride = |block: &Block, level: usize| {
             loops.get(level).map_or(0, |&(_, axis)| block.strides[axis])
@@ -183,7 +194,8 @@ impl<'a> Assembler<'a> {
         let (first_operand, first_node) = (self.nest.operands.len(), self.nest.nodes.len());
         self.nest.nodes.extend_from_slice(operation.nodes);
         self.nest.operands.extend(blocks.iter().map(|block| Slotted {
-            slot: block.slot,
+            slot: block.slot as u32,
+            place: block.place.map_or(NO_PLACE, |place| place as u32),
             offset: block.offset,
             row_stride: stride(block, 1),
             col_stride: stride(block, 0),
@@ -196,7 +208,10 @@ impl<'a> Assembler<'a> {
 
         let len = |level| {
             count(level).factor
-                * count(level).along.checked_sub(1).map_or(1, |at| self.nest.loops[at].tile)
+                * count(level)
+                    .along
+                    .checked_sub(1)
+                    .map_or(1, |at| self.nest.loops[at as usize].tile)
         };
         let call = (len(1), len(0));
         let per_tile = cost::cycles(&operation, operands, call, self.tiling.volume(axes));

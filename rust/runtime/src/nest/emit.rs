@@ -72,7 +72,7 @@ impl<'a> Emitter<'a> {
         }
         let is_once_only = |instruction: &Instruction| {
             matches!(instruction.action, Action::Borrowed(_))
-                || self.code.nest.operands[instruction.operands.start].slot == STATES
+                || self.code.nest.operands[instruction.operands.start].slot as usize == STATES
         };
         self.code.nest.repeatable =
             self.code.nest.body.iter().take_while(|&next| !is_once_only(next)).count();
@@ -208,6 +208,7 @@ impl<'a> Emitter<'a> {
             });
             Block {
                 slot: STATES,
+                place: None,
                 offset: offset as isize,
                 strides: self.code.dense_strides(axes, size),
                 reusable: 0,

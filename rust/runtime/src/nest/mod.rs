@@ -7,6 +7,7 @@
 //! alone. Threads only share them out, so no result depends on how many there are.
 
 mod assembler;
+mod binding;
 mod cost;
 mod emit;
 mod run;
@@ -22,6 +23,7 @@ use anyshape_graph::{Axes, NodeId};
 use anyshape_kernels::{
     ChainKernel, FlagUse, GatherKernel, IndexedAxis, Kernel, Kernels, Link, Loop, MAX_LINKS,
 };
+pub use binding::{Class, Rounded};
 pub use run::Buffers;
 use smallvec::SmallVec;
 use space::Space;
@@ -85,6 +87,7 @@ pub struct Nest {
 }
 
 struct Split {
+    axis: usize,
     extent: usize,
     tile: usize,
     count: usize,
@@ -96,6 +99,8 @@ struct Cursor {
     buffer: usize,
     /// The bytes from one tile to the next along each loop.
     steps: SmallVec<[isize; 2]>,
+    /// The one place that it is for, if that place's strides may change.
+    place: Option<usize>,
 }
 
 /// The running results of one streamed reduction, for one tile of its output.
@@ -118,10 +123,15 @@ const REGISTERS: usize = 0;
 const STATES: usize = 1;
 const FIRST_CURSOR: usize = 2;
 
+/// Stands for the place of a register or a state.
+const NO_PLACE: u32 = u32::MAX;
+
 /// An operand of an instruction, measured from the address in a slot.
 #[derive(Clone, Copy)]
 struct Slotted {
-    slot: usize,
+    slot: u32,
+    /// The place that it lies in, or [`NO_PLACE`].
+    place: u32,
     offset: isize,
     row_stride: isize,
     col_stride: isize,
@@ -132,7 +142,9 @@ struct Slotted {
 #[derive(Clone, Copy)]
 struct Count {
     factor: usize,
-    along: usize,
+    along: u32,
+    /// The innermost axis that it counts.
+    axis: Option<u8>,
 }
 
 /// A loop of an instruction outside its rows, with the stride of each operand.
@@ -191,9 +203,12 @@ impl Nest {
 
     /// The quickest of the nests that run vectors along each promising axis.
     pub fn new(problem: Problem<'_>, kernels: Kernels) -> Self {
-        let space = Space::new(problem);
-        let nests = tiling::vector_axes(&space)
-            .map(|axis| emit::emit(&space, &Tiling::new(&space, axis), kernels));
+        Self::quickest(&Space::new(problem), kernels)
+    }
+
+    fn quickest(space: &Space<'_>, kernels: Kernels) -> Self {
+        let nests = tiling::vector_axes(space)
+            .map(|axis| emit::emit(space, &Tiling::new(space, axis), kernels));
         nests.min_by(|a, b| a.cycles.total_cmp(&b.cycles)).expect("there is always a candidate")
     }
 

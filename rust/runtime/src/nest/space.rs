@@ -19,6 +19,8 @@ pub struct Space<'a> {
     pub live: Axes,
     pub whole: Axes,
     pub is_aligned: bool,
+    /// Whether the extents and strides only stand for those of a [`Class`](super::Class).
+    pub is_rounded: bool,
     /// The axes along which each value varies.
     pub axes: Vec<Axes>,
 }
@@ -40,6 +42,7 @@ impl<'a> Space<'a> {
             live: Axes::NONE,
             whole: whole | empty,
             is_aligned,
+            is_rounded: false,
             axes: Vec::new(),
         };
         space.sort_axes();

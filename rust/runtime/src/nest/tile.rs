@@ -14,6 +14,7 @@ use rustc_hash::FxHashMap;
 use smallvec::{SmallVec, smallvec};
 
 use super::{Action, Count, Instruction, Nest, Outer};
+use crate::halt::Interruption;
 
 /// What nodes have raised: the floating-point flags that are watched, and an index out of bounds.
 #[derive(Debug)]
@@ -68,6 +69,7 @@ pub(super) struct Tile<'a> {
     /// 1, and then the tile's length along each loop.
     pub lens: &'a [usize],
     pub raised: &'a mut Raised,
+    pub interruption: &'a Interruption,
 }
 
 impl Tile<'_> {
@@ -93,7 +95,7 @@ impl Tile<'_> {
     }
 
     fn count(&self, count: Count) -> usize {
-        count.factor * self.lens[count.along]
+        count.factor * self.lens[count.along as usize]
     }
 
     #[inline(always)]
@@ -102,7 +104,7 @@ impl Tile<'_> {
         let mut storage = [const { MaybeUninit::<Operand>::uninit() }; MAX_LINKS + 2];
         for (operand, slotted) in storage[..slotted.len()].iter_mut().zip(slotted) {
             operand.write(Operand {
-                ptr: self.slots[slotted.slot].wrapping_offset(slotted.offset),
+                ptr: self.slots[slotted.slot as usize].wrapping_offset(slotted.offset),
                 row_stride: slotted.row_stride,
                 col_stride: slotted.col_stride,
             });
@@ -169,6 +171,10 @@ impl Tile<'_> {
 
     fn call_borrowed(&mut self, instruction: &Instruction, operands: &[Operand]) {
         let Action::Borrowed(borrowed) = &instruction.action else { return };
+        // Such a loop may take any time, so one tile of many could outlast the user's patience.
+        if self.interruption.check() {
+            return;
+        }
         // NumPy puts the output last, and no ufunc has more than three inputs.
         let operands: [_; 4] = array::from_fn(|at| *operands.get(at + 1).unwrap_or(&operands[0]));
         let strides = operands.map(|operand| operand.col_stride);

@@ -8,7 +8,7 @@ use smallvec::{SmallVec, smallvec};
 use super::run::Job;
 use super::tile::{Raised, Tile, row};
 use super::{FIRST_CURSOR, Nest, REGISTERS, STATES};
-use crate::halt::{CYCLES_BETWEEN_POLLS, Halt};
+use crate::halt::{CYCLES_BETWEEN_CHECKS, Halt};
 use crate::scratch::Scratch;
 
 /// How many tiles are folded one after another. Such runs are then merged pairwise.
@@ -87,14 +87,15 @@ impl<'a> Worker<'a> {
         let moved = self.move_to(tile);
         self.present_tile().run_body(moved);
         self.cycles += self.tile_cycles;
-        if self.cycles > CYCLES_BETWEEN_POLLS {
+        if self.cycles > CYCLES_BETWEEN_CHECKS {
             self.cycles = 0.0;
-            self.job.interruption.poll();
+            self.job.interruption.check();
         }
     }
 
     fn present_tile(&mut self) -> Tile<'_> {
-        Tile { nest: self.nest, slots: &self.slots, lens: &self.lens, raised: self.raised }
+        let (nest, interruption) = (self.nest, &self.job.interruption);
+        Tile { nest, slots: &self.slots, lens: &self.lens, raised: self.raised, interruption }
     }
 
     /// Folds `tiles` into the states at `states`, pairwise. The memory from `spare` on is free.

@@ -1,0 +1,74 @@
+//! Giving a call's warnings: each once, and before the next host call can give its own.
+
+use anyshape_graph::NodeId;
+use anyshape_kernels::fp::Flags;
+use rustc_hash::{FxHashMap, FxHashSet};
+
+use crate::{ExecutionPlan, Host};
+
+/// NumPy's words for each flag, in the order in which it reports them.
+const WORDS: [(Flags, &str); 4] = [
+    (Flags::DIVIDE, "divide by zero"),
+    (Flags::OVERFLOW, "overflow"),
+    (Flags::UNDERFLOW, "underflow"),
+    (Flags::INVALID, "invalid value"),
+];
+
+/// What one call has warned of so far.
+#[derive(Default)]
+pub struct Given {
+    /// A node that two steps compute may raise a flag in both.
+    flags: FxHashMap<NodeId, Flags>,
+    /// Positions among the graph's notices.
+    notices: FxHashSet<usize>,
+}
+
+/// What a warning needs of a call.
+pub struct Reporter<'a, H> {
+    pub host: &'a H,
+    pub plan: &'a ExecutionPlan,
+    /// The flags that the caller wants to hear of.
+    pub wanted: Flags,
+    pub symbols: &'a [i64],
+    pub given: &'a mut Given,
+}
+
+impl<H: Host> Reporter<'_, H> {
+    /// Warns of the flags that nodes have `raised`. A notice goes before a flag of its own line, as
+    /// "Mean of empty slice" does before the division, and at the latest when the call `is_over`.
+    #[cold]
+    pub fn warn(
+        &mut self,
+        raised: FxHashMap<NodeId, Flags>,
+        is_over: bool,
+    ) -> Result<(), H::Error> {
+        let graph = &self.plan.graph;
+        let lines: FxHashSet<_> = raised.keys().map(|&node| graph.origin(node).place()).collect();
+        for (position, (notice, formula)) in
+            graph.notices.iter().zip(&self.plan.notices).enumerate()
+        {
+            let origin = &graph.origins[notice.origin.index()];
+            let holds = |value| notice.condition.comparison().holds(value, 0);
+            if formula.evaluate(self.symbols).is_some_and(holds)
+                && (is_over || lines.contains(&origin.place()))
+                && self.given.notices.insert(position)
+            {
+                self.host.warn(&notice.message, origin)?;
+            }
+        }
+        let mut raised: Vec<_> = raised.into_iter().collect();
+        raised.sort_unstable_by_key(|&(node, _)| node);
+        for (node, flags) in raised {
+            let (origin, given) = (graph.origin(node), self.given.flags.entry(node).or_default());
+            let [warn, ignore] =
+                [origin.error_state.warn, origin.error_state.ignore].map(Flags::from_bits);
+            let due = flags & (self.wanted | warn) & !ignore & !*given;
+            *given |= due;
+            let step = origin.step.as_deref().unwrap_or(graph.nodes[node].op.name());
+            for (_, what) in WORDS.iter().filter(|(flag, _)| !(due & *flag).is_empty()) {
+                self.host.warn(&format!("{what} encountered in {step}"), origin)?;
+            }
+        }
+        Ok(())
+    }
+}
