@@ -24,7 +24,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
-from anyshape import jit
+from anyshape import TraceError, jit
 
 sys.path.insert(0, str(Path(__file__).parents[1] / "tests" / "vocabulary"))
 from test_functions import EXAMPLES
@@ -77,14 +77,14 @@ def catalogue() -> dict[str, str]:
     return calls
 
 
-@functools.lru_cache(maxsize=128)
+@functools.lru_cache(maxsize=48)
 def plain_variable(name: str, scale: int, dtype: str) -> object:
     # Each has a twin in front of it, so that `a` and `b` differ.
     names = [name] * (2 if name in ("b", "w") else 1)
     return arguments(names, Trial(dtype, sizes=(4 * scale, 5 * scale, 6 * scale)))[-1]
 
 
-@functools.lru_cache(maxsize=128)
+@functools.lru_cache(maxsize=16)
 def variable(name: str, scale: int, dtype: str, kind: str) -> object:
     value, (layout, is_sparse) = plain_variable(name, scale, dtype), INPUTS[kind]
     if type(value) is not np.ndarray:
@@ -108,7 +108,7 @@ class Call:
     def __init__(self, source: str, dtype: str) -> None:
         self.source, self.dtype = source, dtype
         self.plain, self.names = function_of(source)
-        self.compiled = jit(self.plain)
+        self.compiled = jit(self.plain, strict=True)
         before = [plain_variable(name, 1, dtype) for name in self.names]
         frozen = [np.broadcast_to(x, x.shape) if type(x) is np.ndarray else x for x in before]
         # `ufunc.at` writes even to an array that is read-only.
@@ -181,7 +181,11 @@ def lost_time(cell: Cell) -> Loss | None:
     call, args = cell.call, cell.arguments()
     if not succeeds(call.plain, args):
         return None
-    call.compiled(*args)
+    try:
+        call.compiled(*args)
+    except TraceError:
+        print(f"{call.source} | {cell.size} | {cell.kind} is not compiled", flush=True)
+        return None
     theirs = seconds(call.plain, args, 1)
     repeats, ours = max(1, min(50, int(2e-4 / theirs))), np.inf
     for turn in range(15):

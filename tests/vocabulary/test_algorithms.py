@@ -210,3 +210,39 @@ def test_outer_takes_python_numbers_as_the_installed_numpy_does(monkeypatch):
         monkeypatch.setattr(ufuncs, "outer_keeps_numbers_weak", lambda answer=is_weak: answer)
         compiled = jit(lambda v: np.add.outer(1.0, v), strict=True)
         assert compiled(np.ones(2, np.float32)).dtype == dtype
+
+
+@pytest.mark.parametrize("use", [".sum(-1)", ".mean(1)", "[::4].max(-1)"])
+def test_a_reduction_of_sliding_windows_stacks_no_copies(use):
+    nodes = steps(f"np.lib.stride_tricks.sliding_window_view(v, 4){use}")
+    assert max(len(node[4]) for node in nodes) == 1
+
+
+def test_only_the_windows_that_a_slice_keeps_are_copied():
+    nodes = steps("np.lib.stride_tricks.sliding_window_view(v, 3)[:2] * 2")
+    assert [node[4] for node in nodes if node[0] == "empty"] == [nodes[-1][4][::-1]]
+
+
+@pytest.mark.parametrize(
+    ("line", "dtype", "absent"),
+    [
+        ("np.dot(u, t), np.dot(t, v)", "float64", "reshape"),
+        ("np.tensordot(u, v, 0)", "float64", "matmul"),
+        ("np.einsum('ij,kj', a, b)", "int64", "matmul"),
+        ("np.concatenate([a[:, :2], a[:, 2:]], 1, out=b)", "float64", "empty"),
+        ("np.isnan(a), np.isfinite(a)", "int64", "map"),
+    ],
+)
+def test_a_special_case_needs_no_general_step(line, dtype, absent):
+    assert absent not in [node[0] for node in steps(line, dtype)]
+
+
+def test_a_reshape_that_the_host_checks_is_a_view():
+    def f(labels):
+        counts = np.bincount(labels)
+        return counts, counts.reshape(2, 3)
+
+    compiled = jit(f, strict=True)
+    assert np.shares_memory(*compiled(np.array([5, 1])))
+    with pytest.raises(ValueError, match="cannot reshape array of size 3"):
+        compiled(np.array([2, 1]))

@@ -90,7 +90,12 @@ def _as_matmul(left: Term, right: Term, output: str) -> Term | None:
 
 def _contracted(terms: Sequence[Term], output: str) -> TracedArray:
     labels = _all_labels(terms, output)
-    if len(terms) == 2 and (product := _as_matmul(terms[0], terms[1], output)):
+    # Without BLAS a matrix product is slower than a fused sum.
+    if (
+        len(terms) == 2
+        and terms[0].array.dtype.kind in "fc"
+        and (product := _as_matmul(terms[0], terms[1], output))
+    ):
         return _in_voted_order(product.along(output), [term.along(labels) for term in terms])
     whole = functools.reduce(functools.partial(call, np.multiply), (t.along(labels) for t in terms))
     if summed := list(range(len(output), len(labels))):

@@ -9,7 +9,7 @@ import numpy as np
 
 from anyshape._named.operands import stripped
 from anyshape._numpy.grids import arange, ends_of
-from anyshape._numpy.host import Result, host_call, host_write
+from anyshape._numpy.host import Result, count_of, host_call, host_write
 from anyshape._numpy.joining import column_stack, concatenate
 from anyshape._numpy.operands import WEAK, as_operand, as_type, dtype_of, number_as_scalar
 from anyshape._numpy.shapes import atleast, size_of
@@ -53,11 +53,14 @@ class Flat(StandIn):
             abandon("this index of `flat` is not supported")
         array, size = self._array, size_of(self._array)
         is_mask = type(key) is TracedArray and key.dtype == bool
+        if is_mask and key.ndim != 1:
+            abandon("this index of `flat` is not supported")
         # NumPy reads through any strides, where a reshape would copy the whole array.
-        if is_mask or _is_a_line(array):
+        if _is_a_line(array):
             picked = regrouped(array, [size])[key]
             return picked if picked.is_scalar else copied(picked)
-        shape = counting(size)[key].shape if type(key) is slice else as_operand(key).shape
+        index = counting(size)[key] if type(key) is slice else as_operand(key)
+        shape = [count_of(index)] if is_mask else index.shape
         return host_call(get_flat, [array, key], {}, [Result(array.dtype, shape, not shape)])[0]
 
     def __setitem__(self, key: Any, value: Any) -> None:

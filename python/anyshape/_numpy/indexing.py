@@ -13,7 +13,7 @@ import numpy as np
 
 from anyshape import _core
 from anyshape._numpy import known
-from anyshape._numpy.gathers import can_gather, gather, positions
+from anyshape._numpy.gathers import can_gather, gather
 from anyshape._numpy.host import (
     Result,
     broadcast_on_host,
@@ -28,6 +28,7 @@ from anyshape._numpy.operands import (
     INT64,
     WEAK,
     WHOLE,
+    as_array,
     as_operand,
     can_broadcast,
     from_sequence,
@@ -38,8 +39,9 @@ from anyshape._numpy.operands import (
 from anyshape._numpy.picking import Picked, pick, picked_of
 from anyshape._numpy.selection import where
 from anyshape._numpy.shortcuts import shortcut_for
+from anyshape._numpy.sliding import sliced_windows
 from anyshape._numpy.sweeps import may_sweep, note_no_pass, passes_of
-from anyshape._numpy.windows import window
+from anyshape._numpy.windows import placed, spliced, window
 from anyshape._trace.array import TracedArray
 from anyshape._trace.computed import is_data
 from anyshape._trace.context import abandon, build, current
@@ -127,23 +129,22 @@ def _sliced_by_data(array: TracedArray, axis: int, item: slice) -> TracedArray:
     return window(array, axis, start, length, step)
 
 
-def _places(array: np.ndarray[Any, Any], key: Key, *pairs: tuple[Any, int]) -> np.ndarray[Any, Any]:
-    """An empty array whose sizes are some indices, each counted from the start of its axis."""
-    array[key]
-    return np.empty([0, *[int(index) % size for index, size in pairs]], bool)
+def _place(index: Any, size: int, axis: int) -> np.ndarray[Any, Any]:
+    """An empty array whose last size is `index`, counted from the start of its axis."""
+    if not -size <= (place := int(index)) < size:
+        raise IndexError(f"index {place} is out of bounds for axis {axis} with size {size}")
+    return np.empty((0, place % size), bool)
 
 
-def _row_by_data(
-    array: TracedArray, key: Key, table: TracedArray, indices: dict[int, TracedArray]
-) -> TracedArray | None:
-    """`array[key]` as a true view, which is `table` at integers that come from arrays."""
+def _row_by_data(table: TracedArray, picks: dict[int, Any]) -> TracedArray | None:
+    """`table` at integers that come from arrays, as a true view."""
     trace = current()
     count = trace.memo["rows by data"] = trace.memo.get("rows by data", 0) + 1
     if count > _MOST_ROWS_BY_DATA or trace.follows_host_calls:
         return None
-    starts = {axis: found_size() for axis in indices}
-    pairs = [(index, table.shape[axis]) for axis, index in indices.items()]
-    host_call(_places, [array, key, *pairs], {}, [Result(BOOL, (0, *starts.values()))])
+    starts = {axis: found_size() for axis in picks}
+    for axis, start in starts.items():
+        host_call(_place, [picks[axis], table.shape[axis], axis], {}, [Result(BOOL, (0, start))])
     for axis in sorted(starts, reverse=True):
         table = along(window(table, axis, starts[axis], 1), axis, 0)
     return table
@@ -194,7 +195,8 @@ def _check_integer(table: TracedArray, axis: int, item: Any) -> None:
     if _is_integer(item) and not is_found(table.shape[axis]):
         along(table, axis, item)
     else:
-        gather(positions(table, axis), {axis: as_operand(item)}, 0)
+        blank = placed(as_array(False), [], spliced([1] * table.ndim, axis, table.shape[axis]))
+        gather(blank, {axis: as_operand(item)}, 0)
 
 
 def _gather(array: TracedArray, key: Key) -> TracedArray:
@@ -211,7 +213,8 @@ def _gather(array: TracedArray, key: Key) -> TracedArray:
         elements = gather(table, indices, place)
         return TracedArray(elements.node, array.dtype, is_scalar=True) if is_scalar else elements
 
-    if not (is_copy or is_scalar) and (row := _row_by_data(array, key, table, indices)) is not None:
+    is_row = not (is_copy or is_scalar) and table.ndim == array.ndim
+    if is_row and (row := _row_by_data(table, picks)) is not None:
         return row
     shapes = [[count_of(index)] if is_mask(index) else index.shape for index in indices.values()]
     shape = [*kept[:place], *broadcast_on_host(*shapes), *kept[place:]]
@@ -234,6 +237,8 @@ def getitem(array: TracedArray, key: Any) -> TracedArray:
         return pick(array, key[0], lambda source, mask: _gather(source, (mask,)))
     if not _is_basic(key):
         return _gather(array, key)
+    if (windows := sliced_windows(array, key)) is not None:
+        return windows
     if current().has_found_sizes and _is_element(array, key) and any(map(is_found, array.shape)):
         # Only the run can tell whether the index is in bounds.
         return _gather(array, tuple(map(as_operand, key)))

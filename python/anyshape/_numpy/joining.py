@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 
 from anyshape._numpy.indexing import along
+from anyshape._numpy.mirrors import memory_of
 from anyshape._numpy.operands import (
     WEAK,
     as_array,
@@ -36,6 +37,10 @@ def _listed(arrays: Any) -> list[Any]:
     return list(arrays)
 
 
+def _is_apart(out: TracedArray, parts: Sequence[TracedArray]) -> bool:
+    return all(memory_of(part) is not memory_of(out) for part in parts)
+
+
 @implements(np.concatenate, np.concat)
 def concatenate(
     arrays: Any, /, axis: Any = 0, out: Any = None, *, dtype: Any = None, casting: Any = "same_kind"
@@ -53,10 +58,14 @@ def concatenate(
         error = ValueError("the arrays to join differ along another axis")
         require_shape(part, spliced(parts[0].shape, axis, part.shape[axis]), error)
     starts: list[Size] = [0, *itertools.accumulate(part.shape[axis] for part in parts)]
-    whole = allocated(spliced(parts[0].shape, axis, starts[-1]), dtype, "K", parts)
+    shape = spliced(parts[0].shape, axis, starts[-1])
+    is_direct = type(out) is TracedArray and out.dtype == dtype and _is_apart(out, parts)
+    if is_direct:
+        require_shape(out, shape, ValueError("`out` has another shape than the result"))
+    whole = out if is_direct else allocated(shape, dtype, "K", parts)
     for part, start in zip(parts, starts, strict=False):
         window(whole, axis, start, part.shape[axis]).assign(converted(part, dtype))
-    return deliver_exactly(whole, out)
+    return whole if is_direct else deliver_exactly(whole, out)
 
 
 @implements(np.stack)

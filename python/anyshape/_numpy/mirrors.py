@@ -1,4 +1,4 @@
-"""Views that the graph cannot express, such as `z.real` and `a[i]` for an `i` read from an array.
+"""Views that the graph cannot express, such as `z.real` and a sliding window.
 
 A mirror is a copy that is kept in step with its source: it is fetched again when it is read after
 the source has changed, and it is written back when it changes itself. Only the caller could tell
@@ -57,6 +57,11 @@ class Mirror(Storage):
         if self.is_returned and owner.is_held:
             abandon("it returns a view that a plan cannot make", "return a `.copy()` of it")
         owner.is_returned |= self.is_returned
+
+
+def memory_of(array: TracedArray) -> Storage:
+    """The allocation in which the real `array` lies."""
+    return memory_of(array.storage.source) if isinstance(array.storage, Mirror) else array.storage
 
 
 class Part(Mirror):

@@ -25,7 +25,7 @@ from anyshape._numpy.reductions import total
 from anyshape._numpy.releases import DOT_FLAGS
 from anyshape._numpy.shapes import moveaxis, size_of, swapaxes, transpose
 from anyshape._numpy.ufuncs import call
-from anyshape._numpy.windows import allocated, regrouped
+from anyshape._numpy.windows import allocated, copied, regrouped
 from anyshape._trace.array import TracedArray
 from anyshape._trace.context import abandon, build, current
 from anyshape._trace.numbers import expect
@@ -62,10 +62,15 @@ def matmul(a: Any, b: Any, /, out: Any = None) -> TracedArray:
     return deliver(result, out)
 
 
+def _is_no_matmul(a: TracedArray, b: TracedArray, inner: Sequence[int]) -> bool:
+    """Whether it is an outer product, or a vector's with a tensor that a reshape might copy."""
+    return not inner or (len(inner) == min(a.ndim, b.ndim) == 1 and max(a.ndim, b.ndim) > 2)
+
+
 def _contracted(
     a: TracedArray, b: TracedArray, inner_a: Sequence[int], inner_b: Sequence[int]
 ) -> TracedArray:
-    """The sum of products over these pairs of axes, as one product of matrices."""
+    """The sum of products over these pairs of axes, as one product of matrices if it is one."""
     sizes = [[x.shape[axis] for axis in inner] for x, inner in ((a, inner_a), (b, inner_b))]
     if len(inner_a) != len(inner_b) or not all(
         expect(m, "eq", n) for m, n in zip(*sizes, strict=True)
@@ -74,6 +79,15 @@ def _contracted(
     outer_a = [axis for axis in range(a.ndim) if axis not in inner_a]
     outer_b = [axis for axis in range(b.ndim) if axis not in inner_b]
     rows, columns = [a.shape[axis] for axis in outer_a], [b.shape[axis] for axis in outer_b]
+    dtype = np.result_type(a.dtype, b.dtype)
+    if dtype.char in "fd" and a.ndim and b.ndim and _is_no_matmul(a, b, inner_a):
+        left = transpose(a, [*outer_a, *inner_a])[
+            (*[slice(None)] * len(rows), *[None] * len(columns))
+        ]
+        with ErrorState(all=DOT_FLAGS):
+            terms = call(np.multiply, left, transpose(b, [*outer_b, *inner_b]))
+            # BLAS adds even a lone product to a zero, which changes -0.0.
+            return copied(total(terms, -1) if inner_a else call(np.add, terms, 0))
     depth = math.prod(sizes[0])
     left = regrouped(transpose(a, [*outer_a, *inner_a]), [math.prod(rows), depth])
     right = regrouped(transpose(b, [*inner_b, *outer_b]), [depth, math.prod(columns)])

@@ -21,15 +21,18 @@ from anyshape._numpy.operands import (
     converted,
     dtype_of,
     number_as_scalar,
+    value_as,
 )
 from anyshape._numpy.out import deliver_exactly
 from anyshape._numpy.picking import Picked, picked_of
 from anyshape._numpy.releases import EMPTY_MEAN
 from anyshape._numpy.selection import where
 from anyshape._numpy.shapes import broadcast_to, expand_dims
+from anyshape._numpy.sliding import terms_of_windows
 from anyshape._numpy.specimens import probe
 from anyshape._numpy.sweeps import may_sweep, passes_of
 from anyshape._numpy.ufuncs import UFUNC_METHODS, call
+from anyshape._numpy.windows import copied
 from anyshape._trace.array import TracedArray
 from anyshape._trace.context import abandon, build, current
 from anyshape._trace.data_numbers import note_count
@@ -38,6 +41,8 @@ from anyshape._trace.vocabulary import implements
 
 _WITH_IDENTITY = ("add", "multiply", "logical_and", "logical_or")
 _PRIMITIVES = (*_WITH_IDENTITY, "maximum", "minimum", "argmax", "argmin")
+_JOINED = ("add", "maximum", "minimum", "logical_and", "logical_or")
+"""The reductions of a sliding window that may join its elements in any order."""
 
 
 class Folding:
@@ -63,6 +68,18 @@ class Folding:
     def fold(self, name: str, array: TracedArray, dtype: DType) -> TracedArray:
         """The primitive reduction `name` of `array`, computed in `dtype`."""
         current().ledger.note_fused(is_scalar=False)
+        # The gradient of an extremum is shared among ties, which a chain of ufuncs would not do.
+        if (
+            name in _JOINED
+            and not current().order
+            and (terms := terms_of_windows(array, self.axes))
+        ):
+            nodes = [converted(term, dtype) for term in terms]
+            # A sum starts from 0, which changes -0.0.
+            nodes += [value_as(0, dtype)] * (name == "add")
+            while len(nodes) > 1:
+                nodes = [*nodes[2:], build("reduce").map(name, nodes[:2], dtype)]
+            return copied(TracedArray(nodes[0], dtype), "K")
         node = build().reduce(name, converted(array, dtype), list(self.axes))
         if name.startswith("arg"):
             return note_count(TracedArray.result(node, self.dtype))

@@ -8,9 +8,9 @@ from typing import Any
 
 import numpy as np
 
-from anyshape._numpy.host import Result, host_call
-from anyshape._numpy.mirrors import Mirror
+from anyshape._numpy.host import Result, found_size, host_call
 from anyshape._numpy.operands import (
+    BOOL,
     WHOLE,
     as_array,
     as_operand,
@@ -19,7 +19,7 @@ from anyshape._numpy.operands import (
     is_sequence,
     shape_of,
 )
-from anyshape._numpy.windows import copied
+from anyshape._numpy.windows import copied, regrouped, window
 from anyshape._trace.array import TracedArray, guard_if_shared
 from anyshape._trace.context import abandon, build, current
 from anyshape._trace.numbers import Size, expect, is_found, raw, wrapped
@@ -158,20 +158,17 @@ def _reshaped(a: TracedArray, dims: Any, question: Any) -> TracedArray:
     return result
 
 
-def _reshaped_copy(line: np.ndarray[Any, Any], sizes: list[int]) -> np.ndarray[Any, Any]:
-    return line.reshape(sizes).copy()
+def _start_if_it_fits(line: np.ndarray[Any, Any], sizes: list[int]) -> np.ndarray[Any, Any]:
+    line.reshape(sizes)
+    return np.empty(0, bool)
 
 
 def _reshaped_on_host(line: TracedArray, sizes: list[Size]) -> TracedArray:
     """A view of a vector whose length only the host can check, such as that of `bincount`."""
-
-    def fetch() -> TracedArray:
-        return host_call(_reshaped_copy, [line, sizes], {}, [Result(line.dtype, sizes)])[0]
-
-    def write_back(new: TracedArray) -> None:
-        line[...] = flatten(new)
-
-    return Mirror(line, fetch, write_back).whole()
+    # The start is always 0. As a found size, it keeps every use of the view after the check.
+    start = found_size()
+    host_call(_start_if_it_fits, [line, sizes], {}, [Result(BOOL, [start])])
+    return regrouped(window(line, 0, start, math.prod(sizes)), sizes)
 
 
 def _row_major(a: TracedArray, order: Any) -> TracedArray:

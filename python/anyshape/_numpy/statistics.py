@@ -69,7 +69,9 @@ def norm(x: Any, ord: Any = None, axis: Any = None, keepdims: Any = False) -> Tr
     is_euclidean = ord in (None, "fro") or (ord == 2 and len(axes) == 1)
     # Whether no elements have a largest depends on NumPy's version, and no guard sees a found size.
     orders = (1,) if any(is_found(array.shape[i]) for i in axes) else (1, np.inf)
-    if array.dtype.char == "e" or not (is_euclidean or (len(axes) == 1 and ord in orders)):
+    # BLAS reads the parts of complex numbers faster than a fused loop does.
+    is_numpys = array.dtype.char == "e" or (array.dtype.kind == "c" and axis is None)
+    if is_numpys or not (is_euclidean or (len(axes) == 1 and ord in orders)):
         return on_host(np.linalg.norm, _norm_shape)(array, ord, axis, keepdims)  # type: ignore[no-any-return]
     if not is_euclidean:
         return (total if ord == 1 else largest)(call(np.absolute, array), axes, keepdims=keepdims)

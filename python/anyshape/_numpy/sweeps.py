@@ -14,9 +14,9 @@ from collections.abc import Iterable, Sequence
 import numpy as np
 
 from anyshape import _core
-from anyshape._numpy.mirrors import Mirror
+from anyshape._numpy.mirrors import memory_of
 from anyshape._numpy.operands import DType
-from anyshape._trace.array import Storage, TracedArray
+from anyshape._trace.array import TracedArray
 from anyshape._trace.context import current
 
 MOST_WORK = 12
@@ -32,18 +32,14 @@ def work_of(ufunc: np.ufunc, loop: Sequence[DType]) -> int:
     return MOST_WORK + 1 if is_scalar else _core.ufunc_cost(ufunc.__name__)
 
 
-def _memory_of(array: TracedArray) -> Storage:
-    return _memory_of(array.storage.source) if isinstance(array.storage, Mirror) else array.storage
-
-
 def note_no_pass(array: TracedArray) -> None:
     """Notes that NumPy comes by the present contents of `array` at too small a cost to count."""
-    current().memo["no pass", _memory_of(array).version] = True
+    current().memo["no pass", memory_of(array).version] = True
 
 
 def passes_of(*arrays: TracedArray) -> list[int]:
     """The contents, among those of `arrays`, that NumPy would have computed in this call."""
-    memo, storages = current().memo, (_memory_of(array) for array in arrays if array.ndim)
+    memo, storages = current().memo, (memory_of(array) for array in arrays if array.ndim)
     versions = (each.version for each in storages if each.version != each.argument)
     return [version for version in versions if ("no pass", version) not in memo]
 

@@ -30,6 +30,7 @@ from anyshape._numpy.out import deliver
 from anyshape._numpy.picking import mapped, picked_of
 from anyshape._numpy.releases import outer_keeps_numbers_weak
 from anyshape._numpy.sweeps import MOST_WORK, may_sweep, note_no_pass, passes_of, work_of
+from anyshape._numpy.windows import allocated
 from anyshape._trace.array import TracedArray
 from anyshape._trace.context import abandon, build, current
 from anyshape._trace.data_numbers import Either, EitherFloat, EitherInt, FloatOfData
@@ -50,6 +51,7 @@ _COMPARISONS = (np.equal, np.not_equal, np.less, np.less_equal, np.greater, np.g
 _CHECKED_ON_SCALARS = (np.add, np.subtract, np.multiply)
 _REAL_SCALARS = (int, float, complex, np.generic)
 _LOGICAL = (np.logical_and, np.logical_or, np.logical_xor, np.logical_not)
+_OF_ANY_INTEGER = {np.isnan: False, np.isinf: False, np.isfinite: True}
 
 
 def _home(ufunc: np.ufunc) -> str | None:
@@ -179,6 +181,11 @@ def apply(
         delivered = tuple(map(deliver, host_call(ufunc, operands, options, results), outs))
         return delivered[0] if ufunc.nout == 1 else delivered
 
+    if ufunc in _OF_ANY_INTEGER and arrays and arrays[0].ndim and arrays[0].dtype.kind in "biu":
+        # With two models the order is a ufunc's, and with one it would be a copy's.
+        answers = allocated(arrays[0].shape, BOOL, "K", [arrays[0], arrays[0]])
+        answers.assign(value_as(_OF_ANY_INTEGER[ufunc], BOOL))
+        return deliver(answers, outs[0])
     nodes = [value_as(x, chosen) for x, chosen in zip(operands, loop, strict=False)]
     is_checked = scalar_op and loop[0].kind in "iu" and ufunc in _CHECKED_ON_SCALARS
     name = f"scalar_{ufunc.__name__}" if is_checked else ufunc.__name__

@@ -1,0 +1,34 @@
+"""The benchmark of the vocabulary has a row for each entry, and each row can be measured."""
+
+import runpy
+from pathlib import Path
+from types import SimpleNamespace
+
+import pytest
+from test_functions import Example
+from test_listing import names_in, vocabulary
+from test_ufuncs import UFUNCS
+
+
+@pytest.fixture(scope="module")
+def bench():
+    return SimpleNamespace(**runpy.run_path(Path(__file__).parents[2] / "benches/vocabulary.py"))
+
+
+def test_each_function_and_ufunc_has_a_row(bench):
+    measured = names_in(Example("", source, []) for source in bench.catalogue())
+    entries = [*vocabulary(), *([name] for name in UFUNCS)]
+    assert [names for names in entries if measured.isdisjoint(names)] == []
+
+
+@pytest.mark.filterwarnings("ignore")
+def test_numpy_accepts_each_row(bench):
+    calls = (bench.Call(source, "float64") for source in bench.catalogue())
+    assert [
+        call.source for call in calls if not any(bench.cells_of(call, ["small"], ["contiguous"]))
+    ] == []
+
+
+def test_a_row_is_one_call_after_the_steps_that_it_needs(bench):
+    calls = bench.separate_calls("z = a + 1j; z.real, z[0].T")
+    assert list(calls) == ["z = a + 1j; z.real", "z = a + 1j; z[0].T"]
