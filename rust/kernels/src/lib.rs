@@ -14,6 +14,7 @@ mod cast;
 mod chain;
 mod copy;
 mod elem;
+mod extremes;
 pub mod fp;
 mod gather;
 mod lanewise;

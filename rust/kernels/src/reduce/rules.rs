@@ -6,8 +6,10 @@ use std::ops::{Add, Mul};
 use fearless_simd::SimdElement;
 use fearless_simd::prelude::*;
 
+use crate::extremes::{ORDERS_ZEROS, Signed, pick};
+
 /// A type that vectors hold.
-pub(super) trait Number: SimdElement + PartialOrd {
+pub(super) trait Number: SimdElement + Signed {
     /// The widest vector of a level.
     type Wide<S: Simd>: SimdBase<S, Element = Self>;
     const IS_FLOAT: bool;
@@ -167,7 +169,7 @@ impl<T: Number, const GREATEST: bool, const BOOLEAN: bool> Fold for Pick<T, GREA
 
     #[inline(always)]
     fn scalar(a: T, b: T) -> T {
-        let best = if Self::beats(a, b) { a } else { b };
+        let best = pick::<T, GREATEST, ORDERS_ZEROS>(a, b);
         let best = if a.is_nan() { a } else { best };
         if BOOLEAN && best > T::ONE { T::ONE } else { best }
     }

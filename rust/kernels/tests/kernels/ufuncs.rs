@@ -140,10 +140,14 @@ macro_rules! floats {
             unary("rint", $t::round_ties_even);
             unary("sign", |x| if x == 0.0 { 0.0 } else { x.signum() });
             binary("copysign", $t::copysign);
-            binary("maximum", |a, b| if a.is_nan() || a > b { a } else { b });
-            binary("minimum", |a, b| if a.is_nan() || a < b { a } else { b });
-            binary("fmax", |a, b| if a == b { b } else { a.max(b) });
-            binary("fmin", |a, b| if a == b { b } else { a.min(b) });
+            /// Only AArch64 puts -0.0 below 0.0.
+            fn is_above(a: $t, b: $t) -> bool {
+                a > b || cfg!(target_arch = "aarch64") && a == b && a.total_cmp(&b).is_gt()
+            }
+            binary("maximum", |a, b| if a.is_nan() || is_above(a, b) { a } else { b });
+            binary("minimum", |a, b| if a.is_nan() || is_above(b, a) { a } else { b });
+            binary("fmax", |a, b| if b.is_nan() || is_above(a, b) { a } else { b });
+            binary("fmin", |a, b| if b.is_nan() || is_above(b, a) { a } else { b });
             quiet("isnan", |[x]: [$t; 1]| Bool::of(x.is_nan()));
             quiet("isinf", |[x]: [$t; 1]| Bool::of(x.is_infinite()));
             quiet("isfinite", |[x]: [$t; 1]| Bool::of(x.is_finite()));
