@@ -87,6 +87,10 @@ def test_division_with_a_remainder_gives_numpys_bits_and_warnings(ufunc, dtype):
         (np.log, mpmath.log, 1e-3, 30),
         (np.sin, mpmath.sin, -100, 100),
         (np.cos, mpmath.cos, -100, 100),
+        (np.sin, mpmath.sin, 5e4, 1e6),
+        (np.cos, mpmath.cos, -2e13, 2e13),
+        (np.log2, lambda x: mpmath.log(x, 2), 1e-44, 2e-38),
+        (lambda x: x**21, lambda x: x**21, -9, 9),
         (np.tanh, mpmath.tanh, -5, 5),
         (np.sinh, mpmath.sinh, -2, 2),
         (np.cosh, mpmath.cosh, -30, 30),
@@ -105,3 +109,11 @@ def test_a_transcendental_is_numpys_own_or_within_two_ulp(function, exact, low, 
             for v, y in zip(x, got, strict=True)
         ]
     assert max(errors) <= 2 or np.array_equal(got, function(x))
+
+
+@pytest.mark.usefixtures("simd_level")
+@pytest.mark.parametrize("dtype", [np.float32, np.float64])
+@pytest.mark.parametrize("ufunc", [np.maximum, np.minimum, np.fmax, np.fmin])
+def test_a_tie_between_zeros_goes_as_in_numpys_vector_loop(ufunc, dtype):
+    a, b = (np.tile(np.array(signs, dtype) * 0, 64) for signs in ([1, 1, -1, -1], [1, -1, 1, -1]))
+    assert jit(lambda a, b: ufunc(a, b), strict=True)(a, b).tobytes() == ufunc(a, b).tobytes()

@@ -1,4 +1,4 @@
-//! This thread's floating-point exception flags, which become NumPy's warnings.
+//! This thread's floating-point state: the flags that become NumPy's warnings, and its mode.
 
 use std::ops::{BitAnd, BitOr, BitOrAssign, Not};
 
@@ -109,12 +109,61 @@ fn to_hardware(flags: Flags) -> u32 {
     u32::from(flags.0 & 7) << hardware::DIVIDE_BIT | u32::from(flags.0 >> 3)
 }
 
+/// How a thread rounds, whether it flushes subnormal numbers to zero, and which exceptions trap.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Mode(u32);
+
+impl Mode {
+    /// This thread's mode.
+    #[inline]
+    pub fn current() -> Self {
+        Self(hardware::control())
+    }
+
+    /// Whether it is the one that a process starts in: to nearest, with subnormals and no traps.
+    pub fn is_default(self) -> bool {
+        hardware::is_default(self.0)
+    }
+
+    /// Puts this thread in the mode, and leaves its flags as they are.
+    #[inline]
+    pub fn adopt(self) {
+        if self != Self::current() {
+            hardware::set_control(self.0);
+        }
+    }
+}
+
 // No `asm!` here is `nomem`: that keeps each in order with the loads and stores of a kernel.
 #[cfg(target_arch = "x86_64")]
 mod hardware {
     use std::arch::asm;
 
     pub const DIVIDE_BIT: u32 = 2;
+    /// The bits of MXCSR that are flags. The rest of its low half is the mode.
+    const FLAGS: u32 = 0x3f;
+
+    /// The mode bits of MXCSR, below the control word of the x87, which the C library consults.
+    #[inline]
+    pub fn control() -> u32 {
+        let mut x87 = 0_u16;
+        // SAFETY: this writes two bytes to `x87`.
+        unsafe { asm!("fnstcw [{}]", in(reg) &raw mut x87, options(nostack, preserves_flags)) };
+        u32::from(x87) << 16 | status() & 0xffff & !FLAGS
+    }
+
+    pub fn is_default(control: u32) -> bool {
+        control & 0xffff == 0x1f80
+    }
+
+    #[cold]
+    pub fn set_control(control: u32) {
+        let (x87, sse) = ((control >> 16) as u16, control & 0xffff | status() & FLAGS);
+        // SAFETY: both words came from `control`, so they set no reserved bit.
+        unsafe {
+            asm!("fldcw [{}]", "ldmxcsr [{}]", in(reg) &raw const x87, in(reg) &raw const sse, options(nostack));
+        }
+    }
 
     /// The flags of the x87. NumPy's loops call `feraiseexcept`, and glibc's sets two of them there.
     #[inline]
@@ -146,7 +195,6 @@ mod hardware {
     }
 
     fn replace_flags(flags: u32) {
-        const FLAGS: u32 = 0x3f;
         let value = status() & !FLAGS | flags & FLAGS;
         // SAFETY: the rounding mode and the exception masks stay as they were.
         unsafe { asm!("ldmxcsr [{}]", in(reg) &raw const value, options(nostack)) };
@@ -158,6 +206,24 @@ mod hardware {
     use std::arch::asm;
 
     pub const DIVIDE_BIT: u32 = 1;
+
+    #[inline]
+    pub fn control() -> u32 {
+        let value: u64;
+        // SAFETY: this only reads the control register.
+        unsafe { asm!("mrs {}, fpcr", out(reg) value, options(nostack, preserves_flags)) };
+        value as u32
+    }
+
+    pub fn is_default(control: u32) -> bool {
+        control == 0
+    }
+
+    #[cold]
+    pub fn set_control(control: u32) {
+        // SAFETY: the value came from `control`, and the register holds modes and no flags.
+        unsafe { asm!("msr fpcr, {}", in(reg) u64::from(control), options(nostack)) };
+    }
 
     /// There is only one floating-point unit.
     #[inline]

@@ -77,6 +77,7 @@ impl ArgumentSpec {
         match mismatch {
             Mismatch::Count => (format!("{} arguments were expected", graph.inputs.len()), None),
             Mismatch::Type(input) => (format!("`{}` was expected", graph.inputs[input]), None),
+            Mismatch::Mode => ("the rounding or flush-to-zero mode has changed".into(), None),
             Mismatch::Statement(id) => (
                 assumed(graph.statement_guard_text(id).unwrap_or_default()),
                 origin(graph.prologue[id.index()].1),

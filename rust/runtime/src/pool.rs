@@ -20,6 +20,7 @@ use std::sync::atomic::{AtomicBool, AtomicPtr, AtomicU64, AtomicUsize};
 use std::thread::{self, Thread};
 use std::time::{Duration, Instant};
 
+use anyshape_kernels::fp::Mode;
 use smallvec::SmallVec;
 
 /// The most threads that can be asked for.
@@ -181,7 +182,8 @@ pub struct Sharing {
 }
 
 /// Shares out the pieces `0..count`. Each thread that takes part runs `work` once with its seat,
-/// which is 0 for the caller, and draws ranges of pieces until none is left.
+/// which is 0 for the caller, and draws ranges of pieces until none is left. All of them round
+/// and flush to zero as the caller does.
 ///
 /// A thread begins with one contiguous share, which keeps to its own pages and its own cache from
 /// one job to the next, and then takes from the others'.
@@ -194,8 +196,9 @@ pub fn share(
     let bound = |seat: usize| (count as u128 * seat as u128 / threads as u128) as usize;
     let shares: SmallVec<[Share; 4]> =
         (0..threads).map(|seat| Share { next: bound(seat).into(), end: bound(seat + 1) }).collect();
-    let shares = &shares[..];
+    let (shares, mode) = (&shares[..], Mode::current());
     Pool::of_this_process().run(sharing, &|seat| {
+        mode.adopt();
         let mut batches = shares[seat..].iter().chain(&shares[..seat]).flat_map(|share| {
             std::iter::from_fn(|| {
                 let start = share.next.fetch_add(batch, Relaxed);

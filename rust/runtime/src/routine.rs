@@ -108,6 +108,14 @@ pub fn choose(
         }
         let operands = node.operands.iter().map(|&id| graph.nodes[id].dtype());
         let dtypes: SmallVec<[DType; 4]> = operands.chain([node.dtype()]).collect();
+        if let Op::Map(ufunc) = node.op
+            && ufunc.name() == "power"
+            && !graph.nodes[node.operands[1]].dims().is_empty()
+            && elem(node.dtype()).is_some_and(|elem| kernels.yields_power_of_arrays(elem))
+            && let Some(borrowed) = loops.borrow(ufunc.module(), ufunc.name(), &dtypes)
+        {
+            return Ok(Routine::Borrowed(borrowed));
+        }
         let found = chosen.entry((node.op.clone(), dtypes));
         let found = *found.or_insert_with_key(|(op, dtypes)| routine(op, dtypes, kernels, loops));
         found.ok_or_else(|| CompileError::NoLoop(format!("{}: {}", graph.node_text(node), node.ty)))

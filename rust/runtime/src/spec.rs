@@ -1,6 +1,7 @@
 //! What a call must satisfy for a graph to be right for it.
 
 use anyshape_graph::{FloatId, FloatOp, Graph, InputKind, Statement, exact_float, truncate};
+use anyshape_kernels::fp::Mode;
 use anyshape_types::{Comparison, DType, SymInt, Symbol};
 use smallvec::SmallVec;
 
@@ -19,6 +20,8 @@ pub struct ArgumentSpec {
     /// Each formula compares so with zero.
     conditions: Vec<(SizeFormula, Comparison)>,
     written: Vec<usize>,
+    /// Constants were folded, and kernels chosen, in this mode.
+    mode: Mode,
 }
 
 #[derive(Debug)]
@@ -58,6 +61,8 @@ pub enum Mismatch {
     Count,
     /// The type of the input at this position.
     Type(usize),
+    /// The thread's way of rounding, or of treating subnormal numbers.
+    Mode,
     /// The statement of the prologue.
     Statement(FloatId),
     /// One of the constraints.
@@ -124,6 +129,7 @@ impl ArgumentSpec {
             prologue: prologue.collect::<Result<_, CompileError>>()?,
             conditions: conditions.collect::<Result<_, CompileError>>()?,
             written: graph.written_inputs(),
+            mode: Mode::current(),
             symbols,
         })
     }
@@ -137,6 +143,9 @@ impl ArgumentSpec {
         scalars.symbols.clear();
         scalars.floats.clear();
         self.check_types(arguments, scalars)?;
+        if Mode::current() != self.mode {
+            return Err(Mismatch::Mode);
+        }
         for (index, step) in self.prologue.iter().enumerate() {
             let value =
                 step.run(arguments, scalars).ok_or(Mismatch::Statement(FloatId::new(index)))?;

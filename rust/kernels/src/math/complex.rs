@@ -3,32 +3,43 @@
 use fearless_simd::prelude::*;
 
 use super::exponential::{exp_in_parts, normal_log};
-use super::floats::{Floats, Real, VECTOR_BYTES};
+use super::floats::{Floats, Mask, Real, VECTOR_BYTES};
 use super::trigonometry::{sin_cos_in_parts, too_large};
 use crate::block::Block;
 
-/// C's `double complex`, which every platform that we support passes as this struct.
+/// C's complex types, which every platform that we support passes as this struct.
 #[repr(C)]
-struct Complex([f64; 2]);
+struct Complex<T>([T; 2]);
 
 unsafe extern "C" {
-    safe fn cexp(z: Complex) -> Complex;
+    safe fn cexp(z: Complex<f64>) -> Complex<f64>;
+    safe fn cexpf(z: Complex<f32>) -> Complex<f32>;
 }
 
-/// `exp(x) * [cos y, sin y]`.
+/// The C library's result, which is NumPy's.
+fn exact<T: Real>(z: [T; 2]) -> [T; 2] {
+    let z: [f64; 2] = z.map(T::into);
+    if T::WIDTH == 32 {
+        cexpf(Complex(z.map(|part| part as f32))).0.map(|part| T::of(part.into()))
+    } else {
+        cexp(Complex(z)).0.map(T::of)
+    }
+}
+
+/// `exp(x) * [cos y, sin y]`, except in the `rare` lanes.
 #[inline(always)]
-fn exp_of_parts<S: Simd, T: Real>(x: Floats<S, T>, y: Floats<S, T>) -> [Floats<S, T>; 2] {
-    let rare = x.exceeds(normal_log::<T>()) | too_large(y) | y.is_nan();
+fn exp_of_parts<S: Simd, T: Real>(
+    x: Floats<S, T>,
+    y: Floats<S, T>,
+    rare: Mask<S, T>,
+) -> [Floats<S, T>; 2] {
     let [scale, r, tail] = exp_in_parts(x.unless(rare, 0.0), x.like(0.0));
     let (head, lost) = x.like(1.0).exact_add(r);
     let (head, low) = head.exact_add(lost + tail);
     let [(sine, sine_low), (cosine, cosine_low)] = sin_cos_in_parts(y.unless(rare, 0.0));
     let real = head.mul_add(cosine, low.mul_add(cosine, head * cosine_low)) * scale;
     let imaginary = head.mul_add(sine, low.mul_add(sine, head * sine_low)) * scale;
-    [
-        real.patch(rare, [x, y], |z| cexp(Complex(z)).0[0]),
-        imaginary.abs().flip_sign(sine).patch(rare, [x, y], |z| cexp(Complex(z)).0[1]),
-    ]
+    [real, imaginary.abs().flip_sign(sine)]
 }
 
 /// The kernel, which parts the elements of a row into vectors, a vector's worth at a time.
@@ -46,10 +57,21 @@ pub unsafe fn exp<S: Simd, T: Real>(simd: S, block: Block) {
                         // SAFETY: the element is in the block.
                         [x[lane], y[lane]] = unsafe { input.read(row, col) };
                     }
-                    let [real, imaginary] = exp_of_parts::<S, T>(Floats(x), Floats(y));
+                    let (x, y) = (Floats::<S, T>(x), Floats(y));
+                    let rare = x.exceeds(normal_log::<T>()) | too_large(y) | y.exceeds(T::MAX);
+                    let [real, imaginary] =
+                        if rare.all_true() { [x, y] } else { exp_of_parts(x, y, rare) };
                     for (lane, col) in cols.enumerate() {
                         // SAFETY: likewise.
                         unsafe { out.write(row, col, [real.0[lane], imaginary.0[lane]]) };
+                    }
+                    // Lanes past the row hold zeros, which are not rare.
+                    let mut left = rare.to_bitmask();
+                    while left != 0 {
+                        let lane = left.trailing_zeros() as usize;
+                        // SAFETY: likewise.
+                        unsafe { out.write(row, first + lane, exact([x.0[lane], y.0[lane]])) };
+                        left &= left - 1;
                     }
                 }
             }

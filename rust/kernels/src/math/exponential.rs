@@ -28,10 +28,10 @@ fn power_of_two<S: Simd, T: Real>(biased: Floats<S, T>) -> Floats<S, T> {
     biased.shift_left(T::FRACTION_BITS)
 }
 
-/// `exp(r) - 1` for a reduced argument.
+/// `exp(r) - 1` for a reduced argument, good enough to be added to 1.
 #[inline(always)]
 fn expm1_reduced<S: Simd, T: Real>(r: Floats<S, T>) -> Floats<S, T> {
-    (r * r).mul_add(r.polynomial(EXP), r)
+    r.padded_square().mul_add(r.polynomial(EXP), r)
 }
 
 /// `k` and `2^k`, and `r`.
@@ -113,21 +113,21 @@ pub fn exp2<S: Simd, T: Real>(x: Floats<S, T>) -> Floats<S, T> {
 
 #[inline(always)]
 pub fn expm1<S: Simd, T: Real>(x: Floats<S, T>) -> Floats<S, T> {
-    // From -40 down the result is -1, which also stands in for the lanes to be patched.
+    // From -40 down the result is -1, which also stands in for the huge lanes.
     let huge = x.is_within(normal_log::<T>(), f64::INFINITY);
     let tame = x.unless(huge | x.is_within(-40.0, f64::NEG_INFINITY), -40.0);
     let [scale, r, tail] = exp_in_parts(tame, x.like(0.0));
     let (head, head_low) = (scale - 1.0).exact_add(scale * r);
-    let result = head + scale.mul_add(tail, head_low);
-    result.abs().flip_sign(x).patch(huge, [x], |[x]| x.exp_m1())
+    let result = (head + scale.mul_add(tail, head_low)).abs().flip_sign(x);
+    if huge.any_true() { result.unless(huge, exp(x.unless(!huge, 0.0))) } else { result }
 }
 
 #[inline(always)]
 pub fn tanh<S: Simd, T: Real>(x: Floats<S, T>) -> Floats<S, T> {
     let a = x.abs().unless(x.reaches(20.0), 20.0);
     let far = 1.0 - 2.0 / (exp_normal(a + a) + 1.0);
-    let square = a * a;
-    let near = (a * square).mul_add(square.polynomial(TANH), a);
+    let square = a.padded_square();
+    let near = a.mul_add(square * square.polynomial(TANH), a);
     near.unless(a.exceeds(0.625), far).flip_sign(x)
 }
 

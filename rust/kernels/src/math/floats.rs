@@ -3,6 +3,7 @@
 //! Nothing here that compares or rounds raises a flag, even for a NaN: comparisons look at bits,
 //! and rounding is done by addition. A quiet NaN can therefore flow through a whole function.
 
+use std::hint::black_box;
 use std::ops::{Add, Div, Mul, Neg, Sub};
 
 use fearless_simd::prelude::*;
@@ -27,6 +28,11 @@ pub trait Real: SimdFloatElement + Into<f64> {
     fn of(value: f64) -> Self;
     fn bits_of(value: f64) -> u64;
     fn narrow_bits(bits: u64) -> Self::Bits;
+    /// `f` of the lanes as `f64`, rounded back.
+    fn in_double<S: Simd>(
+        x: Floats<S, Self>,
+        f: impl Fn(Floats<S, f64>) -> Floats<S, f64>,
+    ) -> Floats<S, Self>;
 
     /// The first value for `f32`, and the second for `f64`.
     #[inline(always)]
@@ -36,7 +42,7 @@ pub trait Real: SimdFloatElement + Into<f64> {
 }
 
 macro_rules! real {
-    ($t:ident, $vector:ident) => {
+    ($t:ident, $vector:ident, |$x:ident, $f:ident| $in_double:expr) => {
         impl Real for $t {
             type Vector<S: Simd> = $vector<S>;
             const FRACTION_BITS: u32 = $t::MANTISSA_DIGITS - 1;
@@ -55,11 +61,21 @@ macro_rules! real {
             fn narrow_bits(bits: u64) -> Self::Bits {
                 bits as _
             }
+            #[inline(always)]
+            fn in_double<S: Simd>(
+                $x: Floats<S, Self>,
+                $f: impl Fn(Floats<S, f64>) -> Floats<S, f64>,
+            ) -> Floats<S, Self> {
+                $in_double
+            }
         }
     };
 }
-real!(f32, f32x16);
-real!(f64, f64x8);
+real!(f32, f32x16, |x, f| {
+    let (low, high) = x.0.widen();
+    Floats(f(Floats(low)).0.narrow(f(Floats(high)).0))
+});
+real!(f64, f64x8, |x, f| f(x));
 
 /// A list of numbers for each precision.
 #[derive(Clone, Copy)]
@@ -166,6 +182,21 @@ impl<S: Simd, T: Real> Floats<S, T> {
         rest.mul_add(inverse, rough)
     }
 
+    /// `top / bottom` in the lanes of `mask`, with the flags that it raises there, and 1 elsewhere.
+    #[inline(always)]
+    pub fn raising_quotient(mask: Mask<S, T>, top: Self, bottom: Self) -> Self {
+        // The optimiser cares nothing for flags: it would fold `0 / 0`, or divide in every lane.
+        let [top, bottom] = black_box([top.unless(!mask, 1.0), bottom.unless(!mask, 1.0)]);
+        top / bottom
+    }
+
+    /// The square, plus far less than a rounding of 1. That keeps it and its own square normal, at
+    /// no cost, where many CPUs take long over a product that underflows.
+    #[inline(always)]
+    pub fn padded_square(self) -> Self {
+        self.mul_add(self, T::pick(1e-15, 1e-60))
+    }
+
     #[inline(always)]
     pub fn sqrt(self) -> Self {
         Self(self.0.sqrt())
@@ -196,7 +227,7 @@ impl<S: Simd, T: Real> Floats<S, T> {
         while coefficients.len() >= 8 && left >= 3 {
             left -= 2;
             let pair = self.mul_add(coefficients[left + 1], coefficients[left]);
-            sum = sum.mul_add(self * self, pair);
+            sum = sum.mul_add(self.padded_square(), pair);
         }
         for &coefficient in coefficients[..left].iter().rev() {
             sum = sum.mul_add(self, coefficient);
@@ -306,8 +337,22 @@ impl<S: Simd, T: Real> Floats<S, T> {
             return self;
         }
         // Copies, so that only this branch needs the vectors in memory.
-        let (mut results, args) = (self.0, std::hint::black_box(args));
+        let (mut results, args) = (self.0, black_box(args));
         patch_lanes(results.as_mut_slice(), mask.to_bitmask(), &args, exact);
         Self(results)
     }
 }
+
+/// A function for [`Floats::patch`] that computes in `T`. The C library is quicker in `f32`.
+macro_rules! in_precision {
+    (|$($arg:ident),+| $body:expr) => {
+        T::pick::<fn(_) -> f64>(
+            |args: [f64; _]| {
+                let [$($arg),+] = args.map(|arg| arg as f32);
+                $body.into()
+            },
+            |[$($arg),+]| $body,
+        )
+    };
+}
+pub(super) use in_precision;

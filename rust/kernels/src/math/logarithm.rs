@@ -34,10 +34,13 @@ fn series<S: Simd, T: Real>(f: Floats<S, T>) -> (Floats<S, T>, Floats<S, T>) {
     (s, square.mul_add(square.polynomial(LOG), -f))
 }
 
-/// `log(x) + small`, where `x` has a logarithm.
+/// `log(2^k (1 + f)) + small`.
 #[inline(always)]
-fn log_plus<S: Simd, T: Real>(x: Floats<S, T>, small: Floats<S, T>) -> Floats<S, T> {
-    let ((k, f), ln2) = (split(x), LN_2.of::<T>());
+fn log_plus<S: Simd, T: Real>(
+    (k, f): (Floats<S, T>, Floats<S, T>),
+    small: Floats<S, T>,
+) -> Floats<S, T> {
+    let ln2 = LN_2.of::<T>();
     let (s, t) = series(f);
     k.mul_add(ln2[0], f + s.mul_add(t, k.mul_add(ln2[1], small)))
 }
@@ -62,20 +65,50 @@ pub fn log_in_parts<S: Simd, T: Real>(x: Floats<S, T>) -> (Floats<S, T>, Floats<
     sum.exact_add(cube.mul_add(square.mul_add(square.polynomial(LOG_FINE), two_thirds[1]), low))
 }
 
-/// Corrects `result` wherever `x` has no logarithm.
+/// `result`, corrected in the `special` lanes, where `x` is zero, negative, infinite or a NaN.
 #[inline(always)]
-fn finish<S: Simd, T: Real>(
+fn at_special<S: Simd, T: Real>(
     result: Floats<S, T>,
+    special: Mask<S, T>,
     x: Floats<S, T>,
-    exact: fn([f64; 1]) -> f64,
 ) -> Floats<S, T> {
-    result.unless(x.is_nan(), x).patch(!(has_logarithm(x) | x.is_nan()), [x], exact)
+    if !special.any_true() {
+        return result;
+    }
+    // One division gives each its value and its flag: -1 / 0, 0 / 0, or x / 0.
+    let top = x.unless(x.has_sign() & !x.is_nan(), 0.0).unless(!x.exceeds(0.0), -1.0);
+    result.unless(special, Floats::raising_quotient(special, top, x.like(0.0)))
+}
+
+/// A logarithm of any `x`, from a function of its `k` and `f`.
+#[inline(always)]
+fn logarithm<S: Simd, T: Real>(
+    x: Floats<S, T>,
+    of_parts: impl Fn((Floats<S, T>, Floats<S, T>)) -> Floats<S, T>,
+) -> Floats<S, T> {
+    let normal = has_logarithm(x);
+    if normal.all_true() {
+        return of_parts(split(x));
+    }
+    if (normal | x.is_nan()).all_true() {
+        return of_parts(split(x)).unless(!normal, x);
+    }
+    // The bits of a subnormal number, under the exponent of 1, are 1 + x / MIN_POSITIVE.
+    let subnormal = x.is_within(0.0, T::MIN_POSITIVE) & x.exceeds(0.0) & !normal;
+    let scaled = x.and_bits((1 << T::FRACTION_BITS) - 1).add_bits(T::bits_of(1.0)) - 1.0;
+    let (k, f) = split(x.unless(subnormal, scaled));
+    let k = k.unless(subnormal, k - (T::BIAS - 1) as f64);
+    at_special(of_parts((k, f)), !(normal | subnormal), x)
 }
 
 /// The logarithm to the base in which `e` and 2 have these logarithms.
 #[inline(always)]
-fn log_to_base<S: Simd, T: Real>(x: Floats<S, T>, of_e: Table, of_2: Table) -> Floats<S, T> {
-    let ((k, f), of_e, of_2) = (split(x), of_e.of::<T>(), of_2.of::<T>());
+fn log_to_base<S: Simd, T: Real>(
+    (k, f): (Floats<S, T>, Floats<S, T>),
+    of_e: Table,
+    of_2: Table,
+) -> Floats<S, T> {
+    let (of_e, of_2) = (of_e.of::<T>(), of_2.of::<T>());
     let (s, t) = series(f);
     let low = (s * t).mul_add(of_e[0], f.mul_add(of_e[1], k * of_2[1]));
     k.mul_add(of_2[0], f.mul_add(of_e[0], low))
@@ -83,18 +116,30 @@ fn log_to_base<S: Simd, T: Real>(x: Floats<S, T>, of_e: Table, of_2: Table) -> F
 
 #[inline(always)]
 pub fn log<S: Simd, T: Real>(x: Floats<S, T>) -> Floats<S, T> {
-    finish(log_plus(x, x.like(0.0)), x, |[x]| x.ln())
+    logarithm(
+        x,
+        #[inline(always)]
+        |parts| log_plus(parts, x.like(0.0)),
+    )
 }
 
 #[inline(always)]
 pub fn log2<S: Simd, T: Real>(x: Floats<S, T>) -> Floats<S, T> {
     const ONE: Table = Table { single: &[1.0, 0.0], double: &[1.0, 0.0] };
-    finish(log_to_base(x, LOG2_E, ONE), x, |[x]| x.log2())
+    logarithm(
+        x,
+        #[inline(always)]
+        |parts| log_to_base(parts, LOG2_E, ONE),
+    )
 }
 
 #[inline(always)]
 pub fn log10<S: Simd, T: Real>(x: Floats<S, T>) -> Floats<S, T> {
-    finish(log_to_base(x, LOG10_E, LOG10_2), x, |[x]| x.log10())
+    logarithm(
+        x,
+        #[inline(always)]
+        |parts| log_to_base(parts, LOG10_E, LOG10_2),
+    )
 }
 
 #[inline(always)]
@@ -103,5 +148,6 @@ pub fn log1p<S: Simd, T: Real>(x: Floats<S, T>) -> Floats<S, T> {
     let tame = x.unless(special, 0.0);
     let sum = tame + 1.0;
     let lost = tame - (sum - 1.0);
-    log_plus(sum, lost / sum).abs().flip_sign(x).patch(special, [x], |[x]| x.ln_1p())
+    let result = log_plus(split(sum), lost / sum).abs().flip_sign(x);
+    at_special(result, special, x + 1.0)
 }

@@ -3,6 +3,8 @@
 //! Each is within 2 ULP of the true value, and raises `DIVIDE`, `OVERFLOW` and `INVALID` exactly
 //! where NumPy's does. `UNDERFLOW` is not exact: a tiny intermediate value may raise it, and an
 //! exponential that vanishes does not. A result depends only on the element's own arguments.
+//!
+//! All this needs rounding to nearest and subnormal numbers, so a thread in another mode finds none.
 
 mod complex;
 mod exponential;
@@ -20,10 +22,14 @@ use self::floats::Real;
 use self::sweep::sweep;
 use crate::block::Block;
 use crate::elem::with_type;
+use crate::fp::Mode;
 use crate::level::Level;
 use crate::{Elem, Kernel, Kernels};
 
 pub(crate) fn lookup(k: Kernels, name: &str, elem: Elem) -> Option<Kernel> {
+    if !Mode::current().is_default() {
+        return None;
+    }
     let is_complex = matches!(elem, Elem::C64 | Elem::C128);
     with_type!(elem, T in [F32: f32, F64: f64, C64: f32, C128: f64] => match k.0 {
         #[cfg(target_arch = "x86_64")]
@@ -38,6 +44,13 @@ pub(crate) fn lookup(k: Kernels, name: &str, elem: Elem) -> Option<Kernel> {
         #[cfg(target_arch = "aarch64")]
         Level::Baseline => function::<fearless_simd::Neon, T>(name, is_complex),
     })?
+}
+
+impl Kernels {
+    /// Whether NumPy's `power` is the quicker one for an array of exponents. Ours is for a single one.
+    pub fn yields_power_of_arrays(self, elem: Elem) -> bool {
+        cfg!(target_os = "linux") && self.name() == "avx512" && elem == Elem::F32
+    }
 }
 
 /// A level with fused multiply-add.

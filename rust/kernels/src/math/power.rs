@@ -7,7 +7,7 @@
 use fearless_simd::prelude::*;
 
 use super::exponential::{exp_in_parts, normal_log};
-use super::floats::{Floats, Real};
+use super::floats::{Floats, Real, in_precision};
 use super::logarithm::{has_logarithm, log_in_parts};
 use super::sweep::sweep;
 use super::swept;
@@ -59,22 +59,30 @@ unsafe fn any_exponent<S: Simd, T: Real>(simd: S, block: Block) {
     unsafe { swept!(simd, block, |x, y| by_logarithm(x, y)) }
 }
 
-fn exact([x, y]: [f64; 2]) -> f64 {
-    x.powf(y)
-}
-
 #[inline(always)]
 fn by_logarithm<S: Simd, T: Real>(x: Floats<S, T>, y: Floats<S, T>) -> Floats<S, T> {
-    let special = !has_logarithm(x) | y.exceeds(1e30);
-    let factor = y.unless(special, 0.0);
-    let (log, log_low) = log_in_parts(x);
+    let (mut base, mut sign) = (x, x.like(0.0));
+    if x.has_sign().any_true() {
+        // A whole power of a negative base is that of its magnitude, negated if it is odd.
+        let tame = y.unless(y.exceeds(1e6), 0.5);
+        let (nearest, parity) = tame.round_product(1.0, 0);
+        let mirrored = x.has_sign() & !(nearest - tame).exceeds(0.0);
+        base = x.unless(mirrored, -x);
+        sign = sign.unless(mirrored, parity.shift_left(T::WIDTH - 1));
+    }
+    let vanishes = base.is_within(0.0, 0.0) & y.is_within(T::MIN_POSITIVE, T::MAX);
+    let special = !has_logarithm(base) | y.exceeds(1e30);
+    // A tiny exponent gives 1, by way of products that would underflow.
+    let factor = y.unless(special | !y.exceeds(T::pick(1e-12, 1e-24)), 0.0);
+    let (log, log_low) = log_in_parts(base);
     let (product, product_low) = factor.exact_mul(log);
     let special = special | product.exceeds(normal_log::<T>());
     let product_low = factor.mul_add(log_low, product_low).unless(special, 0.0);
     let [scale, r, tail] = exp_in_parts(product.unless(special, 0.0), product_low);
     // One rounding at the end makes a result that a float can hold, such as 10^3, come out exact.
     let (head, head_low) = x.like(1.0).exact_add(r);
-    ((head + (head_low + tail)) * scale).patch(special, [x, y], exact)
+    let result = ((head + (head_low + tail)) * scale).unless(vanishes, 0.0).flip_sign(sign);
+    result.patch(special & !vanishes, [x, y], in_precision!(|x, y| x.powf(y)))
 }
 
 /// An exponent that is a small multiple of a half.
@@ -123,8 +131,23 @@ impl Halves {
         } else {
             power.0 + power.1
         };
-        result.patch(special, [base, base.like(self.exponent)], exact)
+        if !special.any_true() {
+            return result;
+        }
+        if self.exponent > 0.0 && !(special & !base.is_within(0.0, 0.0)).any_true() {
+            return result.unless(special, 0.0);
+        }
+        result.unless(special, out_of_line(base.unless(!special, 1.0), self.exponent))
     }
+}
+
+/// [`by_logarithm`], kept from crowding the registers of a loop that seldom needs it.
+#[inline(never)]
+fn out_of_line<S: Simd, T: Real>(x: Floats<S, T>, exponent: f64) -> Floats<S, T> {
+    x.0.token().vectorize(
+        #[inline(always)]
+        || by_logarithm(x, x.like(exponent)),
+    )
 }
 
 /// The product of a number in two parts and a float.

@@ -4,22 +4,60 @@ use std::f64::consts::FRAC_2_PI;
 
 use fearless_simd::prelude::*;
 
-use super::floats::{Floats, Mask, Real, Table};
+use super::floats::{Floats, Mask, Real, Table, in_precision};
 use super::tables::{ASIN, ATAN, COS, HALF_PI, SIN};
 
-/// The lanes too large for three parts of `pi / 2` to reduce.
+/// The finite lanes too large for three parts of `pi / 2` to reduce. An infinite one turns into a
+/// NaN by itself, and raises `INVALID` as it should.
 #[inline(always)]
 pub fn too_large<S: Simd, T: Real>(x: Floats<S, T>) -> Mask<S, T> {
-    x.reaches(T::pick(6e4, 1e9))
+    x.abs().is_within(T::pick(6e4, 1e9), T::MAX)
 }
 
-/// `sin(|x| + quarter_turns * pi / 2)`, except in lanes that are too large.
+/// The finite lanes too large to reduce even in `f64`, which an `f32` needs fewer digits of.
+#[inline(always)]
+fn irreducible<S: Simd, T: Real>(x: Floats<S, T>) -> Mask<S, T> {
+    x.abs().is_within(T::pick(1e13, 1e9), T::MAX)
+}
+
+/// `a` less the nearest multiple of `pi / 2`, and that multiple plus `quarter_turns` in low bits.
+#[inline(always)]
+fn reduce<S: Simd, T: Real>(mut a: Floats<S, T>, quarter_turns: u64) -> [Floats<S, T>; 2] {
+    let (n, quadrant) = a.round_product(FRAC_2_PI, quarter_turns);
+    for &part in HALF_PI.of::<T>() {
+        a = n.mul_add(-part, a);
+    }
+    [a, quadrant]
+}
+
+/// `sin(|x| + quarter_turns * pi / 2)`, except in lanes that are irreducible.
 #[inline(always)]
 fn shifted_sine<S: Simd, T: Real>(x: Floats<S, T>, quarter_turns: u64) -> Floats<S, T> {
-    let mut r = x.abs().unless(too_large(x), 0.0);
-    let (n, quadrant) = r.round_product(FRAC_2_PI, quarter_turns);
-    for &part in HALF_PI.of::<T>() {
-        r = n.mul_add(-part, r);
+    let large = too_large(x);
+    let [mut r, mut quadrant] = reduce(x.abs().unless(large, 0.0), quarter_turns);
+    if T::WIDTH == 32 && large.any_true() {
+        let a = x.abs().unless(irreducible(x), 0.0);
+        r = r.unless(
+            large,
+            T::in_double(
+                a,
+                #[inline(always)]
+                |a| reduce(a, quarter_turns)[0],
+            ),
+        );
+        // The two bits that matter go where they end up last in an `f32`.
+        let turns = T::in_double(
+            a,
+            #[inline(always)]
+            |a| {
+                let dropped = f64::MANTISSA_DIGITS - f32::MANTISSA_DIGITS;
+                reduce(a, quarter_turns)[1]
+                    .and_bits(3)
+                    .shift_left(dropped)
+                    .add_bits(1_f64.to_bits())
+            },
+        );
+        quadrant = quadrant.unless(large, turns);
     }
     let square = r * r;
     let sine = (r * square).mul_add(square.polynomial(SIN), r);
@@ -30,12 +68,12 @@ fn shifted_sine<S: Simd, T: Real>(x: Floats<S, T>, quarter_turns: u64) -> Floats
 
 #[inline(always)]
 pub fn sin<S: Simd, T: Real>(x: Floats<S, T>) -> Floats<S, T> {
-    shifted_sine(x, 0).flip_sign(x).patch(too_large(x), [x], |[x]| x.sin())
+    shifted_sine(x, 0).flip_sign(x).patch(irreducible(x), [x], in_precision!(|x| x.sin()))
 }
 
 #[inline(always)]
 pub fn cos<S: Simd, T: Real>(x: Floats<S, T>) -> Floats<S, T> {
-    shifted_sine(x, 1).patch(too_large(x), [x], |[x]| x.cos())
+    shifted_sine(x, 1).patch(irreducible(x), [x], in_precision!(|x| x.cos()))
 }
 
 /// `sin x` and `cos x`, each in two parts, except in lanes that are too large.
@@ -84,7 +122,7 @@ fn angle<S: Simd, T: Real>(
 ) -> Floats<S, T> {
     let half_pi = HALF_PI.of::<T>();
     let (head, lost) = (quarter_turns * half_pi[0]).exact_add(t);
-    head + (t * square).mul_add(square.polynomial(series), quarter_turns.mul_add(half_pi[1], lost))
+    head + t.mul_add(square * square.polynomial(series), quarter_turns.mul_add(half_pi[1], lost))
 }
 
 /// The lanes beyond a half, where `acos |x| = 2 asin(sqrt((1 - |x|) / 2))` is used, with the `t`
@@ -116,7 +154,7 @@ fn direction<S: Simd, T: Real>(y: Floats<S, T>, x: Floats<S, T>) -> Floats<S, T>
     let steep = y.exceeds(x);
     let ratio = y.abs().unless(steep, -x.abs()) / x.abs().unless(steep, y.abs());
     let quarter_turns = (1.0 - x.like(1.0).flip_sign(x)).unless(steep, 1.0);
-    angle(quarter_turns, ratio.flip_sign(x), ratio * ratio, ATAN).flip_sign(y)
+    angle(quarter_turns, ratio.flip_sign(x), ratio.padded_square(), ATAN).flip_sign(y)
 }
 
 #[inline(always)]
