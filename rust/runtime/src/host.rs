@@ -147,7 +147,7 @@ pub trait Loops {
 ///
 /// # Safety
 ///
-/// [`allocate`](Self::allocate) must give aligned, writable memory that nothing else refers to, and
+/// Both ways to allocate must give aligned, writable memory that nothing else refers to, and
 /// [`call`](Self::call) such results, which share none with each other or with its arguments.
 pub unsafe trait Host {
     /// A reference to an array.
@@ -157,6 +157,15 @@ pub unsafe trait Host {
 
     /// A new array with no contents, whose layout is dense.
     fn allocate(&self, dtype: DType, layout: &Layout) -> Result<Self::Array, Self::Error>;
+
+    /// The same with every byte 0. A host can leave that to the system, which clears a page only
+    /// once it is touched.
+    fn allocate_zeroed(&self, dtype: DType, layout: &Layout) -> Result<Self::Array, Self::Error> {
+        let array = self.allocate(dtype, layout)?;
+        // SAFETY: the array is new, and its layout is dense.
+        unsafe { array.header().data.write_bytes(0, layout.len() * dtype.itemsize()) };
+        Ok(array)
+    }
 
     /// Some of the elements of `owner`.
     ///

@@ -63,7 +63,7 @@ impl Machine<'_> {
     /// Runs the steps of the stage `number`, unless `poll` says to stop.
     pub fn run(&mut self, number: usize, stage: &Stage, poll: Option<Poll>) -> Result<(), Halt> {
         let nodes = &self.plan.graph.nodes;
-        let Schedule { stages, memory, buffers, positions, .. } = &mut *self.schedule;
+        let Schedule { program, stages, memory, buffers, positions, .. } = &mut *self.schedule;
         let Memory { homes, layouts, .. } = &*memory;
         let mut cycles = 0.0;
         let mut check = |more: f64| {
@@ -89,7 +89,9 @@ impl Machine<'_> {
                 }
             }
             for &buffer in step.allocates.iter().filter(|&&buffer| homes[buffer] == buffer) {
-                let block = Scratch::new(layouts[buffer].len() * nodes[buffer].dtype().itemsize())?;
+                let bytes = layouts[buffer].len() * nodes[buffer].dtype().itemsize();
+                let is_zeroed = program.zeroed.contains(&buffer);
+                let block = if is_zeroed { Scratch::zeroed(bytes) } else { Scratch::new(bytes) }?;
                 buffers[buffer.index()] = block.as_ptr();
                 self.blocks.add(buffer, block, positions);
             }

@@ -6,6 +6,7 @@
 use anyshape_graph::layout::Evaluate;
 use anyshape_graph::{Graph, NodeId, Op, PerNode, View};
 use anyshape_types::SymError;
+use rustc_hash::FxHashSet;
 use smallvec::SmallVec;
 
 use crate::ExecutionPlan;
@@ -18,6 +19,8 @@ pub struct Program {
     pub answers: Answers,
     pub stages: Vec<Stage>,
     pub rules: Rules,
+    /// The buffers that must hold zeros when they are allocated.
+    pub zeroed: FxHashSet<NodeId>,
 }
 
 #[derive(Default)]
@@ -85,7 +88,7 @@ struct Life {
 impl Program {
     pub fn new(plan: &ExecutionPlan, sizes: &impl Evaluate) -> Result<Self, SymError> {
         let (graph, routines) = (&*plan.graph, &plan.routines);
-        let Fusion { groups, unfused, answers } = fuse(graph, sizes)?;
+        let Fusion { groups, unfused, zeroed, answers } = fuse(graph, sizes)?;
         let mut ordered = Vec::new();
         for group in groups {
             ordered.push((
@@ -114,7 +117,7 @@ impl Program {
                 stages.push(Stage::default());
             }
         }
-        let mut program = Self { answers, rules: Rules::new(plan, &stages), stages };
+        let mut program = Self { answers, rules: Rules::new(plan, &stages), stages, zeroed };
         program.plan_buffers(graph);
         Ok(program)
     }

@@ -195,7 +195,9 @@ impl<H: Host> Call<'_, H> {
         let memory = &schedule.memory;
         for &buffer in stage.allocates.iter().filter(|&&buffer| memory.homes[buffer] == buffer) {
             let (node, layout) = (&plan.graph.nodes[buffer], &memory.layouts[buffer]);
-            let array = self.host.allocate(node.dtype(), layout)?;
+            let is_zeroed = schedule.program.zeroed.contains(&buffer);
+            let allocate = if is_zeroed { H::allocate_zeroed } else { H::allocate };
+            let array = allocate(self.host, node.dtype(), layout)?;
             let data = array.header().data;
             let contents = match &node.op {
                 Op::Constant(literal) => Some(literal.as_ptr()),

@@ -104,6 +104,30 @@ impl<'py> Array<'py> {
         unsafe { Self::with_data(py, dtype, layout, null_mut(), 0) }
     }
 
+    /// The same filled with zeros, as `np.zeros` makes it where the layout is one of its two.
+    pub fn zeros(py: Python<'py>, dtype: DType, layout: &Layout) -> PyResult<Self> {
+        let is_row_major = layout.is_row_major(dtype.itemsize());
+        if !is_row_major && !layout.is_column_major(dtype.itemsize()) {
+            let array = Self::allocate(py, dtype, layout)?;
+            // SAFETY: the array is new, and its layout is dense.
+            unsafe { array.header().data.write_bytes(0, layout.len() * dtype.itemsize()) };
+            return Ok(array);
+        }
+        let descr = dtype::to_descr(py, dtype)?;
+        // SAFETY: NumPy only reads the sizes, and takes over the reference to the dtype.
+        let object = unsafe {
+            let array = PY_ARRAY_API.PyArray_Zeros(
+                py,
+                layout.dims.len() as c_int,
+                layout.dims.as_ptr().cast_mut().cast(),
+                descr.into_ptr().cast(),
+                c_int::from(!is_row_major),
+            );
+            Bound::from_owned_ptr_or_err(py, array)?.cast_into_unchecked()
+        };
+        Ok(Self { object, dtype })
+    }
+
     /// Some of this array's elements, writable if it is.
     ///
     /// # Safety

@@ -39,6 +39,10 @@ unsafe impl<'py> Host for NumPy<'_, 'py> {
         recycling::recycled(py, || Array::allocate(py, dtype, layout))
     }
 
+    fn allocate_zeroed(&self, dtype: DType, layout: &Layout) -> PyResult<Array<'py>> {
+        Array::zeros(self.reporter.py(), dtype, layout)
+    }
+
     unsafe fn view(&self, owner: &Array<'py>, layout: &Layout) -> PyResult<Array<'py>> {
         // SAFETY: the contracts are the same.
         unsafe { owner.view(layout) }

@@ -21,7 +21,7 @@ const SHORT_ROW: usize = 12;
 #[repr(C)]
 pub(super) struct Candidate<T> {
     pub position: i64,
-    value: T,
+    pub value: T,
 }
 
 impl<T: Number> Candidate<T> {

@@ -5,9 +5,10 @@
 mod arg;
 mod fold;
 mod rules;
+mod search;
 
 use self::arg::Candidate;
-use self::rules::{All, Any, ComplexSum, Fold, Max, Min, Product, Sum};
+use self::rules::{All, Any, ComplexSum, Fold, Max, Min, Number, Product, Sum};
 use crate::elem::with_type;
 use crate::lanewise::{lanewise, one_by_one};
 use crate::level::{kernel, scalar_kernel};
@@ -30,13 +31,21 @@ pub struct Reducer {
     pub merge: Loop,
     /// Turns states into `i64` results, `[out, states]`, where the state is not itself the result.
     pub finish: Option<Kernel>,
+    /// Whether no later element can change the state at this address, if that can ever be so.
+    pub is_settled: Option<unsafe fn(*const u8) -> bool>,
+    /// Whether elements must come in NumPy's order, all into one state. A float product in another
+    /// order can overflow where NumPy's does not.
+    pub is_ordered: bool,
 }
 
 impl Kernels {
     /// Our loops for the reduction by a NumPy ufunc, or for `"argmin"` or `"argmax"`.
     pub fn reducer(self, numpy_name: &str, elem: Elem) -> Option<Reducer> {
         macro_rules! plain {
-            ($rule:ty, $flags:expr) => {{
+            ($rule:ty, $flags:expr) => {
+                plain!($rule, $flags, fold::accumulate::<S, $rule>, None)
+            };
+            ($rule:ty, $flags:expr, $accumulate:expr, $is_settled:expr) => {{
                 #[inline(always)]
                 fn merge(k: Kernels) -> Kernel {
                     lanewise!(k, |a: T, b: T| <$rule>::scalar(a, b))
@@ -45,27 +54,34 @@ impl Kernels {
                     state_size: elem.size(),
                     identity: bytes_of(<$rule>::IDENTITY),
                     accumulate: $flags(kernel!(self, |simd, block| {
-                        fold::accumulate::<S, $rule>(simd, block, merge(Kernels::of(simd)))
+                        $accumulate(simd, block, merge(Kernels::of(simd)))
                     })),
                     merge: $flags(merge(self)),
                     finish: None,
+                    is_settled: $is_settled,
+                    is_ordered: <$rule>::IN_ORDER,
                 }
             }};
         }
         macro_rules! arg {
             ($rule:ty) => {
+                arg!($rule, arg::accumulate::<S, $rule>, T::IS_FLOAT.then_some(holds_nan::<T>))
+            };
+            ($rule:ty, $accumulate:expr, $is_settled:expr) => {
                 Reducer {
                     state_size: size_of::<Candidate<T>>(),
                     identity: Candidate::identity::<$rule>(),
                     accumulate: comparing(
                         elem,
-                        kernel!(self, |simd, block| arg::accumulate::<S, $rule>(simd, block)),
+                        kernel!(self, |simd, block| $accumulate(simd, block)),
                     ),
                     merge: comparing(
                         elem,
                         one_by_one!(|a: Candidate<T>, b: Candidate<T>| a.or_better::<$rule>(b)),
                     ),
                     finish: Some(one_by_one!(|state: Candidate<T>| state.position)),
+                    is_settled: $is_settled,
+                    is_ordered: false,
                 }
             };
         }
@@ -73,11 +89,26 @@ impl Kernels {
         match (numpy_name, elem) {
             (_, Elem::Bool) => {
                 type T = u8;
+                macro_rules! truth {
+                    ($rule:ty) => {
+                        plain!(
+                            $rule,
+                            untouched,
+                            search::truth::<S, $rule>,
+                            Some(has_flipped::<$rule>)
+                        )
+                    };
+                }
+                macro_rules! position {
+                    ($rule:ty) => {
+                        arg!($rule, search::position::<S, $rule>, Some(holds_flipped::<$rule>))
+                    };
+                }
                 match numpy_name {
-                    "logical_or" | "maximum" => Some(plain!(Any, untouched)),
-                    "logical_and" | "minimum" => Some(plain!(All, untouched)),
-                    "argmax" => Some(arg!(Any)),
-                    "argmin" => Some(arg!(All)),
+                    "logical_or" | "maximum" => Some(truth!(Any)),
+                    "logical_and" | "minimum" => Some(truth!(All)),
+                    "argmax" => Some(position!(Any)),
+                    "argmin" => Some(position!(All)),
                     _ => None,
                 }
             }
@@ -90,6 +121,8 @@ impl Kernels {
                     })),
                     merge: reported(one_by_one!(|a: [T; 2], b: [T; 2]| ComplexSum::scalar(a, b))),
                     finish: None,
+                    is_settled: None,
+                    is_ordered: false,
                 })
             }
             ("add", _) => with_type!(elem, T in floats => plain!(Sum<T>, reported)).or_else(
@@ -106,6 +139,24 @@ impl Kernels {
             _ => None,
         }
     }
+}
+
+/// Whether the boolean at `state` is no longer the rule's identity.
+unsafe fn has_flipped<F: Fold<T = u8>>(state: *const u8) -> bool {
+    // SAFETY: the caller has a state there.
+    unsafe { state.read() != F::IDENTITY }
+}
+
+/// The same for the value of the candidate at `state`.
+unsafe fn holds_flipped<F: Fold<T = u8>>(state: *const u8) -> bool {
+    // SAFETY: the caller has a state there.
+    unsafe { state.cast::<Candidate<u8>>().read_unaligned().value != F::IDENTITY }
+}
+
+/// Whether the candidate at `state` is a NaN, which beats every later element.
+unsafe fn holds_nan<T: Number>(state: *const u8) -> bool {
+    // SAFETY: the caller has a state there.
+    unsafe { state.cast::<Candidate<T>>().read_unaligned().value.is_nan() }
 }
 
 /// The bytes of a number, followed by zeros.

@@ -5,35 +5,59 @@
 //! the *streamed* axes is complete only after the last tile, and can only be written out.
 
 use anyshape_graph::layout::Evaluate;
-use anyshape_graph::{Axes, AxisIndex, Dims, IndexMap, NodeId};
-use anyshape_types::SymInt;
+use anyshape_graph::{Axes, AxisIndex, Dims, Graph, IndexMap, NodeId, Op, Reduction};
+use anyshape_types::{DType, SymInt};
 use indexmap::IndexMap as OrderedMap;
 
 use super::weights::moving_axes;
+use super::zeros::Windows;
 
 /// The most elements that the resident axes may span, if they are the last, so that rows stay in L2.
-const RESIDENT_ROW: usize = 32 * 1024;
+pub const RESIDENT_ROW: usize = 32 * 1024;
 /// The same if they are not: a tile then needs many columns as well.
 const RESIDENT_COLUMN: usize = 512;
 /// Scheduling tries each axis in turn, so reductions add only so many.
 const MOST_AXES: usize = 12;
 
+/// Writes to no more than one in this many elements of an array are sparse.
+const SPARSE: i64 = 8;
+
+#[derive(PartialEq, Eq, Hash)]
+enum Question {
+    /// Whether an array of these sizes has no more than so many elements.
+    Within(Dims, usize),
+    /// Whether these parts of an array of these sizes are sparse.
+    Sparse(Windows, Dims),
+}
+
+impl Question {
+    fn answer(&self, sizes: &dyn Fn(&SymInt) -> Option<i64>) -> bool {
+        let volume = |dims: &Dims| {
+            dims.iter().try_fold(1i64, |volume, dim| volume.checked_mul(sizes(dim)?.max(1)))
+        };
+        match self {
+            Self::Within(dims, limit) => volume(dims).is_some_and(|volume| volume <= *limit as i64),
+            Self::Sparse(windows, dims) => {
+                let written = windows.iter().try_fold(0i64, |sum, (dims, count)| {
+                    sum.checked_add(volume(dims)?.checked_mul(*count as i64)?)
+                });
+                // Where a size depends on the data, we do as NumPy does.
+                written.zip(volume(dims)).is_none_or(|(written, all)| written <= all / SPARSE)
+            }
+        }
+    }
+}
+
 /// The questions about sizes that fusion has asked, with one call's answers. They steer only
-/// speed: the groups are right for any sizes.
+/// speed and memory: the groups are right for any sizes.
 #[derive(Default)]
-pub struct Answers(OrderedMap<(Dims, usize), bool>);
+pub struct Answers(OrderedMap<Question, bool>);
 
 impl Answers {
-    fn within(dims: &Dims, limit: usize, sizes: &dyn Fn(&SymInt) -> Option<i64>) -> bool {
-        let volume =
-            dims.iter().try_fold(1i64, |volume, dim| volume.checked_mul(sizes(dim)?.max(1)));
-        volume.is_some_and(|volume| volume <= limit as i64)
-    }
-
     /// Whether another call would have been given the same answers.
     pub fn hold_for(&self, sizes: &impl Evaluate) -> bool {
         let sizes = |size: &SymInt| sizes.value(size);
-        self.0.iter().all(|((dims, limit), &answer)| Self::within(dims, *limit, &sizes) == answer)
+        self.0.iter().all(|(question, &answer)| question.answer(&sizes) == answer)
     }
 }
 
@@ -44,9 +68,39 @@ pub struct Oracle<'a> {
 }
 
 impl Oracle<'_> {
+    fn ask(&mut self, question: Question) -> bool {
+        *self.answers.0.entry(question).or_insert_with_key(|question| question.answer(self.sizes))
+    }
+
     pub fn is_within(&mut self, dims: Dims, limit: usize) -> bool {
-        let question = self.answers.0.entry((dims, limit));
-        *question.or_insert_with_key(|(dims, limit)| Answers::within(dims, *limit, self.sizes))
+        self.ask(Question::Within(dims, limit))
+    }
+
+    pub fn is_sparse(&mut self, windows: Windows, dims: Dims) -> bool {
+        self.ask(Question::Sparse(windows, dims))
+    }
+}
+
+/// How the result of a reduction depends on the order of its elements.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Order {
+    /// By no more than rounding.
+    Free,
+    /// They must come in order along its one axis, as for a float product, which may overflow.
+    Along,
+    /// The same over several axes, which NumPy takes in the order of the operand's memory.
+    OfMemory,
+}
+
+impl Order {
+    pub fn of(graph: &Graph, node: NodeId) -> Self {
+        let node = &graph.nodes[node];
+        match (&node.op, node.dtype()) {
+            (Op::Reduce(Reduction::Prod, axes), DType::Float32 | DType::Float64) => {
+                if axes.len() > 1 { Self::OfMemory } else { Self::Along }
+            }
+            _ => Self::Free,
+        }
     }
 }
 
@@ -70,6 +124,8 @@ pub struct Group {
     rank: usize,
     pub resident: Axes,
     pub streamed: Axes,
+    /// That of all its streamed reductions, if it has any.
+    pub order: Option<Order>,
     /// From last to first.
     pub members: Vec<Member>,
 }
@@ -77,12 +133,25 @@ pub struct Group {
 impl Group {
     pub fn new(position: NodeId, extents: Dims) -> Self {
         let (rank, none) = (extents.len(), Axes::NONE);
-        Self { position, extents, rank, resident: none, streamed: none, members: Vec::new() }
+        Self {
+            position,
+            extents,
+            rank,
+            resident: none,
+            streamed: none,
+            order: None,
+            members: Vec::new(),
+        }
     }
 
     /// The sizes that the group began with.
     pub fn domain(&self) -> &[SymInt] {
         &self.extents[..self.rank]
+    }
+
+    /// Whether its one reduction must stay alone, so that the loops follow that operand's memory.
+    pub fn is_closed(&self) -> bool {
+        self.order == Some(Order::OfMemory)
     }
 
     /// The axes along which tiles would meet the same elements of a value at `at` again.
@@ -156,7 +225,16 @@ impl Group {
     }
 
     /// Makes room for a reduction over the group's own axes `folded`, whose result is only written.
-    pub fn stream_reduction(&mut self, folded: Axes, oracle: &mut Oracle<'_>) -> bool {
+    pub fn stream_reduction(
+        &mut self,
+        folded: Axes,
+        order: Order,
+        oracle: &mut Oracle<'_>,
+    ) -> bool {
+        // A sum beside a product would lose its pairwise order.
+        if order == Order::OfMemory || *self.order.get_or_insert(order) != order {
+            return false;
+        }
         let folded = folded - self.resident;
         if self.streamed.is_empty() {
             self.streamed = folded;

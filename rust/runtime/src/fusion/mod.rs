@@ -9,17 +9,21 @@
 //! versions of an array can therefore share one buffer. A gather, which may raise, is computed in
 //! full, and moves past nothing that the caller could notice.
 
+mod backlog;
 mod group;
 mod weights;
+mod zeros;
 
 use anyshape_graph::layout::Evaluate;
 use anyshape_graph::{Axes, AxisIndex, Dims, Graph, IndexMap, NodeId, Op, PerNode, View};
 use anyshape_types::SymError;
-use group::Oracle;
+use backlog::Backlog;
 pub use group::{Answers, Group, Member};
+use group::{Oracle, Order};
 use rustc_hash::FxHashSet;
 pub use weights::{GATHER_COST, moving_axes};
 use weights::{Weight, weigh};
+use zeros::Zeros;
 
 /// How many of the nearest groups a node looks among for one of its own shape.
 const NEIGHBOURS: usize = 4;
@@ -36,6 +40,8 @@ pub struct Fusion {
     pub groups: Vec<Group>,
     /// The nodes that are steps by themselves, from last to first: products, reshapes and calls.
     pub unfused: Vec<NodeId>,
+    /// The buffers that must hold zeros when they are allocated.
+    pub zeroed: FxHashSet<NodeId>,
     pub answers: Answers,
 }
 
@@ -51,6 +57,9 @@ struct Fuser<'a> {
     weights: PerNode<Weight>,
     allocations: PerNode<NodeId>,
     oracle: Oracle<'a>,
+    backlog: Backlog,
+    zeros: Zeros,
+    zeroed: FxHashSet<NodeId>,
     groups: Vec<Group>,
     uses: PerNode<Vec<Use>>,
     known_uses: FxHashSet<(NodeId, Use)>,
@@ -98,11 +107,14 @@ fn is_fusible(op: &Op) -> bool {
 
 /// Fuses `graph` as suits a call with these `sizes`.
 pub fn fuse(graph: &Graph, sizes: &impl Evaluate) -> Result<Fusion, SymError> {
-    let count = graph.nodes.len();
+    let (count, allocations) = (graph.nodes.len(), graph.allocations());
     let mut fuser = Fuser {
         graph,
         weights: weigh(graph),
-        allocations: graph.allocations(),
+        backlog: Backlog::new(graph, &allocations),
+        zeros: Zeros::new(graph, &allocations),
+        zeroed: FxHashSet::default(),
+        allocations,
         oracle: Oracle { sizes: &|size| sizes.value(size), answers: Answers::default() },
         groups: Vec::new(),
         uses: PerNode::filled(count, Vec::new()),
@@ -128,15 +140,22 @@ pub fn fuse(graph: &Graph, sizes: &impl Evaluate) -> Result<Fusion, SymError> {
                 if node.op.has_effect() {
                     fuser.next_effect = id;
                 }
+                fuser.note_stored(id, id);
                 unfused.push(id);
             }
+            Op::Result(_) => fuser.note_stored(id, id),
             _ if is_fusible(&node.op) && !fuser.inline(id, &uses)? => {
                 fuser.materialize(id, &uses)?
             }
             _ => {}
         }
     }
-    Ok(Fusion { groups: fuser.groups, unfused, answers: fuser.oracle.answers })
+    Ok(Fusion {
+        groups: fuser.groups,
+        unfused,
+        zeroed: fuser.zeroed,
+        answers: fuser.oracle.answers,
+    })
 }
 
 impl Fuser<'_> {
@@ -147,13 +166,20 @@ impl Fuser<'_> {
         }
         self.needed_by[value] =
             Some(self.needed_by[value].map_or(position, |other| other.min(position)));
+        self.backlog.note_read(value, position);
+    }
+
+    /// Notes that the step at `position` puts `value` in memory.
+    fn note_stored(&mut self, value: NodeId, position: NodeId) {
+        self.backlog.add(self.graph, (value, self.allocations[value]), position, &mut self.oracle);
     }
 
     fn join(&mut self, group: usize, member: Member) -> Result<(), SymError> {
         for &operand in element_operands(self.graph, member.node) {
             let (value, at) = source(self.graph, operand, &member.operands_at)?;
             let wanted = Use { group, at };
-            if !is_fusible(&self.graph.nodes[value].op) {
+            self.backlog.note_read(value, self.groups[group].position);
+            if !is_fusible(&self.graph.nodes[value].op) || self.groups[group].is_closed() {
                 self.need(value, self.groups[group].position);
             } else if self.known_uses.insert((value, wanted.clone())) {
                 self.uses[value].push(wanted);
@@ -166,13 +192,16 @@ impl Fuser<'_> {
         Ok(())
     }
 
-    /// Whether `node` can be put off until `group` runs. What it reads must still be intact.
+    /// Whether `node` can be put off until `group` runs. What it reads must still be intact, and
+    /// must not add to too many temporaries.
     fn can_wait_for(&self, node: NodeId, group: usize) -> bool {
         let position = self.groups[group].position;
         let next_write = |&value: &NodeId| self.next_write[self.allocations[value]];
         // Any tile may read any part of a table, so the group itself may not write to it.
         let is_intact = |(table, _)| position < next_write(&table);
+        let expands = self.weights[node].expands;
         element_operands(self.graph, node).iter().map(next_write).all(|write| position <= write)
+            && self.backlog.can_wait((self.graph, &self.allocations), (node, expands), position)
             && self.graph.nodes[node].table().is_none_or(is_intact)
             && (position < self.next_effect || !self.graph.nodes[node].op.may_raise())
     }
@@ -188,6 +217,7 @@ impl Fuser<'_> {
     /// `node` as a member of the group that uses it, if that group can make room for it.
     fn member_for(&mut self, node: NodeId, wanted: &Use, is_written: bool) -> Option<Member> {
         let operands_at = match self.graph.nodes[node].op {
+            _ if Order::of(self.graph, node) == Order::OfMemory => return None,
             Op::Reduce(_, folded) => {
                 let dims = self.graph.nodes[self.graph.nodes[node].operands[0]].dims();
                 self.groups[wanted.group].nest_reduction(
@@ -238,6 +268,10 @@ impl Fuser<'_> {
 
     /// Has some group write `node` to memory.
     fn materialize(&mut self, node: NodeId, uses: &[Use]) -> Result<(), SymError> {
+        if self.zeros.stays_untouched(self.graph, node, &mut self.oracle) {
+            self.zeroed.insert(self.allocations[node]);
+            return Ok(());
+        }
         let deadline =
             self.needed_by[node].unwrap_or(END).min(self.next_write[self.allocations[node]]);
         let (group, member) = match self.in_first_user(node, uses, deadline) {
@@ -252,6 +286,7 @@ impl Fuser<'_> {
             self.need(self.graph.nodes[node].operands[0], position);
         }
         self.join(group, member)?;
+        self.note_stored(node, position);
         let allocation = self.allocations[node];
         self.next_write[allocation] = position;
         if let Op::Input(_) = self.graph.nodes[allocation].op {
@@ -306,23 +341,26 @@ impl Fuser<'_> {
             Op::Reduce(_, folded) => (nodes[nodes[node].operands[0]].dims().into(), Some(folded)),
             _ => (self.window(node).cloned().unwrap_or_else(|| nodes[node].dims().into()), None),
         };
-        let operands_at = IndexMap::identity(domain.len());
+        let (operands_at, order) = (IndexMap::identity(domain.len()), Order::of(self.graph, node));
         let kept = Axes::all(domain.len()) - folded.unwrap_or_default();
         let at = kept.iter().map(AxisIndex::along).collect();
 
         let neighbour = (0..self.groups.len()).rev().take(NEIGHBOURS).find(|&index| {
             let group = &self.groups[index];
             group.position < user
+                && !group.is_closed()
                 && (group.position < deadline
                     || group.position == deadline && self.writes_beside(group, node))
                 && *self.groups[index].domain() == domain[..]
                 && self.can_wait_for(node, index)
-                && folded
-                    .is_none_or(|axes| self.groups[index].stream_reduction(axes, &mut self.oracle))
+                && folded.is_none_or(|axes| {
+                    self.groups[index].stream_reduction(axes, order, &mut self.oracle)
+                })
         });
         let group = neighbour.unwrap_or_else(|| {
             let mut group = Group::new(node, domain);
             group.streamed = folded.unwrap_or_default();
+            group.order = folded.map(|_| order);
             self.groups.push(group);
             self.groups.len() - 1
         });

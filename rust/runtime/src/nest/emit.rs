@@ -7,7 +7,7 @@ use smallvec::SmallVec;
 use super::assembler::{Assembler, Block, Operation};
 use super::space::Space;
 use super::tiling::Tiling;
-use super::{Action, Identity, Instruction, Nest, STATES, State};
+use super::{Action, Folding, Identity, Instruction, Nest, STATES, State};
 use crate::fused::{Formula, Value};
 
 struct Emitter<'a> {
@@ -34,6 +34,7 @@ pub fn emit(space: &Space<'_>, tiling: &Tiling, kernels: Kernels) -> Nest {
     let (code, blocks) = (Assembler::new(space, tiling), Vec::with_capacity(space.axes.len()));
     let mut emitter = Emitter { space, tiling, kernels, code, blocks };
     emitter.program();
+    emitter.code.nest.folding = emitter.folding();
     emitter.code.nest
 }
 
@@ -87,6 +88,33 @@ impl<'a> Emitter<'a> {
                 self.code.nest.epilogue.extend(self.code.nest.body.drain(mark..));
             }
         }
+    }
+
+    fn folding(&self) -> Folding {
+        let (fused, body) = (self.space.fused, &self.code.nest.body);
+        let mut streamed =
+            fused.values.iter().enumerate().filter_map(|(index, value)| match &value.formula {
+                Formula::Reduce { reducer, folded, position } if self.is_streamed(index) => {
+                    Some((reducer, *folded & self.space.live, position))
+                }
+                _ => None,
+            });
+        if streamed.clone().any(|(reducer, ..)| reducer.is_ordered) {
+            return Folding::InOrder;
+        }
+        // A tile can be skipped only if it would write nothing, and could neither warn nor raise.
+        let is_quiet = |instruction: &Instruction| {
+            instruction.flags != FlagUse::Reported
+                && !matches!(instruction.action, Action::Gather(..))
+        };
+        // Over several axes, a later tile may hold an earlier position.
+        let can_stop = !self.code.nest.states.is_empty()
+            && streamed.all(|(reducer, folded, position)| {
+                reducer.is_settled.is_some() && (position.is_none() || folded.len() == 1)
+            })
+            && fused.writes.iter().all(|&(value, _)| self.is_streamed(value))
+            && body.iter().all(is_quiet);
+        if can_stop { Folding::UntilSettled } else { Folding::Pairwise }
     }
 
     fn is_streamed(&self, value: usize) -> bool {
@@ -204,6 +232,7 @@ impl<'a> Emitter<'a> {
                 identity,
                 copy,
                 merge: reducer.merge,
+                is_settled: reducer.is_settled,
                 node: nodes[0],
             });
             Block {

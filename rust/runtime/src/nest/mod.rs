@@ -80,10 +80,23 @@ pub struct Nest {
     register_bytes: usize,
     states: Vec<State>,
     state_bytes: usize,
+    folding: Folding,
     /// Roughly how long one thread takes.
     pub cycles: f64,
     /// Whether it writes a single element of each cache line, as down a column.
     writes_sparsely: bool,
+}
+
+/// How the tiles of streamed reductions are folded.
+#[derive(Clone, Copy, Default, PartialEq, Eq)]
+enum Folding {
+    /// In pieces, which are merged in pairs.
+    #[default]
+    Pairwise,
+    /// One after another, on one thread.
+    InOrder,
+    /// In pieces, and only until the result is settled, as that of `any` is by a true element.
+    UntilSettled,
 }
 
 struct Split {
@@ -111,6 +124,7 @@ struct State {
     identity: Identity,
     copy: Kernel,
     merge: Loop,
+    is_settled: Option<unsafe fn(*const u8) -> bool>,
     node: NodeId,
 }
 

@@ -7,12 +7,14 @@ use std::mem::MaybeUninit;
 use std::ops::Range;
 use std::ptr::with_exposed_provenance_mut;
 use std::sync::Mutex;
+use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 
 use anyshape_kernels::fp;
+use smallvec::SmallVec;
 
 use super::tile::{Raised, Tile};
 use super::worker::Worker;
-use super::{FIRST_CURSOR, Nest, REGISTERS, STATES};
+use super::{FIRST_CURSOR, Folding, Nest, REGISTERS, STATES};
 use crate::halt::{Halt, Interruption, Poll};
 use crate::pool::{self, Sharing};
 use crate::scratch::Scratch;
@@ -23,6 +25,8 @@ const CYCLES_PER_BATCH: f64 = 6_000.0;
 /// What a helper writes must travel back by whole cache lines. For a column that costs more than
 /// the help saves, until the column outgrows one core's cache.
 const CYCLES_PER_THREAD_OF_COLUMN: f64 = 30_000.0;
+/// A search runs for this many before it asks for help.
+const CYCLES_ALONE: f64 = 200_000.0;
 /// A job of this many outlasts the slice of time for which a helper may lose its CPU.
 const LONG_CYCLES: f64 = 1e7;
 /// A streamed reduction with fewer output tiles than this is cut into about as many pieces.
@@ -97,36 +101,65 @@ impl Job<'_> {
             let tiles = kept_tiles.saturating_mul(streamed_tiles);
             return self.share(tiles, raised, |worker, tile| worker.tile(tile));
         }
-        let cuts = (PIECES / kept_tiles).clamp(1, streamed_tiles.div_ceil(2));
+        let cuts = match self.nest.folding {
+            Folding::InOrder => 1,
+            _ => (PIECES / kept_tiles).clamp(1, streamed_tiles.div_ceil(2)),
+        };
         let start =
             |piece: usize| piece / cuts * streamed_tiles + piece % cuts * streamed_tiles / cuts;
         if cuts == 1 {
             return self.share(kept_tiles, raised, |worker, piece| {
                 let states = worker.levels;
-                worker.fold(
-                    start(piece)..start(piece + 1),
-                    states,
-                    states.wrapping_add(state_bytes),
-                );
+                let memory = (states, states.wrapping_add(state_bytes));
+                worker.fold(start(piece)..start(piece + 1), memory, &|| false);
                 worker.finish(start(piece), states);
             });
         }
         let partials = Scratch::new(kept_tiles * cuts * state_bytes)?;
         let address = partials.as_ptr().expose_provenance();
         let partial = |piece: usize| with_exposed_provenance_mut(address + piece * state_bytes);
+        // For each tile of the output, how many of its pieces matter: none after one that settles it.
+        let needed: SmallVec<[AtomicUsize; 4]> = (0..kept_tiles).map(|_| cuts.into()).collect();
+        let needed = &needed[..];
         self.share(kept_tiles * cuts, raised, |worker, piece| {
-            worker.fold(start(piece)..start(piece + 1), partial(piece), worker.levels);
+            let (needed, cut) = (&needed[piece / cuts], piece % cuts);
+            let is_overtaken = || needed.load(Relaxed) <= cut;
+            let tiles = || start(piece)..start(piece + 1);
+            if !is_overtaken()
+                && worker.fold(tiles(), (partial(piece), worker.levels), &is_overtaken)
+            {
+                needed.fetch_min(cut + 1, Relaxed);
+            }
         })?;
         let mut worker = Worker::new(self, 0, raised)?;
-        for first in (0..kept_tiles).map(|tile| tile * cuts) {
-            for gap in (0..cuts.next_power_of_two().ilog2()).map(|level| 1 << level) {
-                for cut in (first..first + cuts - gap).step_by(2 * gap) {
+        for (tile, needed) in needed.iter().enumerate() {
+            let (first, needed) = (tile * cuts, needed.load(Relaxed));
+            for gap in (0..needed.next_power_of_two().ilog2()).map(|level| 1 << level) {
+                for cut in (first..first + needed - gap).step_by(2 * gap) {
                     worker.merge(partial(cut), partial(cut + gap));
                 }
             }
             worker.finish(start(first), partial(first));
         }
         Ok(())
+    }
+
+    /// Runs the first pieces of a search on this thread, since it may end before a helper could
+    /// wake. Returns how many it has run.
+    fn begin_alone(
+        &self,
+        count: usize,
+        raised: &mut Raised,
+        piece: &impl Fn(&mut Worker<'_>, usize),
+    ) -> Result<usize, Halt> {
+        let Nest { kept_tiles, streamed_tiles, cycles, .. } = *self.nest;
+        let most_tiles = CYCLES_ALONE / cycles * kept_tiles as f64 * streamed_tiles as f64;
+        let (mut worker, mut done) = (Worker::new(self, 0, raised)?, 0);
+        while done < count && worker.tiles as f64 <= most_tiles {
+            piece(&mut worker, done);
+            done += 1;
+        }
+        if self.interruption.has_come() { Err(Halt::Interrupted) } else { Ok(done) }
     }
 
     /// Runs `piece` for each of `0..count`, on as many threads as the work is worth.
@@ -136,14 +169,22 @@ impl Job<'_> {
         raised: &mut Raised,
         piece: impl Fn(&mut Worker<'_>, usize) + Sync,
     ) -> Result<(), Halt> {
+        let (mut done, mut count, mut cycles) = (0, count, self.nest.cycles);
+        if self.nest.folding == Folding::UntilSettled {
+            done = self.begin_alone(count, raised, &piece)?;
+            if done == count {
+                return Ok(());
+            }
+            cycles *= (count - done) as f64 / count as f64;
+            count -= done;
+        }
         let work = |seat, raised: &mut _, batches: &mut dyn Iterator<Item = Range<usize>>| {
             let mut worker = Worker::new(self, seat, raised)?;
             batches.flatten().try_for_each(|index| {
-                piece(&mut worker, index);
+                piece(&mut worker, done + index);
                 if self.interruption.has_come() { Err(Halt::Interrupted) } else { Ok(()) }
             })
         };
-        let cycles = self.nest.cycles;
         let each =
             if self.nest.writes_sparsely { CYCLES_PER_THREAD_OF_COLUMN } else { CYCLES_PER_THREAD };
         let worth = ((cycles / each) as usize).min(count);

@@ -72,6 +72,17 @@ impl<'a> Space<'a> {
         }
     }
 
+    /// The axes of a reduction that must meet its elements in order, if it has more than one.
+    pub fn ordered_axes(&self) -> Axes {
+        let ordered = self.fused.values.iter().find_map(|value| match value.formula {
+            Formula::Reduce { reducer, folded, .. } if reducer.is_ordered => {
+                Some(folded & self.live)
+            }
+            _ => None,
+        });
+        ordered.filter(|axes| axes.len() > 1).unwrap_or_default()
+    }
+
     /// The places that are memory, with the size of their elements.
     pub fn memory(&self) -> impl Iterator<Item = (&Access, usize)> {
         let values = &self.fused.values;

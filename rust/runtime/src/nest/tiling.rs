@@ -38,6 +38,7 @@ pub fn vector_axes<'a>(space: &'a Space<'_>) -> impl Iterator<Item = Option<usiz
     let innermost = space.order.first().map_or(usize::MAX, |&axis| space.extents[axis]);
     let promising = move |&&axis: &&usize| {
         innermost < LONG_ROW
+            && !space.ordered_axes().contains(axis)
             && space.extents[axis] > innermost
             && (space.whole.contains(axis) || whole_volume(space) <= MOST_ELEMENTS / 16)
     };
@@ -97,7 +98,8 @@ impl Tiling {
         let rows = row_axes(space, vector);
         let bytes = pressure(space) + if rows.is_empty() { line_waste(space, vector) } else { 0 };
         let target = (TILE_BYTES / bytes).max(FEWEST_ELEMENTS);
-        let mut volume = whole_volume(space);
+        let (mut volume, ordered) = (whole_volume(space), space.ordered_axes());
+        let mut is_order_split = false;
         for &axis in order.iter().filter(|&&axis| !space.whole.contains(axis)) {
             let (extent, mut room) = (space.extents[axis], (target / volume).max(1));
             if axis == vector {
@@ -115,6 +117,11 @@ impl Tiling {
             let len = extent.div_ceil(((extent + room / 2) / room).max(1));
             let granule = if axis == vector { room.min(LONG_ROW) } else { 1 };
             lens[axis] = len.next_multiple_of(granule).min(extent);
+            if ordered.contains(axis) {
+                // Part of one row must be followed by the rest of it, and not by the next row.
+                lens[axis] = if is_order_split { 1 } else { lens[axis] };
+                is_order_split |= lens[axis] < extent;
+            }
             volume = volume.saturating_mul(lens[axis]);
         }
         Self { order, lens }

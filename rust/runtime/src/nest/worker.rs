@@ -7,7 +7,7 @@ use smallvec::{SmallVec, smallvec};
 
 use super::run::Job;
 use super::tile::{Raised, Tile, row};
-use super::{FIRST_CURSOR, Nest, REGISTERS, STATES};
+use super::{FIRST_CURSOR, Folding, Nest, REGISTERS, STATES};
 use crate::halt::{CYCLES_BETWEEN_CHECKS, Halt};
 use crate::scratch::Scratch;
 
@@ -29,6 +29,8 @@ pub(super) struct Worker<'a> {
     /// What a tile adds to the cycles since the last poll: nothing, on a thread that may not poll.
     tile_cycles: f64,
     cycles: f64,
+    /// How many tiles it has run.
+    pub tiles: usize,
     _registers: Scratch,
 }
 
@@ -54,6 +56,7 @@ impl<'a> Worker<'a> {
             is_fresh: true,
             tile_cycles: if seat == 0 { nest.cycles / tiles } else { 0.0 },
             cycles: 0.0,
+            tiles: 0,
             _registers: registers,
         })
     }
@@ -86,6 +89,7 @@ impl<'a> Worker<'a> {
     pub fn tile(&mut self, tile: usize) {
         let moved = self.move_to(tile);
         self.present_tile().run_body(moved);
+        self.tiles += 1;
         self.cycles += self.tile_cycles;
         if self.cycles > CYCLES_BETWEEN_CHECKS {
             self.cycles = 0.0;
@@ -98,15 +102,27 @@ impl<'a> Worker<'a> {
         Tile { nest, slots: &self.slots, lens: &self.lens, raised: self.raised, interruption }
     }
 
-    /// Folds `tiles` into the states at `states`, pairwise. The memory from `spare` on is free.
-    pub fn fold(&mut self, tiles: Range<usize>, states: *mut u8, spare: *mut u8) {
-        if tiles.len() > RUN && !self.job.interruption.has_come() {
+    /// Folds `tiles` into the states at `states`, and says whether that has settled them. The
+    /// memory from `spare` on is free. A search is given up once it `is_overtaken`.
+    pub fn fold(
+        &mut self,
+        tiles: Range<usize>,
+        (states, spare): (*mut u8, *mut u8),
+        is_overtaken: &impl Fn() -> bool,
+    ) -> bool {
+        let (nest, interruption) = (self.nest, &self.job.interruption);
+        if nest.folding == Folding::Pairwise && tiles.len() > RUN && !interruption.has_come() {
             let middle = tiles.start + tiles.len() / 2;
-            self.fold(tiles.start..middle, states, spare);
-            self.fold(middle..tiles.end, spare, spare.wrapping_add(self.nest.state_bytes));
-            return self.merge(states, spare);
+            self.fold(tiles.start..middle, (states, spare), is_overtaken);
+            self.fold(
+                middle..tiles.end,
+                (spare, spare.wrapping_add(nest.state_bytes)),
+                is_overtaken,
+            );
+            self.merge(states, spare);
+            return false;
         }
-        for state in self.nest.states.iter().filter(|state| state.len != 0) {
+        for state in nest.states.iter().filter(|state| state.len != 0) {
             let operands = [
                 row(states.wrapping_add(state.offset), state.size),
                 row(state.identity.0.as_ptr().cast_mut(), 0),
@@ -115,9 +131,22 @@ impl<'a> Worker<'a> {
             unsafe { (state.copy)(1, state.len, &operands) };
         }
         self.slots[STATES] = states;
-        if !self.job.interruption.has_come() {
-            tiles.for_each(|tile| self.tile(tile));
+        for tile in tiles.take_while(|_| !interruption.has_come() && !is_overtaken()) {
+            self.tile(tile);
+            if nest.folding == Folding::UntilSettled && self.is_settled(states) {
+                return true;
+            }
         }
+        false
+    }
+
+    fn is_settled(&self, states: *const u8) -> bool {
+        self.nest.states.iter().all(|state| {
+            let mut each =
+                (0..state.len).map(|at| states.wrapping_add(state.offset + at * state.size));
+            // SAFETY: `fold` has filled these states.
+            state.is_settled.is_some_and(|is_settled| each.all(|one| unsafe { is_settled(one) }))
+        })
     }
 
     pub fn merge(&mut self, into: *mut u8, from: *mut u8) {
