@@ -262,6 +262,7 @@ def report(check: Callable[[Cell], Loss | None], unit: str, cells: list[Cell]) -
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__.partition("\n")[0])
     parser.add_argument("-k", nargs="+", default=[""], help="a topic, or text in a call")
+    parser.add_argument("--lines", nargs="+", help="calls to measure in place of the vocabulary's")
     parser.add_argument("--sizes", nargs="+", choices=SIZES, default=list(SIZES))
     parser.add_argument("--inputs", nargs="+", choices=INPUTS, default=list(INPUTS))
     parser.add_argument("--dtype", default="float64")
@@ -271,7 +272,7 @@ def main() -> None:
     warnings.simplefilter("ignore")
     np.seterr(all="ignore")
 
-    sources = [
+    sources = options.lines or [
         source
         for source, topic in catalogue().items()
         if any(word == topic or word in source for word in options.k)

@@ -212,7 +212,7 @@ def test_outer_takes_python_numbers_as_the_installed_numpy_does(monkeypatch):
         assert compiled(np.ones(2, np.float32)).dtype == dtype
 
 
-@pytest.mark.parametrize("use", [".sum(-1)", ".mean(1)", "[::4].max(-1)"])
+@pytest.mark.parametrize("use", [".sum(-1)", ".mean(1)", "[::4].max(-1)", " @ w[:4]"])
 def test_a_reduction_of_sliding_windows_stacks_no_copies(use):
     nodes = steps(f"np.lib.stride_tricks.sliding_window_view(v, 4){use}")
     assert max(len(node[4]) for node in nodes) == 1

@@ -14,10 +14,10 @@ from anyshape._numpy.joining import column_stack, concatenate
 from anyshape._numpy.operands import WEAK, as_operand, as_type, dtype_of, number_as_scalar
 from anyshape._numpy.shapes import atleast, size_of
 from anyshape._numpy.specimens import probe
-from anyshape._numpy.windows import copied, counting, regrouped
+from anyshape._numpy.windows import copied, counting, regrouped, window
 from anyshape._trace.array import TracedArray
 from anyshape._trace.context import abandon, current
-from anyshape._trace.numbers import is_int, raw
+from anyshape._trace.numbers import Size, TracedInt, expect, is_found, is_int, raw
 from anyshape._trace.stand_in import StandIn, real_type
 from anyshape._trace.vocabulary import SETTERS, allow, implements
 
@@ -38,6 +38,17 @@ def _is_a_line(array: TracedArray) -> bool:
     return bool(answer.example) and answer.guard()
 
 
+def _element(array: TracedArray, index: Size) -> TracedArray:
+    size = size_of(array)
+    if not (expect(index, "lt", size) and expect(index, "ge", -size)):
+        raise IndexError("an index of `flat` is out of bounds")
+    index = index % size
+    for axis in reversed(range(array.ndim)):
+        length = array.shape[axis]
+        array, index = window(array, axis, index % length, 1), index // length
+    return array[(0,) * array.ndim]
+
+
 @implements(attribute="flat")
 class Flat(StandIn):
     __slots__ = ("_array",)
@@ -55,6 +66,10 @@ class Flat(StandIn):
         is_mask = type(key) is TracedArray and key.dtype == bool
         if is_mask and key.ndim != 1:
             abandon("this index of `flat` is not supported")
+        if type(key) in (int, TracedInt) and not (
+            is_found(key) or is_found(size) or current().is_proof
+        ):
+            return _element(array, key)
         # NumPy reads through any strides, where a reshape would copy the whole array.
         if _is_a_line(array):
             picked = regrouped(array, [size])[key]

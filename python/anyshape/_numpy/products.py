@@ -24,6 +24,8 @@ from anyshape._numpy.out import deliver, deliver_exactly
 from anyshape._numpy.reductions import total
 from anyshape._numpy.releases import DOT_FLAGS
 from anyshape._numpy.shapes import moveaxis, size_of, swapaxes, transpose
+from anyshape._numpy.sliding import terms_of_windows
+from anyshape._numpy.sweeps import passes_of
 from anyshape._numpy.ufuncs import call
 from anyshape._numpy.windows import allocated, copied, regrouped
 from anyshape._trace.array import TracedArray
@@ -39,6 +41,14 @@ def matmul(a: Any, b: Any, /, out: Any = None) -> TracedArray:
         raise ValueError("matmul needs at least one dimension on each side")
     wanted = out.dtype if type(out) is TracedArray else None
     dtype = dtype_of(np.matmul.resolve_dtypes((a.dtype, b.dtype, wanted))[-1])
+    is_filter = b.ndim == 1 and dtype.char in "fd" and out is None
+    if is_filter and (terms := terms_of_windows(a, [a.ndim - 1])):
+        if not expect(b.shape[0], "eq", len(terms)):
+            raise ValueError("the axes to contract have different sizes")
+        result: Any = 0
+        for place, term in enumerate(terms):
+            result = call(np.add, result, call(np.multiply, term, b[place]))
+        return result  # type: ignore[no-any-return]
     builder, left, right = build(), converted(a, dtype), converted(b, dtype)
     # A vector is a matrix of one row on the left, and of one column on the right.
     left = builder.index(left, [None]) if a.ndim == 1 else left
@@ -138,6 +148,12 @@ def vdot(a: Any, b: Any, /) -> TracedArray:
         return matmul(*(regrouped(x, [size_of(x)]) for x in (a, b)))
 
 
+def suits_blas(*arrays: TracedArray) -> bool:
+    """Whether they are floats of one dtype that are in memory already, with nothing to fuse."""
+    is_usual = {array.dtype.char for array in arrays} in ({"f"}, {"d"})
+    return is_usual and not (passes_of(*arrays) or current().order)
+
+
 @implements(np.vecdot, np.linalg.vecdot)
 def vecdot(x1: Any, x2: Any, /, *, axis: Any = -1) -> TracedArray:
     left, right = (moveaxis(x, axis, -1) for x in (x1, x2))
@@ -148,6 +164,8 @@ def vecdot(x1: Any, x2: Any, /, *, axis: Any = -1) -> TracedArray:
     if dtype.kind == "c":
         shape = broadcast_on_host(left.shape[:-1], right.shape[:-1])
         return host_call(np.vecdot, [left, right], {}, [Result(dtype, shape, not shape)])[0]
+    if right.ndim == 1 and left.ndim <= 2 and suits_blas(left, right):
+        return matmul(left, right)
     terms = left * right
     return total(terms, -1, terms.dtype)
 

@@ -22,6 +22,7 @@ from anyshape._numpy.operands import (
     require_shape,
 )
 from anyshape._numpy.parts import imag, real
+from anyshape._numpy.products import dot, suits_blas
 from anyshape._numpy.reductions import (
     any_true,
     largest,
@@ -75,6 +76,8 @@ def norm(x: Any, ord: Any = None, axis: Any = None, keepdims: Any = False) -> Tr
         return on_host(np.linalg.norm, _norm_shape)(array, ord, axis, keepdims)  # type: ignore[no-any-return]
     if not is_euclidean:
         return (total if ord == 1 else largest)(call(np.absolute, array), axes, keepdims=keepdims)
+    if array.ndim == 1 and not keepdims and suits_blas(array):
+        return length(dot(array, array))
     squares = call(np.square, real(array))
     if array.dtype.kind == "c":
         squares = squares + call(np.square, imag(array))

@@ -1,7 +1,10 @@
 //! Matrix products, by NumPy's own loop and so by its BLAS.
 
+use std::ops::{Add, Mul};
+
 use anyshape_graph::NodeId;
 use anyshape_graph::layout::Layout;
+use anyshape_types::DType;
 
 use crate::BorrowedLoop;
 use crate::halt::Halt;
@@ -14,7 +17,7 @@ pub struct Product {
     pub routine: BorrowedLoop,
     /// The buffer and the layout of `a`, `b` and `out`.
     pub operands: [(usize, Layout); 3],
-    pub itemsize: usize,
+    pub dtype: DType,
 }
 
 impl Product {
@@ -49,25 +52,25 @@ impl Product {
             .map(|(buffer, layout)| buffers[*buffer].wrapping_offset(layout.offset));
         let mut copies = [None, None];
         for ((start, copy), (_, layout)) in starts.iter_mut().zip(&mut copies).zip(&self.operands) {
-            if !is_aligned(*start, self.itemsize) && !layout.is_empty() {
+            if !is_aligned(*start, self.dtype.itemsize()) && !layout.is_empty() {
                 // SAFETY: by this function's contract.
-                *copy = Some(unsafe { realign(start, layout, self.itemsize)? });
+                *copy = Some(unsafe { realign(start, layout, self.dtype.itemsize())? });
             }
         }
 
         // The loop takes the last axis of the stack itself. It is never split between threads: BLAS
         // has its own, and rounds differently for other row counts.
         let (stack, matrix) = out.dims.split_at(out.dims.len() - 2);
-        let (&last, outer) = stack.split_last().unwrap_or((&1, &[]));
+        let (&last, leading) = stack.split_last().unwrap_or((&1, &[]));
         let sizes = [last, matrix[0], self.depth(), matrix[1]].map(|size| size as isize);
         let mut strides = [0; 9];
         for (index, (_, layout)) in self.operands.iter().enumerate() {
             strides[index] = stack.len().checked_sub(1).map_or(0, |axis| layout.strides[axis]);
             strides[3 + 2 * index..][..2].copy_from_slice(&layout.strides[stack.len()..]);
         }
-        for number in 0..outer.iter().product() {
+        for number in 0..leading.iter().product() {
             let (mut pointers, mut rest): (_, usize) = (starts, number);
-            for (axis, &size) in outer.iter().enumerate().rev() {
+            for (axis, &size) in leading.iter().enumerate().rev() {
                 for (pointer, (_, layout)) in pointers.iter_mut().zip(&self.operands) {
                     *pointer =
                         pointer.wrapping_offset((rest % size) as isize * layout.strides[axis]);
@@ -75,9 +78,50 @@ impl Product {
                 rest /= size;
             }
             // SAFETY: these are the operands' own sizes and strides, in the loop's order.
-            unsafe { self.routine.call(&pointers, &sizes, &strides) };
+            unsafe {
+                match (self.dtype, self.depth()) {
+                    (DType::Float32, 1) => outer::<f32>(pointers, sizes, strides),
+                    (DType::Float64, 1) => outer::<f64>(pointers, sizes, strides),
+                    _ => self.routine.call(&pointers, &sizes, &strides),
+                }
+            }
         }
         Ok(())
+    }
+}
+
+/// Columns times rows. `np.dot` has BLAS do these, but the loop of `matmul` is scalar for them.
+///
+/// # Safety
+///
+/// The arguments must be valid for that loop at a depth of 1, and be aligned arrays of `T`.
+unsafe fn outer<T>([a, b, out]: [*mut u8; 3], sizes: [isize; 4], strides: [isize; 9])
+where
+    T: Copy + Default + Add<Output = T> + Mul<Output = T>,
+{
+    let [count, rows, _, columns] = sizes;
+    let [a_next, b_next, out_next, a_row, _, _, b_column, out_row, out_column] = strides;
+    let item = size_of::<T>() as isize;
+    for (matrix, row) in (0..count).flat_map(|matrix| (0..rows).map(move |row| (matrix, row))) {
+        // SAFETY: by this function's contract, each address is that of an element.
+        unsafe {
+            let factor = *a.offset(matrix * a_next + row * a_row).cast::<T>();
+            let (from, to) =
+                (b.offset(matrix * b_next), out.offset(matrix * out_next + row * out_row));
+            let scale = |from_step: isize, to_step: isize| {
+                for column in 0..columns {
+                    // A sum starts from 0, which changes -0.0.
+                    *to.offset(column * to_step).cast::<T>() =
+                        T::default() + factor * *from.offset(column * from_step).cast::<T>();
+                }
+            };
+            // Steps that are constants let the loop vectorise.
+            if (b_column, out_column) == (item, item) {
+                scale(item, item)
+            } else {
+                scale(b_column, out_column)
+            }
+        }
     }
 }
 

@@ -286,7 +286,7 @@ impl Memory {
         };
         let operands =
             [a, b, id].map(|value| (self.homes[value].index(), self.layouts[value].clone()));
-        let product = Product { node: id, routine, operands, itemsize: node.dtype().itemsize() };
+        let product = Product { node: id, routine, operands, dtype: node.dtype() };
         if !product.sizes_agree() {
             return Err(Refusal::OutOfBounds(id));
         }
