@@ -5,18 +5,15 @@ from __future__ import annotations
 import enum
 import linecache
 import os
-import re
 import reprlib
 import sys
 import warnings
 from collections.abc import Callable
-from dataclasses import dataclass, replace
 from types import TracebackType
-from typing import Any, Self
-
-import numpy as np
+from typing import Any, NamedTuple, Self
 
 from anyshape import _core
+from anyshape._originals import np
 from anyshape._trace.context import Failure, Location
 from anyshape._trace.gate import Step
 from anyshape._trace.run import Recording
@@ -87,8 +84,15 @@ def expectation_text(step: Step, label: str) -> str | None:
     return describe and f"`{label}` is {describe(step.object, step.number)}"
 
 
-@dataclass(frozen=True)
-class Mismatch:
+_BY_VALUE = frozenset(("equals", "length", "keys"))
+"""The checks that any number of other calls may fail, each in its own way."""
+_PINNED_ADVICE = (
+    "this line needs the value itself, as a loop does, so each value has its own plan;"
+    " if there are many, put `@jit` on the body of the loop instead"
+)
+
+
+class Mismatch(NamedTuple):
     """The first guard of a case that a call fails."""
 
     text: str
@@ -96,18 +100,19 @@ class Mismatch:
     progress: int
     """How many steps the call has passed. The case with the most is the one most like it."""
     is_about_sizes: bool
+    is_about_a_value: bool
+    """Whether the case serves just one value of something, such as a length or a loop's count."""
 
     @property
     def advice(self) -> str:
         """How to make such calls share a plan."""
-        if not self.is_about_sizes:
-            return "this is harmless for a few kinds of call; convert arguments to share one plan"
-        if re.search(r"that [^%]+ == (?![01],)[-\d.e]+,", self.text):
-            return (
-                "this line needs the value itself, as a loop does, so each value has its own plan;"
-                " if there are many, put `@jit` on the body of the loop instead"
-            )
-        return "each outcome of this test has its own plan, which is traced only once"
+        if self.is_about_sizes and self.is_about_a_value:
+            return _PINNED_ADVICE
+        if self.is_about_sizes:
+            return "each outcome of this test has its own plan, which is traced only once"
+        if self.is_about_a_value:
+            return "each value has its own plan; if there are many, pass an array in its place"
+        return "each kind of call has its own plan; convert arguments to share one"
 
 
 class Case(_core.Case):
@@ -129,7 +134,7 @@ class Case(_core.Case):
     @classmethod
     def compiled(cls, recording: Recording) -> Self:
         """The case of `recording`. It is a `ValueError` if its graph can have no plan."""
-        case = cls(recording.ir, recording.steps, recording.parts)
+        case = cls(recording.ir, recording.steps, recording.parts, recording.bill.by_operations)
         case.recording = recording
         return case
 
@@ -139,7 +144,7 @@ class Case(_core.Case):
         try:
             return cls.compiled(recording)
         except ValueError as error:
-            return cls.compiled(replace(recording, parts=None, failure=Failure(str(error), None)))
+            return cls.compiled(recording._replace(parts=None, failure=Failure(str(error), None)))
 
     def check(self, call: Call) -> Mismatch | None:
         """Why this case does not serve `call`, if it does not."""
@@ -152,16 +157,15 @@ class Case(_core.Case):
                     if step.action in ("signature", "same_as", "code")
                     else f", and it is {_value_text(found)}"
                 )
-                return Mismatch(
-                    f"it was assumed that {expectation_text(step, label)}{now}",
-                    location,
-                    position,
-                    False,
-                )
+                text = f"it was assumed that {expectation_text(step, label)}{now}"
+                return Mismatch(text, location, position, False, step.action in _BY_VALUE)
             case (str(text), line):
-                return Mismatch(
-                    text, Location(*line) if line and line[0] else None, len(steps), True
+                where = Location(*line) if line and line[0] else None
+                # A guard with no line is on a size that is static, or on strides.
+                is_pinned = where is None or any(
+                    pin.location == where for pin in self.recording.pins
                 )
+                return Mismatch(text, where, len(steps), True, is_pinned)
         return None
 
     def raised_at(self, error: Exception, location: tuple[str, int, str]) -> Exception:

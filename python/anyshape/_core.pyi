@@ -15,6 +15,7 @@ __all__ = [
     "MAX_THREADS",
     "NODE_LIMIT",
     "UFUNCS",
+    "Account",
     "ArrayPattern",
     "Backward",
     "Builder",
@@ -47,6 +48,7 @@ __all__ = [
     "__version__",
     "can_map",
     "can_reduce",
+    "check_stack",
     "is_readable",
     "read_dlpack",
     "read_masked",
@@ -169,8 +171,14 @@ class Builder:
         """Return the outcome in the traced call, and guard it."""
     def expect(self, a: _Int, how: _Comparison, b: _Int) -> bool:
         """Do as `decide` does, but take the comparison to hold where there is no example."""
-    def pin(self, size: _Int) -> int:
-        """Return the value in the traced call, and guard it."""
+    def pin(self, size: _Int, why: str) -> int:
+        """Return the value in the traced call, and guard it. `why` is for `explain()`."""
+    def pins(self) -> list[tuple[str, int, str, tuple[str, int, str]]]:
+        """Return each size that has been pinned, its value, why, and the line."""
+    def effort(self) -> int:
+        """Return a measure of the time that has gone into reasoning about sizes."""
+    def work_from(self, first: int) -> tuple[int, int, float]:
+        """Return how many array operations, light ones and elements the later nodes have."""
     def example(self, size: _Int) -> int | None:
         """Return the value in the traced call, if there is one. It adds no guard."""
     def suppose(self, conditions: Sequence[Condition], examples: dict[str, int]) -> None:
@@ -345,8 +353,9 @@ class Case:
         ir: Ir,
         steps: Sequence[tuple[str, int, object, int]],
         parts: Sequence[tuple[str, list[int], object]] | None,
+        income: int,
     ) -> Self:
-        """Compile a graph, given the gate's steps and the parts of the result."""
+        """Compile a graph, given the gate's steps, the result's parts and what a call earns."""
     @property
     def calls(self) -> int:
         """How many calls it has served."""
@@ -377,11 +386,28 @@ class Case:
     ) -> tuple[Any] | None:
         """Return the result if the guards hold, with the outputs that `interpreter` gives."""
 
+def check_stack() -> None:
+    """Raise `RecursionError` if the C stack is nearly full."""
+
+@disjoint_base
+class Account:
+    """What a function may spend on tracing, to which the dispatcher adds with each call."""
+
+    def __new__(cls) -> Self:
+        """Start with nothing."""
+    @property
+    def balance(self) -> int:
+        """What has been earned and not spent."""
+    def deposit(self, amount: int) -> None:
+        """Add to the balance, or take from it."""
+    def set_terms(self, price: int, per_call: int, per_element: float) -> None:
+        """Set the balance that the next trace needs, and what a call with no case earns."""
+
 @disjoint_base
 class Dispatcher:
     """A callable that runs the first of its cases that serves a call, or else the function."""
 
-    def __new__(cls, function: _Function, strict: bool) -> Self:
+    def __new__(cls, function: _Function, strict: bool, account: Account) -> Self:
         """Start with no case."""
     def __call__(self, *args: Any, **kwargs: Any) -> Any:
         """Call the function, one way or the other."""
@@ -391,6 +417,9 @@ class Dispatcher:
     @property
     def _cases(self) -> list[Any]:
         """The cases, oldest first."""
+    @property
+    def _budget(self) -> Account:
+        """What limits tracing and searching, unless it is strict."""
     @property
     def _strict(self) -> bool:
         """Whether `_refuse` is called before every run of the real function."""

@@ -3,11 +3,15 @@
 from __future__ import annotations
 
 from collections.abc import Iterator, Mapping, Sequence
+from itertools import islice
 from textwrap import indent
 
 from anyshape._case import Case, failure_text, located
+from anyshape._trace.context import Location
+from anyshape._trace.run import Recording
 
 _MOST_GUARDS = 12
+_MOST_PINNING_LINES = 6
 
 
 def counted(count: int, noun: str) -> str:
@@ -21,6 +25,19 @@ def _abridged(guards: Sequence[str]) -> str:
     return ", ".join(shown) + f", and {hidden} more" * (hidden > 0)
 
 
+def _pin_lines(recording: Recording) -> Iterator[str]:
+    """What the plan holds to one value, by line and reason."""
+    if fixed := recording.fixed:
+        yield located(f"pinned: every size and int, because {fixed.reason}", fixed.location)
+    groups: dict[tuple[str, Location | None], list[str]] = {}
+    for pin in recording.pins:
+        groups.setdefault((pin.why, pin.location), []).append(f"{pin.size} to {pin.value}")
+    for (why, location), pins in islice(groups.items(), _MOST_PINNING_LINES):
+        yield located(f"pinned: {_abridged(pins)}, because {why}", location)
+    if len(groups) > _MOST_PINNING_LINES:
+        yield f"pinned: more, at {counted(len(groups) - _MOST_PINNING_LINES, 'other line')}"
+
+
 def _case_lines(case: Case) -> Iterator[str]:
     recording = case.recording
     if case.cause:
@@ -30,6 +47,7 @@ def _case_lines(case: Case) -> Iterator[str]:
         return
     yield f"inputs: {', '.join(recording.ir.inputs()) or 'none'}"
     yield f"guards: {_abridged(recording.ir.guards()) or 'none on sizes'}"
+    yield from _pin_lines(recording)
     for position, steps in enumerate(case.programs()):
         yield "steps at other sizes:" if position else "steps:"
         yield indent(steps or "none", "  ")

@@ -10,11 +10,11 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Any, TypeAlias
 
-import numpy as np
 from numpy.lib.stride_tricks import as_strided
 
 from anyshape._core import Ir, SymInt
 from anyshape._numpy.host import error_modes
+from anyshape._originals import np
 
 Array: TypeAlias = np.ndarray[Any, Any]
 
@@ -88,7 +88,7 @@ def _map(step: Step) -> Any:
     module, name = step.attribute
     if name in _NO_UFUNCS:
         return _NO_UFUNCS[name](*step.operands)
-    function = getattr(importlib.import_module(module), name)
+    function = getattr(np if module == "numpy" else importlib.import_module(module), name)
     return function(*step.operands, signature=(*(x.dtype for x in step.operands), step.dtype))
 
 

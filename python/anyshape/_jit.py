@@ -5,6 +5,7 @@ from __future__ import annotations
 import functools
 import inspect
 import os
+import sys
 import types
 from collections import Counter
 from collections.abc import Callable, Iterable
@@ -12,13 +13,16 @@ from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any, Generic, ParamSpec, Self, TypeVar, overload
 
 from anyshape import _core
+from anyshape._budget import Budget
 from anyshape._decorated import Decorated
 from anyshape._errors import TraceError
+from anyshape._loading import load_tracer
 from anyshape._state import GraphExecutorState
 from anyshape._transforms import transform
 
 if TYPE_CHECKING:
     from anyshape._case import Call, Case
+    from anyshape._trace.context import Failure
 
 P = ParamSpec("P")
 R = TypeVar("R", covariant=True)
@@ -26,6 +30,7 @@ R = TypeVar("R", covariant=True)
 TRACE_LIMIT = 64
 """The most traces of one function. Past it, calls of a new kind run as plain Python."""
 _LIMIT_REACHED = f"the limit of {TRACE_LIMIT} traces has been reached"
+_OVER_BUDGET = "because tracing, or finding a plan, would have cost more than the calls had earned"
 
 
 @dataclass(frozen=True)
@@ -47,20 +52,26 @@ class CompiledFunction(_core.Dispatcher, Decorated, Generic[P, R]):
 
     def __new__(cls, function: Callable[P, R], static: frozenset[str], strict: bool) -> Self:
         is_disabled = _is_disabled()
-        self = super().__new__(cls, function, strict and not is_disabled)
+        self = super().__new__(cls, function, strict and not is_disabled, Budget())
         self._use_vectorcall()
         self._pose_as(function)
         self._static, self._is_disabled = static, is_disabled
         self._refusals = Counter()
+        self._given_up = Counter()
         if is_disabled:
             self._stop_tracing()
+        elif not sys.is_finalizing():
+            load_tracer()
         return self
 
     _static: frozenset[str]
     _is_disabled: bool
     _refusals: Counter[str]
+    _given_up: Counter[Failure]
+    """The traces that left no case, because another try may succeed."""
 
     if TYPE_CHECKING:
+        _budget: Budget
 
         def __call__(self, *args: P.args, **kwargs: P.kwargs) -> R: ...
 
@@ -89,7 +100,7 @@ class CompiledFunction(_core.Dispatcher, Decorated, Generic[P, R]):
     def stats(self) -> Stats:
         """How many calls ran compiled, how many as plain Python, and how many traces were made."""
         compiled = sum(case.calls for case in self._cases if not case.recording.failure)
-        return Stats(compiled, self._eager_calls, len(self._cases))
+        return Stats(compiled, self._eager_calls, len(self._cases) + self._given_up.total())
 
     def state(self) -> GraphExecutorState:
         """A snapshot: the newest graph, its fallback, and the plan for each kind of call."""
@@ -101,6 +112,7 @@ class CompiledFunction(_core.Dispatcher, Decorated, Generic[P, R]):
 
     def explain(self) -> str:
         """Each plan's guards and steps, and why any call retraced or ran as plain Python."""
+        from anyshape._case import failure_text
         from anyshape._explain import counted, explanation
 
         stats = self.stats()
@@ -110,15 +122,36 @@ class CompiledFunction(_core.Dispatcher, Decorated, Generic[P, R]):
             counted(stats.traces, "trace"),
         )
         notes = ["ANYSHAPE_DISABLE is set, so every call runs as plain Python"] * self._is_disabled
-        notes += [f"{_LIMIT_REACHED}, so calls of a new kind run as plain Python"] * (
-            stats.traces >= TRACE_LIMIT
-        )
+        notes += [
+            f"{counted(count, 'trace')} given up for now, because {failure_text(failure)}"
+            for failure, count in self._given_up.items()
+        ]
+        failed = sum(case.calls for case in self._cases if case.recording.failure)
+        unserved = stats.eager_calls - failed - self._refusals.total()
+        if len(self._cases) >= TRACE_LIMIT:
+            notes.append(f"{_LIMIT_REACHED}, so calls of a new kind run as plain Python")
+        elif unserved > 0 and not self._is_disabled:
+            notes.append(f"{counted(unserved, 'call')} ran as plain Python {_OVER_BUDGET}")
         return explanation(f"{self._name}: {', '.join(counts)}", self._cases, self._refusals, notes)
 
     def _trace(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> None:
-        """Adds a case for a call that none serves."""
+        """Adds a case for a call that none serves, unless the trace is given up."""
         call = (self._function, args, kwargs)
         case = self._new_case(call)
+        failure = case.recording.failure
+        if failure and failure.is_passing:
+            self._given_up[failure] += 1
+            if self._strict:
+                self._refuse(case, None, args, kwargs)
+        else:
+            self._keep(case, call)
+        self._budget.settle(
+            case.recording.bill,
+            is_for_another_value=bool(case.cause and case.cause.is_about_a_value),
+            are_plans_reused=sum(other.calls for other in self._cases) >= 2 * len(self._cases),
+        )
+
+    def _keep(self, case: Case, call: Call) -> None:
         # Threads trace side by side, with no lock for a fork to lose, and the first to finish wins.
         while len(known := self._cases[::-1]) < TRACE_LIMIT:
             mismatches = [mismatch for other in known if (mismatch := other.check(call))]
@@ -132,18 +165,18 @@ class CompiledFunction(_core.Dispatcher, Decorated, Generic[P, R]):
             self._stop_tracing()
 
     def _new_case(self, call: Call) -> Case:
-        # The tracer is loaded on first use, which keeps `import anyshape` quick.
-        import logging
-
-        from anyshape._case import Case, failure_text
-        from anyshape._trace.run import record
-
-        case = Case.of(record(*call, static=self._static, must_pay=not self._strict))
-        log = logging.getLogger("anyshape")
-        if failure := case.recording.failure:
-            log.info("%s runs as plain Python because %s", self._name, failure_text(failure))
-        else:
-            log.debug("%s is compiled for %s", self._name, ", ".join(case.recording.ir.inputs()))
+        tracer = load_tracer()
+        budget = None if self._strict else self._budget.balance
+        case = tracer.Case.of(tracer.record(*call, static=self._static, budget=budget))
+        # A program that has not imported `logging` has not asked for these.
+        if logging := sys.modules.get("logging"):
+            log = logging.getLogger("anyshape")
+            if failure := case.recording.failure:
+                why = tracer.failure_text(failure)
+                log.info("%s runs as plain Python because %s", self._name, why)
+            elif log.isEnabledFor(logging.DEBUG):
+                inputs = ", ".join(case.recording.ir.inputs())
+                log.debug("%s is compiled for %s", self._name, inputs)
         return case
 
     def _refuse(
@@ -157,10 +190,8 @@ class CompiledFunction(_core.Dispatcher, Decorated, Generic[P, R]):
         if refusal and not self._strict:
             self._refusals[refusal[0]] += 1
             return
-        from anyshape._case import failure_text
-
         if failure := case and case.recording.failure:
-            refusal = failure_text(failure), bool(failure.raises)
+            refusal = load_tracer().failure_text(failure), bool(failure.raises)
         reason, raises = refusal or (_LIMIT_REACHED, False)
         if raises:
             # Bad arguments get NumPy's own exception, even here.

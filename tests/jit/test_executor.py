@@ -226,7 +226,7 @@ def test_a_borrowed_loop_that_disagrees_with_its_ufunc_gives_way_to_a_host_call(
         sound = jit(lambda x: logaddexp(x, x + 1), strict=True)
         changed = jit(lambda x: heaviside(x, x + 1), strict=True)
         sound(np.ones(2))
-        np.heaviside = Changed()
+        np._core._multiarray_umath.heaviside = Changed()
         print(changed(np.array([3.0])))
         print(["= call" in str(f.state().graph) for f in (sound, changed)])
     """

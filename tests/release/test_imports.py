@@ -40,6 +40,6 @@ def test_imports_form_no_cycle():
         for name, path in MODULES.items()
         if path.suffix == ".py"
     }
-    assert "anyshape._trace.run" in graph["anyshape._jit"], "a lazy import counts"
+    assert "anyshape._trace.run" in graph["anyshape._loading"], "a lazy import counts"
     assert "anyshape._executor" not in graph["anyshape._state"], "one for type checkers does not"
     TopologicalSorter(graph).prepare()

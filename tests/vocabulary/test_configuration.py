@@ -25,10 +25,10 @@ def test_one_plan_serves_lists_of_numbers_of_other_lengths():
     assert compiled.stats().traces == 3
 
 
-def test_a_long_list_is_left_to_numpy():
+def test_a_list_of_any_length_has_one_plan():
     compiled = jit(lambda numbers: np.sum(numbers))
     assert [compiled([1] * length) for length in (101, 5000, 3)] == [101, 5000, 3]
-    assert (compiled.stats().eager_calls, compiled.stats().traces) == (2, 2)
+    assert (compiled.stats().eager_calls, compiled.stats().traces) == (0, 1)
 
 
 @pytest.mark.parametrize(

@@ -8,7 +8,6 @@ from __future__ import annotations
 
 import functools
 from collections.abc import Callable
-from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -45,7 +44,7 @@ def _plan_of_inputs(case: Case, kinds: tuple[Any, ...]) -> ExecutionPlan:
     steps = [Step("argument", 0, None, position) for position in range(len(kinds))]
     steps += [Step(action, slot, *rest) for slot, (action, *rest) in enumerate(kinds)]
     readers = [Reader("an input", None)] * len(steps)
-    flat = Case.compiled(replace(case.recording, steps=steps, readers=readers))
+    flat = Case.compiled(case.recording._replace(steps=steps, readers=readers))
     return ExecutionPlan._of(_function=None, _case=flat, _is_fallback=False)
 
 

@@ -6,8 +6,6 @@ import contextlib
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import Any
 
-import numpy as np
-
 from anyshape import _core
 from anyshape._errors import ShapeError
 from anyshape._grad.host.rule import line_of, note_host_call, sweep
@@ -16,6 +14,7 @@ from anyshape._named import NamedArray
 from anyshape._named.operands import attached
 from anyshape._numpy.host import FLAGS
 from anyshape._numpy.operands import FLOAT64, as_operand
+from anyshape._originals import np
 from anyshape._trace.array import TracedArray
 from anyshape._trace.context import Location, abandon, build, current
 from anyshape._trace.data_numbers import FloatOfData, NumberOfData

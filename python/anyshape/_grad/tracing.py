@@ -9,8 +9,6 @@ from functools import partial
 from types import FunctionType
 from typing import Any
 
-import numpy as np
-
 from anyshape._core import Dispatcher
 from anyshape._errors import ShapeError
 from anyshape._grad.host.broadcasting import stretched_to
@@ -18,6 +16,7 @@ from anyshape._grad.request import COTANGENT, Request
 from anyshape._grad.taping import TapedCall, as_value, check_cotangent_names, kind_of
 from anyshape._grad.trees import copy_of, map_leaves
 from anyshape._numpy.operands import constant, require_shape
+from anyshape._originals import np
 from anyshape._trace.array import TracedArray
 from anyshape._trace.context import abandon, build
 from anyshape._trace.gate import Gate, Read

@@ -6,8 +6,6 @@ import operator
 from collections.abc import Callable
 from typing import Any
 
-import numpy as np
-
 from anyshape._numpy.host import found_size
 from anyshape._numpy.hosting import Count, Operand, Shape, dims, on_host
 from anyshape._numpy.operands import (
@@ -22,6 +20,7 @@ from anyshape._numpy.operands import (
 )
 from anyshape._numpy.shapes import size_of, swapaxes
 from anyshape._numpy.windows import allocated, copied, placed, regrouped, spliced, window
+from anyshape._originals import np
 from anyshape._trace.array import TracedArray
 from anyshape._trace.computed import is_data
 from anyshape._trace.context import abandon

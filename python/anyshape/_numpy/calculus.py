@@ -5,8 +5,6 @@ from __future__ import annotations
 import operator
 from typing import Any
 
-import numpy as np
-
 from anyshape._numpy.creation import zeros_like
 from anyshape._numpy.hosting import Operand, Shape, dims, on_host
 from anyshape._numpy.indexing import along
@@ -24,6 +22,7 @@ from anyshape._numpy.reductions import total
 from anyshape._numpy.shapes import broadcast_to, ravel
 from anyshape._numpy.ufuncs import call
 from anyshape._numpy.windows import allocated, spliced, window
+from anyshape._originals import np
 from anyshape._trace.array import TracedArray
 from anyshape._trace.numbers import expect
 from anyshape._trace.vocabulary import implements

@@ -7,10 +7,10 @@ less, so a plan serves all sizes of about the same proportions.
 from __future__ import annotations
 
 import itertools
-import math
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Any, TypeAlias
 
+from anyshape._originals import math
 from anyshape._trace.context import build, current
 from anyshape._trace.numbers import Size, expect, is_found, raw
 

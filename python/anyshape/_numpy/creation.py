@@ -4,8 +4,6 @@ from __future__ import annotations
 
 from typing import Any
 
-import numpy as np
-
 from anyshape._numpy.host import size_on_host
 from anyshape._numpy.operands import (
     WEAK,
@@ -23,6 +21,7 @@ from anyshape._numpy.operands import (
     value_as,
 )
 from anyshape._numpy.releases import FLOAT64_UNWRAPS
+from anyshape._originals import np
 from anyshape._trace.array import TracedArray, guard_if_shared
 from anyshape._trace.context import abandon, build
 from anyshape._trace.numbers import is_int, raw

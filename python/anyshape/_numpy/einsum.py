@@ -3,11 +3,8 @@
 from __future__ import annotations
 
 import functools
-import math
 from collections.abc import Sequence
 from typing import Any, NamedTuple
-
-import numpy as np
 
 from anyshape import _core
 from anyshape._numpy.contraction import kept_labels, order_of
@@ -21,6 +18,7 @@ from anyshape._numpy.shapes import broadcast_to, transpose
 from anyshape._numpy.specimens import specimen
 from anyshape._numpy.ufuncs import call
 from anyshape._numpy.windows import allocated, copied, placed, regrouped
+from anyshape._originals import math, np
 from anyshape._trace.array import TracedArray
 from anyshape._trace.context import abandon, build
 from anyshape._trace.numbers import Size, expect, is_found

@@ -5,8 +5,6 @@ from __future__ import annotations
 import operator
 from typing import Any
 
-import numpy as np
-
 from anyshape._numpy.creation import array as new_array
 from anyshape._numpy.errstate import ErrorState
 from anyshape._numpy.hosting import Operand, Shape, dims, hosted, on_host
@@ -18,6 +16,7 @@ from anyshape._numpy.selection import where
 from anyshape._numpy.specimens import probe
 from anyshape._numpy.ufuncs import call
 from anyshape._numpy.windows import copied
+from anyshape._originals import np
 from anyshape._trace.array import TracedArray
 from anyshape._trace.context import abandon
 from anyshape._trace.data_numbers import python_number

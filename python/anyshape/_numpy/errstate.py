@@ -5,9 +5,8 @@ from __future__ import annotations
 from collections.abc import Callable
 from typing import Any
 
-import numpy as np
-
 from anyshape._numpy.host import FLAGS
+from anyshape._originals import np
 from anyshape._trace.context import abandon, current
 from anyshape._trace.gate import Gate, Read, attribute
 from anyshape._trace.vocabulary import implements

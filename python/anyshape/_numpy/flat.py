@@ -5,8 +5,6 @@ from __future__ import annotations
 from collections.abc import Iterator
 from typing import Any
 
-import numpy as np
-
 from anyshape._named.operands import stripped
 from anyshape._numpy.grids import arange, ends_of
 from anyshape._numpy.host import Result, count_of, host_call, host_write
@@ -15,6 +13,7 @@ from anyshape._numpy.operands import WEAK, as_operand, as_type, dtype_of, number
 from anyshape._numpy.shapes import atleast, size_of
 from anyshape._numpy.specimens import probe
 from anyshape._numpy.windows import copied, counting, regrouped, window
+from anyshape._originals import np
 from anyshape._trace.array import TracedArray
 from anyshape._trace.context import abandon, current
 from anyshape._trace.numbers import Size, TracedInt, expect, is_found, is_int, raw

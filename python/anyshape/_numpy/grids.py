@@ -2,12 +2,9 @@
 
 from __future__ import annotations
 
-import math
 import operator
 from collections.abc import Iterator, Sequence
 from typing import Any
-
-import numpy as np
 
 from anyshape._numpy.host import found_size
 from anyshape._numpy.hosting import Operand, Shape, on_host
@@ -30,6 +27,7 @@ from anyshape._numpy.shapes import moveaxis, size_of
 from anyshape._numpy.specimens import probe
 from anyshape._numpy.ufuncs import call
 from anyshape._numpy.windows import copied, counting, placed, regrouped
+from anyshape._originals import math, np
 from anyshape._trace.array import TracedArray
 from anyshape._trace.computed import is_data, number_of
 from anyshape._trace.context import abandon

@@ -15,17 +15,17 @@ from functools import lru_cache
 from types import CodeType, FunctionType
 from typing import Any, NamedTuple
 
-import numpy as np
-
 from anyshape._named import NamedArray
 from anyshape._numpy.mirrors import Part
 from anyshape._numpy.operands import BOOL, WEAK, DType, as_operand, can_broadcast, is_sequence
+from anyshape._originals import np
 from anyshape._trace.array import TracedArray
 from anyshape._trace.computed import is_data
 from anyshape._trace.context import abandon, build, current, here, location_of, user_frame
 from anyshape._trace.data_numbers import held
 from anyshape._trace.numbers import Size, raw, wrapped
 from anyshape._trace.outside import Outside
+from anyshape._trace.ranges import TracedRange
 from anyshape._trace.stand_in import StandIn, describe, real_class
 
 FLAGS = {"divide": 1, "over": 2, "under": 4, "invalid": 8}
@@ -132,7 +132,7 @@ class _Spelling:
         if is_sequence(value):
             items = "".join(f"{self.of(item)}," for item in value)
             return f"({items})" if issubclass(kind, tuple) else f"[{items}]"
-        real = real_class(value)
+        real = value._pin() if kind is TracedRange else real_class(value)
         if issubclass(kind, Outside):
             Outside._refuse(value)
         is_function = callable(real) and not isinstance(real, type)
@@ -188,6 +188,7 @@ def _emit(
     steering = call[0][1] if function in (operator.getitem, operator.setitem) else call[0]
     if nodes and not any(type(x) is TracedArray and x.ndim for x in steering):
         trace.ledger.note_scalar_host_call(here())
+    trace.ledger.host_calls += 1
     made = builder.call(name_of(function), run, nodes, types)
     if trace.on_host_call:
         trace.on_host_call(function, call, results, made)

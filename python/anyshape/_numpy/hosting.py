@@ -16,12 +16,11 @@ import inspect
 from collections.abc import Callable, Sequence
 from typing import Any, TypeAlias, TypeVar
 
-import numpy as np
-
 from anyshape._numpy.host import Result, host_call, host_write
 from anyshape._numpy.operands import WEAK, as_operand, dtype_of, is_sequence
 from anyshape._numpy.out import deliver_exactly
 from anyshape._numpy.specimens import specimen
+from anyshape._originals import np
 from anyshape._trace.array import TracedArray
 from anyshape._trace.context import abandon
 from anyshape._trace.numbers import Size, pinned

@@ -9,8 +9,6 @@ from __future__ import annotations
 import operator
 from typing import Any, TypeAlias
 
-import numpy as np
-
 from anyshape import _core
 from anyshape._numpy import known
 from anyshape._numpy.gathers import can_gather, gather
@@ -42,11 +40,13 @@ from anyshape._numpy.shortcuts import shortcut_for
 from anyshape._numpy.sliding import sliced_windows
 from anyshape._numpy.sweeps import may_sweep, note_no_pass, passes_of
 from anyshape._numpy.windows import placed, spliced, window
+from anyshape._originals import np
 from anyshape._trace.array import TracedArray
 from anyshape._trace.computed import is_data
 from anyshape._trace.context import abandon, build, current
 from anyshape._trace.data_numbers import Either, EitherInt
 from anyshape._trace.numbers import TracedInt, is_found, raw
+from anyshape._trace.stand_in import real_type
 from anyshape._trace.vocabulary import implements
 
 Key: TypeAlias = tuple[Any, ...]
@@ -76,7 +76,7 @@ def _item(item: Any) -> Any:
         return item
     if type(item) is TracedArray and item.known and item.dtype.kind in "iu":
         return item.known.number
-    is_empty_list = is_sequence(item) and not len(item)
+    is_empty_list = (is_sequence(item) or real_type(item) is range) and not item
     array = from_sequence([], INT64) if is_empty_list else as_operand(item)
     if array.dtype.kind not in "biu":
         raise IndexError("an array that is an index must hold integers or booleans")

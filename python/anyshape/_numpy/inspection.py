@@ -4,11 +4,10 @@ from __future__ import annotations
 
 from typing import Any
 
-import numpy as np
-
 from anyshape._numpy.operands import as_operand, axis_of, is_sequence
 from anyshape._numpy.shapes import size_of
 from anyshape._numpy.specimens import specimen
+from anyshape._originals import np
 from anyshape._trace.context import abandon
 from anyshape._trace.numbers import Size
 from anyshape._trace.outside import Outside

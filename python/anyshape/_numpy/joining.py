@@ -6,8 +6,6 @@ import itertools
 from collections.abc import Callable, Sequence
 from typing import Any
 
-import numpy as np
-
 from anyshape._numpy.indexing import along
 from anyshape._numpy.mirrors import memory_of
 from anyshape._numpy.operands import (
@@ -23,9 +21,11 @@ from anyshape._numpy.out import deliver_exactly
 from anyshape._numpy.shapes import atleast, expand_dims, ravel, transpose
 from anyshape._numpy.specimens import probe
 from anyshape._numpy.windows import allocated, spliced, window
+from anyshape._originals import np
 from anyshape._trace.array import TracedArray
 from anyshape._trace.context import abandon
 from anyshape._trace.numbers import Size, expect, int_apply
+from anyshape._trace.stand_in import real_type
 from anyshape._trace.vocabulary import implements
 
 
@@ -118,12 +118,16 @@ def append(arr: Any, values: Any, axis: Any = None) -> TracedArray:
     return concatenate([as_array(arr), as_array(values)], axis)
 
 
+def _lists_cuts(indices_or_sections: Any) -> bool:
+    return is_sequence(indices_or_sections) or real_type(indices_or_sections) is range
+
+
 @implements(np.array_split)
 def array_split(ary: Any, indices_or_sections: Any, axis: Any = 0) -> list[TracedArray]:
     if type(ary) is not TracedArray:
         abandon("something other than an array is split")
     axis = axis_of(axis, ary.ndim)
-    if is_sequence(indices_or_sections):
+    if _lists_cuts(indices_or_sections):
         ends = itertools.pairwise([None, *indices_or_sections, None])
         return [along(ary, axis, slice(*pair)) for pair in ends]
     if (count := int(indices_or_sections)) <= 0:
@@ -136,7 +140,7 @@ def array_split(ary: Any, indices_or_sections: Any, axis: Any = 0) -> list[Trace
 
 @implements(np.split)
 def split(ary: Any, indices_or_sections: Any, axis: Any = 0) -> list[TracedArray]:
-    if is_sequence(indices_or_sections) or type(ary) is not TracedArray:
+    if _lists_cuts(indices_or_sections) or type(ary) is not TracedArray:
         return array_split(ary, indices_or_sections, axis)
     axis, count = axis_of(axis, ary.ndim), int(indices_or_sections)
     if count <= 0 or not expect(ary.shape[axis] % indices_or_sections, "eq", 0):

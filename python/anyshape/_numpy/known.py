@@ -12,8 +12,7 @@ from collections.abc import Callable, Sequence
 from functools import partial
 from typing import Any
 
-import numpy as np
-
+from anyshape._originals import np
 from anyshape._trace.array import TracedArray
 from anyshape._trace.computed import Known, known_of, number_of, would_pin
 from anyshape._trace.context import current

@@ -4,14 +4,13 @@ from __future__ import annotations
 
 from typing import Any
 
-import numpy as np
-
 from anyshape._numpy.creation import zeros
 from anyshape._numpy.grids import arange
 from anyshape._numpy.operands import FLOAT64, as_array, axes_of, converted, dtype_of, is_sequence
 from anyshape._numpy.reductions import total
 from anyshape._numpy.selection import where
 from anyshape._numpy.shapes import ravel
+from anyshape._originals import np
 from anyshape._trace.array import TracedArray
 from anyshape._trace.context import abandon, build
 from anyshape._trace.numbers import as_size, expect, int_apply, raw

@@ -7,12 +7,12 @@ the difference, so a mirror is never returned beside its source.
 
 from __future__ import annotations
 
-import math
 import operator
 from collections.abc import Callable
 from functools import partial
 from typing import Any
 
+from anyshape._originals import math
 from anyshape._trace.array import Answer, Storage, TracedArray
 from anyshape._trace.context import abandon, build, current
 

@@ -7,10 +7,9 @@ import operator
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import Any, TypeAlias
 
-import numpy as np
-
 from anyshape import _core
 from anyshape._numpy import known
+from anyshape._originals import np
 from anyshape._trace.array import TracedArray
 from anyshape._trace.computed import Known
 from anyshape._trace.containers import OutsideList
@@ -33,7 +32,9 @@ from anyshape._trace.numbers import (
     truncated,
 )
 from anyshape._trace.outside import Outside, state
+from anyshape._trace.ranges import TracedRange
 from anyshape._trace.stand_in import StandIn, describe, real_class, real_type
+from anyshape._trace.vocabulary import traced
 
 DType: TypeAlias = np.dtype[Any]
 
@@ -238,6 +239,14 @@ def from_sequence(value: Any, dtype: DType | None = None) -> TracedArray:
     return _assembled(value, dtype)
 
 
+def _from_range(numbers: TracedRange) -> TracedArray:
+    # NumPy makes floats of an empty range.
+    if not (numbers._is_symbolic and numbers):
+        return constant(numbers._pin())
+    array: TracedArray = traced(np.arange)(numbers.start, numbers.stop, numbers.step)
+    return array
+
+
 def as_operand(value: Any) -> TracedArray:
     """`value` as an array or a NumPy scalar. A Python number takes its default dtype."""
     kind = type(value)
@@ -249,6 +258,8 @@ def as_operand(value: Any) -> TracedArray:
         return value.scalar  # type: ignore[no-any-return]
     if kind in (bool, int, float, complex, range, np.ndarray) or issubclass(kind, np.generic):
         return constant(value)
+    if kind is TracedRange:
+        return _from_range(value)
     if is_sequence(value):
         return from_sequence(value)
     if issubclass(kind, Outside):

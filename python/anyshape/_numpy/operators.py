@@ -7,13 +7,12 @@ from collections.abc import Callable
 from functools import partial
 from typing import Any
 
-import numpy as np
-
 from anyshape._numpy.operands import WEAK, as_operand, as_type, is_sequence, number_as_scalar
 from anyshape._numpy.products import matmul
 from anyshape._numpy.scalars import complex_on_host
 from anyshape._numpy.specimens import probe
 from anyshape._numpy.ufuncs import apply, call
+from anyshape._originals import np
 from anyshape._trace.array import TracedArray
 from anyshape._trace.context import abandon
 from anyshape._trace.data_numbers import Either, held

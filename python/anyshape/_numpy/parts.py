@@ -5,12 +5,11 @@ from __future__ import annotations
 import operator
 from typing import Any
 
-import numpy as np
-
 from anyshape._numpy.host import host_write
 from anyshape._numpy.mirrors import Part
 from anyshape._numpy.operands import WEAK, as_operand
 from anyshape._numpy.windows import allocated
+from anyshape._originals import np
 from anyshape._trace.array import TracedArray
 from anyshape._trace.context import build
 from anyshape._trace.vocabulary import SETTERS, implements

@@ -12,10 +12,9 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Any
 
-import numpy as np
-
 from anyshape._numpy.sweeps import MOST_WORK, passes_of, work_of
 from anyshape._numpy.windows import copied
+from anyshape._originals import np
 from anyshape._trace.array import TracedArray
 from anyshape._trace.context import build, current
 

@@ -2,12 +2,9 @@
 
 from __future__ import annotations
 
-import math
 import operator
 from collections.abc import Callable, Sequence
 from typing import Any
-
-import numpy as np
 
 from anyshape._numpy.errstate import ErrorState
 from anyshape._numpy.host import Result, broadcast_on_host, host_call
@@ -28,6 +25,7 @@ from anyshape._numpy.sliding import terms_of_windows
 from anyshape._numpy.sweeps import passes_of
 from anyshape._numpy.ufuncs import call
 from anyshape._numpy.windows import allocated, copied, regrouped
+from anyshape._originals import math, np
 from anyshape._trace.array import TracedArray
 from anyshape._trace.context import abandon, build, current
 from anyshape._trace.numbers import expect

@@ -2,12 +2,9 @@
 
 from __future__ import annotations
 
-import math
 from collections.abc import Callable
 from functools import partial
 from typing import Any
-
-import numpy as np
 
 from anyshape import _core
 from anyshape._numpy.host import Result, host_call, host_check, name_of, raise_if, warn_if
@@ -33,6 +30,7 @@ from anyshape._numpy.specimens import probe
 from anyshape._numpy.sweeps import may_sweep, passes_of
 from anyshape._numpy.ufuncs import UFUNC_METHODS, call
 from anyshape._numpy.windows import copied
+from anyshape._originals import math, np
 from anyshape._trace.array import TracedArray
 from anyshape._trace.context import abandon, build, current
 from anyshape._trace.data_numbers import note_count

@@ -7,7 +7,7 @@ import warnings
 from collections.abc import Callable
 from typing import Any
 
-import numpy as np
+from anyshape._originals import np
 
 
 def _outcome(function: Callable[..., Any], *args: Any) -> tuple[Any, list[str]]:

@@ -5,13 +5,12 @@ from __future__ import annotations
 from collections.abc import Mapping
 from typing import Any
 
-import numpy as np
-
 from anyshape._numpy.gathers import MOST_INDICES
 from anyshape._numpy.hosting import Count, Operand, Shape, dims, on_host
 from anyshape._numpy.operands import as_array, axes_of, axis_of, is_sequence
 from anyshape._numpy.shapes import size_of
 from anyshape._numpy.windows import copied, regrouped
+from anyshape._originals import np
 from anyshape._trace.array import TracedArray
 from anyshape._trace.computed import is_data
 from anyshape._trace.context import build

@@ -4,8 +4,6 @@ from __future__ import annotations
 
 from typing import Any
 
-import numpy as np
-
 from anyshape._numpy.host import host_write
 from anyshape._numpy.operands import BOOL, WEAK, as_array, as_operand, dtype_of, fits, value_as
 from anyshape._numpy.releases import CLIP_PREFERS_BOUND
@@ -13,6 +11,7 @@ from anyshape._numpy.specimens import probe
 from anyshape._numpy.sweeps import may_sweep, note_no_pass, passes_of
 from anyshape._numpy.ufuncs import call
 from anyshape._numpy.windows import copied
+from anyshape._originals import np
 from anyshape._trace.array import TracedArray
 from anyshape._trace.context import abandon, build
 from anyshape._trace.numbers import is_int

@@ -2,11 +2,8 @@
 
 from __future__ import annotations
 
-import math
 from functools import partial
 from typing import Any
-
-import numpy as np
 
 from anyshape._numpy.host import Result, found_size, host_call
 from anyshape._numpy.operands import (
@@ -20,6 +17,7 @@ from anyshape._numpy.operands import (
     shape_of,
 )
 from anyshape._numpy.windows import copied, regrouped, window
+from anyshape._originals import math, np
 from anyshape._trace.array import TracedArray, guard_if_shared
 from anyshape._trace.context import abandon, build, current
 from anyshape._trace.numbers import Size, expect, is_found, raw, wrapped

@@ -8,17 +8,15 @@ from __future__ import annotations
 
 import functools
 import itertools
-import math
 import operator
 from collections.abc import Sequence
 from typing import Any, NoReturn
-
-import numpy as np
 
 from anyshape._numpy.mirrors import Mirror
 from anyshape._numpy.operands import as_array, axes_of, shape_of
 from anyshape._numpy.shapes import transpose
 from anyshape._numpy.windows import allocated, copied, window
+from anyshape._originals import math, np
 from anyshape._trace.array import Answer, TracedArray
 from anyshape._trace.computed import is_data
 from anyshape._trace.context import abandon

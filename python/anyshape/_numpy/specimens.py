@@ -5,9 +5,8 @@ from __future__ import annotations
 from collections.abc import Callable
 from typing import Any
 
-import numpy as np
-
 from anyshape._numpy.operands import is_sequence
+from anyshape._originals import np
 from anyshape._trace.array import TracedArray
 from anyshape._trace.data_numbers import (
     NumberOfData,

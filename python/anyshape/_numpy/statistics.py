@@ -5,8 +5,6 @@ from __future__ import annotations
 from collections.abc import Callable
 from typing import Any
 
-import numpy as np
-
 from anyshape._numpy.errstate import ErrorState
 from anyshape._numpy.host import host_check, raise_if, warn_if
 from anyshape._numpy.hosted.shapes import folded_shape
@@ -38,6 +36,7 @@ from anyshape._numpy.shapes import broadcast_to, ravel
 from anyshape._numpy.specimens import like_specimen, probe
 from anyshape._numpy.ufuncs import call
 from anyshape._numpy.windows import copied, placed
+from anyshape._originals import np
 from anyshape._trace.array import TracedArray
 from anyshape._trace.context import abandon
 from anyshape._trace.numbers import expect, is_found, pinned

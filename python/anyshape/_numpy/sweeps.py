@@ -11,11 +11,10 @@ from __future__ import annotations
 from collections import Counter
 from collections.abc import Iterable, Sequence
 
-import numpy as np
-
 from anyshape import _core
 from anyshape._numpy.mirrors import memory_of
 from anyshape._numpy.operands import DType
+from anyshape._originals import np
 from anyshape._trace.array import TracedArray
 from anyshape._trace.context import current
 

@@ -4,14 +4,13 @@ from __future__ import annotations
 
 from typing import Any
 
-import numpy as np
-
 from anyshape._numpy.gathers import can_gather, gather, positions
 from anyshape._numpy.host import broadcast_on_host
 from anyshape._numpy.hosted.shapes import resized
 from anyshape._numpy.hosting import Count, Operand, Shape, dims, on_host
 from anyshape._numpy.operands import INT64, as_operand, axis_of
 from anyshape._numpy.windows import copied
+from anyshape._originals import np
 from anyshape._trace.array import TracedArray
 from anyshape._trace.vocabulary import implements
 

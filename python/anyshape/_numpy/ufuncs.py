@@ -7,8 +7,6 @@ import sys
 from contextlib import suppress
 from typing import Any
 
-import numpy as np
-
 from anyshape import _core
 from anyshape._numpy import known
 from anyshape._numpy.host import Result, broadcast_on_host, host_call, host_call_into
@@ -31,6 +29,7 @@ from anyshape._numpy.picking import mapped, picked_of
 from anyshape._numpy.releases import outer_keeps_numbers_weak
 from anyshape._numpy.sweeps import MOST_WORK, may_sweep, note_no_pass, passes_of, work_of
 from anyshape._numpy.windows import allocated
+from anyshape._originals import np
 from anyshape._trace.array import TracedArray
 from anyshape._trace.context import abandon, build, current
 from anyshape._trace.data_numbers import Either, EitherFloat, EitherInt, FloatOfData
@@ -45,7 +44,7 @@ UFUNC_METHODS: dict[str, Any] = {}
 SCIPY_UFUNCS = "scipy.special._ufuncs"
 """The module that has the ufuncs themselves. Their public names may be wrappers."""
 
-_HOMES = {"numpy": "numpy", "numpy._core.umath": "numpy", SCIPY_UFUNCS: "scipy.special"}
+_HOMES = {"numpy._core.umath": "numpy", SCIPY_UFUNCS: "scipy.special"}
 _PRIMITIVES = frozenset(_core.UFUNCS)
 _COMPARISONS = (np.equal, np.not_equal, np.less, np.less_equal, np.greater, np.greater_equal)
 _CHECKED_ON_SCALARS = (np.add, np.subtract, np.multiply)
@@ -56,6 +55,8 @@ _OF_ANY_INTEGER = {np.isnan: False, np.isinf: False, np.isfinite: True}
 
 def _home(ufunc: np.ufunc) -> str | None:
     """The module that defines `ufunc`, if it is one whose ufuncs are known to be pure."""
+    if getattr(np, ufunc.__name__, None) is ufunc:
+        return "numpy"
     for module, home in _HOMES.items():
         if getattr(sys.modules.get(module), ufunc.__name__, None) is ufunc:
             return home

@@ -6,9 +6,8 @@ import operator
 from collections.abc import Callable
 from typing import Any
 
-import numpy as np
-
 from anyshape._numpy.scalars import complex_on_host, float_on_host
+from anyshape._originals import np
 from anyshape._trace.context import abandon, build
 from anyshape._trace.numbers import (
     ARITHMETIC,

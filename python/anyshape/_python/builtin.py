@@ -10,16 +10,16 @@ from abc import ABCMeta
 from collections.abc import Callable
 from typing import Any
 
-import numpy as np
-
 from anyshape._contracts.annotations import ArrayAnnotation
 from anyshape._contracts.hints import is_union
 from anyshape._named import NamedArray
 from anyshape._numpy.operands import WEAK, as_operand
 from anyshape._numpy.scalars import complex_on_host, float_on_host
+from anyshape._originals import np
 from anyshape._python.data_arithmetic import extremum, is_real_scalar
 from anyshape._trace.array import TracedArray
 from anyshape._trace.computed import is_data, number_of, would_pin
+from anyshape._trace.containers import OutsideList
 from anyshape._trace.context import abandon
 from anyshape._trace.contracts import fits
 from anyshape._trace.data_numbers import IntOfData, held, python_number
@@ -38,6 +38,7 @@ from anyshape._trace.numbers import (
 )
 from anyshape._trace.outside import Outside, OutsideModule, OutsideObject, state
 from anyshape._trace.overrides import heeding_names
+from anyshape._trace.ranges import TracedRange
 from anyshape._trace.special import defines
 from anyshape._trace.stand_in import StandIn, TypeStandIn, describe, real_type
 from anyshape._trace.vocabulary import allow, implements, traced
@@ -92,7 +93,7 @@ _OPEN_TO_VIEW = (OutsideObject, TracedClass, OutsideModule, SandboxedFunction)
 @implements(hasattr)
 def _hasattr(value: Any, name: str, /) -> bool:
     kind = type(value)
-    if issubclass(kind, TracedArray | TracedNumber):
+    if issubclass(kind, TracedArray | TracedNumber | TracedRange):
         return defines(real_type(value), name)
     if issubclass(kind, StandIn) and not issubclass(kind, Outside | Instance):
         abandon(f"the attributes of {describe(value)} are inspected")
@@ -105,6 +106,8 @@ def _hasattr(value: Any, name: str, /) -> bool:
 
 @implements(len)
 def _len(value: Any, /) -> object:
+    if type(value) in (OutsideList, TracedRange):
+        return type(value)._length(value)
     return value.shape[0] if type(value) is TracedArray and value.ndim else len(value)
 
 

@@ -11,14 +11,13 @@ from collections.abc import Callable
 from functools import partialmethod
 from typing import Any, NoReturn
 
-import numpy as np
-
 from anyshape._named import NamedArray
 from anyshape._numpy.errstate import ErrorState
 from anyshape._numpy.operands import FLOAT64, INT64, WEAK
 from anyshape._numpy.scalars import complex_on_host, float_on_host
 from anyshape._numpy.selection import where
 from anyshape._numpy.ufuncs import call
+from anyshape._originals import np
 from anyshape._python import either
 from anyshape._trace.array import TracedArray
 from anyshape._trace.computed import NEEDS_NUMBER, is_data, number_of

@@ -8,13 +8,12 @@ from __future__ import annotations
 import operator
 from typing import Any
 
-import numpy as np
-
 from anyshape._numpy.errstate import ErrorState
 from anyshape._numpy.operands import FLOAT64, INT64, WEAK, DType, as_operand, as_type, fits
 from anyshape._numpy.scalars import float_on_host
 from anyshape._numpy.selection import where
 from anyshape._numpy.ufuncs import call
+from anyshape._originals import np
 from anyshape._trace.array import TracedArray
 from anyshape._trace.data_numbers import (
     Either,

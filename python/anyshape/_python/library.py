@@ -7,17 +7,18 @@ import collections
 import copy
 import functools
 import itertools
-import math
 import operator
 import sys
 from typing import Any
 
+from anyshape._originals import math
 from anyshape._trace.array import TracedArray
 from anyshape._trace.containers import OutsideDict, OutsideList
 from anyshape._trace.context import abandon
 from anyshape._trace.gate import attribute
 from anyshape._trace.numbers import pinned
 from anyshape._trace.outside import OutsideObject, state
+from anyshape._trace.ranges import traced_range
 from anyshape._trace.stand_in import TypeStandIn, describe
 from anyshape._trace.vocabulary import allow, implements
 
@@ -25,7 +26,7 @@ from anyshape._trace.vocabulary import allow, implements
 # truly or not at all.
 _AS_THEY_ARE = {
     builtins: """abs all any dict divmod enumerate filter format frozenset iter list
-        map next pow range repr reversed round set slice sorted str tuple zip""",
+        map next pow repr reversed round set slice sorted str tuple zip""",
     collections: "OrderedDict defaultdict",
     functools: "partial reduce",
     itertools: """accumulate chain combinations combinations_with_replacement islice pairwise
@@ -44,6 +45,7 @@ def _deque(iterable: Any = (), maxlen: Any = None) -> collections.deque[Any]:
     return collections.deque(iterable, pinned(maxlen))
 
 
+allow(range, TypeStandIn(range, traced_range))
 allow(collections.deque, TypeStandIn(collections.deque, _deque))
 
 

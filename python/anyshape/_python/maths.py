@@ -2,18 +2,15 @@
 
 from __future__ import annotations
 
-import cmath
-import math
 import operator
 from collections.abc import Callable
 from functools import partial
 from typing import Any
 
-import numpy as np
-
 from anyshape._numpy.operands import WEAK
 from anyshape._numpy.scalars import complex_on_host, float_on_host
 from anyshape._numpy.ufuncs import call
+from anyshape._originals import cmath, math, np
 from anyshape._python.data_arithmetic import is_real_scalar
 from anyshape._trace.computed import is_data, number_of, would_pin
 from anyshape._trace.data_numbers import held, python_number

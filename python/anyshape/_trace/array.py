@@ -7,16 +7,14 @@ is derived again from the newest version when it is next read.
 from __future__ import annotations
 
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass
 from functools import partial
 from typing import Any, NamedTuple
 
-import numpy as np
-
 from anyshape._core import Untraceable
+from anyshape._originals import np
 from anyshape._trace.computed import NEEDS_BRANCH, NEEDS_NUMBER, Computed, Known
-from anyshape._trace.context import abandon, build, current, here
-from anyshape._trace.numbers import ARITHMETIC, COMPARISONS, Size, pinned, wrapped
+from anyshape._trace.context import abandon, build, current, here, paced
+from anyshape._trace.numbers import ARITHMETIC, COMPARISONS, LOOPED_OVER, Size, pinned, wrapped
 from anyshape._trace.overrides import plain_method
 from anyshape._trace.vocabulary import ATTRIBUTES, METHODS, SETTERS, TracedFunction
 
@@ -30,15 +28,17 @@ class Answer(NamedTuple):
     """Gives it, and holds later calls to it."""
 
 
-@dataclass(slots=True, eq=False)
 class Storage:
     """One allocation."""
 
-    version: int
-    """The value that holds its present contents."""
-    argument: int | None = None
-    """The graph's input, if the memory is the caller's."""
-    is_returned: bool = False
+    __slots__ = ("argument", "is_returned", "version")
+
+    def __init__(self, version: int, argument: int | None = None) -> None:
+        self.version = version
+        """The value that holds its present contents."""
+        self.argument = argument
+        """The graph's input, if the memory is the caller's."""
+        self.is_returned = False
 
     @property
     def is_held(self) -> bool:
@@ -191,10 +191,10 @@ class TracedArray(Computed):
     def __len__(self) -> int:
         if not self.shape:
             raise TypeError("len() of unsized object")
-        return int(pinned(self.shape[0]))
+        return int(pinned(self.shape[0], LOOPED_OVER))
 
     def __iter__(self) -> Iterator[TracedArray]:
-        return map(self.__getitem__, range(len(self)))
+        return map(self.__getitem__, paced(range(len(self))))
 
     def _as_size(self) -> Size:
         if self.ndim:

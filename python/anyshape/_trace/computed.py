@@ -3,24 +3,22 @@
 from __future__ import annotations
 
 from collections.abc import Callable
-from dataclasses import dataclass
 from functools import cached_property
 from typing import Any, NoReturn
 
-import numpy as np
-
+from anyshape._originals import np
 from anyshape._trace.context import abandon
 from anyshape._trace.numbers import Size, as_size
 from anyshape._trace.stand_in import StandIn
 
 
-@dataclass
 class Known:
     """The value of a scalar that depends on no array, worked out when first needed."""
 
-    work_out: Callable[[], Any]
-    pins: bool = False
-    """Whether working it out holds the plan to the numbers that it comes from."""
+    def __init__(self, work_out: Callable[[], Any], pins: bool = False) -> None:
+        self.work_out = work_out
+        self.pins = pins
+        """Whether working it out holds the plan to the numbers that it comes from."""
 
     @cached_property
     def number(self) -> Any:

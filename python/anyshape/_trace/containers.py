@@ -2,29 +2,32 @@
 
 from __future__ import annotations
 
+import operator
 from collections import OrderedDict
 from collections.abc import Iterable, Iterator
 from functools import partial
+from itertools import chain
 from typing import Any
 
-import numpy as np
-
-from anyshape._trace.context import abandon, user_frame
+from anyshape._originals import np
+from anyshape._trace.context import abandon, paced, user_frame
 from anyshape._trace.gate import MISSING
-from anyshape._trace.numbers import pinned
+from anyshape._trace.numbers import Size, expect, pinned
 from anyshape._trace.outside import EnumMember, Outside, is_shared, remembered, state
 from anyshape._trace.scan import instructions_from
 
 _NUMBERS = frozenset((bool, int, float, complex, np.int64, np.float64))
-_LONGEST_CONVERTED = 100
-"""A call that then runs eagerly would convert a list twice, so a long one is left to NumPy."""
+_MOST_LEVELS = 32
 
 
 def _holds_numbers(items: Any) -> bool:
-    if len(items) > _LONGEST_CONVERTED:
-        return False
-    kinds = set(map(type, items))
-    return kinds <= _NUMBERS or (kinds <= {list, tuple} and all(map(_holds_numbers, items)))
+    """Whether `items` are numbers, or lists of one length that hold numbers, and so on."""
+    for _ in range(_MOST_LEVELS):
+        kinds = set(map(type, items))
+        if not kinds or not kinds <= {list, tuple} or len(set(map(len, items))) > 1:
+            return kinds <= _NUMBERS
+        items = list(chain.from_iterable(items))
+    return False
 
 
 def _array_of_numbers(items: list[Any]) -> np.ndarray[Any, Any] | None:
@@ -45,30 +48,54 @@ class OutsideList(Outside):
         found = partial(gate.fetch, "converted", read, array, read.label, _array_of_numbers)
         return remembered(self, ("array",), lambda: gate.admit(found()))
 
+    def _is_data(self) -> bool:
+        """Whether it is an argument that holds numbers, and so is likely to change in length."""
+        read = state(self)[1]
+        is_data = read.is_argument and not read.is_static and bool(read.value)
+        return is_data and type(read.value[0]) in _NUMBERS
+
+    def _length(self) -> Size:
+        """`len(self)`, which is symbolic for a list of numbers."""
+        if not OutsideList._is_data(self):
+            return len(self)
+        gate, read = state(self)
+        found = partial(gate.fetch, "length_of", read, len(read.value), f"len({read.label})")
+        length: Size = remembered(self, ("length_of",), lambda: gate.admit(found()))
+        expect(length, "ge", 0)
+        return length
+
     def __len__(self) -> int:
         gate, read = state(self)
         remembered(self, ("length",), lambda: gate.check("length", read, number=len(read.value)))
         return len(read.value)
 
-    def __getitem__(self, index: Any) -> Any:
+    def _item(self, index: int) -> Any:
+        """An item that exists. A call whose list is too short for it finds nothing, and misses."""
         gate, read = state(self)
+        action, label = "item" if index >= 0 else "item_from_end", f"{read.label}[{index}]"
+        found = partial(gate.fetch, action, read, read.value[index], label, number=abs(index))
+        return remembered(self, index, lambda: gate.admit(found()))
+
+    def __getitem__(self, index: Any) -> Any:
+        length = len(state(self)[1].value)
+        if type(index) is not slice:
+            index = operator.index(pinned(index, "it picks an item of a list"))
+            if OutsideList._is_data(self) and -length <= index < length:
+                return OutsideList._item(self, index)
         chosen = range(len(self))[index]
         if isinstance(chosen, range):
-            return [self[i] for i in chosen]
-        label, value = f"{read.label}[{chosen}]", read.value[chosen]
-        return remembered(
-            self, chosen, lambda: gate.admit(gate.fetch("item", read, value, label, number=chosen))
-        )
+            return [OutsideList._item(self, i) for i in chosen]
+        return OutsideList._item(self, chosen)
 
     def __setitem__(self, index: Any, value: object) -> None:  # type: ignore[override]
         if not (is_shared(self, value) and self[index] is value):
             Outside._write(self)
 
     def __iter__(self) -> Iterator[Any]:
-        return (self[i] for i in range(len(self)))
+        return map(partial(OutsideList._item, self), paced(range(len(self))))
 
     def __bool__(self) -> bool:
-        return len(self) != 0
+        return OutsideList._length(self) != 0
 
     def __eq__(self, other: Any) -> bool:
         return bool(self[:] == _own_list(self, other))
@@ -117,7 +144,8 @@ class OutsideDict(Outside):
 
     def _get(self, key: Any, default: object = None) -> Any:
         gate, read = state(self)
-        key = tuple(map(pinned, key)) if type(key) is tuple else pinned(key)
+        pin = partial(pinned, why="it is a key of a dict")
+        key = tuple(map(pin, key)) if type(key) is tuple else pin(key)
         if type(key) is EnumMember:
             key = state(key)[1].value
         elif not _is_plain_key(key):

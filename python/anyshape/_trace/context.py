@@ -7,15 +7,18 @@ from collections import deque
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
-from dataclasses import dataclass
 from functools import partial
+from itertools import chain
 from types import CodeType, FrameType
 from typing import Any, NamedTuple, NoReturn, TypeVar
 
 from anyshape._core import Builder
+from anyshape._trace.callbacks import is_in_callback
 from anyshape._trace.ledger import Ledger
 
 T = TypeVar("T")
+
+_REQUESTS_PER_AUDIT = 128
 
 
 class Location(NamedTuple):
@@ -26,8 +29,7 @@ class Location(NamedTuple):
     function: str
 
 
-@dataclass(frozen=True)
-class Failure:
+class Failure(NamedTuple):
     """Why a trace was abandoned."""
 
     reason: str
@@ -35,6 +37,17 @@ class Failure:
     advice: str = ""
     raises: type[Exception] | None = None
     """What the copy raised, if it did. The real function then most likely raises too."""
+    is_passing: bool = False
+    """Whether the same call might be traced another time: with more budget, stack or memory."""
+
+
+class Pin(NamedTuple):
+    """A size or an int that a plan holds to one value."""
+
+    size: str
+    value: int
+    why: str
+    location: Location | None
 
 
 class Abandoned(BaseException):
@@ -56,7 +69,7 @@ class Trace:
         self.failure: Failure | None = None
         self.error_state = (0, 0)
         """The floating-point flags that `np.errstate` blocks have set to ignore, and to warn."""
-        self.ledger = Ledger()
+        self.ledger = Ledger(self.builder)
         self.has_found_sizes = False
         """Whether any size so far depends on the contents of an array."""
         self.has_bools_of_data = False
@@ -122,9 +135,17 @@ class Trace:
 
     def builder_at(self, frame: FrameType | None, step: str | None = None) -> Builder:
         """The builder, set to credit what is added to the line that `frame` is at."""
+        self.ledger.requests += 1
+        if not self.ledger.requests % _REQUESTS_PER_AUDIT:
+            self.audit()
         if (origin := self._origin_at(frame, step)) is not None:
             self.builder.set_origin(origin)
         return self.builder
+
+    def audit(self) -> None:
+        """Gives up the trace if it has used up the function's budget."""
+        if self.ledger.limit is not None and not self.ledger.can_afford(self.ledger.totals()):
+            _give_up("tracing it would cost more than its calls have earned so far")
 
     def _origin_at(self, frame: FrameType | None, step: str | None = None) -> int | None:
         if frame is None or self._resumed is not None:
@@ -177,8 +198,54 @@ def build(step: str | None = None) -> Builder:
     return current().builder_at(user_frame(), step)
 
 
+def is_looked_at() -> bool:
+    """Whether it is a debugger or its like, and not the traced code, that is using a stand-in."""
+    return CURRENT.get(None) is None or is_in_callback(_is_traced)
+
+
+def _is_traced(frame: FrameType) -> bool:
+    # A trace that is begun at a debugger's prompt has that debugger further out.
+    return isinstance(frame.f_globals, SandboxGlobals) or frame.f_code is run_traced.__code__
+
+
+def run_traced(work: Callable[[], T]) -> T:
+    """Calls `work`, and marks the place on the stack at which the trace begins."""
+    return work()
+
+
+def _leave(failure: Failure) -> NoReturn:
+    if is_looked_at():
+        raise TypeError(f"a value that is being traced cannot be used so: {failure.reason}")
+    trace = current()
+    trace.failure = trace.failure or failure
+    raise Abandoned
+
+
 def abandon(reason: str, advice: str = "", location: Location | None = None) -> NoReturn:
     """Gives up the trace, so that the real function runs instead."""
-    trace = current()
-    trace.failure = trace.failure or Failure(reason, location or here(), advice)
-    raise Abandoned
+    _leave(Failure(reason, location or here(), advice))
+
+
+def _give_up(reason: str) -> NoReturn:
+    advice = "put `@jit` on the body of the longest loop, or pass `strict=True` to trace it at once"
+    _leave(Failure(reason, here(), advice, is_passing=True))
+
+
+def paced(turns: range) -> Iterator[int]:
+    """`iter(turns)`, which gives up the trace once the whole loop is seen to cost too much."""
+    ledger = current().ledger
+    if ledger.limit is None or not turns:
+        return iter(turns)
+    count = (turns[-1] - turns[0]) // turns.step + 1
+
+    def stretches() -> Iterator[range]:
+        # The first turn is left out of the forecast, since it also reads what the loop uses.
+        yield turns[:1]
+        start, done = ledger.totals(), 1
+        while done < count:
+            yield turns[done : 2 * done]
+            done *= 2
+            if done < count and not ledger.can_afford_loop(start, done - 1, count - done):
+                _give_up(f"a loop of {count} turns would cost more to trace than it has earned")
+
+    return chain.from_iterable(stretches())

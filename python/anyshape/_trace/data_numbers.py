@@ -8,8 +8,7 @@ from __future__ import annotations
 
 from typing import Any, NoReturn
 
-import numpy as np
-
+from anyshape._originals import np
 from anyshape._trace.array import TracedArray
 from anyshape._trace.computed import NEEDS_NUMBER, Computed, if_known, would_pin
 from anyshape._trace.context import Location, abandon, build, current, here
@@ -37,8 +36,7 @@ class NumberOfData(Computed):
     _pin = if_known(pinned, NEEDS_NUMBER)
     __getattr__ = if_known(getattr, NEEDS_NUMBER)
     __hash__ = if_known(hash, NEEDS_NUMBER)
-    __format__ = if_known(format, NEEDS_NUMBER)
-    __repr__ = __str__ = if_known(repr, NEEDS_NUMBER)
+    _text = if_known(format, NEEDS_NUMBER)
 
 
 class FloatOfData(NumberOfData):

@@ -9,6 +9,7 @@ from functools import partial
 from itertools import chain
 from typing import Any
 
+from anyshape._core import check_stack
 from anyshape._trace.array import TracedArray
 from anyshape._trace.context import Failure, SandboxGlobals, abandon, current
 from anyshape._trace.gate import MISSING, Gate, Read, attribute, items
@@ -94,6 +95,8 @@ class SandboxedFunction(FunctionStandIn, Outside):
         return tuple(items(gate, found, code.co_varnames[: code.co_argcount][-len(defaults) :]))
 
     def __call__(self, /, *args: object, **kwargs: object) -> Any:
+        # Each call of a copy goes through C, which the real function's calls do not.
+        check_stack()
         copy = remembered(self, ("copy",), lambda: SandboxedFunction._copy(self))
         # Defaults cost a guard on every call, so they are read only where one may be used.
         if len(args) < copy.__code__.co_argcount and copy.__defaults__ is None:

@@ -8,16 +8,15 @@ from __future__ import annotations
 
 import sys
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
 from typing import Any, NamedTuple
 
-import numpy as np
-
 from anyshape import _core
+from anyshape._originals import np
 from anyshape._trace.array import Storage, TracedArray
 from anyshape._trace.computed import Known
-from anyshape._trace.context import Location, abandon, build, here
+from anyshape._trace.context import Location, abandon, build, current, here
 from anyshape._trace.numbers import TracedFloat, wrapped
+from anyshape._trace.ranges import traced_range
 from anyshape._trace.vocabulary import traced
 
 READ_LIMIT = 4096
@@ -42,16 +41,16 @@ class Reader(NamedTuple):
     location: Location | None
 
 
-@dataclass(slots=True)
 class Read:
     """An object that has been fetched, and where later calls will find its counterpart."""
 
-    value: Any
-    slot: int
-    label: str
-    is_static: bool = False
-    """Whether its numbers and sizes are fixed for the plan."""
-    is_argument: bool = False
+    __slots__ = ("is_argument", "is_static", "label", "slot", "value")
+
+    def __init__(self, value: Any, slot: int, label: str, parent: Read | None = None) -> None:
+        self.value, self.slot, self.label = value, slot, label
+        self.is_static: bool = parent is not None and parent.is_static
+        """Whether its numbers and sizes are fixed for the plan."""
+        self.is_argument: bool = parent is not None and parent.is_argument
 
 
 Rule = Callable[["Gate", Read], Any]
@@ -96,8 +95,8 @@ class Gate:
         if type(key) is str:
             key = sys.intern(key)
         self._record(Step(action, parent.slot if parent else 0, key, number), label)
-        inherited = (parent.is_static, parent.is_argument) if parent else ()
-        self._reads.append(Read(value, len(self._reads), label, *inherited))
+        self._reads.append(Read(value, len(self._reads), label, parent))
+        current().ledger.reads += 1
         return self._reads[-1]
 
     def check(self, action: str, read: Read, expected: object = None, number: int = 0) -> None:
@@ -215,7 +214,7 @@ def _range(gate: Gate, read: Read) -> Any:
     gate.check("has_type", read, range)
     for end in ("start", "stop", "step"):
         _by_value(gate, gate.fetch("attribute", read, getattr(read.value, end), read.label, end))
-    return read.value
+    return traced_range(read.value.start, read.value.stop, read.value.step)
 
 
 def _slice(gate: Gate, read: Read) -> slice:

@@ -14,8 +14,7 @@ import inspect
 import types
 from collections.abc import Sequence
 
-import numpy as np
-
+from anyshape._originals import np
 from anyshape._trace.vocabulary import traced
 
 _SENTINEL_TYPES = (

@@ -1,41 +1,114 @@
-"""Whether a plan is worth having.
+"""What a trace costs, what the traced call would have cost NumPy, and whether a plan is worth it.
 
-A host call costs about a microsecond more than NumPy's own call. That is lost in the work on an
-array, but a loop such as `counts[bins[i]] += 1` does nothing else, and is quicker as plain Python.
+All figures are rough nanoseconds, worked out from counts. `benches/tracing.py` compares them with
+the clock.
 """
 
 from __future__ import annotations
 
-from dataclasses import dataclass
 from typing import TYPE_CHECKING
+
+from anyshape._budget import MOST, SHARE, Bill
+from anyshape._core import Builder
 
 if TYPE_CHECKING:
     from anyshape._trace.context import Location
 
-# In nanoseconds, and rough. The savings are those on the smallest arrays.
+# What tracing and compiling cost. A request is one use of the builder.
+_TRACE = 300_000
+_REQUEST = 2_500
+_NODE = 10_000
+_HOST_CALL = 50_000
+_READ = 22_000
+_REASONING = 80
+
+# What NumPy takes, at the least.
+_CALL = 100
+_ARRAY_OPERATION = 400
+_LIGHT_OPERATION = 50
+_ELEMENT = 0.3
+
+# A host call costs about a microsecond more than NumPy's own call. That is lost in the work on an
+# array, but a loop such as `counts[bins[i]] += 1` does nothing else, and is quicker in Python.
 _LOST_ON_HOST = 1000
 _SAVED_ON_SCALARS = 80
 _SAVED_ON_ARRAYS = 500
 _TOLERATED = 16 * _LOST_ON_HOST
 """A few such calls are no loop, and the arrays around them may be large."""
 
+_ALWAYS_AFFORDABLE = 2_000_000
+"""A trace that has begun is not given up before it has cost this much."""
+_TRUSTED_SAMPLE = 4_000_000
+"""A loop's first turns stand for the rest once they have cost this much."""
 
-@dataclass
+Totals = tuple[float, float, float]
+"""The cost of the trace, and NumPy's time for the operations and for the elements."""
+
+
 class Ledger:
-    """The time that the plan so far would save, and lose."""
+    """The running totals of one trace."""
 
-    saved: int = 0
-    lost: int = 0
-    location: Location | None = None
-    """The line of the last loss."""
+    def __init__(self, builder: Builder) -> None:
+        self.limit: int | None = None
+        """What the function has in its budget, if it has one."""
+        self.requests = self.reads = self.host_calls = self.argument_elements = 0
+        self.location: Location | None = None
+        """The line of the last host call that loses time."""
+        self._builder = builder
+        self._saved = self._lost = self._nodes = 0
+        self._operations, self._elements = float(_CALL), 0.0
+        self._forecast: Totals | None = None
 
     def note_fused(self, *, is_scalar: bool) -> None:
-        self.saved += _SAVED_ON_SCALARS if is_scalar else _SAVED_ON_ARRAYS
+        self._saved += _SAVED_ON_SCALARS if is_scalar else _SAVED_ON_ARRAYS
 
     def note_scalar_host_call(self, location: Location | None) -> None:
-        self.lost += _LOST_ON_HOST
+        self._lost += _LOST_ON_HOST
         self.location = location
 
     @property
     def is_a_loss(self) -> bool:
-        return self.lost > max(self.saved, _TOLERATED)
+        """Whether the plan so far would be slower than plain Python."""
+        return self._lost > max(self._saved, _TOLERATED)
+
+    def totals(self) -> Totals:
+        heavy, light, elements = self._builder.work_from(self._nodes)
+        self._nodes = self._builder.node_count()
+        self._operations += heavy * _ARRAY_OPERATION + light * _LIGHT_OPERATION
+        self._elements += elements * _ELEMENT
+        cost = _TRACE + self.requests * _REQUEST + self._nodes * _NODE + self.reads * _READ
+        cost += self._builder.effort() * _REASONING + self.host_calls * _HOST_CALL
+        return cost, self._operations, self._elements
+
+    def can_afford(self, totals: Totals) -> bool:
+        """Whether the budget, and what this very call earns, cover a trace with these totals."""
+        cost, operations, elements = totals
+        return (
+            self.limit is None
+            or cost <= _ALWAYS_AFFORDABLE
+            or cost <= self.limit + SHARE * (operations + elements)
+        )
+
+    def can_afford_loop(self, start: Totals, done: int, left: int) -> bool:
+        """Whether it covers `left` more turns like the `done` that have run since `start`."""
+        now = self.totals()
+        if now[0] - start[0] < _TRUSTED_SAMPLE:
+            return True
+        cost, operations, elements = (
+            total + (total - before) * left / done for total, before in zip(now, start, strict=True)
+        )
+        if self.can_afford((cost, operations, elements)):
+            return True
+        self._forecast = cost, operations, elements
+        return False
+
+    def bill(self, *, is_given_up: bool) -> Bill:
+        now = self.totals()
+        whole, operations, elements = self._forecast or now
+        # With no forecast, nothing is known of the rest.
+        needed = whole * (1.25 if self._forecast else 2) if is_given_up else 0
+        cost, by_operations, by_elements, needed = (
+            int(min(amount, MOST))
+            for amount in (now[0], SHARE * operations, SHARE * elements, needed)
+        )
+        return Bill(cost, by_operations, by_elements, self.argument_elements, needed)

@@ -8,12 +8,11 @@ from __future__ import annotations
 
 from typing import Any
 
-import numpy as np
-
 from anyshape._core import DimNames
 from anyshape._named import NamedArray, named
 from anyshape._named.array import named_as
 from anyshape._named.operands import TRACERS, attached, stripped
+from anyshape._originals import np
 from anyshape._trace.array import TracedArray
 from anyshape._trace.context import abandon, current
 from anyshape._trace.gate import Gate, Read

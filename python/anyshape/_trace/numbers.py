@@ -1,7 +1,7 @@
 """Stand-ins for Python's ints and floats.
 
 Arithmetic on them is symbolic. A comparison gives a real `bool` and a guard, and whatever needs
-the value itself, such as `range` or `hash`, pins it: the plan then holds for that value alone.
+the value itself, such as a loop or `hash`, pins it: the plan then holds for that value alone.
 """
 
 from __future__ import annotations
@@ -22,18 +22,22 @@ ARITHMETIC = ("add", "sub", "mul", "truediv", "floordiv", "mod", "divmod", "pow"
 """Python's operators, as their special methods are named."""
 COMPLEX_ARITHMETIC = ("add", "sub", "mul", "truediv", "pow")
 
+LOOPED_OVER = "a loop over it is unrolled"
+_NEEDED = "Python needs its value"
+"""Why a number is pinned, in the words of `explain()`."""
+
 
 class TracedNumber(StandIn):
     __slots__ = ()
 
-    def _pin(self) -> int | float:
+    def _pin(self, why: str = _NEEDED) -> int | float:
         raise NotImplementedError
 
     def __bool__(self) -> bool:
         return bool(self != 0)
 
     def __hash__(self) -> int:
-        return hash(self._pin())
+        return hash(self._pin("it is a key of a dict, or in a set"))
 
     def __float__(self) -> float:
         return float(self._pin())
@@ -41,13 +45,8 @@ class TracedNumber(StandIn):
     def __int__(self) -> int:
         return int(self._pin())
 
-    def __repr__(self) -> str:
-        return repr(self._pin())
-
-    def __format__(self, spec: str) -> str:
-        return format(self._pin(), spec)
-
-    __str__ = __repr__
+    def _text(self, spec: str) -> str:
+        return format(self._pin("it is turned into text"), spec)
 
     def __pos__(self) -> Any:
         return self
@@ -86,8 +85,8 @@ class TracedInt(TracedNumber):
     def _real_type(self) -> type:
         return int
 
-    def _pin(self) -> int:
-        return build().pin(self.expression)
+    def _pin(self, why: str = _NEEDED) -> int:
+        return build().pin(self.expression, why)
 
     __index__ = _pin
 
@@ -115,7 +114,7 @@ class TracedFloat(TracedNumber):
     def _real_type(self) -> type:
         return float
 
-    def _pin(self) -> float:
+    def _pin(self, why: str = _NEEDED) -> float:
         return build().float_pin(self.statement)
 
     def __neg__(self) -> TracedFloat:
@@ -155,9 +154,9 @@ def wrapped(size: int | SymInt) -> Size:
     return size if isinstance(size, int) else TracedInt(size)
 
 
-def pinned(value: Any) -> Any:
+def pinned(value: Any, why: str = _NEEDED) -> Any:
     """The real number that `value` stands for, if it stands for one."""
-    return value._pin() if hasattr(type(value), "_pin") else value
+    return value._pin(why) if hasattr(type(value), "_pin") else value
 
 
 def int_apply(op: str, a: Size, b: Size) -> Size:

@@ -9,9 +9,8 @@ import types
 from collections.abc import Callable
 from typing import Any, NoReturn
 
-import numpy as np
-
 from anyshape._core import Checked, Dispatcher
+from anyshape._originals import np
 from anyshape._trace.advice import advice_on
 from anyshape._trace.context import abandon
 from anyshape._trace.gate import MISSING, Gate, Read, attribute

@@ -7,14 +7,12 @@ here meets an operand that the vocabulary does not know, and abandons: names are
 from __future__ import annotations
 
 import functools
-import math
 from collections.abc import Callable
 from typing import Any
 
-import numpy as np
-
 from anyshape._named import NamedArray
 from anyshape._named.operands import named_among, stripped
+from anyshape._originals import math, np
 
 Function = Callable[..., Any]
 

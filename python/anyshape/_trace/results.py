@@ -6,16 +6,16 @@ from collections import OrderedDict
 from functools import partial
 from typing import Any, NamedTuple
 
-import numpy as np
-
 from anyshape._named import NamedArray
 from anyshape._named.operands import stripped
+from anyshape._originals import np
 from anyshape._trace.array import TracedArray
 from anyshape._trace.context import abandon, current
 from anyshape._trace.data_numbers import EitherFloat, EitherInt, NumberOfData
 from anyshape._trace.gate import Gate
 from anyshape._trace.instances import Instance, fields_of, rebuild
 from anyshape._trace.numbers import TracedFloat, TracedInt
+from anyshape._trace.ranges import TracedRange
 from anyshape._trace.stand_in import describe, real_type
 from anyshape._trace.tuples import is_named_tuple
 
@@ -92,10 +92,9 @@ class Recipe:
             return Part("dict", [self._add(item) for pair in value.items() for item in pair])
         if kind is OrderedDict:
             return Part("call", [self._add(dict(value))], OrderedDict)
-        if kind is slice:
-            return Part(
-                "call", [self._add(end) for end in (value.start, value.stop, value.step)], slice
-            )
+        if kind in (slice, TracedRange):
+            ends = [self._add(end) for end in (value.start, value.stop, value.step)]
+            return Part("call", ends, real_type(value))
         if issubclass(kind, tuple) and is_named_tuple(real := real_type(value)):
             return Part("call", [self._add(tuple(value))], partial(tuple.__new__, real))
         abandon(

@@ -3,28 +3,30 @@
 from __future__ import annotations
 
 import inspect
-import traceback
 from collections.abc import Callable, Collection, Mapping, Sequence
-from dataclasses import dataclass
-from typing import Any
-
-import numpy as np
+from functools import partial
+from typing import Any, NamedTuple
 
 import anyshape._grad.tracing
 import anyshape._numpy
 import anyshape._python  # noqa: F401
 from anyshape import _core
+from anyshape._budget import Bill
 from anyshape._errors import ShapeError
+from anyshape._originals import np
 from anyshape._trace.array import Storage, TracedArray
+from anyshape._trace.callbacks import is_interruption
 from anyshape._trace.context import (
     CURRENT,
     Abandoned,
     Failure,
     Location,
+    Pin,
     SandboxGlobals,
     Trace,
     abandon,
     build,
+    run_traced,
 )
 from anyshape._trace.gate import Gate, Read, Reader, Step
 from anyshape._trace.numbers import TracedFloat
@@ -37,8 +39,7 @@ _ADVICE: dict[type, str] = {
 }
 
 
-@dataclass(frozen=True)
-class Recording:
+class Recording(NamedTuple):
     """All that is left of a trace. It refers to no argument."""
 
     ir: _core.Ir
@@ -49,6 +50,10 @@ class Recording:
     """`None` if the trace was abandoned."""
     failure: Failure | None
     namespaces: dict[str, dict[str, Any]]
+    pins: list[Pin]
+    fixed: Failure | None
+    """Why every size and int is taken as a constant, if they are."""
+    bill: Bill
 
 
 def _parameter_names(function: Callable[..., Any], count: int) -> list[tuple[str, str]]:
@@ -121,16 +126,15 @@ def _call_copy(
 
 
 def _failure_of(error: Exception) -> Failure:
-    frames = [
-        pair
-        for pair in traceback.walk_tb(error.__traceback__)
-        if isinstance(pair[0].f_globals, SandboxGlobals)
-    ]
-    location = None
-    if frames:
-        code = frames[-1][0].f_code
-        location = Location(code.co_filename, frames[-1][1], code.co_name)
-    if isinstance(error, _core.Untraceable | RecursionError):
+    location, entry = None, error.__traceback__
+    while entry is not None:
+        if isinstance(entry.tb_frame.f_globals, SandboxGlobals):
+            code = entry.tb_frame.f_code
+            location = Location(code.co_filename, entry.tb_lineno, code.co_name)
+        entry = entry.tb_next
+    if isinstance(error, RecursionError | MemoryError):
+        return Failure(str(error) or "memory ran out", location, is_passing=True)
+    if isinstance(error, _core.Untraceable):
         return Failure(str(error), location, _ADVICE.get(type(error), ""))
     if isinstance(error, _core.Rejected):
         return Failure(str(error), location, raises=_core.Rejected)
@@ -145,6 +149,21 @@ def _failure_of(error: Exception) -> Failure:
     )
 
 
+def _finish(trace: Trace, gate: Gate, call: Callable[[], object]) -> list[Part]:
+    # Constant scalars are real, so a warning from their arithmetic would come only this once.
+    with np.errstate(divide="raise", over="raise", invalid="raise"):
+        result = call()
+    parts = Recipe(gate, result).parts
+    trace.store_inputs()
+    for check in trace.checks_at_end:
+        check()
+    if trace.ledger.limit is not None and trace.ledger.is_a_loss:
+        reason = "it loops over single elements that NumPy must look up, which no plan speeds up"
+        advice = "use whole arrays: `a[indices]`, `np.add.at`, and `np.exp` for `math.exp`"
+        abandon(reason, advice, trace.ledger.location)
+    return parts
+
+
 def record(
     function: Callable[..., Any],
     args: Sequence[Any],
@@ -152,45 +171,47 @@ def record(
     *,
     static: Collection[str] = (),
     is_declared: bool = False,
-    must_pay: bool = False,
-    fixes_sizes: bool = False,
+    budget: int | None = None,
+    fixed: Failure | None = None,
     trace: Trace | None = None,
 ) -> Recording:
     """Traces `function(*args, **kwargs)`. If `is_declared`, types may stand for arguments.
 
-    If `must_pay`, a trace whose plan would be slower than plain Python is abandoned. If
-    `fixes_sizes`, the plan serves only the sizes and ints of this call.
+    With a `budget`, a trace that costs more is given up, and one whose plan would be slower than
+    plain Python is abandoned. With `fixed`, the plan serves only the sizes and ints of this call.
     """
-    can_fix_sizes = not (fixes_sizes or is_declared or trace)
-    trace, gate = trace or Trace(), Gate(_typed if is_declared else stand_in_for, fixes_sizes)
+    can_fix_sizes = not (fixed or is_declared or trace)
+    trace, gate = trace or Trace(), Gate(_typed if is_declared else stand_in_for, bool(fixed))
+    arrays = (value for value in (*args, *kwargs.values()) if type(value) is np.ndarray)
+    trace.ledger.limit, trace.ledger.argument_elements = budget, sum(x.size for x in arrays)
+    admit = _declared if is_declared else Gate.admit
+    call = partial(_call_copy, gate, function, (args, kwargs), static, admit)
+    parts, is_too_complex = None, False
     token = CURRENT.set(trace)
-    parts = None
     try:
-        admit = _declared if is_declared else Gate.admit
-        # Constant scalars are real, so a warning from their arithmetic would come only this once.
-        with np.errstate(divide="raise", over="raise", invalid="raise"):
-            result = _call_copy(gate, function, (args, kwargs), static, admit)
-        parts = Recipe(gate, result).parts
-        trace.store_inputs()
-        for check in trace.checks_at_end:
-            check()
-        if must_pay and trace.ledger.is_a_loss:
-            reason = (
-                "it loops over single elements that NumPy must look up, which no plan speeds up"
-            )
-            advice = "use whole arrays: `a[indices]`, `np.add.at`, and `np.exp` for `math.exp`"
-            abandon(reason, advice, trace.ledger.location)
+        parts = run_traced(partial(_finish, trace, gate, call))
     except Abandoned:
         pass
     except Exception as error:
-        if can_fix_sizes and isinstance(error, _core.TooComplex) and not trace.failure:
-            return record(
-                function, args, kwargs, static=static, must_pay=must_pay, fixes_sizes=True
-            )
+        if is_interruption(error):
+            raise
+        is_too_complex = isinstance(error, _core.TooComplex) and not trace.failure
         trace.failure = trace.failure or _failure_of(error)
     finally:
         CURRENT.reset(token)
         gate.close()
-    if trace.failure:
-        return Recording(trace.builder.abandon(), gate.steps, gate.readers, None, trace.failure, {})
-    return Recording(trace.builder.finish(), gate.steps, gate.readers, parts, None, gate.namespaces)
+    failure = trace.failure
+    bill = trace.ledger.bill(is_given_up=bool(failure and failure.is_passing))
+    if is_too_complex and can_fix_sizes:
+        budget = budget and budget - bill.cost
+        again = record(function, args, kwargs, static=static, budget=budget, fixed=failure)
+        return again._replace(bill=again.bill._replace(cost=bill.cost + again.bill.cost))
+    pins = [
+        Pin(size, value, why, Location(*line) if line[0] else None)
+        for size, value, why, line in trace.builder.pins()
+    ]
+    if failure:
+        ir = trace.builder.abandon()
+        return Recording(ir, gate.steps, gate.readers, None, failure, {}, pins, fixed, bill)
+    ir = trace.builder.finish()
+    return Recording(ir, gate.steps, gate.readers, parts, None, gate.namespaces, pins, fixed, bill)

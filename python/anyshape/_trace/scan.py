@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import dis
 from collections.abc import Iterator
-from dataclasses import dataclass, field
 from functools import lru_cache
 from itertools import dropwhile, pairwise
 from types import CodeType, FrameType
@@ -16,7 +15,42 @@ Path = tuple[str, ...]
 _IDENTITY = ("it tests identity with `is`", "compare with `==`, or use `isinstance`")
 _PASS_STATE = "return the new value, and assign it outside the function"
 _CATCHES = ("it catches exceptions", "move the `try` to the caller, or test for the case with `if`")
-_REFUSED = {
+_ALLOWED = frozenset(
+    """
+    CACHE COPY EXTENDED_ARG NOP NOT_TAKEN POP_TOP PUSH_NULL RESUME SWAP
+    LOAD_ASSERTION_ERROR LOAD_COMMON_CONSTANT LOAD_CONST LOAD_SMALL_INT
+    DELETE_FAST LOAD_FAST LOAD_FAST_AND_CLEAR LOAD_FAST_BORROW LOAD_FAST_BORROW_LOAD_FAST_BORROW
+    LOAD_FAST_CHECK LOAD_FAST_LOAD_FAST STORE_FAST STORE_FAST_LOAD_FAST STORE_FAST_STORE_FAST
+    COPY_FREE_VARS DELETE_DEREF LOAD_CLOSURE LOAD_DEREF MAKE_CELL STORE_DEREF
+    IMPORT_FROM IMPORT_NAME LOAD_GLOBAL
+    DELETE_ATTR LOAD_ATTR LOAD_METHOD LOAD_SUPER_ATTR STORE_ATTR
+    BINARY_SLICE BINARY_SUBSCR DELETE_SUBSCR STORE_SLICE STORE_SUBSCR
+    BINARY_OP COMPARE_OP CONTAINS_OP IS_OP TO_BOOL
+    UNARY_INVERT UNARY_NEGATIVE UNARY_NOT UNARY_POSITIVE
+    BUILD_CONST_KEY_MAP BUILD_LIST BUILD_MAP BUILD_SET BUILD_SLICE BUILD_TUPLE DICT_MERGE
+    DICT_UPDATE LIST_APPEND LIST_EXTEND LIST_TO_TUPLE MAP_ADD SET_ADD SET_UPDATE
+    UNPACK_EX UNPACK_SEQUENCE
+    BUILD_STRING CONVERT_VALUE FORMAT_SIMPLE FORMAT_VALUE FORMAT_WITH_SPEC
+    CALL CALL_FUNCTION_EX CALL_KW KW_NAMES MAKE_FUNCTION PRECALL SET_FUNCTION_ATTRIBUTE
+    RETURN_CONST RETURN_VALUE
+    JUMP_BACKWARD JUMP_BACKWARD_NO_INTERRUPT JUMP_FORWARD JUMP_IF_FALSE_OR_POP JUMP_IF_TRUE_OR_POP
+    POP_JUMP_BACKWARD_IF_FALSE POP_JUMP_BACKWARD_IF_NONE POP_JUMP_BACKWARD_IF_NOT_NONE
+    POP_JUMP_BACKWARD_IF_TRUE POP_JUMP_FORWARD_IF_FALSE POP_JUMP_FORWARD_IF_NONE
+    POP_JUMP_FORWARD_IF_NOT_NONE POP_JUMP_FORWARD_IF_TRUE
+    POP_JUMP_IF_FALSE POP_JUMP_IF_NONE POP_JUMP_IF_NOT_NONE POP_JUMP_IF_TRUE
+    END_FOR FOR_ITER GET_ITER POP_ITER
+    CLEANUP_THROW END_SEND GET_YIELD_FROM_ITER RETURN_GENERATOR SEND YIELD_VALUE
+    BEFORE_WITH LOAD_SPECIAL POP_EXCEPT PUSH_EXC_INFO RAISE_VARARGS RERAISE WITH_EXCEPT_START
+    INTRINSIC_LIST_TO_TUPLE INTRINSIC_STOPITERATION_ERROR INTRINSIC_UNARY_POSITIVE
+    """.split()  # noqa: SIM905
+)
+"""The instructions of CPython 3.11 to 3.15 that reach an object only in ways that stand-ins see.
+
+One that a newer Python adds is refused until someone has read what it does.
+"""
+_INLINED = ("all", "any", "list", "set", "tuple")
+"""From 3.14, a call of one on a generator is a loop, behind a test that it is the real builtin."""
+_REASONS = {
     "STORE_GLOBAL": ("it assigns the global `{}`", _PASS_STATE),
     "DELETE_GLOBAL": ("it deletes the global `{}`", ""),
     "LOAD_BUILD_CLASS": ("it defines a class", "define it outside the function"),
@@ -25,17 +59,21 @@ _REFUSED = {
     "MATCH_CLASS": ("it matches on a class", "use `isinstance`"),
     "MATCH_MAPPING": ("it matches on a mapping", ""),
     "MATCH_SEQUENCE": ("it matches on a sequence", ""),
+    "GET_AWAITABLE": ("it uses `await`", ""),
 }
+_UNKNOWN = ("it uses a feature of Python that cannot be traced (the instruction {name})", "")
 _HARMLESS = ("__setattr__", "__init__", "__post_init__", "__name__")
 """Special attributes that classes and messages use. Stand-ins answer them truly or not at all."""
+_CONSTANTS = ("LOAD_CONST", "LOAD_COMMON_CONSTANT")
 _SINGLETONS = (None, True, False, Ellipsis)
 
 
 def _objection(at: dis.Instruction, outer: frozenset[str]) -> tuple[str, str] | None:
     """The reason against one instruction, and advice. `outer` names the cells from outside."""
-    if at.opname in _REFUSED:
-        reason, advice = _REFUSED[at.opname]
-        return reason.format(at.argval), advice
+    name = at.argrepr if at.opname.startswith("CALL_INTRINSIC") else at.opname
+    if name not in _ALLOWED:
+        reason, advice = _REASONS.get(name, _UNKNOWN)
+        return reason.format(at.argval, name=name), advice
     if at.opname in ("STORE_DEREF", "DELETE_DEREF") and at.argval in outer:
         return f"it assigns `{at.argval}`, a variable of an enclosing function", _PASS_STATE
     if at.opname == "STORE_ATTR" and at.argval == "dtype":
@@ -52,6 +90,10 @@ def _objection(at: dis.Instruction, outer: frozenset[str]) -> tuple[str, str] | 
 def instructions_from(frame: FrameType, offset: int) -> Iterator[dis.Instruction]:
     """The instructions of the code that `frame` is running, from `offset` on."""
     return dropwhile(lambda step: step.offset < offset, dis.get_instructions(frame.f_code))
+
+
+def _builtin_name(at: dis.Instruction) -> str:
+    return at.argrepr.removeprefix("<built-in function ").removesuffix(">")
 
 
 def _is_in_place(at: dis.Instruction) -> bool:
@@ -76,7 +118,10 @@ def _right_operand(
     while not steps[position].is_jump_target:
         position -= 1
         opname, name = steps[position].opname, steps[position].argval
-        if opname == "LOAD_CONST" and not path and any(name is known for known in _SINGLETONS):
+        if opname in _CONSTANTS and not path and any(name is known for known in _SINGLETONS):
+            return ()
+        if opname == "LOAD_COMMON_CONSTANT" and _builtin_name(steps[position]) in _INLINED:
+            # These builtins are their own stand-ins.
             return ()
         if opname == "LOAD_GLOBAL" or (opname == "LOAD_DEREF" and name in outer):
             return (name, *path)
@@ -86,20 +131,20 @@ def _right_operand(
     return None
 
 
-@dataclass
 class Findings:
     """What there is to say of a function, and of those nested in it."""
 
-    failures: list[Failure] = field(default_factory=list)
-    """What a trace could not see."""
-    identities: list[tuple[Path, Failure]] = field(default_factory=list)
-    """Each name that `is` tests against, and the failure unless it names a singleton."""
-    updates: list[tuple[str, Failure]] = field(default_factory=list)
-    """Each global that `+=` or its like assigns, and the failure unless it is an array."""
-    truth_tests: list[Failure] = field(default_factory=list)
-    """Each `is True` or `is False`, which would not know a bool that comes from an array."""
-    protected: set[CodeType] = field(default_factory=set)
-    """Those that have a `finally`."""
+    def __init__(self) -> None:
+        self.failures: list[Failure] = []
+        """What a trace could not see."""
+        self.identities: list[tuple[Path, Failure]] = []
+        """Each name that `is` tests against, and the failure unless it names a singleton."""
+        self.updates: list[tuple[str, Failure]] = []
+        """Each global that `+=` or its like assigns, and the failure unless it is an array."""
+        self.truth_tests: list[Failure] = []
+        """Each `is True` or `is False`, which would not know a bool that comes from an array."""
+        self.protected: set[CodeType] = set()
+        """Those that have a `finally`."""
 
     def add(self, code: CodeType, outer: frozenset[str]) -> None:
         def failure(at: dis.Instruction, reason: str, advice: str) -> Failure:

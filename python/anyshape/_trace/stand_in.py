@@ -5,9 +5,8 @@ from __future__ import annotations
 from collections.abc import Callable
 from typing import Any, NoReturn
 
-import numpy as np
-
-from anyshape._trace.context import abandon
+from anyshape._originals import np
+from anyshape._trace.context import abandon, is_looked_at
 
 
 def _refusal(what: str) -> Callable[..., NoReturn]:
@@ -37,9 +36,16 @@ class StandIn:
     __eq__: Any = _refusal("is compared")
     __ne__: Any = __eq__
     __hash__: Any = _refusal("is hashed")
-    __repr__: Any = _refusal("is turned into text")
-    __str__: Any = __repr__
-    __format__: Any = __repr__
+    _text: Any = _refusal("is turned into text")
+
+    def __format__(self, spec: str) -> str:
+        kind = type(self)
+        return f"<{kind._describe(self)}, traced>" if is_looked_at() else kind._text(self, spec)
+
+    def __repr__(self) -> str:
+        return StandIn.__format__(self, "")
+
+    __str__ = __repr__
 
 
 def real_type(value: object) -> type:

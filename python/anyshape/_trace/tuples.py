@@ -8,7 +8,6 @@ from __future__ import annotations
 
 import collections
 import inspect
-from dataclasses import dataclass
 from typing import Any
 
 from anyshape._trace.context import abandon
@@ -49,11 +48,9 @@ def is_named_tuple(kind: type) -> bool:
     return _own_members(kind) is not None
 
 
-@dataclass(frozen=True)
 class _Member:
-    owner: TracedClass
-    name: str
-    real: object
+    def __init__(self, owner: TracedClass, name: str, real: object) -> None:
+        self.owner, self.name, self.real = owner, name, real
 
     def __get__(self, instance: object, kind: type) -> Any:
         if instance is None:

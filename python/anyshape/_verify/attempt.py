@@ -12,14 +12,13 @@ from dataclasses import dataclass, field
 from types import FrameType
 from typing import Any, NoReturn
 
-import numpy as np
-
 from anyshape import _core
 from anyshape._contracts.errors import Breach
 from anyshape._contracts.signatures import RESULT
 from anyshape._errors import ContractError
 from anyshape._named import named
 from anyshape._numpy.host import name_of
+from anyshape._originals import np
 from anyshape._trace.array import Storage, TracedArray
 from anyshape._trace.context import (
     Failure,

@@ -39,10 +39,10 @@ class ProofBuilder(FloatBuilder):
     def int_input(self, name: str, example: int) -> int:
         return example
 
-    def pin(self, size: Any) -> int:
+    def pin(self, size: Any, why: str) -> int:
         # The sizes in a message do not split the path that raises it.
         example = self.example(size) if _is_about_to_raise(user_frame()) else None
-        return super().pin(size) if example is None else example
+        return super().pin(size, why) if example is None else example
 
     def guard_layout(self, x: int, question: Any) -> bool:
         if self.example_answer(x, question) is not None:

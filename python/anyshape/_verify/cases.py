@@ -7,14 +7,11 @@ from __future__ import annotations
 
 import inspect
 import itertools
-import math
 import re
 import typing
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from typing import Any, Literal
-
-import numpy as np
 
 from anyshape._contracts.errors import annotation_text
 from anyshape._contracts.expectation import Expectation, arguments_in
@@ -22,6 +19,7 @@ from anyshape._contracts.signatures import RESULT
 from anyshape._core import ArrayPattern, SymInt
 from anyshape._errors import TraceError
 from anyshape._named import NamedArray
+from anyshape._originals import math, np
 from anyshape._verify.subject import Subject
 
 LONGEST_RUN = 3

@@ -8,19 +8,17 @@ reported once NumPy has confirmed it.
 from __future__ import annotations
 
 import itertools
-import math
 import operator
+import sys
 from collections.abc import Callable, Mapping, Sequence
 from functools import partial, reduce
 from typing import Any, TypeVar, cast
-
-import numpy as np
-from numpy import linalg
 
 from anyshape._numpy.host import count_of, raise_if
 from anyshape._numpy.indexing import is_mask, slice_bounds, widths_of
 from anyshape._numpy.operands import as_operand, axes_of, axis_of
 from anyshape._numpy.scipy.table import public_name
+from anyshape._originals import math, np
 from anyshape._python.builtin import sum_of
 from anyshape._trace.array import TracedArray
 from anyshape._trace.computed import is_data, number_of
@@ -72,7 +70,7 @@ def demand(function: Any, args: Sequence[Any], kwargs: Mapping[str, Any]) -> str
     if isinstance(function, partial):
         function, kwargs = function.func, {**function.keywords, **kwargs}
     owner = getattr(function, "__self__", None)
-    if owner is math and not any(map(is_data, args)):
+    if owner is sys.modules["math"] and not any(map(is_data, args)):
         _has_answer(function, list(map(number_of, args)))
         return ""
     rule = _rule_of(function)
@@ -126,7 +124,7 @@ def _require(a: Size, comparison: str, b: Size, why: str) -> None:
 @_demands(np.sum, np.prod, np.any, np.all, np.mean, np.var, np.std, np.nansum, np.nanprod)
 @_demands(np.nanmean, np.nanvar, np.nanstd, np.count_nonzero)
 @_demands(np.unique, np.isin, np.intersect1d, np.union1d, np.setdiff1d, np.round, round, np.kron)
-@_demands(np.unwrap, linalg.svdvals, linalg.qr)
+@_demands(np.unwrap, np.linalg.svdvals, np.linalg.qr)
 @_demands(np.fix, sum_of, np.kaiser)
 @_demands(np.hanning, np.hamming, np.blackman, np.bartlett, np.triu_indices, np.tril_indices)
 @_demands(np.roll, slice_bounds)
@@ -165,7 +163,7 @@ def _pad(array: Any, pad_width: Any, mode: Any = "constant", **options: Any) -> 
     return NotImplemented if "stat_length" in options else None
 
 
-@_demands(linalg.norm)
+@_demands(np.linalg.norm)
 def _norm(x: Any, ord: Any = None, *args: Any, **kwargs: Any) -> None:
     if ord is not None:
         _not_empty(x)
@@ -226,20 +224,22 @@ def _signals(in1: Any, in2: Any, mode: Any = "full") -> None:
                 _require(second, "ge", 0, "neither input is the larger along every axis")
 
 
-@_demands(linalg.det, linalg.slogdet, linalg.eigh, linalg.eigvalsh, linalg.matrix_power)
+@_demands(
+    np.linalg.det, np.linalg.slogdet, np.linalg.eigh, np.linalg.eigvalsh, np.linalg.matrix_power
+)
 @_demands("scipy.linalg.expm")
 def _square(a: Any, *args: Any, **kwargs: Any) -> None:
     _require(_shape(a)[-2], "eq", _shape(a)[-1], "the matrix is {} by {}, and must be square")
 
 
-@_demands(linalg.inv, "scipy.linalg.inv", linalg.cholesky, "scipy.linalg.cholesky")
+@_demands(np.linalg.inv, "scipy.linalg.inv", np.linalg.cholesky, "scipy.linalg.cholesky")
 @_demands("scipy.linalg.cho_factor")
 def _invertible(a: Any, *args: Any, **kwargs: Any) -> str:
     _square(a)
     return _REGULAR
 
 
-@_demands(linalg.solve, "scipy.linalg.solve", "scipy.linalg.solve_triangular")
+@_demands(np.linalg.solve, "scipy.linalg.solve", "scipy.linalg.solve_triangular")
 def _solve(a: Any, b: Any, *args: Any, **kwargs: Any) -> str:
     _square(a)
     rows = _shape(b)[-min(2, len(_shape(b)))]
@@ -260,12 +260,12 @@ def _cdist(XA: Any, XB: Any, metric: Any = "euclidean") -> object:
     return None
 
 
-@_demands(linalg.svd, linalg.pinv)
+@_demands(np.linalg.svd, np.linalg.pinv)
 def _any_matrix(a: Any, *args: Any, hermitian: Any = False, **kwargs: Any) -> object:
     return NotImplemented if hermitian or len(args) > 1 else None
 
 
-@_demands(linalg.lstsq)
+@_demands(np.linalg.lstsq)
 def _lstsq(a: Any, b: Any, rcond: Any = None) -> None:
     _require(_shape(a)[0], "eq", _shape(b)[0], "the matrix has {} rows, and the right-hand side {}")
 

@@ -2,19 +2,17 @@
 
 from __future__ import annotations
 
-import math
 import re
 import warnings
 from dataclasses import dataclass
 from typing import Any
-
-import numpy as np
 
 from anyshape._case import located
 from anyshape._contracts.errors import array_text, subject
 from anyshape._core import Condition, SymInt
 from anyshape._errors import ShapeError
 from anyshape._named import named
+from anyshape._originals import math, np
 from anyshape._trace.context import Failure
 from anyshape._verify.attempt import Outcome
 from anyshape._verify.cases import Array, Case, Cases, Held, Number, leaves, mapped

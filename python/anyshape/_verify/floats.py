@@ -7,14 +7,12 @@ from __future__ import annotations
 
 import bisect
 import itertools
-import math
 import sys
 from collections.abc import Callable, Iterable
 from typing import Any, NamedTuple
 
-import numpy as np
-
 from anyshape import _core
+from anyshape._originals import math, np
 from anyshape._trace.context import here
 
 _LARGEST = sys.float_info.max

@@ -6,7 +6,6 @@ import itertools
 import linecache
 from collections import deque
 from collections.abc import Sequence
-from dataclasses import replace
 
 from anyshape._case import failure_text
 from anyshape._core import Condition, SymInt, solve
@@ -142,7 +141,7 @@ class _Search:
             if self.doubt:
                 types = ", ".join(arguments_text(case, {}))
                 advice = f"this is for {types}; annotations such as `Float64` can leave that out"
-                self.doubt = replace(self.doubt, advice=advice)
+                self.doubt = self.doubt._replace(advice=advice)
                 break
         if not (self.proved or self.doubt):
             self.doubt = self.refusal.confirm(None) if self.refusal else None

@@ -9,6 +9,8 @@ use pyo3::prelude::*;
 use pyo3::sync::PyOnceLock;
 use pyo3::types::PyString;
 
+use crate::invoke::Invoke;
+
 /// Our dtype for each of NumPy's built-in type numbers.
 const BY_TYPE_NUMBER: [Option<DType>; 24] = {
     use DType::*;
@@ -53,7 +55,7 @@ pub fn from_python(object: &Bound<'_, PyAny>) -> PyResult<DType> {
     }
     let descr = match object.cast::<PyArrayDescr>() {
         Ok(descr) => descr.clone(),
-        Err(_) => object.py().get_type::<PyArrayDescr>().call1((object,))?.cast_into()?,
+        Err(_) => object.py().get_type::<PyArrayDescr>().invoke((object,))?.cast_into()?,
     };
     from_descr(&descr).ok_or_else(|| {
         let known = DType::ALL.map(DType::name).join(", ");

@@ -7,6 +7,7 @@ mod contract;
 mod dtype;
 mod header;
 mod host;
+mod invoke;
 mod masks;
 mod tracing;
 mod types;
@@ -16,6 +17,7 @@ type Object<'py> = Bound<'py, PyAny>;
 // Caches are consistent because only a thread that holds the GIL touches them.
 #[pymodule(gil_used = true)]
 fn _core(module: &Bound<'_, PyModule>) -> PyResult<()> {
+    module.add_function(wrap_pyfunction!(invoke::check_stack, module)?)?;
     types::register(module)?;
     host::register(module)?;
     masks::register(module)?;

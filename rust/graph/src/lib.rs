@@ -26,7 +26,7 @@ mod verify;
 mod view;
 
 pub use axes::Axes;
-pub use build::{Builder, Example, Sizes, Subscript};
+pub use build::{Builder, Example, Pin, Sizes, Subscript, Work};
 pub use error::BuildError;
 pub use graph::{ErrorState, Graph, Input, InputKind, LayoutGuard, Node, Notice, Origin};
 pub use ids::{FloatId, NodeId, OriginId, PerNode};

@@ -5,10 +5,9 @@ from __future__ import annotations
 from collections.abc import Callable, Sequence
 from typing import Any
 
-import numpy as np
-
 from anyshape._numpy.host import Result, host_call
 from anyshape._numpy.shapes import broadcast_to
+from anyshape._originals import np
 from anyshape._trace.array import TracedArray
 from anyshape._trace.numbers import Size, is_certain
 

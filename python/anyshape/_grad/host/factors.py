@@ -8,9 +8,8 @@ from __future__ import annotations
 
 from typing import Any
 
-from numpy import linalg
-
 from anyshape._grad.host.rule import Pullback, rule, xp
+from anyshape._originals import np
 from anyshape._trace.array import TracedArray
 
 
@@ -35,7 +34,7 @@ def _over_gaps(a: Any, values: Any) -> Any:
     return xp.where(_offsets(a) == 0, 0, a / (values[..., None, :] - values[..., None]))
 
 
-@rule(linalg.cholesky)
+@rule(np.linalg.cholesky)
 def cholesky(back: Pullback, a: Any, *, upper: Any = False) -> None:
     factor, g = (back.y.mT, back.g.mT) if upper else (back.y, back.g)
     inverse = xp.linalg.inv(factor)
@@ -44,7 +43,7 @@ def cholesky(back: Pullback, a: Any, *, upper: Any = False) -> None:
     back.add(a, in_triangle(inverse.mT @ core @ inverse, upper))
 
 
-@rule(linalg.eigh, linalg.eigvalsh)
+@rule(np.linalg.eigh, np.linalg.eigvalsh)
 def _eigh(back: Pullback, a: Any, UPLO: str = "L") -> None:
     values, vectors = back.results if len(back.results) == 2 else xp.linalg.eigh(a, UPLO)
     of_values, of_vectors = [*back.cotangents, None][:2]
@@ -55,7 +54,7 @@ def _eigh(back: Pullback, a: Any, UPLO: str = "L") -> None:
     back.add(a, in_triangle(left @ vectors.mT, UPLO.upper() == "U"))
 
 
-@rule(linalg.svd, linalg.svdvals)
+@rule(np.linalg.svd, np.linalg.svdvals)
 def _svd(
     back: Pullback,
     a: Any,
@@ -83,7 +82,7 @@ def _svd(
         back.add(a, u @ of_left_vectors(vt.mT, of_vt.mT).mT)
 
 
-@rule(linalg.qr)
+@rule(np.linalg.qr)
 def _qr(back: Pullback, a: Any, mode: str = "reduced") -> None:
     if mode == "complete" or a.shape[-2] < a.shape[-1]:
         return

@@ -2,17 +2,15 @@
 
 from __future__ import annotations
 
-import math
 import operator
 from typing import Any
-
-import numpy as np
 
 from anyshape._grad.host.rule import Pullback, rule, xp
 from anyshape._numpy.flat import set_flat
 from anyshape._numpy.host import Result, host_call, host_write
 from anyshape._numpy.operands import BOOL, INT64, as_operand
 from anyshape._numpy.windows import regrouped, window
+from anyshape._originals import math, np
 from anyshape._trace.array import TracedArray
 
 _FEW = 256

@@ -6,13 +6,11 @@ import functools
 import operator
 from typing import Any
 
-import numpy as np
-from numpy import linalg
-
 from anyshape._grad.host.rule import Pullback, rule, xp
 from anyshape._numpy.host import Result, host_call
 from anyshape._numpy.operands import axes_of
 from anyshape._numpy.reductions import length
+from anyshape._originals import np
 
 
 def _each(scalars: Any) -> Any:
@@ -20,7 +18,7 @@ def _each(scalars: Any) -> Any:
     return scalars[..., None, None]
 
 
-@rule(linalg.solve)
+@rule(np.linalg.solve)
 def solve(back: Pullback, a: Any, b: Any) -> None:
     g, x = (back.g[..., None], back.y[..., None]) if b.ndim == 1 else (back.g, back.y)
     of_b = xp.linalg.solve(a.mT, g)
@@ -28,12 +26,12 @@ def solve(back: Pullback, a: Any, b: Any) -> None:
     back.add(a, -of_b @ x.mT)
 
 
-@rule(linalg.inv)
+@rule(np.linalg.inv)
 def inv(back: Pullback, a: Any) -> None:
     back.add(a, -(back.y.mT @ back.g @ back.y.mT))
 
 
-@rule(linalg.slogdet)
+@rule(np.linalg.slogdet)
 def _slogdet(back: Pullback, a: Any) -> None:
     # The sign is flat. A singular matrix has no finite slope, but must not make `inv` raise.
     g = xp.zeros_like(back.y) if back.cotangents[1] is None else back.cotangents[1]
@@ -52,25 +50,25 @@ def _others(values: Any) -> Any:
 
 def _cofactors(a: Any) -> Any:
     """The derivative of the determinant, which a singular matrix has too."""
-    determinants = _each(linalg.det(a))
+    determinants = _each(np.linalg.det(a))
     if determinants.all():
-        return determinants * linalg.inv(a).mT
-    left, values, right = linalg.svd(a)
-    return _each(linalg.det(left @ right)) * (left * _others(values)[..., None, :]) @ right
+        return determinants * np.linalg.inv(a).mT
+    left, values, right = np.linalg.svd(a)
+    return _each(np.linalg.det(left @ right)) * (left * _others(values)[..., None, :]) @ right
 
 
 def _curvature(a: Any, g: Any) -> Any:
     """The derivative of the cofactors along `g`. A formula with the inverse would cancel."""
     is_finite = _each(np.isfinite(a).all((-2, -1)))
-    left, values, right = linalg.svd(np.where(is_finite, a, 0))
+    left, values, right = np.linalg.svd(np.where(is_finite, a, 0))
     turned, is_diagonal = left.mT @ g @ right.mT, np.eye(a.shape[-1], dtype=bool)
     # For each pair of singular values, the product of the rest.
     rest = np.where(is_diagonal, 0, _others(np.where(is_diagonal, 1, values[..., None, :])))
-    core = np.where(is_diagonal, rest @ linalg.diagonal(turned)[..., None], -rest * turned.mT)
-    return np.where(is_finite, _each(linalg.det(left @ right)) * left @ core @ right, np.nan)
+    core = np.where(is_diagonal, rest @ np.linalg.diagonal(turned)[..., None], -rest * turned.mT)
+    return np.where(is_finite, _each(np.linalg.det(left @ right)) * left @ core @ right, np.nan)
 
 
-@rule(linalg.det)
+@rule(np.linalg.det)
 def _det(back: Pullback, a: Any) -> None:
     back.add(a, _each(back.g) * host_call(_cofactors, [a], {}, [Result(back.y.dtype, a.shape)])[0])
 
@@ -91,7 +89,7 @@ def _curvature_rule(back: Pullback, a: Any, g: Any) -> None:
     back.through(curvature, a, g)
 
 
-@rule(linalg.pinv)
+@rule(np.linalg.pinv)
 def _pinv(
     back: Pullback, a: Any, rcond: Any = None, hermitian: Any = False, rtol: Any = None
 ) -> None:
@@ -102,13 +100,13 @@ def _pinv(
         back.add(a, left - a @ (p @ left) + right - right @ p @ a - p.mT @ g @ p.mT)
 
 
-@rule(linalg.lstsq)
+@rule(np.linalg.lstsq)
 def _lstsq(back: Pullback, a: Any, b: Any, rcond: Any = None) -> None:
     if all(cotangent is None for cotangent in back.cotangents[1:]):
         back.through(lambda a, b: xp.linalg.pinv(a, rtol=rcond) @ b, a, b)
 
 
-@rule(linalg.matrix_power)
+@rule(np.linalg.matrix_power)
 def _matrix_power(back: Pullback, a: Any, n: int) -> None:
     def power(a: Any, n: int) -> Any:
         half = a if n < 4 else power(a, n // 2)
@@ -120,7 +118,7 @@ def _matrix_power(back: Pullback, a: Any, n: int) -> None:
         back.through(lambda a: power(a if n > 0 else xp.linalg.inv(a), abs(n)), a)
 
 
-@rule(linalg.norm)
+@rule(np.linalg.norm)
 def _norm(back: Pullback, x: Any, ord: Any, axis: Any, keepdims: Any) -> None:
     def of_vectors(x: Any, order: Any, axis: Any) -> Any:
         if abs(order) == np.inf:
@@ -146,7 +144,7 @@ def _norm(back: Pullback, x: Any, ord: Any, axis: Any, keepdims: Any) -> None:
         back.through(norm, x)
 
 
-@rule(linalg.multi_dot)
+@rule(np.linalg.multi_dot)
 def _multi_dot(back: Pullback, arrays: Any) -> None:
     back.through(lambda *factors: functools.reduce(operator.matmul, factors), *arrays)
 

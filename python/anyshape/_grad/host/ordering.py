@@ -2,14 +2,12 @@
 
 from __future__ import annotations
 
-import math
 from typing import Any
-
-import numpy as np
 
 from anyshape._grad.host.rule import Pullback, rule, xp
 from anyshape._numpy.operands import INT64, as_operand, axes_of
 from anyshape._numpy.windows import regrouped
+from anyshape._originals import math, np
 from anyshape._trace.array import TracedArray
 
 

@@ -6,17 +6,15 @@ That is so for some dtypes, for sizes found in the data, and for Python's `math`
 from __future__ import annotations
 
 import importlib.util
-import math
 import operator
 from typing import Any
-
-import numpy as np
 
 from anyshape._grad.host.broadcasting import stretch_to, stretched_to, sum_to
 from anyshape._grad.host.rule import Pullback, rule, xp
 from anyshape._numpy.host import name_of
 from anyshape._numpy.operands import as_operand
 from anyshape._numpy.ufuncs import SCIPY_UFUNCS
+from anyshape._originals import math, np
 from anyshape._python.builtin import sum_of
 from anyshape._trace.array import TracedArray
 from anyshape._trace.vocabulary import traced

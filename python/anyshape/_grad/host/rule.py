@@ -8,14 +8,13 @@ from inspect import signature
 from types import ModuleType
 from typing import Any, NamedTuple, TypeVar
 
-import numpy as np
-
 from anyshape import _core
 from anyshape._grad.host.broadcasting import summed_to
 from anyshape._numpy.host import Result, name_of
 from anyshape._numpy.operands import as_operand, is_sequence
 from anyshape._numpy.scipy.table import public_name
 from anyshape._numpy.windows import regrouped
+from anyshape._originals import np
 from anyshape._trace.array import Storage, TracedArray
 from anyshape._trace.context import Location, abandon, build, current
 from anyshape._trace.data_numbers import held

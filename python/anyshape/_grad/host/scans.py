@@ -4,11 +4,10 @@ from __future__ import annotations
 
 from typing import Any
 
-import numpy as np
-
 from anyshape._grad.host.rule import Pullback, rule, xp
 from anyshape._numpy.operands import INT64, axis_of
 from anyshape._numpy.windows import placed, regrouped
+from anyshape._originals import np
 from anyshape._trace.array import TracedArray
 
 

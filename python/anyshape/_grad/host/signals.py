@@ -4,10 +4,9 @@ from __future__ import annotations
 
 from typing import Any
 
-import numpy as np
-
 from anyshape._grad.host.rule import Pullback, rule, xp
 from anyshape._numpy.windows import regrouped, window
+from anyshape._originals import np
 from anyshape._trace.numbers import int_apply
 
 

@@ -4,9 +4,8 @@ from __future__ import annotations
 
 from typing import Any
 
-import numpy as np
-
 from anyshape._grad.host.rule import Pullback, rule, xp
+from anyshape._originals import np
 
 
 def _scatter(m: Any, y: Any, rowvar: Any) -> tuple[Any, Any]:

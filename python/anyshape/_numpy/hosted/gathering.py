@@ -4,8 +4,6 @@ from __future__ import annotations
 
 from typing import Any
 
-import numpy as np
-
 from anyshape._numpy.host import Result, broadcast_on_host, count_of, found_size, host_call
 from anyshape._numpy.hosted.shapes import length, resized
 from anyshape._numpy.hosting import (
@@ -20,6 +18,7 @@ from anyshape._numpy.hosting import (
 )
 from anyshape._numpy.operands import INT64, as_operand, shape_of
 from anyshape._numpy.ufuncs import UFUNC_METHODS
+from anyshape._originals import np
 from anyshape._trace.array import TracedArray
 from anyshape._trace.context import abandon
 from anyshape._trace.numbers import int_apply, is_int

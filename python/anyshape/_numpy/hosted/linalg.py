@@ -4,13 +4,11 @@ from __future__ import annotations
 
 from typing import Any
 
-import numpy as np
-from numpy import linalg
-
 from anyshape._numpy.host import broadcast_on_host, found_size
 from anyshape._numpy.hosted.shapes import refuse_empty
 from anyshape._numpy.hosting import Count, Operand, Shape, dims, hosted
 from anyshape._numpy.operands import as_operand, is_sequence
+from anyshape._originals import np
 from anyshape._trace.context import abandon
 from anyshape._trace.numbers import Size, int_apply
 
@@ -18,11 +16,11 @@ from anyshape._trace.numbers import Size, int_apply
 def _matrices(a: Operand) -> tuple[Shape, Size, Size]:
     """The sizes of the stack, and the rows and the columns of each matrix."""
     if len(dims(a)) < 2:
-        raise linalg.LinAlgError("an array of matrices needs two dimensions")
+        raise np.linalg.LinAlgError("an array of matrices needs two dimensions")
     return dims(a)[:-2], dims(a)[-2], dims(a)[-1]
 
 
-@hosted(linalg.solve)
+@hosted(np.linalg.solve)
 def _solve(a: Operand, b: Operand) -> Shape:
     stack = _matrices(a)[0]
     if len(dims(b)) == 1:
@@ -30,67 +28,67 @@ def _solve(a: Operand, b: Operand) -> Shape:
     return (*broadcast_on_host(stack, _matrices(b)[0]), *dims(b)[-2:])
 
 
-@hosted(linalg.inv)
+@hosted(np.linalg.inv)
 def _inv(a: Operand) -> Shape:
     return dims(a)
 
 
-@hosted(linalg.pinv)
+@hosted(np.linalg.pinv)
 def _pinv(a: Operand, rcond: Count = None, hermitian: Any = False, *, rtol: Count = None) -> Shape:
     refuse_empty(a)
     stack, rows, columns = _matrices(a)
     return (*stack, columns, rows)
 
 
-@hosted(linalg.cholesky)
+@hosted(np.linalg.cholesky)
 def _cholesky(a: Operand, /, *, upper: Any = False) -> Shape:
     return dims(a)
 
 
-@hosted(linalg.det)
+@hosted(np.linalg.det)
 def _det(a: Operand) -> Shape:
     return _matrices(a)[0]
 
 
-@hosted(linalg.slogdet)
+@hosted(np.linalg.slogdet)
 def _slogdet(a: Operand) -> list[Shape]:
     return [_matrices(a)[0]] * 2
 
 
-@hosted(linalg.cond)
+@hosted(np.linalg.cond)
 def _cond(x: Operand, p: Any = None) -> Shape:
     return _matrices(x)[0]
 
 
-@hosted(linalg.matrix_rank)
+@hosted(np.linalg.matrix_rank)
 def _matrix_rank(A: Operand, tol: Count = None, hermitian: Any = False) -> Shape:
     return _matrices(A)[0]
 
 
-@hosted(linalg.matrix_power)
+@hosted(np.linalg.matrix_power)
 def _matrix_power(a: Operand, n: Any) -> Shape:
     if n == 1:
         abandon("the first power of a matrix is the matrix itself")
     return dims(a)
 
 
-@hosted(linalg.eigvalsh)
+@hosted(np.linalg.eigvalsh)
 def _eigvalsh(a: Operand, UPLO: Any = "L") -> Shape:
     return dims(a)[:-1]
 
 
-@hosted(linalg.eigh)
+@hosted(np.linalg.eigh)
 def _eigh(a: Operand, UPLO: Any = "L") -> list[Shape]:
     return [dims(a)[:-1], dims(a)]
 
 
-@hosted(linalg.svdvals)
+@hosted(np.linalg.svdvals)
 def _svdvals(x: Operand, /) -> Shape:
     stack, rows, columns = _matrices(x)
     return (*stack, int_apply("min", rows, columns))
 
 
-@hosted(linalg.svd)
+@hosted(np.linalg.svd)
 def _svd(
     a: Operand, full_matrices: Any = True, compute_uv: Any = True, hermitian: Any = False
 ) -> Shape | list[Shape]:
@@ -99,7 +97,7 @@ def _svd(
     return [(*stack, rows, left), values, (*stack, right, columns)] if compute_uv else values
 
 
-@hosted(linalg.qr)
+@hosted(np.linalg.qr)
 def _qr(a: Operand, mode: Any = "reduced") -> Shape | list[Shape]:
     if mode not in ("reduced", "complete", "r"):
         abandon(f"`qr` in mode {mode!r} is not supported")
@@ -109,12 +107,12 @@ def _qr(a: Operand, mode: Any = "reduced") -> Shape | list[Shape]:
     return triangle if mode == "r" else [(*stack, rows, inner), triangle]
 
 
-@hosted(linalg.lstsq)
+@hosted(np.linalg.lstsq)
 def _lstsq(a: Operand, b: Operand, rcond: Count = None) -> list[Shape]:
     return [(_matrices(a)[2], *dims(b)[1:]), (found_size(),), (), _svdvals(a)]
 
 
-@hosted(linalg.multi_dot)
+@hosted(np.linalg.multi_dot)
 def _multi_dot(arrays: Count) -> Shape:
     if not is_sequence(arrays):
         abandon("`multi_dot` is given one array", "give it a list of matrices")

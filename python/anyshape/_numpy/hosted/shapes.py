@@ -2,12 +2,12 @@
 
 from __future__ import annotations
 
-import math
 from typing import Any
 
 from anyshape._numpy.hosting import Operand, Shape, dims
 from anyshape._numpy.operands import axes_of, axis_of
 from anyshape._numpy.windows import spliced
+from anyshape._originals import math
 from anyshape._trace.context import abandon
 from anyshape._trace.numbers import Size
 

@@ -5,12 +5,10 @@ from __future__ import annotations
 from collections.abc import Callable
 from typing import Any
 
-import numpy as np
-from numpy import fft
-
 from anyshape._numpy.hosted.shapes import length, resized, volume
 from anyshape._numpy.hosting import Count, Operand, Shape, dims, hosted
 from anyshape._numpy.operands import axes_of
+from anyshape._originals import np
 from anyshape._trace.context import abandon
 from anyshape._trace.numbers import Size, as_size, int_apply
 
@@ -49,10 +47,10 @@ def _define_transforms(kind: str, line: Any, plane: Any, space: Any) -> None:
         TRANSFORMS[real.__name__] = rule
 
 
-_define_transforms("full", fft.fft, fft.fft2, fft.fftn)
-_define_transforms("full", fft.ifft, fft.ifft2, fft.ifftn)
-_define_transforms("halved", fft.rfft, fft.rfft2, fft.rfftn)
-_define_transforms("doubled", fft.irfft, fft.irfft2, fft.irfftn)
+_define_transforms("full", np.fft.fft, np.fft.fft2, np.fft.fftn)
+_define_transforms("full", np.fft.ifft, np.fft.ifft2, np.fft.ifftn)
+_define_transforms("halved", np.fft.rfft, np.fft.rfft2, np.fft.rfftn)
+_define_transforms("doubled", np.fft.irfft, np.fft.irfft2, np.fft.irfftn)
 
 
 @hosted(np.convolve)

@@ -4,12 +4,11 @@ from __future__ import annotations
 
 from typing import Any
 
-import numpy as np
-
 from anyshape._numpy.host import found_size
 from anyshape._numpy.hosted.shapes import length, refuse_empty, resized
 from anyshape._numpy.hosting import Count, Operand, Shape, dims, hosted, hosted_write
 from anyshape._numpy.operands import as_operand
+from anyshape._originals import np
 
 
 @hosted(np.argsort, np.sort, method="argsort")

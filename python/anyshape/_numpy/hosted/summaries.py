@@ -4,12 +4,11 @@ from __future__ import annotations
 
 from typing import Any
 
-import numpy as np
-
 from anyshape._numpy.host import found_size
 from anyshape._numpy.hosted.shapes import folded_shape, length, refuse_empty, resized
 from anyshape._numpy.hosting import Count, Operand, Shape, dims, hosted
 from anyshape._numpy.operands import as_operand, is_sequence
+from anyshape._originals import np
 from anyshape._trace.context import abandon
 from anyshape._trace.numbers import Size, is_int
 

@@ -4,11 +4,10 @@ from __future__ import annotations
 
 from typing import Any
 
-import numpy as np
-
 from anyshape._numpy.hosting import Count, Operand, Shape, dims, first_result, on_host
 from anyshape._numpy.operands import as_array
 from anyshape._numpy.scipy.table import FUNCTIONS, Function, hosted, require_plain
+from anyshape._originals import np
 from anyshape._trace.array import TracedArray
 from anyshape._trace.context import abandon, current
 from anyshape._trace.numbers import pinned

@@ -5,8 +5,6 @@ from __future__ import annotations
 import sys
 from typing import Any
 
-import numpy as np
-
 from anyshape._numpy.errstate import ErrorState
 from anyshape._numpy.host import broadcast_on_host
 from anyshape._numpy.hosted.shapes import refuse_empty
@@ -18,6 +16,7 @@ from anyshape._numpy.selection import where
 from anyshape._numpy.shapes import squeeze
 from anyshape._numpy.ufuncs import SCIPY_UFUNCS, call
 from anyshape._numpy.windows import copied
+from anyshape._originals import np
 from anyshape._trace.array import TracedArray
 from anyshape._trace.context import abandon, current
 from anyshape._trace.outside import OutsideObject, state

@@ -7,11 +7,10 @@ from collections.abc import Callable
 from types import FunctionType
 from typing import Any
 
-import numpy as np
-
 from anyshape._numpy.hosted.shapes import refuse_empty
 from anyshape._numpy.hosting import Operand, dims, on_host
 from anyshape._numpy.operands import FLOAT64, as_operand
+from anyshape._originals import np
 from anyshape._trace.context import abandon
 from anyshape._trace.vocabulary import FAMILIES, F, TracedFunction, traced
 

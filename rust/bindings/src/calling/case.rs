@@ -16,14 +16,20 @@ use super::Call;
 use super::reads::{self, Found, Step};
 use super::results::{self, Part};
 use crate::Object;
-use crate::host::{Array, NumPy, NumPyLoops, caller_warnings, kernels, scipy_reports_errors};
+use crate::host::{
+    Array, Functions, NumPy, NumPyLoops, caller_warnings, kernels, scipy_reports_errors,
+};
+use crate::invoke::Invoke;
 use crate::tracing::{PyIr, Size};
 
 #[pyclass(frozen, subclass, module = "anyshape._core")]
 pub struct Case {
     steps: Vec<Step>,
     course: Course,
+    functions: Functions,
     runs_scipys_loops: bool,
+    /// What each call that it knows adds to the budget.
+    pub(super) income: i64,
     calls: AtomicU64,
 }
 
@@ -35,10 +41,10 @@ enum Course {
 
 pub(super) enum Outcome<'py> {
     Done(Object<'py>),
-    /// The call is not like the traced one.
-    Miss,
+    /// The call is not like the traced one. Finding that out took about so many nanoseconds.
+    Miss(i64),
     /// It is, and so would be abandoned too.
-    Abandoned,
+    Abandoned(i64),
     /// It is, but only NumPy can run it, for this reason. The flag says that NumPy will raise.
     Refused(String, bool),
 }
@@ -56,14 +62,18 @@ impl Case {
         }
     }
 
+    pub(super) fn is_compiled(&self) -> bool {
+        matches!(self.course, Course::Compiled(..))
+    }
+
     #[inline]
     pub(super) fn attempt<'py>(
         this: &Bound<'py, Self>,
         call: Call<'_, 'py>,
     ) -> PyResult<Outcome<'py>> {
         let (py, case, mut found) = (this.py(), this.get(), Found::default());
-        if reads::replay(&case.steps, call, &mut found).is_err() {
-            return Ok(Outcome::Miss);
+        if reads::replay(&case.steps, call, &mut found)?.is_some() {
+            return Ok(Outcome::Miss(found.cost()));
         }
         let admits =
             |spec: &ArgumentSpec| spec.admit(&found.inputs, &mut Scalars::default()).is_ok();
@@ -71,9 +81,9 @@ impl Case {
             Course::Compiled(executor, parts) => (executor, parts),
             Course::Abandoned(_, spec) if admits(spec) => {
                 count(&case.calls);
-                return Ok(Outcome::Abandoned);
+                return Ok(Outcome::Abandoned(found.cost()));
             }
-            Course::Abandoned(..) => return Ok(Outcome::Miss),
+            Course::Abandoned(..) => return Ok(Outcome::Miss(found.cost())),
         };
         let Some(warnings) = caller_warnings(py)? else {
             return Ok(Outcome::Refused(
@@ -85,7 +95,8 @@ impl Case {
             let reason = "`scipy.special.errstate` asks for warnings or errors";
             return Ok(Outcome::Refused(reason.into(), false));
         }
-        let ran = executor.run(&NumPy { reporter: this.as_any() }, &found.inputs, warnings);
+        let host = NumPy { reporter: this.as_any(), functions: &case.functions };
+        let ran = executor.run(&host, &found.inputs, warnings);
         if !matches!(ran, Err(RunError::Mismatch(_) | RunError::TooBig | RunError::Undone)) {
             count(&case.calls);
         }
@@ -106,13 +117,13 @@ impl Case {
         match error {
             // One array under two names is traced as one.
             RunError::Mismatch(Mismatch::Overlap(a, b)) if a != b && array(a) == array(b) => {
-                Ok(Outcome::Miss)
+                Ok(Outcome::Miss(found.cost()))
             }
             RunError::Mismatch(mismatch @ (Mismatch::Overlap(..) | Mismatch::ReadOnly(_))) => {
                 let (reason, _) = spec.describe(graph, mismatch, &Scalars::default());
                 Ok(Outcome::Refused(reason, matches!(mismatch, Mismatch::ReadOnly(_))))
             }
-            RunError::Mismatch(_) => Ok(Outcome::Miss),
+            RunError::Mismatch(_) => Ok(Outcome::Miss(found.cost())),
             RunError::TooBig => {
                 Ok(Outcome::Refused("a size or an int does not fit in 64 bits".into(), true))
             }
@@ -124,7 +135,7 @@ impl Case {
                     format!("index {index} is out of bounds for axis {axis} with size {size}");
                 let place = origin.place();
                 let error =
-                    this.call_method1("raised_at", (PyIndexError::new_err(words), place))?;
+                    this.invoke_method("raised_at", (PyIndexError::new_err(words), place))?;
                 Err(PyErr::from_value(error))
             }
             RunError::Undone => Ok(Outcome::Refused(
@@ -149,7 +160,7 @@ impl Case {
     ) -> PyResult<Result<(Found<'py>, Scalars), Object<'py>>> {
         let (py, mut found, mut scalars) =
             (call.function.py(), Found::default(), Scalars::default());
-        if let Err(position) = reads::replay(&self.steps, call, &mut found) {
+        if let Some(position) = reads::replay(&self.steps, call, &mut found)? {
             let subject = found.slots.get(self.steps[position].slot).cloned().flatten();
             return (position, subject).into_bound_py_any(py).map(Err);
         }
@@ -172,19 +183,23 @@ impl Case {
         ir: &PyIr,
         steps: Vec<Step>,
         parts: Option<Vec<Part>>,
+        income: i64,
     ) -> PyResult<Self> {
         let graph = ir.0.clone();
         let is_scipys =
             |node: &Node| matches!(node.op, Op::Map(f) if f.module() == "scipy.special");
         let runs_scipys_loops = graph.nodes.iter().any(|(_, node)| is_scipys(node));
         let course = match parts {
-            Some(parts) => GraphExecutor::new(graph, kernels(), &NumPyLoops(py))
-                .map(|executor| Course::Compiled(executor, parts)),
+            Some(parts) => {
+                NumPyLoops::lend(py, |loops| GraphExecutor::new(graph, kernels(), loops))?
+                    .map(|executor| Course::Compiled(executor, parts))
+            }
             None => ArgumentSpec::new(&graph).map(|spec| Course::Abandoned(graph, spec)),
         };
         let course =
             course.map_err(|error: CompileError| PyValueError::new_err(error.to_string()))?;
-        Ok(Self { steps, course, runs_scipys_loops, calls: AtomicU64::new(0) })
+        let functions = ir.1.clone_ref(py);
+        Ok(Self { steps, course, functions, runs_scipys_loops, income, calls: AtomicU64::new(0) })
     }
 
     #[getter]
@@ -192,9 +207,9 @@ impl Case {
         self.calls.load(Relaxed)
     }
 
-    fn optimized(&self) -> Option<PyIr> {
+    fn optimized(&self, py: Python<'_>) -> Option<PyIr> {
         let Course::Compiled(executor, _) = &self.course else { return None };
-        Some(PyIr(executor.plan().graph().clone()))
+        Some(PyIr(executor.plan().graph().clone(), self.functions.clone_ref(py)))
     }
 
     fn programs(&self) -> Vec<String> {
@@ -239,7 +254,7 @@ impl Case {
     ) -> PyResult<Option<(Object<'py>,)>> {
         Ok(match Self::attempt(this, Call::new(function, args, kwargs))? {
             Outcome::Done(result) => Some((result,)),
-            Outcome::Miss | Outcome::Abandoned | Outcome::Refused(..) => None,
+            Outcome::Miss(_) | Outcome::Abandoned(_) | Outcome::Refused(..) => None,
         })
     }
 
@@ -262,7 +277,7 @@ impl Case {
             .symbol_values(&scalars)
             .map(|(symbol, value)| (Size(symbol.clone().into()), value));
         let outputs =
-            interpreter.call1((arrays, symbols.collect::<Vec<_>>(), scalars.floats.to_vec()))?;
+            interpreter.invoke((arrays, symbols.collect::<Vec<_>>(), scalars.floats.to_vec()))?;
         let outputs: Option<Vec<_>> =
             outputs.extract::<Vec<Object<'py>>>()?.iter().map(Array::new).collect();
         let outputs = outputs
@@ -272,6 +287,7 @@ impl Case {
 
     fn __traverse__(&self, visit: PyVisit<'_>) -> Result<(), PyTraverseError> {
         reads::traverse(&self.steps, &visit)?;
+        self.functions.traverse(&visit)?;
         match &self.course {
             Course::Compiled(_, parts) => results::traverse(parts, &visit),
             Course::Abandoned(..) => Ok(()),

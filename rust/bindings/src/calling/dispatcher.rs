@@ -1,18 +1,22 @@
 //! The callable that `jit` returns, as far as a call that has been seen before needs it.
 //!
 //! The Python subclass supplies the rest: `_trace` for a new kind of call, and `_refuse` for one
-//! that cannot be compiled.
+//! that cannot be compiled. Unless it is strict, it searches its cases and traces only as far as its
+//! [`Account`] allows, and otherwise runs the function as Python at once.
 
 use std::sync::atomic::{AtomicBool, AtomicU64, AtomicUsize, Ordering::Relaxed};
 
+use pyo3::exceptions::PyRecursionError;
 use pyo3::prelude::*;
 use pyo3::types::{PyDict, PyList, PyTuple};
-use pyo3::{PyTraverseError, PyVisit, intern};
+use pyo3::{PyTraverseError, PyVisit, ffi, intern};
 
 use super::Call;
+use super::account::Account;
 use super::case::{Case, Outcome, count};
-use super::vectorcall::{self, Entry};
+use super::vectorcall::Entry;
 use crate::Object;
+use crate::invoke::{self, Invoke, check_stack};
 
 #[pyclass(frozen, subclass, module = "anyshape._core")]
 pub struct Dispatcher {
@@ -22,6 +26,8 @@ pub struct Dispatcher {
     cases: Py<PyList>,
     #[pyo3(get, name = "_strict")]
     strict: bool,
+    #[pyo3(get, name = "_budget")]
+    account: Py<Account>,
     /// The position of the case that served the last call, which is tried first.
     last: AtomicUsize,
     is_tracing: AtomicBool,
@@ -29,44 +35,118 @@ pub struct Dispatcher {
     entry: Entry,
 }
 
+/// The case that knows a call, and what it made of it.
+type Known<'py> = Option<(Bound<'py, Case>, Outcome<'py>)>;
+
 impl Dispatcher {
     pub(super) fn dispatch<'py>(
         this: &Bound<'py, Self>,
         args: &[Object<'py>],
         kwargs: Option<&Bound<'py, PyDict>>,
     ) -> PyResult<Object<'py>> {
+        let dispatcher = this.get();
+        let call = Call { function: dispatcher.function.bind(this.py()), args, kwargs };
+        // SAFETY: this may be called at any time.
+        let is_shutting_down = unsafe { ffi::Py_IsInitialized() } == 0;
+        // The modules that plans and traces rely on may have been emptied by then.
+        if (dispatcher.strict || !is_shutting_down)
+            && let Some(result) = Self::run_compiled(this, call)?
+        {
+            return Ok(result);
+        }
+        check_stack()?;
+        count(&dispatcher.eager_calls);
+        invoke::call(call.function, args, kwargs)
+    }
+
+    /// The result, if a plan gives it. Its large frame is gone before the function runs as Python.
+    #[inline(never)]
+    fn run_compiled<'py>(
+        this: &Bound<'py, Self>,
+        call: Call<'_, 'py>,
+    ) -> PyResult<Option<Object<'py>>> {
+        let (dispatcher, mut wasted) = (this.get(), 0);
+        let mut known = None;
+        if let Some(case) = dispatcher.case(this.py(), dispatcher.last.load(Relaxed))
+            && case.get().is_compiled()
+        {
+            match Case::attempt(&case, call)? {
+                Outcome::Done(result) => {
+                    dispatcher.account.get().earn(case.get().income);
+                    return Ok(Some(result));
+                }
+                Outcome::Miss(cost) => wasted = cost,
+                outcome => known = Some((case, outcome)),
+            }
+        }
+        Self::look_further(this, call, known, wasted)
+    }
+
+    /// Goes on from a call that the last plan to run has not taken. `wasted` is what trying it cost.
+    #[inline(never)]
+    fn look_further<'py>(
+        this: &Bound<'py, Self>,
+        call: Call<'_, 'py>,
+        mut known: Known<'py>,
+        mut wasted: i64,
+    ) -> PyResult<Option<Object<'py>>> {
         let (py, dispatcher) = (this.py(), this.get());
-        let call = Call { function: dispatcher.function.bind(py), args, kwargs };
-        let positional = || PyTuple::new(py, args);
-        let keywords = || kwargs.cloned().unwrap_or_else(|| PyDict::new(py));
-        let mut known = dispatcher.search(call)?;
-        if known.is_none() && dispatcher.is_tracing.load(Relaxed) {
-            this.call_method1(intern!(py, "_trace"), (positional()?, keywords()))?;
-            known = dispatcher.search(call)?;
+        let account = dispatcher.account.get();
+        let positional = || PyTuple::new(py, call.args);
+        let keywords = || call.kwargs.cloned().unwrap_or_else(|| PyDict::new(py));
+        let is_searched = known.is_none() && (dispatcher.strict || account.can_search());
+        if is_searched {
+            known = dispatcher.search(call, usize::from(wasted > 0), &mut wasted)?;
+        }
+        let income =
+            known.as_ref().map_or_else(|| account.income_of(call), |(case, _)| case.get().income);
+        account.earn(income);
+        account.note_search(wasted, income);
+        if is_searched
+            && known.is_none()
+            && dispatcher.is_tracing.load(Relaxed)
+            && (dispatcher.strict || account.can_trace())
+        {
+            check_stack()?;
+            match this.invoke_method(intern!(py, "_trace"), (positional()?, keywords())) {
+                // The function itself needs fewer frames than the tracer does.
+                Err(error)
+                    if !dispatcher.strict && error.is_instance_of::<PyRecursionError>(py) => {}
+                traced => known = traced.and_then(|_| dispatcher.search(call, 0, &mut wasted))?,
+            }
         }
         let (case, refusal) = match known {
-            Some((_, Outcome::Done(result))) => return Ok(result),
+            Some((_, Outcome::Done(result))) => return Ok(Some(result)),
             Some((case, Outcome::Refused(reason, raises))) => (Some(case), Some((reason, raises))),
             known => (known.map(|(case, _)| case), None),
         };
         if dispatcher.strict || refusal.is_some() {
-            this.call_method1(intern!(py, "_refuse"), (case, refusal, positional()?, keywords()))?;
+            this.invoke_method(intern!(py, "_refuse"), (case, refusal, positional()?, keywords()))?;
         }
-        count(&dispatcher.eager_calls);
-        vectorcall::call(call.function, args, kwargs)
+        Ok(None)
     }
 
-    /// The first case that knows `call`, and what it made of it.
-    #[inline]
+    fn case<'py>(&self, py: Python<'py>, position: usize) -> Option<Bound<'py, Case>> {
+        let cases = self.cases.bind(py);
+        (position < cases.len()).then(|| cases.get_item(position).ok()?.cast_into().ok())?
+    }
+
+    /// Tries the cases in turn, from the last one that served and leaving out the first `skipped`.
     fn search<'py>(
         &self,
         call: Call<'_, 'py>,
-    ) -> PyResult<Option<(Bound<'py, Case>, Outcome<'py>)>> {
-        let (cases, last) = (self.cases.bind(call.function.py()), self.last.load(Relaxed));
-        for position in (last..cases.len()).chain(0..last.min(cases.len())) {
-            let case = cases.get_item(position)?.cast_into::<Case>()?;
+        skipped: usize,
+        wasted: &mut i64,
+    ) -> PyResult<Known<'py>> {
+        let py = call.function.py();
+        let (count, last) = (self.cases.bind(py).len(), self.last.load(Relaxed));
+        for position in (last..count).chain(0..last).skip(skipped) {
+            let Some(case) = self.case(py, position) else { break };
             let outcome = Case::attempt(&case, call)?;
-            if !matches!(outcome, Outcome::Miss) {
+            if let Outcome::Miss(cost) | Outcome::Abandoned(cost) = outcome {
+                *wasted += cost;
+            }
+            if !matches!(outcome, Outcome::Miss(_)) {
                 self.last.store(position, Relaxed);
                 return Ok(Some((case, outcome)));
             }
@@ -78,12 +158,13 @@ impl Dispatcher {
 #[pymethods]
 impl Dispatcher {
     #[new]
-    fn new(py: Python<'_>, function: Py<PyAny>, strict: bool) -> Self {
+    fn new(py: Python<'_>, function: Py<PyAny>, strict: bool, account: Py<Account>) -> Self {
         let (cases, is_tracing) = (PyList::empty(py).unbind(), AtomicBool::new(true));
         Self {
             function,
             cases,
             strict,
+            account,
             last: AtomicUsize::new(0),
             is_tracing,
             eager_calls: AtomicU64::new(0),
@@ -123,6 +204,7 @@ impl Dispatcher {
 
     fn __traverse__(&self, visit: PyVisit<'_>) -> Result<(), PyTraverseError> {
         visit.call(&self.function)?;
+        visit.call(&self.account)?;
         visit.call(&self.cases)
     }
 }

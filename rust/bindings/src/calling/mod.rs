@@ -2,6 +2,8 @@
 //!
 //! A call that finds its plan runs no Python frame.
 
+mod account;
+mod attributes;
 mod case;
 mod dispatcher;
 mod reads;
@@ -12,6 +14,7 @@ use pyo3::prelude::*;
 use pyo3::types::{PyDict, PyTuple};
 
 pub fn register(module: &Bound<'_, PyModule>) -> PyResult<()> {
+    module.add_class::<account::Account>()?;
     module.add_class::<case::Case>()?;
     module.add_class::<dispatcher::Dispatcher>()?;
     module.add_function(wrap_pyfunction!(reads::is_readable, module)?)

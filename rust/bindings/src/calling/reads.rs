@@ -8,14 +8,14 @@ use anyshape_types::DType;
 use numpy::PyUntypedArray;
 use pyo3::exceptions::PyValueError;
 use pyo3::prelude::*;
-use pyo3::types::{PyDict, PyFloat, PyInt, PyList, PyModule, PyString, PyTuple, PyType};
+use pyo3::types::{PyDict, PyFloat, PyInt, PyList, PyString, PyTuple, PyType};
 use pyo3::{PyTraverseError, PyVisit, ffi};
 use smallvec::SmallVec;
 
 use super::Call;
-use crate::Object;
-use crate::dtype;
+use super::attributes::attribute;
 use crate::host::Array;
+use crate::{Object, dtype, invoke};
 
 /// A step, the slot that it starts from, and the object that it needs.
 pub struct Step {
@@ -44,7 +44,11 @@ enum Fetch {
     Entry,
     Item(usize),
     TypeOf,
-    /// A NumPy scalar as the Python number whose type is the object.
+    /// An item counted from the end, where 1 is the last.
+    ItemFromEnd(usize),
+    /// The length of a list.
+    Length,
+    /// What the object, a function of ours, makes of it: a number, say, or an array.
     Converted,
 }
 
@@ -77,6 +81,15 @@ enum Check {
 pub struct Found<'py> {
     pub slots: SmallVec<[Option<Object<'py>>; 32]>,
     pub inputs: SmallVec<[Argument<Array<'py>>; 8]>,
+    /// The items of containers that have been looked through.
+    items: usize,
+}
+
+impl Found<'_> {
+    /// Roughly how many nanoseconds it has taken to find all this, and to check its sizes.
+    pub fn cost(&self) -> i64 {
+        (40 + 15 * self.slots.len() + 40 * self.items) as i64
+    }
 }
 
 /// Whether a plan can read `object` in place.
@@ -102,6 +115,8 @@ impl FromPyObject<'_, '_> for Step {
             "attribute" => fetch(Fetch::Attribute),
             "entry" => fetch(Fetch::Entry),
             "item" => fetch(Fetch::Item(number)),
+            "item_from_end" => fetch(Fetch::ItemFromEnd(number)),
+            "length_of" => fetch(Fetch::Length),
             "type_of" => fetch(Fetch::TypeOf),
             "converted" => fetch(Fetch::Converted),
             "signature" => check(Check::Signature(number)),
@@ -130,18 +145,26 @@ impl FromPyObject<'_, '_> for Step {
     }
 }
 
-/// Runs `steps` for `call`. Fails with the position of the first check that does not hold.
+/// Runs `steps` for `call`. Returns the position of the first check that does not hold, if any.
+///
+/// An error is not the function's, but comes from a signal handler or a lack of memory.
 #[inline]
 pub fn replay<'py>(
     steps: &[Step],
     call: Call<'_, 'py>,
     found: &mut Found<'py>,
-) -> Result<(), usize> {
+) -> PyResult<Option<usize>> {
     let py = call.function.py();
     for (position, step) in steps.iter().enumerate() {
         let (subject, object) =
             (found.slots.get(step.slot).and_then(Option::as_ref), step.object.bind(py));
         let holds = match (step.action, subject) {
+            (Action::Fetch(Fetch::Converted), Some(subject)) => {
+                found.items += 4 + subject.cast::<PyList>().map_or(0, |list| list.len());
+                let converted = invoke::call(object, std::slice::from_ref(subject), None)?;
+                found.slots.push(Some(converted));
+                true
+            }
             (Action::Fetch(fetch), _) => {
                 let fetched = fetch.run(call, subject, object);
                 found.slots.push(fetched);
@@ -161,10 +184,10 @@ pub fn replay<'py>(
             (Action::Check(check), Some(subject)) => check.run(subject, object, &mut found.inputs),
         };
         if !holds {
-            return Err(position);
+            return Ok(Some(position));
         }
     }
-    Ok(())
+    Ok(None)
 }
 
 pub fn traverse(steps: &[Step], visit: &PyVisit<'_>) -> Result<(), PyTraverseError> {
@@ -225,27 +248,20 @@ impl Fetch {
                     )
                 }
             }
-            Self::Attribute => match from?.cast_exact::<PyModule>() {
-                Ok(module) => module.dict().get_item(key).ok()?,
-                Err(_) if from?.is_instance_of::<PyType>() => {
-                    from?.getattr(key.cast::<PyString>().ok()?).ok()
-                }
-                // SAFETY: both are live. This lookup skips a class's own `__getattr__`.
-                Err(_) => unsafe {
-                    Bound::from_owned_ptr_or_err(
-                        py,
-                        ffi::PyObject_GenericGetAttr(from?.as_ptr(), key.as_ptr()),
-                    )
-                    .ok()
-                },
-            },
+            Self::Attribute => attribute(from?, key),
             Self::Entry => from?.cast::<PyDict>().ok()?.get_item(key).ok()?,
             Self::Item(position) => match from?.cast::<PyTuple>() {
                 Ok(tuple) => tuple.as_slice().get(position).cloned(),
                 Err(_) => from?.cast::<PyList>().ok()?.get_item(position).ok(),
             },
             Self::TypeOf => Some(from?.get_type().into_any()),
-            Self::Converted => key.call1((from?,)).ok(),
+            Self::ItemFromEnd(distance) => {
+                let list = from?.cast::<PyList>().ok()?;
+                list.get_item(list.len().checked_sub(distance)?).ok()
+            }
+            Self::Length => Some(PyInt::new(py, from?.cast::<PyList>().ok()?.len()).into_any()),
+            // `replay` runs it, since it can raise.
+            Self::Converted => None,
         }
     }
 }

@@ -11,6 +11,7 @@ use smallvec::SmallVec;
 
 use crate::Object;
 use crate::host::Array;
+use crate::invoke::Invoke;
 
 pub struct Part {
     kind: Kind,
@@ -78,12 +79,12 @@ pub fn assemble<'py>(
         let part = match kind {
             Kind::Array => output()?.as_any().clone(),
             Kind::Scalar => output()?.to_scalar()?,
-            Kind::Number => output()?.as_any().call_method0(intern!(py, "item"))?,
+            Kind::Number => output()?.as_any().invoke_method(intern!(py, "item"), ())?,
             Kind::Slot => slots[sources[0]].clone().ok_or_else(lost)?,
             Kind::Constant => object.bind(py).clone(),
             Kind::Tuple => PyTuple::new(py, items())?.into_any(),
             Kind::List => PyList::new(py, items())?.into_any(),
-            Kind::Call => object.bind(py).call1(PyTuple::new(py, items())?)?,
+            Kind::Call => object.bind(py).invoke(PyTuple::new(py, items())?)?,
             Kind::Dict => {
                 let dict = PyDict::new(py);
                 sources

@@ -74,22 +74,3 @@ unsafe extern "C" fn enter(
     // SAFETY: a thread that calls a Python object is attached already.
     unsafe { Python::attach_unchecked(guarded) }
 }
-
-/// `function(*args, **kwargs)`.
-pub fn call<'py>(
-    function: &Object<'py>,
-    args: &[Object<'py>],
-    kwargs: Option<&Bound<'py, PyDict>>,
-) -> PyResult<Object<'py>> {
-    let kwargs = kwargs.map_or(null_mut(), Bound::as_ptr);
-    // SAFETY: every object is live, and a `Bound` is laid out as a pointer.
-    unsafe {
-        let result = ffi::PyObject_VectorcallDict(
-            function.as_ptr(),
-            args.as_ptr().cast(),
-            args.len(),
-            kwargs,
-        );
-        Bound::from_owned_ptr_or_err(function.py(), result)
-    }
-}

@@ -10,6 +10,7 @@ use pyo3::{PyTraverseError, PyVisit, intern};
 use super::signature::{Call, Contract};
 use super::world::Real;
 use crate::Object;
+use crate::invoke::Invoke;
 
 #[pyclass(frozen, subclass, module = "anyshape._core")]
 pub struct Checked {
@@ -32,7 +33,7 @@ impl Checked {
             return Ok(contract);
         }
         // Threads may each compile one, with no lock held, and the first to finish wins.
-        let compiled = this.call_method0(intern!(this.py(), "_compile"))?.cast_into()?;
+        let compiled = this.invoke_method(intern!(this.py(), "_compile"), ())?.cast_into()?;
         Ok(contract.get_or_init(|| compiled.unbind()))
     }
 
@@ -54,7 +55,7 @@ impl Checked {
         static METHOD: PyOnceLock<Py<PyType>> = PyOnceLock::new();
         match instance {
             Some(instance) => {
-                METHOD.import(this.py(), "types", "MethodType")?.call1((this, instance))
+                METHOD.import(this.py(), "types", "MethodType")?.invoke((this, instance))
             }
             None => Ok(this.into_any()),
         }

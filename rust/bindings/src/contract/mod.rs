@@ -9,6 +9,7 @@ mod inspection;
 mod signature;
 mod world;
 
+pub use checked::Checked;
 pub use conditions::{Conditions, Examples, PyCondition};
 use pyo3::prelude::*;
 

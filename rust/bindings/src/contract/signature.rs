@@ -9,6 +9,7 @@ use super::expectation::Expectation;
 use super::inspection::Inspection;
 use super::world::{Real, Traced, World};
 use crate::Object;
+use crate::invoke::{self, Invoke, check_stack};
 
 // The values of `inspect.Parameter.kind`.
 const POSITIONAL_OR_KEYWORD: u8 = 1;
@@ -122,14 +123,15 @@ impl<'a, 'py> Call<'a, 'py> {
     pub fn run(self, function: &Object<'py>, world: &impl World<'py>) -> PyResult<Object<'py>> {
         let (py, mut inspection) = (function.py(), Inspection::new(world));
         if self.arguments_fit(&mut inspection)? {
-            let result = function.call(self.args, self.kwargs)?;
+            check_stack()?;
+            let result = invoke::call(function, self.args.as_slice(), self.kwargs)?;
             let Some(expectation) = &self.contract.result else { return Ok(result) };
             let name = intern!(py, "return");
             if inspection.fits(name, result.clone(), expectation)? && inspection.settle()? {
                 return Ok(result);
             }
         }
-        Err(PyErr::from_value(self.contract.complain.bind(py).call1(inspection.breach(py)?)?))
+        Err(PyErr::from_value(self.contract.complain.bind(py).invoke(inspection.breach(py)?)?))
     }
 
     fn is_accepted(self, world: &impl World<'py>) -> PyResult<bool> {
@@ -195,7 +197,7 @@ impl<'a, 'py> Call<'a, 'py> {
         match &formula.function {
             Some(function) => {
                 let operands = PyTuple::new(py, operands.collect::<PyResult<Vec<_>>>()?)?;
-                admit(function.bind(py))?.call1(operands)
+                admit(function.bind(py))?.invoke(operands)
             }
             None => operands.next().ok_or_else(unknown)?,
         }

@@ -14,6 +14,7 @@ use super::signature::Call;
 use crate::Object;
 use crate::dtype;
 use crate::header::Header;
+use crate::invoke::Invoke;
 use crate::tracing::Size;
 use crate::types::{PyDimNames, WithNames};
 
@@ -70,7 +71,7 @@ impl Judge for Real<'_, '_> {
         let value = self.0.formula(text, |held| Ok(held.clone()))?;
         value.extract().or_else(|_: PyErr| {
             let errors = value.py().import(ERRORS)?;
-            Err(PyErr::from_value(errors.call_method1("no_size", (text, value))?))
+            Err(PyErr::from_value(errors.invoke_method("no_size", (text, value))?))
         })
     }
 }
@@ -101,7 +102,7 @@ impl<'py> World<'py> for Real<'_, 'py> {
     }
 
     fn describe(&self, value: &Object<'py>) -> PyResult<Object<'py>> {
-        value.py().import(ERRORS)?.call_method1("describe", (value,))
+        value.py().import(ERRORS)?.invoke_method("describe", (value,))
     }
 }
 
@@ -161,12 +162,12 @@ impl Judge for Traced<'_, '_> {
 
     fn holds(&self, a: &TracedSize, comparison: Comparison, b: &TracedSize) -> PyResult<bool> {
         let question = (Size(a.0.clone()), comparison.name(), Size(b.0.clone()));
-        self.1.call_method1("holds", question)?.is_truthy()
+        self.1.invoke_method("holds", question)?.is_truthy()
     }
 
     fn argument(&self, text: &str) -> PyResult<TracedSize> {
-        let value = self.0.formula(text, |held| self.1.call_method1("admit", (held, text)))?;
-        Ok(self.1.call_method1("size", (value, text))?.extract::<(Size, Option<i64>)>()?.into())
+        let value = self.0.formula(text, |held| self.1.invoke_method("admit", (held, text)))?;
+        Ok(self.1.invoke_method("size", (value, text))?.extract::<(Size, Option<i64>)>()?.into())
     }
 }
 
@@ -174,7 +175,7 @@ impl<'py> World<'py> for Traced<'_, 'py> {
     const IS_REAL: bool = false;
 
     fn is_instance(&self, value: &Object<'py>, classes: &Object<'py>) -> PyResult<bool> {
-        self.1.call_method1("is_instance", (value, classes))?.is_truthy()
+        self.1.invoke_method("is_instance", (value, classes))?.is_truthy()
     }
 
     fn array(
@@ -183,13 +184,13 @@ impl<'py> World<'py> for Traced<'_, 'py> {
         dtypes: &DTypePattern,
     ) -> PyResult<Option<Array<'py, TracedSize>>> {
         type Facts<'py> = (Object<'py>, Vec<(Size, Option<i64>)>, Option<Bound<'py, PyDimNames>>);
-        let facts: Option<Facts<'_>> = self.1.call_method1("array", (value,))?.extract()?;
+        let facts: Option<Facts<'_>> = self.1.invoke_method("array", (value,))?.extract()?;
         let Some((dtype, sizes, names)) = facts else { return Ok(None) };
         let sizes = sizes.into_iter().map(TracedSize::from).collect();
         Ok(Some(Array { has_allowed_dtype: allows(dtypes, &dtype)?, sizes, names }))
     }
 
     fn describe(&self, value: &Object<'py>) -> PyResult<Object<'py>> {
-        self.1.call_method1("describe", (value,))
+        self.1.invoke_method("describe", (value,))
     }
 }

@@ -9,6 +9,8 @@ use pyo3::prelude::*;
 use pyo3::sync::PyOnceLock;
 use pyo3::types::PyDict;
 
+use crate::invoke::Invoke;
+
 /// The flags that become warnings. `None` if some flag raises, calls or prints instead, which only
 /// NumPy can do at the right moment.
 type Warnings = Option<Flags>;
@@ -48,7 +50,7 @@ fn current_setting(py: Python<'_>) -> Option<Bound<'_, PyAny>> {
 
 #[cold]
 fn ask_numpy(py: Python<'_>) -> PyResult<Warnings> {
-    let modes = py.import("numpy")?.call_method0("geterr")?;
+    let modes = py.import("numpy")?.invoke_method("geterr", ())?;
     let names = [
         ("divide", Flags::DIVIDE),
         ("over", Flags::OVERFLOW),
@@ -70,7 +72,7 @@ fn ask_numpy(py: Python<'_>) -> PyResult<Warnings> {
 /// and the loops report each element at once, so only SciPy itself can honour it.
 pub fn scipy_reports_errors(py: Python<'_>) -> PyResult<bool> {
     static GETERR: PyOnceLock<Py<PyAny>> = PyOnceLock::new();
-    let modes = GETERR.import(py, "scipy.special", "geterr")?.call0()?.cast_into::<PyDict>()?;
+    let modes = GETERR.import(py, "scipy.special", "geterr")?.invoke(())?.cast_into::<PyDict>()?;
     let is = |text: &Bound<'_, PyAny>, word| text.extract::<&str>().is_ok_and(|text| text == word);
     // A lack of memory raises by default, but none of the loops that we borrow allocates.
     Ok(modes.iter().any(|(error, mode)| !is(&mode, "ignore") && !is(&error, "memory")))

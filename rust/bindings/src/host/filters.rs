@@ -6,6 +6,8 @@ use pyo3::sync::PyOnceLock;
 use pyo3::types::{PyDict, PyList, PyTuple, PyType};
 use pyo3::{PyTypeInfo, ffi, intern};
 
+use crate::invoke::Invoke;
+
 /// Errs towards "yes", which costs only a copy of what the call overwrites.
 pub fn runtime_warnings_may_raise(py: Python<'_>) -> bool {
     filters(py).is_none_or(|filters| filters.iter().find_map(|f| verdict(&f)).unwrap_or(false))
@@ -21,7 +23,7 @@ fn filters(py: Python<'_>) -> Option<Bound<'_, PyList>> {
     };
     let (names, is_by_context) = MODULE.get_or_try_init(py, find).ok()?;
     let filters = match is_by_context {
-        true => names.bind(py).get_item(intern!(py, "_get_filters")).ok()??.call0().ok()?,
+        true => names.bind(py).get_item(intern!(py, "_get_filters")).ok()??.invoke(()).ok()?,
         false => names.bind(py).get_item(intern!(py, "filters")).ok()??,
     };
     filters.cast_into().ok()

@@ -4,17 +4,20 @@
 //! that fails, or a loop needs the GIL, or its first answers are not the ufunc's, there is no loop,
 //! and the tracer makes a host call instead.
 
+use std::cell::Cell;
 use std::ffi::{CStr, c_void};
 use std::sync::Mutex;
 
 use anyshape_runtime::{BorrowedLoop, HostArray, Loops, StridedLoop};
 use anyshape_types::DType;
+use pyo3::exceptions::{PyAttributeError, PyException, PyImportError, PyTypeError, PyValueError};
 use pyo3::prelude::*;
 use pyo3::types::{IntoPyDict, PyCapsule, PyDict, PyTuple};
 use rustc_hash::{FxBuildHasher, FxHashMap};
 
 use super::Array;
 use crate::dtype;
+use crate::invoke::{self, Invoke};
 
 const CAPSULE_NAME: &CStr = c"numpy_1.24_ufunc_call_info";
 
@@ -34,7 +37,10 @@ static BORROWED: Mutex<FxHashMap<Key, Option<BorrowedLoop>>> =
     Mutex::new(FxHashMap::with_hasher(FxBuildHasher));
 
 /// The loops of NumPy's and SciPy's ufuncs.
-pub struct NumPyLoops<'py>(pub Python<'py>);
+pub struct NumPyLoops<'py> {
+    py: Python<'py>,
+    interruption: Cell<Option<PyErr>>,
+}
 
 impl Loops for NumPyLoops<'_> {
     fn borrow(
@@ -47,30 +53,52 @@ impl Loops for NumPyLoops<'_> {
         // The lock is not held while Python runs, which may hand the GIL to another thread.
         let known = BORROWED.lock().ok()?.get(&key).copied();
         known.unwrap_or_else(|| {
-            let found = self.find(module, name, dtypes).ok().flatten();
+            let found = match self.find(module, name, dtypes) {
+                Err(error) if self.is_interruption(&error) => {
+                    self.interruption.set(Some(error));
+                    return None;
+                }
+                found => found.ok().flatten(),
+            };
             *BORROWED.lock().ok()?.entry(key).or_insert(found)
         })
     }
 }
 
-impl NumPyLoops<'_> {
+impl<'py> NumPyLoops<'py> {
+    /// The result of `work`, unless a signal handler, say, has raised while a loop was being tried.
+    pub fn lend<T>(py: Python<'py>, work: impl FnOnce(&Self) -> T) -> PyResult<T> {
+        let loops = Self { py, interruption: Cell::new(None) };
+        let result = work(&loops);
+        loops.interruption.take().map_or(Ok(result), Err)
+    }
+
+    /// These are the ways in which NumPy says that it has no such loop to lend.
+    fn is_interruption(&self, error: &PyErr) -> bool {
+        let py = self.py;
+        !(error.is_instance_of::<PyTypeError>(py)
+            || error.is_instance_of::<PyValueError>(py)
+            || error.is_instance_of::<PyAttributeError>(py)
+            || error.is_instance_of::<PyImportError>(py)
+            || error.traceback(py).is_none() && error.is_instance_of::<PyException>(py))
+    }
+
     fn find(&self, module: &str, name: &str, dtypes: &[DType]) -> PyResult<Option<BorrowedLoop>> {
-        let py = self.0;
-        // The public names may be wrappers, as SciPy's are under `SCIPY_ARRAY_API=1`.
-        let module = py.import(match (module, name) {
-            ("scipy.special", _) => "scipy.special._ufuncs",
-            (_, "clip") => "numpy._core.umath",
-            _ => module,
+        let py = self.py;
+        // The public names may be mocks, or wrappers as SciPy's are under `SCIPY_ARRAY_API=1`.
+        let module = py.import(match module {
+            "scipy.special" => "scipy.special._ufuncs",
+            _ => "numpy._core._multiarray_umath",
         })?;
         let ufunc = module.getattr(name)?;
         let descrs: Vec<_> =
             dtypes.iter().map(|&dtype| dtype::to_descr(py, dtype)).collect::<PyResult<_>>()?;
         let (descrs, options) = (PyTuple::new(py, descrs)?, PyDict::new(py));
         options.set_item("signature", &descrs)?;
-        let resolved =
-            ufunc.call_method("_resolve_dtypes_and_context", (&descrs,), Some(&options))?;
+        let resolve = ufunc.getattr("_resolve_dtypes_and_context")?;
+        let resolved = invoke::call(&resolve, &[descrs.clone().into_any()], Some(&options))?;
         let (chosen, capsule): (Bound<'_, PyAny>, Bound<'_, PyCapsule>) = resolved.extract()?;
-        ufunc.call_method1("_get_strided_loop", (&capsule,))?;
+        ufunc.invoke_method("_get_strided_loop", (&capsule,))?;
         // SAFETY: the name vouches for the layout, and the call above has filled it in.
         let info =
             unsafe { capsule.pointer_checked(Some(CAPSULE_NAME))?.cast::<CallInfo>().read() };
@@ -103,12 +131,12 @@ unsafe fn agrees(
     for (position, descr) in descrs.iter().enumerate() {
         let mut samples = SAMPLES;
         samples.rotate_left(position);
-        operands.push(numpy.call_method1("array", (samples, descr))?);
+        operands.push(numpy.invoke_method("array", (samples, descr))?);
     }
     let Some((output, inputs)) = operands.split_last() else { return Ok(false) };
-    let quietly =
-        numpy.call_method("errstate", (), Some(&[("all", "ignore")].into_py_dict(py)?))?;
-    let expected = quietly.call1((ufunc,))?.call1(PyTuple::new(py, inputs)?)?;
+    let modes = [("all", "ignore")].into_py_dict(py)?;
+    let quietly = invoke::call(&numpy.getattr("errstate")?, &[], Some(&modes))?;
+    let expected = quietly.invoke((ufunc,))?.invoke(PyTuple::new(py, inputs)?)?;
 
     let arrays: Option<Vec<_>> = operands.iter().map(Array::new).collect();
     let Some(arrays) = arrays else { return Ok(false) };
@@ -117,5 +145,5 @@ unsafe fn agrees(
     let strides: Vec<_> = steps.clone().chain(steps.flat_map(|step| [step; 2])).collect();
     // SAFETY: an elementwise loop reads only the first size, and each operand's first stride.
     unsafe { borrowed.call(&pointers, &[SAMPLES.len() as isize, 1, 1, 1], &strides) };
-    output.call_method0("tobytes")?.eq(expected.call_method0("tobytes")?)
+    output.invoke_method("tobytes", ())?.eq(expected.invoke_method("tobytes", ())?)
 }

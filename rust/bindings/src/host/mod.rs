@@ -3,6 +3,7 @@
 mod array;
 mod errstate;
 mod filters;
+mod functions;
 mod loops;
 mod recycling;
 mod settings;
@@ -13,17 +14,21 @@ use anyshape_runtime::{Host, HostArray};
 use anyshape_types::DType;
 pub use array::Array;
 pub use errstate::{caller_warnings, scipy_reports_errors};
+pub use functions::Functions;
 pub use loops::NumPyLoops;
 use pyo3::exceptions::{PyRuntimeError, PyRuntimeWarning};
 use pyo3::intern;
 use pyo3::prelude::*;
 use pyo3::types::PyTuple;
+
+use crate::invoke::Invoke;
 pub use settings::{kernels, register};
 
 /// The host of one call.
 pub struct NumPy<'a, 'py> {
     /// An object with a method `warn(message, file, line)`.
     pub reporter: &'a Bound<'py, PyAny>,
+    pub functions: &'a Functions,
 }
 
 // SAFETY: `allocate` makes a new array, and `call` copies each result that is not free to write.
@@ -52,9 +57,9 @@ unsafe impl<'py> Host for NumPy<'_, 'py> {
         let py = self.reporter.py();
         let broken =
             || PyRuntimeError::new_err(format!("{} did not return plain arrays", call.name));
-        let function = call.function.downcast_ref::<Py<PyAny>>().ok_or_else(broken)?;
+        let function = self.functions.of(call).ok_or_else(broken)?;
         let returned =
-            function.bind(py).call1(PyTuple::new(py, arguments.iter().map(Array::as_any))?)?;
+            function.bind(py).invoke(PyTuple::new(py, arguments.iter().map(Array::as_any))?)?;
         let mut results: Vec<Array<'py>> = Vec::new();
         for result in returned.cast::<PyTuple>()? {
             let array = Array::new(&result).ok_or_else(broken)?;
@@ -67,7 +72,8 @@ unsafe impl<'py> Host for NumPy<'_, 'py> {
             results.push(if is_free {
                 array
             } else {
-                Array::new(&result.call_method1(intern!(py, "copy"), ("K",))?).ok_or_else(broken)?
+                Array::new(&result.invoke_method(intern!(py, "copy"), ("K",))?)
+                    .ok_or_else(broken)?
             });
         }
         Ok(results)
@@ -89,7 +95,7 @@ unsafe impl<'py> Host for NumPy<'_, 'py> {
 
     fn warn(&self, message: &str, origin: &Origin) -> PyResult<()> {
         let warn = intern!(self.reporter.py(), "warn");
-        self.reporter.call_method1(warn, (message, &*origin.file, origin.line)).map(drop)
+        self.reporter.invoke_method(warn, (message, &*origin.file, origin.line)).map(drop)
     }
 
     fn warnings_may_raise(&self) -> bool {

@@ -10,6 +10,9 @@ use pyo3::prelude::*;
 static CHOSEN: Mutex<Option<Kernels>> = Mutex::new(None);
 
 pub fn register(module: &Bound<'_, PyModule>) -> PyResult<()> {
+    // These import parts of NumPy on first use, which cannot be done during shutdown.
+    module.py().get_type::<numpy::PyUntypedArray>();
+    super::caller_warnings(module.py())?;
     module.add("MAX_THREADS", MAX_THREADS)?;
     module.add_function(wrap_pyfunction!(thread_count, module)?)?;
     module.add_function(wrap_pyfunction!(set_thread_count, module)?)?;

@@ -1,6 +1,6 @@
 //! The graph builder, for the tracer. Values and floats are their ids. `_core.pyi` has the docs.
 
-use std::sync::Arc;
+use std::mem::take;
 
 use anyshape_graph::layout::Evaluate;
 use anyshape_graph::{
@@ -12,18 +12,20 @@ use anyshape_types::{SymInt, TensorType};
 use pyo3::exceptions::PyTypeError;
 use pyo3::prelude::*;
 use pyo3::types::{PyBytes, PyTuple};
+use pyo3::{PyTraverseError, PyVisit};
 
 use super::PyIr;
 use super::convert::{
     Dtype, Size, comparison, dims, fact, int_op, named, order, raise, sizes, subscript,
 };
 use crate::contract::{Conditions, Examples};
-use crate::host::Array;
+use crate::host::{Array, Functions};
+use crate::invoke::Invoke;
 use crate::types::PyDimNames;
 
 #[pyclass(subclass, name = "Builder", module = "anyshape._core")]
 #[derive(Default)]
-pub struct PyBuilder(pub(super) Builder);
+pub struct PyBuilder(pub(super) Builder, Functions);
 
 fn node(index: usize) -> NodeId {
     NodeId::new(index)
@@ -89,6 +91,15 @@ impl PyBuilder {
         self.0.nodes().len()
     }
 
+    fn work_from(&self, first: usize) -> (u64, u64, f64) {
+        let work = self.0.work_from(first);
+        (work.array_operations, work.light_operations, work.elements)
+    }
+
+    fn effort(&mut self) -> u64 {
+        self.0.sizes().effort()
+    }
+
     fn shaped_at(&self, x: usize) -> (&str, u32, &str) {
         self.0.shaped_at(node(x)).place()
     }
@@ -142,8 +153,15 @@ impl PyBuilder {
         self.0.sizes().expect(&a.0, comparison(how)?, &b.0).map_err(raise)
     }
 
-    fn pin(&mut self, size: Size) -> PyResult<i64> {
-        self.0.sizes().pin(&size.0).map_err(raise)
+    fn pin(&mut self, size: Size, why: &str) -> PyResult<i64> {
+        self.0.sizes().pin(&size.0, why).map_err(raise)
+    }
+
+    fn pins<'py>(&self, py: Python<'py>) -> PyResult<Vec<Bound<'py, PyTuple>>> {
+        let pins = self.0.pins().map(|(pin, origin)| {
+            (pin.size.to_string(), pin.value, &pin.why, origin.place()).into_pyobject(py)
+        });
+        pins.collect()
     }
 
     fn example(&mut self, size: Size) -> Option<i64> {
@@ -200,7 +218,7 @@ impl PyBuilder {
     // New arrays
 
     fn constant(&mut self, array: &Bound<'_, PyAny>) -> PyResult<usize> {
-        let (array, bytes) = (readable(array)?, array.call_method0("tobytes")?);
+        let (array, bytes) = (readable(array)?, array.invoke_method("tobytes", ())?);
         value(self.0.constant(
             array.header().dtype,
             array.header().dims,
@@ -272,7 +290,7 @@ impl PyBuilder {
             .map(|(dtype, shape)| TensorType::array(dtype.0, dims(shape)));
         let call = HostCall {
             name: name.into(),
-            function: Arc::new(function),
+            function: self.1.add(function),
             results: results.collect(),
             writes,
         };
@@ -362,10 +380,14 @@ impl PyBuilder {
     }
 
     fn finish(&mut self) -> PyResult<PyIr> {
-        Ok(PyIr(std::mem::take(&mut self.0).finish().map_err(raise)?.into()))
+        Ok(PyIr(take(&mut self.0).finish().map_err(raise)?.into(), take(&mut self.1)))
     }
 
     fn abandon(&mut self) -> PyIr {
-        PyIr(std::mem::take(&mut self.0).abandon().into())
+        PyIr(take(&mut self.0).abandon().into(), Functions::default())
+    }
+
+    fn __traverse__(&self, visit: PyVisit<'_>) -> Result<(), PyTraverseError> {
+        self.1.traverse(&visit)
     }
 }

@@ -4,19 +4,20 @@ use std::sync::Arc;
 
 use anyshape_graph::{Graph, InputKind, Node, Number, Op, View};
 use anyshape_types::SymInt;
-use pyo3::IntoPyObjectExt;
 use pyo3::exceptions::PyValueError;
 use pyo3::prelude::*;
 use pyo3::types::PyBytes;
+use pyo3::{IntoPyObjectExt, PyTraverseError, PyVisit};
 
 use super::convert::{Size, sizes};
 use crate::Object;
 use crate::contract::PyCondition;
 use crate::dtype;
+use crate::host::Functions;
 use crate::types::PyTensorType;
 
 #[pyclass(frozen, name = "Ir", module = "anyshape._core")]
-pub struct PyIr(pub Arc<Graph>);
+pub struct PyIr(pub Arc<Graph>, pub Functions);
 
 /// The index map, or `None` for a reshape, and the sizes.
 fn view_data<'py>(py: Python<'py>, view: &View, dims: &[SymInt]) -> PyResult<Object<'py>> {
@@ -34,7 +35,11 @@ fn view_data<'py>(py: Python<'py>, view: &View, dims: &[SymInt]) -> PyResult<Obj
 }
 
 /// The kind of op, and what else it takes to run it.
-fn op_data<'py>(py: Python<'py>, node: &Node) -> PyResult<(&'static str, Object<'py>)> {
+fn op_data<'py>(
+    py: Python<'py>,
+    node: &Node,
+    functions: &Functions,
+) -> PyResult<(&'static str, Object<'py>)> {
     let none = || Ok(py.None().into_bound(py));
     let (kind, attribute) = match &node.op {
         Op::Input(position) => ("input", position.into_bound_py_any(py)),
@@ -61,7 +66,7 @@ fn op_data<'py>(py: Python<'py>, node: &Node) -> PyResult<(&'static str, Object<
         }
         Op::Store(_) => ("store", none()),
         Op::Matmul => ("matmul", none()),
-        Op::Call(call) => ("call", call.function.downcast_ref::<Py<PyAny>>().into_bound_py_any(py)),
+        Op::Call(call) => ("call", functions.of(call).into_bound_py_any(py)),
         Op::Result(position) => ("result", position.into_bound_py_any(py)),
     };
     Ok((kind, attribute?))
@@ -114,7 +119,7 @@ impl PyIr {
 
     fn nodes<'py>(&self, py: Python<'py>) -> PyResult<Vec<Object<'py>>> {
         let data = |(id, node): (_, &Node)| {
-            let (kind, attribute) = op_data(py, node)?;
+            let (kind, attribute) = op_data(py, node, &self.1)?;
             let operands: Vec<_> = node.operands.iter().map(|operand| operand.index()).collect();
             let errors = self.0.origin(id).error_state;
             let (dtype, dims) = (dtype::to_descr(py, node.dtype())?, sizes(py, node.dims())?);
@@ -127,5 +132,9 @@ impl PyIr {
     fn verify(&self) -> PyResult<()> {
         anyshape_graph::verify(&self.0)
             .map_err(|error| PyValueError::new_err(format!("{error}\n{}", self.0)))
+    }
+
+    fn __traverse__(&self, visit: PyVisit<'_>) -> Result<(), PyTraverseError> {
+        self.1.traverse(&visit)
     }
 }

@@ -42,10 +42,10 @@ fn ufunc_cost(name: &str) -> PyResult<u32> {
 }
 
 #[pyfunction]
-fn can_map(py: Python<'_>, name: &str, dtypes: Vec<Dtype>) -> bool {
+fn can_map(py: Python<'_>, name: &str, dtypes: Vec<Dtype>) -> PyResult<bool> {
     let dtypes: Vec<DType> = dtypes.into_iter().map(|dtype| dtype.0).collect();
-    Ufunc::from_name(name)
-        .is_some_and(|ufunc| anyshape_runtime::can_map(ufunc, &dtypes, kernels(), &NumPyLoops(py)))
+    let Some(ufunc) = Ufunc::from_name(name) else { return Ok(false) };
+    NumPyLoops::lend(py, |loops| anyshape_runtime::can_map(ufunc, &dtypes, kernels(), loops))
 }
 
 #[pyfunction]

@@ -8,6 +8,7 @@ use pyo3::prelude::*;
 use super::{OrRaise, WithNames, convert};
 use crate::Object;
 use crate::header::Header;
+use crate::invoke::Invoke;
 
 /// Hands the description of `array` to `then`, which must run no Python code.
 #[inline]
@@ -41,7 +42,7 @@ fn optional_strides(strides: &Object<'_>) -> PyResult<Option<Vec<i64>>> {
 impl Foreign {
     fn read(array: &Object<'_>) -> PyResult<Self> {
         let py = array.py();
-        let described = py.import("anyshape._foreign")?.call_method1("describe", (array,))?;
+        let described = py.import("anyshape._foreign")?.invoke_method("describe", (array,))?;
         // The derived reader wraps what went wrong in a `TypeError` of its own.
         described.extract().map_err(|error: PyErr| error.cause(py).unwrap_or(error))
     }

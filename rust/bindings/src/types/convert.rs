@@ -12,6 +12,7 @@ use pyo3::types::{PyBool, PyBytes, PyDict, PyFrozenSet, PySet, PyString, PyTuple
 
 use super::OrRaise;
 use crate::Object;
+use crate::invoke::Invoke;
 
 pub fn wrong_type(object: &Object<'_>, what: &str, expected: &str) -> PyErr {
     match object.get_type().name() {
@@ -137,7 +138,7 @@ pub fn to_array<'py>(
         return Err(PyValueError::new_err("an array of these entries has to be a copy"));
     }
     let array = PyArray1::from_slice(py, &entries).into_any();
-    dtype.map_or(Ok(array.clone()), |dtype| array.call_method1("astype", (dtype,)))
+    dtype.map_or(Ok(array.clone()), |dtype| array.invoke_method("astype", (dtype,)))
 }
 
 pub fn hash_of(value: &impl Hash) -> isize {

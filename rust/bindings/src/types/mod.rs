@@ -44,7 +44,7 @@ pub fn register(module: &Bound<'_, PyModule>) -> PyResult<()> {
     let py = module.py();
     if let Some(register_at_fork) = py.import("os")?.getattr_opt("register_at_fork")? {
         let hooks = [("after_in_child", wrap_pyfunction!(after_fork, py)?)];
-        register_at_fork.call((), Some(&hooks.into_py_dict(py)?))?;
+        crate::invoke::call(&register_at_fork, &[], Some(&hooks.into_py_dict(py)?))?;
     }
     Ok(())
 }

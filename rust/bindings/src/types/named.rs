@@ -12,6 +12,7 @@ use super::convert;
 use super::names::{PyDimname, PyNamedTensorMeta, read_name, read_names};
 use super::raise::Raise;
 use crate::Object;
+use crate::invoke::Invoke;
 
 pyo3::import_exception!(anyshape._errors, ShapeError);
 pyo3::import_exception!(numpy.exceptions, AxisError);
@@ -217,14 +218,14 @@ impl WithNames {
         if let Ok(other) = other.cast::<Self>() {
             names = PyDimNames::broadcast(names, other.get().names.get())?;
         } else if other.is_instance_of::<PyList>() || other.is_instance_of::<PyTuple>() {
-            names = this.call_method1(intern!(py, "_names_beside"), (other,))?.cast_into()?;
+            names = this.invoke_method(intern!(py, "_names_beside"), (other,))?.cast_into()?;
         }
-        let result = function.call1((array, Self::strip(other)))?;
+        let result = function.invoke((array, Self::strip(other)))?;
         match result.cast_exact::<PyUntypedArray>() {
             Ok(plain) if plain.ndim() == names.get().0.len() => {
-                this.get_type().call1((result, names))
+                this.get_type().invoke((result, names))
             }
-            _ => this.call_method1(intern!(py, "_with"), (result, names)),
+            _ => this.invoke_method(intern!(py, "_with"), (result, names)),
         }
     }
 

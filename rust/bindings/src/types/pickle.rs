@@ -7,6 +7,7 @@ use pyo3::{IntoPyObjectExt, PyTypeInfo};
 
 use super::OrRaise;
 use crate::Object;
+use crate::invoke::Invoke;
 
 /// The result of `__reduce__` for an object that `T.constructor(*args)` makes again.
 pub fn reduce<'py, T: PyTypeInfo>(
@@ -22,7 +23,7 @@ fn call_reduce<'py>(
     constructor: Option<&str>,
     args: Object<'py>,
 ) -> PyResult<Object<'py>> {
-    class.py().import("anyshape._pickle")?.call_method1("reduce", (class, constructor, args))
+    class.py().import("anyshape._pickle")?.invoke_method("reduce", (class, constructor, args))
 }
 
 /// One step of an expression in postfix order: a tag, a name, a number and a symbol's origin.

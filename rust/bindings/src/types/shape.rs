@@ -8,6 +8,7 @@ use pyo3::types::{PyIterator, PySlice};
 
 use super::{OrRaise, PySymInt, convert, pickle, sym_int};
 use crate::Object;
+use crate::invoke::Invoke;
 
 /// One size of a shape: a number, a symbol or an expression.
 #[pyclass(frozen, module = "anyshape", name = "ShapeSymbol")]
@@ -158,7 +159,7 @@ impl PySymbolicShape {
     }
 
     fn dump(&self, py: Python<'_>) -> PyResult<()> {
-        py.import("builtins")?.call_method1("print", (self.0.to_string(),)).map(drop)
+        py.import("builtins")?.invoke_method("print", (self.0.to_string(),)).map(drop)
     }
 
     fn __getitem__<'py>(&self, index: &Object<'py>) -> PyResult<Object<'py>> {

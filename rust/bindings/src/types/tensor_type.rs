@@ -11,6 +11,7 @@ use super::varying::{PyLongVaryingShape, PyStrideVaryingShape};
 use super::{OrRaise, arrays, convert, pickle};
 use crate::Object;
 use crate::dtype;
+use crate::invoke::Invoke;
 
 /// What is known of a tensor: its dtype, device, sizes and strides.
 #[pyclass(frozen, eq, hash, module = "anyshape", name = "TensorType")]
@@ -109,7 +110,7 @@ impl PyTensorType {
 
     #[staticmethod]
     fn from_number_type(number_type: &Object<'_>) -> PyResult<Self> {
-        let dtype = forms(number_type.py())?.call_method1("number_dtype", (number_type,))?;
+        let dtype = forms(number_type.py())?.invoke_method("number_dtype", (number_type,))?;
         Ok(Self(TensorType::from_number_type(read_dtype(&dtype)?)))
     }
 
@@ -271,7 +272,7 @@ impl PyTensorType {
 
     fn is_subtype_of_ext(this: &Bound<'_, Self>, other: &Object<'_>) -> PyResult<(bool, String)> {
         let Ok(other) = other.cast::<Self>() else {
-            return forms(this.py())?.call_method1("is_subtype_of_form", (this, other))?.extract();
+            return forms(this.py())?.invoke_method("is_subtype_of_form", (this, other))?.extract();
         };
         let mismatch = this.get().0.is_subtype_of_ext(&other.get().0).err();
         Ok(mismatch.map_or((true, String::new()), |why| (false, why.to_string())))

@@ -9,6 +9,7 @@ use pyo3::{PyTraverseError, PyVisit};
 
 use super::{OrRaise, PySymInt, convert, pickle, shape};
 use crate::Object;
+use crate::invoke::Invoke;
 
 /// The most sizes, and the most outputs, of one trace.
 const MAX_ENTRIES: usize = 1 << 20;
@@ -57,7 +58,7 @@ impl PyTraceState {
     #[getter]
     fn sym_sizes<'py>(this: &Bound<'py, Self>) -> PyResult<Object<'py>> {
         let sizes = this.try_borrow()?.size_list();
-        this.py().import("anyshape._state")?.call_method1("ReadOnlyList", (sizes,))
+        this.py().import("anyshape._state")?.invoke_method("ReadOnlyList", (sizes,))
     }
 
     #[setter]

@@ -43,7 +43,7 @@ impl Builder {
         let example = self.sizes.value(value).map(exact_float);
         if example == Some(None) {
             // Recorded, so that smaller values are not taken for this case.
-            self.sizes.pin(value)?;
+            self.sizes.pin(value, "it is too large to be a float")?;
             return refuse("is too large to be a float exactly");
         }
         self.state(Statement::FromInt(value.clone()), example.flatten())

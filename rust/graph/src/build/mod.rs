@@ -5,16 +5,19 @@
 
 mod compute;
 mod floats;
+mod repeats;
 mod sizes;
 mod views;
+mod work;
 
 use anyshape_types::{
     Comparison, Condition, DType, NamedTensorMeta, SymInt, Symbol, TensorFields, TensorType,
 };
 use rustc_hash::{FxHashMap, FxHashSet};
-pub use sizes::Sizes;
+pub use sizes::{Pin, Sizes};
 pub use views::Subscript;
 pub(crate) use views::volume;
+pub use work::Work;
 
 use crate::autodiff::{self, Tapes};
 use crate::error::{BuildError, Result};
@@ -117,6 +120,11 @@ impl Builder {
     /// Registers a place in the user's source.
     pub fn origin(&mut self, origin: Origin) -> OriginId {
         OriginId::new(self.graph.origins.insert_full(origin).0)
+    }
+
+    /// What has been pinned so far, each with the line that needed it.
+    pub fn pins(&self) -> impl Iterator<Item = (&Pin, &Origin)> {
+        self.sizes.pins().iter().map(|pin| (pin, &self.graph.origins[pin.origin.index()]))
     }
 
     /// Says where the nodes that follow come from.

@@ -3,23 +3,51 @@
 //! Invariant: every answer given here is proved, or is recorded as a constraint. A graph is
 //! therefore right for all sizes that satisfy its constraints, not only for the traced ones.
 
+use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
+use std::sync::{Mutex, PoisonError};
+
 use anyshape_types::{
     Comparison, Condition, Constraints, SymError, SymInt, Symbol, Values, tuple_text,
 };
 use rustc_hash::{FxHashMap, FxHashSet};
 
+use super::repeats::Repeats;
 use crate::OriginId;
 use crate::error::{BuildError, Result};
 use crate::layout::Evaluate;
 
-/// Past this many nonlinear guards a plan fits few other sizes, and is quicker to trace for one.
-const MOST_NONLINEAR: usize = 48;
+/// From this many nonlinear guards on, a line that repeats shares them. See [`Repeats`].
+const SHARED_FROM: usize = 16;
+/// Past this many a plan fits few other sizes, so the symbols of each further one are pinned.
+const MOST_NONLINEAR: usize = 128;
+/// After this many ends of slices that may be negative, their signs are guarded.
+const MOST_UNKNOWN_SIGNS: usize = 8;
+
+/// A size or an int that the plan holds to one value.
+#[derive(Clone, Debug)]
+pub struct Pin {
+    /// What is pinned.
+    pub size: SymInt,
+    /// Its value in the traced call.
+    pub value: i64,
+    /// The line that needed the value.
+    pub origin: OriginId,
+    /// What for.
+    pub why: String,
+}
 
 /// The constraints of a trace, and the values that its symbols have in the traced call.
 #[derive(Debug, Default)]
 pub struct Sizes {
     pub(super) constraints: Constraints,
     pub(super) premises: Vec<(Condition, OriginId)>,
+    pins: Vec<Pin>,
+    repeats: Repeats,
+    is_sharing: bool,
+    unknown_signs: usize,
+    /// The simplest forms of nonlinear sizes, which hold until the next assumption.
+    simplest: Mutex<FxHashMap<SymInt, SymInt>>,
+    effort: AtomicU64,
     /// The line that is being traced.
     pub(crate) origin: OriginId,
     examples: FxHashMap<Symbol, i64>,
@@ -37,6 +65,7 @@ impl Sizes {
     /// Starts from conditions that are given, and so are no premises, and from examples of them.
     pub fn suppose(&mut self, conditions: &[Condition], examples: Values) -> Result<()> {
         self.examples.extend(examples);
+        self.simplest = Mutex::default();
         Ok(conditions.iter().try_for_each(|each| self.constraints.assume(each.clone()))?)
     }
 
@@ -55,7 +84,27 @@ impl Sizes {
 
     /// `size` in its simplest form under the constraints so far.
     pub fn simplify(&self, size: &SymInt) -> SymInt {
-        if size.as_const().is_some() { size.clone() } else { self.constraints.simplify(size) }
+        if size.is_linear() {
+            self.note_effort(size);
+            return self.constraints.simplify(size);
+        }
+        let work_out = || {
+            self.note_effort(size);
+            self.constraints.simplify(size)
+        };
+        let mut simplest = self.simplest.lock().unwrap_or_else(PoisonError::into_inner);
+        simplest.entry(size.clone()).or_insert_with(work_out).clone()
+    }
+
+    fn note_effort(&self, expr: &SymInt) {
+        // Bounds on a nonlinear atom are found by opening it into cases.
+        let weight = if expr.is_linear() { 1 } else { 64 };
+        self.effort.fetch_add((weight * expr.size()) as u64, Relaxed);
+    }
+
+    /// A measure of the time that has gone into reasoning about sizes: about the atoms visited.
+    pub fn effort(&self) -> u64 {
+        self.effort.load(Relaxed)
     }
 
     /// The outcome of a comparison, if the constraints so far settle it.
@@ -63,7 +112,12 @@ impl Sizes {
         match (a.as_const(), b.as_const()) {
             (Some(a), Some(b)) => Some(comparison.holds(a, b)),
             _ if a == b => Some(comparison.holds(0, 0)),
-            _ => self.constraints.prove(&Condition::new(a, comparison, b).ok()?),
+            _ => {
+                let (a, b) = (self.simplify(a), self.simplify(b));
+                let condition = Condition::new(&a, comparison, &b).ok()?;
+                self.note_effort(condition.expr());
+                self.constraints.prove(&condition)
+            }
         }
     }
 
@@ -88,13 +142,66 @@ impl Sizes {
             }
             outcome => outcome?,
         };
-        if self.is_by_example && self.constraints.count_nonlinear() > MOST_NONLINEAR {
-            return Err(SymError::TooComplex.into());
-        }
         let premise = if outcome { condition } else { condition.negated()? };
+        if self.is_by_example {
+            self.forestall(&premise)?;
+        }
+        self.assume(premise)?;
+        Ok(outcome)
+    }
+
+    fn assume(&mut self, premise: Condition) -> Result<()> {
+        self.simplest = Mutex::default();
         self.constraints.assume(premise.clone())?;
         self.premises.push((premise, self.origin));
-        Ok(outcome)
+        Ok(())
+    }
+
+    /// Keeps the nonlinear guards few, by assuming something linear from which `premise` follows.
+    fn forestall(&mut self, premise: &Condition) -> Result<()> {
+        let expr = self.simplify(premise.expr());
+        if expr.is_linear() {
+            return Ok(());
+        }
+        let premise = Condition::new(&expr, premise.comparison(), &SymInt::ZERO)?;
+        let count = self.constraints.count_nonlinear();
+        self.is_sharing |= count >= SHARED_FROM;
+        if self.is_sharing
+            && let Some(pairs) =
+                self.repeats.renaming(self.origin, &premise, &self.constraints, &self.examples)
+        {
+            return pairs.into_iter().try_for_each(|(new, old)| {
+                self.assume(Condition::new(&new.into(), Comparison::Eq, &old.into())?)
+            });
+        }
+        if count < MOST_NONLINEAR {
+            self.repeats.note(self.origin, &premise);
+            return Ok(());
+        }
+        let why = format!(
+            "more than {MOST_NONLINEAR} guards hold products, quotients or bounds of slices"
+        );
+        let known = expr.symbols().into_iter().filter(|symbol| self.examples.contains_key(symbol));
+        let known: Vec<SymInt> = known.map(SymInt::from).collect();
+        known.iter().try_for_each(|symbol| self.pin(symbol, &why).map(drop))
+    }
+
+    /// Notes an end of a slice, and guards its sign if too many have been left open.
+    ///
+    /// An open sign spares a second trace, but makes every size that follows from the slice
+    /// nonlinear. A model whose layers all slice a cache at one position cannot afford that.
+    pub(super) fn note_end(&mut self, end: &SymInt) -> Result<()> {
+        let question = (end, Comparison::Ge, &SymInt::ZERO);
+        if self.is_by_example
+            && self.value(end).is_some()
+            && self.prove(question.0, question.1, question.2).is_none()
+        {
+            self.unknown_signs += 1;
+            if self.unknown_signs > MOST_UNKNOWN_SIGNS {
+                self.settle(question, None)?;
+            }
+        }
+        Ok(())
     }
 
     /// The outcome of a comparison that the traced code branches on.
@@ -117,8 +224,8 @@ impl Sizes {
         if self.expect(a, comparison, b)? { Ok(()) } else { Err(BuildError::Rejected(why(self))) }
     }
 
-    /// The value of `size` in the traced call, to which it is held from now on.
-    pub fn pin(&mut self, size: &SymInt) -> Result<i64> {
+    /// The value of `size` in the traced call, to which it is held from now on because `why`.
+    pub fn pin(&mut self, size: &SymInt, why: &str) -> Result<i64> {
         let size = self.simplify(size);
         if self.depends_on_data(&size) {
             return Err(BuildError::DependsOnData);
@@ -127,8 +234,16 @@ impl Sizes {
             let why = format!("the value of {size} is needed, and is not known while tracing");
             return Err(BuildError::Untraceable(why));
         };
-        self.decide(&size, Comparison::Eq, &value.into())?;
+        if self.prove(&size, Comparison::Eq, &value.into()).is_none() {
+            self.decide(&size, Comparison::Eq, &value.into())?;
+            self.pins.push(Pin { size, value, origin: self.origin, why: why.into() });
+        }
         Ok(value)
+    }
+
+    /// What has been pinned so far.
+    pub(super) fn pins(&self) -> &[Pin] {
+        &self.pins
     }
 
     /// `size` for a message: its value in the traced call, if it has one.

@@ -39,6 +39,7 @@ impl Sizes {
     ) -> Result<(SymInt, SymInt)> {
         self.require((step, Ne, &SymInt::ZERO), |_| "slice step cannot be zero".into())?;
         let forwards = self.settle((step, Gt, &SymInt::ZERO), Some(true))?;
+        [start, stop].into_iter().flatten().try_for_each(|end| self.note_end(end))?;
         // The slice covers `low..high`. Each end is clamped on its own side only: past the other
         // side the slice is empty anyway, and the simpler expressions are easier to prove equal.
         let past = SymInt::from(i64::from(!forwards));

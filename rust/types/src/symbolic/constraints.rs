@@ -88,10 +88,10 @@ impl Constraints {
         self.guards.conditions()
     }
 
-    /// How many expressions with a product, a quotient or an extremum have been constrained.
-    /// Proofs grow slow with this number.
+    /// How many expressions with a product, a quotient or an extremum are constrained, apart from
+    /// those that only give a symbol its value.
     pub fn count_nonlinear(&self) -> usize {
-        self.guards.count_nonlinear()
+        self.facts.count_nonlinear()
     }
 
     fn restate(&self, condition: &Condition) -> Condition {

@@ -73,8 +73,7 @@ impl Facts {
 
     /// How many of the cores are more than a sum of multiples of symbols.
     pub fn count_nonlinear(&self) -> usize {
-        let is_linear = |term: &Term| matches!(term.lone_atom(), Some(Atom::Symbol(_)));
-        self.positions.keys().filter(|core| !core.iter().all(is_linear)).count()
+        self.entries.iter().filter(|entry| !entry.core.is_linear()).count()
     }
 
     /// The recorded equalities that mention any of `symbols`.

@@ -145,7 +145,7 @@ impl SymInt {
     }
 
     /// The number of atoms when written out, at any depth.
-    pub(super) fn size(&self) -> usize {
+    pub fn size(&self) -> usize {
         match &self.0 {
             Repr::Const(_) => 0,
             Repr::Sum(sum) => sum.size,

@@ -60,6 +60,11 @@ impl SymInt {
         }
     }
 
+    /// Whether it is a sum of multiples of symbols and a constant.
+    pub fn is_linear(&self) -> bool {
+        self.terms().iter().all(|term| matches!(term.lone_atom(), Some(Atom::Symbol(_))))
+    }
+
     /// The symbols in it, sorted, once each.
     pub fn symbols(&self) -> Vec<Symbol> {
         let mut symbols = Vec::new();
