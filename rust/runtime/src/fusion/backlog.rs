@@ -2,7 +2,8 @@
 //!
 //! Putting a node off keeps its operands in memory until it runs. In `total += step(u)` every
 //! addition could wait for the last, and each turn's `step(u)` would wait with it. So such overdue
-//! temporaries are counted at each position, and no node is put off past one that has its fill.
+//! temporaries are counted at each position. A few are harmless. Once they pile up, fusion starts
+//! over in a thrifty way, and puts no node off past a position that has its fill.
 
 use anyshape_graph::{Graph, NodeId, Op, PerNode};
 
@@ -11,8 +12,9 @@ use super::{CACHED, END};
 
 /// What the overdue temporaries at one position may weigh.
 const FULL: u8 = 32;
-/// That limit, and the one for a node that would be larger in memory than its operands are.
-const LIMITS: [u8; 2] = [FULL, 6 * FULL];
+/// What shows that they pile up. It is also the limit for a node that outgrows its operands.
+const PILE: u8 = 4 * FULL;
+const LIMITS: [u8; 2] = [FULL, PILE];
 /// The weight of one with more than so many elements. A smaller one weighs nothing.
 const WEIGHTS: [(usize, u8); 3] = [(CACHED, FULL), (RESIDENT_ROW, FULL / 2), (1024, 1)];
 
@@ -24,10 +26,11 @@ pub struct Backlog {
     weights: PerNode<u8>,
     /// The first position that has reached each limit.
     horizons: [NodeId; 2],
+    pub is_thrifty: bool,
 }
 
 impl Backlog {
-    pub fn new(graph: &Graph, allocations: &PerNode<NodeId>) -> Self {
+    pub fn new(graph: &Graph, allocations: &PerNode<NodeId>, is_thrifty: bool) -> Self {
         let mut last_use: PerNode<NodeId> = PerNode::default();
         for (id, node) in graph.nodes.iter() {
             let is_lasting = matches!(node.op, Op::Input(_) | Op::Constant(_) | Op::Number(_));
@@ -40,7 +43,11 @@ impl Backlog {
         let count = graph.nodes.len();
         let (last_read, weights) =
             (PerNode::filled(count, NodeId::new(0)), PerNode::filled(count, 0));
-        Self { last_use, last_read, weights, horizons: [END; 2] }
+        Self { last_use, last_read, weights, horizons: [END; 2], is_thrifty }
+    }
+
+    pub fn has_piled_up(&self) -> bool {
+        self.horizons[1] != END
     }
 
     pub fn note_read(&mut self, value: NodeId, position: NodeId) {
@@ -55,7 +62,7 @@ impl Backlog {
         (node, expands): (NodeId, bool),
         position: NodeId,
     ) -> bool {
-        if position <= self.horizons[usize::from(expands)] {
+        if !self.is_thrifty || position <= self.horizons[usize::from(expands)] {
             return true;
         }
         let node = &graph.nodes[node];

@@ -36,7 +36,7 @@ const END: NodeId = NodeId::new(u32::MAX as usize);
 
 /// The outcome of fusion.
 pub struct Fusion {
-    /// From last to first.
+    /// Each has a position of its own.
     pub groups: Vec<Group>,
     /// The nodes that are steps by themselves, from last to first: products, reshapes and calls.
     pub unfused: Vec<NodeId>,
@@ -52,15 +52,17 @@ struct Use {
     at: IndexMap,
 }
 
-struct Fuser<'a> {
+struct Fuser<'a, 'b> {
     graph: &'a Graph,
     weights: PerNode<Weight>,
     allocations: PerNode<NodeId>,
-    oracle: Oracle<'a>,
+    oracle: &'a mut Oracle<'b>,
     backlog: Backlog,
     zeros: Zeros,
     zeroed: FxHashSet<NodeId>,
     groups: Vec<Group>,
+    /// The positions that groups have.
+    positions: FxHashSet<NodeId>,
     uses: PerNode<Vec<Use>>,
     known_uses: FxHashSet<(NodeId, Use)>,
     /// The position before which each value must be in memory, if it must.
@@ -92,6 +94,11 @@ pub fn element_operands(graph: &Graph, node: NodeId) -> &[NodeId] {
     &node.operands[usize::from(node.op.is_write() || node.table().is_some())..]
 }
 
+/// Whether `op` is a step by itself.
+fn is_step(op: &Op) -> bool {
+    matches!(op, Op::Matmul | Op::View(View::Reshape) | Op::Call(_))
+}
+
 fn is_fusible(op: &Op) -> bool {
     matches!(
         op,
@@ -107,16 +114,31 @@ fn is_fusible(op: &Op) -> bool {
 
 /// Fuses `graph` as suits a call with these `sizes`.
 pub fn fuse(graph: &Graph, sizes: &impl Evaluate) -> Result<Fusion, SymError> {
+    let mut oracle = Oracle { sizes: &|size| sizes.value(size), answers: Answers::default() };
+    let mut fusion = place_nodes(graph, &mut oracle, false)?;
+    if fusion.is_none() {
+        fusion = place_nodes(graph, &mut oracle, true)?;
+    }
+    Ok(Fusion { answers: oracle.answers, ..fusion.expect("a thrifty attempt never gives up") })
+}
+
+/// One attempt. Unless it `is_thrifty`, it gives up once temporaries pile up.
+fn place_nodes(
+    graph: &Graph,
+    oracle: &mut Oracle<'_>,
+    is_thrifty: bool,
+) -> Result<Option<Fusion>, SymError> {
     let (count, allocations) = (graph.nodes.len(), graph.allocations());
     let mut fuser = Fuser {
         graph,
         weights: weigh(graph),
-        backlog: Backlog::new(graph, &allocations),
+        backlog: Backlog::new(graph, &allocations, is_thrifty),
         zeros: Zeros::new(graph, &allocations),
         zeroed: FxHashSet::default(),
         allocations,
-        oracle: Oracle { sizes: &|size| sizes.value(size), answers: Answers::default() },
+        oracle,
         groups: Vec::new(),
+        positions: FxHashSet::default(),
         uses: PerNode::filled(count, Vec::new()),
         known_uses: FxHashSet::default(),
         needed_by: PerNode::filled(count, None),
@@ -132,7 +154,7 @@ pub fn fuse(graph: &Graph, sizes: &impl Evaluate) -> Result<Fusion, SymError> {
         }
         match node.op {
             Op::Store(_) => fuser.need(node.operands[0], id),
-            Op::Matmul | Op::View(View::Reshape) | Op::Call(_) => {
+            _ if is_step(&node.op) => {
                 node.operands.iter().for_each(|&operand| fuser.need(operand, id));
                 if node.op.is_write() {
                     fuser.next_write[fuser.allocations[id]] = id;
@@ -149,16 +171,15 @@ pub fn fuse(graph: &Graph, sizes: &impl Evaluate) -> Result<Fusion, SymError> {
             }
             _ => {}
         }
+        if !is_thrifty && fuser.backlog.has_piled_up() {
+            return Ok(None);
+        }
     }
-    Ok(Fusion {
-        groups: fuser.groups,
-        unfused,
-        zeroed: fuser.zeroed,
-        answers: fuser.oracle.answers,
-    })
+    let (Fuser { groups, zeroed, .. }, answers) = (fuser, Answers::default());
+    Ok(Some(Fusion { groups, unfused, zeroed, answers }))
 }
 
-impl Fuser<'_> {
+impl Fuser<'_, '_> {
     /// Demands that `value` be in memory before `position`.
     fn need(&mut self, mut value: NodeId, position: NodeId) {
         while let Op::View(View::Index(_)) = self.graph.nodes[value].op {
@@ -171,7 +192,7 @@ impl Fuser<'_> {
 
     /// Notes that the step at `position` puts `value` in memory.
     fn note_stored(&mut self, value: NodeId, position: NodeId) {
-        self.backlog.add(self.graph, (value, self.allocations[value]), position, &mut self.oracle);
+        self.backlog.add(self.graph, (value, self.allocations[value]), position, self.oracle);
     }
 
     fn join(&mut self, group: usize, member: Member) -> Result<(), SymError> {
@@ -195,7 +216,10 @@ impl Fuser<'_> {
     /// Whether `node` can be put off until `group` runs. What it reads must still be intact, and
     /// must not add to too many temporaries.
     fn can_wait_for(&self, node: NodeId, group: usize) -> bool {
-        let position = self.groups[group].position;
+        self.can_wait_until(node, self.groups[group].position)
+    }
+
+    fn can_wait_until(&self, node: NodeId, position: NodeId) -> bool {
         let next_write = |&value: &NodeId| self.next_write[self.allocations[value]];
         // Any tile may read any part of a table, so the group itself may not write to it.
         let is_intact = |(table, _)| position < next_write(&table);
@@ -220,11 +244,7 @@ impl Fuser<'_> {
             _ if Order::of(self.graph, node) == Order::OfMemory => return None,
             Op::Reduce(_, folded) => {
                 let dims = self.graph.nodes[self.graph.nodes[node].operands[0]].dims();
-                self.groups[wanted.group].nest_reduction(
-                    &wanted.at,
-                    (dims, folded),
-                    &mut self.oracle,
-                )?
+                self.groups[wanted.group].nest_reduction(&wanted.at, (dims, folded), self.oracle)?
             }
             _ => wanted.at.clone(),
         };
@@ -252,7 +272,7 @@ impl Fuser<'_> {
                 // The same in every tile, so it is computed before the first.
                 || (moving_axes(&wanted.at) - group.resident).is_empty() && !weight.follows_reduction
                 // The reduction behind it will want those axes resident.
-                || weight.follows_reduction && group.keep_resident(repeats, &mut self.oracle)
+                || weight.follows_reduction && group.keep_resident(repeats, self.oracle)
                 || weight.cost <= 1 && !weight.follows_reduction
         };
         if !feasible || !is_reduction && !uses.iter().all(&mut computed_once) {
@@ -268,7 +288,7 @@ impl Fuser<'_> {
 
     /// Has some group write `node` to memory.
     fn materialize(&mut self, node: NodeId, uses: &[Use]) -> Result<(), SymError> {
-        if self.zeros.stays_untouched(self.graph, node, &mut self.oracle) {
+        if self.zeros.stays_untouched(self.graph, node, self.oracle) {
             self.zeroed.insert(self.allocations[node]);
             return Ok(());
         }
@@ -302,7 +322,7 @@ impl Fuser<'_> {
         uses: &[Use],
         deadline: NodeId,
     ) -> Option<(usize, Member)> {
-        let first = uses.iter().max_by_key(|wanted| wanted.group)?;
+        let first = uses.iter().min_by_key(|wanted| self.groups[wanted.group].position)?;
         let group = &self.groups[first.group];
         let feasible = self.window(node).is_none()
             && group.position < deadline
@@ -333,6 +353,24 @@ impl Fuser<'_> {
         }) && writes.next().is_none()
     }
 
+    /// For a node that samples an array, as `u[7]` does, the position just after the next group
+    /// that reads that array. That group can then be the one to compute it.
+    fn behind_next_reader(&self, node: NodeId, deadline: NodeId) -> Option<NodeId> {
+        let nodes = &self.graph.nodes;
+        let is_plain = matches!(nodes[node].op, Op::Map(_) | Op::Cast(_) | Op::Reduce(..));
+        let view = &nodes
+            [*nodes[node].operands.first().filter(|_| is_plain && self.backlog.is_thrifty)?];
+        let Op::View(View::Index(_)) = view.op else { return None };
+        let readers = self.uses[view.operands[0]].iter();
+        let reader = readers.map(|wanted| self.groups[wanted.group].position).min()?;
+        let position = NodeId::new(reader.index() + 1);
+        let is_free = position < deadline
+            && position.index() < nodes.len()
+            && !self.positions.contains(&position)
+            && !is_step(&nodes[position].op);
+        (is_free && self.can_wait_until(node, position)).then_some(position)
+    }
+
     /// Places `node` in a group that runs by `deadline` and before its first user: a neighbour of
     /// its shape, or a new one.
     fn before(&mut self, node: NodeId, deadline: NodeId, user: NodeId) -> (usize, Member) {
@@ -354,11 +392,13 @@ impl Fuser<'_> {
                 && *self.groups[index].domain() == domain[..]
                 && self.can_wait_for(node, index)
                 && folded.is_none_or(|axes| {
-                    self.groups[index].stream_reduction(axes, order, &mut self.oracle)
+                    self.groups[index].stream_reduction(axes, order, self.oracle)
                 })
         });
         let group = neighbour.unwrap_or_else(|| {
-            let mut group = Group::new(node, domain);
+            let position = self.behind_next_reader(node, deadline.min(user)).unwrap_or(node);
+            self.positions.insert(position);
+            let mut group = Group::new(position, domain);
             group.streamed = folded.unwrap_or_default();
             group.order = folded.map(|_| order);
             self.groups.push(group);
