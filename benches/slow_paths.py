@@ -1,8 +1,9 @@
 """Our math kernels on unfriendly but ordinary data, against NumPy, on one thread.
 
-python benches/slow_paths.py [-k NAME...] [--all]
+python benches/slow_paths.py [-k NAME...] [--all] [--simd LEVEL]
 
-Lists each cell that takes more than 1.5 times NumPy's time.
+Lists each cell that takes more than 1.5 times NumPy's time. To compare at a lower SIMD level,
+lower NumPy's too, with `NPY_DISABLE_CPU_FEATURES`.
 """
 
 import argparse
@@ -10,7 +11,7 @@ import time
 from collections.abc import Callable, Iterator
 
 import numpy as np
-from anyshape import jit, set_num_threads
+from anyshape import _core, jit, set_num_threads
 from scipy import special
 
 SIZE = 20_000
@@ -78,7 +79,9 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("-k", nargs="+", default=[""], metavar="NAME")
     parser.add_argument("--all", action="store_true", help="list every cell")
+    parser.add_argument("--simd", choices=_core.simd_levels())
     options = parser.parse_args()
+    _core.use_simd_level(options.simd)
     set_num_threads(1)
     np.seterr(all="ignore")
     for dtype in (np.float32, np.float64):

@@ -104,3 +104,18 @@ def test_a_search_reads_no_further_than_it_must(search):
     compiled(mask)
     faults = resource.getrusage(resource.RUSAGE_SELF).ru_minflt - before
     assert faults < mask.size // mmap.PAGESIZE // 20
+
+
+@pytest.mark.parametrize("axis", [None, 0, -1, (0, -1)])
+def test_counts_and_complex_sums_are_numpys(axis):
+    def totals(mask, z):
+        return mask.sum(axis), np.count_nonzero(mask, axis), mask.astype(int), z.sum(axis)
+
+    rng, compiled = np.random.default_rng(0), jit(totals, strict=True)
+    for shape in [*SHAPES, (9, 64), (9, 65), (2, 8)]:
+        mask = rng.integers(0, 3, shape, np.uint8).view(bool)
+        z = rng.integers(-9, 9, shape) + 1j * rng.integers(-9, 9, shape)
+        for view in [*VIEWS.values(), lambda x: np.broadcast_to(x[..., :1], x.shape)]:
+            for dtype in (np.complex64, np.complex128):
+                arguments = view(mask), view(z.astype(dtype))
+                assert_same(compiled(*arguments), totals(*arguments), rtol=0, order=False)

@@ -3,6 +3,8 @@
 //! C leaves the conversion of an out-of-range float to an integer undefined, and NumPy gives what
 //! the machine does. So do we: see [`Truncate`].
 
+use std::hint::select_unpredictable;
+
 use crate::elem::{with_size, with_type};
 use crate::fp::Flags;
 use crate::lanewise::{lanewise, one_by_one};
@@ -16,7 +18,7 @@ impl Kernels {
             return untouched(self.identity(from.size()));
         }
         between_reals(self, from, to)
-            .or_else(|| through_complex(from, to).map(reported))
+            .or_else(|| through_complex(self, from, to).map(reported))
             .expect("every pair of types has a cast")
     }
 
@@ -52,16 +54,16 @@ fn between_reals(k: Kernels, from: Elem, to: Elem) -> Option<Loop> {
     }
 }
 
-/// The casts to or from `f16` or a complex type, one element at a time.
+/// The casts to or from `f16` or a complex type. Those to `f16` go one element at a time.
 #[allow(clippy::unnecessary_cast, reason = "the tables have a diagonal")]
-fn through_complex(from: Elem, to: Elem) -> Option<Kernel> {
+fn through_complex(k: Kernels, from: Elem, to: Elem) -> Option<Kernel> {
     // `$parts` gives the real and imaginary parts of `$x`, in a type that holds them exactly.
     macro_rules! to_rare {
         (|$x:ident: $from:ty| $parts:expr) => {
             match to {
                 Elem::F16 => one_by_one!(|$x: $from; raised| narrow($parts[0] as f64, raised)),
-                Elem::C64 => one_by_one!(|$x: $from| $parts.map(|part| part as f32)),
-                Elem::C128 => one_by_one!(|$x: $from| $parts.map(|part| part as f64)),
+                Elem::C64 => lanewise!(k, |$x: $from| [$parts[0] as f32, $parts[1] as f32]),
+                Elem::C128 => lanewise!(k, |$x: $from| [$parts[0] as f64, $parts[1] as f64]),
                 _ => return None,
             }
         };
@@ -69,12 +71,12 @@ fn through_complex(from: Elem, to: Elem) -> Option<Kernel> {
     macro_rules! to_any {
         (|$x:ident: $from:ty| $parts:expr) => {
             match to {
-                Elem::Bool => Some(one_by_one!(|$x: $from| $parts != [0.0; 2])),
+                Elem::Bool => Some(lanewise!(k, |$x: $from| ($parts[0] != 0.0) | ($parts[1] != 0.0))),
                 Elem::F16 | Elem::C64 | Elem::C128 => Some(to_rare!(|$x: $from| $parts)),
-                Elem::F32 => Some(one_by_one!(|$x: $from| $parts[0] as f32)),
-                Elem::F64 => Some(one_by_one!(|$x: $from| $parts[0] as f64)),
+                Elem::F32 => Some(lanewise!(k, |$x: $from| $parts[0] as f32)),
+                Elem::F64 => Some(lanewise!(k, |$x: $from| $parts[0] as f64)),
                 _ => with_type!(to, T in integers => {
-                    one_by_one!(|$x: $from; raised| T::truncate($parts[0], raised))
+                    lanewise!(k, |$x: $from; raised| T::truncate($parts[0], raised))
                 }),
             }
         };
@@ -157,14 +159,13 @@ const HALF_INFINITY: u16 = 0x7c00;
 const HALF_TINY: f32 = 1.0 / 16_777_216.0;
 
 /// The value of the `f16` with these bits.
-#[inline]
+#[inline(always)]
 fn widen(half: u16) -> f32 {
     let magnitude = u32::from(half & !HALF_SIGN);
-    let bits = match half & HALF_INFINITY {
-        0 => (magnitude as f32 * HALF_TINY).to_bits(),
-        HALF_INFINITY => magnitude << 13 | f32::INFINITY.to_bits(),
-        _ => (magnitude << 13) + ((127 - 15) << 23),
-    };
+    let exponent = u32::from(half & HALF_INFINITY);
+    let rebias = if exponent == HALF_INFINITY.into() { 255 - 31 } else { 127 - 15 };
+    let subnormal = (magnitude.cast_signed() as f32 * HALF_TINY).to_bits();
+    let bits = select_unpredictable(exponent == 0, subnormal, (magnitude << 13) + (rebias << 23));
     f32::from_bits(bits | u32::from(half & HALF_SIGN) << 16)
 }
 

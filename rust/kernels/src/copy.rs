@@ -8,13 +8,15 @@ use fearless_simd::{u8x16, u16x8, u32x4, u64x4};
 
 use crate::block::{Block, Operand};
 use crate::elem::with_size;
-use crate::lanewise::{apply, one_by_one};
-use crate::level::kernel;
+use crate::lanewise::apply;
+use crate::level::{kernel, scalar_kernel};
 use crate::vector::{load, store};
 use crate::{Kernel, Kernels};
 
 /// From this many bytes the C library copies a row quicker, since it aligns its stores.
 const LONG_ROW: usize = 256;
+/// Up to this many elements, repeating one along a row is not worth spreading it over a vector.
+const SHORT_ROW: usize = 8;
 
 impl Kernels {
     /// The kernel that copies items of 1, 2, 4, 8 or 16 bytes. Both sides may have any strides.
@@ -27,7 +29,10 @@ impl Kernels {
             2 => kernel!(self, |simd, block| copy::<S, u16x8<S>, 8>(simd, block)),
             4 => kernel!(self, |simd, block| copy::<S, u32x4<S>, 4>(simd, block)),
             8 => kernel!(self, |simd, block| copy::<S, u64x4<S>, 4>(simd, block)),
-            _ => with_size!(itemsize, T in [16: [u64; 2]] => one_by_one!(|x: T| x)),
+            _ => with_size!(itemsize, T in [16: [u64; 2]] => scalar_kernel!(|block| {
+                let (to, from) = (block.operand(0), block.operand(1));
+                Layout { rows: block.rows, cols: block.cols, to, from }.each::<T>()
+            })),
         }
     }
 
@@ -66,11 +71,15 @@ unsafe fn copy<S: Simd, V: SimdBase<S>, const N: usize>(simd: S, block: Block) {
         match (steps(to.col_stride), steps(from.col_stride)) {
             (1, 1) if cols * size as usize >= LONG_ROW => (0..rows)
                 .for_each(|row| to.at(row, 0).copy_from(from.at(row, 0), cols * size as usize)),
-            (1, 0 | 1) => apply!(map, block, |x: V::Element| x),
+            (1, 0 | 1) if !from.is_splat() || cols > SHORT_ROW => {
+                apply!(map, block, |x: V::Element| x)
+            }
             (1, 2) if transposing && rows == 2 => layout.split::<V::Element, 2>(),
             (1, 3) if transposing && rows == 3 => layout.split::<V::Element, 3>(),
             (1, 4) if transposing && rows == 4 => layout.split::<V::Element, 4>(),
-            (1, _) if transposing && rows >= N && cols >= N => layout.transpose::<S, V, N>(simd),
+            (1, step) if transposing && step != 0 && rows >= N && cols >= N => {
+                layout.transpose::<S, V, N>(simd)
+            }
             (1, _) if transposing && cols <= 4 && steps(to.row_stride) == cols as isize => {
                 match cols {
                     1 => layout.weave::<V::Element, 1>(),

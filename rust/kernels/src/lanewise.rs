@@ -116,8 +116,10 @@ pub(crate) unsafe fn map<S: Simd, I: Inputs, O: Copy>(
             map_groups::<S, I, O, 8, 2>(block, f);
         } else if const { I::WIDEST > 4 || size_of::<O>() > 4 } {
             map_groups::<S, I, O, 16, 4>(block, f);
-        } else {
+        } else if const { I::WIDEST > 1 || size_of::<O>() > 1 || S::u8s::LEN < 64 } {
             map_groups::<S, I, O, 32, 8>(block, f);
+        } else {
+            map_groups::<S, I, O, 64, 8>(block, f);
         }
     }
 }

@@ -9,7 +9,7 @@ use std::mem::MaybeUninit;
 
 use fearless_simd::prelude::*;
 
-use super::rules::{Fold, Number, VectorFold};
+use super::rules::{ComplexSum, Fold, Number, Sum, VectorFold};
 use crate::block::{Block, Kernel, Operand};
 use crate::lanewise::apply;
 use crate::vector::{Span, cover, load, opaque};
@@ -65,9 +65,42 @@ pub(super) unsafe fn accumulate<S: Simd, F: VectorFold>(simd: S, block: Block, m
     }
 }
 
+/// Sums `[states, input]` of complex numbers, as rows of twice as many parts.
+#[inline(always)]
+pub(super) unsafe fn accumulate_complex<S: Simd, T: Number>(simd: S, block: Block) {
+    // SAFETY: a contiguous row of complex numbers is one of their parts, and vectors stay within it.
+    unsafe {
+        let block = block.flattened();
+        let (states, input) = (block.operand(0), block.operand(1));
+        let cols = 2 * block.cols;
+        let Some(vectors) = RowFold::<S, Sum<T>>::new(simd, cols).filter(|_| !input.is_splat())
+        else {
+            return accumulate_scalars::<ComplexSum<T>>(block);
+        };
+        if !states.is_splat() {
+            let [states, input] = [states, input]
+                .map(|whole| Operand { col_stride: size_of::<T>() as isize, ..whole });
+            let block = Block { cols, operands: &[states, states, input], ..block };
+            return apply!(map, block, |state: T, x: T| state.plus(x));
+        }
+        // Rows and vectors have an even length, so real parts keep to the even lanes.
+        let identity = vectors.identity;
+        let is_real =
+            Wide::<S, Sum<T>>::from_fn(simd, |lane| T::from_count(lane % 2)).simd_eq(identity);
+        for row in 0..block.rows {
+            let lanes = vectors.fold_to_lanes(input.at(row, 0));
+            let total = [
+                Sum::across(is_real.select(lanes, identity)),
+                Sum::across(is_real.select(identity, lanes)),
+            ];
+            states.write(row, 0, ComplexSum::scalar(states.read(row, 0), total));
+        }
+    }
+}
+
 /// Folds `[states, input]` one value at a time.
 #[inline(never)]
-pub(super) unsafe fn accumulate_scalars<F: Fold>(block: Block) {
+unsafe fn accumulate_scalars<F: Fold>(block: Block) {
     // SAFETY: every element named is in the block.
     unsafe {
         let (states, input) = (block.operand(0), block.operand(1));
@@ -140,6 +173,12 @@ impl<S: Simd, F: VectorFold> RowFold<S, F> {
 
     #[inline(always)]
     pub unsafe fn fold(&self, row: *const u8) -> F::T {
+        // SAFETY: the row is passed on as it is.
+        F::across(unsafe { self.fold_to_lanes(row) })
+    }
+
+    #[inline(always)]
+    unsafe fn fold_to_lanes(&self, row: *const u8) -> Wide<S, F> {
         const LEAF: usize = RUN * WAYS;
         let mut row = row.cast::<F::T>();
         // SAFETY: the leaves and the last vector all lie in the caller's row. An entry of
@@ -165,7 +204,7 @@ impl<S: Simd, F: VectorFold> RowFold<S, F> {
                 total = F::vector(earlier.assume_init(), total);
                 leaves &= leaves - 1;
             }
-            F::across(total)
+            total
         }
     }
 

@@ -1,5 +1,5 @@
-//! `any`, `all`, `argmax` and `argmin` along rows of booleans, which stop at the first element that
-//! settles a row: a true one for `any` and `argmax`, and a false one for the others.
+//! Reductions of booleans. Along rows, `any`, `all`, `argmax` and `argmin` stop at the first element
+//! that settles one: a true one for `any` and `argmax`, and a false one for the others.
 
 use fearless_simd::prelude::*;
 
@@ -7,6 +7,7 @@ use super::arg::{self, Candidate};
 use super::fold;
 use super::rules::{Extreme, VectorFold};
 use crate::block::{Block, Kernel};
+use crate::lanewise::apply;
 use crate::vector::{load, opaque};
 
 /// The vectors that are tested at a time.
@@ -97,6 +98,36 @@ pub(super) unsafe fn position<S: Simd, F: Extreme<T = u8>>(simd: S, block: Block
                 value: F::IDENTITY ^ u8::from(found.is_some()),
             };
             states.write(row, 0, states.read::<Candidate<u8>>(row, 0).or_better::<F>(best));
+        }
+    }
+}
+
+/// Folds `[states, input]`, adding the number of true elements to states of 64 bits.
+#[inline(always)]
+pub(super) unsafe fn count<S: Simd>(simd: S, block: Block) {
+    // SAFETY: every element and every vector named is in the block.
+    unsafe {
+        let block = block.flattened();
+        let (states, input, lanes) = (block.operand(0), block.operand(1), S::u8s::LEN);
+        if !states.is_splat() {
+            let block = Block { operands: &[states, states, input], ..block };
+            return apply!(map, block, |state: u64, x: u8| state + u64::from(x != 0));
+        }
+        let is_wide = is_along_rows::<S>(block);
+        for row in 0..block.rows {
+            let (mut col, mut falses) = (0, 0);
+            while is_wide && col < block.cols {
+                // The last vector overlaps the one before, whose lanes are shifted out.
+                let start = col.min(block.cols - lanes);
+                let zeros = load::<S, S::u8s>(simd, input.at(row, start)).simd_eq(0).to_bitmask();
+                falses += (zeros >> (col - start)).count_ones() as usize;
+                col = opaque(col + lanes);
+            }
+            while col < block.cols {
+                falses += usize::from(input.read::<u8>(row, col) == 0);
+                col = opaque(col + 1);
+            }
+            states.write(row, 0, states.read::<u64>(row, 0) + (block.cols - falses) as u64);
         }
     }
 }

@@ -4,14 +4,14 @@
 
 mod arg;
 mod fold;
+mod masks;
 mod rules;
-mod search;
 
 use self::arg::Candidate;
 use self::rules::{All, Any, ComplexSum, Fold, Max, Min, Number, Product, Sum};
 use crate::elem::with_type;
 use crate::lanewise::{lanewise, one_by_one};
-use crate::level::{kernel, scalar_kernel};
+use crate::level::kernel;
 use crate::ufunc::{comparing, reported, untouched};
 use crate::{Elem, Kernel, Kernels, Loop};
 
@@ -36,6 +36,8 @@ pub struct Reducer {
     /// Whether elements must come in NumPy's order, all into one state. A float product in another
     /// order can overflow where NumPy's does not.
     pub is_ordered: bool,
+    /// For a sum of 64-bit integers, an `accumulate` that takes booleans and counts the true ones.
+    pub count: Option<Kernel>,
 }
 
 impl Kernels {
@@ -60,6 +62,7 @@ impl Kernels {
                     finish: None,
                     is_settled: $is_settled,
                     is_ordered: <$rule>::IN_ORDER,
+                    count: None,
                 }
             }};
         }
@@ -82,6 +85,7 @@ impl Kernels {
                     finish: Some(one_by_one!(|state: Candidate<T>| state.position)),
                     is_settled: $is_settled,
                     is_ordered: false,
+                    count: None,
                 }
             };
         }
@@ -94,14 +98,14 @@ impl Kernels {
                         plain!(
                             $rule,
                             untouched,
-                            search::truth::<S, $rule>,
+                            masks::truth::<S, $rule>,
                             Some(has_flipped::<$rule>)
                         )
                     };
                 }
                 macro_rules! position {
                     ($rule:ty) => {
-                        arg!($rule, search::position::<S, $rule>, Some(holds_flipped::<$rule>))
+                        arg!($rule, masks::position::<S, $rule>, Some(holds_flipped::<$rule>))
                     };
                 }
                 match numpy_name {
@@ -116,18 +120,21 @@ impl Kernels {
                 with_type!(elem, T in [C64: f32, C128: f64] => Reducer {
                     state_size: elem.size(),
                     identity: bytes_of(ComplexSum::<T>::IDENTITY),
-                    accumulate: reported(scalar_kernel!(|block| {
-                        fold::accumulate_scalars::<ComplexSum<T>>(block)
+                    accumulate: reported(kernel!(self, |simd, block| {
+                        fold::accumulate_complex::<S, T>(simd, block)
                     })),
                     merge: reported(one_by_one!(|a: [T; 2], b: [T; 2]| ComplexSum::scalar(a, b))),
                     finish: None,
                     is_settled: None,
                     is_ordered: false,
+                    count: None,
                 })
             }
-            ("add", _) => with_type!(elem, T in floats => plain!(Sum<T>, reported)).or_else(
-                || with_type!(elem.signless(), T in unsigned => plain!(Sum<T>, untouched)),
-            ),
+            ("add", _) => with_type!(elem, T in floats => plain!(Sum<T>, reported)).or_else(|| {
+                let sum = with_type!(elem.signless(), T in unsigned => plain!(Sum<T>, untouched))?;
+                let count = kernel!(self, |simd, block| masks::count::<S>(simd, block));
+                Some(Reducer { count: (elem.size() == 8).then_some(count), ..sum })
+            }),
             ("multiply", _) => with_type!(elem, T in floats => plain!(Product<T>, reported))
                 .or_else(
                     || with_type!(elem.signless(), T in unsigned => plain!(Product<T>, untouched)),

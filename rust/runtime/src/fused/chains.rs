@@ -1,12 +1,13 @@
 //! Joining float arithmetic into chains, whose running value stays in registers.
 
 use anyshape_graph::Axes;
-use anyshape_kernels::MAX_LINKS;
+use anyshape_kernels::{FlagUse, Loop, MAX_LINKS};
 
 use super::{Formula, Fused, Value};
 
 impl Fused {
-    /// Lets each link continue the chain of an operand that has no other use.
+    /// Lets each link continue the chain of an operand that has no other use, and drops the casts
+    /// that a count has no need of.
     pub(super) fn join_chains(&mut self, axes: &[Axes]) {
         let mut uses = vec![0u32; self.values.len()];
         let operands = self.values.iter().flat_map(|value| &value.operands);
@@ -33,7 +34,9 @@ impl Fused {
                 chain.spans = value.spans;
                 value = chain;
             }
-            values.push(Some(value));
+            let is_unused = uses[index] == 0
+                && matches!(value.formula, Formula::Kernel(Loop { flags: FlagUse::Untouched, .. }));
+            values.push((!is_unused).then_some(value));
         }
 
         let mut renumbered = Vec::with_capacity(values.len());

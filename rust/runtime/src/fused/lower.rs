@@ -2,7 +2,7 @@
 
 use anyshape_graph::{Axes, AxisIndex, Graph, IndexMap, NodeId, Op, PerNode};
 use anyshape_kernels::Link;
-use anyshape_types::{SymError, SymInt};
+use anyshape_types::{DType, SymError, SymInt};
 use rustc_hash::FxHashMap;
 use smallvec::{SmallVec, smallvec};
 
@@ -73,6 +73,14 @@ impl Lowering<'_> {
         Ok(value)
     }
 
+    /// The booleans that `value` is a cast of, if it is one.
+    fn widened_mask(&self, value: usize) -> Option<usize> {
+        let Value { formula, nodes, operands, .. } = &self.fused.values[value];
+        let node = &self.graph.nodes[nodes[0]];
+        let is_cast = matches!((formula, &node.op), (Formula::Kernel(_), Op::Cast(_)));
+        (is_cast && self.graph.nodes[node.operands[0]].dtype() == DType::Bool).then(|| operands[0])
+    }
+
     /// The place of the table whose `axes` are indexed by `gather`, which is wanted at `at`.
     fn table(&mut self, gather: NodeId, axes: Axes, at: &IndexMap) -> usize {
         let rank = self.graph.nodes[self.graph.nodes[gather].operands[0]].dims().len();
@@ -117,7 +125,10 @@ impl Lowering<'_> {
                 Some(Formula::Chain(kernel, smallvec![Link::Square]))
             }
             (Routine::Link(link, kernel), _) => Some(Formula::Chain(kernel, smallvec![link])),
-            (Routine::Reducer(reducer), Op::Reduce(reduction, axes)) => {
+            (Routine::Reducer(mut reducer), Op::Reduce(reduction, axes)) => {
+                if let Some((count, mask)) = reducer.count.zip(self.widened_mask(operands[0])) {
+                    (reducer.accumulate.run, operands[0]) = (count, mask);
+                }
                 let axes: SmallVec<_> =
                     axes.iter().filter_map(|axis| operands_at.0[axis].axis).collect();
                 let folded = axes.iter().copied().collect();

@@ -1,13 +1,15 @@
 //! How long an instruction takes. The estimates choose among nests, and how many threads to use.
 
-use super::Slotted;
 use super::assembler::Operation;
+use super::{Action, Slotted};
 use crate::scratch::CACHE_LINE;
 
 /// Estimated cycles: to start an instruction, to start a row, and to finish folding one.
 const START_CYCLES: f64 = 25.0;
 const ROW_CYCLES: f64 = 10.0;
 const FOLD_CYCLES: f64 = 20.0;
+/// The same to call one of NumPy's loops for a row, and to read the flags after it.
+const BORROWED_ROW_CYCLES: f64 = 60.0;
 /// The same for one byte of an addition in vectors, and for moving one element between strides.
 const BYTE_CYCLES: f64 = 1.0 / 32.0;
 const STRIDED_CYCLES: f64 = 1.0;
@@ -38,7 +40,9 @@ pub fn cycles(
         STRIDED_CYCLES
     };
     let folds = operands[0].col_stride == 0;
-    let per_row = ROW_CYCLES * nodes.len() as f64 + if folds { FOLD_CYCLES } else { 0.0 };
+    let is_borrowed = matches!(operation.action, Action::Borrowed(_));
+    let per_row = if is_borrowed { BORROWED_ROW_CYCLES } else { ROW_CYCLES } * nodes.len() as f64
+        + if folds { FOLD_CYCLES } else { 0.0 };
     let (rows, cols) = (rows as f64, cols as f64);
     elements as f64 * (per_element + per_row / cols + START_CYCLES / (cols * rows))
 }

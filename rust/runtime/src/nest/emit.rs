@@ -47,7 +47,12 @@ impl<'a> Emitter<'a> {
                 self.tiling.innermost(self.space.iterated(index)).into_iter().collect();
             for &operand in &value.operands {
                 demands[operand].last_use = index;
-                demands[operand].vector_axes = demands[operand].vector_axes | vector;
+                // NumPy's loops take any strides, and for its widest elements a copy never pays.
+                if !matches!(value.formula, Formula::Borrowed(_))
+                    || fused.values[operand].itemsize < 16
+                {
+                    demands[operand].vector_axes = demands[operand].vector_axes | vector;
+                }
             }
         }
         for &(value, place) in &fused.writes {
