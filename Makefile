@@ -41,6 +41,7 @@ bench: build
 	env -u OPENBLAS_CORETYPE -u OPENBLAS_L2_SIZE $(BIN)/python benches/gradients.py
 	env -u OPENBLAS_CORETYPE -u OPENBLAS_L2_SIZE $(BIN)/python benches/overheads.py
 	env -u OPENBLAS_CORETYPE -u OPENBLAS_L2_SIZE $(BIN)/python benches/vocabulary.py
+	$(BIN)/python benches/slow_paths.py
 	$(BIN)/python benches/contracts.py
 	$(BIN)/python benches/named_arrays.py
 	$(BIN)/python benches/type_checks.py

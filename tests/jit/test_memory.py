@@ -44,3 +44,30 @@ def test_zeros_are_zeros_in_memory_that_has_been_used():
         assert np.signbit(results[2]).all()
         for result in results:
             result[...] = 7
+
+
+STATEMENTS = [
+    "u = peaks.step(u)",
+    "v = np.roll(v, 3) - u / 4",
+    "v[1:] = v[:-1] / 2 + u[1:] / 4",
+    "x[5:9] += u[:4]",
+    "u = (u + x) / 2",
+    "total += u",
+    "total = total + v * u",
+    "seen.append(u[7])",
+    "seen.append(v[9] * x[6])",
+    "seen.append(v[:50].max())",
+    "seen.append(u[np.array([3, 1])].min())",
+    "v = np.zeros(len(u)); v[:3] = u[4]",
+    "v = np.minimum.accumulate(u)",
+]
+
+
+@pytest.mark.parametrize("seed", range(25))
+def test_a_random_loop_over_large_arrays_gives_numpys_bits(seed):
+    rng = np.random.default_rng(seed)
+    body = rng.permutation(["u = peaks.step(u)", "seen.append(u[2])", *rng.choice(STATEMENTS, 6)])
+    lines = ["u, v, total, seen = x + 1, x * 2, np.zeros_like(x), []", *[*body] * 12]
+    scope = {"np": np, "peaks": peaks}
+    exec("\n    ".join(["def loop(x):", *lines, "return u, v, total, np.array(seen)"]), scope)
+    assert_agrees(jit(scope["loop"], strict=True), rng.random(33_000), rtol=0)
