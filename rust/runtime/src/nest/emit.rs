@@ -17,6 +17,8 @@ struct Emitter<'a> {
     code: Assembler<'a>,
     /// The block of each value so far.
     blocks: Vec<Block>,
+    /// The buffers that the nest both reads and writes, in ascending order.
+    updated: SmallVec<[usize; 8]>,
 }
 
 /// How each value is consumed.
@@ -32,10 +34,23 @@ struct Demand {
 
 pub fn emit(space: &Space<'_>, tiling: &Tiling, kernels: Kernels) -> Nest {
     let (code, blocks) = (Assembler::new(space, tiling), Vec::with_capacity(space.axes.len()));
-    let mut emitter = Emitter { space, tiling, kernels, code, blocks };
+    let mut emitter = Emitter { space, tiling, kernels, code, blocks, updated: updated(space) };
     emitter.program();
     emitter.code.nest.folding = emitter.folding();
     emitter.code.nest
+}
+
+fn updated(Space { fused, accesses, .. }: &Space<'_>) -> SmallVec<[usize; 8]> {
+    let mut written: SmallVec<[usize; 8]> =
+        fused.writes.iter().map(|&(_, place)| accesses[place].buffer).collect();
+    written.sort_unstable();
+    let read = fused.values.iter().filter_map(|value| match value.formula {
+        Formula::Load(place) => Some(accesses[place].buffer),
+        _ => None,
+    });
+    let mut both: SmallVec<_> = read.filter(|read| written.binary_search(read).is_ok()).collect();
+    both.sort_unstable();
+    both
 }
 
 impl<'a> Emitter<'a> {
@@ -82,9 +97,10 @@ impl<'a> Emitter<'a> {
         };
         self.code.nest.repeatable =
             self.code.nest.body.iter().take_while(|&next| !is_once_only(next)).count();
+        written_directly.sort_unstable();
         // Writes come last, so that a tile has read all that it needs of memory that it replaces.
         for &(value, place) in
-            fused.writes.iter().filter(|(_, place)| !written_directly.contains(place))
+            fused.writes.iter().filter(|(_, place)| written_directly.binary_search(place).is_err())
         {
             let (to, from) = (self.code.in_memory(place), self.blocks[value].clone());
             let mark = self.code.nest.body.len();
@@ -128,12 +144,7 @@ impl<'a> Emitter<'a> {
 
     /// Whether the nest both reads and writes the buffer of `place`.
     fn is_updated_in_place(&self, place: usize) -> bool {
-        let (fused, accesses) = (self.space.fused, &self.space.accesses);
-        let same_buffer = |other: usize| accesses[other].buffer == accesses[place].buffer;
-        let reads =
-            |value: &Value| matches!(value.formula, Formula::Load(read) if same_buffer(read));
-        fused.writes.iter().any(|&(_, written)| same_buffer(written))
-            && fused.values.iter().any(reads)
+        self.updated.binary_search(&self.space.accesses[place].buffer).is_ok()
     }
 
     /// Whether the kernel of `value` can write straight to `place`.
