@@ -31,6 +31,15 @@ impl Sizes {
         Ok(index.checked_add(&size.checked_mul(&wraps)?)?)
     }
 
+    /// The same for an index that is known to be in range, where one remainder serves either sign.
+    fn wrapped_within(&self, index: &SymInt, size: &SymInt) -> Result<SymInt> {
+        match self.prove(index, Lt, &SymInt::ZERO) {
+            Some(true) => Ok(index.checked_add(size)?),
+            Some(false) => Ok(index.clone()),
+            None => Ok(index.floor_mod(size)?),
+        }
+    }
+
     /// The first index and the length of a slice of an axis of `size`, with Python's clamping.
     fn slice(
         &mut self,
@@ -161,7 +170,7 @@ impl Builder {
                     };
                     self.sizes.require((index, Lt, size), why)?;
                     self.sizes.require((index, Ge, &size.checked_neg()?), why)?;
-                    map.0.push(AxisIndex::fixed(self.sizes.wrapped(index, size)?));
+                    map.0.push(AxisIndex::fixed(self.sizes.wrapped_within(index, size)?));
                 }
                 (Subscript::Slice(start, stop, step), Some(size)) => {
                     let step = step.clone().unwrap_or(SymInt::ONE);
