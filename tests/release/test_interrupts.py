@@ -52,6 +52,23 @@ def test_loops_that_are_far_slower_than_their_estimate(run_python, threads, size
     assert run_python(source, ANYSHAPE_NUM_THREADS=threads).stdout == "stopped\n[0.]\n"
 
 
+def test_a_call_that_is_stopped_while_it_is_scheduled_runs_the_next_time(run_python):
+    source = f"""{PRELUDE}
+        def heat(u):
+            for _ in range(1000):
+                u[1:-1] = 0.5 * (u[2:] + u[:-2])
+        compiled, ours, theirs = jit(heat, strict=True), np.arange(9.0) ** 2, np.arange(9.0) ** 2
+        compiled(np.ones(9))
+        # Each step has hundreds of bands.
+        u = np.zeros(30_000_000)
+        u[1] = 1
+        interrupt(compiled, u)
+        compiled(ours), heat(theirs)
+        print(u[1], (ours == theirs).all())
+    """
+    assert run_python(source).stdout == "stopped\n1.0 True\n"
+
+
 def test_a_handler_that_returns_sees_no_write_half_done(run_python):
     source = f"""{PRELUDE}
         def evolve(u):

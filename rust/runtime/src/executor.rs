@@ -104,10 +104,10 @@ impl GraphExecutor {
         scalars: &mut Scalars,
     ) -> Result<(), Mismatch> {
         self.spec.admit(arguments, scalars)?;
-        match self.plan.schedule_for(arguments, scalars) {
+        match self.plan.schedule_for(arguments, scalars, &mut || false) {
             Ok(schedule) => self.plan.keep_schedule(schedule),
             Err(Refusal::Mismatch(mismatch)) => return Err(mismatch),
-            Err(Refusal::TooBig | Refusal::OutOfBounds(_)) => {}
+            Err(Refusal::TooBig | Refusal::OutOfBounds(_) | Refusal::Interrupted) => {}
         }
         Ok(())
     }

@@ -190,6 +190,11 @@ pub unsafe trait Host {
         false
     }
 
+    /// Fails if the user has interrupted. It is for long work that holds the host's lock.
+    fn check_interruption(&self) -> Result<(), Self::Error> {
+        Ok(())
+    }
+
     /// Gives a `RuntimeWarning`.
     fn warn(&self, message: &str, origin: &Origin) -> Result<(), Self::Error>;
 

@@ -37,6 +37,12 @@ impl Idle {
         Self { schedules: Vec::new(), room, displaced: VecDeque::new() }
     }
 
+    /// Takes the newest schedule, if it is ready for `key` as it stands.
+    #[inline]
+    pub fn take_ready(&mut self, key: &[isize]) -> Option<Box<Schedule>> {
+        self.schedules.pop_if(|schedule| schedule.is_ready(0, key))
+    }
+
     /// Takes the newest schedule that last served arrays of these `layouts`, and that `suits`.
     #[inline]
     pub fn take(
@@ -47,10 +53,7 @@ impl Idle {
         let position = self.schedules.iter().rposition(|schedule| {
             layouts_of(schedule, layouts.len()) == Some(layouts) && suits(schedule)
         })?;
-        match position + 1 == self.schedules.len() {
-            true => self.schedules.pop(),
-            false => Some(self.schedules.remove(position)),
-        }
+        Some(self.schedules.remove(position))
     }
 
     /// Takes a schedule of `program` to update for other `layouts`, unless those deserve a new one.

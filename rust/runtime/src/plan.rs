@@ -228,24 +228,29 @@ impl ExecutionPlan {
         lock(&self.programs).clone()
     }
 
-    /// Takes the schedule that needs least work for `key`, whose first numbers are `layouts`.
-    /// A call has it to itself.
+    /// Takes the schedule that needs least work for `key`, whose first numbers are `layouts`, and
+    /// says whether it needs none. A call has it to itself.
     #[inline]
     pub(crate) fn take_schedule(
         &self,
         (key, layouts): (&[isize], &[isize]),
         symbols: &[i64],
-    ) -> Result<Box<Schedule>, Refusal> {
+    ) -> Result<(Box<Schedule>, bool), Refusal> {
+        let mut idle = lock(&self.idle);
+        if let Some(schedule) = idle.take_ready(key) {
+            return Ok((schedule, true));
+        }
         let suits = |schedule: &Schedule| {
             schedule.is_ready(0, key)
                 || schedule.program.answers.hold_for(&self.symbols.with(symbols))
         };
-        if let Some(schedule) = lock(&self.idle).take(layouts, suits) {
-            return Ok(schedule);
+        if let Some(schedule) = idle.take(layouts, suits) {
+            let is_ready = schedule.is_ready(0, key);
+            return Ok((schedule, is_ready));
         }
         let program = self.program(symbols)?;
-        let other = lock(&self.idle).take_over(layouts, &program);
-        Ok(other.unwrap_or_else(|| Schedule::new(self, program).into()))
+        let other = idle.take_over(layouts, &program);
+        Ok((other.unwrap_or_else(|| Schedule::new(self, program).into()), false))
     }
 
     #[inline]

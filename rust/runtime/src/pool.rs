@@ -127,7 +127,8 @@ impl Pool {
     }
 
     /// Runs `job(0)` here, and `job(seat)` on each helper below `seats` that arrives meanwhile.
-    fn run(&'static self, Sharing { threads: seats, is_long, .. }: Sharing, job: Job<'_>) {
+    fn run(&'static self, sharing: Sharing<'_>, job: Job<'_>) {
+        let Sharing { threads: seats, is_long, while_waiting, .. } = sharing;
         let start = Instant::now();
         let is_ready = |crew: &Crew| is_long || crew.rests_until.is_none_or(|end| end < start);
         let Some(mut crew) = self.crew.try_lock().ok().filter(|crew| is_ready(crew)) else {
@@ -150,6 +151,7 @@ impl Pool {
             if wait < PATIENCE {
                 std::hint::spin_loop()
             } else {
+                self.attempt(&|_| while_waiting(), 0);
                 thread::sleep(PATIENCE / 10)
             }
             wait = done.elapsed();
@@ -172,13 +174,15 @@ struct Share {
 
 /// How a job is shared.
 #[derive(Clone, Copy)]
-pub struct Sharing {
+pub struct Sharing<'a> {
     /// The most threads that take part.
     pub threads: usize,
     /// How many pieces a thread draws at a time.
     pub batch: usize,
     /// Whether the job would gain from helpers even if one stalled.
     pub is_long: bool,
+    /// What the caller does now and then, if it has to wait long for a helper.
+    pub while_waiting: &'a (dyn Fn() + Sync),
 }
 
 /// Shares out the pieces `0..count`. Each thread that takes part runs `work` once with its seat,
@@ -189,7 +193,7 @@ pub struct Sharing {
 /// one job to the next, and then takes from the others'.
 pub fn share(
     count: usize,
-    sharing: Sharing,
+    sharing: Sharing<'_>,
     work: impl Fn(usize, &mut dyn Iterator<Item = Range<usize>>) + Sync,
 ) {
     let Sharing { threads, batch, .. } = sharing;
@@ -215,9 +219,13 @@ mod tests {
 
     fn visits(count: usize, batch: usize, threads: usize) -> Vec<usize> {
         let visits: Vec<_> = (0..count).map(|_| AtomicUsize::new(0)).collect();
-        share(count, Sharing { threads, batch, is_long: true }, |_, batches| {
-            batches.flatten().for_each(|piece| _ = visits[piece].fetch_add(1, Relaxed));
-        });
+        share(
+            count,
+            Sharing { threads, batch, is_long: true, while_waiting: &|| () },
+            |_, batches| {
+                batches.flatten().for_each(|piece| _ = visits[piece].fetch_add(1, Relaxed));
+            },
+        );
         visits.into_iter().map(AtomicUsize::into_inner).collect()
     }
 
@@ -240,7 +248,7 @@ mod tests {
         let is_helped = |is_long, stall| {
             let (has_come, start) = (AtomicBool::new(false), Instant::now());
             let is_open = || pool.door.load(Acquire) & OPEN != 0;
-            pool.run(Sharing { threads: 2, batch: 1, is_long }, &|seat| {
+            pool.run(Sharing { threads: 2, batch: 1, is_long, while_waiting: &|| () }, &|seat| {
                 has_come.fetch_or(seat != 0, Relaxed);
                 while !has_come.load(Relaxed) && is_open() {
                     thread::yield_now();
@@ -259,9 +267,11 @@ mod tests {
     #[test]
     fn a_panic_reaches_the_caller_and_the_pool_survives() {
         let outcome = catch_unwind(|| {
-            share(8, Sharing { threads: 2, batch: 1, is_long: true }, |_, _| {
-                std::panic::resume_unwind(Box::new(()))
-            })
+            share(
+                8,
+                Sharing { threads: 2, batch: 1, is_long: true, while_waiting: &|| () },
+                |_, _| std::panic::resume_unwind(Box::new(())),
+            )
         });
         assert!(outcome.is_err());
         assert_eq!(visits(50, 3, 2), [1; 50]);

@@ -23,6 +23,8 @@ pub struct Rules {
 pub struct StageRules {
     /// For the layouts that become known at the start of the stage, each after its operands.
     pub layouts: Vec<LayoutRule>,
+    /// How many of those, from the first, read nothing and so are applied only once.
+    pub fixed_layouts: usize,
     /// One for each step.
     pub steps: Vec<StepRule>,
 }
@@ -136,8 +138,13 @@ impl Rules {
         let mut maker = Maker { graph, table: TableBuilder::new(plan), inputs: Inputs::default() };
         let stages = stages.iter().zip(&plan.arrivals).map(|(stage, arrivals)| {
             let needed = arrivals.layouts.iter().filter(|&&node| is_needed[node]);
+            let mut layouts: Vec<_> = needed.map(|&node| maker.layout(node)).collect();
+            let is_fixed =
+                |rule: &LayoutRule| rule.inputs.sizes.is_empty() && rule.inputs.values.is_empty();
+            layouts.sort_by_cached_key(|rule| !is_fixed(rule));
             StageRules {
-                layouts: needed.map(|&node| maker.layout(node)).collect(),
+                fixed_layouts: layouts.partition_point(is_fixed),
+                layouts,
                 steps: stage.steps.iter().map(|step| maker.step(&step.work)).collect(),
             }
         });

@@ -46,6 +46,7 @@ impl ExecutionPlan {
         &self,
         arguments: &[Argument<A>],
         scalars: &Scalars,
+        is_interrupted: &mut dyn FnMut() -> bool,
     ) -> Result<Box<Schedule>, Refusal> {
         let header = |&(position, node): &(usize, NodeId)| {
             Some((node, arguments[position].array()?.header()))
@@ -59,11 +60,11 @@ impl ExecutionPlan {
         key.push(is_aligned.into());
         let len = key.len();
         self.shaping_ints.iter().for_each(|&number| key.push(symbols[number] as isize));
-        let mut schedule = self.take_schedule((&key, &key[..len]), symbols)?;
-        if !schedule.is_ready(0, &key) {
+        let (mut schedule, is_ready) = self.take_schedule((&key, &key[..len]), symbols)?;
+        if !is_ready {
             schedule.set_aligned(is_aligned);
             headers().for_each(|(node, header)| schedule.set_layout(node, &header));
-            if let Err(refusal) = schedule.update(self, 0, &key, symbols) {
+            if let Err(refusal) = schedule.update(self, 0, &key, symbols, is_interrupted) {
                 self.keep_schedule(schedule);
                 return Err(refusal);
             }
@@ -80,7 +81,7 @@ impl ExecutionPlan {
         warnings: Flags,
     ) -> Result<Outputs<H::Array>, RunError<H::Error>> {
         let mut schedule =
-            self.schedule_for(arguments, scalars).map_err(|refusal| self.refused(refusal, 0))?;
+            self.scheduling(host, 0, |check| self.schedule_for(arguments, scalars, check))?;
         let program = schedule.program.clone();
         let raised = Raised::watching(warnings | self.always_watched);
         let undo = (self.warns_and_writes && host.warnings_may_raise()).then(Box::default);
@@ -94,14 +95,25 @@ impl ExecutionPlan {
         outputs
     }
 
-    /// The error of a call for which `stage` has no schedule.
-    #[cold]
-    fn refused<E>(&self, refusal: Refusal, stage: usize) -> RunError<E> {
-        match refusal {
+    /// Runs `work`, which schedules `stage` and is given a way to ask whether it should stop.
+    #[inline]
+    fn scheduling<H: Host, T>(
+        &self,
+        host: &H,
+        stage: usize,
+        work: impl FnOnce(&mut dyn FnMut() -> bool) -> Result<T, Refusal>,
+    ) -> Result<T, RunError<H::Error>> {
+        let mut error = None;
+        let done = work(&mut || {
+            error = host.check_interruption().err();
+            error.is_some()
+        });
+        done.map_err(|refusal| match refusal {
             Refusal::Mismatch(mismatch) => RunError::Mismatch(mismatch),
             Refusal::TooBig => too_big(stage),
             Refusal::OutOfBounds(node) => RunError::OutOfBounds(self.graph.origin(node).clone()),
-        }
+            Refusal::Interrupted => RunError::Host(error.expect("the host has failed")),
+        })
     }
 }
 
@@ -308,7 +320,9 @@ impl<H: Host> Call<'_, H> {
                     self.arrays.get(result, &schedule.positions).expect("it was just added");
                 schedule.set_layout(result, &array.header());
             }
-            schedule.update(plan, next, &key, symbols).map_err(|why| plan.refused(why, next))?;
+            plan.scheduling(self.host, next, |check| {
+                schedule.update(plan, next, &key, symbols, check)
+            })?;
         }
         Ok(())
     }

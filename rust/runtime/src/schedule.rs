@@ -25,6 +25,9 @@ use crate::rules::{Inputs, LayoutRule, PlaceRule, StepRule};
 use crate::sizes::{SizeValues, Tick};
 use crate::{ExecutionPlan, Header, Mismatch};
 
+/// A step of many bands can take a millisecond to schedule.
+const STEPS_BETWEEN_CHECKS: usize = 32;
+
 pub struct Schedule {
     pub program: Arc<Program>,
     pub memory: Memory,
@@ -88,6 +91,7 @@ pub enum Refusal {
     TooBig,
     /// This node reaches outside an array.
     OutOfBounds(NodeId),
+    Interrupted,
 }
 
 impl Schedule {
@@ -148,6 +152,7 @@ impl Schedule {
         number: usize,
         key: &[isize],
         symbols: &[i64],
+        is_interrupted: &mut dyn FnMut() -> bool,
     ) -> Result<(), Refusal> {
         let Self { program, memory, stages, ready, spare, .. } = self;
         let now = self.now;
@@ -159,7 +164,7 @@ impl Schedule {
         let (stage, rules) = (&mut stages[number], &program.rules.stages[number]);
         let then = stage.updated;
         memory.sizes.update(&program.rules.sizes, number, symbols, now);
-        for rule in &rules.layouts {
+        for rule in &rules.layouts[if then == 0 { 0 } else { rules.fixed_layouts }..] {
             if memory.is_stale(&rule.inputs, then) {
                 memory.lay_out(&plan.graph, rule, now)?;
             }
@@ -174,6 +179,9 @@ impl Schedule {
         steps.reserve_exact(rules.steps.len() - steps.len());
         let works = program.stages[number].steps.iter().map(|step| &step.work);
         for (position, (work, rule)) in works.zip(&rules.steps).enumerate() {
+            if (position + 1) % STEPS_BETWEEN_CHECKS == 0 && is_interrupted() {
+                return Err(Refusal::Interrupted);
+            }
             if position == steps.len() {
                 steps.push(ScheduledStep::Nests(Fitted::default()));
             } else if !memory.is_stale(&rule.inputs, then) {

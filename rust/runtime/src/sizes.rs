@@ -30,10 +30,20 @@ enum Entry {
     Binary(IntOp, Size, Size),
 }
 
+/// Stands for a value that overflows, or that is not known yet. No size or index can use it.
+const INVALID: i64 = i64::MIN;
+
 pub struct SizeTable {
-    constants: Vec<Option<i64>>,
-    /// The other entries, under the stage from which each is known, and after their operands.
-    stages: Vec<Vec<(Size, Entry)>>,
+    constants: Vec<i64>,
+    /// The other entries, under the stage from which each is known.
+    stages: Vec<StageEntries>,
+}
+
+#[derive(Clone, Default)]
+struct StageEntries {
+    symbols: Vec<(Size, usize)>,
+    /// Each comes after its operands.
+    arithmetic: Vec<(Size, IntOp, Size, Size)>,
 }
 
 /// A table under construction.
@@ -73,13 +83,15 @@ impl<'a> TableBuilder<'a> {
     }
 
     pub fn finish(self) -> SizeTable {
-        let stages = vec![Vec::new(); self.plan.arrivals.len()];
-        let mut table = SizeTable { constants: vec![None; self.entries.len()], stages };
+        let stages = vec![StageEntries::default(); self.plan.arrivals.len()];
+        let mut table = SizeTable { constants: vec![INVALID; self.entries.len()], stages };
         for (position, (entry, (stage, _))) in self.entries.into_iter().zip(self.facts).enumerate()
         {
+            let (size, stage) = (Size(position as u32), &mut table.stages[stage]);
             match entry {
-                Entry::Constant(value) => table.constants[position] = Some(value),
-                _ => table.stages[stage].push((Size(position as u32), entry)),
+                Entry::Constant(value) => table.constants[position] = value,
+                Entry::Symbol(number) => stage.symbols.push((size, number)),
+                Entry::Binary(op, a, b) => stage.arithmetic.push((size, op, a, b)),
             }
         }
         table
@@ -105,8 +117,8 @@ impl Algebra for TableBuilder<'_> {
     }
 }
 
-/// The value of each entry of a table, and when it last changed. One that overflows has none.
-pub struct SizeValues(Vec<(Option<i64>, Tick)>);
+/// The value of each entry of a table, and when it last changed.
+pub struct SizeValues(Vec<(i64, Tick)>);
 
 impl SizeValues {
     pub fn new(table: &SizeTable) -> Self {
@@ -115,24 +127,23 @@ impl SizeValues {
 
     /// Works out the entries that become known at `stage`, from the values of the symbols.
     pub fn update(&mut self, table: &SizeTable, stage: usize, symbols: &[i64], now: Tick) {
-        for &(size, entry) in &table.stages[stage] {
-            let value = match entry {
-                Entry::Constant(value) => Some(value),
-                Entry::Symbol(number) => symbols.get(number).copied(),
-                Entry::Binary(op, a, b) => {
-                    self.get(a).zip(self.get(b)).and_then(|(a, b)| op.eval(a, b).ok())
-                }
-            };
-            let known = &mut self.0[size.0 as usize];
-            if known.0 != value {
-                *known = (value, now);
-            }
+        let (values, entries) = (&mut self.0[..], &table.stages[stage]);
+        let set = |known: &mut (i64, Tick), value: i64| {
+            *known = (value, if known.0 == value { known.1 } else { now });
+        };
+        for &(size, number) in &entries.symbols {
+            set(&mut values[size.0 as usize], symbols[number]);
+        }
+        for &(size, op, a, b) in &entries.arithmetic {
+            let (a, b) = (values[a.0 as usize].0, values[b.0 as usize].0);
+            let value = if a.min(b) == INVALID { None } else { op.eval(a, b).ok() };
+            set(&mut values[size.0 as usize], value.unwrap_or(INVALID));
         }
     }
 
     #[inline]
     pub fn get(&self, size: Size) -> Option<i64> {
-        self.0[size.0 as usize].0
+        Some(self.0[size.0 as usize].0).filter(|&value| value != INVALID)
     }
 
     #[inline]

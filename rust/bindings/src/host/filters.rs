@@ -1,5 +1,7 @@
 //! Whether the filters of Python's `warnings` can turn a `RuntimeWarning` into an error.
 
+use std::sync::{Mutex, PoisonError};
+
 use pyo3::exceptions::PyRuntimeWarning;
 use pyo3::prelude::*;
 use pyo3::sync::PyOnceLock;
@@ -10,7 +12,24 @@ use crate::invoke::Invoke;
 
 /// Errs towards "yes", which costs only a copy of what the call overwrites.
 pub fn runtime_warnings_may_raise(py: Python<'_>) -> bool {
-    filters(py).is_none_or(|filters| filters.iter().find_map(|f| verdict(&f)).unwrap_or(false))
+    /// The filters as they last were, which keeps their addresses from being used again, and the answer.
+    static LAST: Mutex<(Vec<Py<PyAny>>, bool)> = Mutex::new((Vec::new(), false));
+    let Some(filters) = filters(py) else { return true };
+    let last = || LAST.lock().unwrap_or_else(PoisonError::into_inner);
+    {
+        let (known, answer) = &*last();
+        // SAFETY: the position is within the list, and the item is only compared.
+        let item = |at: usize| unsafe { ffi::PyList_GET_ITEM(filters.as_ptr(), at as isize) };
+        if known.len() == filters.len() && (0..known.len()).all(|at| known[at].as_ptr() == item(at))
+        {
+            return *answer;
+        }
+    }
+    let known: Vec<_> = filters.iter().map(Bound::unbind).collect();
+    let answer = known.iter().find_map(|filter| verdict(filter.bind(py))).unwrap_or(false);
+    // The old filters are dropped after the lock, since that may run Python code.
+    let _old = std::mem::replace(&mut *last(), (known, answer));
+    answer
 }
 
 fn filters(py: Python<'_>) -> Option<Bound<'_, PyList>> {

@@ -86,6 +86,10 @@ unsafe impl<'py> Host for NumPy<'_, 'py> {
         PyErr::take(py).map_or(Ok(()), Err)
     }
 
+    fn check_interruption(&self) -> PyResult<()> {
+        self.reporter.py().check_signals()
+    }
+
     fn is_interrupted() -> bool {
         let is_raised = |py: Python<'_>| {
             PyErr::occurred(py) || py.check_signals().map_err(|error| error.restore(py)).is_err()

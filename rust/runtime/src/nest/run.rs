@@ -196,7 +196,8 @@ impl Job<'_> {
             ((CYCLES_PER_BATCH * count as f64 / cycles) as usize).max(count / (threads * 64));
         let watched = raised.watched;
         let outcome = Mutex::new((raised, Ok(())));
-        let sharing = Sharing { threads, batch: batch.max(1), is_long: cycles > LONG_CYCLES };
+        let (is_long, while_waiting) = (cycles > LONG_CYCLES, &|| _ = self.interruption.check());
+        let sharing = Sharing { threads, batch: batch.max(1), is_long, while_waiting };
         pool::share(count, sharing, |seat, batches| {
             let mut own = Raised::watching(watched);
             fp::take();
