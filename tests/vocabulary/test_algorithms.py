@@ -246,3 +246,8 @@ def test_a_reshape_that_the_host_checks_is_a_view():
     assert np.shares_memory(*compiled(np.array([5, 1])))
     with pytest.raises(ValueError, match="cannot reshape array of size 3"):
         compiled(np.array([2, 1]))
+
+
+@pytest.mark.parametrize("line", ["np.cumsum(v, out=w)", "scipy.special.jv(1, v, out=w)"])
+def test_a_host_call_writes_straight_to_out(line):
+    assert "update" not in [node[0] for node in steps(line)]

@@ -236,10 +236,15 @@ def host_write(
     _write(function, ((target, *args), kwargs), target, shortcut)
 
 
+def can_write_into(out: Any) -> bool:
+    """Whether `host_call_into` takes this `out`. Gradients and proofs have no rule for it."""
+    return type(out) is TracedArray and not out.is_scalar and not current().follows_host_calls
+
+
 def host_call_into(
-    function: Callable[..., Any], args: Sequence[Any], kwargs: Mapping[str, Any], out: TracedArray
+    function: Callable[..., Any], args: Sequence[Any], kwargs: Mapping[str, Any], out: Any
 ) -> None:
-    """Runs `function(*args, **kwargs, out=out)`. Gradients and proofs have no rule for this."""
+    """Runs `function(*args, **kwargs, out=out)`."""
     _write(function, (args, {**kwargs, "out": out}), out)
 
 

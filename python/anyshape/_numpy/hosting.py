@@ -16,7 +16,7 @@ import inspect
 from collections.abc import Callable, Sequence
 from typing import Any, TypeAlias, TypeVar
 
-from anyshape._numpy.host import Result, host_call, host_write
+from anyshape._numpy.host import Result, can_write_into, host_call, host_call_into, host_write
 from anyshape._numpy.operands import WEAK, as_operand, dtype_of, is_sequence
 from anyshape._numpy.out import deliver_exactly
 from anyshape._numpy.specimens import specimen
@@ -89,7 +89,11 @@ def on_host(
     @functools.wraps(rule)
     def function(*args: Any, **kwargs: Any) -> Any:
         bound = _bound(rule, args, kwargs)
-        if (out := bound.arguments.get("out")) is not None:
+        if can_write_into(out := bound.arguments.get("out")):
+            del bound.arguments["out"]
+            host_call_into(real, bound.args, bound.kwargs, out)
+            return out
+        if out is not None:
             bound.arguments["out"] = None
         shapes, args, kwargs = rule(*bound.args, **bound.kwargs), bound.args, bound.kwargs
         originals: dict[int, Any] = {}

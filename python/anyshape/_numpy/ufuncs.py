@@ -9,7 +9,13 @@ from typing import Any
 
 from anyshape import _core
 from anyshape._numpy import known
-from anyshape._numpy.host import Result, broadcast_on_host, host_call, host_call_into
+from anyshape._numpy.host import (
+    Result,
+    broadcast_on_host,
+    can_write_into,
+    host_call,
+    host_call_into,
+)
 from anyshape._numpy.operands import (
     BOOL,
     INT64,
@@ -172,15 +178,14 @@ def apply(
         return result
     fuses = fuses and can_broadcast(x.shape for x in arrays)
     fuses = fuses and not _may_raise(ufunc, operands, loop)
+    options: dict[str, Any] = {} if dtype is None else {"dtype": dtype}
+    options |= {} if casting == "same_kind" else {"casting": casting}
     if where is not True:
-        options = {"dtype": dtype, "casting": casting}
-        return _apply_where(ufunc, operands, loop if fuses else None, outs, where, options)
-    if not fuses:
-        shape = broadcast_on_host((), *(x.shape for x in arrays))
-        options = {} if dtype is None else {"dtype": dtype, "casting": casting}
-        results = [Result(chosen, shape, not shape) for chosen in loop[ufunc.nin :]]
-        delivered = tuple(map(deliver, host_call(ufunc, operands, options, results), outs))
-        return delivered[0] if ufunc.nout == 1 else delivered
+        options["where"] = mask = as_operand(where)
+        if fuses and _may_sweep(ufunc, arrays, loop, outs[0], mask):
+            return _apply_where(ufunc, operands, loop, outs[0], mask)
+    if where is not True or not fuses:
+        return _apply_on_host(ufunc, operands, loop, outs, options)
 
     if ufunc in _OF_ANY_INTEGER and arrays and arrays[0].ndim and arrays[0].dtype.kind in "biu":
         # With two models the order is a ufunc's, and with one it would be a copy's.
@@ -226,35 +231,42 @@ def _apply_to_picked(ufunc: np.ufunc, operands: list[Any], loop: list[DType], ou
     return out
 
 
-def _apply_where(
-    ufunc: np.ufunc,
-    operands: list[Any],
-    loop: list[DType] | None,
-    outs: tuple[Any, ...],
-    where: Any,
-    options: dict[str, Any],
-) -> TracedArray:
-    """The call with `where=`. `loop` is `None` if the ufunc does not fuse."""
-    out, mask = outs[0], as_operand(where)
-    has_one_out = len(outs) == 1 and type(out) is TracedArray and not out.is_scalar
-    arrays = [x for x in (mask, *operands, out) if type(x) is TracedArray]
-    if not (
-        has_one_out and loop and (out.dtype, mask.dtype, _home(ufunc)) == (loop[-1], BOOL, "numpy")
-    ):
-        loop = None
-    if not has_one_out or (loop is None and current().follows_host_calls):
+def _apply_on_host(
+    ufunc: np.ufunc, operands: list[Any], loop: list[DType], outs: Any, options: dict[str, Any]
+) -> Any:
+    mask = options.get("where")
+    if ufunc.nout == 1 and can_write_into(outs[0]) and (mask is None or mask.dtype == BOOL):
+        host_call_into(ufunc, operands, options, outs[0])
+        if mask is not None:
+            note_no_pass(outs[0])
+        return outs[0]
+    if mask is not None:
         abandon(
             f"this form of `{ufunc.__name__}` with `where=` is not supported",
             "give an `out=` of the result's dtype",
         )
-    is_cheap = loop and (work_of(ufunc, loop) <= MOST_WORK or current().follows_host_calls)
-    if not (loop and is_cheap and may_sweep(passes_of(*arrays))):
-        if type(where) is not TracedArray and mask.dtype != BOOL:
-            abandon("the `where=` of a ufunc is no array of booleans")
-        given = {name: x for name, x in options.items() if x is not None}
-        host_call_into(ufunc, operands, given | {"where": mask}, out)
-        note_no_pass(out)
-        return out  # type: ignore[no-any-return]
+    shape = broadcast_on_host((), *(x.shape for x in operands if type(x) is TracedArray))
+    results = [Result(chosen, shape, not shape) for chosen in loop[ufunc.nin :]]
+    delivered = tuple(map(deliver, host_call(ufunc, operands, options, results), outs))
+    return delivered[0] if ufunc.nout == 1 else delivered
+
+
+def _may_sweep(
+    ufunc: np.ufunc, arrays: list[TracedArray], loop: list[DType], out: Any, mask: TracedArray
+) -> bool:
+    """Whether a call with `where=` may compute every element."""
+    return (
+        type(out) is TracedArray
+        and (out.dtype, mask.dtype, _home(ufunc)) == (loop[-1], BOOL, "numpy")
+        # A call on the host would have no gradient.
+        and (work_of(ufunc, loop) <= MOST_WORK or current().follows_host_calls)
+        and may_sweep(passes_of(mask, *arrays, out))
+    )
+
+
+def _apply_where(
+    ufunc: np.ufunc, operands: list[Any], loop: list[DType], out: TracedArray, mask: TracedArray
+) -> TracedArray:
     nodes = [value_as(x, chosen) for x, chosen in zip(operands, loop, strict=False)]
     computed = build().map(ufunc.__name__, _masked(ufunc, nodes, loop, mask.node), loop[-1])
     chosen = [mask.node, computed, out.node]
