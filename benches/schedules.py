@@ -1,4 +1,4 @@
-"""Times calls whose offsets and extents move every time, beside NumPy, and counts their schedules."""
+"""Times calls whose offsets and extents keep moving, beside NumPy, and counts their schedules."""
 
 import time
 
