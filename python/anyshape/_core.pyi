@@ -49,6 +49,7 @@ __all__ = [
     "can_map",
     "can_reduce",
     "check_stack",
+    "holds_only",
     "is_readable",
     "read_dlpack",
     "read_masked",
@@ -385,6 +386,9 @@ class Case:
         kwargs: dict[str, Any],
     ) -> tuple[Any] | None:
         """Return the result if the guards hold, with the outputs that `interpreter` gives."""
+
+def holds_only(items: list[Any], kinds: tuple[type, ...]) -> bool:
+    """Return whether a list is a block, nested evenly in lists and tuples, of just these types."""
 
 def check_stack() -> None:
     """Raise `RecursionError` if the C stack is nearly full."""

@@ -159,6 +159,32 @@ def test_the_guards_of_a_failed_trace_are_not_replayed_on_every_call():
     assert case.calls < 500
 
 
+@pytest.mark.parametrize(
+    "f",
+    [
+        lambda x, numbers: x * sum(numbers),
+        lambda x, numbers: (x + 1, numbers[:]),
+        lambda x, numbers: [float(item) for item in np.arange(500.0) * x[0]],
+    ],
+)
+def test_a_plan_that_would_be_mostly_guards_and_results_is_not_made(f):
+    compiled, args = jit(f), (np.ones(2), [0.5] * 1000)
+    assert repr(compiled(*args)) == repr(f(*args))
+    assert compiled.stats().eager_calls == 1
+    assert "too little with arrays" in compiled.explain()
+
+
+def test_guards_do_not_look_through_a_large_set_or_dict():
+    def f(x, allowed, table, key):
+        return x * len(table) if key in allowed else -x
+
+    compiled, x = jit(f), np.ones(1)
+    for start in (0, 3, 10, 20):
+        args = x, set(range(start, 9000)), dict.fromkeys(range(start, start + 9000)), 5
+        assert_same(compiled(*args), f(*args))
+    assert (compiled.stats().compiled_calls, compiled.stats().traces) == (4, 2)
+
+
 def at_depth(depth, call):
     return at_depth(depth - 1, call) if depth else call()
 

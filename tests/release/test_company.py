@@ -342,6 +342,7 @@ def test_calls_work_during_shutdown(run_python):
             def __init__(self):
                 self.functions = [jit(lambda x: x * 2), grad(lambda x: (x * x).sum())]
                 self.x, self.jit = np.ones(1), jit
+                self.functions[1](self.x)
 
             def __del__(self):
                 for f in [*self.functions, self.jit(lambda x: x + x)]:

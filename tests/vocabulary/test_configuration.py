@@ -25,6 +25,15 @@ def test_one_plan_serves_lists_of_numbers_of_other_lengths():
     assert compiled.stats().traces == 3
 
 
+def test_a_long_captured_list_is_converted_whole():
+    weights = [0.5] * 5000
+    compiled = jit(lambda x: x[0] * np.array(weights), strict=True)
+    assert compiled(np.ones(1)).sum() == 2500
+    weights[7:] = [1.5] * 93
+    assert compiled(np.ones(1)).sum() == 143
+    assert compiled.stats().traces == 1
+
+
 def test_a_list_of_any_length_has_one_plan():
     compiled = jit(lambda numbers: np.sum(numbers))
     assert [compiled([1] * length) for length in (101, 5000, 3)] == [101, 5000, 3]

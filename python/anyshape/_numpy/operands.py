@@ -52,6 +52,7 @@ WEAK: dict[type, type] = {
 BOOL, INT64, FLOAT64 = np.dtype(np.bool_), np.dtype(np.int64), np.dtype(np.float64)
 WHOLE = (None, None, None)
 """The slice `:` as the builder takes it."""
+_LONGEST_READ_BY_ITEM = 32
 
 
 def dtype_of(spec: Any) -> DType:
@@ -211,7 +212,7 @@ def _assembled(value: Any, dtype: DType) -> TracedArray:
     return whole
 
 
-def _from_argument(numbers: OutsideList, dtype: DType | None) -> TracedArray:
+def _converted_whole(numbers: OutsideList, dtype: DType | None) -> TracedArray:
     if (found := OutsideList._as_array(numbers)) is None:
         Outside._refuse(numbers)
     whole = as_operand(found)
@@ -221,11 +222,19 @@ def _from_argument(numbers: OutsideList, dtype: DType | None) -> TracedArray:
     return TracedArray(build().cast(converted(whole, dtype), dtype, "C"), dtype)
 
 
+def _is_converted_whole(numbers: OutsideList, dtype: DType | None) -> bool:
+    """Whether each call has NumPy convert a list, as opposed to reading it item by item."""
+    read = state(numbers)[1]
+    if read.is_argument:
+        return not OutsideList._holds(numbers, np.ndarray)
+    is_long = len(read.value) > _LONGEST_READ_BY_ITEM and (dtype is None or dtype.kind in "fc")
+    return is_long and OutsideList._as_array(numbers) is not None
+
+
 def from_sequence(value: Any, dtype: DType | None = None) -> TracedArray:
     """`np.array(value, dtype)` for a list or a tuple."""
-    is_argument = type(value) is OutsideList and state(value)[1].is_argument
-    if is_argument and not OutsideList._holds(value, np.ndarray):
-        return _from_argument(value, dtype)
+    if type(value) is OutsideList and _is_converted_whole(value, dtype):
+        return _converted_whole(value, dtype)
     leaves = list(_leaves(value))
     if not any(issubclass(type(leaf), StandIn) for leaf in leaves):
         return constant(np.array(_nested(value, lambda leaf: leaf), dtype))

@@ -6,32 +6,28 @@ import operator
 from collections import OrderedDict
 from collections.abc import Iterable, Iterator
 from functools import partial
-from itertools import chain
 from typing import Any
 
+from anyshape._core import holds_only
 from anyshape._originals import np
 from anyshape._trace.context import abandon, paced, user_frame
 from anyshape._trace.gate import MISSING
-from anyshape._trace.numbers import Size, expect, pinned
+from anyshape._trace.numbers import A_KEY, Size, expect, pinned
 from anyshape._trace.outside import EnumMember, Outside, is_shared, remembered, state
 from anyshape._trace.scan import instructions_from
 
-_NUMBERS = frozenset((bool, int, float, complex, np.int64, np.float64))
-_MOST_LEVELS = 32
-
-
-def _holds_numbers(items: Any) -> bool:
-    """Whether `items` are numbers, or lists of one length that hold numbers, and so on."""
-    for _ in range(_MOST_LEVELS):
-        kinds = set(map(type, items))
-        if not kinds or not kinds <= {list, tuple} or len(set(map(len, items))) > 1:
-            return kinds <= _NUMBERS
-        items = list(chain.from_iterable(items))
-    return False
+_NUMBERS = (bool, int, float, complex, np.int64, np.float64)
 
 
 def _array_of_numbers(items: list[Any]) -> np.ndarray[Any, Any] | None:
-    return np.array(items) if _holds_numbers(items) else None
+    return np.array(items) if holds_only(items, _NUMBERS) else None
+
+
+def _held_length(view: Outside) -> int:
+    """The length of a container, to which later calls are held."""
+    gate, read = state(view)
+    remembered(view, ("length",), lambda: gate.check("length", read, number=len(read.value)))
+    return len(read.value)
 
 
 class OutsideList(Outside):
@@ -65,9 +61,7 @@ class OutsideList(Outside):
         return length
 
     def __len__(self) -> int:
-        gate, read = state(self)
-        remembered(self, ("length",), lambda: gate.check("length", read, number=len(read.value)))
-        return len(read.value)
+        return _held_length(self)
 
     def _item(self, index: int) -> Any:
         """An item that exists. A call whose list is too short for it finds nothing, and misses."""
@@ -132,6 +126,10 @@ def _is_plain_key(key: object) -> bool:
     return type(key) in (str, int, bool, bytes, type(None))
 
 
+def _pinned_key(key: Any) -> Any:
+    return tuple(map(_pinned_key, key)) if type(key) is tuple else pinned(key, A_KEY)
+
+
 def _typed(keys: Iterable[Any]) -> tuple[Any, ...]:
     """`keys` in a form where `(1, 2)` does not equal `(1.0, 2)`."""
     return tuple((type(key), _typed(key) if type(key) is tuple else key) for key in keys)
@@ -144,8 +142,7 @@ class OutsideDict(Outside):
 
     def _get(self, key: Any, default: object = None) -> Any:
         gate, read = state(self)
-        pin = partial(pinned, why="it is a key of a dict")
-        key = tuple(map(pin, key)) if type(key) is tuple else pin(key)
+        key = _pinned_key(key)
         if type(key) is EnumMember:
             key = state(key)[1].value
         elif not _is_plain_key(key):
@@ -195,7 +192,7 @@ class OutsideDict(Outside):
         return iter(OutsideDict._keys(self)[::-1])
 
     def __len__(self) -> int:
-        return len(OutsideDict._keys(self))
+        return _held_length(self)
 
     def __bool__(self) -> bool:
         return len(self) != 0
@@ -232,7 +229,12 @@ class OutsideSet(Outside):
 
     def __contains__(self, key: object) -> bool:
         gate, read = state(self)
-        if not _is_plain_key(tuple(read.value)):
+        if not remembered(self, ("plain",), lambda: _is_plain_key(tuple(read.value))):
             abandon(f"`{read.label}` has a member that is no string, int or tuple")
-        remembered(self, ("members",), lambda: gate.check("equals", read, read.value.copy()))
-        return key in read.value
+        key = _pinned_key(key)
+        if not _is_plain_key(key):
+            remembered(self, ("members",), lambda: gate.check("equals", read, read.value.copy()))
+            return key in read.value
+        test, label = operator.methodcaller("__contains__", key), f"{key!r} in {read.label}"
+        found = partial(gate.fetch, "converted", read, test(read.value), label, test)
+        return bool(remembered(self, ("member", key), lambda: gate.admit(found())))

@@ -7,8 +7,8 @@ object again, and checks that it would be given the same kind of stand-in.
 from __future__ import annotations
 
 import sys
-from collections.abc import Callable, Sequence
-from typing import Any, NamedTuple
+from collections.abc import Callable, Sequence, Sized
+from typing import Any, NamedTuple, cast
 
 from anyshape import _core
 from anyshape._originals import np
@@ -101,6 +101,8 @@ class Gate:
 
     def check(self, action: str, read: Read, expected: object = None, number: int = 0) -> None:
         """Records that later calls must pass the check `action` on what they fetch for `read`."""
+        if type(expected) in (tuple, set, frozenset):
+            current().ledger.items_compared += len(cast(Sized, expected))
         self._record(Step(action, read.slot, expected, number), read.label)
 
     def shared(self, read: Read, make: Rule) -> Any:

@@ -36,6 +36,13 @@ _SAVED_ON_ARRAYS = 500
 _TOLERATED = 16 * _LOST_ON_HOST
 """A few such calls are no loop, and the arrays around them may be large."""
 
+# What each call of a plan spends on guards and results. A function that sums a long list of Python
+# floats would spend more there than plain Python does in all.
+_GUARD = 18
+_ITEM_COMPARED = 8
+_NUMBER_RETURNED = 300
+_TOLERATED_OVERHEAD = 3000
+
 _ALWAYS_AFFORDABLE = 2_000_000
 """A trace that has begun is not given up before it has cost this much."""
 _TRUSTED_SAMPLE = 4_000_000
@@ -52,6 +59,7 @@ class Ledger:
         self.limit: int | None = None
         """What the function has in its budget, if it has one."""
         self.requests = self.reads = self.host_calls = self.argument_elements = 0
+        self.items_compared = self.numbers_returned = 0
         self.location: Location | None = None
         """The line of the last host call that loses time."""
         self._builder = builder
@@ -70,6 +78,14 @@ class Ledger:
     def is_a_loss(self) -> bool:
         """Whether the plan so far would be slower than plain Python."""
         return self._lost > max(self._saved, _TOLERATED)
+
+    @property
+    def is_mostly_overhead(self) -> bool:
+        """Whether guards and results would take longer than NumPy takes for the work."""
+        overhead = self.reads * _GUARD + self.items_compared * _ITEM_COMPARED
+        overhead += self.numbers_returned * _NUMBER_RETURNED
+        _, operations, elements = self.totals()
+        return overhead > _TOLERATED_OVERHEAD + operations + elements
 
     def totals(self) -> Totals:
         heavy, light, elements = self._builder.work_from(self._nodes)

@@ -22,6 +22,7 @@ ARITHMETIC = ("add", "sub", "mul", "truediv", "floordiv", "mod", "divmod", "pow"
 """Python's operators, as their special methods are named."""
 COMPLEX_ARITHMETIC = ("add", "sub", "mul", "truediv", "pow")
 
+A_KEY = "it is a key of a dict, or in a set"
 LOOPED_OVER = "a loop over it is unrolled"
 _NEEDED = "Python needs its value"
 """Why a number is pinned, in the words of `explain()`."""
@@ -37,7 +38,7 @@ class TracedNumber(StandIn):
         return bool(self != 0)
 
     def __hash__(self) -> int:
-        return hash(self._pin("it is a key of a dict, or in a set"))
+        return hash(self._pin(A_KEY))
 
     def __float__(self) -> float:
         return float(self._pin())

@@ -154,6 +154,7 @@ def _finish(trace: Trace, gate: Gate, call: Callable[[], object]) -> list[Part]:
     with np.errstate(divide="raise", over="raise", invalid="raise"):
         result = call()
     parts = Recipe(gate, result).parts
+    trace.ledger.numbers_returned = sum(part.kind == "number" for part in parts)
     trace.store_inputs()
     for check in trace.checks_at_end:
         check()
@@ -161,6 +162,9 @@ def _finish(trace: Trace, gate: Gate, call: Callable[[], object]) -> list[Part]:
         reason = "it loops over single elements that NumPy must look up, which no plan speeds up"
         advice = "use whole arrays: `a[indices]`, `np.add.at`, and `np.exp` for `math.exp`"
         abandon(reason, advice, trace.ledger.location)
+    if trace.ledger.limit is not None and trace.ledger.is_mostly_overhead:
+        reason = "it reads or returns many Python objects, and does too little with arrays to gain"
+        abandon(reason, "keep long runs of numbers in arrays")
     return parts
 
 

@@ -6,6 +6,7 @@ mod account;
 mod attributes;
 mod case;
 mod dispatcher;
+mod lists;
 mod reads;
 mod results;
 mod vectorcall;
@@ -17,6 +18,7 @@ pub fn register(module: &Bound<'_, PyModule>) -> PyResult<()> {
     module.add_class::<account::Account>()?;
     module.add_class::<case::Case>()?;
     module.add_class::<dispatcher::Dispatcher>()?;
+    module.add_function(wrap_pyfunction!(lists::holds_only, module)?)?;
     module.add_function(wrap_pyfunction!(reads::is_readable, module)?)
 }
 
