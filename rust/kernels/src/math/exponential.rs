@@ -7,7 +7,7 @@ use std::f64::consts;
 
 use fearless_simd::prelude::*;
 
-use super::floats::{Floats, Real};
+use super::floats::{Exception, Floats, Mask, Real};
 use super::tables::{ERF, EXP, EXP_FINE, LN_2, LOG_ERFC, TANH};
 
 /// Below this magnitude `2^x` and its reciprocal are comfortably normal.
@@ -148,17 +148,33 @@ fn hyperbolic<S: Simd, T: Real>(x: Floats<S, T>, sign: f64) -> Floats<S, T> {
     (sum + inverse_low.mul_add(shrink, low.mul_add(scale, lost))) * 0.5
 }
 
+/// `result`, corrected in the `huge` lanes, where both hyperbolic functions are `exp|x| / 2`.
+#[inline(always)]
+fn far_out<S: Simd, T: Real>(
+    result: Floats<S, T>,
+    huge: Mask<S, T>,
+    x: Floats<S, T>,
+) -> Floats<S, T> {
+    if !huge.any_true() {
+        return result;
+    }
+    let (a, limit) = (x.abs(), normal_log::<T>() + 3.0);
+    let result =
+        result.unless(huge, a).unless_raising(a.is_within(limit, T::MAX), Exception::OVERFLOW);
+    result.patch(huge & !a.reaches(limit), [a], |[a]| a.cosh())
+}
+
 #[inline(always)]
 pub fn sinh<S: Simd, T: Real>(x: Floats<S, T>) -> Floats<S, T> {
     let (huge, tiny) = (x.reaches(normal_log::<T>()), !x.exceeds(T::pick(1e-4, 1e-8)));
-    let result = hyperbolic(x.unless(huge | tiny, 0.0), -1.0).flip_sign(x);
-    result.unless(tiny, x).patch(huge, [x], |[x]| x.sinh())
+    let result = hyperbolic(x.unless(huge | tiny, 0.0), -1.0);
+    far_out(result, huge, x).flip_sign(x).unless(tiny, x)
 }
 
 #[inline(always)]
 pub fn cosh<S: Simd, T: Real>(x: Floats<S, T>) -> Floats<S, T> {
     let huge = x.reaches(normal_log::<T>());
-    hyperbolic(x.unless(huge, 0.0), 1.0).patch(huge, [x], |[x]| x.cosh())
+    far_out(hyperbolic(x.unless(huge, 0.0), 1.0), huge, x)
 }
 
 /// `1 / (1 + exp(-x))`.

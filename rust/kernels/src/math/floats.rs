@@ -91,6 +91,21 @@ impl Table {
     }
 }
 
+/// A result that comes with a flag, and a division that raises it. That is quicker than setting it.
+#[derive(Clone, Copy)]
+pub struct Exception {
+    value: f64,
+    top: f32,
+    bottom: f32,
+}
+
+impl Exception {
+    pub const INVALID: Self = Self { value: f64::NAN, top: 0.0, bottom: 0.0 };
+    pub const OVERFLOW: Self = Self { value: f64::INFINITY, top: f32::MAX, bottom: 0.25 };
+    /// The logarithm of zero.
+    pub const POLE: Self = Self { value: f64::NEG_INFINITY, top: -1.0, bottom: 0.0 };
+}
+
 #[derive(Clone, Copy)]
 pub struct Floats<S: Simd, T: Real>(pub T::Vector<S>);
 
@@ -188,6 +203,19 @@ impl<S: Simd, T: Real> Floats<S, T> {
         // The optimiser cares nothing for flags: it would fold `0 / 0`, or divide in every lane.
         let [top, bottom] = black_box([top.unless(!mask, 1.0), bottom.unless(!mask, 1.0)]);
         top / bottom
+    }
+
+    /// `value` in the lanes of `mask`, which raise its flag.
+    #[inline(always)]
+    pub fn unless_raising(
+        self,
+        mask: Mask<S, T>,
+        Exception { value, top, bottom }: Exception,
+    ) -> Self {
+        if mask.any_true() {
+            black_box(top / black_box(bottom));
+        }
+        self.unless(mask, value)
     }
 
     /// The square, plus far less than a rounding of 1. That keeps it and its own square normal, at

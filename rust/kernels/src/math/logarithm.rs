@@ -7,7 +7,7 @@ use std::f64::consts::FRAC_1_SQRT_2;
 
 use fearless_simd::prelude::*;
 
-use super::floats::{Floats, Mask, Real, Table};
+use super::floats::{Exception, Floats, Mask, Real, Table};
 use super::tables::{LN_2, LOG, LOG_FINE, LOG2_E, LOG10_2, LOG10_E, TWO_THIRDS};
 
 /// The lanes that are positive, finite and normal, for which [`split`] is right.
@@ -72,12 +72,10 @@ fn at_special<S: Simd, T: Real>(
     special: Mask<S, T>,
     x: Floats<S, T>,
 ) -> Floats<S, T> {
-    if !special.any_true() {
-        return result;
-    }
-    // One division gives each its value and its flag: -1 / 0, 0 / 0, or x / 0.
-    let top = x.unless(x.has_sign() & !x.is_nan(), 0.0).unless(!x.exceeds(0.0), -1.0);
-    result.unless(special, Floats::raising_quotient(special, top, x.like(0.0)))
+    result
+        .unless(special, x)
+        .unless_raising(!x.exceeds(0.0), Exception::POLE)
+        .unless_raising(x.is_within(-0.0, f64::NEG_INFINITY) & x.exceeds(0.0), Exception::INVALID)
 }
 
 /// A logarithm of any `x`, from a function of its `k` and `f`.
@@ -90,11 +88,11 @@ fn logarithm<S: Simd, T: Real>(
     if normal.all_true() {
         return of_parts(split(x));
     }
-    if (normal | x.is_nan()).all_true() {
-        return of_parts(split(x)).unless(!normal, x);
+    let subnormal = x.is_within(0.0, T::MIN_POSITIVE) & x.exceeds(0.0) & !normal;
+    if !subnormal.any_true() {
+        return at_special(of_parts(split(x)), !normal, x);
     }
     // The bits of a subnormal number, under the exponent of 1, are 1 + x / MIN_POSITIVE.
-    let subnormal = x.is_within(0.0, T::MIN_POSITIVE) & x.exceeds(0.0) & !normal;
     let scaled = x.and_bits((1 << T::FRACTION_BITS) - 1).add_bits(T::bits_of(1.0)) - 1.0;
     let (k, f) = split(x.unless(subnormal, scaled));
     let k = k.unless(subnormal, k - (T::BIAS - 1) as f64);
@@ -149,5 +147,5 @@ pub fn log1p<S: Simd, T: Real>(x: Floats<S, T>) -> Floats<S, T> {
     let sum = tame + 1.0;
     let lost = tame - (sum - 1.0);
     let result = log_plus(split(sum), lost / sum).abs().flip_sign(x);
-    at_special(result, special, x + 1.0)
+    if special.any_true() { at_special(result, special, x + 1.0) } else { result }
 }

@@ -7,7 +7,7 @@
 use fearless_simd::prelude::*;
 
 use super::exponential::{exp_in_parts, normal_log};
-use super::floats::{Floats, Real, in_precision};
+use super::floats::{Exception, Floats, Real, in_precision};
 use super::logarithm::{has_logarithm, log_in_parts};
 use super::sweep::sweep;
 use super::swept;
@@ -61,16 +61,17 @@ unsafe fn any_exponent<S: Simd, T: Real>(simd: S, block: Block) {
 
 #[inline(always)]
 fn by_logarithm<S: Simd, T: Real>(x: Floats<S, T>, y: Floats<S, T>) -> Floats<S, T> {
-    let (mut base, mut sign) = (x, x.like(0.0));
+    let (mut base, mut sign, mut has_no_root) = (x, x.like(0.0), x.has_sign());
     if x.has_sign().any_true() {
         // A whole power of a negative base is that of its magnitude, negated if it is odd.
-        let tame = y.unless(y.exceeds(1e6), 0.5);
+        let is_tame = !y.exceeds(1e6);
+        let tame = y.unless(!is_tame, 0.5);
         let (nearest, parity) = tame.round_product(1.0, 0);
         let mirrored = x.has_sign() & !(nearest - tame).exceeds(0.0);
         base = x.unless(mirrored, -x);
         sign = sign.unless(mirrored, parity.shift_left(T::WIDTH - 1));
+        has_no_root = has_logarithm(-x) & is_tame & !mirrored;
     }
-    let vanishes = base.is_within(0.0, 0.0) & y.is_within(T::MIN_POSITIVE, T::MAX);
     let special = !has_logarithm(base) | y.exceeds(1e30);
     // A tiny exponent gives 1, by way of products that would underflow.
     let factor = y.unless(special | !y.exceeds(T::pick(1e-12, 1e-24)), 0.0);
@@ -81,8 +82,21 @@ fn by_logarithm<S: Simd, T: Real>(x: Floats<S, T>, y: Floats<S, T>) -> Floats<S,
     let [scale, r, tail] = exp_in_parts(product.unless(special, 0.0), product_low);
     // One rounding at the end makes a result that a float can hold, such as 10^3, come out exact.
     let (head, head_low) = x.like(1.0).exact_add(r);
-    let result = ((head + (head_low + tail)) * scale).unless(vanishes, 0.0).flip_sign(sign);
-    result.patch(special & !vanishes, [x, y], in_precision!(|x, y| x.powf(y)))
+    let result = (head + (head_low + tail)) * scale;
+    if !special.any_true() {
+        return result.flip_sign(sign);
+    }
+    let overflows = product.is_within(normal_log::<T>() + 3.0, f64::INFINITY);
+    let vanishes = base.is_within(0.0, 0.0) & y.is_within(T::MIN_POSITIVE, T::MAX);
+    let has_nan = x.is_nan() & y.exceeds(0.0) | y.is_nan() & !x.is_within(1.0, 1.0);
+    let result = result
+        .unless(vanishes, 0.0)
+        .unless_raising(overflows, Exception::OVERFLOW)
+        .flip_sign(sign)
+        .unless_raising(has_no_root, Exception::INVALID)
+        .unless(has_nan, y.unless(x.is_nan(), x));
+    let rest = special & !(vanishes | overflows | has_no_root | has_nan);
+    result.patch(rest, [x, y], in_precision!(|x, y| x.powf(y)))
 }
 
 /// An exponent that is a small multiple of a half.

@@ -109,7 +109,7 @@ pub fn sin_cos_in_parts<S: Simd, T: Real>(x: Floats<S, T>) -> [(Floats<S, T>, Fl
 #[inline(always)]
 pub fn tan<S: Simd, T: Real>(x: Floats<S, T>) -> Floats<S, T> {
     let [sine, cosine] = sin_cos_in_parts(x.abs());
-    Floats::quotient(sine, cosine).flip_sign(x).patch(too_large(x), [x], |[x]| x.tan())
+    Floats::quotient(sine, cosine).flip_sign(x).patch(too_large(x), [x], in_precision!(|x| x.tan()))
 }
 
 /// `quarter_turns * pi / 2 + t + t square P(square)`: the form of every inverse function.
