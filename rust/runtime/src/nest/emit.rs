@@ -62,10 +62,15 @@ impl<'a> Emitter<'a> {
                 self.tiling.innermost(self.space.iterated(index)).into_iter().collect();
             for &operand in &value.operands {
                 demands[operand].last_use = index;
-                // NumPy's loops take any strides, and for its widest elements a copy never pays.
-                if !matches!(value.formula, Formula::Borrowed(_))
-                    || fused.values[operand].itemsize < 16
-                {
+                let takes_strides = match value.formula {
+                    // All of NumPy's loops do, but for narrower elements a copy lets them use vectors.
+                    Formula::Borrowed(_) => fused.values[operand].itemsize == 16,
+                    Formula::Reduce { reducer, folded, .. } => {
+                        reducer.is_ordered && (vector - folded).is_empty()
+                    }
+                    _ => false,
+                };
+                if !takes_strides {
                     demands[operand].vector_axes = demands[operand].vector_axes | vector;
                 }
             }
