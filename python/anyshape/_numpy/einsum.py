@@ -72,7 +72,9 @@ def _as_matmul(left: Term, right: Term, output: str) -> Term | None:
     stack, inner = ("".join(c for c in shared if (c in output) == kept) for kept in (True, False))
     rows, columns = ("".join(c for c in side.labels if c not in shared) for side in (left, right))
     # With a vector on one side, BLAS wins only on a matrix that is in memory as it is.
-    is_vector = left.array.ndim + right.array.ndim <= 3 and suits_blas(left.array, right.array)
+    rank = max(left.array.ndim, right.array.ndim)
+    largest = [side.array for side in (left, right) if side.array.ndim == rank]
+    is_vector = left.array.ndim + right.array.ndim <= 3 and suits_blas(*largest)
     if not (inner and ((rows and columns) or is_vector)) or set(rows + columns) - set(output):
         return None
     common = broadcast_on_host(*([side.sizes[c] for c in shared] for side in (left, right)))
@@ -88,7 +90,7 @@ def _as_matmul(left: Term, right: Term, output: str) -> Term | None:
     return Term(regrouped(product, [sizes[c] for c in labels]), labels)
 
 
-def _contracted(terms: Sequence[Term], output: str) -> TracedArray:
+def _contracted(terms: Sequence[Term], output: str, *, any_order: bool = False) -> TracedArray:
     labels = _all_labels(terms, output)
     # Without BLAS a matrix product is slower than a fused sum.
     if (
@@ -96,7 +98,8 @@ def _contracted(terms: Sequence[Term], output: str) -> TracedArray:
         and terms[0].array.dtype.kind in "fc"
         and (product := _as_matmul(terms[0], terms[1], output))
     ):
-        return _in_voted_order(product.along(output), [term.along(labels) for term in terms])
+        found = product.along(output)
+        return found if any_order else _in_voted_order(found, [t.along(labels) for t in terms])
     whole = functools.reduce(functools.partial(call, np.multiply), (t.along(labels) for t in terms))
     if summed := list(range(len(output), len(labels))):
         return TracedArray.result(build().reduce("add", whole.node, summed), whole.dtype)
@@ -138,11 +141,12 @@ def _optimized(terms: list[Term], output: str) -> TracedArray | None:
         sizes = {c: size for term in terms for c, size in term.sizes.items() if is_found(size)}
     if (order := order_of([term.labels for term in terms], sizes, output)) is None:
         return None
+    # NumPy puts the later operand on the left, and BLAS's speed on thin matrices depends on that.
     for pair in order:
         kept = kept_labels([term.labels for term in terms], pair, output)
-        merged = Term(_contracted([terms[i] for i in pair], kept), kept)
+        merged = Term(_contracted([terms[i] for i in pair[::-1]], kept, any_order=True), kept)
         terms = [*(term for i, term in enumerate(terms) if i not in pair), merged]
-    return _contracted(terms, output)
+    return _contracted(terms[::-1], output, any_order=len(output) > 1)
 
 
 @implements(np.einsum)
