@@ -15,19 +15,22 @@ pub struct Footprint<'a> {
 
 impl Footprint<'_> {
     /// The size and the stride of each axis that moves.
-    fn steps(&self) -> impl Iterator<Item = (usize, isize)> {
+    fn steps(&self) -> impl DoubleEndedIterator<Item = (usize, isize)> {
         self.dims.iter().copied().zip(self.strides.iter().copied()).filter(|&(dim, _)| dim > 1)
     }
 
     /// The smallest range that holds every element.
+    #[inline]
     pub fn bounds(&self) -> Range<isize> {
-        if self.dims.contains(&0) {
+        #[expect(clippy::manual_contains, reason = "`contains` is tuned for long slices")]
+        if self.dims.iter().any(|&dim| dim == 0) {
             return 0..0;
         }
         self.inner_bounds(usize::MAX)
     }
 
     /// The same for only the axes whose strides are shorter than `limit`.
+    #[inline]
     fn inner_bounds(&self, limit: usize) -> Range<isize> {
         let inner = self.steps().filter(|&(_, stride)| stride.unsigned_abs() < limit);
         inner.fold(self.start..self.start + self.itemsize as isize, |range, (dim, stride)| {
@@ -38,8 +41,7 @@ impl Footprint<'_> {
 
     /// Whether a byte may belong to both.
     pub fn may_overlap(&self, other: &Self) -> bool {
-        let (ours, theirs) = (self.bounds(), other.bounds());
-        if ours.start.max(theirs.start) >= ours.end.min(theirs.end) {
+        if !meet(&self.bounds(), &other.bounds()) {
             return false;
         }
         // Blocks of columns of one table, or odd and even elements, interleave: each keeps to its
@@ -56,15 +58,26 @@ impl Footprint<'_> {
     }
 
     /// Whether a byte may belong to two of the elements.
+    #[inline]
     pub fn may_overlap_itself(&self) -> bool {
-        let mut steps: PerAxis<_> =
-            self.steps().map(|(dim, stride)| (stride.unsigned_abs(), dim)).collect();
-        steps.sort_unstable();
-        let apart = steps.iter().try_fold(self.itemsize, |covered, &(stride, dim)| {
+        let nest = |covered: usize, (dim, stride): (usize, isize)| {
+            let stride = stride.unsigned_abs();
             (stride >= covered).then(|| stride.saturating_mul(dim - 1).saturating_add(covered))
-        });
-        apart.is_none() && !self.dims.contains(&0)
+        };
+        // Most arrays have their axes in order already.
+        if self.steps().rev().try_fold(self.itemsize, nest).is_some() || self.dims.contains(&0) {
+            return false;
+        }
+        let mut steps: PerAxis<_> = self.steps().collect();
+        steps.sort_unstable_by_key(|&(dim, stride)| (stride.unsigned_abs(), dim));
+        steps.into_iter().try_fold(self.itemsize, nest).is_none()
     }
+}
+
+/// Whether two ranges have a point in common.
+#[inline]
+pub fn meet(a: &Range<isize>, b: &Range<isize>) -> bool {
+    a.start.max(b.start) < a.end.min(b.end)
 }
 
 /// One of the arrays of a call.

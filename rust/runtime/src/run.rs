@@ -1,5 +1,7 @@
 //! One call of a plan: stage after stage, with the buffers that each needs.
 
+use std::sync::Arc;
+
 use anyshape_graph::layout::Evaluate;
 use anyshape_graph::{NodeId, Op};
 use anyshape_kernels::OutOfBounds;
@@ -21,7 +23,7 @@ pub type Outputs<A> = SmallVec<[A; 2]>;
 /// The operands of a stage: the sizes and strides of the arrays that it is given, and then ints.
 type Key = SmallVec<[isize; 32]>;
 
-#[inline]
+#[inline(always)]
 fn extend_key(key: &mut Key, header: &Header<'_>) {
     for (&size, &stride) in header.dims.iter().zip(header.strides) {
         key.push(size as isize);
@@ -82,14 +84,16 @@ impl ExecutionPlan {
     ) -> Result<Outputs<H::Array>, RunError<H::Error>> {
         let mut schedule =
             self.scheduling(host, 0, |check| self.schedule_for(arguments, scalars, check))?;
-        let program = schedule.program.clone();
+        // SAFETY: a schedule keeps its program for life, and outlives the call. A clone would cost
+        // two locked instructions.
+        let program = unsafe { &*Arc::as_ptr(&schedule.program) };
         let raised = Raised::watching(warnings | self.always_watched);
         let undo = (self.warns_and_writes && host.warnings_may_raise()).then(Box::default);
         let machine =
             Machine { plan: self, schedule: &mut schedule, blocks: Held::new(), raised, undo };
         let (arrays, given) = (Held::new(), Given::default());
         let mut call = Call { host, arguments, scalars, arrays, machine, warnings, given };
-        let outputs = call.run(&program).map_err(|error| call.undone(error));
+        let outputs = call.run(program).map_err(|error| call.undone(error));
         drop(call);
         self.keep_schedule(schedule);
         outputs
@@ -134,7 +138,7 @@ impl<H: Host> Call<'_, H> {
             }
         }
         let plan = self.machine.plan;
-        let mut arrays = Outputs::with_capacity(plan.graph.outputs.len());
+        let mut arrays = Outputs::new();
         for (&output, &is_repeated) in plan.graph.outputs.iter().zip(&plan.repeated_outputs) {
             // Each output is an object of its own, and none is one of the caller's.
             let is_input = plan.is_input(self.machine.schedule.memory.homes[output]);

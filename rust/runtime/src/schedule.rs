@@ -29,6 +29,7 @@ use crate::{ExecutionPlan, Header, Mismatch};
 const STEPS_BETWEEN_CHECKS: usize = 32;
 
 pub struct Schedule {
+    /// It is never replaced.
     pub program: Arc<Program>,
     pub memory: Memory,
     /// The stages that have been scheduled, which may be fewer than the program's.

@@ -6,8 +6,11 @@ use anyshape_types::{Comparison, DType, SymInt, Symbol};
 use smallvec::SmallVec;
 
 use crate::formula::{SizeFormula, Symbols};
-use crate::overlap::{Claim, find_clash};
+use crate::overlap::{Claim, find_clash, meet};
 use crate::{Argument, CompileError, HostArray};
+
+/// So many written arrays are quicker to compare with all the others than to sort among them.
+const FEW_WRITTEN: usize = 3;
 
 /// A graph's signature and guards, in a form that is quick to check.
 #[derive(Debug)]
@@ -169,20 +172,35 @@ impl ArgumentSpec {
 
     /// The graph takes each input for memory of its own, which matters only once one is written.
     fn check_writable<A: HostArray>(&self, arguments: &[Argument<A>]) -> Result<(), Mismatch> {
-        let (mut written, mut arrays) = (self.written.iter().peekable(), SmallVec::<[_; 8]>::new());
-        for (position, argument) in arguments.iter().enumerate() {
-            let is_written = written.next_if_eq(&&position).is_some();
-            let Some(header) = argument.array().map(A::header) else { continue };
-            if is_written && !header.writable {
-                return Err(Mismatch::ReadOnly(position));
+        let header = |position: usize| arguments[position].array().map(A::header);
+        let bounds = |position| header(position).map_or(0..0, |array| array.footprint().bounds());
+        let mut needs_search = self.written.len() > FEW_WRITTEN;
+        for &input in &self.written {
+            let written = header(input).ok_or(Mismatch::Type(input))?;
+            if !written.writable {
+                return Err(Mismatch::ReadOnly(input));
             }
-            if is_written && header.footprint().may_overlap_itself() {
-                return Err(Mismatch::Overlap(position, position));
+            if written.footprint().may_overlap_itself() {
+                return Err(Mismatch::Overlap(input, input));
             }
-            arrays.push(Claim::new(position, header.footprint(), is_written));
+            if !needs_search {
+                let own = written.footprint().bounds();
+                needs_search =
+                    (0..arguments.len()).any(|other| other != input && meet(&own, &bounds(other)));
+            }
         }
-        find_clash(&mut arrays)
-            .map_or(Ok(()), |(input, other)| Err(Mismatch::Overlap(input, other)))
+        if needs_search { self.check_apart(arguments) } else { Ok(()) }
+    }
+
+    #[inline(never)]
+    fn check_apart<A: HostArray>(&self, arguments: &[Argument<A>]) -> Result<(), Mismatch> {
+        let mut written = self.written.iter().peekable();
+        let claims = arguments.iter().enumerate().filter_map(|(position, argument)| {
+            let is_written = written.next_if_eq(&&position).is_some();
+            Some(Claim::new(position, argument.array()?.header().footprint(), is_written))
+        });
+        let clash = find_clash(&mut claims.collect::<SmallVec<[_; 8]>>());
+        clash.map_or(Ok(()), |(input, other)| Err(Mismatch::Overlap(input, other)))
     }
 
     fn check_types<A: HostArray>(
