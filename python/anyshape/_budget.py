@@ -13,6 +13,8 @@ from typing import NamedTuple
 from anyshape import _core
 
 ALLOWANCE = 1_000_000_000
+ONE_TRACE = 600_000_000
+"""The most of the allowance that a single trace may take."""
 RESERVE = 80_000_000
 """What is left of the allowance once traces keep turning out to be of no further use."""
 MOST_SETBACKS = 2
@@ -48,6 +50,11 @@ class Budget(_core.Account):
         self._markup = 1
         self._furthest: Bill | None = None
         """Of the traces that have been given up in a row, the one that saw most."""
+
+    @property
+    def available(self) -> int:
+        """What the next trace may cost."""
+        return self.balance - max(self._unspent_allowance - ONE_TRACE, 0)
 
     @property
     def _is_wary(self) -> bool:

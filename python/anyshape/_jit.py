@@ -166,7 +166,7 @@ class CompiledFunction(_core.Dispatcher, Decorated, Generic[P, R]):
 
     def _new_case(self, call: Call) -> Case:
         tracer = load_tracer()
-        budget = None if self._strict else self._budget.balance
+        budget = None if self._strict else self._budget.available
         case = tracer.Case.of(tracer.record(*call, static=self._static, budget=budget))
         # A program that has not imported `logging` has not asked for these.
         if logging := sys.modules.get("logging"):

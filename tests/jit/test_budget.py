@@ -65,6 +65,23 @@ def test_a_long_loop_is_given_up_after_a_few_turns(f, args, bills):
     assert "given up for now, because a loop of" in compiled.explain()
 
 
+def test_a_loop_whose_turns_grow_is_given_up_early(bills):
+    def triangular(x):
+        return sum(x[i, j] for i in range(len(x)) for j in range(i))
+
+    compiled = jit(triangular)
+    assert compiled(np.ones((200, 200))) == 19_900
+    assert compiled.stats().eager_calls == 1
+    assert bills[0].cost < _budget.ALLOWANCE / 25
+
+
+def test_a_loop_of_host_calls_is_compiled_only_for_large_arrays():
+    compiled = jit(lambda rows: [np.cumsum(row) for row in rows])
+    for width, compiled_calls in ((3, 0), (10_000, 1)):
+        assert compiled(np.ones((100, width)))[-1][-1] == width
+        assert compiled.stats().compiled_calls == compiled_calls
+
+
 def test_a_loop_of_unknown_length_is_given_up_when_the_budget_is_spent(small_allowance, bills):
     compiled = jit(relaxed_by_count, static="turns")
     assert_same(compiled(np.ones(3), 5000), relaxed(np.ones(3), 5000))

@@ -19,6 +19,7 @@ from anyshape._trace.ledger import Ledger
 T = TypeVar("T")
 
 _REQUESTS_PER_AUDIT = 128
+_LOOP_ADVICE = "put `@jit` on the body of the longest loop, or pass `strict=True` to trace it now"
 
 
 class Location(NamedTuple):
@@ -145,7 +146,7 @@ class Trace:
     def audit(self) -> None:
         """Gives up the trace if it has used up the function's budget."""
         if self.ledger.limit is not None and not self.ledger.can_afford(self.ledger.totals()):
-            _give_up("tracing it would cost more than its calls have earned so far")
+            give_up("tracing it would cost more than its calls have earned so far")
 
     def _origin_at(self, frame: FrameType | None, step: str | None = None) -> int | None:
         if frame is None or self._resumed is not None:
@@ -226,8 +227,8 @@ def abandon(reason: str, advice: str = "", location: Location | None = None) -> 
     _leave(Failure(reason, location or here(), advice))
 
 
-def _give_up(reason: str) -> NoReturn:
-    advice = "put `@jit` on the body of the longest loop, or pass `strict=True` to trace it at once"
+def give_up(reason: str, advice: str = _LOOP_ADVICE) -> NoReturn:
+    """As `abandon`, but a later call may be traced: one with more budget, or larger arrays."""
     _leave(Failure(reason, here(), advice, is_passing=True))
 
 
@@ -241,11 +242,12 @@ def paced(turns: range) -> Iterator[int]:
     def stretches() -> Iterator[range]:
         # The first turn is left out of the forecast, since it also reads what the loop uses.
         yield turns[:1]
-        start, done = ledger.totals(), 1
+        samples, done = [(0, ledger.totals())], 1
         while done < count:
             yield turns[done : 2 * done]
             done *= 2
-            if done < count and not ledger.can_afford_loop(start, done - 1, count - done):
-                _give_up(f"a loop of {count} turns would cost more to trace than it has earned")
+            samples.append((done - 1, ledger.totals()))
+            if done < count and not ledger.can_afford_loop(samples, count - 1):
+                give_up(f"a loop of {count} turns would cost more to trace than it has earned")
 
     return chain.from_iterable(stretches())

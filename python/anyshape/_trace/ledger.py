@@ -6,10 +6,12 @@ the clock.
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from typing import TYPE_CHECKING
 
 from anyshape._budget import MOST, SHARE, Bill
 from anyshape._core import Builder
+from anyshape._originals import math
 
 if TYPE_CHECKING:
     from anyshape._trace.context import Location
@@ -35,6 +37,7 @@ _SAVED_ON_SCALARS = 80
 _SAVED_ON_ARRAYS = 500
 _TOLERATED = 16 * _LOST_ON_HOST
 """A few such calls are no loop, and the arrays around them may be large."""
+_MOST_SMALL_HOST_CALLS = 64
 
 # What each call of a plan spends on guards and results. A function that sums a long list of Python
 # floats would spend more there than plain Python does in all.
@@ -47,6 +50,7 @@ _ALWAYS_AFFORDABLE = 2_000_000
 """A trace that has begun is not given up before it has cost this much."""
 _TRUSTED_SAMPLE = 4_000_000
 """A loop's first turns stand for the rest once they have cost this much."""
+_CLEAR_GROWTH = 1.5
 
 Totals = tuple[float, float, float]
 """The cost of the trace, and NumPy's time for the operations and for the elements."""
@@ -80,6 +84,12 @@ class Ledger:
         return self._lost > max(self._saved, _TOLERATED)
 
     @property
+    def is_mostly_host_calls(self) -> bool:
+        """Whether it is a loop of host calls that, at these sizes, a plan would only slow down."""
+        is_loop = self.host_calls > _MOST_SMALL_HOST_CALLS
+        return is_loop and self.host_calls * _LOST_ON_HOST > self._saved + self.totals()[2]
+
+    @property
     def is_mostly_overhead(self) -> bool:
         """Whether guards and results would take longer than NumPy takes for the work."""
         overhead = self.reads * _GUARD + self.items_compared * _ITEM_COMPARED
@@ -105,13 +115,19 @@ class Ledger:
             or cost <= self.limit + SHARE * (operations + elements)
         )
 
-    def can_afford_loop(self, start: Totals, done: int, left: int) -> bool:
-        """Whether it covers `left` more turns like the `done` that have run since `start`."""
-        now = self.totals()
-        if now[0] - start[0] < _TRUSTED_SAMPLE:
+    def can_afford_loop(self, samples: Sequence[tuple[int, Totals]], turns: int) -> bool:
+        """Whether it covers a loop of `turns`, given the totals after some numbers of them."""
+        (_, start), (earlier_done, earlier), (done, now) = samples[0], samples[-2], samples[-1]
+        spent, spent_earlier = now[0] - start[0], earlier[0] - start[0]
+        if spent < _TRUSTED_SAMPLE:
             return True
+        # The turns of a triangular loop grow, so its cost goes as a power of their number.
+        power = 1.0
+        if earlier_done > 1 and spent_earlier > 0:
+            power = math.log(spent / spent_earlier) / math.log(done / earlier_done)
+        scale = (turns / done) ** (min(power, 3) if power > _CLEAR_GROWTH else 1)
         cost, operations, elements = (
-            total + (total - before) * left / done for total, before in zip(now, start, strict=True)
+            before + (total - before) * scale for total, before in zip(now, start, strict=True)
         )
         if self.can_afford((cost, operations, elements)):
             return True

@@ -26,9 +26,11 @@ from anyshape._trace.context import (
     Trace,
     abandon,
     build,
+    give_up,
     run_traced,
 )
 from anyshape._trace.gate import Gate, Read, Reader, Step
+from anyshape._trace.ledger import Ledger
 from anyshape._trace.numbers import TracedFloat
 from anyshape._trace.results import Part, Recipe
 from anyshape._trace.rules import stand_in_for
@@ -158,14 +160,23 @@ def _finish(trace: Trace, gate: Gate, call: Callable[[], object]) -> list[Part]:
     trace.store_inputs()
     for check in trace.checks_at_end:
         check()
-    if trace.ledger.limit is not None and trace.ledger.is_a_loss:
+    if trace.ledger.limit is not None:
+        _require_gain(trace.ledger)
+    return parts
+
+
+def _require_gain(ledger: Ledger) -> None:
+    """Abandons a finished trace whose plan would be slower than plain Python."""
+    if ledger.is_a_loss:
         reason = "it loops over single elements that NumPy must look up, which no plan speeds up"
         advice = "use whole arrays: `a[indices]`, `np.add.at`, and `np.exp` for `math.exp`"
-        abandon(reason, advice, trace.ledger.location)
-    if trace.ledger.limit is not None and trace.ledger.is_mostly_overhead:
+        abandon(reason, advice, ledger.location)
+    if ledger.is_mostly_overhead:
         reason = "it reads or returns many Python objects, and does too little with arrays to gain"
         abandon(reason, "keep long runs of numbers in arrays")
-    return parts
+    if ledger.is_mostly_host_calls:
+        reason = "it mostly calls NumPy's own functions on small arrays, which no plan speeds up"
+        give_up(reason, "give those functions whole arrays, and an `axis`")
 
 
 def record(

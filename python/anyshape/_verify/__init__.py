@@ -12,6 +12,8 @@ import sys
 from collections.abc import Callable, Iterable, Mapping
 from typing import TYPE_CHECKING, Any
 
+from anyshape._loading import load_tracer
+
 if TYPE_CHECKING:
     from anyshape._verify.proof import Proof
 
@@ -38,7 +40,7 @@ def verify(
         ShapeError: It fails at some sizes. The error's `counterexample` has such arguments.
         TraceError: Neither a proof nor a fault was found.
     """
-    # The tracer is loaded on first use, which keeps `import anyshape` quick.
+    load_tracer()
     from anyshape._verify.assuming import conditions_in
     from anyshape._verify.search import prove
     from anyshape._verify.subject import Subject
