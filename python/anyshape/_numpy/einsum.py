@@ -12,7 +12,7 @@ from anyshape._numpy.errstate import ErrorState
 from anyshape._numpy.host import Result, broadcast_on_host, host_call
 from anyshape._numpy.operands import as_array, can_broadcast, converted, dtype_of
 from anyshape._numpy.out import deliver_exactly
-from anyshape._numpy.products import matmul, suits_blas
+from anyshape._numpy.products import matmul
 from anyshape._numpy.releases import DOT_FLAGS, einsum_sums_lone_axes_first
 from anyshape._numpy.shapes import broadcast_to, transpose
 from anyshape._numpy.specimens import specimen
@@ -71,11 +71,7 @@ def _as_matmul(left: Term, right: Term, output: str) -> Term | None:
     shared = [c for c in left.labels if c in right.labels]
     stack, inner = ("".join(c for c in shared if (c in output) == kept) for kept in (True, False))
     rows, columns = ("".join(c for c in side.labels if c not in shared) for side in (left, right))
-    # With a vector on one side, BLAS wins only on a matrix that is in memory as it is.
-    rank = max(left.array.ndim, right.array.ndim)
-    largest = [side.array for side in (left, right) if side.array.ndim == rank]
-    is_vector = left.array.ndim + right.array.ndim <= 3 and suits_blas(*largest)
-    if not (inner and ((rows and columns) or is_vector)) or set(rows + columns) - set(output):
+    if not (inner and rows and columns) or set(rows + columns) - set(output):
         return None
     common = broadcast_on_host(*([side.sizes[c] for c in shared] for side in (left, right)))
     sizes = left.sizes | right.sizes | dict(zip(shared, common, strict=True))

@@ -162,7 +162,7 @@ def vecdot(x1: Any, x2: Any, /, *, axis: Any = -1) -> TracedArray:
     if dtype.kind == "c":
         shape = broadcast_on_host(left.shape[:-1], right.shape[:-1])
         return host_call(np.vecdot, [left, right], {}, [Result(dtype, shape, not shape)])[0]
-    if right.ndim == 1 and left.ndim <= 2 and suits_blas(left, right):
+    if left.ndim == right.ndim == 1 and suits_blas(left, right):
         return matmul(left, right)
     terms = left * right
     return total(terms, -1, terms.dtype)

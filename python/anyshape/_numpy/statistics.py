@@ -75,7 +75,7 @@ def norm(x: Any, ord: Any = None, axis: Any = None, keepdims: Any = False) -> Tr
         return on_host(np.linalg.norm, _norm_shape)(array, ord, axis, keepdims)  # type: ignore[no-any-return]
     if not is_euclidean:
         return (total if ord == 1 else largest)(call(np.absolute, array), axes, keepdims=keepdims)
-    if array.ndim == 1 and not keepdims and suits_blas(array):
+    if array.ndim == 1 and axis is None and not keepdims and suits_blas(array):
         return length(dot(array, array))
     squares = call(np.square, real(array))
     if array.dtype.kind == "c":
@@ -87,7 +87,7 @@ def norm(x: Any, ord: Any = None, axis: Any = None, keepdims: Any = False) -> Tr
 def vector_norm(x: Any, /, *, axis: Any = None, keepdims: Any = False, ord: Any = 2) -> TracedArray:
     if is_sequence(axis) or (axis is None and keepdims):
         abandon("`vector_norm` over several axes is not supported", "use `np.linalg.norm`")
-    return norm(ravel(x) if axis is None else x, ord, axis, keepdims)
+    return norm(ravel(x), ord, 0) if axis is None else norm(x, ord, axis, keepdims)
 
 
 @implements(np.average)
