@@ -15,7 +15,7 @@ from typing import Any, NamedTuple, Self
 from anyshape import _core
 from anyshape._originals import np
 from anyshape._trace.context import Failure, Location
-from anyshape._trace.gate import Step
+from anyshape._trace.gate import GuardStep
 from anyshape._trace.run import Recording
 
 Call = tuple[Callable[..., Any], tuple[Any, ...], dict[str, Any]]
@@ -75,7 +75,7 @@ _EXPECTATIONS: dict[str, Callable[[Any, int], str]] = {
 }
 
 
-def expectation_text(step: Step, label: str) -> str | None:
+def expectation_text(step: GuardStep, label: str) -> str | None:
     """What a step demands, if it is a check."""
     if step.action == "signature":
         keywords = "".join(f", {name}=" for name in step.object)

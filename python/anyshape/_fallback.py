@@ -20,7 +20,7 @@ Array: TypeAlias = np.ndarray[Any, Any]
 
 
 @dataclass
-class Step:
+class Operation:
     """One node, with the values of its operands."""
 
     attribute: Any
@@ -39,7 +39,7 @@ class Step:
         return tuple(map(self.size, self.dims))
 
 
-def _view(step: Step, source: Array, view: Any) -> Array:
+def _view(step: Operation, source: Array, view: Any) -> Array:
     index_map, dims = view
     shape = tuple(map(step.size, dims))
     if index_map is None:
@@ -52,7 +52,7 @@ def _view(step: Step, source: Array, view: Any) -> Array:
     return as_strided(source[(*corner, ...)], shape, strides)
 
 
-def _update(step: Step) -> Array:
+def _update(step: Operation) -> Array:
     # No older version is read again, so the new one can take its place.
     window = base = step.operands[0]
     for view in step.attribute:
@@ -61,7 +61,7 @@ def _update(step: Step) -> Array:
     return base  # type: ignore[no-any-return]
 
 
-def _empty(step: Step) -> Array:
+def _empty(step: Operation) -> Array:
     if len(step.operands) > 1:
         # Several models vote on the order as the operands of a ufunc do.
         corners = [model[(slice(0, 2),) * model.ndim] for model in step.operands]
@@ -84,7 +84,7 @@ _NO_UFUNCS: dict[str, Callable[..., Any]] = {
 }
 
 
-def _map(step: Step) -> Any:
+def _map(step: Operation) -> Any:
     module, name = step.attribute
     if name in _NO_UFUNCS:
         return _NO_UFUNCS[name](*step.operands)
@@ -92,14 +92,14 @@ def _map(step: Step) -> Any:
     return function(*step.operands, signature=(*(x.dtype for x in step.operands), step.dtype))
 
 
-def _reduce(step: Step) -> Any:
+def _reduce(step: Operation) -> Any:
     (name, axes), (array,) = step.attribute, step.operands
     if name in ("argmax", "argmin"):
         return getattr(np, name)(array, axis=axes[0] if len(axes) == 1 else None)
     return getattr(np, name).reduce(array, axis=tuple(axes), dtype=step.dtype)
 
 
-def _gather(step: Step) -> Any:
+def _gather(step: Operation) -> Any:
     (table, *indices), axes = step.operands, step.attribute
     kept = table.ndim - len(axes)
     # The indices are repeated along the axes that the table keeps.
@@ -107,12 +107,12 @@ def _gather(step: Step) -> Any:
     return np.moveaxis(table, axes, range(len(axes)))[tuple(indices)].copy("K")
 
 
-def _roll(step: Step) -> Any:
+def _roll(step: Operation) -> Any:
     axes, shifts = [axis for axis, _ in step.attribute], [by for _, by in step.attribute]
     return np.roll(step.operands[0], list(map(step.size, shifts)), axes)
 
 
-_RULES: dict[str, Callable[[Step], Any]] = {
+_RULES: dict[str, Callable[[Operation], Any]] = {
     "input": lambda step: step.inputs[step.attribute],
     "constant": lambda step: np.frombuffer(step.attribute, step.dtype).reshape(step.shape).copy(),
     "int": lambda step: np.int64(step.size(step.attribute)),
@@ -144,7 +144,7 @@ def interpret(
     values: dict[int, Array] = {}
     results: Sequence[Array] = ()
     for position, (kind, attribute, operands, dtype, dims, error_state) in enumerate(nodes):
-        step = Step(
+        step = Operation(
             attribute,
             [values[operand] for operand in operands],
             dtype,

@@ -19,7 +19,7 @@ from anyshape._grad.function import KEPT, Derivative
 from anyshape._grad.request import COTANGENT, Request
 from anyshape._grad.taping import check_cotangent_names
 from anyshape._grad.trees import copy_of, map_leaves
-from anyshape._trace.gate import Reader, Step
+from anyshape._trace.gate import GuardStep, Reader
 from anyshape._trace.run import record
 
 
@@ -41,8 +41,8 @@ def _case_of(
 @functools.lru_cache(maxsize=KEPT)
 def _plan_of_inputs(case: Case, kinds: tuple[Any, ...]) -> ExecutionPlan:
     """The plan of `case`, called with the inputs of its graph. `kinds` has the check of each."""
-    steps = [Step("argument", 0, None, position) for position in range(len(kinds))]
-    steps += [Step(action, slot, *rest) for slot, (action, *rest) in enumerate(kinds)]
+    steps = [GuardStep("argument", 0, None, position) for position in range(len(kinds))]
+    steps += [GuardStep(action, slot, *rest) for slot, (action, *rest) in enumerate(kinds)]
     readers = [Reader("an input", None)] * len(steps)
     flat = Case.compiled(case.recording._replace(steps=steps, readers=readers))
     return ExecutionPlan._of(_function=None, _case=flat, _is_fallback=False)

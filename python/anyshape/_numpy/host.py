@@ -9,7 +9,6 @@ from __future__ import annotations
 import builtins
 import operator
 import warnings
-from collections import deque
 from collections.abc import Callable, Mapping, Sequence
 from functools import lru_cache
 from types import CodeType, FunctionType
@@ -31,8 +30,6 @@ from anyshape._trace.stand_in import StandIn, describe, real_class
 FLAGS = {"divide": 1, "over": 2, "under": 4, "invalid": 8}
 """The floating-point flags, by their names in `np.errstate`."""
 
-_REMEMBERED_MASKS = 16
-
 Arrays = tuple[np.ndarray[Any, Any], ...]
 
 
@@ -52,7 +49,7 @@ def found_size() -> Size:
 
 def count_of(mask: TracedArray) -> Size:
     """How many elements of `mask` are not zero: one size for each value, however often asked."""
-    node, counts = mask.node, current().memo.setdefault("counts", deque(maxlen=_REMEMBERED_MASKS))
+    node, counts = mask.node, current().scope.mask_counts
     size: Size | None = next((size for other, size in counts if build().is_same(node, other)), None)
     if size is None:
         counts.appendleft((node, size := found_size()))
@@ -68,11 +65,11 @@ def size_on_host(size: Any) -> Any:
     scalar = held(size)
     if not (is_data(size) and scalar.is_scalar and scalar.dtype.kind in "iu"):
         return size
-    memo, key = current().memo, ("size", scalar.node)
-    if key not in memo:
-        memo[key] = found_size()
-        host_call(_of_size, [scalar], {}, [Result(BOOL, (0, memo[key]))])
-    return memo[key]
+    sizes, node = current().scope.sizes_of_scalars, scalar.node
+    if node not in sizes:
+        sizes[node] = found_size()
+        host_call(_of_size, [scalar], {}, [Result(BOOL, (0, sizes[node]))])
+    return sizes[node]
 
 
 def broadcast_on_host(*shapes: Sequence[Size]) -> list[Size]:
@@ -148,9 +145,8 @@ class _Spelling:
             file, line, name = location_of(frame)
             code = code.replace(co_filename=file, co_firstlineno=line, co_name=name)
             module = frame.f_globals["__name__"] or module
-        # Shared, since Python notes in it which warnings have been shown.
-        namespace = current().memo.setdefault(
-            ("namespace", code.co_filename),
+        namespace = current().host_globals.setdefault(
+            code.co_filename,
             {"__name__": module, "__builtins__": builtins, "array": np.asarray},
         )
         return FunctionType(code, namespace, argdefs=tuple(self.constants))

@@ -116,9 +116,9 @@ def slice_bounds(size: int, *ends: Any) -> np.ndarray[Any, Any]:
 
 def _sliced_by_data(array: TracedArray, axis: int, item: slice) -> TracedArray:
     """A slice whose ends come from arrays. The host works out where it lies."""
-    memo = current().memo
-    count = memo["slices by data"] = memo.get("slices by data", 0) + 1
-    if count > _MOST_SLICES_BY_DATA:
+    scope = current().scope
+    scope.slices_by_data += 1
+    if scope.slices_by_data > _MOST_SLICES_BY_DATA:
         abandon(
             f"more than {_MOST_SLICES_BY_DATA} slices depend on the contents of arrays",
             "work on all the pieces at once, as `np.add.reduceat` and `np.bincount` do",
@@ -139,8 +139,8 @@ def _place(index: Any, size: int, axis: int) -> np.ndarray[Any, Any]:
 def _row_by_data(table: TracedArray, picks: dict[int, Any]) -> TracedArray | None:
     """`table` at integers that come from arrays, as a true view."""
     trace = current()
-    count = trace.memo["rows by data"] = trace.memo.get("rows by data", 0) + 1
-    if count > _MOST_ROWS_BY_DATA or trace.follows_host_calls:
+    trace.scope.rows_by_data += 1
+    if trace.scope.rows_by_data > _MOST_ROWS_BY_DATA or trace.follows_host_calls:
         return None
     starts = {axis: found_size() for axis in picks}
     for axis, start in starts.items():

@@ -112,9 +112,9 @@ def of_call(function: Callable[..., Any], inputs: Sequence[Any]) -> Known | None
 
 def remember_elements(vector: TracedArray, element: Callable[[Size], Any]) -> None:
     """Notes how to work out each element of `vector`, until it is written."""
-    current().memo["elements", vector.node] = element
+    current().scope.elements[vector.node] = element
 
 
 def of_element(vector: TracedArray, index: Size) -> Known | None:
-    element = current().memo.get(("elements", vector.node))
-    return element and Known(lambda: element(as_size(index) % vector.shape[0]))
+    element = current().scope.elements.get(vector.node)
+    return Known(lambda: element(as_size(index) % vector.shape[0])) if element else None

@@ -119,11 +119,11 @@ def constant(real: Any) -> TracedArray:
         if array.ndim == 1 and dtype.kind in "iu":
             known.remember_elements(copy, array.tolist().__getitem__)
         return copy
-    memo, key = current().memo, ("constant", dtype, array.tobytes())
-    if key not in memo:
-        memo[key] = build().constant(array)
+    nodes, key = current().scope.constants, (dtype, array.tobytes())
+    if key not in nodes:
+        nodes[key] = build().constant(array)
     value = None if dtype.kind == "c" else Known(array.item)
-    return TracedArray(memo[key], dtype, is_scalar=True, known=value)
+    return TracedArray(nodes[key], dtype, is_scalar=True, known=value)
 
 
 def converted(array: TracedArray, dtype: DType) -> int:

@@ -8,7 +8,6 @@ must follow a pass that NumPy makes too: the one that computed the mask or one o
 
 from __future__ import annotations
 
-from collections import Counter
 from collections.abc import Iterable, Sequence
 
 from anyshape import _core
@@ -33,14 +32,14 @@ def work_of(ufunc: np.ufunc, loop: Sequence[DType]) -> int:
 
 def note_no_pass(array: TracedArray) -> None:
     """Notes that NumPy comes by the present contents of `array` at too small a cost to count."""
-    current().memo["no pass", memory_of(array).version] = True
+    current().scope.cheap_contents.add(memory_of(array).version)
 
 
 def passes_of(*arrays: TracedArray) -> list[int]:
     """The contents, among those of `arrays`, that NumPy would have computed in this call."""
-    memo, storages = current().memo, (memory_of(array) for array in arrays if array.ndim)
+    storages = (memory_of(array) for array in arrays if array.ndim)
     versions = (each.version for each in storages if each.version != each.argument)
-    return [version for version in versions if ("no pass", version) not in memo]
+    return [version for version in versions if version not in current().scope.cheap_contents]
 
 
 def may_sweep(passes: Iterable[int]) -> bool:
@@ -49,7 +48,7 @@ def may_sweep(passes: Iterable[int]) -> bool:
     # A gradient is as large as the whole array anyway, and a proof runs nothing.
     if trace.follows_host_calls:
         return True
-    charged = trace.memo.setdefault("sweeps", Counter())
+    charged = trace.scope.sweeps
     payer = next((each for each in passes if charged[each] < _SWEEPS_PER_PASS), None)
     if payer is not None:
         charged[payer] += 1

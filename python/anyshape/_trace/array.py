@@ -150,7 +150,7 @@ class TracedArray(Computed):
         """Makes `version` the contents of the whole storage."""
         storage = self.storage
         if storage.argument is not None and version != storage.argument:
-            current().unstored[storage.argument] = version
+            current().scope.unstored[storage.argument] = version
         storage.version = version
 
     @property

@@ -15,6 +15,7 @@ from typing import Any, NamedTuple, NoReturn, TypeVar
 from anyshape._core import Builder
 from anyshape._trace.callbacks import is_in_callback
 from anyshape._trace.ledger import Ledger
+from anyshape._trace.scope import Scope
 
 T = TypeVar("T")
 
@@ -75,16 +76,17 @@ class Trace:
         """Whether any size so far depends on the contents of an array."""
         self.has_bools_of_data = False
         """Whether any Python bool so far does."""
-        self.unstored: dict[int, int] = {}
-        """The newest version of each input that has been written since it was last stored."""
-        self.memo: dict[object, Any] = {}
-        """Values that can be shared, under keys of their makers' choosing."""
+        self.scope = Scope()
+        self.host_globals: dict[str, dict[str, object]] = {}
+        """For each file, the globals of its host calls, where Python notes warnings once shown."""
         self.checks_at_end: deque[Callable[[], None]] = deque()
         """Functions to call once it is known what is written and what is returned."""
         self.varying: set[int] = set()
         """The floats that depend on the parameter of a gradient, and so must not be pinned."""
         self.on_host_call: Any = None
-        """Is told of each host call, once a gradient may have to pass through one."""
+        """Called with each host call that is traced inside `grad`, for the backward pass."""
+        self.taped_calls: dict[int, Any] = {}
+        """What `on_host_call` has kept, by the node of each call's first result."""
         self.order = 0
         """How many times what is now being traced will be differentiated."""
         self.protected: set[CodeType] = set()
@@ -95,10 +97,10 @@ class Trace:
 
     def store_inputs(self) -> None:
         """Brings the caller's arrays up to date, as they must be wherever a call can end."""
-        for argument, version in self.unstored.items():
+        for argument, version in self.scope.unstored.items():
             self.builder.store(argument, version)
             self._has_stored = True
-        self.unstored.clear()
+        self.scope.unstored.clear()
 
     @contextmanager
     def differentiating(self) -> Iterator[None]:

@@ -123,7 +123,7 @@ def python_number(element: TracedArray, dtype: Any = None) -> Any:
     dtype = np.dtype(dtype)
     scalar = TracedArray(build().cast(element.node, dtype, "K"), dtype, is_scalar=True)
     if dtype == np.int64:
-        is_count = ("count", element.node) in current().memo
+        is_count = element.node in current().scope.counts
         return IntOfData(scalar, _COUNT_BITS if is_count else 8 * element.dtype.itemsize)
     if element.dtype.kind == "f":
         scalar.known = element.known
@@ -133,7 +133,7 @@ def python_number(element: TracedArray, dtype: Any = None) -> Any:
 
 def note_count(count: TracedArray) -> TracedArray:
     """Notes that `count` is a number of elements, or the position of one, and so is not huge."""
-    current().memo["count", count.node] = True
+    current().scope.counts.add(count.node)
     return count
 
 

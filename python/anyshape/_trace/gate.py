@@ -25,7 +25,7 @@ READ_LIMIT = 4096
 MISSING: Any = object()
 
 
-class Step(NamedTuple):
+class GuardStep(NamedTuple):
     """One step as `_core.Case` takes it."""
 
     action: str
@@ -65,7 +65,7 @@ class Gate:
     def __init__(self, others: Rule, fixes_sizes: bool = False) -> None:
         self.fixes_sizes = fixes_sizes
         """Whether every int and every size is taken as a constant."""
-        self.steps: list[Step] = []
+        self.steps: list[GuardStep] = []
         self.readers: list[Reader] = []
         self.slots: dict[int, tuple[object, int]] = {}
         """For each stand-in, by its id: itself, and the slot of the real object."""
@@ -75,7 +75,7 @@ class Gate:
         self._reads: list[Read] = []
         self._shared: dict[int, tuple[Read, Any]] = {}
 
-    def _record(self, step: Step, label: str) -> None:
+    def _record(self, step: GuardStep, label: str) -> None:
         self.steps.append(step)
         self.readers.append(Reader(label, here()))
 
@@ -94,7 +94,7 @@ class Gate:
             abandon(f"it reads more than {READ_LIMIT} objects from outside", advice)
         if type(key) is str:
             key = sys.intern(key)
-        self._record(Step(action, parent.slot if parent else 0, key, number), label)
+        self._record(GuardStep(action, parent.slot if parent else 0, key, number), label)
         self._reads.append(Read(value, len(self._reads), label, parent))
         current().ledger.reads += 1
         return self._reads[-1]
@@ -103,7 +103,7 @@ class Gate:
         """Records that later calls must pass the check `action` on what they fetch for `read`."""
         if type(expected) in (tuple, set, frozenset):
             current().ledger.items_compared += len(cast(Sized, expected))
-        self._record(Step(action, read.slot, expected, number), read.label)
+        self._record(GuardStep(action, read.slot, expected, number), read.label)
 
     def shared(self, read: Read, make: Rule) -> Any:
         """The one stand-in of the object, which `make` gives when it is first met."""

@@ -29,7 +29,7 @@ from anyshape._trace.context import (
     give_up,
     run_traced,
 )
-from anyshape._trace.gate import Gate, Read, Reader, Step
+from anyshape._trace.gate import Gate, GuardStep, Read, Reader
 from anyshape._trace.ledger import Ledger
 from anyshape._trace.numbers import TracedFloat
 from anyshape._trace.results import Part, Recipe
@@ -45,7 +45,7 @@ class Recording(NamedTuple):
     """All that is left of a trace. It refers to no argument."""
 
     ir: _core.Ir
-    steps: list[Step]
+    steps: list[GuardStep]
     readers: list[Reader]
     """One for each step."""
     parts: list[Part] | None

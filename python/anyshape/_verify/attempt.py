@@ -108,7 +108,7 @@ class _Attempt(Trace):
             self.builder.assume(note)
 
     def store_inputs(self) -> None:
-        self.outcome.writes_outside |= not self.builder.captured.isdisjoint(self.unstored)
+        self.outcome.writes_outside |= not self.builder.captured.isdisjoint(self.scope.unstored)
         super().store_inputs()
 
     def _stand_in(self, leaf: Any, held: Any) -> Any:

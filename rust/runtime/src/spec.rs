@@ -19,7 +19,7 @@ pub struct ArgumentSpec {
     inputs: Vec<Expected>,
     /// The sizes that define no symbol: the input, the axis, and what its size must be.
     derived_sizes: Vec<(usize, usize, SizeFormula)>,
-    prologue: Vec<Step>,
+    prologue: Vec<CompiledStatement>,
     /// Each formula compares so with zero.
     conditions: Vec<(SizeFormula, Comparison)>,
     written: Vec<usize>,
@@ -37,7 +37,7 @@ enum Expected {
 
 /// A [`Statement`] whose ints are formulas.
 #[derive(Debug)]
-enum Step {
+enum CompiledStatement {
     Input(usize),
     Constant(f64),
     FromInt(SizeFormula),
@@ -111,16 +111,16 @@ impl ArgumentSpec {
             derived.into_iter().map(|(input, axis, dim)| Ok((input, axis, compile(dim)?)));
         let prologue = graph.prologue.iter().map(|(statement, _)| {
             Ok(match *statement {
-                Statement::Input(position) => Step::Input(position),
-                Statement::Constant(value) => Step::Constant(value),
-                Statement::FromInt(ref value) => Step::FromInt(compile(value)?),
-                Statement::Apply(op, operands) => Step::Apply(op, operands),
-                Statement::Truncate(float, _) => Step::Truncate(float),
+                Statement::Input(position) => CompiledStatement::Input(position),
+                Statement::Constant(value) => CompiledStatement::Constant(value),
+                Statement::FromInt(ref value) => CompiledStatement::FromInt(compile(value)?),
+                Statement::Apply(op, operands) => CompiledStatement::Apply(op, operands),
+                Statement::Truncate(float, _) => CompiledStatement::Truncate(float),
                 Statement::Compare(a, comparison, b, outcome) => {
-                    Step::Compare(a, comparison, b, outcome)
+                    CompiledStatement::Compare(a, comparison, b, outcome)
                 }
-                Statement::Pin(float, value) => Step::Pin(float, value),
-                Statement::Raises(op, operands) => Step::Raises(op, operands),
+                Statement::Pin(float, value) => CompiledStatement::Pin(float, value),
+                Statement::Raises(op, operands) => CompiledStatement::Raises(op, operands),
             })
         });
         let conditions = graph.constraints.conditions();
@@ -244,7 +244,7 @@ impl<A> Argument<A> {
     }
 }
 
-impl Step {
+impl CompiledStatement {
     /// The step's value, which is 0 for one that only checks, or `None` if it refuses the call.
     fn run<A>(&self, arguments: &[Argument<A>], scalars: &mut Scalars) -> Option<f64> {
         let float = |id: &FloatId| scalars.floats[id.index()];

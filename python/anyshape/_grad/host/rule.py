@@ -113,7 +113,7 @@ def note_host_call(
     base = call[0][0].storage.version if results is None else None
     dtypes = [args[0].dtype] if results is None else [result.dtype for result in results]
     arrays = list(map(TracedArray, nodes, dtypes))
-    current().memo["host call", nodes[0]] = HostCall(function, args, kwargs, arrays, base)
+    current().taped_calls[nodes[0]] = HostCall(function, args, kwargs, arrays, base)
 
 
 def line_of(tape: _core.Tape, value: int) -> Location | None:
@@ -133,7 +133,7 @@ def sweep(
     for seed in seeds:
         backward.add(*seed)
     while (node := backward.advance()) is not None:
-        call = current().memo["host call", node]
+        call = current().taped_calls[node]
         Pullback(backward, call).run(line_of(tape, node), call.function != barred)
     return backward.finish()
 

@@ -46,7 +46,7 @@ def _cho_factor(real: Function) -> Function:
         flag = lower
         if type(model := real(np.ones((1, 1)), pinned(lower))[1]) is np.ndarray:
             flag = as_array(model)
-            current().memo["lower", flag.node] = lower
+            current().scope.flags[flag.node] = lower
         return factor(a, lower, check_finite=check_finite), flag
 
     return cho_factor
@@ -65,7 +65,7 @@ def _cho_solve(real: Function) -> Function:
     def cho_solve(c_and_lower: Any, b: Any, *, check_finite: Any = True) -> Any:
         c, lower = c_and_lower
         if type(lower) is TracedArray:
-            lower = current().memo.get(("lower", lower.node), lower)
+            lower = current().scope.flags.get(lower.node, lower)
         return solve(c, lower, b, check_finite)
 
     return cho_solve

@@ -13,7 +13,7 @@ use pyo3::types::{PyDict, PyTuple};
 use pyo3::{IntoPyObjectExt, PyTraverseError, PyVisit};
 
 use super::Call;
-use super::reads::{self, Found, Step};
+use super::reads::{self, Found, GuardStep};
 use super::results::{self, Part};
 use crate::Object;
 use crate::host::{
@@ -24,7 +24,7 @@ use crate::tracing::{PyIr, Size};
 
 #[pyclass(frozen, subclass, module = "anyshape._core")]
 pub struct Case {
-    steps: Vec<Step>,
+    steps: Vec<GuardStep>,
     course: Course,
     functions: Functions,
     runs_scipys_loops: bool,
@@ -181,7 +181,7 @@ impl Case {
     fn new(
         py: Python<'_>,
         ir: &PyIr,
-        steps: Vec<Step>,
+        steps: Vec<GuardStep>,
         parts: Option<Vec<Part>>,
         income: i64,
     ) -> PyResult<Self> {

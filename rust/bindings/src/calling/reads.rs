@@ -18,7 +18,7 @@ use crate::host::Array;
 use crate::{Object, dtype, invoke};
 
 /// A step, the slot that it starts from, and the object that it needs.
-pub struct Step {
+pub struct GuardStep {
     action: Action,
     pub slot: usize,
     object: Py<PyAny>,
@@ -98,7 +98,7 @@ pub fn is_readable(object: &Object<'_>) -> bool {
     Array::new(object).is_some()
 }
 
-impl FromPyObject<'_, '_> for Step {
+impl FromPyObject<'_, '_> for GuardStep {
     type Error = PyErr;
 
     fn extract(step: Borrowed<'_, '_, PyAny>) -> PyResult<Self> {
@@ -150,7 +150,7 @@ impl FromPyObject<'_, '_> for Step {
 /// An error is not the function's, but comes from a signal handler or a lack of memory.
 #[inline]
 pub fn replay<'py>(
-    steps: &[Step],
+    steps: &[GuardStep],
     call: Call<'_, 'py>,
     found: &mut Found<'py>,
 ) -> PyResult<Option<usize>> {
@@ -190,7 +190,7 @@ pub fn replay<'py>(
     Ok(None)
 }
 
-pub fn traverse(steps: &[Step], visit: &PyVisit<'_>) -> Result<(), PyTraverseError> {
+pub fn traverse(steps: &[GuardStep], visit: &PyVisit<'_>) -> Result<(), PyTraverseError> {
     steps.iter().try_for_each(|step| visit.call(&step.object))
 }
 

@@ -26,8 +26,8 @@ fn call_reduce<'py>(
     class.py().import("anyshape._pickle")?.invoke_method("reduce", (class, constructor, args))
 }
 
-/// One step of an expression in postfix order: a tag, a name, a number and a symbol's origin.
-pub type Step = (String, String, i128, u64);
+/// One token of an expression in postfix order: a tag, a name, a number and a symbol's origin.
+pub type Token = (String, String, i128, u64);
 
 const OPERATIONS: [(IntOp, &str); 7] = [
     (IntOp::Add, "+"),
@@ -40,13 +40,13 @@ const OPERATIONS: [(IntOp, &str); 7] = [
 ];
 
 /// Unlike its text, these steps say which process minted each symbol, and which may be negative.
-pub fn to_steps(expr: &SymInt) -> Vec<Step> {
-    let mut steps = Steps(Vec::new());
+pub fn to_postfix(expr: &SymInt) -> Vec<Token> {
+    let mut steps = Tokens(Vec::new());
     expr.fold(&mut steps);
     steps.0
 }
 
-pub fn from_steps(steps: Vec<Step>) -> PyResult<SymInt> {
+pub fn from_postfix(steps: Vec<Token>) -> PyResult<SymInt> {
     let damaged = || PyValueError::new_err("the pickled expression is damaged");
     let mut stack = Vec::new();
     for (tag, name, number, origin) in steps {
@@ -69,9 +69,9 @@ pub fn from_steps(steps: Vec<Step>) -> PyResult<SymInt> {
     stack.pop().filter(|_| stack.is_empty()).ok_or_else(damaged)
 }
 
-struct Steps(Vec<Step>);
+struct Tokens(Vec<Token>);
 
-impl Algebra for Steps {
+impl Algebra for Tokens {
     type Value = ();
 
     fn constant(&mut self, value: i64) {

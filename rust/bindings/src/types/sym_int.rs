@@ -244,11 +244,11 @@ impl PySymInt {
     }
 
     fn __reduce__<'py>(&self, py: Python<'py>) -> PyResult<Object<'py>> {
-        pickle::reduce::<Self>(py, Some("_restore"), (pickle::to_steps(&self.0),))
+        pickle::reduce::<Self>(py, Some("_restore"), (pickle::to_postfix(&self.0),))
     }
 
     #[staticmethod]
-    fn _restore(steps: Vec<pickle::Step>) -> PyResult<Self> {
-        pickle::from_steps(steps).map(Self)
+    fn _restore(steps: Vec<pickle::Token>) -> PyResult<Self> {
+        pickle::from_postfix(steps).map(Self)
     }
 }
