@@ -19,6 +19,8 @@ RESERVE = 80_000_000
 """What is left of the allowance once traces keep turning out to be of no further use."""
 MOST_SETBACKS = 2
 """How often a trace may be given up, or made again for another value, before that happens."""
+FEW_PLANS = 8
+"""Past this many, a further plan is a setback too while the others go unused."""
 SMALL_TRACE = 8_000_000
 """The reserve is for traces that cost no more than this. Larger ones must be earned."""
 SHARE = 0.25
@@ -60,16 +62,19 @@ class Budget(_core.Account):
     def _is_wary(self) -> bool:
         return self._setbacks >= MOST_SETBACKS
 
-    def settle(self, bill: Bill, *, is_for_another_value: bool, are_plans_reused: bool) -> None:
-        """Pays for a trace, and sets the price of the next."""
+    def settle(self, bill: Bill, *, is_for_another_value: bool, unused_plans: int) -> None:
+        """Pays for a trace, and sets the price of the next.
+
+        `unused_plans` is the number of plans if most have served just one call, and else 0.
+        """
         self.deposit(bill.by_elements - bill.cost)
         is_small, was_earned = bill.cost <= SMALL_TRACE, self._is_wary
         if is_small or not was_earned:
             self._unspent_allowance -= bill.cost
         # Doubling keeps all the traces that come to nothing cheaper, together, than the last.
-        is_fruitless = bill.needed > 0 or not (are_plans_reused or is_small)
+        is_fruitless = bill.needed > 0 or (unused_plans > 0 and not is_small)
         self._markup = 2 * self._markup if is_fruitless and was_earned else 1
-        self._setbacks += is_for_another_value or bill.needed > 0
+        self._setbacks += is_for_another_value or bill.needed > 0 or unused_plans > FEW_PLANS
         if bill.needed and self._furthest and self._furthest.needed > bill.needed:
             bill = self._furthest
         self._furthest = bill if bill.needed else None

@@ -145,10 +145,11 @@ class CompiledFunction(_core.Dispatcher, Decorated, Generic[P, R]):
                 self._refuse(case, None, args, kwargs)
         else:
             self._keep(case, call)
+        cases = self._cases
         self._budget.settle(
             case.recording.bill,
             is_for_another_value=bool(case.cause and case.cause.is_about_a_value),
-            are_plans_reused=sum(other.calls for other in self._cases) >= 2 * len(self._cases),
+            unused_plans=len(cases) if sum(other.calls for other in cases) < 2 * len(cases) else 0,
         )
 
     def _keep(self, case: Case, call: Call) -> None:

@@ -191,6 +191,25 @@ def test_a_plan_that_would_be_mostly_guards_and_results_is_not_made(f):
     assert "too little with arrays" in compiled.explain()
 
 
+def test_a_small_first_call_does_not_keep_large_ones_from_being_compiled():
+    weights = [0.5] * 300
+    compiled = jit(lambda x: x / sum(weights))
+    compiled(np.ones(4)), compiled(np.ones(100_000))
+    assert (compiled.stats().eager_calls, compiled.stats().compiled_calls) == (1, 1)
+
+
+def test_a_loop_on_a_float_stops_being_traced():
+    def cooled(x, t):
+        while t > 0:
+            x, t = x * 0.99, t - 0.01
+        return x
+
+    compiled = jit(cooled)
+    for t in np.linspace(10, 20, 100).tolist():
+        assert_same(compiled(np.ones(2), t), cooled(np.ones(2), t))
+    assert compiled.stats().traces <= 12
+
+
 def test_guards_do_not_look_through_a_large_set_or_dict():
     def f(x, allowed, table, key):
         return x * len(table) if key in allowed else -x

@@ -66,7 +66,7 @@ def test_sizes_past_the_limit_on_guards_are_pinned_and_named():
         assert_agrees(compiled, np.zeros((rows, 2)), weights_of(widths))
     assert compiled.stats().traces == 1
     assert "pinned: weights_127_1 to 260, " in compiled.explain()
-    assert "more than 128 guards" in compiled.explain()
+    assert "too many guards" in compiled.explain()
 
 
 def test_many_slices_at_one_position_are_right_for_either_sign():
@@ -149,6 +149,49 @@ def test_a_list_of_indices_may_grow():
     assert compiled.stats().traces == 1
     with pytest.raises(IndexError):
         compiled(X, [])
+
+
+@pytest.mark.parametrize("cut", [slice(-8, None), slice(None, -1), slice(1, None, 2)])
+def test_a_growing_list_may_be_sliced(cut):
+    compiled = jit(lambda table, tokens: (table[tokens[cut]], tokens[cut]), strict=True)
+    for length in range(9, 40):
+        tokens = [i % 12 for i in range(length)]
+        rows, part = compiled(X, tokens)
+        assert (rows.tolist(), part) == (X[tokens[cut]].tolist(), tokens[cut])
+    assert compiled.stats().traces == 1
+
+
+def assigned(numbers, key):
+    target = np.zeros(len(numbers), np.uint8)
+    target[key] = numbers
+    return target
+
+
+@pytest.mark.parametrize(
+    "narrowed",
+    [
+        lambda n: np.array(range(n), np.uint8),
+        lambda n: np.array([range(n)], np.uint8),
+        lambda n: np.asarray(range(int(f"{n}")), np.uint8),
+        lambda n: assigned(range(n), slice(None)),
+        lambda n: assigned(range(n), np.arange(n)),
+    ],
+)
+def test_a_range_that_does_not_fit_its_dtype_raises(narrowed):
+    compiled = jit(narrowed, strict=True)
+    assert_same(compiled(256), narrowed(256))
+    with pytest.raises(OverflowError):
+        compiled(257)
+
+
+def test_a_recursion_that_halves_a_size_soon_pins_it():
+    def total(x):
+        return x[0] if len(x) == 1 else total(x[::2]) + total(x[1::2])
+
+    compiled = jit(total, strict=True)
+    assert compiled(np.ones(128)) == 128
+    assert "pinned: x_0 to 128" in compiled.explain()
+    assert len(compiled._cases[0].recording.ir.premises()) < 60
 
 
 RANGE_USES = [

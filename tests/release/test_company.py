@@ -60,6 +60,22 @@ def test_a_signal_handlers_exception_reaches_the_caller(kind, names_its_paramete
     assert (compiled.stats().compiled_calls, compiled.stats().eager_calls) == (1, 0)
 
 
+@needs_posix
+@pytest.mark.parametrize("wrap", [lambda f: f, functools.partial])
+def test_so_does_that_of_a_handler_which_drops_its_arguments(wrap, monkeypatch):
+    def handler(number, frame):
+        del number, frame
+        raise RuntimeError("late")
+
+    during_a_trace(monkeypatch, lambda: signal.raise_signal(signal.SIGUSR1))
+    old = signal.signal(signal.SIGUSR1, wrap(handler))
+    try:
+        with pytest.raises(RuntimeError, match="late"):
+            jit(lambda x: x + 1)(X)
+    finally:
+        signal.signal(signal.SIGUSR1, old)
+
+
 @pytest.mark.parametrize("kind", [Timeout, TimeoutError])
 def test_an_exception_sent_by_another_thread_reaches_the_caller(kind, monkeypatch):
     def send():

@@ -251,3 +251,28 @@ def test_a_reshape_that_the_host_checks_is_a_view():
 @pytest.mark.parametrize("line", ["np.cumsum(v, out=w)", "scipy.special.jv(1, v, out=w)"])
 def test_a_host_call_writes_straight_to_out(line):
     assert "update" not in [node[0] for node in steps(line)]
+
+
+def test_assigning_to_flat_reads_an_overlapping_source_first():
+    def reverse(x):
+        x.flat = x[::-1]
+
+    jit(reverse, strict=True)(x := np.arange(5.0))
+    assert x.tolist() == [4, 3, 2, 1, 0]
+
+
+def test_an_optimised_einsum_contracts_booleans_as_booleans():
+    def f(mask, x):
+        return np.einsum("ij,kj,kl", mask, mask, x, optimize=True)
+
+    args = np.ones((4, 4), bool), np.ones((4, 4))
+    assert jit(f, strict=True)(*args).tolist() == f(*args).tolist()
+
+
+def test_the_first_hit_in_each_row_of_a_given_mask_is_left_to_numpy():
+    given, computed = (
+        jit(f, strict=True) for f in (lambda m: m.argmax(1), lambda m: (~m).argmin(1))
+    )
+    for compiled, is_on_host in ((given, True), (computed, False)):
+        assert compiled(np.eye(3, dtype=bool)).tolist() == [0, 1, 2]
+        assert ("= call" in str(compiled.state().graph)) == is_on_host

@@ -14,6 +14,7 @@ from anyshape._numpy.operands import (
     converted,
     dtype_of,
     from_sequence,
+    is_range,
     is_sequence,
     number_as,
     number_as_scalar,
@@ -127,7 +128,7 @@ def array(
         is_usual = copy is False and order in "AK"
         if not is_usual or array(object, dtype, copy=None) is not object:
             abandon("this form of `copy=` is not supported", "use `np.asarray`")
-    if is_sequence(object):
+    if is_sequence(object) or is_range(object):
         result = from_sequence(object, dtype)
         result = _copied(result, result.dtype, order) if order == "F" else result
     elif type(object) in WEAK and dtype is not None:

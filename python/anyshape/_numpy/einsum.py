@@ -20,7 +20,7 @@ from anyshape._numpy.ufuncs import call
 from anyshape._numpy.windows import allocated, copied, placed, regrouped
 from anyshape._originals import math, np
 from anyshape._trace.array import TracedArray
-from anyshape._trace.context import abandon, build
+from anyshape._trace.context import abandon, build, current
 from anyshape._trace.numbers import Size, expect, is_found
 from anyshape._trace.vocabulary import implements
 
@@ -166,6 +166,10 @@ def einsum(
         return deliver_exactly(found, out)
 
     if dtype.kind == "b" or dtype.char == "e" or not _core.can_reduce("add", dtype):
+        return on_host()
+    # With `optimize`, NumPy contracts each pair in that pair's own dtype, where integers can wrap.
+    are_steps_narrow = any(a.dtype != dtype and a.dtype.kind in "biu" for a in arrays)
+    if optimize and are_steps_narrow and not current().follows_host_calls:
         return on_host()
     typed = [Term(TracedArray(converted(a, dtype), dtype), labels) for a, labels in terms]
     # NumPy's own loops for it look at no floating-point flag, but its matrix products may.

@@ -9,6 +9,7 @@ from anyshape._named.operands import stripped
 from anyshape._numpy.grids import arange, ends_of
 from anyshape._numpy.host import Result, count_of, host_call, host_write
 from anyshape._numpy.joining import column_stack, concatenate
+from anyshape._numpy.mirrors import memory_of
 from anyshape._numpy.operands import WEAK, as_operand, as_type, dtype_of, number_as_scalar
 from anyshape._numpy.shapes import atleast, size_of
 from anyshape._numpy.specimens import probe
@@ -84,7 +85,13 @@ class Flat(StandIn):
         abandon("`flat` is iterated", "iterate over `ravel()`")
 
 
-SETTERS["flat"] = lambda array, value: host_write(set_flat, array, slice(None), value)
+def _assign_flat(array: TracedArray, value: Any) -> None:
+    # Unlike `a.flat[:] = b`, the attribute's setter reads all of `b` before it writes.
+    is_shared = type(value) is TracedArray and memory_of(value) is memory_of(array)
+    host_write(set_flat, array, slice(None), copied(value) if is_shared else value)
+
+
+SETTERS["flat"] = _assign_flat
 
 
 class _Joiner(StandIn):

@@ -30,6 +30,7 @@ from anyshape._numpy.operands import (
     as_operand,
     can_broadcast,
     from_sequence,
+    is_range,
     is_sequence,
     require_shape,
     value_as,
@@ -46,7 +47,6 @@ from anyshape._trace.computed import is_data
 from anyshape._trace.context import abandon, build, current
 from anyshape._trace.data_numbers import Either, EitherInt
 from anyshape._trace.numbers import TracedInt, is_found, raw
-from anyshape._trace.stand_in import real_type
 from anyshape._trace.vocabulary import implements
 
 Key: TypeAlias = tuple[Any, ...]
@@ -76,7 +76,7 @@ def _item(item: Any) -> Any:
         return item
     if type(item) is TracedArray and item.known and item.dtype.kind in "iu":
         return item.known.number
-    is_empty_list = (is_sequence(item) or real_type(item) is range) and not item
+    is_empty_list = (is_sequence(item) or is_range(item)) and not item
     array = from_sequence([], INT64) if is_empty_list else as_operand(item)
     if array.dtype.kind not in "biu":
         raise IndexError("an array that is an index must hold integers or booleans")
@@ -315,11 +315,11 @@ def setitem(array: TracedArray, key: Any, value: Any) -> None:
     if isinstance(value, Either) and array.dtype == value.scalar.dtype:
         value = value.scalar
     if not _is_basic(key):
-        if is_sequence(value):
+        if is_sequence(value) or is_range(value):
             return host_write(operator.setitem, array, key, value)
         return _scatter(array, key, value if type(value) in WEAK else as_operand(value))
     target, is_element = array.viewed(_view(array, key)), _is_element(array, key)
-    if is_sequence(value):
+    if is_sequence(value) or is_range(value):
         value = from_sequence(value, array.dtype)
         if value.ndim > target.ndim:
             raise ValueError("setting an array element with a sequence")

@@ -14,6 +14,7 @@ from anyshape._numpy.operands import (
     axis_of,
     converted,
     dtype_of,
+    is_range,
     is_sequence,
     require_shape,
 )
@@ -25,7 +26,6 @@ from anyshape._originals import np
 from anyshape._trace.array import TracedArray
 from anyshape._trace.context import abandon
 from anyshape._trace.numbers import Size, expect, int_apply
-from anyshape._trace.stand_in import real_type
 from anyshape._trace.vocabulary import implements
 
 
@@ -119,7 +119,7 @@ def append(arr: Any, values: Any, axis: Any = None) -> TracedArray:
 
 
 def _lists_cuts(indices_or_sections: Any) -> bool:
-    return is_sequence(indices_or_sections) or real_type(indices_or_sections) is range
+    return is_sequence(indices_or_sections) or is_range(indices_or_sections)
 
 
 @implements(np.array_split)

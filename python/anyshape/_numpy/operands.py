@@ -28,6 +28,7 @@ from anyshape._trace.numbers import (
     expect,
     is_certain,
     is_found,
+    pinned,
     raw,
     truncated,
 )
@@ -65,6 +66,10 @@ def dtype_of(spec: Any) -> DType:
 
 def is_sequence(value: object) -> bool:
     return type(value) is OutsideList or issubclass(type(value), tuple | list)
+
+
+def is_range(value: object) -> bool:
+    return type(value) in (range, TracedRange)
 
 
 def shape_of(spec: Any) -> list[Size]:
@@ -183,6 +188,8 @@ def number_as(number: Any, dtype: DType) -> int:
 
 def value_as(value: Any, dtype: DType) -> int:
     """The value of an operand in `dtype`."""
+    if is_range(value):
+        return _from_range(value, dtype).node
     return number_as(value, dtype) if type(value) in WEAK else converted(as_operand(value), dtype)
 
 
@@ -232,7 +239,9 @@ def _is_converted_whole(numbers: OutsideList, dtype: DType | None) -> bool:
 
 
 def from_sequence(value: Any, dtype: DType | None = None) -> TracedArray:
-    """`np.array(value, dtype)` for a list or a tuple."""
+    """`np.array(value, dtype)` for a list, a tuple or a range."""
+    if is_range(value):
+        return _from_range(value, dtype)
     if type(value) is OutsideList and _is_converted_whole(value, dtype):
         return _converted_whole(value, dtype)
     leaves = list(_leaves(value))
@@ -248,12 +257,15 @@ def from_sequence(value: Any, dtype: DType | None = None) -> TracedArray:
     return _assembled(value, dtype)
 
 
-def _from_range(numbers: TracedRange) -> TracedArray:
+def _from_range(numbers: Any, dtype: DType | None = None) -> TracedArray:
     # NumPy makes floats of an empty range.
-    if not (numbers._is_symbolic and numbers):
-        return constant(numbers._pin())
-    array: TracedArray = traced(np.arange)(numbers.start, numbers.stop, numbers.step)
-    return array
+    if not (type(numbers) is TracedRange and numbers._is_symbolic and numbers):
+        return constant(np.array(pinned(numbers), dtype))
+    last = numbers.start + (numbers._length() - 1) * numbers.step
+    dtype = INT64 if dtype is None else dtype
+    if dtype.kind in "iu" and not (fits(numbers.start, dtype) and fits(last, dtype)):
+        raise OverflowError(f"a Python int is out of bounds for {dtype}")
+    return as_type(traced(np.arange)(numbers.start, numbers.stop, numbers.step), dtype)
 
 
 def as_operand(value: Any) -> TracedArray:

@@ -206,11 +206,13 @@ def _define_position(real: Any) -> Callable[..., TracedArray]:
         a: Any, axis: Any = None, out: Any = None, *, keepdims: Any = False
     ) -> TracedArray:
         folding = Folding(real, a, axis, keepdims)
-        if not (folding.axes and folding.is_primitive(real.__name__, folding.array.dtype)):
+        array = folding.array
+        # NumPy stops at the first hit in each row of a mask, so it hardly reads a given one.
+        is_glanced_at = array.dtype.kind == "b" and 0 < len(folding.axes) < array.ndim
+        is_fused = folding.axes and folding.is_primitive(real.__name__, array.dtype)
+        if not is_fused or (is_glanced_at and array.storage.argument is not None):
             return deliver_exactly(folding.on_host(), out)
-        return deliver_exactly(
-            folding.finish(folding.fold(real.__name__, folding.array, folding.array.dtype)), out
-        )
+        return deliver_exactly(folding.finish(folding.fold(real.__name__, array, array.dtype)), out)
 
     return function
 

@@ -32,10 +32,10 @@ from anyshape._numpy.reductions import (
     var,
 )
 from anyshape._numpy.selection import where
-from anyshape._numpy.shapes import broadcast_to, ravel
+from anyshape._numpy.shapes import broadcast_to, ravel, size_of
 from anyshape._numpy.specimens import like_specimen, probe
 from anyshape._numpy.ufuncs import call
-from anyshape._numpy.windows import copied, placed
+from anyshape._numpy.windows import copied, placed, regrouped
 from anyshape._originals import np
 from anyshape._trace.array import TracedArray
 from anyshape._trace.context import abandon
@@ -75,8 +75,11 @@ def norm(x: Any, ord: Any = None, axis: Any = None, keepdims: Any = False) -> Tr
         return on_host(np.linalg.norm, _norm_shape)(array, ord, axis, keepdims)  # type: ignore[no-any-return]
     if not is_euclidean:
         return (total if ord == 1 else largest)(call(np.absolute, array), axes, keepdims=keepdims)
-    if array.ndim == 1 and axis is None and not keepdims and suits_blas(array):
-        return length(dot(array, array))
+    # Seeing a matrix as a vector is right at any strides, and free at those of the traced call.
+    is_whole = array.ndim and axis is None and not keepdims and suits_blas(array)
+    if is_whole and (array.ndim == 1 or array.ask("C").example):
+        vector = regrouped(array, [size_of(array)])
+        return length(dot(vector, vector))
     squares = call(np.square, real(array))
     if array.dtype.kind == "c":
         squares = squares + call(np.square, imag(array))

@@ -7,6 +7,7 @@ they raise is not the function's doing, and what they look at must not change th
 from __future__ import annotations
 
 import dis
+import functools
 import inspect
 import sys
 from collections.abc import Callable
@@ -14,6 +15,7 @@ from types import FrameType, TracebackType
 
 _LIBRARIES = frozenset(("anyshape", "numpy", "scipy", *sys.stdlib_module_names))
 """Whose exceptions a trace can meet. It never calls a class of the user's."""
+_RAISES = ("RAISE_VARARGS", "RERAISE")
 
 
 def _package(module: object) -> str:
@@ -42,15 +44,32 @@ def is_in_callback(is_traced: Callable[[FrameType], bool]) -> bool:
     return False
 
 
-def is_interruption(error: Exception) -> bool:
+def _codes_of_signal_handlers() -> set[object]:
+    """A handler may have let go of its arguments, by which callbacks are otherwise known."""
+    signal = sys.modules.get("signal")
+    codes = set()
+    for handler in map(signal.getsignal, signal.valid_signals()) if signal else ():
+        while isinstance(handler, functools.partial):
+            handler = handler.func
+        if callable(handler) and not inspect.isroutine(handler):
+            handler = type(handler).__call__
+        codes.add(getattr(handler, "__code__", None))
+    return codes
+
+
+def is_interruption(error: Exception, is_traced: Callable[[FrameType], bool]) -> bool:
     """Whether `error` comes from a callback, or was sent by another thread."""
     last: TracebackType | None = error.__traceback__
     if last is None:
         return False
+    handlers = _codes_of_signal_handlers()
     while last.tb_next is not None:
-        if _is_callback(last.tb_next.tb_frame, last.tb_frame):
+        frame = last.tb_next.tb_frame
+        is_handler = frame.f_code in handlers and not is_traced(frame)
+        if is_handler or _is_callback(frame, last.tb_frame):
             return True
         last = last.tb_next
-    opcode = last.tb_frame.f_code.co_code[last.tb_lasti]
-    is_foreign = _package(type(error).__module__) not in _LIBRARIES or type(error) is TimeoutError
-    return is_foreign and dis.opname[opcode] not in ("RAISE_VARARGS", "RERAISE")
+    is_raised = dis.opname[last.tb_frame.f_code.co_code[last.tb_lasti]] in _RAISES
+    if type(error) is TimeoutError:
+        return not (is_raised and is_traced(last.tb_frame))
+    return _package(type(error).__module__) not in _LIBRARIES and not is_raised

@@ -17,6 +17,7 @@ from anyshape._trace.outside import EnumMember, Outside, is_shared, remembered, 
 from anyshape._trace.scan import instructions_from
 
 _NUMBERS = (bool, int, float, complex, np.int64, np.float64)
+_LONGEST_SHAPE = 8
 
 
 def _array_of_numbers(items: list[Any]) -> np.ndarray[Any, Any] | None:
@@ -70,8 +71,21 @@ class OutsideList(Outside):
         found = partial(gate.fetch, action, read, read.value[index], label, number=abs(index))
         return remembered(self, index, lambda: gate.admit(found()))
 
+    def _part(self, cut: slice) -> Any:
+        """A slice that each call takes for itself, as in `tokens[-8:]`, whatever the length."""
+        gate, read = state(self)
+        ends = [pinned(end, "it slices a list") for end in (cut.start, cut.stop, cut.step)]
+        take = operator.itemgetter(slice(*ends))
+        text = ":".join("" if end is None else str(end) for end in ends).removesuffix(":")
+        label = f"{read.label}[{text}]"
+        return gate.admit(gate.fetch("converted", read, take(read.value), label, take))
+
     def __getitem__(self, index: Any) -> Any:
         length = len(state(self)[1].value)
+        # A short list is more likely a shape, and a whole copy is made in order to be changed.
+        is_long = OutsideList._is_data(self) and length > _LONGEST_SHAPE
+        if is_long and type(index) is slice and not (index.start is index.stop is None):
+            return OutsideList._part(self, index)
         if type(index) is not slice:
             index = operator.index(pinned(index, "it picks an item of a list"))
             if OutsideList._is_data(self) and -length <= index < length:

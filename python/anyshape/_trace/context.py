@@ -203,10 +203,10 @@ def build(step: str | None = None) -> Builder:
 
 def is_looked_at() -> bool:
     """Whether it is a debugger or its like, and not the traced code, that is using a stand-in."""
-    return CURRENT.get(None) is None or is_in_callback(_is_traced)
+    return CURRENT.get(None) is None or is_in_callback(is_traced)
 
 
-def _is_traced(frame: FrameType) -> bool:
+def is_traced(frame: FrameType) -> bool:
     # A trace that is begun at a debugger's prompt has that debugger further out.
     return isinstance(frame.f_globals, SandboxGlobals) or frame.f_code is run_traced.__code__
 

@@ -27,6 +27,7 @@ from anyshape._trace.context import (
     abandon,
     build,
     give_up,
+    is_traced,
     run_traced,
 )
 from anyshape._trace.gate import Gate, GuardStep, Read, Reader
@@ -173,7 +174,7 @@ def _require_gain(ledger: Ledger) -> None:
         abandon(reason, advice, ledger.location)
     if ledger.is_mostly_overhead:
         reason = "it reads or returns many Python objects, and does too little with arrays to gain"
-        abandon(reason, "keep long runs of numbers in arrays")
+        give_up(reason, "keep long runs of numbers in arrays")
     if ledger.is_mostly_host_calls:
         reason = "it mostly calls NumPy's own functions on small arrays, which no plan speeds up"
         give_up(reason, "give those functions whole arrays, and an `axis`")
@@ -208,7 +209,7 @@ def record(
     except Abandoned:
         pass
     except Exception as error:
-        if is_interruption(error):
+        if is_interruption(error, is_traced):
             raise
         is_too_complex = isinstance(error, _core.TooComplex) and not trace.failure
         trace.failure = trace.failure or _failure_of(error)

@@ -62,6 +62,12 @@ impl Case {
         }
     }
 
+    /// Roughly how many nanoseconds the reads and the graph's own guards take together.
+    fn cost_of_all_guards(&self, found: &Found<'_>) -> i64 {
+        let (graph, _) = self.graph_and_spec();
+        found.cost() + 6 * (graph.prologue.len() + graph.premises.len()) as i64
+    }
+
     pub(super) fn is_compiled(&self) -> bool {
         matches!(self.course, Course::Compiled(..))
     }
@@ -81,9 +87,11 @@ impl Case {
             Course::Compiled(executor, parts) => (executor, parts),
             Course::Abandoned(_, spec) if admits(spec) => {
                 count(&case.calls);
-                return Ok(Outcome::Abandoned(found.cost()));
+                return Ok(Outcome::Abandoned(this.get().cost_of_all_guards(&found)));
             }
-            Course::Abandoned(..) => return Ok(Outcome::Miss(found.cost())),
+            Course::Abandoned(..) => {
+                return Ok(Outcome::Miss(this.get().cost_of_all_guards(&found)));
+            }
         };
         let Some(warnings) = caller_warnings(py)? else {
             return Ok(Outcome::Refused(
@@ -117,13 +125,13 @@ impl Case {
         match error {
             // One array under two names is traced as one.
             RunError::Mismatch(Mismatch::Overlap(a, b)) if a != b && array(a) == array(b) => {
-                Ok(Outcome::Miss(found.cost()))
+                Ok(Outcome::Miss(this.get().cost_of_all_guards(found)))
             }
             RunError::Mismatch(mismatch @ (Mismatch::Overlap(..) | Mismatch::ReadOnly(_))) => {
                 let (reason, _) = spec.describe(graph, mismatch, &Scalars::default());
                 Ok(Outcome::Refused(reason, matches!(mismatch, Mismatch::ReadOnly(_))))
             }
-            RunError::Mismatch(_) => Ok(Outcome::Miss(found.cost())),
+            RunError::Mismatch(_) => Ok(Outcome::Miss(this.get().cost_of_all_guards(found))),
             RunError::TooBig => {
                 Ok(Outcome::Refused("a size or an int does not fit in 64 bits".into(), true))
             }

@@ -5,7 +5,7 @@
 //! traced call, it is enough to assume `b == a`. That only renames a symbol, so proofs stay quick.
 
 use anyshape_types::{Condition, Constraints, Symbol};
-use rustc_hash::FxHashMap;
+use rustc_hash::{FxHashMap, FxHashSet};
 
 use crate::OriginId;
 
@@ -17,11 +17,23 @@ type Renaming = Vec<(Symbol, Symbol)>;
 
 /// The nonlinear guards that each line has made.
 #[derive(Debug, Default)]
-pub(super) struct Repeats(FxHashMap<OriginId, Vec<Condition>>);
+pub(super) struct Repeats {
+    by_line: FxHashMap<OriginId, Vec<Condition>>,
+    symbols: FxHashSet<Symbol>,
+    on_old_symbols: usize,
+}
 
 impl Repeats {
     pub fn note(&mut self, line: OriginId, guard: &Condition) {
-        self.0.entry(line).or_default().push(guard.clone());
+        self.by_line.entry(line).or_default().push(guard.clone());
+        let known = self.symbols.len();
+        self.symbols.extend(guard.expr().symbols());
+        self.on_old_symbols += usize::from(self.symbols.len() == known);
+    }
+
+    /// How many guards have had no symbol that an earlier one did not.
+    pub fn on_old_symbols(&self) -> usize {
+        self.on_old_symbols
     }
 
     /// Equalities that hold of `examples`, and under which `guard` follows from what is `known`.
@@ -41,7 +53,7 @@ impl Repeats {
                 && guard.substitute(&renamed).is_ok_and(|guard| known.prove(&guard) == Some(true))
         };
         let is_alike = |earlier: &&Condition| earlier.comparison() == guard.comparison();
-        self.0.get(&line)?.iter().filter(is_alike).find_map(|earlier| {
+        self.by_line.get(&line)?.iter().filter(is_alike).find_map(|earlier| {
             renamings(&symbols, &earlier.expr().symbols(), examples).into_iter().find(follows)
         })
     }

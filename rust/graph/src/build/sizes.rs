@@ -20,6 +20,8 @@ use crate::layout::Evaluate;
 const SHARED_FROM: usize = 16;
 /// Past this many a plan fits few other sizes, so the symbols of each further one are pinned.
 const MOST_NONLINEAR: usize = 128;
+/// The same for guards that only narrow the same few symbols, as in a recursion that halves a size.
+const MOST_ON_OLD_SYMBOLS: usize = 40;
 /// After this many ends of slices that may be negative, their signs are guarded.
 const MOST_UNKNOWN_SIGNS: usize = 8;
 
@@ -104,7 +106,8 @@ impl Sizes {
 
     /// A measure of the time that has gone into reasoning about sizes: about the atoms visited.
     pub fn effort(&self) -> u64 {
-        self.effort.load(Relaxed)
+        // A guard on old symbols makes each earlier fact about them be worked out again.
+        self.effort.load(Relaxed) + 30_000 * self.repeats.on_old_symbols() as u64
     }
 
     /// The outcome of a comparison, if the constraints so far settle it.
@@ -174,16 +177,14 @@ impl Sizes {
                 self.assume(Condition::new(&new.into(), Comparison::Eq, &old.into())?)
             });
         }
-        if count < MOST_NONLINEAR {
+        if count < MOST_NONLINEAR && self.repeats.on_old_symbols() < MOST_ON_OLD_SYMBOLS {
             self.repeats.note(self.origin, &premise);
             return Ok(());
         }
-        let why = format!(
-            "more than {MOST_NONLINEAR} guards hold products, quotients or bounds of slices"
-        );
+        let why = "too many guards hold products, quotients or bounds of slices";
         let known = expr.symbols().into_iter().filter(|symbol| self.examples.contains_key(symbol));
         let known: Vec<SymInt> = known.map(SymInt::from).collect();
-        known.iter().try_for_each(|symbol| self.pin(symbol, &why).map(drop))
+        known.iter().try_for_each(|symbol| self.pin(symbol, why).map(drop))
     }
 
     /// Notes an end of a slice, and guards its sign if too many have been left open.
