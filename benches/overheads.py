@@ -126,8 +126,16 @@ def main():
         waits = [time_to_stop(delay) for delay in np.linspace(0.05, 0.25, 20)]
         print(f"Ctrl-C in a long plan, the slowest of {len(waits)}: {max(waits) * 1e3:.0f} ms")
 
-    timed = "import numpy, time; t = time.time(); import anyshape; print(time.time() - t)"
-    print(f"import, after NumPy's: {min(printed_by(timed) for _ in range(5)) * 1e3:.1f} ms")
+    steps = {
+        "import, after NumPy's": "import anyshape",
+        "the first jit, which loads the tracer": "f = anyshape.jit(lambda x: np.exp(x).sum())",
+        "the first call in a process": "f(np.ones(9))",
+    }
+    before = "import time, numpy as np"
+    for name, step in steps.items():
+        timed = f"{before}; t = time.perf_counter(); {step}; print(time.perf_counter() - t)"
+        print(f"{name}: {min(printed_by(timed) for _ in range(5)) * 1e3:.1f} ms")
+        before += f"; {step}"
 
 
 if __name__ == "__main__":

@@ -21,7 +21,7 @@ MOST_SETBACKS = 2
 """How often a trace may be given up, or made again for another value, before that happens."""
 FEW_PLANS = 8
 """Past this many, a further plan is a setback too while the others go unused."""
-SMALL_TRACE = 8_000_000
+SMALL_TRACE = 12_000_000
 """The reserve is for traces that cost no more than this. Larger ones must be earned."""
 SHARE = 0.25
 """The part of a call's work that it earns."""
@@ -55,8 +55,9 @@ class Budget(_core.Account):
 
     @property
     def available(self) -> int:
-        """What the next trace may cost."""
-        return self.balance - max(self._unspent_allowance - ONE_TRACE, 0)
+        """What the next trace may cost: all that has been earned, and a part of the allowance."""
+        part = SMALL_TRACE if self._is_wary else ONE_TRACE
+        return self.balance - max(self._unspent_allowance - part, 0)
 
     @property
     def _is_wary(self) -> bool:
@@ -75,19 +76,23 @@ class Budget(_core.Account):
         is_fruitless = bill.needed > 0 or (unused_plans > 0 and not is_small)
         self._markup = 2 * self._markup if is_fruitless and was_earned else 1
         self._setbacks += is_for_another_value or bill.needed > 0 or unused_plans > FEW_PLANS
+        # One call that is too long says little of the next.
+        is_an_outlier = bill.needed > 0 and self._furthest is None and self._unspent_allowance > 0
         if bill.needed and self._furthest and self._furthest.needed > bill.needed:
             bill = self._furthest
         self._furthest = bill if bill.needed else None
         if self._is_wary and self._unspent_allowance > RESERVE:
             self.deposit(RESERVE - self._unspent_allowance)
             self._unspent_allowance = RESERVE
-        self._price_after(bill)
+        price = self._price(bill) if self._is_wary and not is_an_outlier else 0
+        self._expect_calls_like(bill, price)
 
-    def _price_after(self, bill: Bill) -> None:
-        """Expects the calls that no plan serves to be like the one that was billed."""
-        price = min((bill.needed or bill.cost) * self._markup, MOST) if self._is_wary else 0
-        if price > SMALL_TRACE:
-            price += max(self._unspent_allowance, 0)
+    def _price(self, bill: Bill) -> int:
+        price = min((bill.needed or bill.cost) * self._markup, MOST)
+        return price if price <= SMALL_TRACE else price + max(self._unspent_allowance, 0)
+
+    def _expect_calls_like(self, bill: Bill, price: int) -> None:
+        """Has the calls that no plan serves earn as the billed one did, up to `price`."""
         if bill.argument_elements:
             self.set_terms(price, bill.by_operations, bill.by_elements / bill.argument_elements)
         else:

@@ -111,6 +111,13 @@ def test_a_short_call_is_compiled_after_a_long_one_was_given_up():
     assert (compiled.stats().compiled_calls, compiled.stats().eager_calls) == (1, 1)
 
 
+def test_one_long_call_among_many_short_ones_does_not_stop_their_tracing():
+    compiled = jit(smoothed)
+    for length in (4, 5, 6, 7, 5000, 8, 9):
+        compiled(np.ones((length, 2)))
+    assert (compiled.stats().compiled_calls, compiled.stats().eager_calls) == (6, 1)
+
+
 def test_strict_calls_gradients_and_graphs_have_no_budget(small_allowance):
     x = np.ones(3)
     assert_same(jit(relaxed, strict=True)(x, 1000), relaxed(x, 1000))
@@ -127,7 +134,7 @@ def test_strict_calls_gradients_and_graphs_have_no_budget(small_allowance):
 )
 def test_tracing_stops_when_each_call_needs_its_own_plan(f, argument):
     compiled = jit(f)
-    for length in range(200, 400):
+    for length in range(300, 500):
         assert_same(compiled(argument(length)), f(argument(length)))
     assert compiled.stats().traces <= 4
     assert "would have cost more than the calls had earned" in compiled.explain()

@@ -106,8 +106,8 @@ impl Sizes {
 
     /// A measure of the time that has gone into reasoning about sizes: about the atoms visited.
     pub fn effort(&self) -> u64 {
-        // A guard on old symbols makes each earlier fact about them be worked out again.
-        self.effort.load(Relaxed) + 30_000 * self.repeats.on_old_symbols() as u64
+        // A guard on old symbols has each earlier fact about them worked out again, from the others.
+        self.effort.load(Relaxed) + 20 * (self.repeats.on_old_symbols() as u64).pow(3)
     }
 
     /// The outcome of a comparison, if the constraints so far settle it.
