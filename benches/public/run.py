@@ -15,6 +15,7 @@ call. Improve anyshape on the `work` half only, so that `held_out` tells how it 
 import argparse
 import contextlib
 import importlib
+import logging
 import os
 import pickle
 import signal
@@ -38,6 +39,8 @@ def in_child(case, options):
     """The outcome, or the name of a module that the project needs and that is absent."""
     make_importable(options.folder, case.project)
     warnings.simplefilter("ignore")
+    # pyswarms turns on the root logger, which would then print our notes on each trace.
+    logging.getLogger("anyshape").setLevel(logging.WARNING)
     try:
         with open(os.devnull, "w") as nowhere, contextlib.redirect_stdout(nowhere):
             return measure(case, anyshape.jit, timed=not options.check_only)
@@ -107,7 +110,6 @@ def main() -> int:
     for name in SHARED:
         with contextlib.suppress(ModuleNotFoundError):
             importlib.import_module(name)
-    anyshape.jit(lambda: None)  # Loads the tracer.
 
     timings = "" if options.check_only else f"{'NumPy, µs':>11}{'warm':>8}{'whole run':>10}"
     print(f"{'':40}{'half':10}{'plans':6}{timings}")

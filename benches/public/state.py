@@ -8,14 +8,15 @@ import types
 from functools import partial
 from unittest.mock import NonCallableMock
 
+import anyshape
 import numpy as np
 
 # The error allowed in a float, as a share of the largest finite value in its array.
 TOLERANCES = {"double": 1e-9, "single": 1e-4}
 
 EXACT = (type(None), bool, int, str, bytes, slice, range, enum.Enum, np.dtype, set, frozenset)
-OPAQUE = (type, types.ModuleType, logging.Logger, NonCallableMock)
-ROUTINES = (types.FunctionType, types.BuiltinFunctionType, np.ufunc)
+OPAQUE = (type, types.ModuleType, logging.Logger, NonCallableMock, np.ufunc, type(np.sum))
+OPAQUE += (types.FunctionType, types.BuiltinFunctionType, type(anyshape.jit(lambda: None)))
 
 
 def leaves(value, path, seen):
@@ -29,7 +30,7 @@ def leaves(value, path, seen):
         yield path, kind, value
     elif isinstance(value, float | complex | np.generic):
         yield path, kind, np.asarray(value)
-    elif isinstance(value, OPAQUE + ROUTINES) or hasattr(value, "__wrapped__"):
+    elif isinstance(value, OPAQUE):
         yield path, "code", None
     elif id(value) in seen and not isinstance(value, tuple):
         yield path, kind, f"the object at {seen[id(value)][0]}"
