@@ -91,7 +91,7 @@ def main():
     for name, function, calls in sweeps():
         compiled, still = jit(function, strict=True), [calls[len(calls) // 2]] * len(calls)
         microseconds(compiled, calls)
-        schedules = sum(case.scheduled()[0] for case in compiled._cases)
+        schedules = sum(case.scheduled()[0] for case in compiled._specializations)
         runs = (compiled, calls), (compiled, still), (function, calls)
         best = np.min([[microseconds(*run) for run in runs] for _ in range(9)], axis=0)
         cells = name, *(f"{each:.2f}" for each in best), compiled.stats().traces, schedules

@@ -1,7 +1,7 @@
 """Compile plain NumPy once, run it at any shape."""
 
-from anyshape._contracts.checked import checked
-from anyshape._contracts.families import (
+from anyshape import _pickle
+from anyshape._base.contracts.families import (
     BFloat16,
     Bool,
     Complex,
@@ -27,6 +27,9 @@ from anyshape._contracts.families import (
     UInt32,
     UInt64,
 )
+from anyshape._base.errors import ContractError, ShapeError, TraceError
+from anyshape._base.threads import get_num_threads, set_num_threads
+from anyshape._base.type_forms import MemoryFormat, TypeKind
 from anyshape._core import (
     Device,
     Dimname,
@@ -41,15 +44,34 @@ from anyshape._core import (
     TraceState,
     __version__,
 )
-from anyshape._errors import ContractError, ShapeError, TraceError
-from anyshape._executor import ArgumentSpec, ExecutionPlan, Graph, GraphExecutor, trace
-from anyshape._grad import grad, value_and_grad, vjp
-from anyshape._jit import jit
 from anyshape._named import NamedArray, named
-from anyshape._state import GraphExecutorState
-from anyshape._threads import get_num_threads, set_num_threads
-from anyshape._type_forms import MemoryFormat, TypeKind
-from anyshape._verify import verify
+from anyshape._transforms.checked import checked
+from anyshape._transforms.derivatives import grad, value_and_grad, vjp
+from anyshape._transforms.graphs.executor import (
+    ArgumentSpec,
+    ExecutionPlan,
+    Graph,
+    GraphExecutor,
+    trace,
+)
+from anyshape._transforms.graphs.state import GraphExecutorState
+from anyshape._transforms.jit import jit
+from anyshape._transforms.verify import verify
+
+_pickle.keep_importable(
+    {
+        "_contracts": "_base.contracts",
+        "_contracts.annotations": "_base.contracts.annotations",
+        "_contracts.checked": "_transforms.checked",
+        "_contracts.hints": "_base.contracts.hints",
+        "_decorated": "_transforms.decorated",
+        "_grad": "_transforms.derivatives",
+        "_grad.function": "_transforms.derivatives.function",
+        "_jit": "_transforms.jit",
+        "_verify": "_transforms.verify",
+        "_verify.proof": "_transforms.verify.proof",
+    }
+)
 
 __all__ = [
     "ArgumentSpec",

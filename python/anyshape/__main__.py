@@ -16,7 +16,7 @@ from types import ModuleType
 from typing import Any
 
 from anyshape import ShapeError, TraceError, verify
-from anyshape._verify.subject import Subject
+from anyshape._transforms.verify.subject import Subject
 
 _STATUS = """exit status:
   0  every annotated function is proved

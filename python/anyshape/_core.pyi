@@ -9,7 +9,7 @@ import numpy as np
 from numpy.typing import DTypeLike, NDArray
 from typing_extensions import disjoint_base
 
-from anyshape._type_forms import MemoryFormat, TypeKind
+from anyshape._base.type_forms import MemoryFormat, TypeKind
 
 __all__ = [
     "MAX_THREADS",
@@ -19,7 +19,6 @@ __all__ = [
     "ArrayPattern",
     "Backward",
     "Builder",
-    "Case",
     "Checked",
     "Condition",
     "Contract",
@@ -34,6 +33,7 @@ __all__ = [
     "NoGradient",
     "Rejected",
     "ShapeSymbol",
+    "Specialization",
     "Stride",
     "StrideVaryingShape",
     "SymInt",
@@ -346,7 +346,7 @@ class Ir:
 _Function: TypeAlias = Callable[..., Any]
 
 @disjoint_base
-class Case:
+class Specialization:
     """The guards of one trace, and its plan if it has a result."""
 
     def __new__(
@@ -405,22 +405,22 @@ class Account:
     def deposit(self, amount: int) -> None:
         """Add to the balance, or take from it."""
     def set_terms(self, price: int, per_call: int, per_element: float) -> None:
-        """Set the balance that the next trace needs, and what a call with no case earns."""
+        """Set the balance that the next trace needs, and what a call with no specialization earns."""
 
 @disjoint_base
 class Dispatcher:
-    """A callable that runs the first of its cases that serves a call, or else the function."""
+    """A callable that runs the first specialization that serves a call, or else the function."""
 
     def __new__(cls, function: _Function, strict: bool, account: Account) -> Self:
-        """Start with no case."""
+        """Start with no specialization."""
     def __call__(self, *args: Any, **kwargs: Any) -> Any:
         """Call the function, one way or the other."""
     @property
     def _function(self) -> _Function:
         """The real function."""
     @property
-    def _cases(self) -> list[Any]:
-        """The cases, oldest first."""
+    def _specializations(self) -> list[Any]:
+        """The specializations, oldest first."""
     @property
     def _budget(self) -> Account:
         """What limits tracing and searching, unless it is strict."""
@@ -432,8 +432,8 @@ class Dispatcher:
         """How often the real function has run."""
     def _use_vectorcall(self) -> None:
         """Have CPython call instances of this class with no tuple of arguments."""
-    def _add_case(self, case: Case, position: int) -> bool:
-        """Add a case at `position`, unless another thread has. Return whether it was added."""
+    def _add_specialization(self, specialization: Specialization, position: int) -> bool:
+        """Add a specialization at `position`, unless another thread has. Return whether it was added."""
     def _stop_tracing(self) -> None:
         """Never call `_trace` again."""
 
@@ -467,11 +467,11 @@ class Contract:
     ) -> Self:
         """Take each parameter's name, kind, default and expectation, and each `{argument}`."""
     def accepts(self, args: tuple[Any, ...], tracer: object = None) -> bool:
-        """Return whether the arguments fit. They are stand-ins if there is a tracer."""
+        """Return whether the arguments fit. They are proxies if there is a tracer."""
     def trace(
         self, function: _Function, args: tuple[Any, ...], kwargs: dict[str, Any], tracer: object
     ) -> Any:
-        """Call the function on stand-ins, and check them and its result."""
+        """Call the function on proxies, and check them and its result."""
 
 @disjoint_base
 class Checked:
@@ -907,7 +907,7 @@ class DimNames:
 
 @disjoint_base
 class WithNames:
-    """The fields of a `NamedArray`. In a trace, the array is a stand-in."""
+    """The fields of a `NamedArray`. In a trace, the array is a proxy."""
 
     def __new__(cls, array: Any, names: DimNames) -> Self: ...
     @property

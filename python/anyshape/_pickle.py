@@ -3,7 +3,9 @@
 Saved pickles name this module, `load`, and each class and constructor, so none may be renamed.
 """
 
+import importlib
 import pickle
+import sys
 from collections.abc import Callable
 
 VERSION = 1
@@ -27,3 +29,11 @@ def load(version: int, *recipe: object) -> object:
         f"cannot read this pickle, of format version {version!r}: "
         f"this release of anyshape reads version {VERSION}"
     )
+
+
+def keep_importable(moved: dict[str, str]) -> None:
+    """Makes modules importable under the old names by which stored pickles know their classes."""
+    for old, new in moved.items():
+        module = sys.modules[f"anyshape.{old}"] = importlib.import_module(f"anyshape.{new}")
+        package, _, name = f"anyshape.{old}".rpartition(".")
+        setattr(sys.modules[package], name, module)

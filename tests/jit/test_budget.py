@@ -5,9 +5,10 @@ import sys
 import numpy as np
 import pytest
 from agreement import assert_same
-from anyshape import _budget, grad, jit, trace
-from anyshape._jit import TRACE_LIMIT
-from anyshape._trace import run
+from anyshape import grad, jit, trace
+from anyshape._base import budget as _budget
+from anyshape._tracer import recording as run
+from anyshape._transforms.jit import TRACE_LIMIT
 
 
 def relaxed(x, turns):
@@ -179,7 +180,7 @@ def test_the_guards_of_a_failed_trace_are_not_replayed_on_every_call():
     compiled = jit(lambda numbers, x: (sum(numbers), bool(x[0]) or None))
     for _ in range(2000):
         assert compiled(numbers, np.ones(1)) == (1000, True)
-    (case,) = compiled._cases
+    (case,) = compiled._specializations
     assert case.calls < 500
 
 

@@ -16,7 +16,7 @@ import numpy as np
 import pytest
 from agreement import assert_agrees, assert_same
 from anyshape import TraceError, jit
-from anyshape._jit import TRACE_LIMIT
+from anyshape._transforms.jit import TRACE_LIMIT
 
 
 def ramp(*shape):

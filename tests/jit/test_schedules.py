@@ -10,7 +10,7 @@ from anyshape import jit
 
 def made(compiled):
     """How many schedules, and how many loop nests, the calls so far have needed."""
-    counts = [case.scheduled() for case in compiled._cases]
+    counts = [case.scheduled() for case in compiled._specializations]
     return tuple(map(sum, zip(*counts, strict=True)))
 
 
@@ -85,7 +85,7 @@ def test_a_growing_extent_makes_a_nest_only_for_each_class(function):
     for n in range(3, 256):
         check(compiled, cache, n)
     schedules, nests = made(compiled)
-    assert schedules == len(compiled._cases[0].programs())
+    assert schedules == len(compiled._specializations[0].programs())
     assert nests <= 16 * steps
 
 

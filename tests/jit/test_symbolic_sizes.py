@@ -191,7 +191,7 @@ def test_a_recursion_that_halves_a_size_soon_pins_it():
     compiled = jit(total, strict=True)
     assert compiled(np.ones(128)) == 128
     assert "pinned: x_0 to 128" in compiled.explain()
-    assert len(compiled._cases[0].recording.ir.premises()) < 60
+    assert len(compiled._specializations[0].recording.ir.premises()) < 60
 
 
 RANGE_USES = [

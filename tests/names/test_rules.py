@@ -7,7 +7,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 from anyshape import NamedArray, TraceError, jit, named
-from anyshape._named.calls import RULES
+from anyshape._ops.rules.names import RULES
 from anyshape._named.rules import entry_of
 
 SIZES = {"N": 2, "C": 3, "H": 4, "W": 5, "K": 6, "B": 7, "T": 8, "row": 5, "col": 5}

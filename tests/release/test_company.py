@@ -17,7 +17,8 @@ from unittest import mock
 import numpy as np
 import pytest
 from anyshape import TraceError, jit
-from anyshape._trace import run, scan
+from anyshape._tracer import recording as run
+from anyshape._tracer.sandbox import scan
 
 needs_posix = pytest.mark.skipif(not hasattr(signal, "SIGUSR1"), reason="needs signals and fork")
 X = np.arange(1.0, 5.0)
@@ -331,7 +332,7 @@ def test_a_child_that_is_forked_while_the_tracer_loads_can_compile(run_python):
 
         class Slow:
             def find_spec(self, name, path, target):
-                if name == "anyshape._trace.gate":
+                if name == "anyshape._tracer.sandbox.guards":
                     has_begun.set()
                     time.sleep(0.2)
 

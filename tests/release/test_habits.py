@@ -125,4 +125,4 @@ def test_importing_loads_no_tracer_and_no_other_package(run_python):
     loaded = run_python(source).stdout.split()
     packages = {name.partition(".")[0] for name in loaded}
     assert packages - set(sys.stdlib_module_names) <= {"anyshape", "numpy"}
-    assert not [name for name in loaded if name.startswith(("anyshape._trace", "anyshape._numpy"))]
+    assert not [name for name in loaded if name.startswith(("anyshape._tracer", "anyshape._ops"))]

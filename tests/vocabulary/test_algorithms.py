@@ -6,12 +6,12 @@ import math
 import numpy as np
 import pytest
 from anyshape import Float64, _core, grad, jit, verify
-from anyshape._numpy import ufuncs
+from anyshape._ops.elementwise import ufuncs
 from trials import Trial, assert_same, check, function_of
 
 
 def nodes_of(compiled):
-    return compiled._cases[-1].optimized().nodes()
+    return compiled._specializations[-1].optimized().nodes()
 
 
 def steps(line, dtype="float64"):

@@ -8,11 +8,11 @@ import re
 import textwrap
 from pathlib import Path
 
-import anyshape._trace.run  # noqa: F401
+import anyshape._tracer.recording  # noqa: F401
 import numpy as np
 from anyshape import _core
-from anyshape._numpy.scipy.table import FUNCTIONS
-from anyshape._trace.vocabulary import ATTRIBUTES, METHODS, STAND_INS
+from anyshape._ops.scipy.table import FUNCTIONS
+from anyshape._tracer.vocabulary import ATTRIBUTES, METHODS, STAND_INS
 from test_functions import EXAMPLES
 
 PAGE = Path(__file__).parents[2] / "docs" / "numpy.md"

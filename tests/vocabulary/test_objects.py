@@ -11,8 +11,9 @@ from dataclasses import dataclass
 import numpy as np
 import pytest
 from anyshape import grad, jit
-from anyshape._python.builtin import compensated_sum
-from anyshape._trace import vocabulary
+from anyshape._ops.python.builtin import compensated_sum
+from anyshape._tracer.values.proxy import TracedFunction
+from anyshape._transforms.vocabulary import VOCABULARY
 from test_gate import X, agrees, refusal
 from trials import assert_same
 
@@ -240,8 +241,8 @@ def test_a_sum_of_python_floats_is_pythons(monkeypatch):
 
         return sum(terms()), sum([len(x), 1, 2]), sum([big, 1.0], x), sum([])
 
-    stand_in = vocabulary.TracedFunction(type(sum), "sum", compensated_sum)
-    monkeypatch.setitem(vocabulary.STAND_INS, id(sum), (sum, stand_in))
+    proxy = TracedFunction(type(sum), "sum", compensated_sum)
+    monkeypatch.setitem(VOCABULARY._proxies, id(sum), (sum, proxy))
     assert "sum_of" in agrees(f, X, 1e16).explain()
     assert grad(lambda x: sum([x, 2 * x, 0.5, x * x]))(3.0) == 9
 

@@ -11,11 +11,9 @@ from typing import Any, Self, SupportsIndex, TypeAlias, cast, final
 import numpy as np
 
 from anyshape import _pickle
-from anyshape._core import Dimname, DimNames, NamedTensorMeta
-from anyshape._errors import ShapeError
-from anyshape._named.numpy_like import NumPyLike
-from anyshape._named.operands import (
-    TRACERS,
+from anyshape._base.errors import ShapeError
+from anyshape._base.names.operands import (
+    Nameable,
     attached,
     is_mapping,
     is_single,
@@ -23,6 +21,8 @@ from anyshape._named.operands import (
     listed,
     unified,
 )
+from anyshape._core import Dimname, DimNames, NamedTensorMeta
+from anyshape._named.numpy_like import NumPyLike
 
 Name: TypeAlias = str | Dimname | None
 Names: TypeAlias = Name | EllipsisType | Iterable[Name | EllipsisType]
@@ -262,7 +262,7 @@ def _completed(sizes: list[int], whole: int) -> list[int]:
 
 def _plain(array: Any) -> Any:
     """`array` as an ndarray, over the same memory if it has any."""
-    if type(array) is np.ndarray or type(array) in TRACERS:
+    if type(array) is np.ndarray or isinstance(array, Nameable):
         return array
     if isinstance(array, np.ndarray) and hasattr(array, "mask"):
         raise TypeError("a NamedArray cannot hold a mask\nhelp: name `array.filled()` instead")

@@ -5,16 +5,12 @@ from __future__ import annotations
 import functools
 import math
 import operator
-import sys
 from collections.abc import Callable, Iterator
 from typing import Any, NoReturn, Self
 
-import numpy as np
-
-from anyshape._core import DimNames, WithNames
-from anyshape._named.calls import Call, Entry
-from anyshape._named.indexing import resolved
-from anyshape._named.operands import (
+from anyshape._base.names.calls import Call, NameRule
+from anyshape._base.names.keys import resolved
+from anyshape._base.names.operands import (
     attached,
     counterpart,
     names_of,
@@ -22,6 +18,8 @@ from anyshape._named.operands import (
     stripped,
     unified,
 )
+from anyshape._base.originals import np
+from anyshape._core import DimNames, WithNames
 
 Method = Callable[..., Any]
 
@@ -42,22 +40,12 @@ _SPELLINGS = {
 """Ours, for what xarray or PyTorch calls otherwise."""
 
 
-@functools.cache
-def _entry_of(path: str) -> Entry:
-    # The table is loaded on first use, which keeps `import anyshape` quick.
-    from anyshape._named.rules import entry_of
-
-    return entry_of(path)
-
-
 @functools.lru_cache(maxsize=1024)
-def _entry_of_function(function: Any) -> Entry:
-    """The entry of one of NumPy's functions. Another that has its name gets no rule."""
-    module = "numpy" if type(function) is np.ufunc else function.__module__
-    path = f"{module}.{function.__name__}".removeprefix("numpy.")
-    is_numpys = getattr(sys.modules.get(module), function.__name__, None) is function
-    is_numpys &= str(module).partition(".")[0] == "numpy"
-    return _entry_of(path) if is_numpys else Entry(path, None, (), {})
+def _rule_for(function: Callable[..., object]) -> NameRule:
+    # The records are loaded on first use, which keeps `import anyshape` quick.
+    from anyshape._ops import REGISTRY
+
+    return REGISTRY.name_rule(function)
 
 
 def _binary(function: Method) -> Method:
@@ -103,14 +91,15 @@ def _complex_part(name: str) -> Any:
     return property(_keeping_names(operator.attrgetter(name)), assign, doc=f"As `ndarray.{name}`.")
 
 
-def _method(name: str, path: str = "") -> Method:
-    """The ndarray's method `name`, under the rule of its namesake or of the function at `path`."""
+def _method(name: str, like: str = "") -> Method:
+    """The ndarray's method `name`, under the rule of its namesake or of the function `like`."""
+    function = getattr(np, like or name)
 
     def plain(array: Any, /, *args: object, **kwargs: object) -> Any:
         return getattr(array, name)(*args, **kwargs)
 
     def method(self: NumPyLike, /, *args: object, **kwargs: Any) -> Any:
-        return Call(_entry_of(path or name), self, (self, *args), kwargs).run(plain)
+        return Call(_rule_for(function), self, (self, *args), kwargs).run(plain)
 
     method.__name__ = method.__qualname__ = name
     method.__doc__ = f"As `ndarray.{name}`. Wherever that takes an axis, this takes a name too."
@@ -168,7 +157,7 @@ class NumPyLike(WithNames):
 
     def _apply(self, function: Any, *args: object, **kwargs: object) -> Any:
         """`function(*args, **kwargs)`, where it is a function of NumPy's with a rule."""
-        call = Call(_entry_of_function(function), self, args, kwargs)
+        call = Call(_rule_for(function), self, args, kwargs)
         return call.run(counterpart(function, self._array))
 
     def _with(self, array: object, names: DimNames) -> Self:
@@ -231,16 +220,13 @@ class NumPyLike(WithNames):
                 return self._with(function(self._array), self._names)
             if (len(args), ufunc.nout) == (2, 1):
                 return self._combined(function, args[1])
-        # A generalised ufunc has a rule of its own. All others share those of their methods.
-        entry = _entry_of_function(ufunc) if ufunc.signature else _entry_of(f"ufunc.{method}")
-        return Call(entry, self, args, kwargs).run(
+        rule = _rule_for(ufunc if method == "__call__" else getattr(ufunc, method))
+        return Call(rule, self, args, kwargs).run(
             function if method == "__call__" else getattr(function, method)
         )
 
     def __array_function__(self, func: Any, types: object, args: Any, kwargs: Any) -> Any:
-        return Call(_entry_of_function(func), self, args, kwargs).run(
-            counterpart(func, self._array)
-        )
+        return Call(_rule_for(func), self, args, kwargs).run(counterpart(func, self._array))
 
     def __getattr__(self, name: str) -> NoReturn:
         has_plain = not name.startswith("_") and hasattr(np.ndarray, name)

@@ -23,7 +23,7 @@ pub struct Account {
     balance: AtomicI64,
     /// The balance that the next trace waits for.
     price: AtomicI64,
-    /// What a call that has no case earns: so much, and so much for 1,024 elements of arguments.
+    /// What a call that has no specialization earns: so much, and so much for 1,024 elements of arguments.
     per_call: AtomicI64,
     per_block: AtomicI64,
     /// What may be spent on guards that lead to no plan.
@@ -47,7 +47,7 @@ impl Account {
         add(&self.balance, income);
     }
 
-    /// What a call earns if no case knows it.
+    /// What a call earns if no specialization knows it.
     pub(super) fn income_of(&self, call: Call<'_, '_>) -> i64 {
         let by_size = self.per_block.load(Relaxed).saturating_mul(elements(call)) >> 10;
         self.per_call.load(Relaxed).saturating_add(by_size)

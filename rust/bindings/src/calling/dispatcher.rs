@@ -1,7 +1,7 @@
 //! The callable that `jit` returns, as far as a call that has been seen before needs it.
 //!
 //! The Python subclass supplies the rest: `_trace` for a new kind of call, and `_refuse` for one
-//! that cannot be compiled. Unless it is strict, it searches its cases and traces only as far as its
+//! that cannot be compiled. Unless it is strict, it searches its specializations and traces only as far as its
 //! [`Account`] allows, and otherwise runs the function as Python at once.
 
 use std::sync::atomic::{AtomicBool, AtomicU64, AtomicUsize, Ordering::Relaxed};
@@ -13,7 +13,7 @@ use pyo3::{PyTraverseError, PyVisit, ffi, intern};
 
 use super::Call;
 use super::account::Account;
-use super::case::{Case, Outcome, count};
+use super::specialization::{Outcome, Specialization, count};
 use super::vectorcall::Entry;
 use crate::Object;
 use crate::invoke::{self, Invoke, check_stack};
@@ -22,21 +22,21 @@ use crate::invoke::{self, Invoke, check_stack};
 pub struct Dispatcher {
     #[pyo3(get, name = "_function")]
     function: Py<PyAny>,
-    #[pyo3(get, name = "_cases")]
-    cases: Py<PyList>,
+    #[pyo3(get, name = "_specializations")]
+    specializations: Py<PyList>,
     #[pyo3(get, name = "_strict")]
     strict: bool,
     #[pyo3(get, name = "_budget")]
     account: Py<Account>,
-    /// The position of the case that served the last call, which is tried first.
+    /// The position of the specialization that served the last call, which is tried first.
     last: AtomicUsize,
     is_tracing: AtomicBool,
     eager_calls: AtomicU64,
     entry: Entry,
 }
 
-/// The case that knows a call, and what it made of it.
-type Known<'py> = Option<(Bound<'py, Case>, Outcome<'py>)>;
+/// The specialization that knows a call, and what it made of it.
+type Known<'py> = Option<(Bound<'py, Specialization>, Outcome<'py>)>;
 
 impl Dispatcher {
     pub(super) fn dispatch<'py>(
@@ -67,16 +67,17 @@ impl Dispatcher {
     ) -> PyResult<Option<Object<'py>>> {
         let (dispatcher, mut wasted) = (this.get(), 0);
         let mut known = None;
-        if let Some(case) = dispatcher.case(this.py(), dispatcher.last.load(Relaxed))
-            && case.get().is_compiled()
+        if let Some(specialization) =
+            dispatcher.specialization(this.py(), dispatcher.last.load(Relaxed))
+            && specialization.get().is_compiled()
         {
-            match Case::attempt(&case, call)? {
+            match Specialization::attempt(&specialization, call)? {
                 Outcome::Done(result) => {
-                    dispatcher.account.get().earn(case.get().income);
+                    dispatcher.account.get().earn(specialization.get().income);
                     return Ok(Some(result));
                 }
                 Outcome::Miss(cost) => wasted = cost,
-                outcome => known = Some((case, outcome)),
+                outcome => known = Some((specialization, outcome)),
             }
         }
         Self::look_further(this, call, known, wasted)
@@ -98,8 +99,10 @@ impl Dispatcher {
         if is_searched {
             known = dispatcher.search(call, usize::from(wasted > 0), &mut wasted)?;
         }
-        let income =
-            known.as_ref().map_or_else(|| account.income_of(call), |(case, _)| case.get().income);
+        let income = known.as_ref().map_or_else(
+            || account.income_of(call),
+            |(specialization, _)| specialization.get().income,
+        );
         account.earn(income);
         account.note_search(wasted, income);
         if is_searched
@@ -115,23 +118,33 @@ impl Dispatcher {
                 traced => known = traced.and_then(|_| dispatcher.search(call, 0, &mut wasted))?,
             }
         }
-        let (case, refusal) = match known {
+        let (specialization, refusal) = match known {
             Some((_, Outcome::Done(result))) => return Ok(Some(result)),
-            Some((case, Outcome::Refused(reason, raises))) => (Some(case), Some((reason, raises))),
-            known => (known.map(|(case, _)| case), None),
+            Some((specialization, Outcome::Refused(reason, raises))) => {
+                (Some(specialization), Some((reason, raises)))
+            }
+            known => (known.map(|(specialization, _)| specialization), None),
         };
         if dispatcher.strict || refusal.is_some() {
-            this.invoke_method(intern!(py, "_refuse"), (case, refusal, positional()?, keywords()))?;
+            this.invoke_method(
+                intern!(py, "_refuse"),
+                (specialization, refusal, positional()?, keywords()),
+            )?;
         }
         Ok(None)
     }
 
-    fn case<'py>(&self, py: Python<'py>, position: usize) -> Option<Bound<'py, Case>> {
-        let cases = self.cases.bind(py);
-        (position < cases.len()).then(|| cases.get_item(position).ok()?.cast_into().ok())?
+    fn specialization<'py>(
+        &self,
+        py: Python<'py>,
+        position: usize,
+    ) -> Option<Bound<'py, Specialization>> {
+        let specializations = self.specializations.bind(py);
+        (position < specializations.len())
+            .then(|| specializations.get_item(position).ok()?.cast_into().ok())?
     }
 
-    /// Tries the cases in turn, from the last one that served and leaving out the first `skipped`.
+    /// Tries the specializations in turn, from the last one that served and leaving out the first `skipped`.
     fn search<'py>(
         &self,
         call: Call<'_, 'py>,
@@ -139,16 +152,16 @@ impl Dispatcher {
         wasted: &mut i64,
     ) -> PyResult<Known<'py>> {
         let py = call.function.py();
-        let (count, last) = (self.cases.bind(py).len(), self.last.load(Relaxed));
+        let (count, last) = (self.specializations.bind(py).len(), self.last.load(Relaxed));
         for position in (last..count).chain(0..last).skip(skipped) {
-            let Some(case) = self.case(py, position) else { break };
-            let outcome = Case::attempt(&case, call)?;
+            let Some(specialization) = self.specialization(py, position) else { break };
+            let outcome = Specialization::attempt(&specialization, call)?;
             if let Outcome::Miss(cost) | Outcome::Abandoned(cost) = outcome {
                 *wasted += cost;
             }
             if !matches!(outcome, Outcome::Miss(_)) {
                 self.last.store(position, Relaxed);
-                return Ok(Some((case, outcome)));
+                return Ok(Some((specialization, outcome)));
             }
         }
         Ok(None)
@@ -159,10 +172,10 @@ impl Dispatcher {
 impl Dispatcher {
     #[new]
     fn new(py: Python<'_>, function: Py<PyAny>, strict: bool, account: Py<Account>) -> Self {
-        let (cases, is_tracing) = (PyList::empty(py).unbind(), AtomicBool::new(true));
+        let (specializations, is_tracing) = (PyList::empty(py).unbind(), AtomicBool::new(true));
         Self {
             function,
-            cases,
+            specializations,
             strict,
             account,
             last: AtomicUsize::new(0),
@@ -190,12 +203,16 @@ impl Dispatcher {
         self.eager_calls.load(Relaxed)
     }
 
-    fn _add_case(&self, case: &Bound<'_, Case>, position: usize) -> PyResult<bool> {
-        let cases = self.cases.bind(case.py());
-        if cases.len() != position {
+    fn _add_specialization(
+        &self,
+        specialization: &Bound<'_, Specialization>,
+        position: usize,
+    ) -> PyResult<bool> {
+        let specializations = self.specializations.bind(specialization.py());
+        if specializations.len() != position {
             return Ok(false);
         }
-        cases.append(case).map(|()| true)
+        specializations.append(specialization).map(|()| true)
     }
 
     fn _stop_tracing(&self) {
@@ -205,6 +222,6 @@ impl Dispatcher {
     fn __traverse__(&self, visit: PyVisit<'_>) -> Result<(), PyTraverseError> {
         visit.call(&self.function)?;
         visit.call(&self.account)?;
-        visit.call(&self.cases)
+        visit.call(&self.specializations)
     }
 }

@@ -4,11 +4,11 @@
 
 mod account;
 mod attributes;
-mod case;
 mod dispatcher;
 mod lists;
 mod reads;
 mod results;
+mod specialization;
 mod vectorcall;
 
 use pyo3::prelude::*;
@@ -16,7 +16,7 @@ use pyo3::types::{PyDict, PyTuple};
 
 pub fn register(module: &Bound<'_, PyModule>) -> PyResult<()> {
     module.add_class::<account::Account>()?;
-    module.add_class::<case::Case>()?;
+    module.add_class::<specialization::Specialization>()?;
     module.add_class::<dispatcher::Dispatcher>()?;
     module.add_function(wrap_pyfunction!(lists::holds_only, module)?)?;
     module.add_function(wrap_pyfunction!(reads::is_readable, module)?)

@@ -1,6 +1,6 @@
 //! Replaying what a trace read from outside, and checking that it would be traced alike.
 //!
-//! The tracer's gate records a list of steps. One kind fetches an object into the next slot; the
+//! The tracer's guard builder records a list of steps. One kind fetches an object into the next slot; the
 //! other checks a slot, and may make it the graph's next input. No step runs the user's code.
 
 use anyshape_runtime::{Argument, HostArray};

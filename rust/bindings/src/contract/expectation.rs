@@ -1,4 +1,4 @@
-//! What an annotation asks of a value, as `anyshape._contracts.reading` has worked it out.
+//! What an annotation asks of a value, as `anyshape._base.contracts.reading` has worked it out.
 
 use anyshape_types::DType;
 use anyshape_types::contract::{DTypePattern, Extent, ShapePattern};

@@ -18,7 +18,7 @@ use crate::invoke::Invoke;
 use crate::tracing::Size;
 use crate::types::{PyDimNames, WithNames};
 
-const ERRORS: &str = "anyshape._contracts.errors";
+const ERRORS: &str = "anyshape._base.contracts.errors";
 
 /// What a contract needs to know of an array.
 pub struct Array<'py, S> {
@@ -153,7 +153,7 @@ impl contract::Size for TracedSize {
     }
 }
 
-/// Asks every question of an `anyshape._trace.contracts.Tracer`.
+/// Asks every question of an `anyshape._tracer.sandbox.contracts.Tracer`.
 pub struct Traced<'a, 'py>(pub Call<'a, 'py>, pub Object<'py>);
 
 impl Judge for Traced<'_, '_> {

@@ -1,5 +1,5 @@
 //! Any array as a [`TensorDescription`]: NumPy's straight from its header, and the rest through
-//! `anyshape._foreign`. No element is read.
+//! `anyshape._base.foreign`. No element is read.
 
 use anyshape_types::{DType, TensorDescription};
 use numpy::PyUntypedArray;
@@ -22,7 +22,7 @@ pub fn describe<T>(
     }
 }
 
-/// The fields of `anyshape._foreign.Description`.
+/// The fields of `anyshape._base.foreign.Description`.
 #[derive(FromPyObject)]
 struct Foreign {
     dtype: Option<String>,
@@ -42,7 +42,7 @@ fn optional_strides(strides: &Object<'_>) -> PyResult<Option<Vec<i64>>> {
 impl Foreign {
     fn read(array: &Object<'_>) -> PyResult<Self> {
         let py = array.py();
-        let described = py.import("anyshape._foreign")?.invoke_method("describe", (array,))?;
+        let described = py.import("anyshape._base.foreign")?.invoke_method("describe", (array,))?;
         // The derived reader wraps what went wrong in a `TypeError` of its own.
         described.extract().map_err(|error: PyErr| error.cause(py).unwrap_or(error))
     }

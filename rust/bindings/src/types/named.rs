@@ -14,7 +14,7 @@ use super::raise::Raise;
 use crate::Object;
 use crate::invoke::Invoke;
 
-pyo3::import_exception!(anyshape._errors, ShapeError);
+pyo3::import_exception!(anyshape._base.errors, ShapeError);
 pyo3::import_exception!(numpy.exceptions, AxisError);
 
 impl Raise for NameError {

@@ -40,7 +40,7 @@ fn shapeless(
 }
 
 fn forms(py: Python<'_>) -> PyResult<Bound<'_, PyModule>> {
-    py.import("anyshape._type_forms")
+    py.import("anyshape._base.type_forms")
 }
 
 #[pymethods]

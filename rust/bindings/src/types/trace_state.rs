@@ -58,7 +58,7 @@ impl PyTraceState {
     #[getter]
     fn sym_sizes<'py>(this: &Bound<'py, Self>) -> PyResult<Object<'py>> {
         let sizes = this.try_borrow()?.size_list();
-        this.py().import("anyshape._state")?.invoke_method("ReadOnlyList", (sizes,))
+        this.py().import("anyshape._base.type_forms")?.invoke_method("ReadOnlyList", (sizes,))
     }
 
     #[setter]

@@ -1,0 +1,1 @@
+"""What every layer needs: errors, settings, annotations and the names of dimensions."""

@@ -1,0 +1,1 @@
+"""Working with the names of dimensions, which `NamedArray` and the rules for names share."""

@@ -1,0 +1,120 @@
+"""Taking the names off operands and putting them on results, whether real or traced."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterable, Iterator
+from typing import Any
+
+import numpy as np
+
+from anyshape._core import DimNames, WithNames
+
+
+class Nameable:
+    """What can take the place of the ndarray inside a named array: its proxy in a trace."""
+
+    __slots__ = ()
+
+    def _counterpart(self, function: Callable[..., object]) -> Callable[..., Any]:
+        """The form of a NumPy function that takes proxies."""
+        raise NotImplementedError
+
+    def _label(self, names: DimNames) -> None:
+        """Notes that it has been given these names."""
+        raise NotImplementedError
+
+
+def is_named(value: object) -> bool:
+    """Whether `value` is a `NamedArray`. Unlike `isinstance`, this runs none of its code."""
+    return issubclass(type(value), WithNames)
+
+
+def counterpart(function: Any, array: object) -> Any:
+    """The form of a NumPy function that can take `array`."""
+    return array._counterpart(function) if isinstance(array, Nameable) else function
+
+
+def stripped(value: Any) -> Any:
+    """`value` with its plain array in the place of each named one."""
+    if isinstance(value, WithNames):
+        return value._array
+    if type(value) is slice:
+        return slice(*stripped((value.start, value.stop, value.step)))
+    if not isinstance(value, (tuple, list)):
+        return value
+    return (tuple if isinstance(value, tuple) else list)(map(stripped, value))
+
+
+def named_among(values: Iterable[Any]) -> Iterator[WithNames]:
+    """The named arrays that `stripped` would replace."""
+    for value in values:
+        if isinstance(value, WithNames):
+            yield value
+        elif type(value) is slice:
+            yield from named_among((value.start, value.stop, value.step))
+        elif isinstance(value, (tuple, list)):
+            yield from named_among(value)
+
+
+def unified(names: DimNames, *values: object) -> DimNames:
+    """`names`, broadcast with those of all the named arrays that are `values` or lie in them."""
+    for x in named_among(values):
+        names = names.broadcast(x._names)
+    return names
+
+
+def names_of(value: Any, beside: object) -> DimNames:
+    """The names of any operand of an operation on the array `beside`."""
+    if isinstance(value, WithNames):
+        return value._names
+    return unified(DimNames.unnamed(counterpart(np.ndim, beside)(stripped(value))), value)
+
+
+def is_mapping(value: object) -> bool:
+    """By what it can do, since the proxy of a dict is no `Mapping`."""
+    is_container = hasattr(type(value), "__getitem__")
+    return is_container and hasattr(value, "items") and not hasattr(value, "__array__")
+
+
+def is_xarray(value: object) -> bool:
+    kind = type(value)
+    return kind.__name__ in ("DataArray", "Variable", "IndexVariable") and hasattr(kind, "dims")
+
+
+def refuse_xarray(value: object) -> None:
+    """Raises for an operand, or the result of one, whose own names would go unchecked."""
+    if is_xarray(value):
+        raise TypeError(
+            f"a NamedArray cannot be combined with a {type(value).__name__}\n"
+            "help: convert one with `NamedArray.from_xarray` or `to_xarray`"
+        )
+
+
+def attached(kind: Callable[[Any, DimNames], Any], result: Any, names: DimNames) -> Any:
+    """`result` with `names` on its last dimensions. What is no array of NumPy's stays as it is."""
+    if type(result) is not np.ndarray and not isinstance(result, np.generic):
+        if not isinstance(result, Nameable):
+            refuse_xarray(result)
+            return result
+        result._label(names)
+    return kind(result, names if result.ndim == len(names) else names.padded(result.ndim))
+
+
+def listed(names: Any) -> list[Any]:
+    """One name or position, several, or a string of several such as `"H W"`, as a list."""
+    if isinstance(names, str):
+        return names.replace(",", " ").split()
+    if isinstance(names, set | frozenset):
+        raise TypeError("dimensions are listed in order, and a set has none")
+    return [names] if is_single(names) else list(names)
+
+
+def is_single(dims: Any) -> bool:
+    """Whether `dims` points at one dimension, and is no collection."""
+    if isinstance(dims, str):
+        return dims.isidentifier() or dims == "*"
+    if type(dims) is int:
+        return True
+    if isinstance(dims, np.ndarray | WithNames | Nameable):
+        return not stripped(dims).ndim
+    return not hasattr(type(dims), "__iter__")

@@ -1,0 +1,60 @@
+"""What we know of each function of NumPy, SciPy and Python, by family.
+
+A family's module has the rules of its functions, and ends with their `RECORDS`. A rule takes only
+the arguments that it treats exactly as NumPy does, and any other abandons the trace. NumPy itself
+chooses every dtype.
+"""
+
+from anyshape._ops.arrays import (
+    arranging,
+    creation,
+    grids,
+    inspection,
+    joining,
+    matrices,
+    rolling,
+    shapes,
+    sliding,
+)
+from anyshape._ops.elementwise import errstate, functions, operators, parts, selection, ufuncs
+from anyshape._ops.indexing import flat, scatters, subscripts, taking
+from anyshape._ops.legacy import (  # noqa: F401
+    demands,
+    hosted,
+    names_arranging,
+    names_axes,
+    names_elementwise,
+    names_linalg,
+    names_products,
+    tables,
+    vjp_factors,
+    vjp_gathers,
+    vjp_linalg,
+    vjp_ordering,
+    vjp_primitives,
+    vjp_scans,
+    vjp_scipy,
+    vjp_signals,
+    vjp_statistics,
+)
+from anyshape._ops.linalg import einsum, products, solving
+from anyshape._ops.python import builtin, library, maths
+from anyshape._ops.registry import Registry
+from anyshape._ops.scipy import linalg as scipy_linalg
+from anyshape._ops.scipy import signals as scipy_signals
+from anyshape._ops.scipy import special as scipy_special
+from anyshape._ops.signals import fourier
+from anyshape._ops.statistics import calculus, moments, reductions, sorting, summaries
+
+_FAMILIES = (
+    *(arranging, creation, grids, inspection, joining, matrices, rolling, shapes, sliding),
+    *(errstate, functions, operators, parts, selection, ufuncs),
+    *(flat, scatters, subscripts, taking),
+    *(calculus, moments, reductions, sorting, summaries),
+    *(einsum, products, solving),
+    *(fourier,),
+    *(scipy_linalg, scipy_signals, scipy_special),
+    *(builtin, library, maths),
+)
+
+REGISTRY = Registry(record for family in _FAMILIES for record in family.RECORDS)

@@ -1,0 +1,253 @@
+"""Evenly spaced values, and grids of them. All are arithmetic on the primitive `iota`."""
+
+from __future__ import annotations
+
+import operator
+from collections.abc import Iterator, Sequence
+from typing import Any
+
+from anyshape._base.originals import math, np
+from anyshape._ops.arrays.joining import stack
+from anyshape._ops.arrays.shapes import moveaxis, size_of
+from anyshape._ops.elementwise.selection import where
+from anyshape._ops.elementwise.ufuncs import call
+from anyshape._ops.legacy.tables import allow, implements
+from anyshape._ops.lowering.arguments import Shape
+from anyshape._ops.lowering.dummies import probe
+from anyshape._ops.lowering.host import data_dependent_size
+from anyshape._ops.lowering.host_functions import Operand, on_host
+from anyshape._ops.lowering.known import remember_elements
+from anyshape._ops.lowering.operands import (
+    FLOAT64,
+    INT64,
+    as_array,
+    as_operand,
+    as_type,
+    dtype_of,
+    require_shape,
+    shape_of,
+    value_as,
+)
+from anyshape._ops.lowering.views import copied, iota, reshaped, with_axes_at
+from anyshape._tracer.trace import abandon
+from anyshape._tracer.values.array import TracedArray
+from anyshape._tracer.values.numbers import (
+    Size,
+    as_size,
+    is_data,
+    is_int,
+    is_weak,
+    number_of,
+    pinned,
+    weak_type,
+)
+from anyshape._tracer.values.proxy import Proxy, real_type
+from anyshape._tracer.values.symbolic import float_apply, int_apply, truncated
+
+
+def _steps_between(start: Any, stop: Any, step: Any) -> Size:
+    if all(map(is_int, (start, stop, step))):
+        return as_size(-((start - stop) // step))
+    return truncated(float_apply("ceil", (stop - start) / step))
+
+
+def _arange_shape(start: Operand, stop: Operand, step: Operand, dtype: Any) -> Shape:
+    return (data_dependent_size(),)
+
+
+@implements(np.arange)
+def arange(start: Any, /, stop: Any = None, step: Any = 1, dtype: Any = None) -> TracedArray:
+    ends = (0, start, step) if stop is None else (start, stop, step)
+    dtype = dtype_of(probe(np.arange, *_ones(ends), dtype=dtype).dtype)
+    is_whole = not any(issubclass(real_type(end), float) for end in ends)
+    is_usual = all(issubclass(real_type(end), int | float | np.int64) for end in ends)
+    if any(map(is_data, ends)) or not is_usual or dtype.char not in "fd" + "il" * is_whole:
+        return on_host(np.arange, _arange_shape)(*ends, dtype)  # type: ignore[no-any-return]
+    start, stop, step = map(number_of, ends)
+    counts = iota(int_apply("max", _steps_between(start, stop, step), 0))
+    if type(start) is type(step) is int and (start, step) == (0, 1):
+        result = as_type(counts, dtype)
+    else:
+        # NumPy stores the first two, and steps by their difference once they are rounded.
+        first, second = (
+            TracedArray.result(value_as(x, dtype), dtype) for x in (start, start + step)
+        )
+        result = first + as_type(counts, dtype) * call(np.subtract, second, first)
+        if dtype.kind == "f":
+            result = where(counts < 2, where(counts < 1, first, second), result)
+    if dtype == INT64:
+        remember_elements(result, lambda index: start + index * step)
+    return result
+
+
+def _ones(numbers: Sequence[Any]) -> list[Any]:
+    """Ones of the same types, which keep a probe small."""
+    return [number if issubclass(type(number), Proxy) else type(number)(1) for number in numbers]
+
+
+@implements(np.linspace)
+def linspace(
+    start: Any,
+    stop: Any,
+    num: Any = 50,
+    endpoint: Any = True,
+    retstep: Any = False,
+    dtype: Any = None,
+    axis: Any = 0,
+) -> Any:
+    start, stop = (end if is_weak(end) else as_operand(end) for end in (start, stop))
+    wide, num = dtype_of(probe(np.linspace, start, stop, 2).dtype), as_size(num)
+    span = call(np.subtract, stop, start, dtype=wide)
+    counts = iota(num)[(slice(None), *[None] * span.ndim)]
+    parts = num - bool(endpoint)
+    if retstep and parts <= 0:
+        abandon("`linspace` has no step to return")
+    parts = int_apply("max", parts, 1)
+    step = span / parts
+    # If a step is too small for a float, NumPy divides first and multiplies after.
+    vanishes = (step == 0).any() if span.ndim else step == 0
+    divisor = as_type(where(vanishes, parts, 1), wide)
+    points = as_type(counts, wide) / divisor * where(vanishes, span, step) + start
+    if endpoint:
+        points = where(counts == parts, TracedArray(value_as(stop, wide), wide), points)
+    points = moveaxis(points, 0, axis)
+    if dtype is not None:
+        dtype = dtype_of(dtype)
+        points = as_type(call(np.floor, points) if dtype.kind in "iu" else points, dtype)
+    return (points, step) if retstep else points
+
+
+@implements(np.logspace)
+def logspace(
+    start: Any, stop: Any, num: Any = 50, endpoint: Any = True, base: Any = 10.0, dtype: Any = None
+) -> TracedArray:
+    if not is_weak(base):
+        abandon("the base of `logspace` is no Python number")
+    powers = call(np.power, base, linspace(start, stop, num, endpoint))
+    return powers if dtype is None else as_type(powers, dtype_of(dtype))
+
+
+@implements(np.fft.fftfreq)
+def fftfreq(n: Any, d: Any = 1.0) -> TracedArray:
+    scale, counts = 1.0 / (n * d), iota(as_size(n))
+    return call(np.multiply, where(counts < (n + 1) // 2, counts, counts - n), scale)
+
+
+@implements(np.fft.rfftfreq)
+def rfftfreq(n: Any, d: Any = 1.0) -> TracedArray:
+    return call(np.multiply, iota(as_size(n) // 2 + 1), 1.0 / (n * d))
+
+
+def _spread(lines: Sequence[TracedArray], places: Sequence[int], sparse: bool) -> list[TracedArray]:
+    """Views in which each vector runs along its own axis of a grid."""
+    sizes = {place: line.shape[0] for place, line in zip(places, lines, strict=True)}
+    return [
+        with_axes_at(
+            line, [own], [1 if sparse and axis != own else sizes[axis] for axis in sorted(sizes)]
+        )
+        for own, line in zip(places, lines, strict=True)
+    ]
+
+
+@implements(np.meshgrid)
+def meshgrid(*xi: Any, sparse: Any = False, indexing: Any = "xy") -> tuple[TracedArray, ...]:
+    if indexing not in ("xy", "ij"):
+        raise ValueError("Valid values for `indexing` are 'xy' and 'ij'.")
+    lines = [reshaped(array, [size_of(array)]) for array in map(as_array, xi)]
+    places = list(range(len(lines)))
+    if indexing == "xy":
+        places[:2] = places[1::-1]
+    return tuple(map(copied, _spread(lines, places, bool(sparse))))
+
+
+@implements(np.diag_indices)
+def diag_indices(n: Any, ndim: Any = 2) -> tuple[TracedArray, ...]:
+    return (arange(n),) * operator.index(ndim)
+
+
+@implements(np.diag_indices_from)
+def diag_indices_from(arr: Any) -> tuple[TracedArray, ...]:
+    array = as_array(arr)
+    require_shape(
+        array, array.shape[:1] * max(array.ndim, 2), ValueError("the array is not square")
+    )
+    return diag_indices(array.shape[0], array.ndim)
+
+
+@implements(np.ndindex)
+def ndindex(*shape: Any) -> Iterator[tuple[int, ...]]:
+    sizes = [operator.index(size) for size in shape_of(shape[0] if len(shape) == 1 else shape)]
+    return np.ndindex(*sizes)
+
+
+@implements(np.ndenumerate)
+def ndenumerate(arr: Any) -> Iterator[tuple[tuple[int, ...], TracedArray]]:
+    array = as_array(arr)
+    return ((index, array[index]) for index in ndindex(array.shape))
+
+
+@implements(np.ix_)
+def ix_(*args: Any) -> tuple[TracedArray, ...]:
+    lines = [as_array(arg) for arg in args]
+    if any(line.ndim != 1 or line.dtype.kind not in "iu" for line in lines):
+        abandon("`ix_` is given something other than vectors of integers")
+    return tuple(_spread(lines, range(len(lines)), sparse=True))
+
+
+def _grid(lines: Sequence[TracedArray], sparse: bool) -> Any:
+    views = _spread(lines, range(len(lines)), sparse)
+    return tuple(views) if sparse else stack(views)
+
+
+@implements(np.indices)
+def indices(dimensions: Any, dtype: Any = INT64, sparse: Any = False) -> Any:
+    sizes = shape_of(tuple(dimensions))
+    return _grid([as_type(iota(size), dtype_of(dtype)) for size in sizes], bool(sparse))
+
+
+@implements(np.fromfunction)
+def fromfunction(function: Any, shape: Any, *, dtype: Any = FLOAT64, **kwargs: Any) -> Any:
+    return function(*indices(shape, dtype), **kwargs)
+
+
+class _Grid(Proxy):
+    """`np.mgrid` or `np.ogrid`."""
+
+    __slots__ = ("_real",)
+
+    def __init__(self, real: Any) -> None:
+        self._real = real
+
+    def _real_type(self) -> type:
+        return type(self._real)
+
+    def __getitem__(self, key: Any) -> Any:
+        if type(key) is slice and real_type(key.step) is not complex:
+            return arange(*ends_of(key))
+        ends = [ends_of(item) for item in (key if type(key) is tuple else [key])]
+        kinds = {real_type(end) for triple in ends for end in triple}
+        if not kinds <= {int, float, complex, np.int64, np.float64}:
+            abandon("a grid has ends of other types than int and float")
+        dtype = INT64 if kinds <= {int, np.int64} else FLOAT64
+        lines = []
+        for start, stop, step in ends:
+            if type(step) is complex:
+                count: Size = math.trunc(abs(step))
+                step = (stop - start) / (count - 1) if count != 1 else 1
+            else:
+                count = _steps_between(*map(number_of, (start, stop, step)))
+            lines.append(as_type(iota(count), dtype) * step + start)
+        return lines[0] if type(key) is slice else _grid(lines, self._real.sparse)
+
+
+def ends_of(item: slice) -> tuple[Any, Any, Any]:
+    """The start, the stop and the step of a slice that stands for a range."""
+    step = pinned(item.step) if weak_type(item.step) is complex else item.step
+    return 0 if item.start is None else item.start, item.stop, 1 if step is None else step
+
+
+for _real in (np.mgrid, np.ogrid):
+    allow(_real, _Grid(_real))
+
+
+RECORDS = ()

@@ -1,0 +1,116 @@
+"""`sliding_window_view`, for small windows. No index map can express it, so it is a mirror.
+
+The mirror is a stack of shifted copies. A slice of the positions, and a reduction of each window,
+are applied to the shifted views instead, so that they cost no more than in NumPy.
+"""
+
+from __future__ import annotations
+
+import functools
+import itertools
+import operator
+from collections.abc import Sequence
+from typing import Any, NoReturn
+
+from anyshape._base.originals import math, np
+from anyshape._ops.arrays.shapes import transpose
+from anyshape._ops.legacy.tables import implements
+from anyshape._ops.lowering.emulated import EmulatedView
+from anyshape._ops.lowering.operands import as_array, axes_of, shape_of
+from anyshape._ops.lowering.views import allocated, copied, narrowed
+from anyshape._tracer.trace import abandon
+from anyshape._tracer.values.array import Answer, TracedArray
+from anyshape._tracer.values.numbers import is_data
+from anyshape._tracer.values.symbolic import expect
+
+Key = tuple[Any, ...]
+
+_LARGEST_WINDOW = 64
+"""The array is copied once for each element of a window."""
+
+
+def _refuse(*args: object) -> NoReturn:
+    abandon("a sliding window is returned, or its memory is shared", "reduce it, or `.copy()` it")
+
+
+class _Windows(EmulatedView):
+    """The windows of `source` that have a width along each of some axes, at some positions."""
+
+    def __init__(
+        self, source: TracedArray, pairs: list[tuple[int, int]], keys: Sequence[Key] = ()
+    ) -> None:
+        self.pairs, self.keys = pairs, keys
+        super().__init__(source, lambda: copied(self._stacked(), "K"), _refuse)
+
+    def whole(self) -> TracedArray:
+        windows = super().whole()
+        windows.is_writable = False
+        return windows
+
+    def shifted(self) -> dict[tuple[int, ...], TracedArray]:
+        """For each place in a window, the view of what all the windows have there."""
+        views = {}
+        for offsets in itertools.product(*(range(width) for _, width in self.pairs)):
+            part = self.source
+            for (i, width), offset in zip(self.pairs, offsets, strict=True):
+                part = narrowed(part, i, offset, self.source.shape[i] - width + 1)
+            views[offsets] = functools.reduce(operator.getitem, self.keys, part)
+        return views
+
+    def _stacked(self) -> TracedArray:
+        views, count = self.shifted(), len(self.pairs)
+        shape = [*(width for _, width in self.pairs), *views[(0,) * count].shape]
+        stacked = allocated(shape, self.source.dtype)
+        for offsets, view in views.items():
+            stacked[offsets] = view
+        # Results follow the real view's strides, where a window's axis ties with the one it is on.
+        along = [*(i + 0.5 for i, _ in self.pairs), *range(self.source.ndim)]
+        order = sorted(range(stacked.ndim), key=along.__getitem__)
+        final = [order.index(i) for i in (*range(count, stacked.ndim), *range(count))]
+        return transpose(copied(transpose(stacked, order)), final)
+
+    def ask(self, array: TracedArray, question: Any) -> Answer:
+        return Answer(False, _refuse)
+
+    def derivation(self, array: TracedArray) -> NoReturn:
+        _refuse()
+
+
+def _whole_windows(array: TracedArray) -> _Windows | None:
+    storage = array.storage
+    return storage if type(storage) is _Windows and array.node == storage.version else None
+
+
+def sliced_windows(array: TracedArray, key: Key) -> TracedArray | None:
+    """`array[key]`, if that only slices the positions of sliding windows."""
+    if (windows := _whole_windows(array)) is None or len(key) > array.ndim:
+        return None
+    rank = windows.source.ndim
+    is_plain = all(type(x) is slice and not (is_data(x.start) or is_data(x.stop)) for x in key)
+    if not (is_plain and all(x.start is x.stop is x.step is None for x in key[rank:])):
+        return None
+    return _Windows(windows.source, windows.pairs, [*windows.keys, key[:rank]]).whole()
+
+
+def terms_of_windows(array: TracedArray, axes: Sequence[int]) -> list[TracedArray] | None:
+    """The arrays that a reduction joins, if `axes` are just those of each sliding window."""
+    windows = _whole_windows(array)
+    is_each = windows and list(axes) == list(range(windows.source.ndim, array.ndim))
+    return list(windows.shifted().values()) if windows and is_each else None
+
+
+@implements(np.lib.stride_tricks.sliding_window_view)
+def sliding_window_view(x: Any, window_shape: Any, axis: Any = None) -> TracedArray:
+    source, widths = as_array(x), [operator.index(width) for width in shape_of(window_shape)]
+    pairs = list(zip(axes_of(axis, source.ndim), widths, strict=True))
+    if not all(width > 0 and expect(source.shape[i], "ge", width) for i, width in pairs):
+        raise ValueError("window shape cannot be larger than input array shape")
+    if math.prod(widths) > _LARGEST_WINDOW:
+        abandon(f"a sliding window has more than {_LARGEST_WINDOW} elements", "use `np.convolve`")
+
+    if source.ndim > 1 and not source.ask("C").guard():
+        abandon("a sliding window is taken of an array that is not row-major")
+    return _Windows(source, pairs).whole()
+
+
+RECORDS = ()

@@ -1,0 +1,74 @@
+"""`np.errstate`, which marks the nodes that are traced inside it."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from types import FunctionType
+from typing import Any
+
+from anyshape._base.originals import np
+from anyshape._ops.legacy.tables import implements
+from anyshape._ops.lowering.host import FLAGS
+from anyshape._ops.records import Instances
+from anyshape._tracer.sandbox.guards import GuardBuilder, Source, attribute
+from anyshape._tracer.trace import abandon, current
+from anyshape._tracer.values.proxy import TracedFunction
+
+
+@implements(np.errstate)
+class ErrorState:
+    def __init__(
+        self,
+        *,
+        all: Any = None,
+        divide: Any = None,
+        over: Any = None,
+        under: Any = None,
+        invalid: Any = None,
+    ) -> None:
+        given = zip(FLAGS.values(), (divide, over, under, invalid), strict=True)
+        self._modes = {bit: mode or all for bit, mode in given if mode or all}
+        if set(self._modes.values()) - {"ignore", "warn"}:
+            abandon(
+                "`np.errstate` asks for more than a warning",
+                "check the result with `np.isfinite` outside the function",
+            )
+
+    def __enter__(self) -> None:
+        trace = current()
+        self._outer = ignore, warn = trace.error_state
+        for bit, mode in self._modes.items():
+            ignore, warn = (
+                (ignore | bit, warn & ~bit) if mode == "ignore" else (ignore & ~bit, warn | bit)
+            )
+        trace.error_state = ignore, warn
+
+    def __exit__(self, *exception: object) -> None:
+        current().error_state = self._outer
+
+
+DECORATED = np.errstate()(len).__code__
+"""The code of each function that `np.errstate` has decorated."""
+
+
+def decorated(guards: GuardBuilder, source: Source) -> Callable[..., Any]:
+    """The traced form of such a function. NumPy keeps the modes in private attributes."""
+    cells = {
+        name: guards.fetch("cell", source, cell.cell_contents, source.label, number=i)
+        for i, (name, cell) in enumerate(
+            zip(DECORATED.co_freevars, source.value.__closure__, strict=True)
+        )
+    }
+    if cells.keys() != {"func", "self"}:
+        abandon("this version of `np.errstate` is not known as a decorator", "use it in a `with`")
+    modes = {name: attribute(guards, cells["self"], f"_{name}") for name in ("all", *FLAGS)}
+    function = guards.admit(cells["func"])
+
+    def call(*args: Any, **kwargs: Any) -> Any:
+        with ErrorState(**modes):
+            return function(*args, **kwargs)
+
+    return TracedFunction(FunctionType, source.label, call)
+
+
+RECORDS = (Instances(DECORATED, admit=decorated),)

@@ -1,0 +1,335 @@
+"""Calling ufuncs. NumPy resolves the loop, and its dtypes become explicit casts."""
+
+from __future__ import annotations
+
+import functools
+import sys
+from collections.abc import Sequence
+from contextlib import suppress
+from typing import Any
+
+from anyshape import _core
+from anyshape._base.originals import np
+from anyshape._ops.elementwise.masked import mapped, picked_of
+from anyshape._ops.legacy.tables import FAMILIES, UFUNC_METHODS
+from anyshape._ops.lowering import known
+from anyshape._ops.lowering.arguments import DType
+from anyshape._ops.lowering.host import (
+    Result,
+    broadcast_on_host,
+    can_write_into,
+    host_call,
+    host_call_into,
+)
+from anyshape._ops.lowering.operands import (
+    BOOL,
+    as_array,
+    as_operand,
+    can_broadcast,
+    constant,
+    dtype_of,
+    fits,
+    require_shape,
+    value_as,
+)
+from anyshape._ops.lowering.out import write_out
+from anyshape._ops.lowering.releases import outer_keeps_numbers_weak
+from anyshape._ops.lowering.scalars import is_either_float
+from anyshape._ops.lowering.sweeps import MOST_WORK, may_sweep, note_no_pass, passes_of, work_of
+from anyshape._ops.lowering.views import allocated
+from anyshape._tracer.trace import abandon, build, current, proxy_of
+from anyshape._tracer.values.array import TracedArray
+from anyshape._tracer.values.numbers import (
+    TracedNumber,
+    either_of,
+    is_int,
+    is_weak,
+    scalar_of,
+    weak_type,
+)
+from anyshape._tracer.values.overrides import dispatching_on_names
+from anyshape._tracer.values.proxy import FunctionProxy
+from anyshape._tracer.values.symbolic import expect
+
+SCIPY_UFUNCS = "scipy.special._ufuncs"
+"""The module that has the ufuncs themselves. Their public names may be wrappers."""
+
+_HOMES = {"numpy._core.umath": "numpy", SCIPY_UFUNCS: "scipy.special"}
+_PRIMITIVES = frozenset(_core.UFUNCS)
+_COMPARISONS = (np.equal, np.not_equal, np.less, np.less_equal, np.greater, np.greater_equal)
+_CHECKED_ON_SCALARS = (np.add, np.subtract, np.multiply)
+_REAL_SCALARS = (int, float, complex, np.generic)
+_LOGICAL = (np.logical_and, np.logical_or, np.logical_xor, np.logical_not)
+_OF_ANY_INTEGER = {np.isnan: False, np.isinf: False, np.isfinite: True}
+
+
+def module_of(ufunc: np.ufunc) -> str | None:
+    """The module that defines `ufunc`, if it is one whose ufuncs are known to be pure."""
+    if getattr(np, ufunc.__name__, None) is ufunc:
+        return "numpy"
+    for module, home in _HOMES.items():
+        if getattr(sys.modules.get(module), ufunc.__name__, None) is ufunc:
+            return home
+    return None
+
+
+@functools.lru_cache(maxsize=4096)
+def _loop(
+    ufunc: np.ufunc, kinds: tuple[Any, ...], dtype: DType | None, casting: Any
+) -> tuple[list[DType], bool]:
+    """The dtypes of the loop that NumPy picks, and whether a fused group can run it."""
+    fixed: Any = {} if dtype is None else {"signature": (None,) * ufunc.nin + (dtype,) * ufunc.nout}
+    loop = [dtype_of(chosen) for chosen in ufunc.resolve_dtypes(kinds, casting=casting, **fixed)]
+    if ufunc in _LOGICAL:
+        loop = [BOOL] * len(loop)
+    return loop, (module_of(ufunc), ufunc.__name__) in _PRIMITIVES and _core.can_map(
+        ufunc.__name__, loop
+    )
+
+
+def _compared(value: Any, other: Any) -> Any:
+    """NumPy compares with a Python int exactly, even one that the other side cannot hold."""
+    is_narrow = type(other) is TracedArray and other.dtype.kind in "iu"
+    return (
+        as_operand(value) if is_narrow and is_int(value) and not fits(value, other.dtype) else value
+    )
+
+
+def _may_raise(ufunc: np.ufunc, operands: list[Any], loop: list[DType]) -> bool:
+    """Whether the loop could meet the one input that NumPy raises for: a negative integer power."""
+    if ufunc is not np.power or loop[1].kind != "i":
+        return False
+    if not is_int(operands[1]):
+        return bool(operands[1].dtype.kind == "i")
+    if not expect(operands[1], "ge", 0):
+        raise ValueError("Integers to negative integer powers are not allowed.")
+    return False
+
+
+def _folded(ufunc: np.ufunc, inputs: tuple[Any, ...], dtype: DType | None) -> Any:
+    """The real result for known scalars, unless it comes with a warning."""
+    with suppress(FloatingPointError), np.errstate(all="raise"):
+        if module_of(ufunc) != "scipy.special":
+            return ufunc(*inputs, dtype=dtype)
+        special = sys.modules["scipy.special"]
+        with suppress(special.SpecialFunctionError), special.errstate(all="raise"):
+            return ufunc(*inputs, dtype=dtype)
+    return None
+
+
+def _decided(value: object, inputs: Sequence[Any]) -> object:
+    """One of `inputs`, but with a type if it has either of two and they give the same answer."""
+    if not (either := either_of(value)):
+        return value
+    scalar = scalar_of(value)
+    if len(inputs) == 1:
+        return scalar if either.dtype == scalar.dtype and not either.may_be_int else value
+    dtypes = [x.dtype for x in inputs if issubclass(type(x), TracedArray | np.generic)]
+    kinds = "fc" if is_either_float(value) else "ifc"
+    if not dtypes or not all(d.kind in kinds and np.can_cast(either.dtype, d) for d in dtypes):
+        return value
+    return TracedNumber.of_scalar(scalar) if is_either_float(value) else scalar
+
+
+def _masked(ufunc: np.ufunc, nodes: list[int], loop: list[DType], mask: int) -> list[int]:
+    """The inputs, with a value that raises no flag wherever `mask` is false."""
+    harmless = int(ufunc is not np.arctanh)
+    return [
+        build().map("where", [mask, node, value_as(harmless, dtype)], dtype)
+        for node, dtype in zip(nodes, loop, strict=False)
+    ]
+
+
+def apply(
+    ufunc: np.ufunc,
+    *inputs: Any,
+    out: Any = None,
+    dtype: Any = None,
+    casting: str = "same_kind",
+    where: Any = True,
+    scalar_op: str | None = None,
+) -> Any:
+    """`ufunc(*inputs, ...)`: a proxy, or a real scalar if all the inputs are.
+
+    `scalar_op` names the arithmetic of NumPy's scalars that this stands for. That has its own words
+    in warnings, and gives one when integers overflow.
+    """
+    if len(inputs) > ufunc.nin and out is None:
+        inputs, out = inputs[: ufunc.nin], inputs[ufunc.nin :]
+    outs = out if type(out) is tuple else (out,) * ufunc.nout
+    if len(inputs) != ufunc.nin or len(outs) != ufunc.nout:
+        raise TypeError(f"{ufunc.__name__}() takes {ufunc.nin} inputs and {ufunc.nout} outputs")
+    dtype, types = None if dtype is None else dtype_of(dtype), list(map(type, inputs))
+    is_plain = out is None and casting == "same_kind" and where is True
+    is_real = is_plain and all(issubclass(kind, _REAL_SCALARS) for kind in types)
+    if is_real and (folded := _folded(ufunc, inputs, dtype)) is not None:
+        return folded
+
+    if any(map(either_of, inputs)) and dtype is None and casting == "same_kind":
+        inputs = tuple(_decided(x, inputs) for x in inputs)
+    operands = [x if is_weak(x) else as_operand(x) for x in inputs]
+    if ufunc in _COMPARISONS:
+        operands = [_compared(*operands), _compared(*reversed(operands))]
+    kinds = [weak_type(x) or x.dtype for x in operands]
+    kinds += [target.dtype if type(target) is TracedArray else None for target in outs]
+    loop, fuses = _loop(ufunc, tuple(kinds), dtype, casting)
+    arrays = [x for x in operands if type(x) is TracedArray]
+    is_put_off = fuses and dtype is None and where is True and any(x.pending for x in arrays)
+    if is_put_off and (result := _apply_to_picked(ufunc, operands, loop, outs[0])) is not None:
+        return result
+    fuses = fuses and can_broadcast(x.shape for x in arrays)
+    fuses = fuses and not _may_raise(ufunc, operands, loop)
+    options: dict[str, Any] = {} if dtype is None else {"dtype": dtype}
+    options |= {} if casting == "same_kind" else {"casting": casting}
+    if where is not True:
+        options["where"] = mask = as_operand(where)
+        if fuses and _may_sweep(ufunc, arrays, loop, outs[0], mask):
+            return _apply_where(ufunc, operands, loop, outs[0], mask)
+    if where is not True or not fuses:
+        return _apply_on_host(ufunc, operands, loop, outs, options)
+
+    if ufunc in _OF_ANY_INTEGER and arrays and arrays[0].ndim and arrays[0].dtype.kind in "biu":
+        # With two models the order is a ufunc's, and with one it would be a copy's.
+        answers = allocated(arrays[0].shape, BOOL, "K", [arrays[0], arrays[0]])
+        answers.assign(value_as(_OF_ANY_INTEGER[ufunc], BOOL))
+        return write_out(answers, outs[0])
+    nodes = [value_as(x, chosen) for x, chosen in zip(operands, loop, strict=False)]
+    is_checked = scalar_op and loop[0].kind in "iu" and ufunc in _CHECKED_ON_SCALARS
+    name = f"scalar_{ufunc.__name__}" if is_checked else ufunc.__name__
+    node = build(scalar_op and f"scalar {scalar_op}").map(name, nodes, loop[-1])
+    result = TracedArray(node, loop[-1], is_scalar=not any(x.ndim for x in arrays))
+    current().costs.note_fused(is_scalar=result.is_scalar)
+    if loop[0] == BOOL and not passes_of(*arrays):
+        note_no_pass(result)
+    if result.is_scalar and loop[-1].kind != "c" and all(map(known.is_known, operands)):
+        result.known = known.of_ufunc(ufunc, operands, loop)
+    return write_out(result, outs[0])
+
+
+def _apply_to_picked(ufunc: np.ufunc, operands: list[Any], loop: list[DType], out: Any) -> Any:
+    """The result with nothing gathered, or `None` if that cannot be had."""
+
+    def on_wholes(inputs: list[Any], mask: TracedArray) -> TracedArray:
+        nodes = []
+        for x, dtype in zip(inputs, loop, strict=False):
+            if type(x) is TracedArray and x.ndim:
+                x = TracedArray(_masked(ufunc, [x.node], [x.dtype], mask.node)[0], x.dtype)
+            elif ufunc is np.divide and x is inputs[1] and (type(x) not in (int, float) or x == 0):
+                # A divisor of zero must not warn of elements that are not picked.
+                x = TracedArray(_masked(ufunc, [value_as(x, dtype)], [dtype], mask.node)[0], dtype)
+            nodes.append(value_as(x, dtype))
+        return TracedArray(build().map(ufunc.__name__, nodes, loop[-1]), loop[-1])
+
+    is_own = picked_of(out) and out is operands[0] and out.dtype == loop[-1]
+    if (
+        module_of(ufunc) != "numpy"
+        or not (out is None or is_own)
+        or _may_raise(ufunc, operands, loop)
+    ):
+        return None
+    if (picked := mapped(ufunc, operands, loop, functools.partial(call, ufunc), on_wholes)) is None:
+        return None
+    if out is None:
+        return TracedArray.later(picked, loop[-1], 1)
+    require_shape(picked.whole, out.pending.whole.shape, ValueError("`out` is too small"))
+    out.pending = picked
+    return out
+
+
+def _apply_on_host(
+    ufunc: np.ufunc, operands: list[Any], loop: list[DType], outs: Any, options: dict[str, Any]
+) -> Any:
+    mask = options.get("where")
+    if ufunc.nout == 1 and can_write_into(outs[0]) and (mask is None or mask.dtype == BOOL):
+        host_call_into(ufunc, operands, options, outs[0])
+        if mask is not None:
+            note_no_pass(outs[0])
+        return outs[0]
+    if mask is not None:
+        abandon(
+            f"this form of `{ufunc.__name__}` with `where=` is not supported",
+            "give an `out=` of the result's dtype",
+        )
+    shape = broadcast_on_host((), *(x.shape for x in operands if type(x) is TracedArray))
+    results = [Result(chosen, shape, not shape) for chosen in loop[ufunc.nin :]]
+    delivered = tuple(map(write_out, host_call(ufunc, operands, options, results), outs))
+    return delivered[0] if ufunc.nout == 1 else delivered
+
+
+def _may_sweep(
+    ufunc: np.ufunc, arrays: list[TracedArray], loop: list[DType], out: Any, mask: TracedArray
+) -> bool:
+    """Whether a call with `where=` may compute every element."""
+    return (
+        type(out) is TracedArray
+        and (out.dtype, mask.dtype, module_of(ufunc)) == (loop[-1], BOOL, "numpy")
+        # A call on the host would have no gradient.
+        and (work_of(ufunc, loop) <= MOST_WORK or current().follows_host_calls)
+        and may_sweep(passes_of(mask, *arrays, out))
+    )
+
+
+def _apply_where(
+    ufunc: np.ufunc, operands: list[Any], loop: list[DType], out: TracedArray, mask: TracedArray
+) -> TracedArray:
+    nodes = [value_as(x, chosen) for x, chosen in zip(operands, loop, strict=False)]
+    computed = build().map(ufunc.__name__, _masked(ufunc, nodes, loop, mask.node), loop[-1])
+    chosen = [mask.node, computed, out.node]
+    return write_out(TracedArray(build().map("where", chosen, out.dtype), out.dtype), out)
+
+
+def _outer(ufunc: np.ufunc, a: Any, b: Any, /, *, out: Any = None, dtype: Any = None) -> Any:
+    if (is_weak(a) or is_weak(b)) and outer_keeps_numbers_weak():
+        return apply(ufunc, a, b, out=out, dtype=dtype)
+    left, right = as_array(a), as_array(b)
+    return apply(ufunc, left[(..., *[None] * right.ndim)], right, out=out, dtype=dtype)
+
+
+UFUNC_METHODS["outer"] = lambda ufunc: functools.partial(_outer, ufunc)
+
+
+def call(ufunc: np.ufunc, *inputs: Any, **options: Any) -> TracedArray:
+    """`ufunc(*inputs, ...)` as a proxy, for a ufunc of one result."""
+    result = apply(ufunc, *inputs, **options)
+    return result if type(result) is TracedArray else constant(result)
+
+
+class TracedUfunc(FunctionProxy):
+    __slots__ = ("_real",)
+
+    def __init__(self, real: np.ufunc) -> None:
+        self._real = real
+
+    def _real_type(self) -> type:
+        return np.ufunc
+
+    def _describe(self) -> str:
+        return f"`{self._real.__name__}`"
+
+    def _mark(self) -> object:
+        return self._real
+
+    def __call__(self, *inputs: Any, **options: Any) -> Any:
+        if unknown := options.keys() - {"out", "dtype", "casting", "where"}:
+            abandon(f"`{self._real.__name__}` with `{min(unknown)}=` is not supported")
+        return dispatching_on_names(self._real, functools.partial(apply, self._real))(
+            *inputs, **options
+        )
+
+    def __getattr__(self, name: str) -> object:
+        real = getattr(self._real, name)
+        if name in ("nin", "nout", "identity", "__name__"):
+            return real
+        if not callable(real) or (method := proxy_of(real)) is None:
+            abandon(f"`{self._real.__name__}.{name}` is not supported")
+        return method
+
+
+# One proxy for each, so that `is` gives the real answer.
+_proxy = functools.cache(TracedUfunc)
+FAMILIES[np.ufunc] = lambda ufunc: (
+    _proxy(ufunc) if module_of(ufunc) and not ufunc.signature else None
+)
+
+
+RECORDS = ()

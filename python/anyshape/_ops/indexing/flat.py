@@ -1,0 +1,131 @@
+"""`a.flat`, and `np.r_` and `np.c_`: objects that exist to be indexed."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from typing import Any
+
+from anyshape._base.names.operands import stripped
+from anyshape._base.originals import np
+from anyshape._ops.arrays.grids import arange, ends_of
+from anyshape._ops.arrays.joining import column_stack, concatenate
+from anyshape._ops.arrays.shapes import atleast, size_of
+from anyshape._ops.legacy.tables import SETTERS, allow, implements
+from anyshape._ops.lowering.dummies import probe
+from anyshape._ops.lowering.emulated import memory_of
+from anyshape._ops.lowering.host import Result, count_of, host_call, host_write
+from anyshape._ops.lowering.operands import as_operand, as_type, dtype_of, number_as_scalar
+from anyshape._ops.lowering.views import copied, iota, narrowed, reshaped
+from anyshape._tracer.trace import abandon, current
+from anyshape._tracer.values.array import TracedArray
+from anyshape._tracer.values.numbers import Size, is_int, is_weak
+from anyshape._tracer.values.proxy import Proxy, real_type
+from anyshape._tracer.values.symbolic import expect, is_data_dependent, to_sym
+
+
+def get_flat(array: np.ndarray[Any, Any], key: Any) -> Any:
+    return array.flat[key]
+
+
+def set_flat(array: np.ndarray[Any, Any], key: Any, value: Any) -> None:
+    array.flat[key] = value
+
+
+def _is_a_line(array: TracedArray) -> bool:
+    """Whether `array` is known to flatten with no copy, or the copy does not matter."""
+    if array.ndim < 2 or current().follows_host_calls:
+        return True
+    answer = array.ask([to_sym(size_of(array))])
+    return bool(answer.example) and answer.guard()
+
+
+def _element(array: TracedArray, index: Size) -> TracedArray:
+    size = size_of(array)
+    if not (expect(index, "lt", size) and expect(index, "ge", -size)):
+        raise IndexError("an index of `flat` is out of bounds")
+    index = index % size
+    for axis in reversed(range(array.ndim)):
+        length = array.shape[axis]
+        array, index = narrowed(array, axis, index % length, 1), index // length
+    return array[(0,) * array.ndim]
+
+
+@implements(attribute="flat")
+class Flat(Proxy):
+    __slots__ = ("_array",)
+
+    def __init__(self, array: TracedArray) -> None:
+        self._array = array
+
+    def _real_type(self) -> type:
+        return np.flatiter
+
+    def __getitem__(self, key: Any) -> TracedArray:
+        if not (is_int(key) or type(key) in (slice, TracedArray)):
+            abandon("this index of `flat` is not supported")
+        array, size = self._array, size_of(self._array)
+        is_mask = type(key) is TracedArray and key.dtype == bool
+        if is_mask and key.ndim != 1:
+            abandon("this index of `flat` is not supported")
+        if (
+            is_int(key)
+            and type(key) is not bool
+            and not (is_data_dependent(key) or is_data_dependent(size) or current().is_proof)
+        ):
+            return _element(array, key)
+        # NumPy reads through any strides, where a reshape would copy the whole array.
+        if _is_a_line(array):
+            picked = reshaped(array, [size])[key]
+            return picked if picked.is_scalar else copied(picked)
+        index = iota(size)[key] if type(key) is slice else as_operand(key)
+        shape = [count_of(index)] if is_mask else index.shape
+        return host_call(get_flat, [array, key], {}, [Result(array.dtype, shape, not shape)])[0]
+
+    def __setitem__(self, key: Any, value: Any) -> None:
+        host_write(set_flat, self._array, key, value)
+
+    def __iter__(self) -> Iterator[Any]:
+        abandon("`flat` is iterated", "iterate over `ravel()`")
+
+
+def _assign_flat(array: TracedArray, value: Any) -> None:
+    # Unlike `a.flat[:] = b`, the attribute's setter reads all of `b` before it writes.
+    is_shared = type(value) is TracedArray and memory_of(value) is memory_of(array)
+    host_write(set_flat, array, slice(None), copied(value) if is_shared else value)
+
+
+SETTERS["flat"] = _assign_flat
+
+
+class _Joiner(Proxy):
+    """`np.r_` or `np.c_`."""
+
+    __slots__ = ("_real",)
+
+    def __init__(self, real: Any) -> None:
+        self._real = real
+
+    def _real_type(self) -> type:
+        return type(self._real)
+
+    def __getitem__(self, key: Any) -> TracedArray:
+        items = list(map(_piece, stripped(key if type(key) is tuple else [key])))
+        dtype = dtype_of(probe(np.result_type, *items))
+        parts = [
+            atleast(1, number_as_scalar(x, dtype) if is_weak(x) else as_type(x, dtype))
+            for x in items
+        ]
+        return concatenate(parts) if self._real is np.r_ else column_stack(parts)
+
+
+def _piece(item: Any) -> Any:
+    if type(item) is slice and real_type(item.step) is not complex:
+        return arange(*ends_of(item))
+    return item if is_weak(item) else as_operand(item)
+
+
+for _real in (np.r_, np.c_):
+    allow(_real, _Joiner(_real))
+
+
+RECORDS = ()

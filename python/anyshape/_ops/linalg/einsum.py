@@ -1,0 +1,190 @@
+"""`einsum`: a matrix product where the subscripts spell one, and else a fused sum of products."""
+
+from __future__ import annotations
+
+import functools
+from collections.abc import Sequence
+from typing import Any, NamedTuple
+
+from anyshape import _core
+from anyshape._base.originals import math, np
+from anyshape._ops.arrays.shapes import broadcast_to, transpose
+from anyshape._ops.elementwise.errstate import ErrorState
+from anyshape._ops.elementwise.ufuncs import call
+from anyshape._ops.legacy.tables import implements
+from anyshape._ops.linalg.contraction import kept_labels, order_of
+from anyshape._ops.linalg.products import matmul
+from anyshape._ops.lowering.dummies import dummy
+from anyshape._ops.lowering.host import Result, broadcast_on_host, host_call
+from anyshape._ops.lowering.operands import as_array, can_broadcast, converted, dtype_of
+from anyshape._ops.lowering.out import write_out_exactly
+from anyshape._ops.lowering.releases import DOT_FLAGS, einsum_sums_lone_axes_first
+from anyshape._ops.lowering.views import allocated, copied, reshaped, with_axes_at
+from anyshape._tracer.trace import abandon, build, current
+from anyshape._tracer.values.array import TracedArray
+from anyshape._tracer.values.numbers import Size
+from anyshape._tracer.values.symbolic import expect, is_data_dependent
+
+
+class Term(NamedTuple):
+    """An array, and one letter for each of its axes."""
+
+    array: TracedArray
+    labels: str
+
+    @property
+    def sizes(self) -> dict[str, Size]:
+        return dict(zip(self.labels, self.array.shape, strict=True))
+
+    def along(self, labels: str) -> TracedArray:
+        """The array with its axes in the order of `labels`, and of size 1 for those it lacks."""
+        sizes = self.sizes
+        places = [labels.index(label) for label in self.labels]
+        return with_axes_at(self.array, places, [sizes.get(label, 1) for label in labels])
+
+
+def _parsed(subscripts: str, arrays: Sequence[TracedArray]) -> tuple[list[Term], str]:
+    """The terms, and the labels of the result. NumPy has accepted `subscripts`."""
+    inputs, arrow, output = subscripts.replace(" ", "").partition("->")
+    pairs = list(zip(inputs.split(","), arrays, strict=True))
+    widths = [a.ndim - len(labels.replace("...", "")) for labels, a in pairs]
+    # The axes of an ellipsis take letters that no user can.
+    spare = "".join(chr(0x3B1 + i) for i in range(max(widths)))
+    terms = []
+    for (labels, a), width in zip(pairs, widths, strict=True):
+        term = Term(a, labels.replace("...", spare[len(spare) - width :]))
+        sizes = term.sizes
+        if not all(map(expect, a.shape, ["eq"] * a.ndim, map(sizes.__getitem__, term.labels))):
+            raise ValueError("the axes of a diagonal have different sizes")
+        terms.append(Term(term.along("".join(sizes)), "".join(sizes)))
+    if not arrow:
+        output = "..." + "".join(sorted(c for c in inputs if c.isalpha() and inputs.count(c) == 1))
+    return terms, output.replace("...", spare)
+
+
+def _all_labels(terms: Sequence[Term], output: str) -> str:
+    """Those of the result, and then those that are summed."""
+    return output + "".join(sorted({c for term in terms for c in term.labels} - set(output)))
+
+
+def _as_matmul(left: Term, right: Term, output: str) -> Term | None:
+    """The contraction as a stack of matrix products, if it is one."""
+    shared = [c for c in left.labels if c in right.labels]
+    stack, inner = ("".join(c for c in shared if (c in output) == kept) for kept in (True, False))
+    rows, columns = ("".join(c for c in side.labels if c not in shared) for side in (left, right))
+    if not (inner and rows and columns) or set(rows + columns) - set(output):
+        return None
+    common = broadcast_on_host(*([side.sizes[c] for c in shared] for side in (left, right)))
+    sizes = left.sizes | right.sizes | dict(zip(shared, common, strict=True))
+
+    def matrices(term: Term, *groups: str) -> TracedArray:
+        labels = stack + "".join(groups)
+        whole = broadcast_to(term.along(labels), [sizes[c] for c in labels])
+        return reshaped(whole, [math.prod(sizes[c] for c in g) for g in (*stack, *groups)])
+
+    product = matmul(matrices(left, rows, inner), matrices(right, inner, columns))
+    labels = stack + rows + columns
+    return Term(reshaped(product, [sizes[c] for c in labels]), labels)
+
+
+def _contracted(terms: Sequence[Term], output: str, *, any_order: bool = False) -> TracedArray:
+    labels = _all_labels(terms, output)
+    # Without BLAS a matrix product is slower than a fused sum.
+    if (
+        len(terms) == 2
+        and terms[0].array.dtype.kind in "fc"
+        and (product := _as_matmul(terms[0], terms[1], output))
+    ):
+        found = product.along(output)
+        return found if any_order else _in_voted_order(found, [t.along(labels) for t in terms])
+    whole = functools.reduce(functools.partial(call, np.multiply), (t.along(labels) for t in terms))
+    if summed := list(range(len(output), len(labels))):
+        return TracedArray.result(build().reduce("add", whole.node, summed), whole.dtype)
+    # NumPy adds each product to a zero, which changes -0.0.
+    return call(np.add, whole, 0)
+
+
+def _in_voted_order(result: TracedArray, voters: Sequence[TracedArray]) -> TracedArray:
+    """`result` in the memory order on which the operands, lined up, would have agreed."""
+    shape = broadcast_on_host(*(voter.shape for voter in voters))
+    ballot = allocated(
+        [2] * len(shape), result.dtype, "K", [broadcast_to(v, shape) for v in voters]
+    )
+    model = ballot[(..., *[0] * (len(shape) - result.ndim))]
+    ordered = allocated(result.shape, result.dtype, "K", [model])
+    ordered.assign(result.node)
+    return ordered
+
+
+def _without_lone_axes(terms: list[Term], output: str) -> list[Term]:
+    """The terms, each summed over the axes that neither another nor the result has."""
+    labels, summed = [term.labels for term in terms], []
+    for position, term in enumerate(terms):
+        kept = kept_labels(labels, (position,), output)
+        summed.append(term if kept == term.labels else Term(_contracted([term], kept), kept))
+    return summed
+
+
+def _optimized(terms: list[Term], output: str) -> TracedArray | None:
+    """The contraction in a cheap order, or `None` if the host must choose one on each call."""
+    if len(terms) > 2 or (len(terms) == 2 and einsum_sums_lone_axes_first()):
+        with ErrorState(all="ignore"):
+            terms = _without_lone_axes(terms, output)
+    labels = _all_labels(terms, output)
+    shapes = [term.along(labels).shape for term in terms]
+    if can_broadcast(shapes):
+        sizes = dict(zip(labels, broadcast_on_host(*shapes), strict=True))
+    else:
+        sizes = {
+            c: size for term in terms for c, size in term.sizes.items() if is_data_dependent(size)
+        }
+    if (order := order_of([term.labels for term in terms], sizes, output)) is None:
+        return None
+    # NumPy puts the later operand on the left, and BLAS's speed on thin matrices depends on that.
+    for pair in order:
+        kept = kept_labels([term.labels for term in terms], pair, output)
+        merged = Term(_contracted([terms[i] for i in pair[::-1]], kept, any_order=True), kept)
+        terms = [*(term for i, term in enumerate(terms) if i not in pair), merged]
+    return _contracted(terms[::-1], output, any_order=len(output) > 1)
+
+
+@implements(np.einsum)
+def einsum(
+    subscripts: Any, /, *operands: Any, out: Any = None, optimize: Any = False
+) -> TracedArray:
+    if type(subscripts) is not str or type(optimize) not in (bool, str):
+        abandon("this form of `einsum` is not supported", "give the subscripts as a string")
+    arrays = [as_array(operand) for operand in operands]
+    model = np.einsum(subscripts, *dummy(arrays, 2), optimize=optimize)
+    dtype, (terms, output) = dtype_of(model.dtype), _parsed(subscripts, arrays)
+    labels = _all_labels(terms, output)
+    if len(terms) == 1 and labels == output:
+        view = terms[0].along(output)
+        return write_out_exactly(view if output else view[()], out)
+
+    def on_host() -> TracedArray:
+        shape = broadcast_on_host(*(term.along(labels).shape for term in terms))[: len(output)]
+        result = Result(dtype, shape, isinstance(model, np.generic))
+        (found,) = host_call(np.einsum, [subscripts, *arrays], {"optimize": optimize}, [result])
+        return write_out_exactly(found, out)
+
+    if dtype.kind == "b" or dtype.char == "e" or not _core.can_reduce("add", dtype):
+        return on_host()
+    # With `optimize`, NumPy contracts each pair in that pair's own dtype, where integers can wrap.
+    are_steps_narrow = any(a.dtype != dtype and a.dtype.kind in "biu" for a in arrays)
+    if optimize and are_steps_narrow and not current().follows_host_calls:
+        return on_host()
+    typed = [Term(TracedArray(converted(a, dtype), dtype), labels) for a, labels in terms]
+    # NumPy's own loops for it look at no floating-point flag, but its matrix products may.
+    with ErrorState(all=DOT_FLAGS if optimize else "ignore"):
+        found = (_optimized if optimize else _contracted)(typed, output)
+    if found is None:
+        return on_host()
+    if optimize and found.ndim > 1:
+        # The order of this result is whatever NumPy's own matrix products leave.
+        axes = np.argsort(model.strides)[::-1].tolist()
+        found = transpose(copied(transpose(found, axes)), np.argsort(axes).tolist())
+    return write_out_exactly(found if isinstance(model, np.generic) else as_array(found), out)
+
+
+RECORDS = ()

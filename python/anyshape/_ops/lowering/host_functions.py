@@ -1,0 +1,140 @@
+"""How an entry of the table of host calls becomes a function of the vocabulary.
+
+An entry is a rule. Its signature lists the arguments that are permitted, in NumPy's order, and it
+returns the sizes of the result, or a list of them for several. The dtypes, and whether a result is
+a scalar, are those that NumPy gives for dummies. The annotations say how arguments are passed:
+
+- `Operand` is data, which the plan supplies on each call.
+- `Count` is a Python number, or several, on which no dtype depends. It stays symbolic.
+- Any other is an option, to whose value the plan is held.
+"""
+
+from __future__ import annotations
+
+import functools
+import inspect
+from collections.abc import Callable
+from typing import Any, TypeAlias
+
+from anyshape._base.originals import np
+from anyshape._ops.lowering.arguments import ArrayLike, Shape
+from anyshape._ops.lowering.dummies import dummy
+from anyshape._ops.lowering.host import (
+    Result,
+    can_write_into,
+    host_call,
+    host_call_into,
+    host_write,
+)
+from anyshape._ops.lowering.operands import as_operand, dtype_of, is_sequence
+from anyshape._ops.lowering.out import write_out_exactly
+from anyshape._tracer.trace import abandon
+from anyshape._tracer.values.array import TracedArray
+from anyshape._tracer.values.numbers import is_weak, pinned
+from anyshape._tracer.values.proxy import describe
+
+Operand: TypeAlias = "ArrayLike | None"
+Count: TypeAlias = "ArrayLike | None"
+
+
+def dims(operand: Operand) -> Shape:
+    """The sizes of an operand, which may be a Python number."""
+    return operand.shape if type(operand) is TracedArray else ()
+
+
+def _operand(value: Any) -> Any:
+    is_plain = value is None or is_weak(value) or type(value) is str
+    return value if is_plain else as_operand(value)
+
+
+def _option(value: Any) -> Any:
+    if type(value) is TracedArray:
+        abandon("an option of a NumPy function depends on the contents of an array")
+    if is_sequence(value):
+        return (tuple if isinstance(value, tuple) else list)(map(_option, value))
+    return pinned(value)
+
+
+def _smallest(count: Any) -> Any:
+    if is_sequence(count):
+        return [_smallest(item) for item in count]
+    return 1 if type(count) is int else count
+
+
+_signature = functools.cache(inspect.signature)
+
+
+def _bound(rule: Callable[..., Any], args: Any, kwargs: Any) -> inspect.BoundArguments:
+    bound = _signature(rule).bind(*args, **kwargs)
+    for name, value in bound.arguments.items():
+        kind = rule.__annotations__[name]
+        if kind != "Count" and name != "out":
+            bound.arguments[name] = _operand(value) if kind == "Operand" else _option(value)
+    return bound
+
+
+def first_result(real: Callable[..., Any]) -> Callable[..., Any]:
+    return lambda *args, **kwargs: real(*args, **kwargs)[0]
+
+
+def on_host(
+    real: Callable[..., Any],
+    rule: Callable[..., Any],
+    extent: int = 1,
+    model_of: Callable[..., Any] | None = None,
+    adapter: Callable[..., Any] | None = None,
+) -> Callable[..., Any]:
+    """The traced form of `real`, each of whose results is new, or an argument itself.
+
+    Dummies are `extent` long on each axis. `model_of` takes them if `real` would warn of them.
+    `adapter` is run in place of `real`, under whose rules the call stays.
+    """
+
+    @functools.wraps(rule)
+    def function(*args: Any, **kwargs: Any) -> Any:
+        bound = _bound(rule, args, kwargs)
+        if can_write_into(out := bound.arguments.get("out")):
+            del bound.arguments["out"]
+            host_call_into(real, bound.args, bound.kwargs, out)
+            return out
+        if out is not None:
+            bound.arguments["out"] = None
+        shapes, args, kwargs = rule(*bound.args, **bound.kwargs), bound.args, bound.kwargs
+        originals: dict[int, Any] = {}
+        for name, value in bound.arguments.items():
+            is_count = rule.__annotations__[name] == "Count"
+            bound.arguments[name] = model = dummy(_smallest(value) if is_count else value, extent)
+            pairs = zip(model, value, strict=True) if is_sequence(value) else [(model, value)]
+            originals |= {id(copy): x for copy, x in pairs if type(copy) is np.ndarray}
+        with np.errstate(all="ignore"):
+            found = (model_of or adapter or real)(*bound.args, **bound.kwargs)
+        is_single = isinstance(shapes, tuple)
+        models, results = [found] if is_single else found, []
+        for model, shape in zip(models, [shapes] if is_single else shapes, strict=True):
+            if not isinstance(model, np.ndarray | np.generic):
+                abandon(f"`{real.__name__}` returns {describe(model)} that depends on an array")
+            is_scalar = isinstance(model, np.generic) and not shape
+            results.append(Result(dtype_of(model.dtype), shape, is_scalar))
+        is_packed = not is_single and len(results) == 1
+        arrays = host_call(
+            real, args, kwargs, results, first_result(real) if is_packed else adapter
+        )
+        arrays = [originals.get(id(model), a) for model, a in zip(models, arrays, strict=True)]
+        if is_single:
+            return write_out_exactly(arrays[0], out)
+        return getattr(type(found), "_make", type(found))(arrays)
+
+    return function
+
+
+def writing_on_host(real: Callable[..., Any], rule: Callable[..., None]) -> Callable[..., None]:
+    """The traced form of `real`, which changes its first argument and returns nothing."""
+
+    @functools.wraps(rule)
+    def function(*args: Any, **kwargs: Any) -> None:
+        bound = _bound(rule, args, kwargs)
+        if type(args[0] if args else None) is not TracedArray:
+            abandon(f"`{real.__name__}` is not given an array to write to")
+        host_write(real, *bound.args, **bound.kwargs)
+
+    return function

@@ -1,0 +1,1 @@
+"""Python's own operators on numbers, its builtins and its standard library."""

@@ -1,0 +1,260 @@
+"""Python's operators on its own numbers.
+
+Each is worked out in the earliest place that has its operands: among the sizes, in the prologue, or
+in the graph. There it is fused if it cannot raise, and is else a host call, so that Python raises.
+"""
+
+from __future__ import annotations
+
+import builtins
+import functools
+import operator
+from collections.abc import Callable
+from typing import Any, NoReturn, cast
+
+from anyshape._base.names.operands import is_named
+from anyshape._base.originals import np
+from anyshape._ops.elementwise.errstate import ErrorState
+from anyshape._ops.elementwise.selection import where
+from anyshape._ops.elementwise.ufuncs import call
+from anyshape._ops.lowering.operands import FLOAT64, INT64
+from anyshape._ops.lowering.scalars import (
+    complex_on_host,
+    float_on_host,
+    is_either_float,
+    python_number,
+)
+from anyshape._ops.python import either
+from anyshape._tracer.trace import abandon, build, current
+from anyshape._tracer.values.array import TracedArray
+from anyshape._tracer.values.numbers import (
+    ARITHMETIC,
+    BITWISE,
+    COMPARISONS,
+    COMPLEX_ARITHMETIC,
+    Size,
+    TracedNumber,
+    as_size,
+    either_of,
+    is_data,
+    is_in_graph,
+    is_int,
+    is_real_number,
+    is_symbolic,
+    number_of,
+    pinned,
+    refuse_data,
+    refuse_either,
+    scalar_of,
+    weak_type,
+)
+from anyshape._tracer.values.symbolic import (
+    expect,
+    float_apply,
+    int_apply,
+    is_certain,
+    is_data_dependent,
+    is_nonzero,
+    statement_of,
+    to_sym,
+    truncated,
+)
+from anyshape._tracer.vocabulary import Lowering
+
+_LARGEST_SYMBOLIC_POWER = 8
+_FUSED = {"add": np.add, "sub": np.subtract, "mul": np.multiply, "truediv": np.divide}
+_ON_INTS: dict[str, tuple[np.ufunc, Callable[[int, int], int]]] = {
+    "add": (np.add, lambda a, b: max(a, b) + 1),
+    "sub": (np.subtract, lambda a, b: max(a, b) + 1),
+    "mul": (np.multiply, operator.add),
+    "floordiv": (np.floor_divide, lambda a, b: a),
+    "mod": (np.remainder, lambda a, b: b),
+}
+"""The ufunc of each operator on ints, and the bits of its result given those of its operands."""
+_USUAL_BITS = 31
+"""What a size or an int argument is held to, where it meets an int from an array."""
+_MIRRORED = {"lt": "gt", "le": "ge", "gt": "lt", "ge": "le"}
+
+
+def operate(op: str, *numbers: Any) -> object:
+    """`op(*numbers)`, where at least one is a `TracedNumber`."""
+    if op not in (*ARITHMETIC, *COMPARISONS):
+        return (_symbolic_unary if is_symbolic(numbers[0]) else _unary)(op, *numbers)
+    a, b = numbers
+    if is_real_number(a) and is_real_number(b):
+        return _compare(op, a, b) if op in COMPARISONS else _symbolic(op, a, b)
+    if any(is_in_graph(x) and not (x.weak or x.either) for x in numbers):
+        refuse_data()
+    if any(issubclass(type(x), TracedArray | np.generic | np.ndarray) for x in numbers):
+        return array_operator(op)(a, b)
+    kinds = {weak_type(a), weak_type(b)}
+    if op in COMPLEX_ARITHMETIC and complex in kinds and None not in kinds:
+        return complex_on_host(getattr(operator, op), a, b)
+    if is_named(a) or is_named(b) or not (is_in_graph(a) or is_in_graph(b) or complex in kinds):
+        return NotImplemented
+    if not (is_real_scalar(a) and is_real_scalar(b)):
+        return _by_value(op, a, b)
+    if op not in COMPARISONS:
+        return _in_graph(op, a, b)
+    return _compare_in_graph(*((op, a, b) if is_in_graph(a) else (_MIRRORED.get(op, op), b, a)))
+
+
+def array_operator(op: str) -> Lowering:
+    return cast(Lowering, current().vocabulary.method(f"__{op}__"))
+
+
+def is_real_scalar(value: object) -> bool:
+    """Whether `float(value)` is sure to succeed, for a number that may depend on data."""
+    if type(value) is TracedArray:
+        return not value.ndim and value.dtype.kind in "biuf"
+    is_python = weak_type(value) in (int, float) or is_either_float(value)
+    return is_python or type(value) in (bool, np.float64)
+
+
+def _refuse(*numbers: object) -> NoReturn:
+    """Abandons. A `min` or a `max` among the numbers is the likelier cause, and is named."""
+    for found in filter(None, map(either_of, numbers)):
+        refuse_either(found.location)
+    refuse_data()
+
+
+def _by_value(op: str, *numbers: object) -> object:
+    """The last resort, which pins the numbers that are known and refuses any other."""
+    if any(map(is_data, numbers)):
+        _refuse(*numbers)
+    function = getattr(operator, f"__{op}__", None) or getattr(builtins, op)
+    return function(*map(number_of if any(map(is_in_graph, numbers)) else pinned, numbers))
+
+
+# Symbolic numbers
+
+
+def _on_sizes(op: str, a: Size, b: Size) -> object:
+    if op in ("floordiv", "mod", "truediv") and not expect(b, "ne", 0):
+        raise ZeroDivisionError("division by zero")
+    if op in ("add", "sub", "mul", "floordiv", "mod"):
+        return int_apply(op, a, b)
+    if op == "truediv":
+        return float_apply(op, a, b)
+    by = pinned(b)
+    if op == "pow" and 0 <= by <= _LARGEST_SYMBOLIC_POWER:
+        return functools.reduce(operator.mul, [a] * by, 1)
+    if op in ("lshift", "rshift") and 0 <= by < 63:
+        return a * 2**by if op == "lshift" else a // 2**by
+    return a % 2 if (op, by) == ("and", 1) else getattr(operator, f"__{op}__")(pinned(a), by)
+
+
+def _symbolic(op: str, a: float | TracedNumber, b: float | TracedNumber) -> object:
+    if op == "divmod":
+        return a // b, a % b
+    is_late = is_data_dependent(a) or is_data_dependent(b)
+    if is_int(a) and is_int(b) and not (is_late and op == "truediv"):
+        return _on_sizes(op, a, b)
+    if op in BITWISE:
+        return NotImplemented
+    # The prologue runs before any array is read. A power of a negative number may be complex.
+    if is_late and (op != "pow" or is_int(b) or is_certain(as_size(a), "ge", 0)):
+        return float_on_host(getattr(operator, op), a, b)
+    return float_apply(op, a, b)
+
+
+def _compare(op: Any, a: float | TracedNumber, b: float | TracedNumber) -> bool:
+    if is_int(a) and is_int(b):
+        return build().decide(to_sym(a), op, to_sym(b))
+    if op == "eq" and type(b) is float and b != b and a != a:
+        abandon("a NaN is compared with a NaN, which `in` does by identity", "use `math.isnan`")
+    statements = statement_of(a), statement_of(b)
+    return build().float_decide(statements[0], op, statements[1])
+
+
+def _symbolic_unary(op: str, x: TracedNumber, digits: Size | None = None) -> object:
+    if op == "pos" or (op == "round" and x.kind is int and digits is None):
+        return x
+    if x.kind is float and op == "round" and digits is None:
+        return truncated(float_apply("round", x))
+    if x.kind is float and op == "round":
+        return float_on_host(round, x, digits)
+    if x.kind is float and op != "invert":
+        return float_apply("fabs" if op == "abs" else op, x)
+    if x.kind is int and op != "round":
+        return int_apply("max", x, -x) if op == "abs" else int_apply("sub", -(op == "invert"), x)
+    return _by_value(op, x, *[digits] * (digits is not None))
+
+
+# Numbers in the graph
+
+
+def _bits(number: Size) -> int:
+    if isinstance(number, int):
+        return number.bit_length()
+    if is_in_graph(number):
+        return number.bits
+    return _USUAL_BITS if -(2**_USUAL_BITS) <= number <= 2**_USUAL_BITS else 64
+
+
+def _on_ints(op: str, a: Size, b: Size) -> TracedNumber:
+    """Python's ints never wrap, so these are fused only where `int64` is sure not to."""
+    if op not in _ON_INTS or (op in ("floordiv", "mod") and (is_data(b) or b <= 0)):
+        refuse_data()
+    ufunc, bound = _ON_INTS[op]
+    if (bits := bound(_bits(a), _bits(b))) > 62:
+        refuse_data()
+    return TracedNumber.of_scalar(call(ufunc, scalar_of(a), scalar_of(b), dtype=INT64), bits=bits)
+
+
+def _is_sure_float(number: object) -> bool:
+    found = either_of(number)
+    return not found.may_be_int if found else weak_type(number) is float
+
+
+def _in_graph(op: str, a: Any, b: Any) -> object:
+    has_float = _is_sure_float(a) or _is_sure_float(b)
+    if either_of(a) or either_of(b):
+        return either.arithmetic(_FUSED[op], a, b) if has_float and op in _FUSED else _refuse(a, b)
+    if has_float and op in _FUSED and (op != "truediv" or is_nonzero(b)):
+        with ErrorState(all="ignore"):
+            result = call(_FUSED[op], scalar_of(a), scalar_of(b), dtype=FLOAT64)
+        return TracedNumber.of_scalar(result)
+    if not (has_float or op == "truediv"):
+        return _on_ints(op, a, b)
+    # A negative number to a fractional power is complex.
+    if op in ("truediv", "floordiv", "mod") or (op == "pow" and is_int(b)):
+        return float_on_host(getattr(operator, op), a, b)
+    return _by_value(op, a, b)
+
+
+def _compare_in_graph(op: str, a: TracedNumber, b: object) -> object:
+    # Python compares an int with a float exactly.
+    is_exact = weak_type(a) is weak_type(b) or (type(b) is int and abs(b) < 2**53)
+    if either_of(a) or either_of(b) or not is_exact or not (is_data(a) or is_data(b)):
+        return _by_value(op, a, b)
+    return python_number(array_operator(op)(scalar_of(a), scalar_of(b)))
+
+
+def _unary(op: str, x: TracedNumber, *digits: object) -> object:
+    if op == "round":
+        is_float = x.weak is float and digits and is_int(digits[0])
+        return float_on_host(round, x, *digits) if is_float else _by_value(op, x, *digits)
+    if x.weak is complex and op == "abs":
+        return float_on_host(abs, x)
+    if not x.weak or op == "invert" or (x.weak is int and x.bits >= 63):
+        _refuse(x)
+    return TracedNumber.of_scalar(array_operator(op)(x.value), bits=x.bits)
+
+
+def extremum(name: str, a: Any, b: Any) -> object:
+    """Python's `min(a, b)` or `max(a, b)` with no branch."""
+    kinds = {
+        x.dtype if type(x) is TracedArray and x.is_scalar else weak_type(x) or type(x)
+        for x in (a, b)
+    }
+    are_scalars = all(is_real_scalar(x) or either_of(x) or type(x) is np.int64 for x in (a, b))
+    if TracedArray in kinds or not are_scalars:
+        refuse_either()
+    beats = np.greater if name == "max" else np.less
+    if len(kinds) > 1 or either_of(a):
+        return either.pick(beats, a, b)
+    picked = where(call(beats, scalar_of(b), scalar_of(a)), scalar_of(b), scalar_of(a))[()]
+    if kinds == {int}:
+        return TracedNumber.of_scalar(picked, bits=max(_bits(a), _bits(b)))
+    return picked if type(a) is TracedArray else python_number(picked)

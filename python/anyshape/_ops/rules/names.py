@@ -1,0 +1,88 @@
+"""Names that the rules of several kinds of function have in common."""
+
+from __future__ import annotations
+
+from anyshape._base.names.calls import Call
+from anyshape._base.names.operands import unified
+from anyshape._base.originals import np
+from anyshape._core import DimNames, WithNames
+
+NO_NAMES = DimNames.unnamed(0)
+"""Names stand for a result's last dimensions, so these leave all of them unnamed."""
+UNNAMED_VECTOR = DimNames.unnamed(1)
+
+
+def raveled(names: DimNames) -> DimNames:
+    return names if len(names) == 1 else UNNAMED_VECTOR
+
+
+def swapped(names: DimNames, first: int, second: int) -> DimNames:
+    order = list(range(len(names)))
+    order[first], order[second] = order[second], order[first]
+    return names.moved(order)
+
+
+def elementwise_names(call: Call) -> DimNames:
+    operands = [value for name, value in call.kwargs.items() if name != "out"]
+    return unified(NO_NAMES, call.args, operands)
+
+
+def names_of_first(call: Call) -> DimNames:
+    return call.names(0)
+
+
+def names_of_second(call: Call) -> DimNames:
+    return call.names(1)
+
+
+def unnamed(call: Call) -> None:
+    return None
+
+
+def unnamed_along_axis(call: Call) -> None:
+    call.axes(call.names())
+
+
+def names_checked(call: Call) -> None:
+    elementwise_names(call)
+
+
+def along_axis(call: Call) -> DimNames:
+    call.axes(names := call.names())
+    return names
+
+
+def along_axes(call: Call) -> DimNames:
+    call.axes(names := call.names(), "axes")
+    return names
+
+
+def along_axis_or_flat(call: Call, array: int = 0) -> DimNames:
+    call.axes(names := call.names(array))
+    return raveled(names) if call["axis"] is None else names
+
+
+def axis_or_last(call: Call) -> int:
+    return -1 if call["axis"] is None else int(call["axis"])
+
+
+def reduced_names(call: Call) -> DimNames:
+    axes = call.axes(names := call.names())
+    for parameter in ("where", "mean", "weights", "x", "dx"):
+        if isinstance(other := call[parameter], WithNames):
+            # Weights and sample points may lie along only the axes that go.
+            if parameter in ("weights", "x") and len(other._names) < len(names):
+                names.moved(axes).broadcast(other._names)
+            else:
+                names = names.broadcast(other._names)
+    return names if call["keepdims"] else names.without(axes)
+
+
+def matrix_names(call: Call) -> DimNames:
+    if len(names := call.names()) < 2:
+        raise np.linalg.LinAlgError(f"matrices need two dimensions, but the names are {names}")
+    return names
+
+
+def flipped_names(call: Call) -> DimNames:
+    return swapped(matrix_names(call), -1, -2)

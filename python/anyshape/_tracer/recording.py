@@ -1,0 +1,243 @@
+"""One trace, from the arguments of a call to what the dispatcher needs for calls like it."""
+
+from __future__ import annotations
+
+import inspect
+from collections.abc import Callable, Collection, Mapping, Sequence
+from functools import partial
+from types import MethodType
+from typing import Any, NamedTuple
+
+from anyshape import _core
+from anyshape._base.budget import Bill
+from anyshape._base.errors import ShapeError
+from anyshape._base.originals import np
+from anyshape._tracer.callbacks import is_interruption
+from anyshape._tracer.costs import CostEstimate
+from anyshape._tracer.results import Part, Recipe
+from anyshape._tracer.sandbox.guards import GuardBuilder, GuardOrigin, GuardStep, Source
+from anyshape._tracer.sandbox.rules import admit_other
+from anyshape._tracer.trace import (
+    CURRENT,
+    Abandoned,
+    Failure,
+    Location,
+    Pin,
+    SandboxGlobals,
+    Trace,
+    abandon,
+    build,
+    current,
+    give_up,
+    is_traced,
+    run_traced,
+)
+from anyshape._tracer.values.array import Storage, TracedArray
+from anyshape._tracer.values.numbers import TracedNumber
+from anyshape._tracer.vocabulary import Vocabulary
+
+_ADVICE: dict[type, str] = {
+    _core.DependsOnData: "keep the full size, and blank out what is not wanted with `np.where`",
+    _core.TooLong: "put `@jit` on the body of the longest loop, and leave the loop outside",
+}
+
+
+class Recording(NamedTuple):
+    """All that is left of a trace. It refers to no argument."""
+
+    ir: _core.Ir
+    steps: list[GuardStep]
+    origins: list[GuardOrigin]
+    """One for each step."""
+    parts: list[Part] | None
+    """`None` if the trace was abandoned."""
+    failure: Failure | None
+    namespaces: dict[str, dict[str, Any]]
+    pins: list[Pin]
+    fixed: Failure | None
+    """Why every size and int is taken as a constant, if they are."""
+    bill: Bill
+
+
+def _parameter_names(function: Callable[..., Any], count: int) -> list[tuple[str, str]]:
+    """For each of `count` positional arguments, its parameter and a label for it."""
+    try:
+        parameters = inspect.signature(function).parameters.values()
+    except (TypeError, ValueError):
+        parameters = {}.values()
+    named = [(p.name, p.name) for p in parameters if p.kind <= p.POSITIONAL_OR_KEYWORD]
+    rest = next((p.name for p in parameters if p.kind == p.VAR_POSITIONAL), "args")
+    return [*named, *((rest, f"{rest}[{i}]") for i in range(count - len(named)))][:count]
+
+
+def _declared(guards: GuardBuilder, source: Source) -> Any:
+    """The proxy of an argument of `trace`, where `float` may take the place of a value."""
+    if source.value is float:
+        guards.check("float", source)
+        return TracedNumber.of_float(build().float_input(source.label, None))
+    if type(source.value) is tuple:
+        guards.check("has_type", source, tuple)
+        guards.check("length", source, number=len(source.value))
+        fetched = (
+            guards.fetch("item", source, item, f"{source.label}[{i}]", number=i)
+            for i, item in enumerate(source.value)
+        )
+        return tuple(_declared(guards, item) for item in fetched)
+    return guards.admit(source)
+
+
+def _typed(guards: GuardBuilder, source: Source) -> Any:
+    """The gate's rule for other objects, where a `TensorType` in an argument is an array."""
+    if not (source.is_argument and type(source.value) is _core.TensorType):
+        return admit_other(guards, source)
+    dtype, shape = source.value.scalar_type(), source.value.symbolic_sizes().sizes()
+    if not isinstance(dtype, np.dtype) or shape is None:
+        abandon(f"`{source.label}` needs a NumPy dtype and a rank, and is {source.value}")
+    guards.check("array", source, dtype, len(shape))
+    node = build().declared_input(source.label, dtype, [_core.SymInt(size) for size in shape])
+    array = TracedArray(node, dtype, storage=Storage(node, argument=node))
+    guards.slots[id(array)] = (array, source.slot)
+    return array
+
+
+def _call_copy(
+    guards: GuardBuilder,
+    function: Callable[..., Any],
+    call: tuple[Sequence[Any], Mapping[str, Any]],
+    static: Collection[str],
+    admit: Callable[[GuardBuilder, Source], Any],
+) -> object:
+    args, kwargs = call
+
+    def argument(source: Source, parameter: str) -> Any:
+        source.is_static, source.is_argument = parameter in static, True
+        return admit(guards, source)
+
+    guards.check("signature", Source(None, 0, "the call"), tuple(kwargs), len(args))
+    positional = [
+        argument(guards.fetch("argument", None, args[i], label, number=i), parameter)
+        for i, (parameter, label) in enumerate(_parameter_names(function, len(args)))
+    ]
+    keywords = {
+        name: argument(guards.fetch("keyword", None, value, name, name), name)
+        for name, value in kwargs.items()
+    }
+    if type(function) is MethodType and function.__self__ is current():
+        return function(*positional, **keywords)
+    name = getattr(function, "__name__", "the function")
+    copy = guards.admit(guards.fetch("function", None, function, name))
+    return copy(*positional, **keywords)
+
+
+def _failure_of(error: Exception) -> Failure:
+    location, entry = None, error.__traceback__
+    while entry is not None:
+        if isinstance(entry.tb_frame.f_globals, SandboxGlobals):
+            code = entry.tb_frame.f_code
+            location = Location(code.co_filename, entry.tb_lineno, code.co_name)
+        entry = entry.tb_next
+    if isinstance(error, RecursionError | MemoryError):
+        return Failure(str(error) or "memory ran out", location, is_passing=True)
+    if isinstance(error, _core.Untraceable):
+        return Failure(str(error), location, _ADVICE.get(type(error), ""))
+    if isinstance(error, _core.Rejected):
+        return Failure(str(error), location, raises=_core.Rejected)
+    if isinstance(error, ShapeError):
+        return Failure(str(error), location, raises=type(error))
+    # The arguments of an exception may be proxies, which refuse to be text.
+    words = ", ".join(arg for arg in error.args if type(arg) is str) or (
+        str(error) if type(error).__module__.startswith("numpy") else ""
+    )
+    return Failure(
+        f"it raises {type(error).__name__}{': ' * bool(words)}{words}", location, raises=type(error)
+    )
+
+
+def _finish(trace: Trace, guards: GuardBuilder, call: Callable[[], object]) -> list[Part]:
+    # Constant scalars are real, so a warning from their arithmetic would come only this once.
+    with np.errstate(divide="raise", over="raise", invalid="raise"):
+        result = call()
+    parts = Recipe(guards, result).parts
+    trace.costs.numbers_returned = sum(part.kind == "number" for part in parts)
+    trace.store_inputs()
+    for check in trace.checks_at_end:
+        check()
+    if trace.costs.limit is not None:
+        _require_gain(trace.costs)
+    return parts
+
+
+def _require_gain(costs: CostEstimate) -> None:
+    """Abandons a finished trace whose plan would be slower than plain Python."""
+    if costs.is_a_loss:
+        reason = "it loops over single elements that NumPy must look up, which no plan speeds up"
+        advice = "use whole arrays: `a[indices]`, `np.add.at`, and `np.exp` for `math.exp`"
+        abandon(reason, advice, costs.location)
+    if costs.is_mostly_overhead:
+        reason = "it reads or returns many Python objects, and does too little with arrays to gain"
+        give_up(reason, "keep long runs of numbers in arrays")
+    if costs.is_mostly_host_calls:
+        reason = "it mostly calls NumPy's own functions on small arrays, which no plan speeds up"
+        give_up(reason, "give those functions whole arrays, and an `axis`")
+
+
+def record(
+    vocabulary: Vocabulary,
+    function: Callable[..., Any],
+    args: Sequence[Any],
+    kwargs: Mapping[str, Any],
+    *,
+    static: Collection[str] = (),
+    is_declared: bool = False,
+    budget: int | None = None,
+    fixed: Failure | None = None,
+    trace: Trace | None = None,
+) -> Recording:
+    """Traces `function(*args, **kwargs)`. If `is_declared`, types may stand for arguments.
+
+    With a `budget`, a trace that costs more is given up, and one whose plan would be slower than
+    plain Python is abandoned. With `fixed`, the plan serves only the sizes and ints of this call.
+    A caller that brings its own `trace` may pass a method of it, which runs with no sandbox.
+    """
+    can_fix_sizes = not (fixed or is_declared or trace)
+    trace, guards = (
+        trace or Trace(vocabulary),
+        GuardBuilder(_typed if is_declared else admit_other, bool(fixed)),
+    )
+    arrays = (value for value in (*args, *kwargs.values()) if type(value) is np.ndarray)
+    trace.costs.limit, trace.costs.argument_elements = budget, sum(x.size for x in arrays)
+    admit = _declared if is_declared else GuardBuilder.admit
+    call = partial(_call_copy, guards, function, (args, kwargs), static, admit)
+    parts, is_too_complex = None, False
+    token = CURRENT.set(trace)
+    try:
+        parts = run_traced(partial(_finish, trace, guards, call))
+    except Abandoned:
+        pass
+    except Exception as error:
+        if is_interruption(error, is_traced):
+            raise
+        is_too_complex = isinstance(error, _core.TooComplex) and not trace.failure
+        trace.failure = trace.failure or _failure_of(error)
+    finally:
+        CURRENT.reset(token)
+        guards.close()
+    failure = trace.failure
+    bill = trace.costs.bill(is_given_up=bool(failure and failure.is_passing))
+    if is_too_complex and can_fix_sizes:
+        budget = budget and budget - bill.cost
+        again = record(
+            vocabulary, function, args, kwargs, static=static, budget=budget, fixed=failure
+        )
+        return again._replace(bill=again.bill._replace(cost=bill.cost + again.bill.cost))
+    pins = [
+        Pin(size, value, why, Location(*line) if line[0] else None)
+        for size, value, why, line in trace.builder.pins()
+    ]
+    if failure:
+        ir = trace.builder.abandon()
+        return Recording(ir, guards.steps, guards.origins, None, failure, {}, pins, fixed, bill)
+    ir = trace.builder.finish()
+    return Recording(
+        ir, guards.steps, guards.origins, parts, None, guards.namespaces, pins, fixed, bill
+    )

@@ -1,0 +1,243 @@
+"""The gate, through which a trace reads everything from outside.
+
+Each read is recorded as steps that the dispatcher replays on every call: one that fetches the
+object again, and checks that it would be given the same kind of proxy.
+"""
+
+from __future__ import annotations
+
+import sys
+from collections.abc import Callable, Sequence, Sized
+from typing import Any, NamedTuple, cast
+
+from anyshape import _core
+from anyshape._base.originals import np
+from anyshape._tracer.trace import Location, abandon, build, current, here, proxy_of
+from anyshape._tracer.values.array import Storage, TracedArray
+from anyshape._tracer.values.numbers import Known, TracedNumber
+from anyshape._tracer.values.ranges import traced_range
+from anyshape._tracer.values.symbolic import from_sym
+
+READ_LIMIT = 4096
+"""The most objects that one trace may read from outside."""
+
+MISSING: Any = object()
+
+
+class GuardStep(NamedTuple):
+    """One step as `_core.Case` takes it."""
+
+    action: str
+    slot: int
+    object: Any
+    number: int
+
+
+class GuardOrigin(NamedTuple):
+    """Who made a step: the user's name for the object, and the line that read it."""
+
+    label: str
+    location: Location | None
+
+
+class Source:
+    """An object that has been fetched, and where later calls will find its counterpart."""
+
+    __slots__ = ("is_argument", "is_static", "label", "slot", "value")
+
+    def __init__(self, value: Any, slot: int, label: str, parent: Source | None = None) -> None:
+        self.value, self.slot, self.label = value, slot, label
+        self.is_static: bool = parent is not None and parent.is_static
+        """Whether its numbers and sizes are fixed for the plan."""
+        self.is_argument: bool = parent is not None and parent.is_argument
+
+
+Admission = Callable[["GuardBuilder", Source], Any]
+"""Records the guards on an object of some kind, and gives its proxy."""
+
+
+class GuardBuilder:
+    """Gives proxies for what is fetched, and keeps one for each object.
+
+    `others` is the rule for what is neither data nor in the vocabulary.
+    """
+
+    def __init__(self, others: Admission, fixes_sizes: bool = False) -> None:
+        self.fixes_sizes = fixes_sizes
+        """Whether every int and every size is taken as a constant."""
+        self.steps: list[GuardStep] = []
+        self.origins: list[GuardOrigin] = []
+        self.slots: dict[int, tuple[object, int]] = {}
+        """For each proxy, by its id: itself, and the slot of the real object."""
+        self.namespaces: dict[str, dict[str, Any]] = {}
+        """The real globals of each file that has been traced."""
+        self._others = others
+        self._sources: list[Source] = []
+        self._shared: dict[int, tuple[Source, Any]] = {}
+
+    def _record(self, step: GuardStep, label: str) -> None:
+        self.steps.append(step)
+        self.origins.append(GuardOrigin(label, here()))
+
+    def fetch(
+        self,
+        action: str,
+        parent: Source | None,
+        value: object,
+        label: str,
+        key: object = None,
+        number: int = 0,
+    ) -> Source:
+        """Records that `action`, applied to `parent`, has found `value`."""
+        if len(self._sources) == READ_LIMIT:
+            advice = "keep long lists of numbers in arrays"
+            abandon(f"it reads more than {READ_LIMIT} objects from outside", advice)
+        if type(key) is str:
+            key = sys.intern(key)
+        self._record(GuardStep(action, parent.slot if parent else 0, key, number), label)
+        self._sources.append(Source(value, len(self._sources), label, parent))
+        current().costs.reads += 1
+        return self._sources[-1]
+
+    def check(self, action: str, source: Source, expected: object = None, number: int = 0) -> None:
+        """Records that later calls must pass the check `action` on what they fetch for `read`."""
+        if type(expected) in (tuple, set, frozenset):
+            current().costs.items_compared += len(cast(Sized, expected))
+        self._record(GuardStep(action, source.slot, expected, number), source.label)
+
+    def shared(self, source: Source, make: Admission) -> Any:
+        """The one proxy of the object, which `make` gives when it is first met."""
+        if known := self._shared.get(id(source.value)):
+            self.check("same_as", source, known[0].label, known[0].slot)
+            return known[1]
+        proxy = make(self, source)
+        self._shared[id(source.value)] = (source, proxy)
+        self.slots[id(proxy)] = (proxy, source.slot)
+        return proxy
+
+    def close(self) -> None:
+        """Lets go of the real objects at once, although proxies and the gate form cycles."""
+        for source in self._sources:
+            source.value = None
+
+    def admit(self, source: Source) -> Any:
+        """The proxy for `read`, which is `MISSING` if the object is."""
+        value = source.value
+        if rule := _RULES.get(type(value)):
+            return rule(self, source)
+        if value is MISSING:
+            self.check("missing", source)
+            return MISSING
+        if isinstance(value, np.dtype):
+            return _by_value(self, source)
+        if type(value) in _SCALAR_TYPES:
+            return _by_value(self, source) if source.is_static else _scalar(self, source)
+        if (proxy := proxy_of(value)) is not None:
+            self.check("is", source, value)
+            self.slots[id(proxy)] = (proxy, source.slot)
+            return proxy
+        return self._others(self, source)
+
+
+def _by_identity(guards: GuardBuilder, source: Source) -> Any:
+    guards.check("is", source, source.value)
+    return source.value
+
+
+def _by_value(guards: GuardBuilder, source: Source) -> Any:
+    value = source.value
+    if isinstance(value, np.inexact) and (value == 0 or value != value):
+        # Equality cannot tell the zeros apart, nor know a NaN again.
+        return _scalar(guards, source)
+    guards.check("equals", source, value)
+    return value
+
+
+def _int(guards: GuardBuilder, source: Source) -> Any:
+    if source.is_static or guards.fixes_sizes or not -(2**63) <= source.value < 2**63:
+        return _by_value(guards, source)
+    guards.check("int", source)
+    return from_sym(build().int_input(source.label, source.value))
+
+
+def _float(guards: GuardBuilder, source: Source) -> Any:
+    guards.check("float", source)
+    number = TracedNumber.of_float(build().float_input(source.label, source.value))
+    return number._pin() if source.is_static else number
+
+
+def _scalar(guards: GuardBuilder, source: Source) -> TracedArray:
+    guards.check("scalar", source, type(source.value))
+    node = build().array_input(source.label, np.asarray(source.value), True)
+    dtype, number = source.value.dtype, source.value.item()
+    known = Known(
+        lambda: guards.admit(guards.fetch("converted", source, number, source.label, type(number)))
+    )
+    return TracedArray(node, dtype, is_scalar=True, known=None if dtype.kind == "c" else known)
+
+
+def _array(guards: GuardBuilder, source: Source) -> Any:
+    def make(guards: GuardBuilder, source: Source) -> TracedArray:
+        array = source.value
+        guards.check("array", source, array.dtype, array.ndim)
+        node = build().array_input(source.label, array, source.is_static or guards.fixes_sizes)
+        return TracedArray(node, array.dtype, storage=Storage(node, argument=node))
+
+    return (
+        guards.shared(source, make)
+        if _core.is_readable(source.value)
+        else guards._others(guards, source)
+    )
+
+
+def items(guards: GuardBuilder, source: Source, names: Sequence[str] = ()) -> list[Any]:
+    """The proxies of all that a tuple or a list holds, labelled with `names` if it has any."""
+    guards.check("has_type", source, type(source.value))
+    guards.check("length", source, number=len(source.value))
+    labels = getattr(source.value, "_fields", names)
+    return [
+        guards.admit(
+            guards.fetch(
+                "item",
+                source,
+                item,
+                f"{source.label}.{labels[i]}" if labels else f"{source.label}[{i}]",
+                number=i,
+            )
+        )
+        for i, item in enumerate(source.value)
+    ]
+
+
+def attribute(guards: GuardBuilder, source: Source, name: str, value: object = MISSING) -> Any:
+    """The proxy of an attribute that can be fetched with no effect, and is `value` if given."""
+    value = getattr(source.value, name, MISSING) if value is MISSING else value
+    return guards.admit(guards.fetch("attribute", source, value, f"{source.label}.{name}", name))
+
+
+def _range(guards: GuardBuilder, source: Source) -> Any:
+    # Ranges with other ends are equal if they hold the same numbers.
+    guards.check("has_type", source, range)
+    for end in ("start", "stop", "step"):
+        _by_value(
+            guards, guards.fetch("attribute", source, getattr(source.value, end), source.label, end)
+        )
+    return traced_range(source.value.start, source.value.stop, source.value.step)
+
+
+def _slice(guards: GuardBuilder, source: Source) -> slice:
+    guards.check("has_type", source, slice)
+    return slice(*(attribute(guards, source, part) for part in ("start", "stop", "step")))
+
+
+_RULES: dict[type, Admission] = {
+    **dict.fromkeys((type(None), bool, type(Ellipsis), type(NotImplemented)), _by_identity),
+    **dict.fromkeys((str, bytes), _by_value),
+    range: _range,
+    int: _int,
+    float: _float,
+    np.ndarray: _array,
+    tuple: lambda guards, source: tuple(items(guards, source)),
+    slice: _slice,
+}
+_SCALAR_TYPES = frozenset(np.dtype(code).type for code in "?bBhHiIlLqQefdFD")

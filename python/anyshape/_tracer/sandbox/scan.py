@@ -1,0 +1,186 @@
+"""Reading a function's bytecode for what would bypass the gate."""
+
+from __future__ import annotations
+
+import dis
+from collections.abc import Iterator
+from functools import lru_cache
+from itertools import dropwhile, pairwise
+from types import CodeType, FrameType
+
+from anyshape._tracer.trace import Failure, Location
+
+Path = tuple[str, ...]
+
+_IDENTITY = ("it tests identity with `is`", "compare with `==`, or use `isinstance`")
+_PASS_STATE = "return the new value, and assign it outside the function"
+_CATCHES = ("it catches exceptions", "move the `try` to the caller, or test for the case with `if`")
+_ALLOWED = frozenset(
+    """
+    CACHE COPY EXTENDED_ARG NOP NOT_TAKEN POP_TOP PUSH_NULL RESUME SWAP
+    LOAD_ASSERTION_ERROR LOAD_COMMON_CONSTANT LOAD_CONST LOAD_SMALL_INT
+    DELETE_FAST LOAD_FAST LOAD_FAST_AND_CLEAR LOAD_FAST_BORROW LOAD_FAST_BORROW_LOAD_FAST_BORROW
+    LOAD_FAST_CHECK LOAD_FAST_LOAD_FAST STORE_FAST STORE_FAST_LOAD_FAST STORE_FAST_STORE_FAST
+    COPY_FREE_VARS DELETE_DEREF LOAD_CLOSURE LOAD_DEREF MAKE_CELL STORE_DEREF
+    IMPORT_FROM IMPORT_NAME LOAD_GLOBAL
+    DELETE_ATTR LOAD_ATTR LOAD_METHOD LOAD_SUPER_ATTR STORE_ATTR
+    BINARY_SLICE BINARY_SUBSCR DELETE_SUBSCR STORE_SLICE STORE_SUBSCR
+    BINARY_OP COMPARE_OP CONTAINS_OP IS_OP TO_BOOL
+    UNARY_INVERT UNARY_NEGATIVE UNARY_NOT UNARY_POSITIVE
+    BUILD_CONST_KEY_MAP BUILD_LIST BUILD_MAP BUILD_SET BUILD_SLICE BUILD_TUPLE DICT_MERGE
+    DICT_UPDATE LIST_APPEND LIST_EXTEND LIST_TO_TUPLE MAP_ADD SET_ADD SET_UPDATE
+    UNPACK_EX UNPACK_SEQUENCE
+    BUILD_STRING CONVERT_VALUE FORMAT_SIMPLE FORMAT_VALUE FORMAT_WITH_SPEC
+    CALL CALL_FUNCTION_EX CALL_KW KW_NAMES MAKE_FUNCTION PRECALL SET_FUNCTION_ATTRIBUTE
+    RETURN_CONST RETURN_VALUE
+    JUMP_BACKWARD JUMP_BACKWARD_NO_INTERRUPT JUMP_FORWARD JUMP_IF_FALSE_OR_POP JUMP_IF_TRUE_OR_POP
+    POP_JUMP_BACKWARD_IF_FALSE POP_JUMP_BACKWARD_IF_NONE POP_JUMP_BACKWARD_IF_NOT_NONE
+    POP_JUMP_BACKWARD_IF_TRUE POP_JUMP_FORWARD_IF_FALSE POP_JUMP_FORWARD_IF_NONE
+    POP_JUMP_FORWARD_IF_NOT_NONE POP_JUMP_FORWARD_IF_TRUE
+    POP_JUMP_IF_FALSE POP_JUMP_IF_NONE POP_JUMP_IF_NOT_NONE POP_JUMP_IF_TRUE
+    END_FOR FOR_ITER GET_ITER POP_ITER
+    CLEANUP_THROW END_SEND GET_YIELD_FROM_ITER RETURN_GENERATOR SEND YIELD_VALUE
+    BEFORE_WITH LOAD_SPECIAL POP_EXCEPT PUSH_EXC_INFO RAISE_VARARGS RERAISE WITH_EXCEPT_START
+    INTRINSIC_LIST_TO_TUPLE INTRINSIC_STOPITERATION_ERROR INTRINSIC_UNARY_POSITIVE
+    """.split()  # noqa: SIM905
+)
+"""The instructions of CPython 3.11 to 3.15 that reach an object only in ways that proxies see.
+
+One that a newer Python adds is refused until someone has read what it does.
+"""
+_INLINED = ("all", "any", "list", "set", "tuple")
+"""From 3.14, a call of one on a generator is a loop, behind a test that it is the real builtin."""
+_REASONS = {
+    "STORE_GLOBAL": ("it assigns the global `{}`", _PASS_STATE),
+    "DELETE_GLOBAL": ("it deletes the global `{}`", ""),
+    "LOAD_BUILD_CLASS": ("it defines a class", "define it outside the function"),
+    "CHECK_EXC_MATCH": _CATCHES,
+    "CHECK_EG_MATCH": _CATCHES,
+    "MATCH_CLASS": ("it matches on a class", "use `isinstance`"),
+    "MATCH_MAPPING": ("it matches on a mapping", ""),
+    "MATCH_SEQUENCE": ("it matches on a sequence", ""),
+    "GET_AWAITABLE": ("it uses `await`", ""),
+}
+_UNKNOWN = ("it uses a feature of Python that cannot be traced (the instruction {name})", "")
+_HARMLESS = ("__setattr__", "__init__", "__post_init__", "__name__")
+"""Special attributes that classes and messages use. Proxies answer them truly or not at all."""
+_CONSTANTS = ("LOAD_CONST", "LOAD_COMMON_CONSTANT")
+_SINGLETONS = (None, True, False, Ellipsis)
+
+
+def _objection(at: dis.Instruction, outer: frozenset[str]) -> tuple[str, str] | None:
+    """The reason against one instruction, and advice. `outer` names the cells from outside."""
+    name = at.argrepr if at.opname.startswith("CALL_INTRINSIC") else at.opname
+    if name not in _ALLOWED:
+        reason, advice = _REASONS.get(name, _UNKNOWN)
+        return reason.format(at.argval, name=name), advice
+    if at.opname in ("STORE_DEREF", "DELETE_DEREF") and at.argval in outer:
+        return f"it assigns `{at.argval}`, a variable of an enclosing function", _PASS_STATE
+    if at.opname == "STORE_ATTR" and at.argval == "dtype":
+        return "it assigns to a `dtype`", "use `astype`"
+    if (
+        at.opname in ("LOAD_ATTR", "LOAD_METHOD")
+        and at.argval.startswith("__")
+        and at.argval not in _HARMLESS
+    ):
+        return f"it reads the special attribute `{at.argval}`", ""
+    return None
+
+
+def instructions_from(frame: FrameType, offset: int) -> Iterator[dis.Instruction]:
+    """The instructions of the code that `frame` is running, from `offset` on."""
+    return dropwhile(lambda step: step.offset < offset, dis.get_instructions(frame.f_code))
+
+
+def _builtin_name(at: dis.Instruction) -> str:
+    return at.argrepr.removeprefix("<built-in function ").removesuffix(">")
+
+
+def _is_in_place(at: dis.Instruction) -> bool:
+    return at.opname == "BINARY_OP" and at.argrepr.endswith("=")
+
+
+def _handlers(steps: list[dis.Instruction]) -> tuple[list[dis.Instruction], int]:
+    """The first step of each handler that is no `with`, and how many of those can end an error."""
+    pairs = [(at.opname, after) for at, after in pairwise(steps)]
+    starts = [after for name, after in pairs if name == "PUSH_EXC_INFO"]
+    others = [step for step in starts if step.opname != "WITH_EXCEPT_START"]
+    endings = sum(name == "POP_EXCEPT" and after.opname != "RERAISE" for name, after in pairs)
+    # Each `with` has one ending, for a manager that swallows the error, as none of ours does.
+    return others, endings - (len(starts) - len(others))
+
+
+def _right_operand(
+    steps: list[dis.Instruction], position: int, outer: frozenset[str]
+) -> Path | None:
+    """The name from outside that the step at `position` is given: `()` for `None` or its like."""
+    path: list[str] = []
+    while not steps[position].is_jump_target:
+        position -= 1
+        opname, name = steps[position].opname, steps[position].argval
+        if opname in _CONSTANTS and not path and any(name is known for known in _SINGLETONS):
+            return ()
+        if opname == "LOAD_COMMON_CONSTANT" and _builtin_name(steps[position]) in _INLINED:
+            # These builtins are their own proxies.
+            return ()
+        if opname == "LOAD_GLOBAL" or (opname == "LOAD_DEREF" and name in outer):
+            return (name, *path)
+        if opname != "LOAD_ATTR":
+            break
+        path.insert(0, name)
+    return None
+
+
+class Findings:
+    """What there is to say of a function, and of those nested in it."""
+
+    def __init__(self) -> None:
+        self.failures: list[Failure] = []
+        """What a trace could not see."""
+        self.identities: list[tuple[Path, Failure]] = []
+        """Each name that `is` tests against, and the failure unless it names a singleton."""
+        self.updates: list[tuple[str, Failure]] = []
+        """Each global that `+=` or its like assigns, and the failure unless it is an array."""
+        self.truth_tests: list[Failure] = []
+        """Each `is True` or `is False`, which would not know a bool that comes from an array."""
+        self.protected: set[CodeType] = set()
+        """Those that have a `finally`."""
+
+    def add(self, code: CodeType, outer: frozenset[str]) -> None:
+        def failure(at: dis.Instruction, reason: str, advice: str) -> Failure:
+            line = (at.positions and at.positions.lineno) or code.co_firstlineno
+            return Failure(reason, Location(code.co_filename, line, code.co_name), advice)
+
+        steps = [step for step in dis.get_instructions(code) if step.opname != "EXTENDED_ARG"]
+        for position, at in enumerate(steps):
+            if objection := _objection(at, outer):
+                if at.opname == "STORE_GLOBAL" and _is_in_place(steps[position - 1]):
+                    self.updates.append((at.argval, failure(at, *objection)))
+                else:
+                    self.failures.append(failure(at, *objection))
+            elif at.opname == "IS_OP" and (path := _right_operand(steps, position, outer)) != ():
+                if path is None:
+                    self.failures.append(failure(at, *_IDENTITY))
+                else:
+                    self.identities.append((path, failure(at, *_IDENTITY)))
+            elif at.opname == "IS_OP" and type(steps[position - 1].argval) is bool:
+                self.truth_tests.append(failure(at, *_IDENTITY))
+        handlers, endings = _handlers(steps)
+        if handlers:
+            self.protected.add(code)
+            self.failures += [failure(handlers[0], *_CATCHES)] * bool(endings)
+        for inner in code.co_consts:
+            if isinstance(inner, CodeType):
+                self.add(inner, outer.intersection(inner.co_freevars))
+
+
+@lru_cache(maxsize=512)
+def _scan_once(code: CodeType, file: str) -> Findings:
+    findings = Findings()
+    findings.add(code, frozenset(code.co_freevars))
+    return findings
+
+
+def scan(code: CodeType) -> Findings:
+    # Code objects from different files compare equal.
+    return _scan_once(code, code.co_filename)

@@ -1,0 +1,57 @@
+"""What a trace remembers about the values that it has made.
+
+Each fact names nodes, and holds only where those nodes exist. So the body of a loop or a branch
+needs a scope of its own, from which no fact leaks out.
+"""
+
+from __future__ import annotations
+
+from collections import Counter, deque
+from collections.abc import Callable
+from typing import TYPE_CHECKING, Any, TypeAlias
+
+if TYPE_CHECKING:
+    from anyshape._base.originals import np
+    from anyshape._core import SymInt
+    from anyshape._tracer.values.numbers import Size
+
+Node: TypeAlias = int
+"""A value of the graph, by its position."""
+
+_REMEMBERED_MASKS = 16
+
+
+class Scope:
+    """One typed field for each kind of fact."""
+
+    def __init__(self) -> None:
+        self.constants: dict[tuple[np.dtype[Any], bytes], Node] = {}
+        """The node of each scalar constant, so that equal ones share it."""
+        self.unstored: dict[Node, Node] = {}
+        """The newest version of each input that has been written since it was last stored."""
+
+        # Sizes that depend on the contents of arrays.
+        self.mask_counts: deque[tuple[Node, Size]] = deque(maxlen=_REMEMBERED_MASKS)
+        """The number of true elements of recent masks, so that `a[m]` and `b[m]` agree in size."""
+        self.sizes_of_scalars: dict[Node, Size] = {}
+        """The size that each integer scalar has given, as `k.max()` does in `np.zeros(k.max())`."""
+        self.slices_by_data = 0
+        """How many slices have had ends that come from arrays."""
+        self.rows_by_data = 0
+        """How many views have been taken at an index that comes from an array."""
+
+        # What is known of contents.
+        self.counts: set[Node] = set()
+        """The integers that count elements or give a position, and so are far from overflow."""
+        self.elements: dict[Node, Callable[[Size], object]] = {}
+        """How to work out any element of a vector such as `np.arange(n)`, with no array read."""
+        self.extremes: dict[Node, tuple[int | SymInt, ...]] = {}
+        """In a proof: the least and the greatest element of arrays of indices."""
+        self.flags: dict[Node, object] = {}
+        """The Python value behind a flag that SciPy returns as an array, as `cho_factor` does."""
+
+        # The choice between sweeping a whole array under a mask and gathering from it.
+        self.cheap_contents: set[Node] = set()
+        """The arrays that NumPy makes without a pass over their elements, such as `np.zeros`."""
+        self.sweeps: Counter[Node] = Counter()
+        """How many sweeps have been charged to the pass that computed each array."""

@@ -1,0 +1,262 @@
+"""The trace in progress on this thread, and the way out of it."""
+
+from __future__ import annotations
+
+import sys
+from collections import deque
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from contextvars import ContextVar
+from functools import partial
+from itertools import chain
+from types import CodeType, FrameType
+from typing import Any, NamedTuple, NoReturn, TypeVar
+
+from anyshape._core import Builder
+from anyshape._tracer.callbacks import is_in_callback
+from anyshape._tracer.costs import CostEstimate
+from anyshape._tracer.scope import Scope
+from anyshape._tracer.vocabulary import Vocabulary
+
+T = TypeVar("T")
+
+_REQUESTS_PER_AUDIT = 128
+_LOOP_ADVICE = "put `@jit` on the body of the longest loop, or pass `strict=True` to trace it now"
+
+
+class Location(NamedTuple):
+    """A line of the user's source."""
+
+    file: str
+    line: int
+    function: str
+
+
+class Failure(NamedTuple):
+    """Why a trace was abandoned."""
+
+    reason: str
+    location: Location | None
+    advice: str = ""
+    raises: type[Exception] | None = None
+    """What the copy raised, if it did. The real function then most likely raises too."""
+    is_passing: bool = False
+    """Whether the same call might be traced another time: with more budget, stack or memory."""
+
+
+class Pin(NamedTuple):
+    """A size or an int that a plan holds to one value."""
+
+    size: str
+    value: int
+    why: str
+    location: Location | None
+
+
+class Abandoned(BaseException):
+    """Unwinds the copy. The trace keeps the reason, so catching this changes nothing."""
+
+
+class SandboxGlobals(dict[str, Any]):
+    """The globals of a sandboxed copy, by which its frames are told from ours."""
+
+
+class Trace:
+    """The graph so far, and what else the proxies share."""
+
+    is_proof = False
+    """Whether the graph is only reasoned about, so that no guard for its speed is wanted."""
+
+    def __init__(self, vocabulary: Vocabulary) -> None:
+        self.vocabulary = vocabulary
+        self.builder = Builder()
+        self.failure: Failure | None = None
+        self.error_state = (0, 0)
+        """The floating-point flags that `np.errstate` blocks have set to ignore, and to warn."""
+        self.costs = CostEstimate(self.builder)
+        self.has_data_dependent_sizes = False
+        """Whether any size so far depends on the contents of an array."""
+        self.has_bools_of_data = False
+        """Whether any Python bool so far does."""
+        self.scope = Scope()
+        self.host_globals: dict[str, dict[str, object]] = {}
+        """For each file, the globals of its host calls, where Python notes warnings once shown."""
+        self.checks_at_end: deque[Callable[[], None]] = deque()
+        """Functions to call once it is known what is written and what is returned."""
+        self.varying: set[int] = set()
+        """The floats that depend on the parameter of a gradient, and so must not be pinned."""
+        self.on_host_call: Any = None
+        """Called with each host call that is traced inside `grad`, for the backward pass."""
+        self.taped_calls: dict[int, Any] = {}
+        """What `on_host_call` has kept, by the node of each call's first result."""
+        self.order = 0
+        """How many times what is now being traced will be differentiated."""
+        self.protected: set[CodeType] = set()
+        """The functions met so far that have a `finally`."""
+        self._has_stored = False
+        self._origins: dict[object, int] = {}
+        self._resumed: int | None = None
+
+    def store_inputs(self) -> None:
+        """Brings the caller's arrays up to date, as they must be wherever a call can end."""
+        for argument, version in self.scope.unstored.items():
+            self.builder.store(argument, version)
+            self._has_stored = True
+        self.scope.unstored.clear()
+
+    @contextmanager
+    def differentiating(self) -> Iterator[None]:
+        """Marks the code whose derivative is about to be taken."""
+        self.order += 1
+        try:
+            yield
+        finally:
+            self.order -= 1
+
+    def before_raising_step(self) -> None:
+        """Prepares for a step that can raise when the plan runs.
+
+        The caller's arrays must then show every earlier write, and any `finally` would be skipped.
+        """
+        self.store_inputs()
+        frame = user_frame() if self.protected else None
+        while frame is not None and frame.f_code not in self.protected:
+            frame = frame.f_back
+        if frame is not None:
+            self.checks_at_end.append(partial(self._refuse_writes, here()))
+
+    def _refuse_writes(self, location: Location | None) -> None:
+        if self._has_stored:
+            reason = "a NumPy call could raise past a `finally`, and an argument is written"
+            abandon(reason, "move the `try` to the caller", location)
+
+    @property
+    def follows_host_calls(self) -> bool:
+        """Whether a gradient or a proof is being made. Their rules for gathers are the host's."""
+        return self.on_host_call is not None
+
+    def before_host_call(self, function: Any, args: Any, kwargs: Any) -> None:
+        """Where a proof states what the function demands of sizes. A plan leaves that to NumPy."""
+
+    def builder_at(self, frame: FrameType | None, step: str | None = None) -> Builder:
+        """The builder, set to credit what is added to the line that `frame` is at."""
+        self.costs.requests += 1
+        if not self.costs.requests % _REQUESTS_PER_AUDIT:
+            self.audit()
+        if (origin := self._origin_at(frame, step)) is not None:
+            self.builder.set_origin(origin)
+        return self.builder
+
+    def audit(self) -> None:
+        """Gives up the trace if it has used up the function's budget."""
+        if self.costs.limit is not None and not self.costs.can_afford(self.costs.totals()):
+            give_up("tracing it would cost more than its calls have earned so far")
+
+    def _origin_at(self, frame: FrameType | None, step: str | None = None) -> int | None:
+        if frame is None or self._resumed is not None:
+            return self._resumed
+        key = (id(frame.f_code), frame.f_lasti, self.error_state, step)
+        if (origin := self._origins.get(key)) is None:
+            origin = self.builder.origin(location_of(frame), self.error_state, step)
+            self._origins[key] = origin
+        return origin
+
+    def put_off(self, work: Callable[[], T]) -> Callable[[], T]:
+        """`work`, to be traced later as if at the present line and under its `np.errstate`."""
+        now = self._origin_at(user_frame()), self.error_state
+
+        def resume() -> T:
+            later = self._resumed, self.error_state
+            self._resumed, self.error_state = now
+            try:
+                return work()
+            finally:
+                self._resumed, self.error_state = later
+
+        return resume
+
+
+CURRENT: ContextVar[Trace] = ContextVar("anyshape.trace")
+current = CURRENT.get
+
+
+def proxy_of(real: object) -> Any:
+    """What traced code gets for a library's function or class, or `None` if it is not known."""
+    return current().vocabulary.proxy_of(real)
+
+
+def user_frame() -> FrameType | None:
+    """The innermost frame of sandboxed code."""
+    frame: FrameType | None = sys._getframe(1)
+    while frame is not None and not isinstance(frame.f_globals, SandboxGlobals):
+        frame = frame.f_back
+    return frame
+
+
+def location_of(frame: FrameType) -> Location:
+    return Location(frame.f_code.co_filename, frame.f_lineno or 0, frame.f_code.co_name)
+
+
+def here() -> Location | None:
+    """The user's line that is being traced."""
+    frame = user_frame()
+    return None if frame is None else location_of(frame)
+
+
+def build(step: str | None = None) -> Builder:
+    """The builder, ready for what the user's present line adds. Warnings will call that `step`."""
+    return current().builder_at(user_frame(), step)
+
+
+def is_looked_at() -> bool:
+    """Whether it is a debugger or its like, and not the traced code, that is using a proxy."""
+    return CURRENT.get(None) is None or is_in_callback(is_traced)
+
+
+def is_traced(frame: FrameType) -> bool:
+    # A trace that is begun at a debugger's prompt has that debugger further out.
+    return isinstance(frame.f_globals, SandboxGlobals) or frame.f_code is run_traced.__code__
+
+
+def run_traced(work: Callable[[], T]) -> T:
+    """Calls `work`, and marks the place on the stack at which the trace begins."""
+    return work()
+
+
+def _leave(failure: Failure) -> NoReturn:
+    if is_looked_at():
+        raise TypeError(f"a value that is being traced cannot be used so: {failure.reason}")
+    trace = current()
+    trace.failure = trace.failure or failure
+    raise Abandoned
+
+
+def abandon(reason: str, advice: str = "", location: Location | None = None) -> NoReturn:
+    """Gives up the trace, so that the real function runs instead."""
+    _leave(Failure(reason, location or here(), advice))
+
+
+def give_up(reason: str, advice: str = _LOOP_ADVICE) -> NoReturn:
+    """As `abandon`, but a later call may be traced: one with more budget, or larger arrays."""
+    _leave(Failure(reason, here(), advice, is_passing=True))
+
+
+def paced(turns: range) -> Iterator[int]:
+    """`iter(turns)`, which gives up the trace once the whole loop is seen to cost too much."""
+    costs = current().costs
+    if costs.limit is None or not turns:
+        return iter(turns)
+    count = (turns[-1] - turns[0]) // turns.step + 1
+
+    def stretches() -> Iterator[range]:
+        # The first turn is left out of the forecast, since it also reads what the loop uses.
+        yield turns[:1]
+        samples, done = [(0, costs.totals())], 1
+        while done < count:
+            yield turns[done : 2 * done]
+            done *= 2
+            samples.append((done - 1, costs.totals()))
+            if done < count and not costs.can_afford_loop(samples, count - 1):
+                give_up(f"a loop of {count} turns would cost more to trace than it has earned")
+
+    return chain.from_iterable(stretches())

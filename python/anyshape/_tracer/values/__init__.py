@@ -1,0 +1,1 @@
+"""The proxies of what a plan computes: arrays, Python numbers and ranges."""

@@ -1,0 +1,65 @@
+"""The seam between traced values and operations.
+
+A traced array needs operations (`x + y` is `np.add`), and operations need traced arrays. The tracer
+therefore states here what it needs, and each trace is given an object that provides it.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from types import CodeType, FrameType
+from typing import TYPE_CHECKING, Any, Protocol, TypeAlias, TypedDict
+
+if TYPE_CHECKING:
+    from anyshape._base.names.calls import Rule
+    from anyshape._tracer.sandbox.guards import Admission
+    from anyshape._tracer.values.array import TracedArray
+    from anyshape._tracer.values.numbers import Computed
+
+Lowering: TypeAlias = Callable[..., Any]
+"""The form of a function that takes proxies, and adds its work to the graph."""
+
+
+class Rules(TypedDict, total=False):
+    """What the transforms need to know of a function."""
+
+    vjp: Callable[..., None]
+    """Takes a `Pullback` and the call's arguments, and passes the cotangents on. A function that
+    is lowered to primitives needs none."""
+    demands: Callable[..., object]
+    """Takes the arguments of a host call, and raises unless their sizes will do."""
+    names: Rule
+    """Gives the names of the result's dimensions."""
+    parameters: Callable[..., None]
+    """Lends its signature to `names`, since NumPy may not tell that of a function written in C."""
+
+
+class Vocabulary(Protocol):
+    """The functions, methods and operators that traced code may use."""
+
+    def proxy_of(self, real: object) -> Lowering | None:
+        """What traced code gets for a library's function or class, if it is known."""
+
+    def admission(self, key: type | CodeType) -> Admission | None:
+        """The special rule for instances of a class, or for functions that have this code."""
+
+    def method(self, name: str) -> Lowering | None:
+        """A method of arrays, such as `sum` or `__add__`."""
+
+    def getter(self, name: str) -> Lowering | None:
+        """What reads an attribute of arrays, such as `T`."""
+
+    def setter(self, name: str) -> Callable[[TracedArray, Any], None] | None:
+        """What assigns to an attribute of arrays, such as `real`."""
+
+    def operate(self, op: str, *numbers: object) -> object:
+        """One of Python's operators, such as `add` or `round`, on Python numbers."""
+
+    def branch(self, condition: Computed, frame: FrameType) -> bool:
+        """Which way `frame` goes at a test on data, if just one way needs tracing."""
+
+    def rules_of(self, real: object) -> Rules:
+        """What the transforms need to know of a function."""
+
+    def name_of(self, function: Callable[..., object]) -> str:
+        """The qualified name by which a graph calls `function`, such as `numpy.linalg.solve`."""

@@ -1,0 +1,1 @@
+"""What users apply to a function: `jit`, the derivatives, `checked`, `verify` and `trace`."""

@@ -1,0 +1,130 @@
+"""One call of a function on a tape, and the backward passes over it."""
+
+from __future__ import annotations
+
+import contextlib
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from typing import Any
+
+from anyshape import _core
+from anyshape._base.errors import ShapeError
+from anyshape._base.names.operands import attached
+from anyshape._base.originals import np
+from anyshape._named import NamedArray
+from anyshape._ops.lowering.host import FLAGS
+from anyshape._ops.lowering.operands import FLOAT64, as_operand
+from anyshape._ops.rules.vjp import line_of, note_host_call, sweep
+from anyshape._tracer.sandbox.objects import GuardedProxy
+from anyshape._tracer.trace import Location, abandon, build, current
+from anyshape._tracer.values.array import TracedArray
+from anyshape._tracer.values.numbers import TracedNumber, is_in_graph, is_symbolic_float, is_weak
+from anyshape._tracer.values.proxy import real_type
+from anyshape._tracer.values.symbolic import statement_of
+from anyshape._transforms.derivatives.trees import copy_of, map_leaves
+
+
+@contextlib.contextmanager
+def _obstacles_abandon() -> Iterator[None]:
+    try:
+        yield
+    except _core.NoGradient as error:
+        reason, advice, line = error.args
+        abandon(reason, advice, Location(*line))
+
+
+def as_value(leaf: Any) -> TracedArray | None:
+    """`leaf` as an array or a NumPy scalar, if it is a number or an array."""
+    if type(leaf) is NamedArray:
+        return as_value(leaf._array)
+    if is_in_graph(leaf):
+        return as_value(leaf.value)
+    if issubclass(type(leaf), GuardedProxy):
+        return None
+    is_data = issubclass(real_type(leaf), np.ndarray | np.generic | int | float | complex)
+    return as_operand(leaf) if is_data else None
+
+
+def check_cotangent_names(label: str, result: Any, cotangent: Any) -> None:
+    """Raises `ShapeError` if both have names, and those differ."""
+    if type(result) is type(cotangent) is NamedArray and result.names != cotangent.names:
+        raise ShapeError(f"`{label}` must have the names {result.names}, not {cotangent.names}")
+
+
+def kind_of(leaf: Any) -> str:
+    """`leaf` as a message names it."""
+    if type(leaf) is NamedArray:
+        return kind_of(leaf._array)
+    if type(leaf) is TracedArray and not leaf.is_scalar:
+        return f"a {leaf.ndim}-d {leaf.dtype} array"
+    name = real_type(leaf).__name__
+    return "None" if leaf is None else f"{'an' if name[0].lower() in 'aeio' else 'a'} `{name}`"
+
+
+class TapedCall:
+    """One call of a function, some of whose arguments are parameters."""
+
+    def __init__(
+        self,
+        fn: Callable[..., Any],
+        args: Sequence[Any],
+        kwargs: Mapping[str, Any],
+        labels: Mapping[int, str],
+    ) -> None:
+        """Makes the call. `labels` has a name for each position that holds parameters."""
+        self._tape = _core.Tape(build())
+        current().on_host_call = note_host_call
+        args = list(args)
+        for position, label in labels.items():
+            args[position] = map_leaves(self._watch, label, args[position])
+        # A copy, since the function may change the lists and the dicts that it is given.
+        self._parameters = copy_of(tuple(args[at] for at in labels))
+        with current().differentiating():
+            self.result = fn(*args, **kwargs)
+
+    def _watch(self, label: str, leaf: Any) -> Any:
+        if type(leaf) is NamedArray:
+            return attached(NamedArray, self._watch(label, leaf._array), leaf._names)
+        if type(leaf) is float or is_symbolic_float(leaf):
+            current().varying.add(statement := self._tape.watch_float(statement_of(leaf)))
+            return TracedNumber.of_float(statement)
+        if real_type(leaf) is np.ndarray and issubclass(type(leaf), GuardedProxy):
+            GuardedProxy._refuse(leaf)
+        value = as_value(leaf)
+        if value is None or value.dtype.kind != "f":
+            abandon(
+                f"the parameter `{label}` is {kind_of(leaf)}, and only real floats have gradients",
+                "pass arrays and floats, in tuples, lists, plain or ordered dicts, or dataclasses"
+                if value is None
+                else "convert it to floats, or keep it apart from the parameters",
+            )
+        alias = self._tape.watch(value.node)
+        if is_weak(leaf):
+            return _like(leaf, alias)
+        return TracedArray.result(alias, value.dtype) if value.is_scalar else value.viewed(alias)
+
+    def close(self) -> None:
+        """Ends the tape, once each result has its value on it."""
+        with _obstacles_abandon():
+            self._tape.close()
+
+    def line_of(self, value: int) -> Location | None:
+        """The line that has computed `value`."""
+        return line_of(self._tape, value)
+
+    def pull_back(self, seeds: Sequence[tuple[int, int]]) -> tuple[Any, ...]:
+        """The gradient of each argument that holds parameters, given some values' cotangents."""
+        trace = current()
+        error_state, trace.error_state = trace.error_state, (sum(FLAGS.values()), 0)
+        with _obstacles_abandon():
+            nodes = iter(sweep(self._tape, [(*seed, 0) for seed in seeds]))
+        trace.error_state = error_state
+        return tuple(map_leaves(lambda _, leaf: _like(leaf, next(nodes)), "", self._parameters))
+
+
+def _like(parameter: Any, value: int) -> Any:
+    """`value` in the form of `parameter`."""
+    if type(parameter) is NamedArray:
+        return attached(NamedArray, _like(parameter._array, value), parameter._names)
+    if type(parameter) is TracedNumber:
+        return TracedNumber.of_scalar(TracedArray.result(value, FLOAT64))
+    return TracedArray(value, parameter.dtype, is_scalar=parameter.is_scalar)

@@ -1,0 +1,235 @@
+"""Graphs and executors as objects of their own, and `trace`, which makes a graph from types."""
+
+from __future__ import annotations
+
+import functools
+from collections.abc import Callable, Sequence
+from importlib import import_module
+from importlib.util import find_spec
+from typing import TYPE_CHECKING, Any, NoReturn, Self
+
+from anyshape import _core
+from anyshape._base.errors import ContractError, ShapeError, TraceError
+from anyshape._transforms.graphs.state import GraphExecutorState
+
+if TYPE_CHECKING:
+    from anyshape._tracer.recording import Recording
+    from anyshape._transforms.specialization import Call, Specialization
+
+_DRAWN_NODES = 1000
+"""Graphviz takes minutes over an unrolled loop, so a notebook draws no larger graph unasked."""
+
+
+class _Made:
+    """An object that only anyshape makes."""
+
+    def __init__(self, *args: object, **kwargs: object) -> None:
+        raise TypeError(f"a {type(self).__name__} comes from `trace`, or from `state()`")
+
+    @classmethod
+    def _of(cls, **fields: object) -> Self:
+        made = object.__new__(cls)
+        vars(made).update(fields)
+        return made
+
+    def __reduce__(self) -> NoReturn:
+        raise TypeError(f"`{type(self).__name__}` cannot be pickled: pickle the function instead")
+
+    def __copy__(self) -> Self:
+        return self
+
+    def __deepcopy__(self, memo: object) -> Self:
+        return self
+
+
+class Graph(_Made):
+    """A traced function: typed, pure operations over arrays of symbolic sizes.
+
+    Printing it shows the operations. That text is for people, and may change.
+    """
+
+    __module__ = "anyshape"
+    _function: Callable[..., Any]
+    _recording: Recording
+    _ir: _core.Ir
+
+    @property
+    def input_types(self) -> list[_core.TensorType]:
+        """The type of each array that the function reads: its arguments, then what it captures."""
+        return self._ir.input_types()
+
+    @property
+    def output_types(self) -> list[_core.TensorType]:
+        """The type of each array and number that the function computes and returns."""
+        return self._ir.output_types()
+
+    def to_dot(self) -> str:
+        """A drawing in Graphviz's language: each value with its type, in its fused group."""
+        return self._ir.to_dot()
+
+    def __repr__(self) -> str:
+        return str(self._ir)
+
+    def _repr_svg_(self) -> str | None:
+        """The drawing for a notebook, which shows the text instead if there is none."""
+        import shutil
+
+        if len(self._ir) > _DRAWN_NODES or not (find_spec("graphviz") and shutil.which("dot")):
+            return None
+        source = import_module("graphviz").Source(self.to_dot())
+        return str(source.pipe(format="svg", encoding="utf-8"))
+
+
+class ArgumentSpec(_Made):
+    """The calls that one plan serves: the types of the arguments, and every guard."""
+
+    __module__ = "anyshape"
+    _function: Callable[..., Any]
+    _specialization: Specialization
+
+    @property
+    def input_types(self) -> list[_core.TensorType]:
+        """The type of each array that the plan reads."""
+        return self._specialization.recording.ir.input_types()
+
+    @property
+    def guards(self) -> list[str]:
+        """What the plan assumes of sizes, numbers and strides, in words."""
+        return self._specialization.recording.ir.guards()
+
+    def matches(self, /, *args: Any, **kwargs: Any) -> bool:
+        """Whether the plan would serve a call with these arguments now."""
+        return self._specialization.check((self._function, args, kwargs)) is None
+
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, ArgumentSpec) and self._specialization is other._specialization
+
+    def __hash__(self) -> int:
+        return id(self._specialization)
+
+    def __repr__(self) -> str:
+        guards = f" where {', '.join(self.guards)}" if self.guards else ""
+        return f"ArgumentSpec({', '.join(self._specialization.recording.ir.inputs())}{guards})"
+
+
+class ExecutionPlan(_Made):
+    """One way to run a graph. It is called as the traced function was."""
+
+    __module__ = "anyshape"
+    _function: Callable[..., Any]
+    _specialization: Specialization
+    _is_fallback: bool
+
+    @property
+    def graph(self) -> Graph:
+        """The graph that it runs: as traced for a fallback, and else optimised."""
+        recording = self._specialization.recording
+        ir = recording.ir if self._is_fallback else self._specialization.optimized()
+        return Graph._of(_function=self._function, _recording=recording, _ir=ir)
+
+    def __call__(self, /, *args: Any, **kwargs: Any) -> Any:
+        call = (self._function, args, kwargs)
+        # NumPy does what a plan refuses although its guards hold, as under a raising `errstate`.
+        ran = None if self._is_fallback else self._specialization.run(*call)
+        return (ran or self._interpret(call))[0]
+
+    def _interpret(self, call: Call) -> tuple[Any]:
+        from anyshape._transforms.graphs.fallback import interpret
+        from anyshape._transforms.specialization import located
+
+        if mismatch := self._specialization.check(call):
+            error = ShapeError if mismatch.is_about_sizes else TypeError
+            raise error(
+                located(f"the graph does not fit this call: {mismatch.text}", mismatch.location)
+            )
+        ran = self._specialization.interpret(
+            functools.partial(interpret, self._specialization.recording.ir), *call
+        )
+        assert ran is not None, "the guards have just held"
+        return ran
+
+    def __repr__(self) -> str:
+        how = "op by op" if self._is_fallback else "fused"
+        return (
+            f"<ExecutionPlan, {how}, for ({', '.join(self._specialization.recording.ir.inputs())})>"
+        )
+
+
+def snapshot(
+    function: Callable[..., Any],
+    specializations: Sequence[Specialization],
+    *,
+    has_plans: bool = True,
+) -> GraphExecutorState:
+    """The state of an executor whose compiled specializations are these, the newest last."""
+    if not specializations:
+        return GraphExecutorState()
+    fallback = ExecutionPlan._of(
+        _function=function, _specialization=specializations[-1], _is_fallback=True
+    )
+    plans = {
+        ArgumentSpec._of(_function=function, _specialization=specialization): ExecutionPlan._of(
+            _function=function, _specialization=specialization, _is_fallback=False
+        )
+        for specialization in specializations
+        if has_plans
+    }
+    return GraphExecutorState(graph=fallback.graph, fallback=fallback, execution_plans=plans)
+
+
+class GraphExecutor:
+    """Runs a graph, on any arguments that fit its types and guards.
+
+    It is called as the traced function was. Arguments that do not fit raise `TypeError`, or
+    `ShapeError` if it is their sizes.
+
+    Args:
+        graph: What `trace` has returned, or the `graph` of a state.
+        optimize: If false, run only the fallback: op by op, through NumPy.
+    """
+
+    __module__ = "anyshape"
+
+    def __init__(self, graph: Graph, *, optimize: bool = True) -> None:
+        from anyshape._transforms.specialization import Specialization
+
+        if not isinstance(graph, Graph):
+            raise TypeError(f"GraphExecutor takes a Graph, not a `{type(graph).__name__}`")
+        specialization = Specialization.compiled(graph._recording)
+        self._plan = ExecutionPlan._of(
+            _function=graph._function, _specialization=specialization, _is_fallback=not optimize
+        )
+
+    def __call__(self, /, *args: Any, **kwargs: Any) -> Any:
+        return self._plan(*args, **kwargs)
+
+    def state(self) -> GraphExecutorState:
+        """A snapshot: the graph, its fallback, and its plan if it is optimised."""
+        plan = self._plan
+        return snapshot(plan._function, [plan._specialization], has_plans=not plan._is_fallback)
+
+
+def trace(fn: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Graph:
+    """Traces a function without running it.
+
+    Each argument is an example, as `jit` would meet it, or a type: a `TensorType` with a dtype and
+    a rank for an array, in a list or a dict too, or `float`. Where sizes must agree for the
+    function to be valid, they are assumed to, and the graph guards that.
+
+    Raises:
+        ShapeError: The sizes cannot agree.
+        TraceError: The function does something that cannot be traced.
+    """
+    from anyshape._transforms.specialization import failure_text
+    from anyshape._transforms.vocabulary import record
+
+    if not callable(fn):
+        raise TypeError(f"trace takes a function, not a `{type(fn).__name__}`")
+
+    recording = record(fn, args, kwargs, is_declared=True)
+    if failure := recording.failure:
+        error = ShapeError if failure.raises in (_core.Rejected, ShapeError) else TraceError
+        error = ContractError if failure.raises is ContractError else error
+        name = getattr(fn, "__qualname__", "the function")
+        raise error(f"{name} cannot be traced because {failure_text(failure)}")
+    return Graph._of(_function=fn, _recording=recording, _ir=recording.ir)

@@ -1,0 +1,46 @@
+"""Loading the tracer, which `import anyshape` leaves out so as to be quick.
+
+It is loaded when a function is first decorated, and not when it is first called. A call may come
+during shutdown, when nothing can be imported, or on a thread that a fork is about to lose.
+"""
+
+from __future__ import annotations
+
+import functools
+import os
+import sys
+from collections.abc import Callable
+from typing import TYPE_CHECKING, NamedTuple
+
+import anyshape._base.originals  # noqa: F401
+
+if TYPE_CHECKING:
+    from anyshape._tracer.recording import Recording
+    from anyshape._tracer.trace import Failure
+    from anyshape._transforms.specialization import Specialization
+
+
+class Tracer(NamedTuple):
+    """What a compiled function needs of the tracer."""
+
+    record: Callable[..., Recording]
+    Specialization: type[Specialization]
+    failure_text: Callable[[Failure], str]
+
+
+@functools.cache
+def load_tracer() -> Tracer:
+    from anyshape._transforms.specialization import Specialization, failure_text
+    from anyshape._transforms.vocabulary import record
+
+    return Tracer(record, Specialization, failure_text)
+
+
+def _finish_loading() -> None:
+    """Waits for a thread that is loading the tracer, whose locks a child would wait on for ever."""
+    if "anyshape._transforms.specialization" in sys.modules:
+        load_tracer()
+
+
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(before=_finish_loading)

@@ -1,0 +1,208 @@
+"""One trace of one case, along the path that some example of its sizes takes."""
+
+from __future__ import annotations
+
+import dis
+import functools
+import operator
+import re
+import traceback
+from collections.abc import AsyncIterator, Awaitable, Iterator, Sequence
+from dataclasses import dataclass, field
+from types import FrameType
+from typing import Any, NoReturn
+
+from anyshape import _core
+from anyshape._base.contracts.errors import Breach
+from anyshape._base.contracts.signatures import RESULT
+from anyshape._base.errors import ContractError
+from anyshape._base.originals import np
+from anyshape._named import named
+from anyshape._ops.lowering.host import short_name
+from anyshape._tracer.sandbox.contracts import Tracer
+from anyshape._tracer.sandbox.objects import state
+from anyshape._tracer.trace import (
+    Failure,
+    Location,
+    SandboxGlobals,
+    Trace,
+    abandon,
+    here,
+    location_of,
+    proxy_of,
+    user_frame,
+)
+from anyshape._tracer.values.array import Storage, TracedArray
+from anyshape._tracer.values.numbers import TracedNumber
+from anyshape._tracer.values.proxy import Proxy, real_type
+from anyshape._tracer.values.symbolic import from_sym
+from anyshape._transforms.verify.builder import ProofBuilder
+from anyshape._transforms.verify.cases import Array, Case, Cases, Held, Number, mapped
+from anyshape._transforms.verify.demands import demand
+from anyshape._transforms.verify.subject import Subject
+from anyshape._transforms.vocabulary import VOCABULARY, record
+
+
+@dataclass
+class Outcome:
+    """How a path ends. With no `failure`, and if it was entered, the contract is kept."""
+
+    is_entered: bool = False
+    """Whether the contract accepts the arguments."""
+    failure: Failure | None = None
+    is_precondition: bool = False
+    """Whether the failure is a `raise` or an `assert` that comes before any work on arrays."""
+    breach: Breach | None = None
+    shaped_at: Location | None = None
+    """Where the result that is at fault took its shape."""
+    doubt: Failure | None = None
+    """A step that was taken without proof."""
+    notes: list[str] = field(default_factory=list)
+    """What was assumed of the data and of floats."""
+    writes_outside: bool = False
+    premises: list[tuple[_core.Condition, Location]] = field(default_factory=list)
+
+
+class _Unbound(Proxy):
+    """The `self` of a method that is not bound."""
+
+    __slots__ = ()
+
+    def _refuse(self, *args: object) -> NoReturn:
+        abandon("it uses `self`", "verify the method of an instance, as in `verify(model.forward)`")
+
+    _real_type = _describe = __getattr__ = __setattr__ = __call__ = __getitem__ = _refuse
+
+
+class _Attempt(Trace):
+    """A trace that makes its own arguments, from a case."""
+
+    builder: ProofBuilder
+    is_proof = True
+
+    def __init__(self, subject: Subject, case: Case) -> None:
+        super().__init__(VOCABULARY)
+        self.builder, self.outcome = ProofBuilder(), Outcome()
+        self._subject, self._case = subject, case
+        self._frame: FrameType | None = None
+        self._result: Any = None
+        self._declared = 0
+
+    def builder_at(self, frame: FrameType | None, step: str | None = None) -> _core.Builder:
+        # A frame that is kept goes on to say at which line it returned.
+        while frame is not None and self._frame is None:
+            if frame.f_code is getattr(self._subject.terms.origin, "__code__", None):
+                self._frame = frame
+            frame = frame.f_back
+        return super().builder_at(user_frame(), step)
+
+    @property
+    def follows_host_calls(self) -> bool:
+        return True
+
+    def before_host_call(self, function: Any, args: Any, kwargs: Any) -> None:
+        note = demand(function, args, kwargs)
+        if note is None:
+            reason = f"what `{short_name(function)}` demands of its arguments' sizes is not known"
+            self.outcome.doubt = self.outcome.doubt or Failure(reason, here())
+        elif note:
+            self.builder.assume(note)
+
+    def store_inputs(self) -> None:
+        self.outcome.writes_outside |= not self.builder.captured.isdisjoint(self.scope.unstored)
+        super().store_inputs()
+
+    def _proxy(self, leaf: Any, held: Any) -> Any:
+        if isinstance(leaf, Array):
+            dtype = np.dtype(leaf.dtypes[0])
+            node = self.builder.declared_input(leaf.label, dtype, leaf.sizes)
+            self._declared += 1
+            array = TracedArray(node, dtype, storage=Storage(node, argument=node))
+            return array if leaf.names is None else proxy_of(named)(array, leaf.names)
+        if isinstance(leaf, Number) and leaf.symbol is None:
+            return TracedNumber.of_float(self.builder.float_input(leaf.label, None))
+        if isinstance(leaf, Number) and leaf.symbol is not None:
+            return from_sym(leaf.symbol)
+        return held[leaf.label] if isinstance(leaf, Held) else _Unbound()
+
+    def run(self, function: Any, held: Any) -> None:
+        def body(*args: object, **kwargs: object) -> object:
+            self.outcome.is_entered = True
+            self._result = function(*args, **kwargs)
+            if issubclass(real_type(self._result), Iterator | Awaitable | AsyncIterator):
+                getattr(self._result, "close", lambda: None)()
+                abandon("it returns an iterator or a coroutine, whose work is still to come")
+            return self._result
+
+        call = self._subject.bind(mapped(self._case, lambda leaf: self._proxy(leaf, held)))
+        contract = self._subject.terms.contract(self._complain)
+        try:
+            contract.trace(body, call.args, call.kwargs, Tracer(state(held)[0]))
+        except Exception as error:
+            has_worked = self.builder.node_count() > self._declared + len(self.builder.captured)
+            self.outcome.is_precondition = not has_worked and _is_deliberate(error)
+            raise
+        finally:
+            self.store_inputs()
+            # These guard strides, on which no shape depends.
+            self.checks_at_end.clear()
+
+    def _complain(self, *fields: Any) -> Exception:
+        breach = self.outcome.breach = Breach(*fields)
+        if breach.path[0] == RESULT:
+            culprit = functools.reduce(operator.getitem, breach.path[1:], self._result)
+            if type(culprit) is TracedArray:
+                location = Location(*self.builder.shaped_at(culprit.node))
+                self.outcome.shaped_at = location if location.line else None
+        self.failure = self.failure or Failure(breach.problem, self._exit(), raises=ContractError)
+        return ContractError(breach.problem)
+
+    def _exit(self) -> Location | None:
+        """The line at which the function returned."""
+        if self._frame:
+            return location_of(self._frame)
+        code = getattr(self._subject.terms.origin, "__code__", None)
+        if code is None:
+            return None
+        steps = dis.get_instructions(code)
+        lines = {s.positions and s.positions.lineno for s in steps if s.opname.startswith("RETURN")}
+        line = lines.pop() if len(lines) == 1 else None
+        return Location(code.co_filename, line or code.co_firstlineno, code.co_name)
+
+
+def _is_deliberate(error: Exception) -> bool:
+    """Whether the user's code raised `error` with `raise` or `assert`."""
+    *_, (frame, _) = traceback.walk_tb(error.__traceback__)
+    is_users = isinstance(frame.f_globals, SandboxGlobals)
+    return is_users and dis.opname[frame.f_code.co_code[frame.f_lasti]] == "RAISE_VARARGS"
+
+
+def doubt_of_rounding(location: Location | None) -> Failure:
+    """The doubt about an int that is made from a float, whose symbol means nothing to the user."""
+    reason = "it needs to know more of an int that comes from float arithmetic"
+    return Failure(reason, location, "compute it with ints, as `4 * n // 5` for `int(0.8 * n)`")
+
+
+def attempt(
+    subject: Subject,
+    cases: Cases,
+    case: Case,
+    conditions: Sequence[_core.Condition],
+    sizes: dict[str, int],
+) -> Outcome:
+    """Traces `case`, given `conditions`, along the path that `sizes` take."""
+    trace = _Attempt(subject, case)
+    trace.builder.suppose(conditions, sizes)
+    recording = record(
+        trace.run,
+        (subject.function, cases.held),
+        {},
+        trace=trace,
+    )
+    outcome = trace.outcome
+    outcome.failure, outcome.notes = recording.failure, trace.builder.notes
+    if (failure := recording.failure) and not failure.raises:
+        is_of_rounding = trace.builder.rounded.intersection(re.split(r"\W", failure.reason))
+        outcome.failure = doubt_of_rounding(failure.location) if is_of_rounding else failure
+    outcome.premises = [(each, Location(*line)) for each, line in recording.ir.premises()]
+    return outcome

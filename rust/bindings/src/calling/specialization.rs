@@ -1,0 +1,304 @@
+//! What one trace has left: which calls are like the traced one, and what to do for them.
+
+use std::sync::Arc;
+use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
+
+use anyshape_graph::{Graph, Node, Op, Origin};
+use anyshape_runtime::{
+    Argument, ArgumentSpec, CompileError, GraphExecutor, Mismatch, RunError, Scalars,
+};
+use pyo3::exceptions::{PyIndexError, PyMemoryError, PyRuntimeError, PyTypeError, PyValueError};
+use pyo3::prelude::*;
+use pyo3::types::{PyDict, PyTuple};
+use pyo3::{IntoPyObjectExt, PyTraverseError, PyVisit};
+
+use super::Call;
+use super::reads::{self, Found, GuardStep};
+use super::results::{self, Part};
+use crate::Object;
+use crate::host::{
+    Array, Functions, NumPy, NumPyLoops, caller_warnings, kernels, scipy_reports_errors,
+};
+use crate::invoke::Invoke;
+use crate::tracing::{PyIr, Size};
+
+#[pyclass(frozen, subclass, module = "anyshape._core")]
+pub struct Specialization {
+    steps: Vec<GuardStep>,
+    course: Course,
+    functions: Functions,
+    runs_scipys_loops: bool,
+    /// What each call that it knows adds to the budget.
+    pub(super) income: i64,
+    calls: AtomicU64,
+}
+
+enum Course {
+    Compiled(GraphExecutor, Vec<Part>),
+    /// The trace was abandoned, and the graph is only its guards.
+    Abandoned(Arc<Graph>, ArgumentSpec),
+}
+
+pub(super) enum Outcome<'py> {
+    Done(Object<'py>),
+    /// The call is not like the traced one. Finding that out took about so many nanoseconds.
+    Miss(i64),
+    /// It is, and so would be abandoned too.
+    Abandoned(i64),
+    /// It is, but only NumPy can run it, for this reason. The flag says that NumPy will raise.
+    Refused(String, bool),
+}
+
+/// Adds one. The GIL orders the threads, so there is no need for a locked instruction.
+pub(super) fn count(counter: &AtomicU64) {
+    counter.store(counter.load(Relaxed) + 1, Relaxed);
+}
+
+impl Specialization {
+    fn graph_and_spec(&self) -> (&Arc<Graph>, &ArgumentSpec) {
+        match &self.course {
+            Course::Compiled(executor, _) => (executor.graph(), executor.spec()),
+            Course::Abandoned(graph, spec) => (graph, spec),
+        }
+    }
+
+    /// Roughly how many nanoseconds the reads and the graph's own guards take together.
+    fn cost_of_all_guards(&self, found: &Found<'_>) -> i64 {
+        let (graph, _) = self.graph_and_spec();
+        found.cost() + 6 * (graph.prologue.len() + graph.premises.len()) as i64
+    }
+
+    pub(super) fn is_compiled(&self) -> bool {
+        matches!(self.course, Course::Compiled(..))
+    }
+
+    #[inline]
+    pub(super) fn attempt<'py>(
+        this: &Bound<'py, Self>,
+        call: Call<'_, 'py>,
+    ) -> PyResult<Outcome<'py>> {
+        let (py, specialization, mut found) = (this.py(), this.get(), Found::default());
+        if reads::replay(&specialization.steps, call, &mut found)?.is_some() {
+            return Ok(Outcome::Miss(found.cost()));
+        }
+        let admits =
+            |spec: &ArgumentSpec| spec.admit(&found.inputs, &mut Scalars::default()).is_ok();
+        let (executor, parts) = match &specialization.course {
+            Course::Compiled(executor, parts) => (executor, parts),
+            Course::Abandoned(_, spec) if admits(spec) => {
+                count(&specialization.calls);
+                return Ok(Outcome::Abandoned(this.get().cost_of_all_guards(&found)));
+            }
+            Course::Abandoned(..) => {
+                return Ok(Outcome::Miss(this.get().cost_of_all_guards(&found)));
+            }
+        };
+        let Some(warnings) = caller_warnings(py)? else {
+            return Ok(Outcome::Refused(
+                "`np.errstate` asks for more than a warning".into(),
+                false,
+            ));
+        };
+        if specialization.runs_scipys_loops && scipy_reports_errors(py)? {
+            let reason = "`scipy.special.errstate` asks for warnings or errors";
+            return Ok(Outcome::Refused(reason.into(), false));
+        }
+        let host = NumPy { reporter: this.as_any(), functions: &specialization.functions };
+        let ran = executor.run(&host, &found.inputs, warnings);
+        if !matches!(ran, Err(RunError::Mismatch(_) | RunError::TooBig | RunError::Undone)) {
+            count(&specialization.calls);
+        }
+        match ran {
+            Ok(outputs) => results::assemble(py, parts, &outputs, &found.slots).map(Outcome::Done),
+            Err(error) => Self::failure(this, error, &found),
+        }
+    }
+
+    #[cold]
+    fn failure<'py>(
+        this: &Bound<'py, Self>,
+        error: RunError<PyErr>,
+        found: &Found<'py>,
+    ) -> PyResult<Outcome<'py>> {
+        let array = |input: usize| found.inputs[input].array().map(|array| array.as_any().as_ptr());
+        let (graph, spec) = this.get().graph_and_spec();
+        match error {
+            // One array under two names is traced as one.
+            RunError::Mismatch(Mismatch::Overlap(a, b)) if a != b && array(a) == array(b) => {
+                Ok(Outcome::Miss(this.get().cost_of_all_guards(found)))
+            }
+            RunError::Mismatch(mismatch @ (Mismatch::Overlap(..) | Mismatch::ReadOnly(_))) => {
+                let (reason, _) = spec.describe(graph, mismatch, &Scalars::default());
+                Ok(Outcome::Refused(reason, matches!(mismatch, Mismatch::ReadOnly(_))))
+            }
+            RunError::Mismatch(_) => Ok(Outcome::Miss(this.get().cost_of_all_guards(found))),
+            RunError::TooBig => {
+                Ok(Outcome::Refused("a size or an int does not fit in 64 bits".into(), true))
+            }
+            RunError::OutOfMemory(bytes) => Err(PyMemoryError::new_err(format!(
+                "cannot allocate {bytes} bytes for a temporary array"
+            ))),
+            RunError::BadIndex { index, axis, size, origin } => {
+                let words =
+                    format!("index {index} is out of bounds for axis {axis} with size {size}");
+                let place = origin.place();
+                let error =
+                    this.invoke_method("raised_at", (PyIndexError::new_err(words), place))?;
+                Err(PyErr::from_value(error))
+            }
+            RunError::Undone => Ok(Outcome::Refused(
+                "a warning is an error, and an argument is written".into(),
+                true,
+            )),
+            RunError::OutOfBounds(origin) => Err(PyRuntimeError::new_err(format!(
+                "anyshape has a bug: its graph reaches outside an array at {origin}"
+            ))),
+            RunError::Misdeclared(name) => Err(PyRuntimeError::new_err(format!(
+                "{name} returned other types than anyshape expects"
+            ))),
+            RunError::Host(error) => Err(error),
+        }
+    }
+
+    /// Checks every guard. Fails with the position of a step, or with the words and the line of a
+    /// guard of the graph's.
+    fn admit<'py>(
+        &self,
+        call: Call<'_, 'py>,
+    ) -> PyResult<Result<(Found<'py>, Scalars), Object<'py>>> {
+        let (py, mut found, mut scalars) =
+            (call.function.py(), Found::default(), Scalars::default());
+        if let Some(position) = reads::replay(&self.steps, call, &mut found)? {
+            let subject = found.slots.get(self.steps[position].slot).cloned().flatten();
+            return (position, subject).into_bound_py_any(py).map(Err);
+        }
+        let admitted = match &self.course {
+            Course::Compiled(executor, _) => executor.admit(&found.inputs, &mut scalars),
+            Course::Abandoned(_, spec) => spec.admit(&found.inputs, &mut scalars),
+        };
+        let Err(mismatch) = admitted else { return Ok(Ok((found, scalars))) };
+        let (graph, spec) = self.graph_and_spec();
+        let (words, origin) = spec.describe(graph, mismatch, &scalars);
+        (words, origin.map(Origin::place)).into_bound_py_any(py).map(Err)
+    }
+}
+
+#[pymethods]
+impl Specialization {
+    #[new]
+    fn new(
+        py: Python<'_>,
+        ir: &PyIr,
+        steps: Vec<GuardStep>,
+        parts: Option<Vec<Part>>,
+        income: i64,
+    ) -> PyResult<Self> {
+        let graph = ir.0.clone();
+        let is_scipys =
+            |node: &Node| matches!(node.op, Op::Map(f) if f.module() == "scipy.special");
+        let runs_scipys_loops = graph.nodes.iter().any(|(_, node)| is_scipys(node));
+        let course = match parts {
+            Some(parts) => {
+                NumPyLoops::lend(py, |loops| GraphExecutor::new(graph, kernels(), loops))?
+                    .map(|executor| Course::Compiled(executor, parts))
+            }
+            None => ArgumentSpec::new(&graph).map(|spec| Course::Abandoned(graph, spec)),
+        };
+        let course =
+            course.map_err(|error: CompileError| PyValueError::new_err(error.to_string()))?;
+        let functions = ir.1.clone_ref(py);
+        Ok(Self { steps, course, functions, runs_scipys_loops, income, calls: AtomicU64::new(0) })
+    }
+
+    #[getter]
+    fn calls(&self) -> u64 {
+        self.calls.load(Relaxed)
+    }
+
+    fn optimized(&self, py: Python<'_>) -> Option<PyIr> {
+        let Course::Compiled(executor, _) = &self.course else { return None };
+        Some(PyIr(executor.plan().graph().clone(), self.functions.clone_ref(py)))
+    }
+
+    fn programs(&self) -> Vec<String> {
+        let Course::Compiled(executor, _) = &self.course else { return Vec::new() };
+        executor.plan().describe()
+    }
+
+    fn scheduled(&self) -> (u64, u64) {
+        let Course::Compiled(executor, _) = &self.course else { return (0, 0) };
+        (executor.plan().made().schedules(), executor.plan().made().nests())
+    }
+
+    fn inputs<'py>(
+        &self,
+        function: &Object<'py>,
+        args: &Bound<'py, PyTuple>,
+        kwargs: &Bound<'py, PyDict>,
+    ) -> PyResult<Option<Vec<Object<'py>>>> {
+        let object = |input: &Argument<Array<'py>>| match input {
+            Argument::Array(array) => Ok(array.as_any().clone()),
+            Argument::Int(value) => value.into_bound_py_any(function.py()),
+            Argument::Float(value) => value.into_bound_py_any(function.py()),
+        };
+        let admitted = self.admit(Call::new(function, args, kwargs))?.ok();
+        admitted.map(|(found, _)| found.inputs.iter().map(object).collect()).transpose()
+    }
+
+    fn mismatch<'py>(
+        &self,
+        function: &Object<'py>,
+        args: &Bound<'py, PyTuple>,
+        kwargs: &Bound<'py, PyDict>,
+    ) -> PyResult<Option<Object<'py>>> {
+        Ok(self.admit(Call::new(function, args, kwargs))?.err())
+    }
+
+    fn run<'py>(
+        this: &Bound<'py, Self>,
+        function: &Object<'py>,
+        args: &Bound<'py, PyTuple>,
+        kwargs: &Bound<'py, PyDict>,
+    ) -> PyResult<Option<(Object<'py>,)>> {
+        Ok(match Self::attempt(this, Call::new(function, args, kwargs))? {
+            Outcome::Done(result) => Some((result,)),
+            Outcome::Miss(_) | Outcome::Abandoned(_) | Outcome::Refused(..) => None,
+        })
+    }
+
+    fn interpret<'py>(
+        &self,
+        interpreter: &Object<'py>,
+        function: &Object<'py>,
+        args: &Bound<'py, PyTuple>,
+        kwargs: &Bound<'py, PyDict>,
+    ) -> PyResult<Option<(Object<'py>,)>> {
+        let admitted = self.admit(Call::new(function, args, kwargs))?;
+        let (Course::Compiled(executor, parts), Ok((found, scalars))) = (&self.course, admitted)
+        else {
+            return Ok(None);
+        };
+        let arrays: Vec<_> =
+            found.inputs.iter().map(|input| input.array().map(Array::as_any)).collect();
+        let symbols = executor
+            .spec()
+            .symbol_values(&scalars)
+            .map(|(symbol, value)| (Size(symbol.clone().into()), value));
+        let outputs =
+            interpreter.invoke((arrays, symbols.collect::<Vec<_>>(), scalars.floats.to_vec()))?;
+        let outputs: Option<Vec<_>> =
+            outputs.extract::<Vec<Object<'py>>>()?.iter().map(Array::new).collect();
+        let outputs = outputs
+            .ok_or_else(|| PyTypeError::new_err("the interpreter must return plain arrays"))?;
+        Ok(Some((results::assemble(function.py(), parts, &outputs, &found.slots)?,)))
+    }
+
+    fn __traverse__(&self, visit: PyVisit<'_>) -> Result<(), PyTraverseError> {
+        reads::traverse(&self.steps, &visit)?;
+        self.functions.traverse(&visit)?;
+        match &self.course {
+            Course::Compiled(_, parts) => results::traverse(parts, &visit),
+            Course::Abandoned(..) => Ok(()),
+        }
+    }
+}
