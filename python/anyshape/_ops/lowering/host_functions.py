@@ -1,12 +1,16 @@
-"""How an entry of the table of host calls becomes a function of the vocabulary.
+"""How the `result` rule of a `HostFunction` becomes a function that traced code can call.
 
-An entry is a rule. Its signature lists the arguments that are permitted, in NumPy's order, and it
-returns the sizes of the result, or a list of them for several. The dtypes, and whether a result is
-a scalar, are those that NumPy gives for dummies. The annotations say how arguments are passed:
+The rule's signature lists the arguments that are permitted, in NumPy's order. It returns the sizes
+of the result, or a list of them for several results:
 
-- `Operand` is data, which the plan supplies on each call.
-- `Count` is a Python number, or several, on which no dtype depends. It stays symbolic.
-- Any other is an option, to whose value the plan is held.
+    def _convolve(a: Operand, v: Operand, mode: str = "full") -> Shape: ...
+
+The dtypes, and whether a result is a scalar, are those that NumPy gives for dummies. A rule need not
+check its arguments, since NumPy will. Each annotation says how its argument is passed:
+
+- `Operand` is data. A list is made an array, and the plan supplies it on each call.
+- `Size`, `Number` or `ArrayLike`, alone or in a sequence, is passed as it is, and stays symbolic.
+- Any other is an option, such as `axis`, to whose value the plan is held.
 """
 
 from __future__ import annotations
@@ -64,12 +68,17 @@ def _smallest(count: Any) -> Any:
 _signature = functools.cache(inspect.signature)
 
 
+def _is_symbolic(rule: Callable[..., object], parameter: str) -> bool:
+    annotation = rule.__annotations__[parameter]
+    return any(kind in annotation for kind in ("Size", "Number", "ArrayLike", "Count"))
+
+
 def _bound(rule: Callable[..., Any], args: Any, kwargs: Any) -> inspect.BoundArguments:
     bound = _signature(rule).bind(*args, **kwargs)
     for name, value in bound.arguments.items():
-        kind = rule.__annotations__[name]
-        if kind != "Count" and name != "out":
-            bound.arguments[name] = _operand(value) if kind == "Operand" else _option(value)
+        if not _is_symbolic(rule, name) and name != "out":
+            is_operand = rule.__annotations__[name] == "Operand"
+            bound.arguments[name] = _operand(value) if is_operand else _option(value)
     return bound
 
 
@@ -102,7 +111,7 @@ def on_host(
         shapes, args, kwargs = rule(*bound.args, **bound.kwargs), bound.args, bound.kwargs
         originals: dict[int, Any] = {}
         for name, value in bound.arguments.items():
-            is_count = rule.__annotations__[name] == "Count"
+            is_count = _is_symbolic(rule, name)
             bound.arguments[name] = model = dummy(_smallest(value) if is_count else value, extent)
             pairs = zip(model, value, strict=True) if is_sequence(value) else [(model, value)]
             originals |= {id(copy): x for copy, x in pairs if type(copy) is np.ndarray}
