@@ -7,8 +7,8 @@ from pathlib import Path
 import numpy as np
 import pytest
 from anyshape import NamedArray, TraceError, jit, named
-from anyshape._ops.rules.names import RULES
-from anyshape._named.rules import entry_of
+from anyshape._ops.records import Function
+from anyshape._transforms.vocabulary import VOCABULARY
 
 SIZES = {"N": 2, "C": 3, "H": 4, "W": 5, "K": 6, "B": 7, "T": 8, "row": 5, "col": 5}
 NAMES = {
@@ -97,9 +97,22 @@ def test_it_compiles_with_names_if_it_does_without(expression, names):
     assert_agrees(jit(function(expression, BY_NAME), strict=compiles), expression, names)
 
 
-def test_the_table_names_functions_of_numpy():
-    assert entry_of("kron").rule is None and len(RULES) > 100
+def test_the_records_name_functions_of_numpy():
+    assert VOCABULARY.name_rule(np.kron).rule is None
+    functions = [value for module in (np, np.linalg, np.fft) for value in vars(module).values()]
+    with_rules = [
+        each for each in filter(callable, functions) if "names" in VOCABULARY.rules_of(each)
+    ]
+    assert sum(not isinstance(each, np.ufunc) for each in with_rules) > 100
+    assert all(VOCABULARY.name_rule(each).rule for each in with_rules)
+
     newer = {"unstack", "cumulative_sum", "cumulative_prod", "matvec", "vecmat"}
-    assert {path for path in RULES if not exists(path)} <= newer
-    for path in filter(exists, RULES):
-        assert entry_of(path).rule is RULES[path]
+    for record in VOCABULARY.records:
+        for real in (
+            record.reals if isinstance(record, Function) and "names" in record.rules else ()
+        ):
+            if isinstance(real, str):
+                path = real.removeprefix("numpy.")
+                assert exists(path) or path in newer
+                real = exists(path)
+            assert real is None or VOCABULARY.name_rule(real).rule is record.rules["names"]

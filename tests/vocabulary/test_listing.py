@@ -1,39 +1,82 @@
-"""Nothing is in the vocabulary without an example, and `docs/numpy.md` lists what the examples use.
+"""Nothing is in the vocabulary without an example, and the lists in `docs/` follow the records.
 
-Run this file to write that list anew.
+Run this file to write those lists anew.
 """
 
 import ast
+import contextvars
 import re
 import textwrap
 from pathlib import Path
 
-import anyshape._tracer.recording  # noqa: F401
 import numpy as np
+import pytest
 from anyshape import _core
-from anyshape._ops.scipy.table import FUNCTIONS
-from anyshape._tracer.vocabulary import ATTRIBUTES, METHODS, STAND_INS
+from anyshape._ops.records import Instances
+from anyshape._tracer.trace import CURRENT, Trace
+from anyshape._transforms.vocabulary import VOCABULARY
+from scipy import fft, linalg, ndimage, signal, spatial, special, stats
 from test_functions import EXAMPLES
 
-PAGE = Path(__file__).parents[2] / "docs" / "numpy.md"
+DOCS = Path(__file__).parents[2] / "docs"
 LIST = re.compile(r"(?<=<!-- list -->\n).*(?=<!-- end -->)", re.DOTALL)
 MODULES = {"np": np, "np.linalg": np.linalg, "np.fft": np.fft}
 MODULES["np.lib.stride_tricks"] = np.lib.stride_tricks
+MODULES |= {module.__name__: module for module in (fft, linalg, ndimage, signal, special)}
+MODULES["scipy.spatial.distance"] = spatial.distance
+PUBLIC = {
+    f"{prefix}.{name}": value
+    for prefix, module in MODULES.items()
+    for name, value in vars(module).items()
+    if not name.startswith("_") and (prefix.startswith("np") or name in module.__all__)
+}
+PUBLIC |= {
+    f"scipy.stats.norm.{name}": getattr(type(stats.norm), name)
+    for name in dir(type(stats.norm))
+    if not name.startswith("_")
+}
+UFUNC_METHODS = ("accumulate", "at", "outer", "reduce", "reduceat")
+NEWER = {"np.cumulative_prod", "np.cumulative_sum", "np.matvec", "np.unstack", "np.vecmat"}
+"""What NumPy 2.0 lacks."""
+
+
+def is_elementwise(value):
+    """Such ufuncs share one record, and `test_ufuncs.py` covers them."""
+    ufunc = getattr(value, "__wrapped__", value)
+    return isinstance(ufunc, np.ufunc) and not ufunc.signature
+
+
+def has_proxy(value):
+    # Some proxies are made from others, which they ask the current trace for.
+    context = contextvars.Context()
+    context.run(CURRENT.set, Trace(VOCABULARY))
+    return context.run(VOCABULARY.proxy_of, value) is not None
 
 
 def vocabulary():
-    """For each entry of the tracer's tables, the names that it goes by."""
+    """For each function, class, method and attribute that compiles, the names that it goes by."""
     names = {}
-    for prefix, module in MODULES.items():
-        for name, value in vars(module).items():
-            if id(value) in STAND_INS and not name.startswith("_"):
-                names.setdefault(id(value), []).append(f"{prefix}.{name}")
-    members = [name for name in (*METHODS, *ATTRIBUTES) if not name.startswith("_")]
-    return [
-        *names.values(),
-        *([f"{module}.{name}"] for module, name in FUNCTIONS),
-        *([f"ndarray.{name}"] for name in members),
+    for name, value in PUBLIC.items():
+        if not is_elementwise(value) and has_proxy(value):
+            names.setdefault(id(value), []).append(name)
+    members = [
+        [f"ndarray.{name}"]
+        for name in dir(np.ndarray)
+        if not name.startswith("_") and (VOCABULARY.method(name) or VOCABULARY.getter(name))
     ]
+    return [*names.values(), *members]
+
+
+def having(rule):
+    """The names of the functions that have this rule, elementwise ufuncs aside."""
+    numpys = {id(value) for name, value in PUBLIC.items() if name.startswith("np.")}
+    return {
+        name
+        for name, value in PUBLIC.items()
+        if name.startswith("np.") or id(value) not in numpys
+        if callable(value) and value is not np.ufunc and not is_elementwise(value)
+        if rule in VOCABULARY.rules_of(value)
+    }
 
 
 def names_in(examples):
@@ -47,21 +90,43 @@ def names_in(examples):
     }
 
 
-def listing():
+def bullets(names):
+    groups = {}
+    for home, _, name in sorted(name.rpartition(".") for name in names):
+        groups.setdefault(home, []).append(f"`{name}`")
+    items = (f"- **{home}**: {', '.join(members)}" for home, members in groups.items())
+    return "".join(textwrap.fill(item, 100, subsequent_indent="  ") + "\n" for item in items)
+
+
+def what_compiles():
     supported = {name for names in vocabulary() for name in names} & names_in(EXAMPLES)
     fused = names_in(example for example in EXAMPLES if "host" not in example.marks)
     # All of NumPy's ufuncs compile, but a reader cannot guess which of SciPy's fuse.
     ufuncs = {f"{module}.{name}" for module, name in _core.UFUNCS if module != "numpy"}
     ways = {"Fused": supported & fused | ufuncs, "Host calls": supported - fused}
-    sections = []
-    for heading, names in ways.items():
-        groups = {}
-        for home, _, name in sorted(name.rpartition(".") for name in names):
-            groups.setdefault(home, []).append(f"`{name}`")
-        items = (f"- **{home}**: {', '.join(members)}" for home, members in groups.items())
-        lines = (textwrap.fill(item, 100, subsequent_indent="  ") for item in items)
-        sections.append(f"### {heading}\n\n" + "\n".join(lines) + "\n")
-    return "\n".join(sections)
+    return "\n".join(f"### {heading}\n\n{bullets(names)}" for heading, names in ways.items())
+
+
+def what_has_a_vjp():
+    def ufuncs_with(method):
+        ufuncs = [np.ufunc, *(PUBLIC[name] for name in PUBLIC if name.startswith("np."))]
+        ufuncs = [ufunc for ufunc in ufuncs if ufunc is np.ufunc or is_elementwise(ufunc)]
+        found = [each for each in ufuncs if "vjp" in VOCABULARY.rules_of(getattr(each, method))]
+        return [np.ufunc] if np.ufunc in found else found
+
+    methods = {f"np.{each.__name__}.{name}" for name in UFUNC_METHODS for each in ufuncs_with(name)}
+    return bullets(having("vjp") | methods)
+
+
+def what_has_a_rule_for_names():
+    return bullets(having("names") | {name for name in NEWER if name not in PUBLIC})
+
+
+PAGES = {
+    "numpy.md": what_compiles,
+    "gradients.md": what_has_a_vjp,
+    "names.md": what_has_a_rule_for_names,
+}
 
 
 def test_each_entry_of_the_vocabulary_has_an_example():
@@ -69,17 +134,22 @@ def test_each_entry_of_the_vocabulary_has_an_example():
     assert [names for names in vocabulary() if tested.isdisjoint(names)] == []
 
 
-def test_each_function_of_numpy_in_the_tables_is_in_a_listed_module():
-    listed = {id(value) for module in MODULES.values() for value in vars(module).values()}
-    ours = (
-        real for real, _ in STAND_INS.values() if "numpy" in str(getattr(real, "__module__", ""))
-    )
-    assert [real for real in ours if id(real) not in listed] == []
+def test_each_function_of_numpy_or_scipy_in_the_records_is_in_a_listed_module():
+    def is_listed(real):
+        if isinstance(real, str):
+            return re.sub(r"^numpy\.", "np.", real) in {*PUBLIC, *NEWER}
+        return id(real) in listed or "numpy" not in str(getattr(real, "__module__", ""))
+
+    listed = set(map(id, PUBLIC.values()))
+    records = [record for record in VOCABULARY.records if not isinstance(record, Instances)]
+    assert [real for record in records for real in record.reals if not is_listed(real)] == []
 
 
-def test_the_page_lists_the_vocabulary():
-    assert LIST.search(PAGE.read_text())[0] == listing()
+@pytest.mark.parametrize("page", PAGES)
+def test_the_list_on_a_page_follows_the_records(page):
+    assert LIST.search((DOCS / page).read_text())[0] == PAGES[page]()
 
 
 if __name__ == "__main__":
-    PAGE.write_text(LIST.sub(listing(), PAGE.read_text()))
+    for page, listing in PAGES.items():
+        (DOCS / page).write_text(LIST.sub(listing(), (DOCS / page).read_text()))
