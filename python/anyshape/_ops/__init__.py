@@ -38,7 +38,7 @@ from anyshape._ops.legacy import (  # noqa: F401
     vjp_statistics,
 )
 from anyshape._ops.linalg import einsum, products, solving
-from anyshape._ops.python import builtin, library, maths
+from anyshape._ops.python import conversions, library, maths
 from anyshape._ops.registry import Registry
 from anyshape._ops.scipy import linalg as scipy_linalg
 from anyshape._ops.scipy import signals as scipy_signals
@@ -54,7 +54,7 @@ _FAMILIES = (
     *(einsum, products, solving),
     *(fourier,),
     *(scipy_linalg, scipy_signals, scipy_special),
-    *(builtin, library, maths),
+    *(conversions, library, maths),
 )
 
 REGISTRY = Registry(record for family in _FAMILIES for record in family.RECORDS)

@@ -91,8 +91,13 @@ class HostFunction(Function):
 class Value:
     """The record of objects for which `proxy` makes a proxy. By default each is its own."""
 
-    def __init__(self, *reals: object, proxy: Callable[[Any], object] = lambda real: real) -> None:
-        self.reals, self.proxy = reals, proxy
+    def __init__(
+        self,
+        *reals: object,
+        proxy: Callable[[Any], object] = lambda real: real,
+        **rules: Unpack[Rules],
+    ) -> None:
+        self.reals, self.proxy, self.rules = reals, proxy, rules
 
 
 @dataclass(frozen=True)

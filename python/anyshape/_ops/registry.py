@@ -111,7 +111,7 @@ class Registry:
         """The rules of a function. Those of `np.add.reduce` go before those of any `reduce`."""
         rules: Rules = tables.rules_of(real, self._scipy_name(real))
         for record in (self.record_of(_generic(real)), self.record_of(real)):
-            if isinstance(record, Function):
+            if record:
                 rules |= record.rules
         return rules
 

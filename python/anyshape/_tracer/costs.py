@@ -57,7 +57,7 @@ Totals = tuple[float, float, float]
 
 
 class CostEstimate:
-    """The running totals of one trace."""
+    """The running totals of one trace, from which the function's budget is charged."""
 
     def __init__(self, builder: Builder) -> None:
         self.limit: int | None = None

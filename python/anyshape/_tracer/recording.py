@@ -87,7 +87,7 @@ def _declared(guards: GuardBuilder, source: Source) -> Any:
 
 
 def _typed(guards: GuardBuilder, source: Source) -> Any:
-    """The gate's rule for other objects, where a `TensorType` in an argument is an array."""
+    """As `admit_other`, but a `TensorType` in an argument is an array."""
     if not (source.is_argument and type(source.value) is _core.TensorType):
         return admit_other(guards, source)
     dtype, shape = source.value.scalar_type(), source.value.symbolic_sizes().sizes()

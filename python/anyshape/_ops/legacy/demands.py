@@ -16,7 +16,7 @@ from anyshape._ops.indexing.subscripts import is_mask, slice_bounds, widths_of
 from anyshape._ops.legacy.tables import legacy_demands
 from anyshape._ops.lowering.host import count_of, raise_if
 from anyshape._ops.lowering.operands import axes_of, axis_of
-from anyshape._ops.python.builtin import sum_of
+from anyshape._ops.python.conversions import sum_of
 from anyshape._ops.rules.demands import (
     REGULAR,
     any_sizes,

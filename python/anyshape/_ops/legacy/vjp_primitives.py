@@ -14,7 +14,7 @@ from anyshape._ops.elementwise.ufuncs import SCIPY_UFUNCS
 from anyshape._ops.legacy.tables import rule
 from anyshape._ops.lowering.host import short_name
 from anyshape._ops.lowering.operands import as_operand
-from anyshape._ops.python.builtin import sum_of
+from anyshape._ops.python.conversions import sum_of
 from anyshape._ops.rules.broadcasting import stretch_to, stretched_to, sum_to
 from anyshape._ops.rules.vjp import Pullback, flat_vjp, xp
 from anyshape._tracer.trace import proxy_of

@@ -1,4 +1,4 @@
-"""Asking NumPy itself, on small real arguments, for the types of a call's results."""
+"""Asking NumPy for the types of a call's results, by calling it on dummies: tiny real arguments."""
 
 from __future__ import annotations
 

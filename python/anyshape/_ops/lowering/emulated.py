@@ -1,8 +1,8 @@
 """Views that the graph cannot express, such as `z.real` and a sliding window.
 
-A mirror is a copy that is kept in step with its source: it is fetched again when it is read after
-the source has changed, and it is written back when it changes itself. Only the caller could tell
-the difference, so a mirror is never returned beside its source.
+An emulated view is a copy that is kept in step with its source: it is fetched again when it is read
+after the source has changed, and it is written back when it changes itself. Only the caller could
+tell the difference, so one is never returned beside its source.
 """
 
 from __future__ import annotations

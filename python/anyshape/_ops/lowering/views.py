@@ -1,7 +1,7 @@
-"""Views and new arrays for decompositions to work with.
+"""Views and new arrays, for lowerings to work with.
 
-Unlike a user's index, these clamp nothing and check nothing, so they cost no guard. The caller
-must keep each view inside its source.
+Unlike a user's index, these clamp nothing and check nothing, so they cost no guard. The caller must
+keep each view inside its source.
 """
 
 from __future__ import annotations

@@ -1,4 +1,4 @@
-"""The rest of the builtins and the standard library that a trace may use."""
+"""The builtins and the parts of the standard library that are not about numbers."""
 
 from __future__ import annotations
 
@@ -10,72 +10,78 @@ import functools
 import itertools
 import operator
 import sys
+from abc import ABCMeta
+from collections.abc import Iterable
+from functools import partial
 from typing import Any
 
+from anyshape._base.contracts.annotations import ArrayAnnotation
+from anyshape._base.contracts.hints import is_union
 from anyshape._base.originals import math
-from anyshape._ops.legacy.tables import allow, implements
+from anyshape._ops.records import Function, Value
 from anyshape._tracer.sandbox.containers import DictProxy, ListProxy
+from anyshape._tracer.sandbox.contracts import fits_annotation
+from anyshape._tracer.sandbox.functions import SandboxedFunction
 from anyshape._tracer.sandbox.guards import attribute
-from anyshape._tracer.sandbox.instances import Instance, Super, class_proxy
-from anyshape._tracer.sandbox.objects import GuardedProxy, ObjectProxy, state
-from anyshape._tracer.trace import abandon
+from anyshape._tracer.sandbox.instances import (
+    Instance,
+    Super,
+    TracedClass,
+    class_proxy,
+    real_classes,
+)
+from anyshape._tracer.sandbox.objects import (
+    GuardedProxy,
+    ModuleProxy,
+    ObjectProxy,
+    source_of,
+    state,
+)
+from anyshape._tracer.sandbox.special import defines
+from anyshape._tracer.trace import abandon, proxy_of
 from anyshape._tracer.values.array import TracedArray
-from anyshape._tracer.values.numbers import pinned
-from anyshape._tracer.values.proxy import TypeProxy, describe, real_type
-from anyshape._tracer.values.ranges import traced_range
+from anyshape._tracer.values.numbers import Size, is_symbolic, pinned
+from anyshape._tracer.values.proxy import Proxy, TypeProxy, describe, real_type
+from anyshape._tracer.values.ranges import TracedRange, traced_range
 
 # These are pure, and reach their arguments only through special methods, which proxies answer
 # truly or not at all.
 _AS_THEY_ARE = {
     builtins: """abs all any dict divmod enumerate filter format frozenset iter list
-        map next pow repr reversed round set slice sorted str tuple zip""",
+        map next pow repr reversed set slice sorted str tuple zip""",
     collections: "OrderedDict defaultdict",
     functools: "partial reduce",
     itertools: """accumulate chain combinations combinations_with_replacement islice pairwise
         permutations product repeat starmap zip_longest""",
     math: "comb dist factorial frexp fsum gcd isclose isqrt lcm ldexp modf perm prod",
-    operator: """abs add and_ eq floordiv ge getitem gt iadd imul invert isub itemgetter itruediv
-        le lt matmul mod mul ne neg not_ or_ pos pow sub truediv xor""",
+    operator: """abs add and_ eq ge gt iadd imul invert isub itemgetter itruediv le lt matmul mul
+        ne neg not_ or_ pos sub xor""",
     sys: "float_info",
 }
-for _module, _names in _AS_THEY_ARE.items():
-    for _name in _names.split():
-        allow(getattr(_module, _name), getattr(_module, _name))
 
 
-def _deque(iterable: Any = (), maxlen: Any = None) -> collections.deque[Any]:
+def _deque(iterable: Iterable[object] = (), maxlen: Size | None = None) -> object:
     return collections.deque(iterable, pinned(maxlen))
 
 
-allow(range, TypeProxy(range, traced_range))
-allow(collections.deque, TypeProxy(collections.deque, _deque))
-
-
-@implements(vars)
-def _vars(value: Any, /) -> Any:
+def _vars(value: object, /) -> object:
     if type(value) is not ObjectProxy:
         abandon(f"`vars` is given {describe(value)}")
     return attribute(*state(value), "__dict__")
 
 
-@implements(copy.deepcopy)
-def _copy_of_array(x: Any) -> Any:
+def _copy_of_array(x: object) -> object:
     if type(x) is not TracedArray:
         abandon(f"`copy` is given {describe(x)}", "call `.copy()` on each array in it")
     return x.copy("K")
 
 
-@implements(copy.copy)
 def _shallow_copy(x: Any) -> Any:
     is_container = issubclass(type(x), list | dict | ListProxy | DictProxy)
     return x.copy() if is_container else _copy_of_array(x)
 
 
-RECORDS = ()
-
-
-@implements(dataclasses.replace)
-def _replace(obj: Any, /, **changes: object) -> object:
+def _replace(obj: object, /, **changes: object) -> object:
     if not issubclass(type(obj), Instance | GuardedProxy):
         raise TypeError("replace() should be called on dataclass instances")
     kind: Any = real_type(obj)
@@ -86,4 +92,83 @@ def _replace(obj: Any, /, **changes: object) -> object:
     return class_proxy(obj)(**kept, **changes)
 
 
-implements(super)(Super)
+_TESTS_BY_CLASS: tuple[object, ...] = (type.__instancecheck__, ABCMeta.__instancecheck__)
+
+
+def _isinstance(value: object, classes: object, /) -> bool:
+    classes = real_classes(classes)
+    if type(classes) is tuple or is_union(classes):
+        return any(_isinstance(value, each) for each in getattr(classes, "__args__", classes))
+    if type(classes) is ArrayAnnotation:
+        return fits_annotation(value, classes)
+    if type(classes).__instancecheck__ not in _TESTS_BY_CLASS:
+        abandon("`isinstance` is given a class with a test of its own")
+    return issubclass(real_type(value), classes)
+
+
+def _issubclass(kind: object, classes: object, /) -> bool:
+    return issubclass(real_classes(kind), real_classes(classes))
+
+
+def _callable(value: object, /) -> bool:
+    return defines(real_type(value), "__call__")
+
+
+def _type(value: object, /) -> object:
+    kind = real_type(value)
+    if issubclass(type(value), GuardedProxy | Instance) and proxy_of(kind) is None:
+        return class_proxy(value)
+    if issubclass(type(value), tuple):
+        return type(value)
+    return kind if proxy_of(kind) is None else proxy_of(kind)
+
+
+def _getattr(value: object, name: str, /, *default: object) -> object:
+    if name.startswith("__"):
+        abandon(f"it reads the special attribute `{name}`")
+    if default and not _hasattr(value, name):
+        return default[0]
+    return getattr(value, name)
+
+
+_OPEN_TO_VIEW = (ObjectProxy, TracedClass, ModuleProxy, SandboxedFunction)
+"""The proxies that can fetch a special attribute under a guard."""
+
+
+def _hasattr(value: Any, name: str, /) -> bool:
+    kind = type(value)
+    if kind in (TracedArray, TracedRange) or is_symbolic(value):
+        return defines(real_type(value), name)
+    if issubclass(kind, Proxy) and not issubclass(kind, GuardedProxy | Instance):
+        abandon(f"the attributes of {describe(value)} are inspected")
+    if name.startswith("__") and issubclass(kind, Proxy | tuple) and kind not in _OPEN_TO_VIEW:
+        real = source_of(value).value if issubclass(kind, GuardedProxy) else None
+        if name in getattr(real, "__dict__", ()):
+            GuardedProxy._refuse(value)
+        return defines(real_type(value), name)
+    return hasattr(value, name)
+
+
+def _len(value: Any, /) -> object:
+    if type(value) in (ListProxy, TracedRange):
+        return type(value)._length(value)
+    return value.shape[0] if type(value) is TracedArray and value.ndim else len(value)
+
+
+RECORDS = (
+    Value(*(getattr(home, name) for home, names in _AS_THEY_ARE.items() for name in names.split())),
+    Value(type, proxy=partial(TypeProxy, convert=_type)),
+    Value(range, proxy=partial(TypeProxy, convert=traced_range)),
+    Value(collections.deque, proxy=partial(TypeProxy, convert=_deque)),
+    Function(isinstance, lower=_isinstance),
+    Function(issubclass, lower=_issubclass),
+    Function(callable, lower=_callable),
+    Function(getattr, lower=_getattr),
+    Function(hasattr, lower=_hasattr),
+    Function(len, lower=_len),
+    Function(vars, lower=_vars),
+    Function(super, lower=Super),
+    Function(copy.copy, lower=_shallow_copy),
+    Function(copy.deepcopy, lower=_copy_of_array),
+    Function(dataclasses.replace, lower=_replace),
+)

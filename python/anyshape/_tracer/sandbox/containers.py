@@ -1,4 +1,4 @@
-"""Views of the lists, dicts and sets outside a trace."""
+"""The proxies of the caller's lists, dicts and sets."""
 
 from __future__ import annotations
 
@@ -43,7 +43,7 @@ class ListProxy(GuardedProxy):
     __slots__ = ()
 
     def _holds(self, kind: type) -> bool:
-        """A look past the gate, which adds no guard: each item that is then used gets its own."""
+        """Whether an item is a `kind`. This adds no guard: each item that is used gets its own."""
         return any(issubclass(type(item), kind) for item in source_of(self).value)
 
     def _as_array(self) -> Any:

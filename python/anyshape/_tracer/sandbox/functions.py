@@ -21,7 +21,7 @@ from anyshape._tracer.values.proxy import FunctionProxy
 
 
 class GuardedGlobals(SandboxGlobals):
-    """A module's globals, and the builtins behind them, as seen through the gate."""
+    """A module's globals, and the builtins behind them, each guarded when it is first read."""
 
     def __init__(self, guards: GuardBuilder, source: Source) -> None:
         # The interpreter reads these two directly. All other builtins come through `__missing__`.

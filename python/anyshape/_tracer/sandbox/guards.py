@@ -1,7 +1,10 @@
-"""The gate, through which a trace reads everything from outside.
+"""The guard builder, through which a trace reads everything from outside.
 
-Each read is recorded as steps that the dispatcher replays on every call: one that fetches the
-object again, and checks that it would be given the same kind of proxy.
+Each read is recorded as steps that the dispatcher replays on every call. One fetches the object
+again, and the next checks that it would get the same kind of proxy. Reading `self.scale` leaves
+
+    argument 0 -> slot 0        has_type Layer
+    attribute "scale" -> slot 1 float, which becomes an input of the graph
 """
 
 from __future__ import annotations
@@ -41,7 +44,7 @@ class GuardOrigin(NamedTuple):
 
 
 class Source:
-    """An object that has been fetched, and where later calls will find its counterpart."""
+    """An object that has been fetched, and the slot in which later calls will find theirs."""
 
     __slots__ = ("is_argument", "is_static", "label", "slot", "value")
 
@@ -116,7 +119,7 @@ class GuardBuilder:
         return proxy
 
     def close(self) -> None:
-        """Lets go of the real objects at once, although proxies and the gate form cycles."""
+        """Lets go of the real objects at once, although the proxies and the builder form cycles."""
         for source in self._sources:
             source.value = None
 

@@ -1,7 +1,7 @@
 """When `a is b` may run on proxies.
 
-It may if `b` names an object that the gate knows by identity and has one proxy for, so that `a`
-is that proxy exactly when the real `a` is that object.
+It may if `b` names an object that is guarded by its identity and has one proxy, so that `a` is
+that proxy exactly when the real `a` is that object.
 """
 
 from __future__ import annotations

@@ -1,6 +1,6 @@
 """Instances of the user's classes that are made inside a trace, such as a dataclass it returns.
 
-The real class is never called. Its methods pass the gate and run on a proxy, and a real instance
+The real class is never called. Its methods are sandboxed and run on a proxy, and a real instance
 is put together from the fields on each call that returns one.
 """
 

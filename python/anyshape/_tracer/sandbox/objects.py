@@ -1,4 +1,8 @@
-"""Read-only views of the objects outside a trace, whose every read passes the gate."""
+"""The proxies of objects that belong to the caller. Each read of one adds a guard.
+
+Their attributes are the real object's, so their own methods are called through the class, as in
+`GuardedProxy._refuse(proxy)`.
+"""
 
 from __future__ import annotations
 
@@ -81,7 +85,7 @@ for _name in (*ARITHMETIC, "matmul"):
 
 
 def state(view: GuardedProxy) -> tuple[GuardBuilder, Source]:
-    """The gate, and the read that gave `view`. Its own attributes are the real object's."""
+    """The guard builder of `view`, and its source."""
     get = object.__getattribute__
     return get(view, "_GuardedProxy__guards"), get(view, "_GuardedProxy__source")
 

@@ -1,4 +1,4 @@
-"""Which proxy the gate gives for an object that is neither data nor in the vocabulary."""
+"""Which proxy an object gets if it is neither data nor in the vocabulary."""
 
 from __future__ import annotations
 

@@ -1,4 +1,4 @@
-"""Reading a function's bytecode for what would bypass the gate."""
+"""Reading a function's bytecode for what no proxy would see, such as `is` and `global`."""
 
 from __future__ import annotations
 

@@ -1,7 +1,7 @@
 """Named tuples. One with no code of the user's is its own proxy.
 
-For one with methods the trace gets a twin: a named tuple of the same fields, whose other members
-pass the gate when they are used.
+For one with methods the trace gets another named tuple of the same fields, whose other members are
+guarded when they are used.
 """
 
 from __future__ import annotations

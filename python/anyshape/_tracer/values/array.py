@@ -1,7 +1,11 @@
-"""The proxy for arrays and NumPy scalars, which turns mutation into pure values.
+"""The proxy of arrays and NumPy scalars, which turns mutation into pure values.
 
-Arrays that share memory share a `Storage`. A write gives the storage a new version, and each view
-is derived again from the newest version when it is next read.
+Arrays that share memory share a `Storage`. A write gives the storage a new *version*, and each view
+is taken again from the newest version when it is next read:
+
+    y = x[1:]     %1 = view %0
+    x[0] = 5      %2 = update %0, 5       the storage's version is now %2
+    y + 1         %3 = view %2; add %3, 1
 """
 
 from __future__ import annotations
