@@ -16,8 +16,8 @@ from anyshape._ops.arrays import (
     shapes,
     sliding,
 )
-from anyshape._ops.elementwise import errstate, functions, operators, parts, selection, ufuncs
-from anyshape._ops.indexing import flat, scatters, subscripts, taking
+from anyshape._ops.elementwise import errstate, functions, operators, selection, ufuncs
+from anyshape._ops.indexing import advanced, flat, gathers, routines, subscripts
 from anyshape._ops.legacy import (  # noqa: F401
     demands,
     hosted,
@@ -48,8 +48,8 @@ from anyshape._ops.statistics import calculus, moments, reductions, sorting, sum
 
 _FAMILIES = (
     *(arranging, creation, grids, inspection, joining, matrices, rolling, shapes, sliding),
-    *(errstate, functions, operators, parts, selection, ufuncs),
-    *(flat, scatters, subscripts, taking),
+    *(errstate, functions, operators, selection, ufuncs),
+    *(advanced, flat, gathers, routines, subscripts),
     *(calculus, moments, reductions, sorting, summaries),
     *(einsum, products, solving),
     *(fourier,),

@@ -1,4 +1,4 @@
-"""`np.errstate`, which marks the nodes that are traced inside it."""
+"""Errors and warnings: `np.errstate`, which marks the nodes traced in it, and checks on data."""
 
 from __future__ import annotations
 
@@ -7,24 +7,24 @@ from types import FunctionType
 from typing import Any
 
 from anyshape._base.originals import np
-from anyshape._ops.legacy.tables import implements
-from anyshape._ops.lowering.host import FLAGS
-from anyshape._ops.records import Instances
+from anyshape._ops.lowering.host import FLAGS, raise_if, warn_if
+from anyshape._ops.records import Function, Instances
 from anyshape._tracer.sandbox.guards import GuardBuilder, Source, attribute
 from anyshape._tracer.trace import abandon, current
 from anyshape._tracer.values.proxy import TracedFunction
 
 
-@implements(np.errstate)
 class ErrorState:
+    """The traced `np.errstate`. Lowerings use it too, where NumPy would give no warning."""
+
     def __init__(
         self,
         *,
-        all: Any = None,
-        divide: Any = None,
-        over: Any = None,
-        under: Any = None,
-        invalid: Any = None,
+        all: str | None = None,
+        divide: str | None = None,
+        over: str | None = None,
+        under: str | None = None,
+        invalid: str | None = None,
     ) -> None:
         given = zip(FLAGS.values(), (divide, over, under, invalid), strict=True)
         self._modes = {bit: mode or all for bit, mode in given if mode or all}
@@ -64,11 +64,16 @@ def decorated(guards: GuardBuilder, source: Source) -> Callable[..., Any]:
     modes = {name: attribute(guards, cells["self"], f"_{name}") for name in ("all", *FLAGS)}
     function = guards.admit(cells["func"])
 
-    def call(*args: Any, **kwargs: Any) -> Any:
+    def call(*args: object, **kwargs: object) -> object:
         with ErrorState(**modes):
             return function(*args, **kwargs)
 
     return TracedFunction(FunctionType, source.label, call)
 
 
-RECORDS = (Instances(DECORATED, admit=decorated),)
+RECORDS = (
+    Function(np.errstate, lower=ErrorState),
+    Instances(DECORATED, admit=decorated),
+    Function(raise_if, demands=lambda *args: "that the data passes the check"),
+    Function(warn_if),
+)

@@ -1,39 +1,82 @@
-"""Elementwise functions that are no ufuncs, as a few ufuncs each."""
+"""Elementwise functions that are not ufuncs, such as `real` and `isclose`, written as ufuncs."""
 
 from __future__ import annotations
 
 import operator
-from typing import Any
+from collections.abc import Callable
+from functools import partial
+from typing import Any, SupportsIndex
 
 from anyshape._base.originals import np
 from anyshape._ops.arrays.creation import array as new_array
 from anyshape._ops.elementwise.errstate import ErrorState
-from anyshape._ops.elementwise.parts import imag, real
 from anyshape._ops.elementwise.selection import where
-from anyshape._ops.elementwise.ufuncs import call
-from anyshape._ops.legacy.hosted import hosted
-from anyshape._ops.legacy.tables import implements
-from anyshape._ops.lowering.arguments import Shape
+from anyshape._ops.elementwise.ufuncs import as_input, call
+from anyshape._ops.lowering.arguments import ArrayLike, Out, Shape
 from anyshape._ops.lowering.dummies import probe
+from anyshape._ops.lowering.emulated import ComplexPart
+from anyshape._ops.lowering.host import host_write
 from anyshape._ops.lowering.host_functions import Operand, dims, on_host
 from anyshape._ops.lowering.operands import as_array, as_operand, as_type, value_as
 from anyshape._ops.lowering.out import write_out_exactly
 from anyshape._ops.lowering.scalars import python_number
-from anyshape._ops.lowering.views import copied
+from anyshape._ops.lowering.views import allocated, copied
+from anyshape._ops.records import Function, HostFunction
+from anyshape._ops.rules.demands import any_sizes
+from anyshape._ops.rules.names import elementwise_names, names_checked
+from anyshape._ops.rules.vjp import flat_vjp
 from anyshape._ops.statistics.reductions import all_true
-from anyshape._tracer.trace import abandon
+from anyshape._tracer.trace import abandon, build
 from anyshape._tracer.values.array import TracedArray
-from anyshape._tracer.values.numbers import is_weak
+from anyshape._tracer.values.numbers import TracedNumber, is_weak, weak_type
+from anyshape._tracer.vocabulary import Lowering
 
 _EXACT_POWERS_OF_TEN = 22
 
 
-def _round_shape(a: Operand, decimals: Any) -> Shape:
-    return dims(a)
+def _part(z: TracedArray, name: str) -> TracedArray:
+    dtype = np.finfo(z.dtype).dtype
+
+    def fetch() -> TracedArray:
+        builder = build()
+        node = (
+            builder.cast(z.node, dtype, "K")
+            if name == "real"
+            else builder.map(name, [z.node], dtype)
+        )
+        return TracedArray(node, dtype, is_scalar=z.is_scalar)
+
+    def set_part(view: TracedArray, part: TracedArray) -> None:
+        host_write(setattr, view, name, part)
+
+    return fetch() if z.is_scalar else ComplexPart(z, name, fetch, set_part).whole()
 
 
-@implements(np.round, np.around, method="round")
-def round_(a: Any, decimals: Any = 0, out: Any = None) -> TracedArray:
+def real(val: ArrayLike) -> Any:
+    if is_weak(val):
+        return val.real if weak_type(val) is complex else val
+    array = as_operand(val)
+    return _part(array, "real") if array.dtype.kind == "c" else array
+
+
+def imag(val: ArrayLike) -> Any:
+    if is_weak(val):
+        return val.imag if weak_type(val) is complex else (weak_type(val) or int)()
+    array = as_operand(val)
+    if array.dtype.kind == "c":
+        return _part(array, "imag")
+    if array.is_scalar:
+        return array.dtype.type()
+    nothing = allocated(array.shape, array.dtype, "A", [array])
+    nothing[...] = False
+    return nothing.viewed(nothing.node, is_writable=False)
+
+
+def _round_shape(x: Operand, decimals: int) -> Shape:
+    return dims(x)
+
+
+def round_(a: ArrayLike, decimals: SupportsIndex = 0, out: Out = None) -> TracedArray:
     array, decimals = as_operand(a), operator.index(decimals)
     if array.dtype.kind in "iu" and decimals >= 0:
         # Whether this is a copy depends on NumPy's version.
@@ -49,9 +92,12 @@ def round_(a: Any, decimals: Any = 0, out: Any = None) -> TracedArray:
     return write_out_exactly(call(back, call(np.rint, call(there, source, scale)), scale), out)
 
 
-@implements(np.nan_to_num)
 def nan_to_num(
-    x: Any, copy: Any = True, nan: Any = 0.0, posinf: Any = None, neginf: Any = None
+    x: ArrayLike,
+    copy: bool = True,
+    nan: ArrayLike = 0.0,
+    posinf: ArrayLike | None = None,
+    neginf: ArrayLike | None = None,
 ) -> TracedArray:
     result = new_array(x, copy=True if copy else None)
     if result.dtype.kind in "fc":
@@ -63,77 +109,91 @@ def nan_to_num(
                 (part == np.inf, posinf, limits.max),
                 (part == -np.inf, neginf, limits.min),
             ):
-                proxy = value_as(usual if given is None else given, part.dtype)
-                cleaned = where(found, TracedArray(proxy, part.dtype), cleaned)
+                filler = value_as(usual if given is None else given, part.dtype)
+                cleaned = where(found, TracedArray(filler, part.dtype), cleaned)
             part.assign(cleaned.node)
     return result if result.ndim else result[()]
 
 
-def _define_infinity(function: Any, infinity: float) -> None:
-    @implements(function)
-    def is_infinity(x: Any) -> TracedArray:
-        probe(function, as_operand(x))
-        return call(np.equal, x, np.float16(infinity))
+def _is_infinity(function: Lowering, x: ArrayLike) -> TracedArray:
+    probe(function, as_operand(x))
+    return call(np.equal, x, np.float16(np.inf if function is np.isposinf else -np.inf))
 
 
-_define_infinity(np.isposinf, np.inf)
-_define_infinity(np.isneginf, -np.inf)
-
-
-@implements(np.isclose)
 def isclose(
-    a: Any, b: Any, rtol: Any = 1e-5, atol: Any = 1e-8, equal_nan: Any = False
+    a: ArrayLike, b: ArrayLike, rtol: float = 1e-5, atol: float = 1e-8, equal_nan: bool = False
 ) -> TracedArray:
-    a, b, rtol, atol = (x if is_weak(x) else as_operand(x) for x in (a, b, rtol, atol))
+    inputs: list[Any] = [as_input(a), as_input(b)]
+    x, y = inputs
     if not all(is_weak(tolerance) and abs(tolerance) < np.inf for tolerance in (rtol, atol)):
         abandon("a tolerance is no finite Python number")
-    b = b * 1.0 if is_weak(b) else as_type(b, np.result_type(b.dtype, 1.0))
+    y = as_type(y, np.result_type(y.dtype, 1.0)) if type(y) is TracedArray else y * 1.0
     with ErrorState(invalid="ignore"):
-        is_near = call(np.less_equal, abs(a - b), atol + rtol * abs(b)) & call(np.isfinite, b)
-        result = is_near | call(np.equal, a, b)
-    return result | call(np.isnan, a) & call(np.isnan, b) if equal_nan else result
+        is_near = call(np.less_equal, abs(x - y), atol + rtol * abs(y)) & call(np.isfinite, y)
+        result = is_near | call(np.equal, x, y)
+    return result | call(np.isnan, x) & call(np.isnan, y) if equal_nan else result
 
 
-@implements(np.allclose)
-def allclose(a: Any, b: Any, rtol: Any = 1e-5, atol: Any = 1e-8, equal_nan: Any = False) -> Any:
+def allclose(
+    a: ArrayLike, b: ArrayLike, rtol: float = 1e-5, atol: float = 1e-8, equal_nan: bool = False
+) -> TracedNumber:
     return python_number(all_true(isclose(a, b, rtol, atol, equal_nan)))
 
 
-@implements(np.array_equal)
-def array_equal(a1: Any, a2: Any) -> Any:
+def array_equal(a1: ArrayLike, a2: ArrayLike) -> bool | TracedNumber:
     left, right = as_array(a1), as_array(a2)
     return left.shape == right.shape and python_number(all_true(left == right))
 
 
-@implements(np.sinc)
-def sinc(x: Any) -> TracedArray:
+def sinc(x: ArrayLike) -> TracedArray:
     angle = np.pi * as_array(x)
-    # Small enough that its sine is itself.
+    # Zero becomes a number so small that its sine is itself.
     angle = where(angle, angle, np.finfo(angle.dtype).eps)
     return call(np.sin, angle) / angle
 
 
-@implements(np.angle)
-def angle(z: Any, deg: Any = False) -> TracedArray:
+def angle(z: ArrayLike, deg: bool = False) -> TracedArray:
     array = as_array(z)
     radians = call(np.arctan2, imag(array) if array.dtype.kind == "c" else 0, real(array))
     return radians * (180 / np.pi) if deg else radians
 
 
-@implements(np.isreal)
-def isreal(x: Any) -> Any:
-    return imag(x) == 0
-
-
-@implements(method="conj conjugate")
-def _conjugate_method(a: TracedArray) -> TracedArray:
-    return call(np.conjugate, a) if a.dtype.kind == "c" else a
-
-
-@hosted(np.fix, model_of=np.trunc)
-def _fix(x: Operand) -> Shape:
-    """It is `trunc`, but for the warning that NumPy deprecates it with."""
+def _fix_shape(x: Operand) -> Shape:
     return dims(x)
 
 
-RECORDS = ()
+def _set_part(part: Lowering) -> Callable[[TracedArray, object], None]:
+    return lambda a, value: operator.setitem(part(a), ..., value)
+
+
+_elementwise = partial(Function, names=elementwise_names)
+
+RECORDS = (
+    _elementwise(np.real, lower=real, attribute="real", setter=_set_part(real)),
+    _elementwise(np.imag, lower=imag, attribute="imag", setter=_set_part(imag)),
+    _elementwise(
+        np.round, np.around, lower=round_, method="round", vjp=flat_vjp, demands=any_sizes
+    ),
+    _elementwise(np.nan_to_num, lower=nan_to_num),
+    _elementwise(np.isposinf, np.isneginf, lower_for=lambda real: partial(_is_infinity, real)),
+    _elementwise(np.isclose, lower=isclose),
+    _elementwise(np.sinc, lower=sinc),
+    _elementwise(np.angle, lower=angle),
+    _elementwise(np.isreal, lower=lambda x: imag(x) == 0),
+    _elementwise(np.i0, np.iscomplex, np.real_if_close),
+    # `trunc` gives the dtype, since newer versions of NumPy warn that `fix` is deprecated.
+    HostFunction(
+        np.fix,
+        result=_fix_shape,
+        model_of=np.trunc,
+        vjp=flat_vjp,
+        demands=any_sizes,
+        names=elementwise_names,
+    ),
+    Function(np.allclose, lower=allclose, names=names_checked),
+    Function(np.array_equal, lower=array_equal, names=names_checked),
+    Function(np.array_equiv, names=names_checked),
+    Function(
+        method="conj conjugate", lower=lambda a: call(np.conjugate, a) if a.dtype.kind == "c" else a
+    ),
+)

@@ -3,17 +3,17 @@
 from __future__ import annotations
 
 import operator
-from collections.abc import Callable
 from functools import partial
-from typing import Any
+from typing import Any, TypeGuard
 
 from anyshape._base.originals import np
 from anyshape._ops.elementwise.ufuncs import apply, call
-from anyshape._ops.legacy.tables import METHODS
 from anyshape._ops.linalg.products import matmul
+from anyshape._ops.lowering.arguments import Out
 from anyshape._ops.lowering.dummies import probe
 from anyshape._ops.lowering.operands import as_operand, as_type, is_sequence, number_as_scalar
 from anyshape._ops.lowering.scalars import complex_on_host
+from anyshape._ops.records import Function
 from anyshape._tracer.trace import abandon
 from anyshape._tracer.values.array import TracedArray
 from anyshape._tracer.values.numbers import (
@@ -23,13 +23,12 @@ from anyshape._tracer.values.numbers import (
     scalar_of,
     weak_type,
 )
+from anyshape._tracer.vocabulary import Lowering
 
-_UNARY: dict[str, np.ufunc] = {
+_PLAIN: dict[str, np.ufunc] = {
     "pos": np.positive,
     "abs": np.absolute,
     "invert": np.invert,
-}
-_COMPARISONS: dict[str, np.ufunc] = {
     "eq": np.equal,
     "ne": np.not_equal,
     "lt": np.less,
@@ -37,6 +36,7 @@ _COMPARISONS: dict[str, np.ufunc] = {
     "gt": np.greater,
     "ge": np.greater_equal,
 }
+"""The operators that have no reflected or in-place method."""
 _BINARY: dict[str, np.ufunc] = {
     "add": np.add,
     "sub": np.subtract,
@@ -55,7 +55,7 @@ _POWERS = {(int, 2): np.square, (int, -1): np.reciprocal, (float, 0.5): np.sqrt}
 """The exponents for which `**` on an array is another ufunc."""
 
 
-def _is_array(value: object) -> bool:
+def _is_array(value: object) -> TypeGuard[TracedArray | np.ndarray[Any, Any]]:
     return type(value) is np.ndarray or (type(value) is TracedArray and not value.is_scalar)
 
 
@@ -63,13 +63,13 @@ def _is_scalar(value: object) -> bool:
     return not (_is_array(value) or is_sequence(value))
 
 
-def _is_float64(value: Any) -> bool:
-    kind = type(value)
-    return kind is np.float64 or (kind is TracedArray and value.is_scalar and value.dtype == float)
+def _is_float64(value: object) -> bool:
+    is_traced = type(value) is TracedArray and value.is_scalar and value.dtype == float
+    return is_traced or type(value) is np.float64
 
 
-def _has_own_arithmetic(a: Any, b: Any) -> bool:
-    """Whether NumPy joins these with no ufunc: they are scalars, and one has the result's dtype."""
+def _has_own_arithmetic(a: object, b: object) -> bool:
+    """Whether NumPy needs no ufunc for these: both are scalars, and one has the result's dtype."""
     if not (_is_scalar(a) and _is_scalar(b)):
         return False
     dtypes = [
@@ -81,8 +81,8 @@ def _has_own_arithmetic(a: Any, b: Any) -> bool:
     return len(dtypes + numbers) == 2 and np.result_type(*dtypes, *numbers) in dtypes
 
 
-def _power(base: Any, exponent: Any, out: Any = None, scalar_op: str | None = None) -> Any:
-    key = (type(exponent), exponent) if type(exponent) in (int, float) else None
+def _power(base: object, exponent: object, out: Out = None, scalar_op: str | None = None) -> object:
+    key: Any = (type(exponent), exponent) if type(exponent) in (int, float) else None
     if type(base) is TracedArray and is_weak(exponent) and base.dtype.kind == "b":
         abandon("a bool array is raised to a power, whose dtype depends on the exponent")
     if type(base) is TracedArray and key == (int, 2):
@@ -101,8 +101,10 @@ def _power(base: Any, exponent: Any, out: Any = None, scalar_op: str | None = No
     return apply(np.power, base, exponent, out=out, scalar_op=scalar_op)
 
 
-def _define(name: str, function: Callable[..., Any], scalar_op: str | None = None) -> None:
-    def forward(a: Any, b: Any) -> Any:
+def _binary(name: str, function: Lowering, scalar_op: str | None = None) -> list[Function]:
+    """The records of an operator: `__add__`, `__radd__` and `__iadd__`."""
+
+    def forward(a: object, b: object) -> object:
         if name == "mul" and any(map(is_sequence, (a, b))) and not any(map(_is_array, (a, b))):
             abandon("a sequence is multiplied by a NumPy scalar")
         if weak_type(a) is complex and name in COMPLEX_ARITHMETIC and _is_float64(b):
@@ -112,25 +114,22 @@ def _define(name: str, function: Callable[..., Any], scalar_op: str | None = Non
             return function(a, b, scalar_op=scalar_op)
         return function(a, b)
 
-    METHODS[f"__{name}__"] = forward
-    METHODS[f"__r{name}__"] = lambda a, b: forward(b, a)
-    METHODS[f"__i{name}__"] = lambda a, b: forward(a, b) if a.is_scalar else function(a, b, out=a)
+    def in_place(a: TracedArray, b: object) -> object:
+        return forward(a, b) if a.is_scalar else function(a, b, out=a)
+
+    methods: dict[str, Lowering] = {"": forward, "r": lambda a, b: forward(b, a), "i": in_place}
+    return [Function(method=f"__{form}{name}__", lower=lower) for form, lower in methods.items()]
 
 
-for _name, _ufunc in (_UNARY | _COMPARISONS).items():
-    METHODS[f"__{_name}__"] = partial(apply, _ufunc)
-for _name, _ufunc in _BINARY.items():
-    _define(_name, partial(apply, _ufunc), _ufunc.__name__)
-_define("pow", _power, "power")
-_define("matmul", matmul)
-
-
-def _negative(a: TracedArray) -> Any:
+def _negative(a: TracedArray) -> object:
     is_checked = a.is_scalar and a.dtype.kind in "iu"
     return apply(np.subtract, 0, a, scalar_op="negative") if is_checked else apply(np.negative, a)
 
 
-METHODS["__neg__"] = _negative
-
-
-RECORDS = ()
+RECORDS = (
+    Function(method="__neg__", lower=_negative),
+    *(Function(method=f"__{name}__", lower=partial(apply, f)) for name, f in _PLAIN.items()),
+    *(each for name, f in _BINARY.items() for each in _binary(name, partial(apply, f), f.__name__)),
+    *_binary("pow", _power, "power"),
+    *_binary("matmul", matmul),
+)

@@ -1,4 +1,8 @@
-"""Calling ufuncs. NumPy resolves the loop, and its dtypes become explicit casts."""
+"""Calls of ufuncs. NumPy resolves the loop, and its dtypes become explicit casts.
+
+For an `int32` array, `np.add(x, 0.5)` is a cast to `float64` and then the primitive `add`. A ufunc
+or a loop that has no primitive becomes a host call.
+"""
 
 from __future__ import annotations
 
@@ -6,14 +10,22 @@ import functools
 import sys
 from collections.abc import Sequence
 from contextlib import suppress
-from typing import Any
+from functools import partial
+from typing import Any, Literal, TypeAlias
 
 from anyshape import _core
 from anyshape._base.originals import np
-from anyshape._ops.elementwise.masked import mapped, picked_of
-from anyshape._ops.legacy.tables import FAMILIES, UFUNC_METHODS
+from anyshape._ops.elementwise.masked import (
+    MOST_WORK,
+    deferred_of,
+    map_deferred,
+    may_sweep,
+    note_no_pass,
+    passes_of,
+    work_of,
+)
 from anyshape._ops.lowering import known
-from anyshape._ops.lowering.arguments import DType
+from anyshape._ops.lowering.arguments import ArrayLike, DType, DTypeLike, Out
 from anyshape._ops.lowering.host import (
     Result,
     broadcast_on_host,
@@ -35,11 +47,16 @@ from anyshape._ops.lowering.operands import (
 from anyshape._ops.lowering.out import write_out
 from anyshape._ops.lowering.releases import outer_keeps_numbers_weak
 from anyshape._ops.lowering.scalars import is_either_float
-from anyshape._ops.lowering.sweeps import MOST_WORK, may_sweep, note_no_pass, passes_of, work_of
 from anyshape._ops.lowering.views import allocated
+from anyshape._ops.records import Function, Instances
+from anyshape._ops.rules.broadcasting import stretch_to, stretched_to, sum_to
+from anyshape._ops.rules.demands import require_broadcast, sizes_of
+from anyshape._ops.rules.names import elementwise_names
+from anyshape._ops.rules.vjp import Pullback
 from anyshape._tracer.trace import abandon, build, current, proxy_of
 from anyshape._tracer.values.array import TracedArray
 from anyshape._tracer.values.numbers import (
+    Number,
     TracedNumber,
     either_of,
     is_int,
@@ -54,6 +71,10 @@ from anyshape._tracer.values.symbolic import expect
 SCIPY_UFUNCS = "scipy.special._ufuncs"
 """The module that has the ufuncs themselves. Their public names may be wrappers."""
 
+Casting: TypeAlias = Literal["no", "equiv", "safe", "same_kind", "unsafe"]
+Input: TypeAlias = Number | TracedArray
+"""An input of a ufunc. A Python number stays one, since it takes the dtype of the arrays."""
+
 _HOMES = {"numpy._core.umath": "numpy", SCIPY_UFUNCS: "scipy.special"}
 _PRIMITIVES = frozenset(_core.UFUNCS)
 _COMPARISONS = (np.equal, np.not_equal, np.less, np.less_equal, np.greater, np.greater_equal)
@@ -61,6 +82,10 @@ _CHECKED_ON_SCALARS = (np.add, np.subtract, np.multiply)
 _REAL_SCALARS = (int, float, complex, np.generic)
 _LOGICAL = (np.logical_and, np.logical_or, np.logical_xor, np.logical_not)
 _OF_ANY_INTEGER = {np.isnan: False, np.isinf: False, np.isfinite: True}
+
+
+def as_input(value: object) -> Input:
+    return value if is_weak(value) else as_operand(value)
 
 
 def module_of(ufunc: np.ufunc) -> str | None:
@@ -75,7 +100,7 @@ def module_of(ufunc: np.ufunc) -> str | None:
 
 @functools.lru_cache(maxsize=4096)
 def _loop(
-    ufunc: np.ufunc, kinds: tuple[Any, ...], dtype: DType | None, casting: Any
+    ufunc: np.ufunc, kinds: tuple[Any, ...], dtype: DType | None, casting: Casting
 ) -> tuple[list[DType], bool]:
     """The dtypes of the loop that NumPy picks, and whether a fused group can run it."""
     fixed: Any = {} if dtype is None else {"signature": (None,) * ufunc.nin + (dtype,) * ufunc.nout}
@@ -87,20 +112,19 @@ def _loop(
     )
 
 
-def _compared(value: Any, other: Any) -> Any:
+def _compared(value: Input, other: Input) -> Input:
     """NumPy compares with a Python int exactly, even one that the other side cannot hold."""
-    is_narrow = type(other) is TracedArray and other.dtype.kind in "iu"
-    return (
-        as_operand(value) if is_narrow and is_int(value) and not fits(value, other.dtype) else value
-    )
+    if type(other) is TracedArray and other.dtype.kind in "iu" and is_int(value):
+        return value if fits(value, other.dtype) else as_operand(value)
+    return value
 
 
-def _may_raise(ufunc: np.ufunc, operands: list[Any], loop: list[DType]) -> bool:
+def _may_raise(ufunc: np.ufunc, operands: list[Input], loop: list[DType]) -> bool:
     """Whether the loop could meet the one input that NumPy raises for: a negative integer power."""
     if ufunc is not np.power or loop[1].kind != "i":
         return False
     if not is_int(operands[1]):
-        return bool(operands[1].dtype.kind == "i")
+        return as_operand(operands[1]).dtype.kind == "i"
     if not expect(operands[1], "ge", 0):
         raise ValueError("Integers to negative integer powers are not allowed.")
     return False
@@ -118,7 +142,7 @@ def _folded(ufunc: np.ufunc, inputs: tuple[Any, ...], dtype: DType | None) -> An
 
 
 def _decided(value: object, inputs: Sequence[Any]) -> object:
-    """One of `inputs`, but with a type if it has either of two and they give the same answer."""
+    """`value` with one type, if the data decides between two and both give the same result."""
     if not (either := either_of(value)):
         return value
     scalar = scalar_of(value)
@@ -142,40 +166,40 @@ def _masked(ufunc: np.ufunc, nodes: list[int], loop: list[DType], mask: int) -> 
 
 def apply(
     ufunc: np.ufunc,
-    *inputs: Any,
-    out: Any = None,
-    dtype: Any = None,
-    casting: str = "same_kind",
-    where: Any = True,
+    *inputs: object,
+    out: object = None,
+    dtype: DTypeLike = None,
+    casting: Casting = "same_kind",
+    where: ArrayLike = True,
     scalar_op: str | None = None,
 ) -> Any:
     """`ufunc(*inputs, ...)`: a proxy, or a real scalar if all the inputs are.
 
-    `scalar_op` names the arithmetic of NumPy's scalars that this stands for. That has its own words
-    in warnings, and gives one when integers overflow.
+    `scalar_op` is set for an operator on NumPy scalars, which NumPy computes with no ufunc. Its
+    warnings then say "scalar add", and integer overflow gives one.
     """
     if len(inputs) > ufunc.nin and out is None:
         inputs, out = inputs[: ufunc.nin], inputs[ufunc.nin :]
-    outs = out if type(out) is tuple else (out,) * ufunc.nout
+    outs: tuple[Any, ...] = out if type(out) is tuple else (out,) * ufunc.nout
     if len(inputs) != ufunc.nin or len(outs) != ufunc.nout:
         raise TypeError(f"{ufunc.__name__}() takes {ufunc.nin} inputs and {ufunc.nout} outputs")
-    dtype, types = None if dtype is None else dtype_of(dtype), list(map(type, inputs))
+    dtype = None if dtype is None else dtype_of(dtype)
     is_plain = out is None and casting == "same_kind" and where is True
-    is_real = is_plain and all(issubclass(kind, _REAL_SCALARS) for kind in types)
+    is_real = is_plain and all(issubclass(type(x), _REAL_SCALARS) for x in inputs)
     if is_real and (folded := _folded(ufunc, inputs, dtype)) is not None:
         return folded
 
     if any(map(either_of, inputs)) and dtype is None and casting == "same_kind":
         inputs = tuple(_decided(x, inputs) for x in inputs)
-    operands = [x if is_weak(x) else as_operand(x) for x in inputs]
+    operands = list(map(as_input, inputs))
     if ufunc in _COMPARISONS:
         operands = [_compared(*operands), _compared(*reversed(operands))]
-    kinds = [weak_type(x) or x.dtype for x in operands]
+    kinds: list[object] = [x.dtype if type(x) is TracedArray else weak_type(x) for x in operands]
     kinds += [target.dtype if type(target) is TracedArray else None for target in outs]
     loop, fuses = _loop(ufunc, tuple(kinds), dtype, casting)
     arrays = [x for x in operands if type(x) is TracedArray]
-    is_put_off = fuses and dtype is None and where is True and any(x.pending for x in arrays)
-    if is_put_off and (result := _apply_to_picked(ufunc, operands, loop, outs[0])) is not None:
+    is_deferred = fuses and dtype is None and where is True and any(x.pending for x in arrays)
+    if is_deferred and (result := _apply_to_deferred(ufunc, operands, loop, outs[0])) is not None:
         return result
     fuses = fuses and can_broadcast(x.shape for x in arrays)
     fuses = fuses and not _may_raise(ufunc, operands, loop)
@@ -189,7 +213,7 @@ def apply(
         return _apply_on_host(ufunc, operands, loop, outs, options)
 
     if ufunc in _OF_ANY_INTEGER and arrays and arrays[0].ndim and arrays[0].dtype.kind in "biu":
-        # With two models the order is a ufunc's, and with one it would be a copy's.
+        # Given twice, the array sets the memory order as for a ufunc, and not as for a copy.
         answers = allocated(arrays[0].shape, BOOL, "K", [arrays[0], arrays[0]])
         answers.assign(value_as(_OF_ANY_INTEGER[ufunc], BOOL))
         return write_out(answers, outs[0])
@@ -206,39 +230,43 @@ def apply(
     return write_out(result, outs[0])
 
 
-def _apply_to_picked(ufunc: np.ufunc, operands: list[Any], loop: list[DType], out: Any) -> Any:
-    """The result with nothing gathered, or `None` if that cannot be had."""
+def _apply_to_deferred(ufunc: np.ufunc, operands: list[Input], loop: list[DType], out: Any) -> Out:
+    """The ufunc on `x[m]` and its like with nothing gathered, or `None` if that cannot be done."""
 
-    def on_wholes(inputs: list[Any], mask: TracedArray) -> TracedArray:
+    def on_wholes(inputs: list[Input], mask: TracedArray) -> TracedArray:
         nodes = []
         for x, dtype in zip(inputs, loop, strict=False):
             if type(x) is TracedArray and x.ndim:
                 x = TracedArray(_masked(ufunc, [x.node], [x.dtype], mask.node)[0], x.dtype)
             elif ufunc is np.divide and x is inputs[1] and (type(x) not in (int, float) or x == 0):
-                # A divisor of zero must not warn of elements that are not picked.
+                # A divisor of zero must not warn of elements outside the mask.
                 x = TracedArray(_masked(ufunc, [value_as(x, dtype)], [dtype], mask.node)[0], dtype)
             nodes.append(value_as(x, dtype))
         return TracedArray(build().map(ufunc.__name__, nodes, loop[-1]), loop[-1])
 
-    is_own = picked_of(out) and out is operands[0] and out.dtype == loop[-1]
+    is_own = deferred_of(out) and out is operands[0] and as_operand(out).dtype == loop[-1]
     if (
         module_of(ufunc) != "numpy"
         or not (out is None or is_own)
         or _may_raise(ufunc, operands, loop)
     ):
         return None
-    if (picked := mapped(ufunc, operands, loop, functools.partial(call, ufunc), on_wholes)) is None:
+    if (deferred := map_deferred(ufunc, operands, loop, partial(call, ufunc), on_wholes)) is None:
         return None
     if out is None:
-        return TracedArray.later(picked, loop[-1], 1)
-    require_shape(picked.whole, out.pending.whole.shape, ValueError("`out` is too small"))
-    out.pending = picked
-    return out
+        return TracedArray.later(deferred, loop[-1], 1)
+    require_shape(deferred.whole, out.pending.whole.shape, ValueError("`out` is too small"))
+    out.pending = deferred
+    return as_operand(out)
 
 
 def _apply_on_host(
-    ufunc: np.ufunc, operands: list[Any], loop: list[DType], outs: Any, options: dict[str, Any]
-) -> Any:
+    ufunc: np.ufunc,
+    operands: list[Input],
+    loop: list[DType],
+    outs: tuple[Any, ...],
+    options: dict[str, Any],
+) -> object:
     mask = options.get("where")
     if ufunc.nout == 1 and can_write_into(outs[0]) and (mask is None or mask.dtype == BOOL):
         host_call_into(ufunc, operands, options, outs[0])
@@ -257,7 +285,7 @@ def _apply_on_host(
 
 
 def _may_sweep(
-    ufunc: np.ufunc, arrays: list[TracedArray], loop: list[DType], out: Any, mask: TracedArray
+    ufunc: np.ufunc, arrays: list[TracedArray], loop: list[DType], out: object, mask: TracedArray
 ) -> bool:
     """Whether a call with `where=` may compute every element."""
     return (
@@ -270,7 +298,7 @@ def _may_sweep(
 
 
 def _apply_where(
-    ufunc: np.ufunc, operands: list[Any], loop: list[DType], out: TracedArray, mask: TracedArray
+    ufunc: np.ufunc, operands: list[Input], loop: list[DType], out: TracedArray, mask: TracedArray
 ) -> TracedArray:
     nodes = [value_as(x, chosen) for x, chosen in zip(operands, loop, strict=False)]
     computed = build().map(ufunc.__name__, _masked(ufunc, nodes, loop, mask.node), loop[-1])
@@ -278,17 +306,16 @@ def _apply_where(
     return write_out(TracedArray(build().map("where", chosen, out.dtype), out.dtype), out)
 
 
-def _outer(ufunc: np.ufunc, a: Any, b: Any, /, *, out: Any = None, dtype: Any = None) -> Any:
+def _outer(
+    ufunc: np.ufunc, a: ArrayLike, b: ArrayLike, /, *, out: Out = None, dtype: DTypeLike = None
+) -> object:
     if (is_weak(a) or is_weak(b)) and outer_keeps_numbers_weak():
         return apply(ufunc, a, b, out=out, dtype=dtype)
     left, right = as_array(a), as_array(b)
     return apply(ufunc, left[(..., *[None] * right.ndim)], right, out=out, dtype=dtype)
 
 
-UFUNC_METHODS["outer"] = lambda ufunc: functools.partial(_outer, ufunc)
-
-
-def call(ufunc: np.ufunc, *inputs: Any, **options: Any) -> TracedArray:
+def call(ufunc: np.ufunc, *inputs: object, **options: Any) -> TracedArray:
     """`ufunc(*inputs, ...)` as a proxy, for a ufunc of one result."""
     result = apply(ufunc, *inputs, **options)
     return result if type(result) is TracedArray else constant(result)
@@ -309,12 +336,11 @@ class TracedUfunc(FunctionProxy):
     def _mark(self) -> object:
         return self._real
 
-    def __call__(self, *inputs: Any, **options: Any) -> Any:
+    def __call__(self, *inputs: object, **options: object) -> object:
         if unknown := options.keys() - {"out", "dtype", "casting", "where"}:
             abandon(f"`{self._real.__name__}` with `{min(unknown)}=` is not supported")
-        return dispatching_on_names(self._real, functools.partial(apply, self._real))(
-            *inputs, **options
-        )
+        lowering = dispatching_on_names(self._real, partial(apply, self._real))
+        return lowering(*inputs, **options)
 
     def __getattr__(self, name: str) -> object:
         real = getattr(self._real, name)
@@ -325,11 +351,36 @@ class TracedUfunc(FunctionProxy):
         return method
 
 
-# One proxy for each, so that `is` gives the real answer.
-_proxy = functools.cache(TracedUfunc)
-FAMILIES[np.ufunc] = lambda ufunc: (
-    _proxy(ufunc) if module_of(ufunc) and not ufunc.signature else None
+def _proxy(ufunc: np.ufunc) -> TracedUfunc | None:
+    return TracedUfunc(ufunc) if module_of(ufunc) and not ufunc.signature else None
+
+
+def _vjp(back: Pullback, *operands: Input, dtype: object = None, casting: object = None) -> None:
+    """For a call that the host ran, mostly because only the run knows how it broadcasts."""
+
+    def stretched(*inputs: Input) -> object:
+        arrays = (stretched_to(x, back.y.shape) if type(x) is TracedArray else x for x in inputs)
+        return proxy_of(back.function)(*arrays)
+
+    if len(back.results) == 1:
+        back.through(stretched, *operands)
+
+
+RECORDS = (
+    Instances(np.ufunc, proxy=_proxy),
+    Function(
+        np.ufunc,
+        vjp=_vjp,
+        demands=lambda *inputs, **options: require_broadcast(*map(sizes_of, inputs)),
+        names=elementwise_names,
+        parameters=lambda *inputs: None,
+    ),
+    Function(
+        np.ufunc.outer,
+        lower_for=lambda method: partial(_outer, method.__self__),
+        names=lambda call: call.names(0).outer(call.names(1)),
+        parameters=lambda a, b, /: None,
+    ),
+    Function(sum_to, vjp=lambda back, a, shape: back.add(a, stretched_to(back.g, a.shape))),
+    Function(stretch_to, vjp=lambda back, a, shape: back.add(a, back.g)),
 )
-
-
-RECORDS = ()

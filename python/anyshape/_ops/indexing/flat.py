@@ -2,28 +2,29 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
-from typing import Any
+from typing import Any, NoReturn
 
 from anyshape._base.names.operands import stripped
 from anyshape._base.originals import np
 from anyshape._ops.arrays.grids import arange, ends_of
 from anyshape._ops.arrays.joining import column_stack, concatenate
 from anyshape._ops.arrays.shapes import atleast, size_of
-from anyshape._ops.legacy.tables import SETTERS, allow, implements
+from anyshape._ops.elementwise.ufuncs import Input, as_input
 from anyshape._ops.lowering.dummies import probe
 from anyshape._ops.lowering.emulated import memory_of
 from anyshape._ops.lowering.host import Result, count_of, host_call, host_write
 from anyshape._ops.lowering.operands import as_operand, as_type, dtype_of, number_as_scalar
 from anyshape._ops.lowering.views import copied, iota, narrowed, reshaped
+from anyshape._ops.records import Function, Value
+from anyshape._ops.rules.moving import moving
 from anyshape._tracer.trace import abandon, current
 from anyshape._tracer.values.array import TracedArray
-from anyshape._tracer.values.numbers import Size, is_int, is_weak
+from anyshape._tracer.values.numbers import Size, is_int
 from anyshape._tracer.values.proxy import Proxy, real_type
 from anyshape._tracer.values.symbolic import expect, is_data_dependent, to_sym
 
 
-def get_flat(array: np.ndarray[Any, Any], key: Any) -> Any:
+def get_flat(array: np.ndarray[Any, Any], key: Any) -> object:
     return array.flat[key]
 
 
@@ -31,7 +32,7 @@ def set_flat(array: np.ndarray[Any, Any], key: Any, value: Any) -> None:
     array.flat[key] = value
 
 
-def _is_a_line(array: TracedArray) -> bool:
+def _flattens_freely(array: TracedArray) -> bool:
     """Whether `array` is known to flatten with no copy, or the copy does not matter."""
     if array.ndim < 2 or current().follows_host_calls:
         return True
@@ -50,7 +51,6 @@ def _element(array: TracedArray, index: Size) -> TracedArray:
     return array[(0,) * array.ndim]
 
 
-@implements(attribute="flat")
 class Flat(Proxy):
     __slots__ = ("_array",)
 
@@ -61,11 +61,9 @@ class Flat(Proxy):
         return np.flatiter
 
     def __getitem__(self, key: Any) -> TracedArray:
-        if not (is_int(key) or type(key) in (slice, TracedArray)):
-            abandon("this index of `flat` is not supported")
         array, size = self._array, size_of(self._array)
         is_mask = type(key) is TracedArray and key.dtype == bool
-        if is_mask and key.ndim != 1:
+        if not (is_int(key) or type(key) in (slice, TracedArray)) or (is_mask and key.ndim != 1):
             abandon("this index of `flat` is not supported")
         if (
             is_int(key)
@@ -74,27 +72,25 @@ class Flat(Proxy):
         ):
             return _element(array, key)
         # NumPy reads through any strides, where a reshape would copy the whole array.
-        if _is_a_line(array):
+        if _flattens_freely(array):
             picked = reshaped(array, [size])[key]
             return picked if picked.is_scalar else copied(picked)
         index = iota(size)[key] if type(key) is slice else as_operand(key)
         shape = [count_of(index)] if is_mask else index.shape
         return host_call(get_flat, [array, key], {}, [Result(array.dtype, shape, not shape)])[0]
 
-    def __setitem__(self, key: Any, value: Any) -> None:
+    def __setitem__(self, key: object, value: object) -> None:
         host_write(set_flat, self._array, key, value)
 
-    def __iter__(self) -> Iterator[Any]:
+    def __iter__(self) -> NoReturn:
         abandon("`flat` is iterated", "iterate over `ravel()`")
 
 
-def _assign_flat(array: TracedArray, value: Any) -> None:
+def _assign_flat(array: TracedArray, value: object) -> None:
     # Unlike `a.flat[:] = b`, the attribute's setter reads all of `b` before it writes.
-    is_shared = type(value) is TracedArray and memory_of(value) is memory_of(array)
-    host_write(set_flat, array, slice(None), copied(value) if is_shared else value)
-
-
-SETTERS["flat"] = _assign_flat
+    if type(value) is TracedArray and memory_of(value) is memory_of(array):
+        value = copied(value)
+    host_write(set_flat, array, slice(None), value)
 
 
 class _Joiner(Proxy):
@@ -102,30 +98,31 @@ class _Joiner(Proxy):
 
     __slots__ = ("_real",)
 
-    def __init__(self, real: Any) -> None:
+    def __init__(self, real: object) -> None:
         self._real = real
 
     def _real_type(self) -> type:
         return type(self._real)
 
-    def __getitem__(self, key: Any) -> TracedArray:
+    def __getitem__(self, key: object) -> TracedArray:
         items = list(map(_piece, stripped(key if type(key) is tuple else [key])))
         dtype = dtype_of(probe(np.result_type, *items))
         parts = [
-            atleast(1, number_as_scalar(x, dtype) if is_weak(x) else as_type(x, dtype))
+            atleast(1, as_type(x, dtype) if type(x) is TracedArray else number_as_scalar(x, dtype))
             for x in items
         ]
         return concatenate(parts) if self._real is np.r_ else column_stack(parts)
 
 
-def _piece(item: Any) -> Any:
+def _piece(item: object) -> Input:
     if type(item) is slice and real_type(item.step) is not complex:
         return arange(*ends_of(item))
-    return item if is_weak(item) else as_operand(item)
+    return as_input(item)
 
 
-for _real in (np.r_, np.c_):
-    allow(_real, _Joiner(_real))
-
-
-RECORDS = ()
+RECORDS = (
+    Function(attribute="flat", lower=Flat, setter=_assign_flat),
+    Function(get_flat),
+    Function(set_flat, vjp=moving(0, 2, writes=True)),
+    Value(np.r_, np.c_, proxy=_Joiner),
+)

@@ -1,22 +1,35 @@
-"""Reading by arrays of integers, with the graph's `gather`."""
+"""Reading by arrays of integers: the primitive `gather`, and `take` and `take_along_axis`."""
 
 from __future__ import annotations
 
 from collections.abc import Mapping
+from typing import Any
 
+from anyshape._base.names.calls import Call
+from anyshape._base.names.operands import unified
+from anyshape._base.originals import np
+from anyshape._core import DimNames
+from anyshape._ops.lowering.arguments import ArrayLike, Axis, Out, Shape
 from anyshape._ops.lowering.emulated import ComplexPart
-from anyshape._ops.lowering.operands import INT64, can_broadcast, converted
-from anyshape._ops.lowering.views import iota, spliced, with_axes_at
+from anyshape._ops.lowering.host import broadcast_on_host
+from anyshape._ops.lowering.host_functions import Operand, dims, on_host
+from anyshape._ops.lowering.host_shapes import length, resized
+from anyshape._ops.lowering.operands import INT64, as_operand, axis_of, can_broadcast, converted
+from anyshape._ops.lowering.views import copied, iota, spliced, with_axes_at
+from anyshape._ops.records import Function
+from anyshape._ops.rules.demands import require_broadcast, require_indices, sizes_of
+from anyshape._ops.rules.moving import moving
+from anyshape._ops.rules.names import along_axis_or_flat, axis_or_last
 from anyshape._tracer.trace import build, current
 from anyshape._tracer.values.array import TracedArray
 from anyshape._tracer.values.symbolic import expect, is_data_dependent
 
 MOST_INDICES = 8
-"""The kernel's limit."""
+"""The most arrays of indices that the gather kernel takes."""
 
 
 def can_gather(table: TracedArray, indices: Mapping[int, TracedArray]) -> bool:
-    """Whether `gather` gives NumPy's answer for these indices, each under its axis of `table`."""
+    """Whether `gather` gives NumPy's answer for `indices`, which are keyed by axis of `table`."""
     kept = (size for axis, size in enumerate(table.shape) if axis not in indices)
     return (
         not current().follows_host_calls
@@ -31,22 +44,94 @@ def can_gather(table: TracedArray, indices: Mapping[int, TracedArray]) -> bool:
 
 
 def gather(table: TracedArray, indices: Mapping[int, TracedArray], place: int) -> TracedArray:
-    """`table` at `indices`, whose axes come after the first `place` of the table's others."""
+    """`table` at `indices`. In the result, `place` of the table's other axes come first."""
     nodes = [converted(index, INT64) for index in indices.values()]
     current().before_raising_step()
     result = TracedArray(build().gather(table.node, list(indices), nodes), table.dtype)
     if not place:
         return result
     leading = result.ndim - table.ndim + len(indices)
-    order = [
-        *range(leading, leading + place),
-        *range(leading),
-        *range(leading + place, result.ndim),
-    ]
+    end = leading + place
+    order = [*range(leading, end), *range(leading), *range(end, result.ndim)]
     return result.viewed(build().transpose(result.node, order))
 
 
-def positions(a: TracedArray, axis: int) -> TracedArray:
-    """Each index along one axis of `a`, lined up with that axis."""
-    size = a.shape[axis]
-    return with_axes_at(iota(size), [axis], spliced([1] * a.ndim, axis, size))
+def _taken(
+    a: Operand, indices: ArrayLike, axis: Axis | None = None, out: Out = None, mode: str = "raise"
+) -> Shape:
+    return resized(a, axis, *as_operand(indices).shape)
+
+
+def _taken_along_axis(arr: Operand, indices: Operand, axis: Axis | None = -1) -> Shape:
+    return tuple(broadcast_on_host(resized(arr, axis, 1), dims(indices)))
+
+
+def _take_clipped(a: Any, indices: Any, axis: int | None, out: None, mode: str) -> object:
+    """`take` for dummies, whose indices may be out of range."""
+    return np.take(a, indices, axis, mode="clip")
+
+
+def take(
+    a: ArrayLike, indices: ArrayLike, axis: Axis | None = None, out: Out = None, mode: str = "raise"
+) -> object:
+    table, index = as_operand(a), as_operand(indices)
+    is_usual = out is None and mode == "raise" and index.ndim and np.can_cast(index.dtype, INT64)
+    if is_usual and table.ndim and (axis is not None or table.ndim == 1):
+        place = axis_of(axis or 0, table.ndim)
+        if can_gather(table, {place: index}):
+            return copied(gather(table, {place: index}, place))
+    return on_host(np.take, _taken, model_of=_take_clipped)(a, indices, axis, out, mode)
+
+
+def take_along_axis(arr: ArrayLike, indices: ArrayLike, axis: Axis | None = -1) -> object:
+    if (
+        type(arr) is TracedArray
+        and type(indices) is TracedArray
+        and axis is not None
+        and arr.ndim == indices.ndim
+    ):
+        given, ones = axis_of(axis, arr.ndim), [1] * arr.ndim
+        each = {i: with_axes_at(iota(n), [i], spliced(ones, i, n)) for i, n in enumerate(arr.shape)}
+        each[given] = indices
+        if can_gather(arr, each):
+            return gather(arr, each, 0)
+    return on_host(np.take_along_axis, _taken_along_axis, extent=2)(arr, indices, axis)
+
+
+def _take_demands(
+    a: ArrayLike, indices: ArrayLike, axis: Axis | None = None, out: Out = None, mode: str = "raise"
+) -> str:
+    return require_indices(indices if mode == "raise" else 0, length(as_operand(a), axis))
+
+
+def _along_axis_demands(arr: ArrayLike, indices: ArrayLike, axis: Axis | None = -1) -> str:
+    if axis is not None:
+        require_broadcast(resized(as_operand(arr), axis, 1), sizes_of(indices))
+    return _take_demands(arr, indices, axis)
+
+
+def _take_names(call: Call) -> DimNames:
+    names = along_axis_or_flat(call)
+    return names.indexed([*[slice(None)] * names.axis(axis_or_last(call)), (call.names(1), False)])
+
+
+def along_axis_names(call: Call) -> DimNames:
+    names, indices = along_axis_or_flat(call), call.names(1)
+    axis = names.axis(axis_or_last(call))
+    if len(indices) == len(names) and indices.as_tuple()[axis] is not None:
+        names = names.spliced(axis, axis + 1, [None])
+    return unified(names.joined(indices), call["values"])
+
+
+RECORDS = (
+    Function(
+        np.take, lower=take, method="take", vjp=moving(0), demands=_take_demands, names=_take_names
+    ),
+    Function(
+        np.take_along_axis,
+        lower=take_along_axis,
+        vjp=moving(0),
+        demands=_along_axis_demands,
+        names=along_axis_names,
+    ),
+)

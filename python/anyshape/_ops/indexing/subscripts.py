@@ -1,23 +1,35 @@
-"""Reading and writing by index.
+"""`a[key]` and `a[key] = value`.
 
-A basic index is a view, reading by integers is a gather, and writing through a mask is a `where`
-if `sweeps` allows. The host runs every other index.
+    a[1:, 0]      a view
+    a[rows]       the primitive `gather`
+    a[mask]       a deferred gather, and as a target a `where` (see `elementwise.masked`)
+
+The host runs every other form. The module `advanced` has the rules for those calls.
 """
 
 from __future__ import annotations
 
 import operator
+from collections.abc import Callable
+from functools import partial
 from typing import Any, TypeAlias
 
 from anyshape import _core
 from anyshape._base.originals import np
 from anyshape._ops.arrays.sliding import sliced_windows
-from anyshape._ops.elementwise.masked import Picked, pick, picked_of
+from anyshape._ops.elementwise.masked import (
+    DeferredGather,
+    defer_gather,
+    deferred_of,
+    may_sweep,
+    note_no_pass,
+    passes_of,
+)
 from anyshape._ops.elementwise.selection import where
+from anyshape._ops.elementwise.ufuncs import Input, as_input
 from anyshape._ops.indexing.gathers import can_gather, gather
-from anyshape._ops.indexing.shortcuts import shortcut_for
-from anyshape._ops.legacy.tables import implements
 from anyshape._ops.lowering import known
+from anyshape._ops.lowering.arguments import ArrayLike
 from anyshape._ops.lowering.emulated import EmulatedView
 from anyshape._ops.lowering.host import (
     Result,
@@ -40,19 +52,28 @@ from anyshape._ops.lowering.operands import (
     require_shape,
     value_as,
 )
-from anyshape._ops.lowering.sweeps import may_sweep, note_no_pass, passes_of
 from anyshape._ops.lowering.views import narrowed, spliced, with_axes_at
+from anyshape._ops.records import Function
+from anyshape._ops.rules.demands import any_sizes
 from anyshape._tracer.trace import abandon, build, current
 from anyshape._tracer.values.array import TracedArray
-from anyshape._tracer.values.numbers import either_of, is_data, is_symbolic_int, is_weak, weak_type
+from anyshape._tracer.values.numbers import (
+    TracedNumber,
+    either_of,
+    is_data,
+    is_symbolic_int,
+    is_weak,
+    scalar_of,
+    weak_type,
+)
 from anyshape._tracer.values.symbolic import is_data_dependent, to_sym
 
 Key: TypeAlias = tuple[Any, ...]
 
 _MOST_SLICES_BY_DATA = 16
-"""Each costs a host call, so that a loop of them is quicker as plain Python."""
+"""Slices whose ends come from arrays. Each is a host call, so a long loop is quicker in Python."""
 _MOST_ROWS_BY_DATA = 4
-"""Each puts a new size in the schedule. A loop of them has short rows, which are quick to copy."""
+"""Rows at an index from an array that are views. Each adds a size, so later ones are copied."""
 
 
 def _is_integer(item: object) -> bool:
@@ -60,16 +81,16 @@ def _is_integer(item: object) -> bool:
     return type(item) is int or is_symbolic_int(item) or issubclass(type(item), np.integer)
 
 
-def is_mask(item: Any) -> bool:
+def is_mask(item: object) -> bool:
     return type(item) is TracedArray and item.dtype.kind == "b"
 
 
-def _typed(item: Any) -> Any:
-    """`item` with a type, since an int and an `np.int64` index alike."""
-    return item.value if either_of(item) and item.kind is int else item
+def _typed(item: object) -> object:
+    """`item` as a NumPy scalar if it may be an int or an `np.int64`, since those index alike."""
+    return item.value if type(item) is TracedNumber and item.either and item.kind is int else item
 
 
-def _item(item: Any) -> Any:
+def _item(item: object) -> object:
     if item is None or item is Ellipsis or type(item) is slice or _is_integer(item):
         return item
     if type(item) is TracedArray and item.known and item.dtype.kind in "iu":
@@ -106,7 +127,7 @@ def widths_of(key: Key, rank: int) -> list[int]:
     return [spare if item is Ellipsis else width for item, width in zip(key, widths, strict=True)]
 
 
-def slice_bounds(size: int, *ends: Any) -> np.ndarray[Any, Any]:
+def slice_bounds(size: int, *ends: int | None) -> np.ndarray[Any, Any]:
     """An empty array whose sizes are the first index and the length of a slice."""
     picked = range(size)[slice(*ends)]
     return np.empty((0, max(picked.start, 0), len(picked)), bool)
@@ -121,24 +142,21 @@ def _sliced_by_data(array: TracedArray, axis: int, item: slice) -> TracedArray:
             f"more than {_MOST_SLICES_BY_DATA} slices depend on the contents of arrays",
             "work on all the pieces at once, as `np.add.reduceat` and `np.bincount` do",
         )
-    start, length, step = (
-        data_dependent_size(),
-        data_dependent_size(),
-        operator.index(item.step or 1),
-    )
+    start, length = data_dependent_size(), data_dependent_size()
+    step = operator.index(item.step or 1)
     arguments = [array.shape[axis], _typed(item.start), _typed(item.stop), item.step]
     host_call(slice_bounds, arguments, {}, [Result(BOOL, (0, start, length))])
     return narrowed(array, axis, start, length, step)
 
 
-def _place(index: Any, size: int, axis: int) -> np.ndarray[Any, Any]:
+def _checked_index(index: np.integer[Any], size: int, axis: int) -> np.ndarray[Any, Any]:
     """An empty array whose last size is `index`, counted from the start of its axis."""
     if not -size <= (place := int(index)) < size:
         raise IndexError(f"index {place} is out of bounds for axis {axis} with size {size}")
     return np.empty((0, place % size), bool)
 
 
-def _row_by_data(table: TracedArray, picks: dict[int, Any]) -> TracedArray | None:
+def _row_by_data(table: TracedArray, picks: dict[int, object]) -> TracedArray | None:
     """`table` at integers that come from arrays, as a true view."""
     trace = current()
     trace.scope.rows_by_data += 1
@@ -146,7 +164,9 @@ def _row_by_data(table: TracedArray, picks: dict[int, Any]) -> TracedArray | Non
         return None
     starts = {axis: data_dependent_size() for axis in picks}
     for axis, start in starts.items():
-        host_call(_place, [picks[axis], table.shape[axis], axis], {}, [Result(BOOL, (0, start))])
+        host_call(
+            _checked_index, [picks[axis], table.shape[axis], axis], {}, [Result(BOOL, (0, start))]
+        )
     for axis in sorted(starts, reverse=True):
         table = along(narrowed(table, axis, starts[axis], 1), axis, 0)
     return table
@@ -173,11 +193,14 @@ def _is_element(array: TracedArray, key: Key) -> bool:
     return len(key) == array.ndim and all(map(_is_integer, key))
 
 
-def _separated(array: TracedArray, key: Key) -> tuple[TracedArray, dict[int, Any], int]:
-    """The view that the slices of `key` pick, the rest of `key` by its axes of that view, and how
-    many of the other axes stay in front of what that rest gathers."""
+def _separated(array: TracedArray, key: Key) -> tuple[TracedArray, dict[int, object], int]:
+    """Splits `key` into its basic and its advanced indices.
+
+    Returns the view that the basic ones give, the advanced ones by axis of that view, and how many
+    of the view's other axes come before the gathered axes in the result.
+    """
     basic: list[Any] = []
-    picks: dict[int, Any] = {}
+    picks: dict[int, object] = {}
     places = []
     for position, (item, width) in enumerate(zip(key, widths_of(key, array.ndim), strict=True)):
         if item is None or type(item) is slice:
@@ -192,15 +215,29 @@ def _separated(array: TracedArray, key: Key) -> tuple[TracedArray, dict[int, Any
     return array.viewed(_view(array, tuple(basic))), picks, place
 
 
-def _check_integer(table: TracedArray, axis: int, item: Any) -> None:
+def _check_integer(table: TracedArray, axis: int, item: object) -> None:
     """NumPy checks an integer even where the arrays beside it pick nothing."""
     if _is_integer(item) and not is_data_dependent(table.shape[axis]):
         along(table, axis, item)
     else:
-        blank = with_axes_at(
-            as_array(False), [], spliced([1] * table.ndim, axis, table.shape[axis])
-        )
-        gather(blank, {axis: as_operand(item)}, 0)
+        shape = spliced([1] * table.ndim, axis, table.shape[axis])
+        gather(with_axes_at(as_array(False), [], shape), {axis: as_operand(item)}, 0)
+
+
+def _take_rows(array: np.ndarray[Any, Any], key: Key) -> object:
+    (rows,) = key
+    is_usual = array.flags.c_contiguous and rows.flags.c_contiguous and array.size
+    return array.take(rows, 0) if is_usual else array[rows]
+
+
+def _shortcut_for(key: Key, rank: int) -> Callable[..., object] | None:
+    """A quicker way than `array[key]`, if there is one. `take` is for rows, but not elements."""
+    index = key[0]
+    if len(key) != 1 or not index.ndim:
+        return None
+    if index.dtype.kind == "b":
+        return _core.read_masked
+    return _take_rows if rank > 1 and np.can_cast(index.dtype, np.intp) else None
 
 
 def _gather(array: TracedArray, key: Key) -> TracedArray:
@@ -225,35 +262,29 @@ def _gather(array: TracedArray, key: Key) -> TracedArray:
     results = [Result(array.dtype, shape, is_scalar)]
 
     def fetch() -> TracedArray:
-        shortcut = shortcut_for(key, array.ndim)
+        shortcut = _shortcut_for(key, array.ndim)
         return host_call(operator.getitem, [array, key], {}, results, shortcut)[0]
 
     if is_copy or is_scalar:
         return fetch()
-    # The strides of a host call's result are unknown, so nothing takes them for the real view's.
-    return EmulatedView(
-        array, fetch, lambda new: host_write(operator.setitem, array, key, new)
-    ).whole()
+    # NumPy gives a view here. The copy's strides are unknown, so nothing relies on them.
+    return EmulatedView(array, fetch, partial(host_write, operator.setitem, array, key)).whole()
 
 
-@implements(method="__getitem__")
-def getitem(array: TracedArray, key: Any) -> TracedArray:
+def getitem(array: TracedArray, key: object) -> TracedArray:
     key = _parsed(key)
     if len(key) == 1 and _lone_mask(array, key) is not None:
-        return pick(array, key[0], lambda source, mask: _gather(source, (mask,)))
+        return defer_gather(array, key[0], lambda source, mask: _gather(source, (mask,)))
     if not _is_basic(key):
         return _gather(array, key)
     if (windows := sliced_windows(array, key)) is not None:
         return windows
-    if (
-        current().has_data_dependent_sizes
-        and _is_element(array, key)
-        and any(map(is_data_dependent, array.shape))
-    ):
+    is_element, has_any = _is_element(array, key), current().has_data_dependent_sizes
+    if is_element and has_any and any(map(is_data_dependent, array.shape)):
         # Only the run can tell whether the index is in bounds.
         return _gather(array, tuple(map(as_operand, key)))
     view = _view(array, key)
-    if _is_element(array, key):
+    if is_element:
         # A scalar is a copy: it keeps its value when the array is written.
         node = build().cast(view, array.dtype, "K")
         value = known.of_element(array, key[0]) if len(key) == 1 else None
@@ -261,13 +292,13 @@ def getitem(array: TracedArray, key: Any) -> TracedArray:
     return array.viewed(view)
 
 
-def assign_where(array: TracedArray, mask: TracedArray, value: int) -> None:
+def _assign_where(array: TracedArray, mask: TracedArray, value: int) -> None:
     """Does `array[...] = np.where(mask, value, array)`."""
     array.assign(build().map("where", [mask.node, value, array.node], array.dtype))
 
 
 def _lone_mask(array: TracedArray, key: Key) -> TracedArray | None:
-    """The mask, if it is all in `key` that picks anything, and picks single elements."""
+    """The mask in `key`, if it covers every axis of `array` and the rest selects everything."""
     picking = [
         position
         for position, item in enumerate(key)
@@ -276,39 +307,43 @@ def _lone_mask(array: TracedArray, key: Key) -> TracedArray | None:
     ]
     if len(picking) != 1 or not is_mask(mask := key[picking[0]]):
         return None
-    # No sweep is cheap beside skipping whole rows.
+    # Under a mask of rows NumPy skips whole rows, which no sweep can match.
     is_of_elements = mask.ndim == array.ndim == sum(widths_of(key, array.ndim))
     if not (is_of_elements and can_broadcast([mask.shape, array.shape])):
         return None
     error = IndexError("a mask has another shape than the axes it indexes")
     require_shape(mask, array.shape, error)
-    return mask  # type: ignore[no-any-return]
+    return as_operand(mask)
 
 
-def _fits_back(picked: Picked, array: TracedArray, key: Key) -> bool:
-    """Whether `array[key] = picked` puts each element where it was picked."""
+def _fits_back(deferred: DeferredGather, array: TracedArray, key: Key) -> bool:
+    """Whether `array[key] = deferred` puts each element back where it came from."""
     return (
         len(key) == 1
-        and picked.is_under(key[0].node)
-        and np.can_cast(picked.whole.dtype, array.dtype, "same_kind")
+        and deferred.is_under(key[0].node)
+        and np.can_cast(deferred.whole.dtype, array.dtype, "same_kind")
         and _lone_mask(array, key) is not None
     )
 
 
-def _scatter(array: TracedArray, key: Key, value: Any) -> None:
-    is_one_number = (
-        array.dtype.kind == "c" or weak_type(value) is not complex
-        if is_weak(value)
-        else not value.ndim and np.can_cast(value.dtype, array.dtype)
-    )
-    picked, mask = picked_of(value), _lone_mask(array, key)
-    if picked and _fits_back(picked, array, key) and may_sweep(picked.passes + passes_of(array)):
-        # What is not picked must not overflow in the cast.
-        is_safe = np.can_cast(picked.whole.dtype, array.dtype)
-        whole = picked.whole if is_safe else where(picked.mask, picked.whole, 0)
-        assign_where(array, picked.mask, value_as(whole, array.dtype))
+def _scatter(array: TracedArray, key: Key, value: Input) -> None:
+    """`array[key] = value`, where `key` holds arrays."""
+    if type(value) is TracedArray:
+        is_one_number = not value.ndim and np.can_cast(value.dtype, array.dtype)
+    else:
+        is_one_number = array.dtype.kind == "c" or weak_type(value) is not complex
+    deferred, mask = deferred_of(value), _lone_mask(array, key)
+    if (
+        deferred
+        and _fits_back(deferred, array, key)
+        and may_sweep(deferred.passes + passes_of(array))
+    ):
+        # Elements outside the mask must not overflow in the cast.
+        is_safe = np.can_cast(deferred.whole.dtype, array.dtype)
+        whole = deferred.whole if is_safe else where(deferred.mask, deferred.whole, 0)
+        _assign_where(array, deferred.mask, value_as(whole, array.dtype))
     elif is_one_number and mask is not None and may_sweep(passes_of(mask, array)):
-        assign_where(array, mask, value_as(value, array.dtype))
+        _assign_where(array, mask, value_as(value, array.dtype))
     elif len(key) == 1 and is_mask(key[0]):
         if is_one_number:
             value = TracedArray(value_as(value, array.dtype), array.dtype)
@@ -318,16 +353,15 @@ def _scatter(array: TracedArray, key: Key, value: Any) -> None:
         host_write(operator.setitem, array, key, value)
 
 
-@implements(method="__setitem__")
-def setitem(array: TracedArray, key: Any, value: Any) -> None:
+def setitem(array: TracedArray, key: object, value: ArrayLike) -> None:
     array.check_writable()
     key = _parsed(key)
-    if either_of(value) and array.dtype == value.value.dtype:
-        value = value.value
+    if either_of(value) and array.dtype == scalar_of(value).dtype:
+        value = scalar_of(value)
     if not _is_basic(key):
         if is_sequence(value) or is_range(value):
             return host_write(operator.setitem, array, key, value)
-        return _scatter(array, key, value if is_weak(value) else as_operand(value))
+        return _scatter(array, key, as_input(value))
     target, is_element = array.viewed(_view(array, key)), _is_element(array, key)
     if is_sequence(value) or is_range(value):
         value = from_sequence(value, array.dtype)
@@ -343,13 +377,12 @@ def setitem(array: TracedArray, key: Any, value: Any) -> None:
     return target.assign(value_as(value, array.dtype))
 
 
-def along(array: TracedArray, axis: int, item: Any) -> TracedArray:
+def along(array: TracedArray, axis: int, item: object) -> TracedArray:
     """`array` with one axis indexed by `item`, which is basic. The result is never a scalar."""
     return array.viewed(_view(array, (*[slice(None)] * axis, item)))
 
 
-@implements(method="fill")
-def fill(array: TracedArray, value: Any) -> None:
+def fill(array: TracedArray, value: ArrayLike) -> None:
     if not is_weak(value):
         value = as_operand(value)
         if value.ndim or not np.can_cast(value.dtype, array.dtype, "same_kind"):
@@ -357,4 +390,10 @@ def fill(array: TracedArray, value: Any) -> None:
     setitem(array, Ellipsis, value)
 
 
-RECORDS = ()
+RECORDS = (
+    Function(method="__getitem__", lower=getitem),
+    Function(method="__setitem__", lower=setitem),
+    Function(method="fill", lower=fill),
+    Function(slice_bounds, demands=any_sizes),
+    Function(_checked_index, _take_rows, _core.read_masked, _core.write_masked),
+)

@@ -21,6 +21,7 @@ Order: TypeAlias = list[tuple[int, ...]]
 _MOST_SEARCHED = 4
 """Four operands have 18 orders, and five have 180."""
 _SLACK = 2
+"""A plan is kept while its order costs at most this many times the best."""
 _UNKNOWN_SIZE = 64
 
 
@@ -61,7 +62,7 @@ def _greedy(terms: Sequence[str], sizes: Mapping[str, int], output: str) -> Orde
 
 
 def order_of(terms: Sequence[str], sizes: Mapping[str, Size], output: str) -> Order | None:
-    """A cheap order, or `None` if guards cannot keep one so. A label with no size has size 1."""
+    """A cheap order, or `None` if no guard can keep it cheap. A label with no size has size 1."""
     if len(terms) <= 2:
         return []
     examples = {label: build().example(to_sym(size)) for label, size in sizes.items()}
@@ -72,8 +73,7 @@ def order_of(terms: Sequence[str], sizes: Mapping[str, Size], output: str) -> Or
     orders = list(_orders(terms, output))
     best, loops = min(orders, key=lambda each: _cost(each[1], guesses))
     if None not in examples.values() and not current().is_proof:
-        for others in sorted(
-            {tuple(sorted(others)) for _, others in orders} - {tuple(sorted(loops))}
-        ):
+        rivals = {tuple(sorted(others)) for _, others in orders} - {tuple(sorted(loops))}
+        for others in sorted(rivals):
             expect(_cost(loops, sizes), "le", _SLACK * _cost(others, sizes))
     return best

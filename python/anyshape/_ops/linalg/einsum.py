@@ -1,4 +1,8 @@
-"""`einsum`: a matrix product where the subscripts spell one, and else a fused sum of products."""
+"""`einsum`: a matrix product where the subscripts spell one, and else a fused sum of products.
+
+`"ij,jk->ik"` is a `matmul`. `"ij,ij->i"` lines both operands up along the labels `ij`, multiplies
+them and sums over `j`. With `optimize`, the module `contraction` orders the products.
+"""
 
 from __future__ import annotations
 
@@ -7,19 +11,24 @@ from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 from anyshape import _core
+from anyshape._base.names.calls import Call
 from anyshape._base.originals import math, np
+from anyshape._core import DimNames
 from anyshape._ops.arrays.shapes import broadcast_to, transpose
 from anyshape._ops.elementwise.errstate import ErrorState
 from anyshape._ops.elementwise.ufuncs import call
-from anyshape._ops.legacy.tables import implements
 from anyshape._ops.linalg.contraction import kept_labels, order_of
 from anyshape._ops.linalg.products import matmul
+from anyshape._ops.lowering.arguments import ArrayLike, Out
 from anyshape._ops.lowering.dummies import dummy
 from anyshape._ops.lowering.host import Result, broadcast_on_host, host_call
 from anyshape._ops.lowering.operands import as_array, can_broadcast, converted, dtype_of
 from anyshape._ops.lowering.out import write_out_exactly
 from anyshape._ops.lowering.releases import DOT_FLAGS, einsum_sums_lone_axes_first
 from anyshape._ops.lowering.views import allocated, copied, reshaped, with_axes_at
+from anyshape._ops.records import Function
+from anyshape._ops.rules.demands import any_sizes
+from anyshape._ops.rules.names import NO_NAMES, UNNAMED_VECTOR
 from anyshape._tracer.trace import abandon, build, current
 from anyshape._tracer.values.array import TracedArray
 from anyshape._tracer.values.numbers import Size
@@ -43,27 +52,36 @@ class Term(NamedTuple):
         return with_axes_at(self.array, places, [sizes.get(label, 1) for label in labels])
 
 
-def _parsed(subscripts: str, arrays: Sequence[TracedArray]) -> tuple[list[Term], str]:
-    """The terms, and the labels of the result. NumPy has accepted `subscripts`."""
+def _labels(subscripts: str, ranks: Sequence[int]) -> tuple[list[str], str]:
+    """The labels of each operand and of the result, with one letter for each axis."""
     inputs, arrow, output = subscripts.replace(" ", "").partition("->")
-    pairs = list(zip(inputs.split(","), arrays, strict=True))
-    widths = [a.ndim - len(labels.replace("...", "")) for labels, a in pairs]
-    # The axes of an ellipsis take letters that no user can.
-    spare = "".join(chr(0x3B1 + i) for i in range(max(widths)))
-    terms = []
-    for (labels, a), width in zip(pairs, widths, strict=True):
-        term = Term(a, labels.replace("...", spare[len(spare) - width :]))
-        sizes = term.sizes
-        if not all(map(expect, a.shape, ["eq"] * a.ndim, map(sizes.__getitem__, term.labels))):
-            raise ValueError("the axes of a diagonal have different sizes")
-        terms.append(Term(term.along("".join(sizes)), "".join(sizes)))
+    pairs = zip(inputs.split(","), ranks, strict=False)
+    terms = [
+        (term, rank - len(term.replace("...", "")) if "..." in term else 0) for term, rank in pairs
+    ]
+    # The axes of an ellipsis get Greek letters, which NumPy does not let a user write.
+    spare = "".join(chr(0x3B1 + i) for i in range(max((width for _, width in terms), default=0)))
     if not arrow:
         output = "..." + "".join(sorted(c for c in inputs if c.isalpha() and inputs.count(c) == 1))
-    return terms, output.replace("...", spare)
+    labels = [term.replace("...", spare[len(spare) - width :]) for term, width in terms]
+    return labels, output.replace("...", spare)
+
+
+def _parsed(subscripts: str, arrays: Sequence[TracedArray]) -> tuple[list[Term], str]:
+    """The terms, and the labels of the result. NumPy has accepted `subscripts`."""
+    inputs, output = _labels(subscripts, [a.ndim for a in arrays])
+    terms = []
+    for a, labels in zip(arrays, inputs, strict=True):
+        term = Term(a, labels)
+        sizes = term.sizes
+        if not all(expect(n, "eq", sizes[c]) for n, c in zip(a.shape, labels, strict=True)):
+            raise ValueError("the axes of a diagonal have different sizes")
+        terms.append(Term(term.along("".join(sizes)), "".join(sizes)))
+    return terms, output
 
 
 def _all_labels(terms: Sequence[Term], output: str) -> str:
-    """Those of the result, and then those that are summed."""
+    """The labels of the result, and then those that are summed over."""
     return output + "".join(sorted({c for term in terms for c in term.labels} - set(output)))
 
 
@@ -90,13 +108,10 @@ def _as_matmul(left: Term, right: Term, output: str) -> Term | None:
 def _contracted(terms: Sequence[Term], output: str, *, any_order: bool = False) -> TracedArray:
     labels = _all_labels(terms, output)
     # Without BLAS a matrix product is slower than a fused sum.
-    if (
-        len(terms) == 2
-        and terms[0].array.dtype.kind in "fc"
-        and (product := _as_matmul(terms[0], terms[1], output))
-    ):
+    is_pair_for_blas = len(terms) == 2 and terms[0].array.dtype.kind in "fc"
+    if is_pair_for_blas and (product := _as_matmul(terms[0], terms[1], output)):
         found = product.along(output)
-        return found if any_order else _in_voted_order(found, [t.along(labels) for t in terms])
+        return found if any_order else _in_operand_order(found, [t.along(labels) for t in terms])
     whole = functools.reduce(functools.partial(call, np.multiply), (t.along(labels) for t in terms))
     if summed := list(range(len(output), len(labels))):
         return TracedArray.result(build().reduce("add", whole.node, summed), whole.dtype)
@@ -104,13 +119,14 @@ def _contracted(terms: Sequence[Term], output: str, *, any_order: bool = False) 
     return call(np.add, whole, 0)
 
 
-def _in_voted_order(result: TracedArray, voters: Sequence[TracedArray]) -> TracedArray:
-    """`result` in the memory order on which the operands, lined up, would have agreed."""
-    shape = broadcast_on_host(*(voter.shape for voter in voters))
-    ballot = allocated(
-        [2] * len(shape), result.dtype, "K", [broadcast_to(v, shape) for v in voters]
+def _in_operand_order(result: TracedArray, operands: Sequence[TracedArray]) -> TracedArray:
+    """`result` in the memory order that NumPy's iterator would choose for the lined-up operands."""
+    shape = broadcast_on_host(*(each.shape for each in operands))
+    # A tiny array over all the labels takes that order, and lends it without the summed axes.
+    tiny = allocated(
+        [2] * len(shape), result.dtype, "K", [broadcast_to(x, shape) for x in operands]
     )
-    model = ballot[(..., *[0] * (len(shape) - result.ndim))]
+    model = tiny[(..., *[0] * (len(shape) - result.ndim))]
     ordered = allocated(result.shape, result.dtype, "K", [model])
     ordered.assign(result.node)
     return ordered
@@ -135,9 +151,7 @@ def _optimized(terms: list[Term], output: str) -> TracedArray | None:
     if can_broadcast(shapes):
         sizes = dict(zip(labels, broadcast_on_host(*shapes), strict=True))
     else:
-        sizes = {
-            c: size for term in terms for c, size in term.sizes.items() if is_data_dependent(size)
-        }
+        sizes = {c: n for term in terms for c, n in term.sizes.items() if is_data_dependent(n)}
     if (order := order_of([term.labels for term in terms], sizes, output)) is None:
         return None
     # NumPy puts the later operand on the left, and BLAS's speed on thin matrices depends on that.
@@ -148,9 +162,8 @@ def _optimized(terms: list[Term], output: str) -> TracedArray | None:
     return _contracted(terms[::-1], output, any_order=len(output) > 1)
 
 
-@implements(np.einsum)
 def einsum(
-    subscripts: Any, /, *operands: Any, out: Any = None, optimize: Any = False
+    subscripts: str, /, *operands: ArrayLike, out: Out = None, optimize: Any = False
 ) -> TracedArray:
     if type(subscripts) is not str or type(optimize) not in (bool, str):
         abandon("this form of `einsum` is not supported", "give the subscripts as a string")
@@ -187,4 +200,24 @@ def einsum(
     return write_out_exactly(found if isinstance(model, np.generic) else as_array(found), out)
 
 
-RECORDS = ()
+def _einsum_names(call: Call) -> DimNames:
+    subscripts, *operands = call.args
+    if not isinstance(subscripts, str):
+        call.refuse("with lists of subscripts")
+    each = [call.names_of(operand) for operand in operands]
+    terms, output = _labels(subscripts, ranks := [*map(len, each)])
+    if subscripts.count(",") + 1 != len(each) or [*map(len, terms)] != ranks:
+        raise ValueError(f"{subscripts!r} does not fit arrays with the names {each}")
+
+    def name_of(label: str) -> DimNames:
+        """The name on which the operands agree. A diagonal has neither of its two."""
+        pairs = zip(each, terms, strict=True)
+        given = (
+            names.moved([term.index(label)]) for names, term in pairs if term.count(label) == 1
+        )
+        return functools.reduce(DimNames.broadcast, given, UNNAMED_VECTOR)
+
+    return functools.reduce(DimNames.outer, map(name_of, output), NO_NAMES)
+
+
+RECORDS = (Function(np.einsum, lower=einsum, demands=any_sizes, names=_einsum_names),)

@@ -1,17 +1,25 @@
-"""Products of vectors, matrices and tensors."""
+"""Products of vectors, matrices and tensors, as the primitive `matmul` or as fused sums.
+
+In the rules for names, those of the dimensions that are summed over are dropped, and not compared.
+"""
 
 from __future__ import annotations
 
 import operator
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
+from functools import partial
 from typing import Any
 
+from anyshape._base.names.calls import Call
+from anyshape._base.names.operands import is_single, listed
 from anyshape._base.originals import math, np
+from anyshape._core import DimNames
 from anyshape._ops.arrays.shapes import moveaxis, size_of, swapaxes, transpose
 from anyshape._ops.arrays.sliding import terms_of_windows
 from anyshape._ops.elementwise.errstate import ErrorState
+from anyshape._ops.elementwise.masked import passes_of
 from anyshape._ops.elementwise.ufuncs import call
-from anyshape._ops.legacy.tables import implements
+from anyshape._ops.lowering.arguments import ArrayLike, Axis, Out
 from anyshape._ops.lowering.host import Result, broadcast_on_host, host_call
 from anyshape._ops.lowering.operands import (
     WHOLE,
@@ -21,19 +29,36 @@ from anyshape._ops.lowering.operands import (
     converted,
     dtype_of,
     is_sequence,
+    require_shape,
 )
 from anyshape._ops.lowering.out import write_out, write_out_exactly
 from anyshape._ops.lowering.releases import DOT_FLAGS
-from anyshape._ops.lowering.sweeps import passes_of
 from anyshape._ops.lowering.views import allocated, copied, reshaped
+from anyshape._ops.records import Function
+from anyshape._ops.rules.demands import any_sizes
+from anyshape._ops.rules.names import NO_NAMES, raveled
+from anyshape._ops.rules.vjp import Pullback
 from anyshape._ops.statistics.reductions import total
 from anyshape._tracer.trace import abandon, build, current
 from anyshape._tracer.values.array import TracedArray
+from anyshape._tracer.values.numbers import Size
 from anyshape._tracer.values.symbolic import expect
+from anyshape._tracer.vocabulary import Lowering
 
 
-@implements(np.matmul, np.linalg.matmul)
-def matmul(a: Any, b: Any, /, out: Any = None) -> TracedArray:
+def _require_same(left: Sequence[Size], right: Sequence[Size]) -> None:
+    if len(left) != len(right) or not all(
+        expect(m, "eq", n) for m, n in zip(left, right, strict=True)
+    ):
+        raise ValueError("the axes to contract have different sizes")
+
+
+def _on_host(real: Lowering, a: TracedArray, b: TracedArray, shape: Sequence[Size]) -> TracedArray:
+    result = Result(np.result_type(a.dtype, b.dtype), shape, not shape)
+    return host_call(real, [a, b], {}, [result])[0]
+
+
+def matmul(a: ArrayLike, b: ArrayLike, /, out: Out = None) -> TracedArray:
     a, b = as_operand(a), as_operand(b)
     if not (a.ndim and b.ndim):
         raise ValueError("matmul needs at least one dimension on each side")
@@ -41,12 +66,11 @@ def matmul(a: Any, b: Any, /, out: Any = None) -> TracedArray:
     dtype = dtype_of(np.matmul.resolve_dtypes((a.dtype, b.dtype, wanted))[-1])
     is_filter = b.ndim == 1 and dtype.char in "fd" and out is None
     if is_filter and (terms := terms_of_windows(a, [a.ndim - 1])):
-        if not expect(b.shape[0], "eq", len(terms)):
-            raise ValueError("the axes to contract have different sizes")
-        result: Any = 0
-        for place, term in enumerate(terms):
+        _require_same(b.shape, [len(terms)])
+        result = call(np.add, 0, call(np.multiply, terms[0], b[0]))
+        for place, term in enumerate(terms[1:], 1):
             result = call(np.add, result, call(np.multiply, term, b[place]))
-        return result  # type: ignore[no-any-return]
+        return result
     builder, left, right = build(), converted(a, dtype), converted(b, dtype)
     # A vector is a matrix of one row on the left, and of one column on the right.
     left = builder.index(left, [None]) if a.ndim == 1 else left
@@ -63,15 +87,12 @@ def matmul(a: Any, b: Any, /, out: Any = None) -> TracedArray:
     if type(out) is TracedArray:
         if out.ndim != result.ndim:
             abandon("the `out` of `matmul` has another rank than the result")
-        if not all(
-            expect(size, "eq", wanted) for size, wanted in zip(out.shape, result.shape, strict=True)
-        ):
-            raise ValueError("`out` has another shape than the product")
+        require_shape(out, result.shape, ValueError("`out` has another shape than the product"))
     return write_out(result, out)
 
 
-def _is_no_matmul(a: TracedArray, b: TracedArray, inner: Sequence[int]) -> bool:
-    """Whether it is an outer product, or a vector's with a tensor that a reshape might copy."""
+def _is_better_fused(a: TracedArray, b: TracedArray, inner: Sequence[int]) -> bool:
+    """True of an outer product, and of a vector times a tensor, which a reshape might copy."""
     return not inner or (len(inner) == min(a.ndim, b.ndim) == 1 and max(a.ndim, b.ndim) > 2)
 
 
@@ -80,18 +101,14 @@ def _contracted(
 ) -> TracedArray:
     """The sum of products over these pairs of axes, as one product of matrices if it is one."""
     sizes = [[x.shape[axis] for axis in inner] for x, inner in ((a, inner_a), (b, inner_b))]
-    if len(inner_a) != len(inner_b) or not all(
-        expect(m, "eq", n) for m, n in zip(*sizes, strict=True)
-    ):
-        raise ValueError("the axes to contract have different sizes")
+    _require_same(*sizes)
     outer_a = [axis for axis in range(a.ndim) if axis not in inner_a]
     outer_b = [axis for axis in range(b.ndim) if axis not in inner_b]
     rows, columns = [a.shape[axis] for axis in outer_a], [b.shape[axis] for axis in outer_b]
     dtype = np.result_type(a.dtype, b.dtype)
-    if dtype.char in "fd" and a.ndim and b.ndim and _is_no_matmul(a, b, inner_a):
-        left = transpose(a, [*outer_a, *inner_a])[
-            (*[slice(None)] * len(rows), *[None] * len(columns))
-        ]
+    if dtype.char in "fd" and a.ndim and b.ndim and _is_better_fused(a, b, inner_a):
+        spread = (*[slice(None)] * len(rows), *[None] * len(columns))
+        left = transpose(a, [*outer_a, *inner_a])[spread]
         with ErrorState(all=DOT_FLAGS):
             terms = call(np.multiply, left, transpose(b, [*outer_b, *inner_b]))
             # BLAS adds even a lone product to a zero, which changes -0.0.
@@ -103,45 +120,32 @@ def _contracted(
         return reshaped(matmul(left, right), [*rows, *columns])
 
 
-@implements(np.dot, method="dot")
-def dot(a: Any, b: Any, out: Any = None) -> TracedArray:
+def dot(a: ArrayLike, b: ArrayLike, out: Out = None) -> TracedArray:
     a, b = as_operand(a), as_operand(b)
     if type(out) is TracedArray and not out.ask("C").guard():
         abandon("the `out` of `dot` is not row-major")
     if not (a.ndim and b.ndim):
-        return write_out_exactly(_on_scalar(np.dot, a, b), out)
+        # NumPy leaves a product with a scalar to BLAS, for which 0 times NaN is 0.
+        return write_out_exactly(_on_host(np.dot, a, b, a.shape + b.shape), out)
     if a.ndim > 2 or b.ndim > 2:
         return write_out_exactly(_contracted(a, b, [a.ndim - 1], [max(b.ndim - 2, 0)]), out)
     with ErrorState(all=DOT_FLAGS):
         return write_out_exactly(matmul(a, b), out)
 
 
-def _on_scalar(real: Callable[..., Any], a: TracedArray, b: TracedArray) -> TracedArray:
-    """A product with a scalar. NumPy leaves that to BLAS, for which 0 times NaN is 0."""
-    shape = (*a.shape, *b.shape)
-    return host_call(
-        real, [a, b], {}, [Result(np.result_type(a.dtype, b.dtype), shape, not shape)]
-    )[0]
-
-
-@implements(np.inner)
-def inner(a: Any, b: Any, /) -> TracedArray:
+def inner(a: ArrayLike, b: ArrayLike, /) -> TracedArray:
     a, b = as_operand(a), as_operand(b)
     if not (a.ndim and b.ndim):
-        return _on_scalar(np.inner, a, b)
+        return _on_host(np.inner, a, b, a.shape + b.shape)
     return dot(a, b if b.ndim == 1 else swapaxes(b, -1, -2))
 
 
-@implements(np.vdot)
-def vdot(a: Any, b: Any, /) -> TracedArray:
+def vdot(a: ArrayLike, b: ArrayLike, /) -> TracedArray:
     a, b = as_array(a), as_array(b)
-    if not expect(size_of(a), "eq", size_of(b)):
-        raise ValueError("the axes to contract have different sizes")
+    _require_same([size_of(a)], [size_of(b)])
     if a.dtype.kind == "c":
         # BLAS conjugates as it reads.
-        return host_call(np.vdot, [a, b], {}, [Result(np.result_type(a.dtype, b.dtype), (), True)])[
-            0
-        ]
+        return _on_host(np.vdot, a, b, ())
     with ErrorState(all="ignore"):
         return matmul(*(reshaped(x, [size_of(x)]) for x in (a, b)))
 
@@ -152,24 +156,22 @@ def suits_blas(*arrays: TracedArray) -> bool:
     return is_usual and not (passes_of(*arrays) or current().order)
 
 
-@implements(np.vecdot, np.linalg.vecdot)
-def vecdot(x1: Any, x2: Any, /, *, axis: Any = -1) -> TracedArray:
+def vecdot(x1: ArrayLike, x2: ArrayLike, /, *, axis: Axis = -1) -> TracedArray:
     left, right = (moveaxis(x, axis, -1) for x in (x1, x2))
-    if not expect(left.shape[-1], "eq", right.shape[-1]):
-        raise ValueError("the axes to contract have different sizes")
+    _require_same(left.shape[-1:], right.shape[-1:])
     if (dtype := np.result_type(left.dtype, right.dtype)).char == "e":
         abandon("`vecdot` of `float16` is not supported")
     if dtype.kind == "c":
-        shape = broadcast_on_host(left.shape[:-1], right.shape[:-1])
-        return host_call(np.vecdot, [left, right], {}, [Result(dtype, shape, not shape)])[0]
+        return _on_host(
+            np.vecdot, left, right, broadcast_on_host(left.shape[:-1], right.shape[:-1])
+        )
     if left.ndim == right.ndim == 1 and suits_blas(left, right):
         return matmul(left, right)
     terms = left * right
     return total(terms, -1, terms.dtype)
 
 
-@implements(np.tensordot)
-def tensordot(a: Any, b: Any, axes: Any = 2) -> TracedArray:
+def tensordot(a: ArrayLike, b: ArrayLike, axes: Any = 2) -> TracedArray:
     a, b = as_array(a), as_array(b)
     if not is_sequence(axes):
         axes = list(range(-operator.index(axes), 0)), list(range(axes))
@@ -177,16 +179,19 @@ def tensordot(a: Any, b: Any, axes: Any = 2) -> TracedArray:
     return _contracted(a, b, axes_of(inner_a, a.ndim), axes_of(inner_b, b.ndim))
 
 
-@implements(np.outer)
-def outer(a: Any, b: Any, out: Any = None) -> TracedArray:
+def outer(a: ArrayLike, b: ArrayLike, out: Out = None) -> TracedArray:
     left, right = as_array(a), as_array(b)
     column, row = reshaped(left, [size_of(left), 1]), reshaped(right, [1, size_of(right)])
     return call(np.multiply, column, row, out=out)
 
 
-@implements(np.cross)
 def cross(
-    a: Any, b: Any, axisa: Any = -1, axisb: Any = -1, axisc: Any = -1, axis: Any = None
+    a: ArrayLike,
+    b: ArrayLike,
+    axisa: Axis = -1,
+    axisb: Axis = -1,
+    axisc: Axis = -1,
+    axis: Axis | None = None,
 ) -> TracedArray:
     if axis is not None:
         axisa = axisb = axisc = axis
@@ -201,4 +206,112 @@ def cross(
     return moveaxis(result, -1, axisc)
 
 
-RECORDS = ()
+def _scalar_vjp(back: Pullback, a: TracedArray, b: TracedArray) -> None:
+    """For `dot` and `inner` with a scalar, the one form of them that the host runs."""
+    if not (a.ndim and b.ndim):
+        back.through(operator.mul, a, b)
+
+
+def _without(names: DimNames, *dims: int) -> DimNames:
+    return names.without(names.axes(dims))
+
+
+def _of_two(x1: object, x2: object, /, out: object = None, *, axis: int = -1) -> None:
+    """The parameters of the generalised ufuncs."""
+
+
+def _operands(call: Call) -> tuple[DimNames, DimNames]:
+    # `@=` spells out the default, in which each operand's core dimensions are its last.
+    for axes in map(listed, call["axes"] or ()):
+        if axes != list(range(-len(axes), 0)):
+            call.refuse("with `axes`")
+    return call.names(0), call.names(1)
+
+
+def _matvec_names(call: Call) -> DimNames:
+    matrices, vectors = _operands(call)
+    return _without(matrices.matmul(vectors.moved([*range(len(vectors)), None])), -1)
+
+
+def _vecmat_names(call: Call) -> DimNames:
+    vectors, matrices = _operands(call)
+    rows = vectors.moved([*range(len(vectors) - 1), None, vectors.axis(-1)])
+    return _without(rows.matmul(matrices), -2)
+
+
+def _shared_axis(call: Call, a: DimNames, b: DimNames) -> int:
+    """The `axis` that NumPy looks for in both operands. A name becomes a place from the end."""
+    if isinstance(name := call["axis"], str):
+        a.broadcast(b)
+        holder = a if name in a else b
+        call["axis"] = holder.axis(name) - len(holder)
+    return int(call["axis"])
+
+
+def _vecdot_names(call: Call) -> DimNames:
+    if call["keepdims"]:
+        call.refuse("with `keepdims`")
+    a, b = _operands(call)
+    axis = _shared_axis(call, a, b)
+    return _without(a, axis).broadcast(_without(b, axis))
+
+
+def _cross_names(call: Call) -> DimNames:
+    a, b = _operands(call)
+    if call["axis"] is None:
+        if (call["axisa"], call["axisb"], call["axisc"]) != (-1, -1, -1):
+            call.refuse("with `axisa`, `axisb` or `axisc`")
+    elif _shared_axis(call, a, b) != -1 and len(a) != len(b):
+        call.refuse("along any but the last axis of arrays of two ranks")
+    return a.broadcast(b)
+
+
+def _dot_names(call: Call) -> DimNames:
+    a, b = _operands(call)
+    return _without(a, -1).outer(_without(b, -min(len(b), 2))) if a and b else a.broadcast(b)
+
+
+def _inner_names(call: Call) -> DimNames:
+    a, b = _operands(call)
+    return _without(a, -1).outer(_without(b, -1)) if a and b else a.broadcast(b)
+
+
+def _outer_names(call: Call) -> DimNames:
+    return DimNames.outer(*map(raveled, _operands(call)))
+
+
+def _tensordot_names(call: Call) -> DimNames:
+    a, b, axes = call.names(0), call.names(1), call["axes"]
+    if isinstance(axes, str):
+        axes = (axes, axes)
+    elif is_single(axes):
+        axes = (range(-axes, 0), range(axes))
+    left, right = (names.axes(listed(dims)) for names, dims in zip((a, b), axes, strict=True))
+    call["axes"] = (left, right)
+    return a.without(left).outer(b.without(right))
+
+
+_gufunc = partial(Function, parameters=_of_two)
+# The lowerings have checked the sizes before they leave a product to the host.
+_checked = partial(Function, demands=any_sizes, parameters=lambda a, b, out=None: None)
+
+RECORDS = (
+    _gufunc(
+        np.matmul,
+        np.linalg.matmul,
+        lower=matmul,
+        names=lambda call: DimNames.matmul(*_operands(call)),
+    ),
+    _gufunc("numpy.matvec", names=_matvec_names),
+    _gufunc("numpy.vecmat", names=_vecmat_names),
+    _gufunc(np.vecdot, np.linalg.vecdot, lower=vecdot, demands=any_sizes, names=_vecdot_names),
+    _checked(np.dot, lower=dot, method="dot", vjp=_scalar_vjp, names=_dot_names),
+    _checked(np.inner, lower=inner, vjp=_scalar_vjp, names=_inner_names),
+    _checked(np.vdot, lower=vdot, names=lambda call: NO_NAMES),
+    Function(np.tensordot, lower=tensordot, names=_tensordot_names),
+    Function(np.outer, lower=outer, names=_outer_names),
+    Function(np.cross, lower=cross, names=_cross_names),
+    Function(np.linalg.tensordot, names=_tensordot_names),
+    Function(np.linalg.outer, names=_outer_names),
+    Function(np.linalg.cross, names=_cross_names),
+)

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from typing import Any
 
 from anyshape._base.originals import np
@@ -11,19 +11,20 @@ from anyshape._ops.lowering.host import Result, host_call
 from anyshape._tracer.values.array import TracedArray
 from anyshape._tracer.values.numbers import Size
 from anyshape._tracer.values.symbolic import is_certain
+from anyshape._tracer.vocabulary import Lowering
 
 
-def sum_to(array: Any, shape: tuple[int, ...]) -> Any:
+def sum_to(array: np.ndarray[Any, Any], shape: tuple[int, ...]) -> object:
     sizes = (1,) * (np.ndim(array) - len(shape)) + shape
     axes = tuple(axis for axis, size in enumerate(sizes) if size == 1)
     return np.sum(array, axes).reshape(shape)
 
 
-def stretch_to(array: Any, shape: tuple[int, ...]) -> Any:
+def stretch_to(array: np.ndarray[Any, Any], shape: tuple[int, ...]) -> object:
     return np.broadcast_to(array, shape).copy()
 
 
-def _resized(function: Callable[..., Any], array: TracedArray, shape: Sequence[Size]) -> Any:
+def _resized(function: Lowering, array: TracedArray, shape: Sequence[Size]) -> TracedArray:
     return host_call(function, [array, tuple(shape)], {}, [Result(array.dtype, shape)])[0]
 
 
@@ -45,7 +46,7 @@ def summed_to(term: Any, shape: Sequence[Size]) -> Any:
     return term.sum(tuple(axes), keepdims=True) if axes else term
 
 
-def stretched_to(array: TracedArray, shape: Sequence[Size]) -> Any:
+def stretched_to(array: TracedArray, shape: Sequence[Size]) -> TracedArray:
     """`array` broadcast to `shape`."""
     is_known = _is_known(array.shape, shape)
     return broadcast_to(array, shape) if is_known else _resized(stretch_to, array, shape)

@@ -1,14 +1,15 @@
 """The tools for a record's `demands`: what a host call requires of its arguments' sizes.
 
-A plan lets NumPy check, but `verify` has to know. A rule raises unless the sizes will do. It returns
-what it takes for granted of the data, if anything, or `NotImplemented` for a form that it does not
-know. A rule that asks too much does no harm, since NumPy confirms each fault before it is reported.
+A plan lets NumPy check, but `verify` has to know. A rule raises unless the sizes will do. It may
+return a phrase that says what it assumes of the data, or `NotImplemented` for a form that it does
+not know. Asking too much does no harm, since NumPy confirms each fault before it is reported.
 """
 
 from __future__ import annotations
 
-from typing import Any
+from collections.abc import Sequence
 
+from anyshape._ops.lowering.arguments import Axes
 from anyshape._ops.lowering.operands import as_operand, axes_of
 from anyshape._tracer.trace import build, current
 from anyshape._tracer.values.numbers import Size, is_int
@@ -17,7 +18,7 @@ from anyshape._tracer.values.symbolic import Comparison, expect, from_sym, to_sy
 REGULAR = "that the matrix is not singular"
 
 
-def sizes_of(value: Any) -> tuple[Size, ...]:
+def sizes_of(value: object) -> tuple[Size, ...]:
     return () if value is None else as_operand(value).shape
 
 
@@ -26,7 +27,7 @@ def require_index(index: Size, size: Size) -> None:
     require(index, "ge", -size, "index {} is out of bounds, since the least is {}")
 
 
-def require_indices(indices: Any, size: Size) -> str:
+def require_indices(indices: object, size: Size) -> str:
     """Requires what can be known of an array of indices, and returns the rest as an assumption."""
     if is_int(indices):
         ends = [indices]
@@ -44,9 +45,13 @@ def require(a: Size, comparison: Comparison, b: Size, why: str) -> None:
         raise ValueError(why.format(*(build().example(to_sym(size)) for size in (a, b))))
 
 
-def any_sizes(*args: Any, **kwargs: Any) -> None: ...
+def require_broadcast(*shapes: Sequence[Size]) -> None:
+    build().broadcast_shapes([list(map(to_sym, shape)) for shape in shapes])
 
 
-def not_empty(a: Any, axis: Any = None, *args: Any, **kwargs: Any) -> None:
+def any_sizes(*args: object, **kwargs: object) -> None: ...
+
+
+def not_empty(a: object, axis: Axes = None, *args: object, **kwargs: object) -> None:
     for position in axes_of(axis, len(sizes_of(a))) if sizes_of(a) else ():
         require(sizes_of(a)[position], "gt", 0, "an axis is empty")

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from typing import Any
 
 from anyshape._base.originals import math, np
@@ -21,8 +22,10 @@ def may_repeat(key: tuple[Any, ...]) -> bool:
     return any(index.dtype.kind != "b" for index in indices)
 
 
-def scatter_add(array: Any, key: tuple[Any, ...], values: Any) -> None:
-    """`np.add.at`, which is slow unless it is given one vector of indices into another."""
+def scatter_add(
+    array: np.ndarray[Any, Any], key: tuple[Any, ...], values: np.ndarray[Any, Any]
+) -> None:
+    """`np.add.at`, on flat indices if possible, since only that form of it is fast."""
     if not may_repeat(key):
         array[key] += values
         return
@@ -36,14 +39,16 @@ def scatter_add(array: Any, key: tuple[Any, ...], values: Any) -> None:
     np.add.at(array, key, values)
 
 
-def moving(*positions: int, writes: bool = False) -> Any:
+def moving(*positions: int, writes: bool = False) -> Callable[..., None]:
     """The rule of a function whose result consists of elements of the arguments at `positions`.
 
-    The function is run on the elements' numbers, and so says itself where each came from.
+    It calls the function again with the elements numbered 0, 1, 2 and so on. That result says
+    where each element came from, and its cotangent is added there.
     """
 
-    def implementation(back: Pullback, *args: Any, **kwargs: Any) -> None:
-        numbered, spans, count = list(args), [], 0
+    def vjp(back: Pullback, *args: object, **kwargs: Any) -> None:
+        numbered: list[Any] = list(args)
+        spans, count = [], 0
         for position in positions:
             array = as_operand(args[position])
             numbered[position] = xp.arange(count, count + array.size).reshape(array.shape)
@@ -63,4 +68,4 @@ def moving(*positions: int, writes: bool = False) -> Any:
             else:
                 back.add(argument, term)
 
-    return implementation
+    return vjp

@@ -1,4 +1,4 @@
-"""Names that the rules of several kinds of function have in common."""
+"""The rules for the names of dimensions that several families share."""
 
 from __future__ import annotations
 
@@ -8,7 +8,7 @@ from anyshape._base.originals import np
 from anyshape._core import DimNames, WithNames
 
 NO_NAMES = DimNames.unnamed(0)
-"""Names stand for a result's last dimensions, so these leave all of them unnamed."""
+"""Names line up with a result's last dimensions, so this leaves a result of any rank unnamed."""
 UNNAMED_VECTOR = DimNames.unnamed(1)
 
 
@@ -44,6 +44,7 @@ def unnamed_along_axis(call: Call) -> None:
 
 
 def names_checked(call: Call) -> None:
+    """The operands' names must agree, and the result has none."""
     elementwise_names(call)
 
 
@@ -70,7 +71,7 @@ def reduced_names(call: Call) -> DimNames:
     axes = call.axes(names := call.names())
     for parameter in ("where", "mean", "weights", "x", "dx"):
         if isinstance(other := call[parameter], WithNames):
-            # Weights and sample points may lie along only the axes that go.
+            # Weights and sample points may lie along only the axes that are reduced.
             if parameter in ("weights", "x") and len(other._names) < len(names):
                 names.moved(axes).broadcast(other._names)
             else:

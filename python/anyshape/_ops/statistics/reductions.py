@@ -1,4 +1,8 @@
-"""Reductions. `mean`, `var` and `std` take the same steps, in the same dtypes, as NumPy's do."""
+"""Reductions: `ufunc.reduce`, the functions that call it, and `mean`, `var` and `std`.
+
+Most become the primitive `reduce`, which fuses with what computes its input. The host runs other
+ufuncs, dtypes and options. `mean`, `var` and `std` take NumPy's steps, in NumPy's dtypes.
+"""
 
 from __future__ import annotations
 
@@ -10,13 +14,13 @@ from anyshape import _core
 from anyshape._base.originals import math, np
 from anyshape._ops.arrays.shapes import broadcast_to, expand_dims
 from anyshape._ops.arrays.sliding import terms_of_windows
-from anyshape._ops.elementwise.masked import Picked, picked_of
+from anyshape._ops.elementwise.masked import DeferredGather, deferred_of, may_sweep, passes_of
 from anyshape._ops.elementwise.selection import where
 from anyshape._ops.elementwise.ufuncs import call
-from anyshape._ops.legacy.tables import UFUNC_METHODS, implements
-from anyshape._ops.lowering.arguments import DType
+from anyshape._ops.lowering.arguments import ArrayLike, Axes, Axis, DType, DTypeLike, Out
 from anyshape._ops.lowering.dummies import probe
-from anyshape._ops.lowering.host import Result, host_call, host_check, raise_if, short_name, warn_if
+from anyshape._ops.lowering.host import Result, host_call, host_check, raise_if, warn_if
+from anyshape._ops.lowering.host_shapes import folded_shape
 from anyshape._ops.lowering.operands import (
     FLOAT64,
     INT64,
@@ -31,24 +35,28 @@ from anyshape._ops.lowering.operands import (
 from anyshape._ops.lowering.out import write_out_exactly
 from anyshape._ops.lowering.releases import EMPTY_MEAN
 from anyshape._ops.lowering.scalars import note_count
-from anyshape._ops.lowering.sweeps import may_sweep, passes_of
 from anyshape._ops.lowering.views import copied
+from anyshape._ops.records import Function
+from anyshape._ops.rules.demands import any_sizes, not_empty
+from anyshape._ops.rules.names import reduced_names
+from anyshape._ops.rules.vjp import Pullback, xp
 from anyshape._tracer.trace import abandon, build, current
 from anyshape._tracer.values.array import TracedArray
-from anyshape._tracer.values.numbers import Size, is_int, pinned
+from anyshape._tracer.values.numbers import Number, Size, is_int, pinned
 from anyshape._tracer.values.symbolic import int_apply, to_sym
+from anyshape._tracer.vocabulary import Lowering
 
 _WITH_IDENTITY = ("add", "multiply", "logical_and", "logical_or")
 _PRIMITIVES = (*_WITH_IDENTITY, "maximum", "minimum", "argmax", "argmin")
-_JOINED = ("add", "maximum", "minimum", "logical_and", "logical_or")
-"""The reductions of a sliding window that may join its elements in any order."""
+_ANY_ORDER = ("add", "maximum", "minimum", "logical_and", "logical_or")
+"""The reductions that may combine the elements of a sliding window in any order."""
 
 
 class Folding:
-    """The arguments that all reductions share, once NumPy has accepted them."""
+    """One call of a reduction: its array, axes and result dtype, once NumPy has accepted them."""
 
     def __init__(
-        self, real: Callable[..., Any], a: Any, axis: Any, keepdims: Any, **options: Any
+        self, real: Lowering, a: ArrayLike, axis: Axes, keepdims: bool, **options: object
     ) -> None:
         self.array = as_operand(a)
         axis = tuple(map(pinned, axis)) if type(axis) is tuple else pinned(axis)
@@ -56,8 +64,7 @@ class Folding:
         self.dtype = dtype_of(probe(real, self.array, axis=axis, **options).dtype)
         # NumPy lets a scalar be folded along axis 0 or -1.
         self.axes = tuple(sorted(axes_of(axis, self.array.ndim))) if self.array.ndim else ()
-        self._real = partial(real, axis=axis, keepdims=self.keepdims)
-        self._real.__name__ = short_name(real)  # type: ignore[attr-defined]
+        self._real, self._axis = real, axis
 
     @property
     def count(self) -> Size:
@@ -68,11 +75,8 @@ class Folding:
         """The primitive reduction `name` of `array`, computed in `dtype`."""
         current().costs.note_fused(is_scalar=False)
         # The gradient of an extremum is shared among ties, which a chain of ufuncs would not do.
-        if (
-            name in _JOINED
-            and not current().order
-            and (terms := terms_of_windows(array, self.axes))
-        ):
+        may_chain = name in _ANY_ORDER and not current().order
+        if may_chain and (terms := terms_of_windows(array, self.axes)):
             nodes = [converted(term, dtype) for term in terms]
             # A sum starts from 0, which changes -0.0.
             nodes += [value_as(0, dtype)] * (name == "add")
@@ -91,14 +95,14 @@ class Folding:
         # Whether a size that comes from the data is 0, and NumPy raises, is not known in advance.
         return name in _WITH_IDENTITY or not build().depends_on_data(to_sym(self.count))
 
-    def picked(self, name: str) -> Picked | None:
-        """The array, if it is picked by a mask and can be folded with no gathering."""
-        picked = picked_of(self.array)
-        if not (picked and _core.can_reduce(name, self.dtype)) or self.keepdims:
+    def deferred(self, name: str) -> DeferredGather | None:
+        """The array, if it is `x[mask]` and can be reduced with no gathering."""
+        deferred = deferred_of(self.array)
+        if not (deferred and _core.can_reduce(name, self.dtype)) or self.keepdims:
             return None
         is_widened = self.dtype == np.promote_types(self.dtype, self.array.dtype)
         is_simple = self.axes and self.dtype.kind != "b" and is_widened
-        return picked if is_simple and may_sweep(picked.passes) else None
+        return deferred if is_simple and may_sweep(deferred.passes) else None
 
     def kept(self, folded: TracedArray) -> TracedArray:
         """`folded` with an axis of size 1 for each that was folded away."""
@@ -110,54 +114,53 @@ class Folding:
         # A copy, so that the result is an array of its own as NumPy's is. Fusion drops it.
         return TracedArray(build().cast(self.kept(folded).node, folded.dtype, "K"), folded.dtype)
 
-    def on_host(self, **options: Any) -> TracedArray:
-        sizes = [
-            (1 if axis in self.axes else size, axis) for axis, size in enumerate(self.array.shape)
+    def on_host(self, **options: object) -> TracedArray:
+        shape = folded_shape(self.array, self.axes, self.keepdims)
+        options = {"axis": self._axis, "keepdims": self.keepdims, **options}
+        return host_call(self._real, [self.array], options, [Result(self.dtype, shape, not shape)])[
+            0
         ]
-        shape = [size for size, axis in sizes if self.keepdims or axis not in self.axes]
-        result = Result(self.dtype, shape, not shape)
-        return host_call(self._real, [self.array], options, [result])[0]
 
 
-_BLANKS: dict[str, Callable[[DType], Any]] = {
+_NEUTRAL: dict[str, Callable[[DType], float]] = {
     "add": lambda dtype: 0,
     "maximum": lambda dtype: -np.inf if dtype.kind == "f" else np.iinfo(dtype).min,
     "minimum": lambda dtype: np.inf if dtype.kind == "f" else np.iinfo(dtype).max,
 }
-"""What leaves each of these reductions unchanged."""
+"""For each of these reductions, the value that leaves its result unchanged."""
 
 
-def _fold_picked(name: str, picked: Picked, folding: Folding) -> TracedArray:
+def _fold_deferred(name: str, deferred: DeferredGather, folding: Folding) -> TracedArray:
     dtype = folding.dtype
     if name != "add":
         message = f"zero-size array to reduction operation {name} which has no identity"
-        host_check(raise_if, ~any_true(picked.mask), ValueError, message)
-    terms = where(picked.mask, as_type(picked.whole, dtype), dtype.type(_BLANKS[name](dtype)))
+        host_check(raise_if, ~any_true(deferred.mask), ValueError, message)
+    terms = where(deferred.mask, as_type(deferred.whole, dtype), dtype.type(_NEUTRAL[name](dtype)))
     return TracedArray.result(build().reduce(name, terms.node, list(range(terms.ndim))), dtype)
 
 
-def _mean_of_picked(picked: Picked, folding: Folding) -> TracedArray:
-    count = total(picked.mask)
+def _mean_of_deferred(deferred: DeferredGather, folding: Folding) -> TracedArray:
+    count = total(deferred.mask)
     host_check(warn_if, count == 0, EMPTY_MEAN)
-    return as_type(_fold_picked("add", picked, folding) / count, folding.dtype)
+    return as_type(_fold_deferred("add", deferred, folding) / count, folding.dtype)
 
 
 def reduce(
     ufunc: np.ufunc,
-    array: Any,
-    axis: Any = 0,
-    dtype: Any = None,
-    out: Any = None,
-    keepdims: Any = False,
-    **extras: Any,
+    array: ArrayLike,
+    axis: Axes = 0,
+    dtype: DTypeLike = None,
+    out: Out = None,
+    keepdims: bool = False,
+    **extras: ArrayLike,
 ) -> TracedArray:
     if unknown := extras.keys() - {"initial", "where"}:
         raise TypeError(f"a reduction takes no `{min(unknown)}`")
     folding, name = Folding(ufunc.reduce, array, axis, keepdims, dtype=dtype), ufunc.__name__
     if out is not None and dtype is None and getattr(out, "dtype", None) != folding.dtype:
         abandon("the `out` of a reduction is not of the result's dtype")
-    if not extras and name in _BLANKS and (picked := folding.picked(name)):
-        return write_out_exactly(_fold_picked(name, picked, folding), out)
+    if not extras and name in _NEUTRAL and (deferred := folding.deferred(name)):
+        return write_out_exactly(_fold_deferred(name, deferred, folding), out)
     terms = folding.array
     if extras.keys() == {"where"} and name in _WITH_IDENTITY:
         mask = broadcast_to(extras["where"], terms.shape)
@@ -169,65 +172,55 @@ def reduce(
     return write_out_exactly(folding.finish(folding.fold(name, terms, folding.dtype)), out)
 
 
-UFUNC_METHODS["reduce"] = lambda ufunc: partial(reduce, ufunc)
+def _in_dtype(
+    ufunc: np.ufunc,
+    a: ArrayLike,
+    axis: Axes = None,
+    dtype: DTypeLike = None,
+    out: Out = None,
+    keepdims: bool = False,
+    **extras: ArrayLike,
+) -> TracedArray:
+    is_plain = axis is None and dtype is None and out is None and not (keepdims or extras)
+    if is_plain and ufunc is np.multiply and type(a) is tuple and a and all(map(is_int, a)):
+        # `np.prod(x.shape)` stays a size.
+        return number_as_scalar(math.prod(a), INT64)
+    return reduce(ufunc, a, axis, dtype, out, keepdims, **extras)
 
 
-def _define_accumulating(ufunc: np.ufunc, real: Any) -> Callable[..., TracedArray]:
-    @implements(real, method=real.__name__)
-    def function(
-        a: Any,
-        axis: Any = None,
-        dtype: Any = None,
-        out: Any = None,
-        keepdims: Any = False,
-        **extras: Any,
-    ) -> TracedArray:
-        is_plain = axis is dtype is out is None and not (keepdims or extras)
-        if is_plain and ufunc is np.multiply and type(a) is tuple and a and all(map(is_int, a)):
-            # `np.prod(x.shape)` stays a size.
-            return number_as_scalar(math.prod(a), INT64)
-        return reduce(ufunc, a, axis, dtype, out, keepdims, **extras)
-
-    return function
+def _plain(
+    ufunc: np.ufunc,
+    a: ArrayLike,
+    axis: Axes = None,
+    out: Out = None,
+    keepdims: bool = False,
+    **extras: ArrayLike,
+) -> TracedArray:
+    return reduce(ufunc, a, axis, None, out, keepdims, **extras)
 
 
-def _define_plain(ufunc: np.ufunc, *reals: Any) -> Callable[..., TracedArray]:
-    @implements(*reals, method=reals[0].__name__)
-    def function(
-        a: Any, axis: Any = None, out: Any = None, keepdims: Any = False, **extras: Any
-    ) -> TracedArray:
-        return reduce(ufunc, a, axis, None, out, keepdims, **extras)
-
-    return function
+total, product = partial(_in_dtype, np.add), partial(_in_dtype, np.multiply)
+largest, smallest = partial(_plain, np.maximum), partial(_plain, np.minimum)
+all_true, any_true = partial(_plain, np.logical_and), partial(_plain, np.logical_or)
 
 
-def _define_position(real: Any) -> Callable[..., TracedArray]:
-    @implements(real, method=real.__name__)
-    def function(
-        a: Any, axis: Any = None, out: Any = None, *, keepdims: Any = False
-    ) -> TracedArray:
-        folding = Folding(real, a, axis, keepdims)
-        array = folding.array
-        # NumPy stops at the first hit in each row of a mask, so it hardly reads a given one.
-        is_glanced_at = array.dtype.kind == "b" and 0 < len(folding.axes) < array.ndim
-        is_fused = folding.axes and folding.is_primitive(real.__name__, array.dtype)
-        if not is_fused or (is_glanced_at and array.storage.argument is not None):
-            return write_out_exactly(folding.on_host(), out)
-        return write_out_exactly(
-            folding.finish(folding.fold(real.__name__, array, array.dtype)), out
-        )
-
-    return function
-
-
-total = _define_accumulating(np.add, np.sum)
-product = _define_accumulating(np.multiply, np.prod)
-largest = _define_plain(np.maximum, np.max, np.amax)
-smallest = _define_plain(np.minimum, np.min, np.amin)
-all_true = _define_plain(np.logical_and, np.all)
-any_true = _define_plain(np.logical_or, np.any)
-argmax = _define_position(np.argmax)
-argmin = _define_position(np.argmin)
+def _position(
+    real: Lowering,
+    a: ArrayLike,
+    axis: Axis | None = None,
+    out: Out = None,
+    *,
+    keepdims: bool = False,
+) -> TracedArray:
+    """`argmax` or `argmin`."""
+    folding = Folding(real, a, axis, keepdims)
+    array, name = folding.array, real.__name__
+    # In each row of a mask NumPy stops at the first hit, where the primitive would read it all.
+    stops_early = array.dtype.kind == "b" and 0 < len(folding.axes) < array.ndim
+    is_fused = folding.axes and folding.is_primitive(name, array.dtype)
+    if not is_fused or (stops_early and array.storage.argument is not None):
+        return write_out_exactly(folding.on_host(), out)
+    return write_out_exactly(folding.finish(folding.fold(name, array, array.dtype)), out)
 
 
 def _average(folding: Folding, terms: TracedArray, count: Size) -> TracedArray:
@@ -240,57 +233,55 @@ def _average(folding: Folding, terms: TracedArray, count: Size) -> TracedArray:
     return TracedArray.result(converted(quotient, total.dtype), total.dtype)
 
 
-@implements(np.mean, method="mean")
 def mean(
-    a: Any,
-    axis: Any = None,
-    dtype: Any = None,
-    out: Any = None,
-    keepdims: Any = False,
+    a: ArrayLike,
+    axis: Axes = None,
+    dtype: DTypeLike = None,
+    out: Out = None,
+    keepdims: bool = False,
     *,
-    where: Any = True,
+    where: ArrayLike = True,
 ) -> TracedArray:
     folding = Folding(np.mean, a, axis, keepdims, dtype=dtype)
     if where is not True:
         return write_out_exactly(folding.on_host(dtype=dtype, where=where), out)
     if folding.dtype.char not in "fdFD":
         return write_out_exactly(folding.on_host(dtype=dtype), out)
-    if picked := folding.picked("add"):
-        return write_out_exactly(_mean_of_picked(picked, folding), out)
+    if deferred := folding.deferred("add"):
+        return write_out_exactly(_mean_of_deferred(deferred, folding), out)
     build().warn_unless_positive(to_sym(folding.count), EMPTY_MEAN)
     return write_out_exactly(folding.finish(_average(folding, folding.array, folding.count)), out)
 
 
-def _define_spread(
-    real: Any, finish: Callable[[TracedArray], TracedArray]
-) -> Callable[..., TracedArray]:
-    @implements(real, method=real.__name__)
-    def function(
-        a: Any,
-        axis: Any = None,
-        dtype: Any = None,
-        out: Any = None,
-        ddof: Any = 0,
-        keepdims: Any = False,
-        *,
-        where: Any = True,
-    ) -> TracedArray:
-        folding = Folding(real, a, axis, keepdims, dtype=dtype)
-        if where is not True:
-            return write_out_exactly(folding.on_host(dtype=dtype, ddof=ddof, where=where), out)
-        if folding.dtype.char not in "fd" or folding.array.dtype.kind == "c" or not is_int(ddof):
-            return write_out_exactly(folding.on_host(dtype=dtype, ddof=ddof), out)
-        freedom = folding.count - ddof
-        build().warn_unless_positive(to_sym(freedom), "Degrees of freedom <= 0 for slice")
-        deviations = folding.array - folding.kept(_average(folding, folding.array, folding.count))
-        variance = _average(folding, call(np.square, deviations), int_apply("max", freedom, 0))
-        return write_out_exactly(folding.finish(finish(variance)), out)
-
-    return function
+def _spread(
+    real: Lowering,
+    a: ArrayLike,
+    axis: Axes = None,
+    dtype: DTypeLike = None,
+    out: Out = None,
+    ddof: Number = 0,
+    keepdims: bool = False,
+    *,
+    where: ArrayLike = True,
+) -> TracedArray:
+    """`var` or `std`."""
+    folding = Folding(real, a, axis, keepdims, dtype=dtype)
+    if where is not True:
+        return write_out_exactly(folding.on_host(dtype=dtype, ddof=ddof, where=where), out)
+    if folding.dtype.char not in "fd" or folding.array.dtype.kind == "c" or not is_int(ddof):
+        return write_out_exactly(folding.on_host(dtype=dtype, ddof=ddof), out)
+    freedom = folding.count - ddof
+    build().warn_unless_positive(to_sym(freedom), "Degrees of freedom <= 0 for slice")
+    deviations = folding.array - folding.kept(_average(folding, folding.array, folding.count))
+    variance = _average(folding, call(np.square, deviations), int_apply("max", freedom, 0))
+    return write_out_exactly(folding.finish(length(variance) if real is np.std else variance), out)
 
 
-def length(powers: TracedArray, degree: Any = 2) -> TracedArray:
-    """The root of a sum of powers. Like `abs`, it has the slope 0 at its kink.
+var, std = partial(_spread, np.var), partial(_spread, np.std)
+
+
+def length(powers: TracedArray, degree: float = 2) -> TracedArray:
+    """The root of a sum of powers. Like `abs`, it has the derivative 0 at zero.
 
     A second derivative there stays NaN, since 0 would be wrong for the square of a length.
     """
@@ -304,8 +295,97 @@ def length(powers: TracedArray, degree: Any = 2) -> TracedArray:
     return call(np.multiply, root(powers + (powers == 0)), powers != 0)
 
 
-var = _define_spread(np.var, lambda variance: variance)
-std = _define_spread(np.std, length)
+# The derivatives of the forms that the host runs.
 
 
-RECORDS = ()
+def _fold_vjp(
+    back: Pullback,
+    a: TracedArray,
+    axis: Axes,
+    initial: object = None,
+    where: object = True,
+    **_: object,
+) -> None:
+    ufunc = np.add if back.function == np.add.reduce else np.multiply
+
+    def fold(a: TracedArray, initial: object) -> object:
+        terms = xp.where(where, a.astype(np.float64), ufunc.identity)
+        return call(ufunc, reduce(ufunc, terms, axis), initial)
+
+    back.through(fold, a, ufunc.identity if initial is None else initial)
+
+
+def _kept(folded: TracedArray, a: TracedArray, axis: Axes) -> Any:
+    """The result of a reduction of `a`, with an axis of size 1 for each that was folded."""
+    return folded if folded.ndim == a.ndim else xp.expand_dims(folded, axes_of(axis, a.ndim))
+
+
+def extremum_vjp(
+    back: Pullback,
+    a: TracedArray,
+    axis: Axes = None,
+    initial: object = None,
+    where: object = True,
+    **_: object,
+) -> None:
+    """Elements that tie for the extremum share its cotangent evenly."""
+    best = _kept(back.y, a, axis)
+    wins = ((a == best) | (best != best)) & where
+    ties = wins.sum(axis, keepdims=True) + (initial is not None and initial == best)
+    share = _kept(back.g, a, axis) / ties
+    back.discards()
+    back.add(a, xp.where(wins, share, 0))
+    if back.wants(initial):
+        back.add(initial, xp.where(initial == best, share, 0))
+
+
+def _logaddexp_vjp(
+    back: Pullback, a: TracedArray, axis: Axes, keepdims: bool, dtype: object
+) -> None:
+    total = _kept(back.y, a, axis)
+    back.add(a, _kept(back.g, a, axis) * xp.exp(xp.where(a == total, 0, a - total)))
+
+
+def _mean_vjp(back: Pullback, a: TracedArray, axis: Axes, keepdims: bool, dtype: object) -> None:
+    back.through(lambda a: a.mean(axis, np.float64), a)
+
+
+def _spread_vjp(
+    back: Pullback, a: TracedArray, axis: Axes, keepdims: bool, dtype: object, ddof: Number
+) -> None:
+    def spread(a: TracedArray) -> object:
+        squares = (a - a.mean(axis, np.float64, keepdims=True)) ** 2
+        variance = squares.sum(axis) / (xp.ones_like(squares).sum(axis) - ddof)
+        return variance if back.function is np.var else xp.sqrt(variance)
+
+    back.through(spread, a)
+
+
+_reduction = partial(Function, demands=any_sizes, names=reduced_names)
+_of_nonempty = partial(_reduction, demands=not_empty)
+
+RECORDS = (
+    _of_nonempty(
+        np.ufunc.reduce,
+        lower_for=lambda method: partial(reduce, method.__self__),
+        parameters=lambda array, axis=0, dtype=None, out=None, keepdims=False, initial=None, where=True: (
+            None
+        ),
+    ),
+    Function(np.add.reduce, np.multiply.reduce, vjp=_fold_vjp),
+    Function(
+        np.maximum.reduce, np.minimum.reduce, np.fmax.reduce, np.fmin.reduce, vjp=extremum_vjp
+    ),
+    Function(np.logaddexp.reduce, vjp=_logaddexp_vjp),
+    _reduction(np.sum, lower=total, method="sum"),
+    _reduction(np.prod, lower=product, method="prod"),
+    _reduction(np.all, lower=all_true, method="all"),
+    _reduction(np.any, lower=any_true, method="any"),
+    _reduction(np.mean, lower=mean, method="mean", vjp=_mean_vjp),
+    _reduction(np.var, lower=var, method="var", vjp=_spread_vjp),
+    _reduction(np.std, lower=std, method="std", vjp=_spread_vjp),
+    _of_nonempty(np.max, np.amax, lower=largest, method="max"),
+    _of_nonempty(np.min, np.amin, lower=smallest, method="min"),
+    _of_nonempty(np.argmax, lower=partial(_position, np.argmax), method="argmax"),
+    _of_nonempty(np.argmin, lower=partial(_position, np.argmin), method="argmin"),
+)
