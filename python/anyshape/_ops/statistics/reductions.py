@@ -368,9 +368,7 @@ RECORDS = (
     _of_nonempty(
         np.ufunc.reduce,
         lower_for=lambda method: partial(reduce, method.__self__),
-        parameters=lambda array, axis=0, dtype=None, out=None, keepdims=False, initial=None, where=True: (
-            None
-        ),
+        parameters=lambda array, axis=0, dtype=None, out=None, keepdims=0, initial=0, where=1: None,
     ),
     Function(np.add.reduce, np.multiply.reduce, vjp=_fold_vjp),
     Function(

@@ -4,11 +4,10 @@ from __future__ import annotations
 
 import sys
 from collections.abc import Callable, Mapping, Sequence
-from functools import partial
+from functools import partial, reduce
 from typing import Any
 
 from anyshape._base.originals import math, np
-from anyshape._ops.statistics.reductions import reduce
 from anyshape._tracer.trace import current
 from anyshape._tracer.values.array import TracedArray
 from anyshape._tracer.values.numbers import is_data, number_of, pinned
