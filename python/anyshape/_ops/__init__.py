@@ -37,23 +37,27 @@ from anyshape._ops.legacy import (  # noqa: F401
     vjp_signals,
     vjp_statistics,
 )
-from anyshape._ops.linalg import einsum, products, solving
+from anyshape._ops.linalg import decompositions, determinants, einsum, powers, products, solving
 from anyshape._ops.python import conversions, library, maths
 from anyshape._ops.registry import Registry
-from anyshape._ops.scipy import linalg as scipy_linalg
-from anyshape._ops.scipy import signals as scipy_signals
-from anyshape._ops.scipy import special as scipy_special
-from anyshape._ops.signals import fourier
-from anyshape._ops.statistics import calculus, moments, reductions, sorting, summaries
+from anyshape._ops.signals import filters, fourier
+from anyshape._ops.statistics import (
+    calculus,
+    moments,
+    reductions,
+    scans,
+    sorting,
+    special,
+    summaries,
+)
 
 _FAMILIES = (
     *(arranging, creation, grids, inspection, joining, matrices, rolling, shapes, sliding),
     *(errstate, functions, operators, selection, ufuncs),
     *(advanced, flat, gathers, routines, subscripts),
-    *(calculus, moments, reductions, sorting, summaries),
-    *(einsum, products, solving),
-    *(fourier,),
-    *(scipy_linalg, scipy_signals, scipy_special),
+    *(calculus, moments, reductions, scans, sorting, special, summaries),
+    *(decompositions, determinants, einsum, powers, products, solving),
+    *(filters, fourier),
     *(conversions, library, maths),
 )
 

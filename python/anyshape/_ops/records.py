@@ -33,6 +33,11 @@ Real: TypeAlias = Callable[..., Any] | str
 """
 
 
+def in_scipy(module: str, names: str) -> list[str]:
+    """The qualified names of some functions in one of SciPy's modules."""
+    return [f"scipy.{module}.{name}" for name in names.split()]
+
+
 class Function:
     """The record of some functions that have the same rules.
 

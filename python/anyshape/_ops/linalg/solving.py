@@ -1,140 +1,199 @@
-"""Linear algebra."""
+"""Solving equations and inverting matrices, in NumPy and in SciPy."""
 
 from __future__ import annotations
 
-from typing import Any
+import sys
+from collections.abc import Callable
+from functools import partial
 
+from anyshape._base.names.calls import Call
 from anyshape._base.originals import np
-from anyshape._ops.legacy.hosted import hosted
-from anyshape._ops.lowering.arguments import Shape
+from anyshape._core import DimNames
+from anyshape._ops.linalg.decompositions import in_triangle, singular_values
+from anyshape._ops.lowering.arguments import ArrayLike, Shape
 from anyshape._ops.lowering.host import broadcast_on_host, data_dependent_size
-from anyshape._ops.lowering.host_functions import Count, Operand, dims
-from anyshape._ops.lowering.host_shapes import refuse_empty
-from anyshape._ops.lowering.operands import as_operand, is_sequence
-from anyshape._tracer.trace import abandon
-from anyshape._tracer.values.numbers import Size
-from anyshape._tracer.values.symbolic import int_apply
+from anyshape._ops.lowering.host_functions import Operand, dims, on_host
+from anyshape._ops.lowering.host_shapes import refuse_empty, require_plain
+from anyshape._ops.records import Function, HostFunction
+from anyshape._ops.rules.demands import REGULAR, require, sizes_of
+from anyshape._ops.rules.matrices import any_matrix, invertible, matrix_sizes, one_matrix, square
+from anyshape._ops.rules.names import flipped_names
+from anyshape._ops.rules.vjp import Pullback, xp
+from anyshape._tracer.trace import current, proxy_of
+from anyshape._tracer.values.array import TracedArray
+from anyshape._tracer.vocabulary import Lowering
+
+_ROWS = "the matrix has {} rows, and the right-hand side {}"
+_GENERAL = (None, "gen", "general")
+_SYMMETRIC = ("sym", "symmetric", "her", "hermitian", "pos", "positive definite")
 
 
-def _matrices(a: Operand) -> tuple[Shape, Size, Size]:
-    """The sizes of the stack, and the rows and the columns of each matrix."""
-    if len(dims(a)) < 2:
-        raise np.linalg.LinAlgError("an array of matrices needs two dimensions")
-    return dims(a)[:-2], dims(a)[-2], dims(a)[-1]
-
-
-@hosted(np.linalg.solve)
 def _solve(a: Operand, b: Operand) -> Shape:
-    stack = _matrices(a)[0]
+    stack = matrix_sizes(a)[0]
     if len(dims(b)) == 1:
         return (*stack, *dims(b))
-    return (*broadcast_on_host(stack, _matrices(b)[0]), *dims(b)[-2:])
+    return (*broadcast_on_host(stack, matrix_sizes(b)[0]), *dims(b)[-2:])
 
 
-@hosted(np.linalg.inv)
+def _scipy_solve(
+    a: Operand, b: Operand, *, assume_a: str | None = None, check_finite: bool = True
+) -> Shape:
+    require_plain(a, b)
+    one_matrix(a)
+    return dims(b) if len(dims(b)) == 1 else one_matrix(b)
+
+
+def _solvable(a: Operand, b: Operand, *args: object, **kwargs: object) -> str:
+    square(a)
+    require(sizes_of(a)[-1], "eq", sizes_of(b)[-min(2, len(sizes_of(b)))], _ROWS)
+    return REGULAR
+
+
+def _columns(x: TracedArray) -> TracedArray:
+    return x if x.ndim == 2 else x[:, None]
+
+
+def _solve_vjp(
+    back: Pullback, a: TracedArray, b: TracedArray, assume_a: str | None = None, **_: object
+) -> None:
+    if assume_a in _GENERAL:
+        g, x = (back.g[..., None], back.y[..., None]) if b.ndim == 1 else (back.g, back.y)
+        of_b = xp.linalg.solve(a.mT, g)
+        back.add(b, of_b[..., 0] if b.ndim == 1 else of_b)
+        back.add(a, -of_b @ x.mT)
+    elif assume_a in _SYMMETRIC:
+        of_b = proxy_of(back.function)(a, back.g, assume_a=assume_a, check_finite=False)
+        back.add(b, of_b)
+        back.discards()
+        # SciPy reads only the upper triangle.
+        back.add(a, in_triangle(-_columns(of_b) @ _columns(back.y).T, is_upper=True))
+
+
+def _solve_names(call: Call) -> DimNames:
+    return flipped_names(call).matmul(call.names(1))
+
+
+def _triangular(
+    a: Operand,
+    b: Operand,
+    trans: int | str = 0,
+    lower: bool = False,
+    unit_diagonal: bool = False,
+    *,
+    check_finite: bool = True,
+) -> Shape:
+    return _scipy_solve(a, b)
+
+
+def _triangular_vjp(
+    back: Pullback,
+    a: TracedArray,
+    b: TracedArray,
+    trans: int | str = 0,
+    lower: bool = False,
+    unit_diagonal: bool = False,
+    check_finite: bool = True,
+) -> None:
+    is_plain, solve = trans in (0, "N"), proxy_of(back.function)
+    of_b = solve(a, back.g, int(is_plain), lower, unit_diagonal, check_finite=False)
+    back.add(b, of_b)
+    left, right = _columns(of_b), _columns(back.y)
+    whole, skipped = -(left @ right.T if is_plain else right @ left.T), int(bool(unit_diagonal))
+    back.discards()
+    back.add(a, xp.tril(whole, -skipped) if lower else xp.triu(whole, skipped))
+
+
+def _factored(c: Operand, b: Operand, lower: ArrayLike, check_finite: bool) -> Shape:
+    return _scipy_solve(c, b)
+
+
+def _paired(real: Lowering, c: object, b: object, lower: object, check_finite: bool) -> object:
+    """Calls `cho_solve`, whose rules take the factor and its flag as separate arguments."""
+    return real((c, lower), b, check_finite=check_finite)
+
+
+def _cho_solve(real: Callable[..., object]) -> Lowering:
+    solve = on_host(real, _factored, adapter=_paired)
+
+    def cho_solve(
+        c_and_lower: tuple[ArrayLike, object], b: ArrayLike, *, check_finite: bool = True
+    ) -> object:
+        c, lower = c_and_lower
+        if type(lower) is TracedArray:
+            lower = current().scope.flags.get(lower.node, lower)
+        return solve(c, b, lower, check_finite)
+
+    return cho_solve
+
+
+def _cho_solve_vjp(back: Pullback, c: TracedArray, b: TracedArray, lower: bool, _: bool) -> None:
+    step = partial(proxy_of(sys.modules["scipy.linalg"].solve_triangular), check_finite=False)
+    first, second = ("N", "T") if lower else ("T", "N")
+    back.discards()
+    back.through(lambda c, b: step(c, step(c, b, first, lower), second, lower), c, b)
+
+
+def _lstsq(a: Operand, b: Operand, rcond: ArrayLike | None = None) -> list[Shape]:
+    return [(matrix_sizes(a)[2], *dims(b)[1:]), (data_dependent_size(),), (), singular_values(a)]
+
+
+def _same_rows(a: Operand, b: Operand, rcond: object = None) -> None:
+    require(sizes_of(a)[0], "eq", sizes_of(b)[0], _ROWS)
+
+
+def _lstsq_vjp(back: Pullback, a: TracedArray, b: TracedArray, rcond: object = None) -> None:
+    if all(cotangent is None for cotangent in back.cotangents[1:]):
+        back.through(lambda a, b: xp.linalg.pinv(a, rtol=rcond) @ b, a, b)
+
+
 def _inv(a: Operand) -> Shape:
     return dims(a)
 
 
-@hosted(np.linalg.pinv)
-def _pinv(a: Operand, rcond: Count = None, hermitian: Any = False, *, rtol: Count = None) -> Shape:
+def _scipy_inv(a: Operand, *, check_finite: bool = True) -> Shape:
+    return one_matrix(a)
+
+
+def _inv_vjp(back: Pullback, a: TracedArray, check_finite: bool = True) -> None:
+    back.add(a, -(back.y.mT @ back.g @ back.y.mT))
+
+
+def _pinv(
+    a: Operand,
+    rcond: ArrayLike | None = None,
+    hermitian: bool = False,
+    *,
+    rtol: ArrayLike | None = None,
+) -> Shape:
     refuse_empty(a)
-    stack, rows, columns = _matrices(a)
+    stack, rows, columns = matrix_sizes(a)
     return (*stack, columns, rows)
 
 
-@hosted(np.linalg.cholesky)
-def _cholesky(a: Operand, /, *, upper: Any = False) -> Shape:
-    return dims(a)
+def _pinv_vjp(
+    back: Pullback, a: TracedArray, rcond: object = None, hermitian: bool = False, **_: object
+) -> None:
+    """The formula holds as long as the rank stays the same."""
+    if not hermitian:
+        p, g = back.y, back.g
+        left, right = g.mT @ p @ p.mT, p.mT @ p @ g.mT
+        back.add(a, left - a @ (p @ left) + right - right @ p @ a - p.mT @ g @ p.mT)
 
 
-@hosted(np.linalg.det)
-def _det(a: Operand) -> Shape:
-    return _matrices(a)[0]
-
-
-@hosted(np.linalg.slogdet)
-def _slogdet(a: Operand) -> list[Shape]:
-    return [_matrices(a)[0]] * 2
-
-
-@hosted(np.linalg.cond)
-def _cond(x: Operand, p: Any = None) -> Shape:
-    return _matrices(x)[0]
-
-
-@hosted(np.linalg.matrix_rank)
-def _matrix_rank(A: Operand, tol: Count = None, hermitian: Any = False) -> Shape:
-    return _matrices(A)[0]
-
-
-@hosted(np.linalg.matrix_power)
-def _matrix_power(a: Operand, n: Any) -> Shape:
-    if n == 1:
-        abandon("the first power of a matrix is the matrix itself")
-    return dims(a)
-
-
-@hosted(np.linalg.eigvalsh)
-def _eigvalsh(a: Operand, UPLO: Any = "L") -> Shape:
-    return dims(a)[:-1]
-
-
-@hosted(np.linalg.eigh)
-def _eigh(a: Operand, UPLO: Any = "L") -> list[Shape]:
-    return [dims(a)[:-1], dims(a)]
-
-
-@hosted(np.linalg.svdvals)
-def _svdvals(x: Operand, /) -> Shape:
-    stack, rows, columns = _matrices(x)
-    return (*stack, int_apply("min", rows, columns))
-
-
-@hosted(np.linalg.svd)
-def _svd(
-    a: Operand, full_matrices: Any = True, compute_uv: Any = True, hermitian: Any = False
-) -> Shape | list[Shape]:
-    (stack, rows, columns), values = _matrices(a), _svdvals(a)
-    left, right = (rows, columns) if full_matrices else (values[-1],) * 2
-    return [(*stack, rows, left), values, (*stack, right, columns)] if compute_uv else values
-
-
-@hosted(np.linalg.qr)
-def _qr(a: Operand, mode: Any = "reduced") -> Shape | list[Shape]:
-    if mode not in ("reduced", "complete", "r"):
-        abandon(f"`qr` in mode {mode!r} is not supported")
-    stack, rows, columns = _matrices(a)
-    inner = rows if mode == "complete" else int_apply("min", rows, columns)
-    triangle = (*stack, inner, columns)
-    return triangle if mode == "r" else [(*stack, rows, inner), triangle]
-
-
-@hosted(np.linalg.lstsq)
-def _lstsq(a: Operand, b: Operand, rcond: Count = None) -> list[Shape]:
-    return [(_matrices(a)[2], *dims(b)[1:]), (data_dependent_size(),), (), _svdvals(a)]
-
-
-@hosted(np.linalg.multi_dot)
-def _multi_dot(arrays: Count) -> Shape:
-    if not is_sequence(arrays):
-        abandon("`multi_dot` is given one array", "give it a list of matrices")
-    first, last = as_operand(arrays[0]), as_operand(arrays[-1])
-    if not all(as_operand(a).ndim in (1, 2) for a in (first, last)):
-        abandon("`multi_dot` is given something other than matrices and vectors")
-    return (*first.shape[:-1], *last.shape[1:])
-
-
-@hosted(np.kron)
-def _kron(a: Operand, b: Operand) -> Shape:
-    rank = max(len(dims(a)), len(dims(b)))
-    left, right = ((1,) * (rank - len(dims(x))) + dims(x) for x in (a, b))
-    return tuple(m * n for m, n in zip(left, right, strict=True))
-
-
-@hosted(np.vander)
-def _vander(x: Operand, N: Count = None, increasing: Any = False) -> Shape:
-    return (dims(x)[0], dims(x)[0] if N is None else N)
-
-
-RECORDS = ()
+RECORDS = (
+    HostFunction(
+        np.linalg.solve, result=_solve, demands=_solvable, vjp=_solve_vjp, names=_solve_names
+    ),
+    HostFunction("scipy.linalg.solve", result=_scipy_solve, demands=_solvable, vjp=_solve_vjp),
+    HostFunction(
+        "scipy.linalg.solve_triangular", result=_triangular, demands=_solvable, vjp=_triangular_vjp
+    ),
+    Function("scipy.linalg.cho_solve", lower_for=_cho_solve, demands=_solvable, vjp=_cho_solve_vjp),
+    Function(_paired),
+    HostFunction(np.linalg.lstsq, result=_lstsq, demands=_same_rows, vjp=_lstsq_vjp),
+    HostFunction(np.linalg.inv, result=_inv, demands=invertible, vjp=_inv_vjp, names=flipped_names),
+    HostFunction("scipy.linalg.inv", result=_scipy_inv, demands=invertible, vjp=_inv_vjp),
+    HostFunction(
+        np.linalg.pinv, result=_pinv, demands=any_matrix, vjp=_pinv_vjp, names=flipped_names
+    ),
+)

@@ -5,19 +5,19 @@ of the result, or a list of them for several results:
 
     def _convolve(a: Operand, v: Operand, mode: str = "full") -> Shape: ...
 
-The dtypes, and whether a result is a scalar, are those that NumPy gives for dummies. A rule need not
-check its arguments, since NumPy will. Each annotation says how its argument is passed:
+The dtypes, and whether a result is a scalar, are those that NumPy gives for dummies. A rule need
+not check its arguments, since NumPy will. Each annotation says how its argument is passed:
 
 - `Operand` is data. A list is made an array, and the plan supplies it on each call.
 - `Size`, `Number` or `ArrayLike`, alone or in a sequence, is passed as it is, and stays symbolic.
-- Any other is an option, such as `axis`, to whose value the plan is held.
+- Any other is an option, such as `axis`, whose value is guarded.
 """
 
 from __future__ import annotations
 
 import functools
 import inspect
-from collections.abc import Callable
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any, TypeAlias
 
 from anyshape._base.originals import np
@@ -46,12 +46,12 @@ def dims(operand: Operand) -> Shape:
     return operand.shape if type(operand) is TracedArray else ()
 
 
-def _operand(value: Any) -> Any:
+def _operand(value: object) -> object:
     is_plain = value is None or is_weak(value) or type(value) is str
     return value if is_plain else as_operand(value)
 
 
-def _option(value: Any) -> Any:
+def _option(value: Any) -> object:
     if type(value) is TracedArray:
         abandon("an option of a NumPy function depends on the contents of an array")
     if is_sequence(value):
@@ -59,7 +59,7 @@ def _option(value: Any) -> Any:
     return pinned(value)
 
 
-def _smallest(count: Any) -> Any:
+def _smallest(count: Any) -> object:
     if is_sequence(count):
         return [_smallest(item) for item in count]
     return 1 if type(count) is int else count
@@ -73,7 +73,9 @@ def _is_symbolic(rule: Callable[..., object], parameter: str) -> bool:
     return any(kind in annotation for kind in ("Size", "Number", "ArrayLike", "Count"))
 
 
-def _bound(rule: Callable[..., Any], args: Any, kwargs: Any) -> inspect.BoundArguments:
+def _bound(
+    rule: Callable[..., Any], args: Sequence[object], kwargs: Mapping[str, object]
+) -> inspect.BoundArguments:
     bound = _signature(rule).bind(*args, **kwargs)
     for name, value in bound.arguments.items():
         if not _is_symbolic(rule, name) and name != "out":
@@ -82,8 +84,11 @@ def _bound(rule: Callable[..., Any], args: Any, kwargs: Any) -> inspect.BoundArg
     return bound
 
 
-def first_result(real: Callable[..., Any]) -> Callable[..., Any]:
-    return lambda *args, **kwargs: real(*args, **kwargs)[0]
+def first_result(
+    real: Callable[..., Sequence[object]], /, *args: object, **kwargs: object
+) -> object:
+    """An `adapter` for a function that returns a tuple."""
+    return real(*args, **kwargs)[0]
 
 
 def on_host(
@@ -93,14 +98,15 @@ def on_host(
     model_of: Callable[..., Any] | None = None,
     adapter: Callable[..., Any] | None = None,
 ) -> Callable[..., Any]:
-    """The traced form of `real`, each of whose results is new, or an argument itself.
+    """The traced form of `real`, which returns new arrays or its arguments, but never views.
 
     Dummies are `extent` long on each axis. `model_of` takes them if `real` would warn of them.
-    `adapter` is run in place of `real`, under whose rules the call stays.
+    With an `adapter` the plan runs `adapter(real, ...)`, and the call keeps the rules of `real`.
     """
+    adapted = adapter and functools.partial(adapter, real)
 
     @functools.wraps(rule)
-    def function(*args: Any, **kwargs: Any) -> Any:
+    def function(*args: object, **kwargs: object) -> object:
         bound = _bound(rule, args, kwargs)
         if can_write_into(out := bound.arguments.get("out")):
             del bound.arguments["out"]
@@ -116,7 +122,7 @@ def on_host(
             pairs = zip(model, value, strict=True) if is_sequence(value) else [(model, value)]
             originals |= {id(copy): x for copy, x in pairs if type(copy) is np.ndarray}
         with np.errstate(all="ignore"):
-            found = (model_of or adapter or real)(*bound.args, **bound.kwargs)
+            found = (model_of or adapted or real)(*bound.args, **bound.kwargs)
         is_single = isinstance(shapes, tuple)
         models, results = [found] if is_single else found, []
         for model, shape in zip(models, [shapes] if is_single else shapes, strict=True):
@@ -125,9 +131,8 @@ def on_host(
             is_scalar = isinstance(model, np.generic) and not shape
             results.append(Result(dtype_of(model.dtype), shape, is_scalar))
         is_packed = not is_single and len(results) == 1
-        arrays = host_call(
-            real, args, kwargs, results, first_result(real) if is_packed else adapter
-        )
+        run = functools.partial(first_result, real) if is_packed else adapted
+        arrays = host_call(real, args, kwargs, results, run)
         arrays = [originals.get(id(model), a) for model, a in zip(models, arrays, strict=True)]
         if is_single:
             return write_out_exactly(arrays[0], out)
@@ -140,7 +145,7 @@ def writing_on_host(real: Callable[..., Any], rule: Callable[..., None]) -> Call
     """The traced form of `real`, which changes its first argument and returns nothing."""
 
     @functools.wraps(rule)
-    def function(*args: Any, **kwargs: Any) -> None:
+    def function(*args: object, **kwargs: object) -> None:
         bound = _bound(rule, args, kwargs)
         if type(args[0] if args else None) is not TracedArray:
             abandon(f"`{real.__name__}` is not given an array to write to")

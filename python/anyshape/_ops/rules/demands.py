@@ -49,6 +49,12 @@ def require_broadcast(*shapes: Sequence[Size]) -> None:
     build().broadcast_shapes([list(map(to_sym, shape)) for shape in shapes])
 
 
+def require_points(x: object, y: object) -> None:
+    """Requires some points `x`, and a value in `y` for each."""
+    require(sizes_of(x)[0], "eq", sizes_of(y)[0], "there are {} points, and {} values")
+    not_empty(x)
+
+
 def any_sizes(*args: object, **kwargs: object) -> None: ...
 
 

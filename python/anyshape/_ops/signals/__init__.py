@@ -1,1 +1,1 @@
-"""Fourier transforms, convolution and interpolation."""
+"""Fourier transforms, convolution, filters and interpolation."""

@@ -1,109 +1,108 @@
-"""Fourier transforms, convolution, interpolation and windows."""
+"""Fourier transforms, which have the same rules in NumPy and in SciPy, and window functions."""
 
 from __future__ import annotations
 
-from collections.abc import Callable
-from typing import Any
+from collections.abc import Callable, Sequence
+from functools import partial
+from typing import Literal
 
 from anyshape._base.originals import np
-from anyshape._ops.legacy.hosted import hosted
-from anyshape._ops.lowering.arguments import Shape
-from anyshape._ops.lowering.host_functions import Count, Operand, dims
-from anyshape._ops.lowering.host_shapes import length, resized, volume
+from anyshape._ops.lowering.arguments import Axes, Axis, Shape
+from anyshape._ops.lowering.host_functions import Operand, dims
+from anyshape._ops.lowering.host_shapes import length, resized
 from anyshape._ops.lowering.operands import axes_of
-from anyshape._tracer.trace import abandon
+from anyshape._ops.records import Function, HostFunction, in_scipy
+from anyshape._ops.rules.demands import any_sizes, not_empty, require, sizes_of
+from anyshape._ops.rules.names import along_axes, along_axis
+from anyshape._tracer.trace import abandon, proxy_of
 from anyshape._tracer.values.numbers import Size, as_size
 from anyshape._tracer.values.symbolic import int_apply
-
-TRANSFORMS: dict[str, Callable[..., Shape]] = {}
-"""The rule of each Fourier transform, by the name that it has in SciPy too."""
+from anyshape._tracer.vocabulary import Lowering, Rules
 
 
-def _transformed(kind: str, size: Size, n: Any) -> Size:
-    """The length of a transform of `size` points, which `n` pads or crops."""
-    if n is None:
-        return {"full": size, "halved": size // 2 + 1, "doubled": 2 * (size - 1)}[kind]
-    return as_size(n) // 2 + 1 if kind == "halved" else as_size(n)
+def _has_points(a: Operand, n: Size | None = None, axis: Axis = -1, norm: object = None) -> None:
+    not_empty(a)
+    if n is not None:
+        require(n, "gt", 0, "a transform cannot have {} points")
 
 
-def _define_transforms(kind: str, line: Any, plane: Any, space: Any) -> None:
-    @hosted(line, extent=2)
-    def along_one(a: Operand, n: Count = None, axis: Any = -1, norm: Any = None) -> Shape:
-        return resized(a, axis, _transformed(kind, length(a, axis), n))
+def _doubles(a: Operand, n: Size | None = None, axis: Axis = -1, norm: object = None) -> None:
+    _has_points(a, 2 * (sizes_of(a)[axis] - 1) if n is None else n)
 
-    @hosted(space, extent=2)
-    def along_many(a: Operand, s: Count = None, axes: Any = None, norm: Any = None) -> Shape:
+
+def _all_have_points(a: Operand, s: Shape | None = None, *args: object, **kwargs: object) -> None:
+    for n in s or (None,):
+        _has_points(a, n)
+
+
+def _transforms(kind: Literal["full", "halved", "doubled"], *reals: Lowering) -> list[HostFunction]:
+    """The records of a transform along one axis, along two and along any number.
+
+    `kind` is what it does to the length of the last of them: `rfft` halves it, `irfft` doubles it.
+    """
+
+    def points(kind: str, size: Size, n: Size | None) -> Size:
+        if n is None:
+            return {"full": size, "halved": size // 2 + 1, "doubled": 2 * (size - 1)}[kind]
+        return as_size(n) // 2 + 1 if kind == "halved" else as_size(n)
+
+    def one(a: Operand, n: Size | None = None, axis: Axis = -1, norm: object = None) -> Shape:
+        return resized(a, axis, points(kind, length(a, axis), n))
+
+    def two(
+        a: Operand, s: Sequence[Size] | None = None, axes: Axes = (-2, -1), norm: object = None
+    ) -> Shape:
+        return many(a, s, axes)
+
+    def many(
+        a: Operand, s: Sequence[Size] | None = None, axes: Axes = None, norm: object = None
+    ) -> Shape:
         shape, chosen = list(dims(a)), axes_of(axes, len(dims(a)))
         if not chosen or (s is not None and (axes is None or any(n is None or n < 0 for n in s))):
-            abandon(f"this form of `{space.__name__}` is not supported", "give `axes` with `s`")
+            abandon(f"this form of `{reals[2].__name__}` is not supported", "give `axes` with `s`")
         for axis, n in zip(chosen, [None] * len(chosen) if s is None else s, strict=True):
-            shape[axis] = _transformed(kind if axis == chosen[-1] else "full", shape[axis], n)
+            shape[axis] = points(kind if axis == chosen[-1] else "full", shape[axis], n)
         if kind == "doubled" and shape[chosen[-1]] == 0:
             abandon("a transform has no points, which NumPy and SciPy treat differently")
         return tuple(shape)
 
-    @hosted(plane, extent=2)
-    def along_two(a: Operand, s: Count = None, axes: Any = (-2, -1), norm: Any = None) -> Shape:
-        return along_many(a, s, axes)
-
-    for real, rule in ((line, along_one), (plane, along_two), (space, along_many)):
-        TRANSFORMS[real.__name__] = rule
-
-
-_define_transforms("full", np.fft.fft, np.fft.fft2, np.fft.fftn)
-_define_transforms("full", np.fft.ifft, np.fft.ifft2, np.fft.ifftn)
-_define_transforms("halved", np.fft.rfft, np.fft.rfft2, np.fft.rfftn)
-_define_transforms("doubled", np.fft.irfft, np.fft.irfft2, np.fft.irfftn)
+    results: list[Callable[..., Shape]] = [one, two, many]
+    records = []
+    for real, result in zip(reals, results, strict=True):
+        rules = Rules(demands=_has_points if result is one else _all_have_points)
+        if kind == "doubled":
+            rules = Rules(demands=_doubles) if result is one else Rules()
+        record = partial(HostFunction, result=result, extent=2, **rules)
+        names = along_axis if result is one else along_axes
+        records += [record(real, names=names), record(f"scipy.fft.{real.__name__}")]
+    return records
 
 
-@hosted(np.convolve)
-def _convolve(a: Operand, v: Operand, mode: Any = "full") -> Shape:
-    longer, shorter = (int_apply(op, volume(a), volume(v)) for op in ("max", "min"))
-    lengths = {"full": longer + shorter - 1, "same": longer, "valid": longer - shorter + 1}
-    if mode not in lengths:
-        raise ValueError("mode must be one of 'valid', 'same', or 'full'")
-    return (lengths[mode],)
-
-
-@hosted(np.correlate)
-def _correlate(a: Operand, v: Operand, mode: Any = "valid") -> Shape:
-    return _convolve(a, v, mode)
-
-
-@hosted(np.interp)
-def _interp(
-    x: Operand,
-    xp: Operand,
-    fp: Operand,
-    left: Operand = None,
-    right: Operand = None,
-    period: Operand = None,
-) -> Shape:
+def _cosine(x: Operand, type: int = 2, *, axis: Axis = -1, norm: str | None = None) -> Shape:
     return dims(x)
 
 
-@hosted(np.unwrap)
-def _unwrap(
-    p: Operand, discont: Operand = None, axis: Any = -1, *, period: Operand = None
-) -> Shape:
-    return dims(p)
-
-
-@hosted(np.hanning, np.hamming, np.blackman, np.bartlett)
-def _taper(M: Count) -> Shape:
+def _window(M: Size) -> Shape:
     return (int_apply("max", as_size(M), 0),)
 
 
-@hosted(np.kaiser)
-def _kaiser(M: Count, beta: Operand) -> Shape:
-    return _taper(M)
+def _kaiser(M: Size, beta: Operand) -> Shape:
+    return _window(M)
 
 
-@hosted(np.geomspace)
-def _geomspace(start: Operand, stop: Operand, num: Count = 50, endpoint: Any = True) -> Shape:
-    if dims(start) or dims(stop):
-        abandon("the ends of `geomspace` are arrays")
-    return (as_size(num),)
-
-
-RECORDS = ()
+RECORDS = (
+    *_transforms("full", np.fft.fft, np.fft.fft2, np.fft.fftn),
+    *_transforms("full", np.fft.ifft, np.fft.ifft2, np.fft.ifftn),
+    *_transforms("halved", np.fft.rfft, np.fft.rfft2, np.fft.rfftn),
+    *_transforms("doubled", np.fft.irfft, np.fft.irfft2, np.fft.irfftn),
+    HostFunction(*in_scipy("fft", "dct idct dst idst"), result=_cosine, extent=2),
+    # These only call NumPy's functions of the same names.
+    Function(
+        *in_scipy("fft", "fftfreq rfftfreq fftshift ifftshift"),
+        lower_for=lambda real: proxy_of(getattr(np.fft, real.__name__)),
+    ),
+    HostFunction(
+        np.hanning, np.hamming, np.blackman, np.bartlett, result=_window, demands=any_sizes
+    ),
+    HostFunction(np.kaiser, result=_kaiser, demands=any_sizes),
+)

@@ -2,60 +2,104 @@
 
 from __future__ import annotations
 
-from typing import Any
+from collections.abc import Sequence
+from functools import partial
 
 from anyshape._base.originals import np
-from anyshape._ops.legacy.hosted import hosted, hosted_write
-from anyshape._ops.lowering.arguments import Shape
+from anyshape._ops.lowering.arguments import ArrayLike, Axis, Shape
 from anyshape._ops.lowering.host import data_dependent_size
-from anyshape._ops.lowering.host_functions import Count, Operand, dims
+from anyshape._ops.lowering.host_functions import Operand, dims
 from anyshape._ops.lowering.host_shapes import length, refuse_empty, resized
-from anyshape._ops.lowering.operands import as_operand
+from anyshape._ops.lowering.operands import INT64, as_operand
+from anyshape._ops.lowering.views import reshaped
+from anyshape._ops.records import HostFunction
+from anyshape._ops.rules.demands import any_sizes, require, require_index, sizes_of
+from anyshape._ops.rules.names import (
+    along_axis_or_flat,
+    names_of_first,
+    names_of_second,
+    unnamed,
+    unnamed_along_axis,
+)
+from anyshape._ops.rules.vjp import Pullback, xp
+from anyshape._tracer.values.array import TracedArray
+from anyshape._tracer.values.numbers import Size, is_int
 
 
-@hosted(np.argsort, np.sort, method="argsort")
-def _sort(a: Operand, axis: Any = -1, kind: Any = None, *, stable: Any = None) -> Shape:
+def _sort(
+    a: Operand, axis: Axis | None = -1, kind: str | None = None, *, stable: bool | None = None
+) -> Shape:
     return resized(a, axis, length(a, axis))
 
 
-@hosted_write(np.ndarray.sort, method="sort")
-def _sort_in_place(a: Operand, /, axis: Any = -1, kind: Any = None) -> None: ...
+def _sort_in_place(a: Operand, /, axis: Axis = -1, kind: str | None = None) -> None: ...
 
 
-@hosted(np.argpartition, np.partition, method="argpartition", extent=2)
-def _partition(a: Operand, kth: Count, axis: Any = -1) -> Shape:
-    return resized(a, axis, length(a, axis))
+def _unsorted(g: TracedArray, a: TracedArray, axis: Axis | None) -> TracedArray:
+    """The cotangent of `a`, given that of `np.sort(a, axis)`."""
+    ranks = xp.argsort(xp.argsort(a, axis, stable=True), axis)
+    return reshaped(xp.take_along_axis(g, ranks, -1 if axis is None else axis), a.shape)
 
 
-@hosted(np.lexsort)
-def _lexsort(keys: Count) -> Shape:
+def _sort_vjp(
+    back: Pullback, a: TracedArray, axis: Axis | None = -1, *args: object, **kwargs: object
+) -> None:
+    if back.function is np.ndarray.sort:
+        back.g[...] = _unsorted(back.g, a, axis)
+    else:
+        back.add(a, _unsorted(back.g, a, axis))
+
+
+def _partition(a: Operand, kth: ArrayLike, axis: Axis | None = -1) -> Shape:
+    return _sort(a, axis)
+
+
+def _has_kth(a: Operand, kth: ArrayLike, axis: Axis | None = -1) -> object:
+    if not is_int(kth) or axis is None:
+        return NotImplemented
+    require_index(kth, sizes_of(a)[axis])
+    return None
+
+
+def _partition_vjp(back: Pullback, a: TracedArray, kth: object, axis: Axis | None = -1) -> None:
+    along = -1 if axis is None else axis
+    back.add(a, _unsorted(xp.take_along_axis(back.g, xp.argsort(back.y, along), along), a, axis))
+
+
+def _lexsort(keys: Sequence[ArrayLike]) -> Shape:
     return as_operand(keys[0]).shape
 
 
-@hosted(np.searchsorted, method="searchsorted")
-def _searchsorted(a: Operand, v: Operand, side: Any = "left") -> Shape:
+def _searchsorted(a: Operand, v: Operand, side: str = "left") -> Shape:
     return dims(v)
 
 
-@hosted(np.digitize)
-def _digitize(x: Operand, bins: Operand, right: Any = False) -> Shape:
+def _digitize(x: Operand, bins: Operand, right: bool = False) -> Shape:
     return dims(x)
 
 
-@hosted(np.bincount)
-def _bincount(x: Operand, /, weights: Operand = None, minlength: Count = 0) -> Shape:
+def _bincount(x: Operand, /, weights: Operand = None, minlength: Size = 0) -> Shape:
     if weights is not None:
         refuse_empty(x)
     return (data_dependent_size(),)
 
 
-@hosted(np.unique)
+def _countable(x: Operand, weights: Operand = None, minlength: Size = 0) -> None:
+    require(minlength, "ge", 0, "`minlength` is {}")
+    if weights is not None:
+        require(sizes_of(x)[0], "eq", sizes_of(weights)[0], "there are {} values, and {} weights")
+
+
+def _bincount_vjp(back: Pullback, x: TracedArray, weights: Operand, minlength: Size = 0) -> None:
+    back.add(weights, back.g[x.astype(INT64)])
+
+
 def _unique(
     ar: Operand,
-    return_index: Any = False,
-    return_inverse: Any = False,
-    return_counts: Any = False,
-    axis: Any = None,
+    return_index: bool = False,
+    return_inverse: bool = False,
+    return_counts: bool = False,
+    axis: Axis | None = None,
 ) -> Shape | list[Shape]:
     count = data_dependent_size()
     inverse = dims(ar) if axis is None else (length(ar, axis),)
@@ -64,16 +108,50 @@ def _unique(
     return shapes if len(shapes) > 1 else shapes[0]
 
 
-@hosted(np.isin)
 def _isin(
-    element: Operand, test_elements: Operand, assume_unique: Any = False, invert: Any = False
+    element: Operand, test_elements: Operand, assume_unique: bool = False, invert: bool = False
 ) -> Shape:
     return dims(element)
 
 
-@hosted(np.intersect1d, np.union1d, np.setdiff1d)
-def _combined_sets(ar1: Operand, ar2: Operand) -> Shape:
+def _two_sets(ar1: Operand, ar2: Operand) -> Shape:
     return (data_dependent_size(),)
 
 
-RECORDS = ()
+_sorting = partial(HostFunction, result=_sort, demands=any_sizes, names=along_axis_or_flat)
+_partitioning = partial(_sorting, result=_partition, extent=2, demands=_has_kth)
+
+RECORDS = (
+    _sorting(np.sort, vjp=_sort_vjp),
+    _sorting(np.argsort, method="argsort"),
+    HostFunction(
+        np.ndarray.sort,
+        result=_sort_in_place,
+        writes=True,
+        method="sort",
+        demands=any_sizes,
+        vjp=_sort_vjp,
+    ),
+    _partitioning(np.partition, vjp=_partition_vjp),
+    _partitioning(np.argpartition, method="argpartition"),
+    HostFunction(np.lexsort, result=_lexsort),
+    HostFunction(
+        np.searchsorted,
+        result=_searchsorted,
+        method="searchsorted",
+        demands=any_sizes,
+        names=names_of_second,
+    ),
+    HostFunction(np.digitize, result=_digitize, demands=any_sizes, names=names_of_first),
+    HostFunction(
+        np.bincount,
+        result=_bincount,
+        demands=_countable,
+        vjp=_bincount_vjp,
+        names=unnamed,
+        parameters=lambda *arrays: None,
+    ),
+    HostFunction(np.unique, result=_unique, demands=any_sizes, names=unnamed_along_axis),
+    HostFunction(np.isin, result=_isin, demands=any_sizes, names=names_of_first),
+    HostFunction(np.intersect1d, np.union1d, np.setdiff1d, result=_two_sets, demands=any_sizes),
+)

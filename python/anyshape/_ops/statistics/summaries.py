@@ -1,55 +1,94 @@
-"""Order statistics, histograms, covariances and fits."""
+"""Order statistics, histograms, covariances, distances and fits."""
 
 from __future__ import annotations
 
+from collections.abc import Sequence
+from functools import partial
 from typing import Any
 
-from anyshape._base.originals import np
-from anyshape._ops.legacy.hosted import hosted
-from anyshape._ops.lowering.arguments import Shape
+from anyshape._base.originals import math, np
+from anyshape._ops.elementwise.selection import where
+from anyshape._ops.lowering.arguments import ArrayLike, Axes, Shape
 from anyshape._ops.lowering.host import data_dependent_size
-from anyshape._ops.lowering.host_functions import Count, Operand, dims
-from anyshape._ops.lowering.host_shapes import folded_shape, length, refuse_empty, resized
-from anyshape._ops.lowering.operands import as_operand, is_sequence
+from anyshape._ops.lowering.host_functions import Operand, dims
+from anyshape._ops.lowering.host_shapes import folded_shape, refuse_empty, require_plain
+from anyshape._ops.lowering.operands import INT64, as_operand, axes_of, is_sequence
+from anyshape._ops.lowering.views import reshaped
+from anyshape._ops.records import HostFunction
+from anyshape._ops.rules.demands import REGULAR, not_empty, require, require_points, sizes_of
+from anyshape._ops.rules.names import reduced_names, unnamed
+from anyshape._ops.rules.vjp import Pullback, xp
+from anyshape._ops.statistics.reductions import extremum_vjp, total
 from anyshape._tracer.trace import abandon
+from anyshape._tracer.values.array import TracedArray
 from anyshape._tracer.values.numbers import Size, is_int
+from anyshape._tracer.vocabulary import Rules
+
+_DIFFERENTIABLE_METRICS = ("euclidean", "sqeuclidean", "cityblock")
+_PLAIN_METRICS = (*_DIFFERENTIABLE_METRICS, "chebyshev", "cosine")
 
 
-@hosted(np.cumsum, np.nancumsum, method="cumsum")
-@hosted(np.cumprod, np.nancumprod, method="cumprod")
-def _cumulative(a: Operand, axis: Any = None, dtype: Any = None, out: Any = None) -> Shape:
-    return resized(a, axis, length(a, axis))
-
-
-@hosted(np.nanmax, np.nanmin, np.nanargmax, np.nanargmin)
-def _skipping_nan(a: Operand, axis: Any = None, *, keepdims: Any = False) -> Shape:
+def _reduced(a: Operand, axis: Axes = None, *, keepdims: bool = False) -> Shape:
     return folded_shape(a, axis, keepdims)
 
 
-@hosted(np.median, np.nanmedian)
-def _median(a: Operand, axis: Any = None, *, keepdims: Any = False) -> Shape:
-    return folded_shape(a, axis, keepdims)
-
-
-@hosted(np.quantile, np.percentile)
 def _quantile(
-    a: Operand, q: Operand, axis: Any = None, *, method: Any = "linear", keepdims: Any = False
+    a: Operand, q: Operand, axis: Axes = None, *, method: str = "linear", keepdims: bool = False
 ) -> Shape:
     if as_operand(a).dtype.char in "ef":
         abandon("the dtype of a quantile of narrow floats depends on whether there is a NaN")
     return (*dims(q), *folded_shape(a, axis, keepdims))
 
 
-@hosted(np.nanquantile, np.nanpercentile)
-def _quantile_skipping_nan(
-    a: Operand, q: Operand, axis: Any = None, *, method: Any = "linear", keepdims: Any = False
+def _nanquantile(
+    a: Operand, q: Operand, axis: Axes = None, *, method: str = "linear", keepdims: bool = False
 ) -> Shape:
     if dims(q) or as_operand(a).dtype != np.float64:
         refuse_empty(a)
     return _quantile(a, q, axis, keepdims=keepdims)
 
 
-def _bin_count(bins: Any) -> Size:
+def _linear_quantiles(a: TracedArray, q: TracedArray, axis: Axes) -> object:
+    """The quantiles of the elements that are not NaN, in a form in which ties share a cotangent."""
+    axes = axes_of(axis, a.ndim)
+    moved = xp.moveaxis(a, axes, tuple(range(-len(axes), 0)))
+    kept = moved.shape[: a.ndim - len(axes)]
+    rows = reshaped(moved, (1, math.prod(kept), math.prod(moved.shape[len(kept) :])))
+    last, ordered = (rows == rows).sum(-1, keepdims=True) - 1, xp.sort(rows)
+    place = reshaped(q, (q.size, 1, 1)) * last
+    below = xp.floor(place).astype(INT64)
+
+    def statistic(rank: TracedArray) -> TracedArray:
+        is_it: TracedArray = rows == xp.take_along_axis(ordered, rank, -1)
+        return total(where(is_it, rows, 0), -1, keepdims=True) / total(is_it, -1, keepdims=True)
+
+    low, high = statistic(below), statistic(xp.minimum(below + 1, last))
+    return low + (place - below) * (high - low)
+
+
+def _median_vjp(back: Pullback, a: TracedArray, axis: Axes = None, keepdims: bool = False) -> None:
+    back.discards()
+    back.through(lambda a: _linear_quantiles(a, as_operand(0.5), axis), a)
+
+
+def _quantile_vjp(
+    back: Pullback, a: Operand, q: Operand, axis: Axes = None, method: str = "linear", **_: object
+) -> None:
+    whole = 100 if back.function in (np.percentile, np.nanpercentile) else 1
+    if method == "linear":
+        back.discards()
+        back.through(lambda a, q: _linear_quantiles(a, as_operand(q) / whole, axis), a, q)
+
+
+_reduction = partial(HostFunction, result=_reduced, demands=not_empty, names=reduced_names)
+_QUANTILE = Rules(
+    demands=lambda a, *args, **kwargs: not_empty(a),
+    vjp=_quantile_vjp,
+    names=lambda call: call.names("q").outer(reduced_names(call)),
+)
+
+
+def _bin_count(bins: object) -> Size:
     if type(bins) is str:
         return data_dependent_size()
     edges = as_operand(bins)
@@ -59,9 +98,12 @@ def _bin_count(bins: Any) -> Size:
     return bins if is_int(bins) else edges.shape[0] - 1
 
 
-@hosted(np.histogram)
 def _histogram(
-    a: Operand, bins: Count = 10, range: Count = None, density: Any = None, weights: Operand = None
+    a: Operand,
+    bins: ArrayLike | str = 10,
+    range: ArrayLike | None = None,
+    density: bool | None = None,
+    weights: Operand = None,
 ) -> list[Shape]:
     if weights is not None or as_operand(a).dtype.kind not in "iuf":
         refuse_empty(a)
@@ -69,24 +111,36 @@ def _histogram(
     return [(count,), (count + 1,)]
 
 
-@hosted(np.histogram2d)
+def _has_bins(
+    a: Operand,
+    bins: object = 10,
+    range: object = None,
+    density: object = None,
+    weights: Operand = None,
+) -> object:
+    if not is_int(bins) or weights is not None:
+        return NotImplemented
+    require(bins, "gt", 0, "a histogram cannot have {} bins")
+    return None
+
+
 def _histogram2d(
     x: Operand,
     y: Operand,
-    bins: Count = 10,
-    range: Count = None,
-    density: Any = None,
+    bins: Size | Sequence[ArrayLike] = 10,
+    range: ArrayLike | None = None,
+    density: bool | None = None,
     weights: Operand = None,
 ) -> list[Shape]:
     refuse_empty(x)
-    is_pair = is_sequence(bins) and len(bins) == 2
-    if not (is_pair or is_int(bins)):
+    pair: Any = [bins] * 2 if is_int(bins) else bins
+    if not (is_sequence(pair) and len(pair) == 2):
         abandon("the bins of `histogram2d` are neither a number nor a pair")
-    rows, columns = map(_bin_count, bins if is_pair else [bins] * 2)
+    rows, columns = map(_bin_count, pair)
     return [(rows, columns), (rows + 1,), (columns + 1,)]
 
 
-def _variables(m: Operand, rowvar: Any) -> Size:
+def _variables(m: Operand, rowvar: bool) -> Size:
     if len(dims(m)) < 2:
         return int(m is not None)
     if not rowvar and dims(m)[0] == 1:
@@ -94,8 +148,7 @@ def _variables(m: Operand, rowvar: Any) -> Size:
     return dims(m)[0 if rowvar else 1]
 
 
-@hosted(np.corrcoef, extent=2)
-def _corrcoef(x: Operand, y: Operand = None, rowvar: Any = True) -> Shape:
+def _corrcoef(x: Operand, y: Operand = None, rowvar: bool = True) -> Shape:
     if len(dims(x)) > 1:
         refuse_empty(x)
     count = _variables(x, rowvar) + _variables(y, rowvar)
@@ -104,16 +157,88 @@ def _corrcoef(x: Operand, y: Operand = None, rowvar: Any = True) -> Shape:
     return () if count == 1 else (count, count)
 
 
-@hosted(np.cov, extent=2)
 def _cov(
-    m: Operand, y: Operand = None, rowvar: Any = True, bias: Any = False, ddof: Count = None
+    m: Operand, y: Operand = None, rowvar: bool = True, bias: bool = False, ddof: Size | None = None
 ) -> Shape:
     return _corrcoef(m, y, rowvar)
 
 
-@hosted(np.polyfit, model_of=lambda x, y, deg, w=None: np.polyfit(x, y, 0, w=w))
-def _polyfit(x: Operand, y: Operand, deg: Any, *, w: Operand = None) -> Shape:
+def _one_sample(m: Operand, y: Operand = None, *args: object, **kwargs: object) -> object:
+    return None if y is None else NotImplemented
+
+
+def _cov_vjp(
+    back: Pullback,
+    m: Operand,
+    y: Operand = None,
+    rowvar: bool = True,
+    bias: bool = False,
+    ddof: Size | None = None,
+) -> None:
+    def equivalent(*samples: TracedArray | None) -> object:
+        given = [x for x in samples if x is not None]
+        rows = xp.concatenate([x if x.ndim == 2 and rowvar else xp.atleast_2d(x.T) for x in given])
+        deviations = rows - rows.mean(1, keepdims=True)
+        scatter = deviations @ deviations.T
+        if back.function is np.cov:
+            return scatter / (rows.shape[1] - (int(not bias) if ddof is None else ddof))
+        spreads = xp.sqrt(xp.diagonal(scatter))
+        return scatter / spreads / spreads[:, None]
+
+    back.through(equivalent, m, y)
+
+
+def _cdist(XA: Operand, XB: Operand, metric: str = "euclidean") -> Shape:
+    require_plain(XA, XB)
+    return (dims(XA)[0], dims(XB)[0])
+
+
+def _same_space(XA: Operand, XB: Operand, metric: str = "euclidean") -> object:
+    if not (len(sizes_of(XA)) == len(sizes_of(XB)) == 2 and metric in _PLAIN_METRICS):
+        return NotImplemented
+    require(sizes_of(XA)[1], "eq", sizes_of(XB)[1], "the points have {} and {} coordinates")
+    return None
+
+
+def _cdist_vjp(back: Pullback, XA: Operand, XB: Operand, metric: str = "euclidean") -> None:
+    def distances(a: TracedArray, b: TracedArray) -> object:
+        steps = a[:, None] - b
+        if metric == "cityblock":
+            return abs(steps).sum(-1)
+        squares = (steps**2).sum(-1)
+        return squares if metric == "sqeuclidean" else where(squares == 0, 0, xp.sqrt(squares))
+
+    if metric in _DIFFERENTIABLE_METRICS:
+        back.through(distances, XA, XB)
+
+
+def _polyfit(x: Operand, y: Operand, deg: int, *, w: Operand = None) -> Shape:
     return (deg + 1, *dims(y)[1:])
 
 
-RECORDS = ()
+def _can_fit(x: Operand, y: Operand, deg: int, w: Operand = None) -> str:
+    require_points(x, y)
+    require_points(x, y if w is None else w)
+    return REGULAR
+
+
+RECORDS = (
+    _reduction(np.nanmax, np.nanmin, vjp=extremum_vjp),
+    _reduction(np.nanargmax, np.nanargmin),
+    _reduction(np.median, np.nanmedian, vjp=_median_vjp),
+    HostFunction(np.quantile, np.percentile, result=_quantile, **_QUANTILE),
+    HostFunction(np.nanquantile, np.nanpercentile, result=_nanquantile, **_QUANTILE),
+    HostFunction(np.histogram, result=_histogram, demands=_has_bins, names=unnamed),
+    HostFunction(np.histogram2d, result=_histogram2d, names=unnamed),
+    HostFunction(np.cov, result=_cov, extent=2, demands=_one_sample, vjp=_cov_vjp),
+    HostFunction(np.corrcoef, result=_corrcoef, extent=2, demands=_one_sample, vjp=_cov_vjp),
+    HostFunction(
+        "scipy.spatial.distance.cdist", result=_cdist, demands=_same_space, vjp=_cdist_vjp
+    ),
+    HostFunction(
+        np.polyfit,
+        result=_polyfit,
+        model_of=lambda x, y, deg, w=None: np.polyfit(x, y, 0, w=w),
+        demands=_can_fit,
+    ),
+)

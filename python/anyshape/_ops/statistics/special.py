@@ -1,44 +1,46 @@
-"""Softmax and its relatives, and the normal distribution."""
+"""The functions of `scipy.special` that are not ufuncs, and the normal distribution.
+
+Nearly all are written in primitives, so that they fuse and need no derivative of their own.
+"""
 
 from __future__ import annotations
 
 import sys
-from typing import Any
+from types import FunctionType
 
 from anyshape._base.originals import np
 from anyshape._ops.arrays.shapes import squeeze
 from anyshape._ops.elementwise.errstate import ErrorState
 from anyshape._ops.elementwise.selection import where
 from anyshape._ops.elementwise.ufuncs import SCIPY_UFUNCS, call
-from anyshape._ops.lowering.arguments import Shape
+from anyshape._ops.lowering.arguments import ArrayLike, Axes, Shape
 from anyshape._ops.lowering.host import broadcast_on_host
 from anyshape._ops.lowering.host_functions import Operand, dims, on_host
 from anyshape._ops.lowering.host_shapes import refuse_empty
 from anyshape._ops.lowering.operands import FLOAT64, as_array, as_type, axes_of
 from anyshape._ops.lowering.views import copied
-from anyshape._ops.scipy.table import fused
+from anyshape._ops.records import Function, Instances
 from anyshape._ops.statistics.reductions import largest, total
 from anyshape._tracer.sandbox.objects import ObjectProxy, source_of, state
-from anyshape._tracer.trace import abandon, current
+from anyshape._tracer.trace import abandon, current, proxy_of
 from anyshape._tracer.values.array import TracedArray
+from anyshape._tracer.values.proxy import TracedFunction
 
 
-def _floats(x: Any) -> TracedArray:
+def _floats(x: ArrayLike) -> TracedArray:
     array = as_array(x)
     if array.dtype.char not in "fd" or not array.ndim:
         abandon("a function of SciPy is given other than an array of `float32` or `float64`")
     return array
 
 
-@fused("special")
-def softmax(x: Any, axis: Any = None) -> TracedArray:
+def _softmax(x: ArrayLike, axis: Axes = None) -> TracedArray:
     array = _floats(x)
     powers = call(np.exp, array - largest(array, axis, keepdims=True))
     return powers / total(powers, axis, keepdims=True)
 
 
-@fused("special")
-def log_softmax(x: Any, axis: Any = None) -> TracedArray:
+def _log_softmax(x: ArrayLike, axis: Axes = None) -> TracedArray:
     array = _floats(x)
     top = largest(array, axis, keepdims=True)
     shifted = array - where(call(np.isfinite, top), top, 0)
@@ -48,8 +50,7 @@ def log_softmax(x: Any, axis: Any = None) -> TracedArray:
     return call(np.subtract, shifted, scale)
 
 
-@fused("special")
-def logsumexp(a: Any, axis: Any = None, *, keepdims: Any = False) -> TracedArray:
+def _logsumexp(a: ArrayLike, axis: Axes = None, *, keepdims: bool = False) -> TracedArray:
     array = _floats(a)
     refuse_empty(array)
     top = largest(array, axis, keepdims=True)
@@ -66,19 +67,20 @@ def logsumexp(a: Any, axis: Any = None, *, keepdims: Any = False) -> TracedArray
     return result if keepdims else squeeze(result, axes_of(axis, array.ndim))[()]
 
 
-def _normal(distribution: Any) -> Any:
-    """The real `norm`, to which later calls are held. The distributions share their methods."""
+def _require_normal(distribution: object) -> None:
+    """Guards that `distribution` is `norm`, since all distributions share their methods."""
     normal = sys.modules["scipy.stats"].norm
     if type(distribution) is not ObjectProxy or source_of(distribution).value is not normal:
         abandon("of SciPy's distributions only `norm` is supported")
     guards, source = state(distribution)
     guards.check("is", source, normal)
-    return normal
 
 
-def _standardised(distribution: Any, x: Any, loc: Any, scale: Any) -> tuple[TracedArray, Any]:
+def _standardised(
+    distribution: object, x: ArrayLike, loc: ArrayLike, scale: ArrayLike
+) -> tuple[TracedArray, TracedArray]:
     """`(x - loc) / scale` and `scale`, which are NaN where the scale is not positive."""
-    _normal(distribution)
+    _require_normal(distribution)
     x, loc, scale = map(as_array, (x, loc, scale))
     if any(array.dtype.kind == "c" for array in (x, loc, scale)):
         abandon("the normal distribution is given a complex number")
@@ -86,23 +88,19 @@ def _standardised(distribution: Any, x: Any, loc: Any, scale: Any) -> tuple[Trac
     return copied(scores), where(scale > 0, scale, 1)
 
 
-@fused("stats", "norm")
-def cdf(self: Any, x: Any, loc: Any = 0, scale: Any = 1) -> TracedArray:
+def _cdf(self: object, x: ArrayLike, loc: ArrayLike = 0, scale: ArrayLike = 1) -> TracedArray:
     return call(sys.modules[SCIPY_UFUNCS].ndtr, _standardised(self, x, loc, scale)[0])
 
 
-@fused("stats", "norm")
-def logcdf(self: Any, x: Any, loc: Any = 0, scale: Any = 1) -> TracedArray:
+def _logcdf(self: object, x: ArrayLike, loc: ArrayLike = 0, scale: ArrayLike = 1) -> TracedArray:
     return _log_ndtr(_standardised(self, x, loc, scale)[0])
 
 
-@fused("stats", "norm")
-def sf(self: Any, x: Any, loc: Any = 0, scale: Any = 1) -> TracedArray:
+def _sf(self: object, x: ArrayLike, loc: ArrayLike = 0, scale: ArrayLike = 1) -> TracedArray:
     return call(sys.modules[SCIPY_UFUNCS].ndtr, -_standardised(self, x, loc, scale)[0])
 
 
-@fused("stats", "norm")
-def logsf(self: Any, x: Any, loc: Any = 0, scale: Any = 1) -> TracedArray:
+def _logsf(self: object, x: ArrayLike, loc: ArrayLike = 0, scale: ArrayLike = 1) -> TracedArray:
     return _log_ndtr(-_standardised(self, x, loc, scale)[0])
 
 
@@ -112,15 +110,13 @@ def _log_ndtr(scores: TracedArray) -> TracedArray:
     return call(np.add, logarithm, where(call(np.isinf, scores), 0.0, -0.0))
 
 
-@fused("stats", "norm")
-def pdf(self: Any, x: Any, loc: Any = 0, scale: Any = 1) -> TracedArray:
+def _pdf(self: object, x: ArrayLike, loc: ArrayLike = 0, scale: ArrayLike = 1) -> TracedArray:
     scores, scale = _standardised(self, x, loc, scale)
     density = call(np.exp, -call(np.square, scores) / 2.0) / np.sqrt(2 * np.pi) / scale
     return copied(density) if density.ndim else density
 
 
-@fused("stats", "norm")
-def logpdf(self: Any, x: Any, loc: Any = 0, scale: Any = 1) -> TracedArray:
+def _logpdf(self: object, x: ArrayLike, loc: ArrayLike = 0, scale: ArrayLike = 1) -> TracedArray:
     scores, scale = _standardised(self, x, loc, scale)
     density = -call(np.square, scores) / 2.0 - np.log(np.sqrt(2 * np.pi)) - call(np.log, scale)
     return copied(density) if density.ndim else density
@@ -130,9 +126,30 @@ def _quantiles(q: Operand, loc: Operand, scale: Operand) -> Shape:
     return tuple(broadcast_on_host(dims(q), dims(loc), dims(scale)))
 
 
-@fused("stats", "norm")
-def ppf(self: Any, q: Any, loc: Any = 0, scale: Any = 1) -> Any:
-    return on_host(_normal(self).ppf, _quantiles)(q, loc, scale)
+def _ppf(self: object, q: ArrayLike, loc: ArrayLike = 0, scale: ArrayLike = 1) -> object:
+    _require_normal(self)
+    return on_host(sys.modules["scipy.stats"].norm.ppf, _quantiles)(q, loc, scale)
 
 
-RECORDS = ()
+def _unwrapped(real: FunctionType) -> TracedFunction | None:
+    """Under `SCIPY_ARRAY_API=1` a ufunc has a wrapper, which passes NumPy's arrays straight on."""
+    if real.__globals__.get("__name__") == "scipy.special._support_alternative_backends":
+        ufunc = getattr(real, "__wrapped__", None)
+        if type(ufunc) is np.ufunc and (proxy := proxy_of(ufunc)) is not None:
+            return TracedFunction(FunctionType, ufunc.__name__, proxy, real)
+    return None
+
+
+RECORDS = (
+    Function("scipy.special.softmax", lower=_softmax),
+    Function("scipy.special.log_softmax", lower=_log_softmax),
+    Function("scipy.special.logsumexp", lower=_logsumexp),
+    Function("scipy.stats.norm.cdf", lower=_cdf),
+    Function("scipy.stats.norm.logcdf", lower=_logcdf),
+    Function("scipy.stats.norm.sf", lower=_sf),
+    Function("scipy.stats.norm.logsf", lower=_logsf),
+    Function("scipy.stats.norm.pdf", lower=_pdf),
+    Function("scipy.stats.norm.logpdf", lower=_logpdf),
+    Function("scipy.stats.norm.ppf", lower=_ppf),
+    Instances(FunctionType, proxy=_unwrapped),
+)

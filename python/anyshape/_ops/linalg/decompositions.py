@@ -1,0 +1,227 @@
+"""Decompositions of a matrix: Cholesky, eigenvalues, singular values and QR.
+
+NumPy and SciPy read one triangle of a matrix that they take to be symmetric, so the gradient lies
+in that triangle, as finite differences would find it.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+
+from anyshape._base.names.calls import Call, Outcome
+from anyshape._base.originals import np
+from anyshape._core import DimNames
+from anyshape._ops.elementwise.selection import where
+from anyshape._ops.lowering.arguments import ArrayLike, Shape
+from anyshape._ops.lowering.host_functions import Operand, dims, first_result, on_host
+from anyshape._ops.lowering.operands import as_array
+from anyshape._ops.lowering.views import iota
+from anyshape._ops.records import Function, HostFunction
+from anyshape._ops.rules.demands import any_sizes
+from anyshape._ops.rules.matrices import (
+    any_matrix,
+    invertible,
+    matrix_sizes,
+    one_matrix,
+    square,
+    stack_names,
+)
+from anyshape._ops.rules.vjp import Pullback, xp
+from anyshape._tracer.trace import abandon, current
+from anyshape._tracer.values.array import TracedArray
+from anyshape._tracer.values.numbers import pinned
+from anyshape._tracer.values.symbolic import int_apply
+from anyshape._tracer.vocabulary import Lowering
+
+
+def _offsets(a: TracedArray) -> TracedArray:
+    """For each place in a matrix of `a`, how far it lies below the diagonal."""
+    return iota(a.shape[-2])[:, None] - iota(a.shape[-1])
+
+
+def _lower(a: TracedArray) -> TracedArray:
+    """The lower triangle of each matrix, with half its diagonal."""
+    return where(_offsets(a) < 0, 0, where(_offsets(a) == 0, 0.5 * a, a))
+
+
+def in_triangle(slope: TracedArray, is_upper: bool) -> TracedArray:
+    """The gradient of a triangle, given that of the symmetric matrix that it stands for."""
+    lower = _lower(slope + slope.mT)
+    return lower.mT if is_upper else lower
+
+
+def _over_gaps(a: TracedArray, values: TracedArray) -> TracedArray:
+    """`a[i, j] / (values[j] - values[i])`, and 0 on the diagonal."""
+    return where(_offsets(a) == 0, 0, a / (values[..., None, :] - values[..., None]))
+
+
+def _cholesky(a: Operand, /, *, upper: bool = False) -> Shape:
+    return dims(a)
+
+
+def _cholesky_vjp(back: Pullback, a: TracedArray, *, upper: bool = False) -> None:
+    factor, g = (back.y.mT, back.g.mT) if upper else (back.y, back.g)
+    inverse = xp.linalg.inv(factor)
+    core = _lower(factor.mT @ where(_offsets(g) < 0, 0, g))
+    back.discards()
+    back.add(a, in_triangle(inverse.mT @ core @ inverse, upper))
+
+
+def _cholesky_names(call: Call) -> DimNames:
+    return stack_names(call, None, 1) if call["upper"] else stack_names(call, 0, None)
+
+
+def _factor(a: Operand, lower: bool = False, *, check_finite: bool = True) -> Shape:
+    return one_matrix(a)
+
+
+def _factor_vjp(back: Pullback, a: TracedArray, lower: bool = False, **_: object) -> None:
+    _cholesky_vjp(back, a, upper=not lower)
+
+
+def _cho_factor(real: Callable[..., tuple[object, object]]) -> Lowering:
+    """SciPy may return `lower` as an array. Its value is noted, so that `cho_solve` knows it."""
+    factor = on_host(real, _factor, adapter=first_result)
+
+    def cho_factor(a: ArrayLike, lower: bool = False, *, check_finite: bool = True) -> object:
+        flag: bool | TracedArray = lower
+        if type(model := real(np.ones((1, 1)), pinned(lower))[1]) is np.ndarray:
+            flag = as_array(model)
+            current().scope.flags[flag.node] = lower
+        return factor(a, lower, check_finite=check_finite), flag
+
+    return cho_factor
+
+
+def _cho_factor_vjp(back: Pullback, a: TracedArray, lower: bool = False, **_: object) -> None:
+    """SciPy leaves arbitrary numbers in the other triangle."""
+    back.y = (xp.tril if lower else xp.triu)(back.y)
+    _factor_vjp(back, a, lower)
+
+
+def _eigvalsh(a: Operand, UPLO: str = "L") -> Shape:
+    return dims(a)[:-1]
+
+
+def _eigh(a: Operand, UPLO: str = "L") -> list[Shape]:
+    return [dims(a)[:-1], dims(a)]
+
+
+def _eigh_vjp(back: Pullback, a: TracedArray, UPLO: str = "L") -> None:
+    values, vectors = back.results if len(back.results) == 2 else xp.linalg.eigh(a, UPLO)
+    of_values, of_vectors = [*back.cotangents, None][:2]
+    left = 0 if of_values is None else vectors * of_values[..., None, :]
+    if of_vectors is not None:
+        left = left + vectors @ _over_gaps(vectors.mT @ of_vectors, values)
+    back.discards()
+    back.add(a, in_triangle(left @ vectors.mT, UPLO.upper() == "U"))
+
+
+def _vector_each(call: Call) -> DimNames:
+    return stack_names(call, None)
+
+
+def _eig_names(call: Call) -> Outcome:
+    return [_vector_each(call), stack_names(call, 0, None)]
+
+
+def singular_values(x: Operand, /) -> Shape:
+    stack, rows, columns = matrix_sizes(x)
+    return (*stack, int_apply("min", rows, columns))
+
+
+def _svd(
+    a: Operand, full_matrices: bool = True, compute_uv: bool = True, hermitian: bool = False
+) -> Shape | list[Shape]:
+    (stack, rows, columns), values = matrix_sizes(a), singular_values(a)
+    left, right = (rows, columns) if full_matrices else (values[-1],) * 2
+    return [(*stack, rows, left), values, (*stack, right, columns)] if compute_uv else values
+
+
+def _svd_vjp(
+    back: Pullback,
+    a: TracedArray,
+    full_matrices: bool = True,
+    compute_uv: bool = True,
+    hermitian: bool = False,
+) -> None:
+    of_u, of_s, of_vt = back.cotangents if len(back.results) == 3 else (None, back.g, None)
+    has_vectors = of_u is not None or of_vt is not None
+    # The spare vectors of a matrix that is not square are arbitrary.
+    if hermitian or (has_vectors and full_matrices and a.shape[-2] != a.shape[-1]):
+        return
+    u, s, vt = back.results if has_vectors else xp.linalg.svd(a, False)
+    row = s[..., None, :]
+
+    def of_left_vectors(u: TracedArray, g: TracedArray) -> TracedArray:
+        inside = u.mT @ g
+        turned = u @ (_over_gaps(inside - inside.mT, s * s) * row)
+        return turned if full_matrices else turned + (g - u @ inside) / row
+
+    back.add(a, (u * (0 if of_s is None else of_s[..., None, :])) @ vt)
+    if of_u is not None:
+        back.add(a, of_left_vectors(u, of_u) @ vt)
+    if of_vt is not None:
+        back.add(a, u @ of_left_vectors(vt.mT, of_vt.mT).mT)
+
+
+def _svd_names(call: Call) -> Outcome:
+    left, values, right = stack_names(call, 0, None), _vector_each(call), stack_names(call, None, 1)
+    return [left, values, right] if call["compute_uv"] else values
+
+
+def _qr(a: Operand, mode: str = "reduced") -> Shape | list[Shape]:
+    if mode not in ("reduced", "complete", "r"):
+        abandon(f"`qr` in mode {mode!r} is not supported")
+    stack, rows, columns = matrix_sizes(a)
+    inner = rows if mode == "complete" else int_apply("min", rows, columns)
+    triangle = (*stack, inner, columns)
+    return triangle if mode == "r" else [(*stack, rows, inner), triangle]
+
+
+def _qr_vjp(back: Pullback, a: TracedArray, mode: str = "reduced") -> None:
+    if mode == "complete" or a.shape[-2] < a.shape[-1]:
+        return
+    q, r = xp.linalg.qr(a) if mode == "r" else back.results
+    of_q, of_r = [None, *back.cotangents][-2:]
+    of_q = xp.zeros_like(q) if of_q is None else of_q
+    core = _lower(-of_q.mT @ q if of_r is None else r @ xp.triu(of_r).mT - of_q.mT @ q)
+    back.add(a, xp.linalg.solve(r, (of_q + q @ (core + core.mT)).mT).mT)
+
+
+def _qr_names(call: Call) -> Outcome:
+    if call["mode"] not in ("reduced", "complete", "r"):
+        call.refuse(f"in the mode {call['mode']!r}")
+    triangle = stack_names(call, None, 1)
+    return triangle if call["mode"] == "r" else [stack_names(call, 0, None), triangle]
+
+
+RECORDS = (
+    HostFunction(
+        np.linalg.cholesky,
+        result=_cholesky,
+        demands=invertible,
+        vjp=_cholesky_vjp,
+        names=_cholesky_names,
+    ),
+    HostFunction("scipy.linalg.cholesky", result=_factor, demands=invertible, vjp=_factor_vjp),
+    Function(
+        "scipy.linalg.cho_factor", lower_for=_cho_factor, demands=invertible, vjp=_cho_factor_vjp
+    ),
+    Function(first_result),
+    HostFunction(np.linalg.eigh, result=_eigh, demands=square, vjp=_eigh_vjp, names=_eig_names),
+    HostFunction(
+        np.linalg.eigvalsh, result=_eigvalsh, demands=square, vjp=_eigh_vjp, names=_vector_each
+    ),
+    Function(np.linalg.eig, names=_eig_names),
+    Function(np.linalg.eigvals, np.linalg.diagonal, names=_vector_each),
+    HostFunction(np.linalg.svd, result=_svd, demands=any_matrix, vjp=_svd_vjp, names=_svd_names),
+    HostFunction(
+        np.linalg.svdvals,
+        result=singular_values,
+        demands=any_sizes,
+        vjp=_svd_vjp,
+        names=_vector_each,
+    ),
+    HostFunction(np.linalg.qr, result=_qr, demands=any_sizes, vjp=_qr_vjp, names=_qr_names),
+)
