@@ -1,32 +1,9 @@
 """Compile plain NumPy once, run it at any shape."""
 
+import typing as _typing
+
 from anyshape import _pickle
-from anyshape._base.contracts.families import (
-    BFloat16,
-    Bool,
-    Complex,
-    Complex64,
-    Complex128,
-    Float,
-    Float16,
-    Float32,
-    Float64,
-    Inexact,
-    Int,
-    Int8,
-    Int16,
-    Int32,
-    Int64,
-    Integer,
-    Num,
-    Real,
-    Shaped,
-    UInt,
-    UInt8,
-    UInt16,
-    UInt32,
-    UInt64,
-)
+from anyshape._base.contracts.annotations import FAMILIES as _FAMILIES
 from anyshape._base.errors import ContractError, ShapeError, TraceError
 from anyshape._base.threads import get_num_threads, set_num_threads
 from anyshape._base.type_forms import MemoryFormat, TypeKind
@@ -52,26 +29,41 @@ from anyshape._transforms.graphs.executor import (
     ExecutionPlan,
     Graph,
     GraphExecutor,
+    GraphExecutorState,
     trace,
 )
-from anyshape._transforms.graphs.state import GraphExecutorState
 from anyshape._transforms.jit import jit
 from anyshape._transforms.verify import verify
 
-_pickle.keep_importable(
-    {
-        "_contracts": "_base.contracts",
-        "_contracts.annotations": "_base.contracts.annotations",
-        "_contracts.checked": "_transforms.checked",
-        "_contracts.hints": "_base.contracts.hints",
-        "_decorated": "_transforms.decorated",
-        "_grad": "_transforms.derivatives",
-        "_grad.function": "_transforms.derivatives.function",
-        "_jit": "_transforms.jit",
-        "_verify": "_transforms.verify",
-        "_verify.proof": "_transforms.verify.proof",
-    }
-)
+if _typing.TYPE_CHECKING:
+    from typing import Annotated as BFloat16
+    from typing import Annotated as Bool
+    from typing import Annotated as Complex
+    from typing import Annotated as Complex64
+    from typing import Annotated as Complex128
+    from typing import Annotated as Float
+    from typing import Annotated as Float16
+    from typing import Annotated as Float32
+    from typing import Annotated as Float64
+    from typing import Annotated as Inexact
+    from typing import Annotated as Int
+    from typing import Annotated as Int8
+    from typing import Annotated as Int16
+    from typing import Annotated as Int32
+    from typing import Annotated as Int64
+    from typing import Annotated as Integer
+    from typing import Annotated as Num
+    from typing import Annotated as Real
+    from typing import Annotated as Shaped
+    from typing import Annotated as UInt
+    from typing import Annotated as UInt8
+    from typing import Annotated as UInt16
+    from typing import Annotated as UInt32
+    from typing import Annotated as UInt64
+else:
+    globals().update(_FAMILIES)
+
+_pickle.keep_released_names()
 
 __all__ = [
     "ArgumentSpec",

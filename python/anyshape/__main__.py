@@ -47,7 +47,7 @@ def _modules(module: ModuleType) -> Iterator[ModuleType]:
             yield from _modules(importlib.import_module(f"{module.__name__}.{found.name}"))
 
 
-def _functions(owner: Any, module: str) -> Iterator[Callable[..., Any]]:
+def _functions(owner: ModuleType | type, module: str) -> Iterator[Callable[..., Any]]:
     """The functions that `module` defines in `owner`, and in the classes there."""
     scope = getattr(owner, "__qualname__", "")
     for name, member in list(vars(owner).items()):

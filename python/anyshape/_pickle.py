@@ -1,19 +1,36 @@
 """The format in which our objects are pickled: a version, and a call that makes the object again.
 
-Saved pickles name this module, `load`, and each class and constructor, so none may be renamed.
+Stored pickles name this module, `load`, and each class and constructor, so none may be renamed.
 """
 
 import importlib
 import pickle
 import sys
 from collections.abc import Callable
+from typing import Any
 
 VERSION = 1
+Reduced = tuple[Callable[..., Any], tuple[object, ...]]
+
+_MOVED = {
+    "_contracts": ("_base.contracts", ""),
+    "_contracts.annotations": ("_base.contracts.annotations", "ArrayAnnotation Family"),
+    "_contracts.checked": ("_transforms.checked", "checked CheckedFunction"),
+    "_contracts.hints": ("_base.contracts.annotations", "Unknown"),
+    "_decorated": ("_transforms.decorated", "Decorated"),
+    "_executor": ("_transforms.graphs.executor", "trace"),
+    "_grad": ("_transforms.derivatives", "grad value_and_grad vjp"),
+    "_grad.function": ("_transforms.derivatives.function", "Derivative GradientFunction"),
+    "_grad.request": ("_transforms.derivatives.function", "Request"),
+    "_jit": ("_transforms.jit", "jit CompiledFunction Stats"),
+    "_threads": ("_base.threads", "get_num_threads set_num_threads"),
+    "_verify": ("_transforms.verify", "verify"),
+    "_verify.proof": ("_transforms.verify", "Proof"),
+}
+"""For each module that pickles name and that has moved: where it is now, and what they name."""
 
 
-def reduce(
-    cls: type, constructor: str | None, args: tuple[object, ...]
-) -> tuple[Callable[..., object], tuple[object, ...]]:
+def reduce(cls: type, constructor: str | None, args: tuple[object, ...]) -> Reduced:
     """Return the `__reduce__` of `cls.constructor(*args)`, or else of `cls(*args)`."""
     return load, (VERSION, cls, constructor, args)
 
@@ -31,9 +48,12 @@ def load(version: int, *recipe: object) -> object:
     )
 
 
-def keep_importable(moved: dict[str, str]) -> None:
-    """Makes modules importable under the old names by which stored pickles know their classes."""
-    for old, new in moved.items():
-        module = sys.modules[f"anyshape.{old}"] = importlib.import_module(f"anyshape.{new}")
-        package, _, name = f"anyshape.{old}".rpartition(".")
+def keep_released_names() -> None:
+    """Makes what has moved importable from its old module, and has new pickles name that too."""
+    for old, (new, members) in _MOVED.items():
+        path = f"anyshape.{old}"
+        module = sys.modules[path] = importlib.import_module(f"anyshape.{new}")
+        package, _, name = path.rpartition(".")
         setattr(sys.modules[package], name, module)
+        for member in members.split():
+            getattr(module, member).__module__ = path

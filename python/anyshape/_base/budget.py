@@ -18,9 +18,10 @@ ONE_TRACE = 600_000_000
 RESERVE = 80_000_000
 """What is left of the allowance once traces keep turning out to be of no further use."""
 MOST_SETBACKS = 2
-"""How often a trace may be given up, or made again for another value, before that happens."""
+"""After this many setbacks only `RESERVE` is left. A setback is a trace that is given up, or that
+is made again for another value."""
 FEW_PLANS = 8
-"""Past this many, a further plan is a setback too while the others go unused."""
+"""Past this many, a new plan is a setback too if most plans have served just one call."""
 SMALL_TRACE = 12_000_000
 """The reserve is for traces that cost no more than this. Larger ones must be earned."""
 SHARE = 0.25
@@ -43,7 +44,7 @@ class Bill(NamedTuple):
 
 
 class Budget(_core.Account):
-    """The terms of one function's account."""
+    """The policy for one function. Each call updates the balance in Rust, in `Account`."""
 
     def __init__(self) -> None:
         self.deposit(ALLOWANCE)
@@ -51,7 +52,7 @@ class Budget(_core.Account):
         self._setbacks = 0
         self._markup = 1
         self._furthest: Bill | None = None
-        """Of the traces that have been given up in a row, the one that saw most."""
+        """Of the traces that have been given up in a row, the one that got furthest."""
 
     @property
     def available(self) -> int:
@@ -92,7 +93,7 @@ class Budget(_core.Account):
         return price if price <= SMALL_TRACE else price + max(self._unspent_allowance, 0)
 
     def _expect_calls_like(self, bill: Bill, price: int) -> None:
-        """Has the calls that no plan serves earn as the billed one did, up to `price`."""
+        """Lets calls with no plan earn as the billed one did, until the balance reaches `price`."""
         if bill.argument_elements:
             self.set_terms(price, bill.by_operations, bill.by_elements / bill.argument_elements)
         else:

@@ -1,20 +1,15 @@
-"""Python's own types and `typing` forms, in the part of PyTorch's other types; and two enums."""
+"""The helpers of `TensorType` that Rust calls: two enums, and comparisons with `typing`'s forms."""
 
 import enum
 import numbers
 import types
 import typing
-from typing import Any, NoReturn
+from typing import NoReturn
 
 from anyshape._core import TensorType
 
-_NUMBER_DTYPES: dict[type, str | None] = {
-    bool: "bool",
-    int: "int64",
-    float: "float64",
-    complex: "complex128",
-    numbers.Number: None,
-}
+NUMBERS = {bool: "bool", int: "int64", float: "float64", complex: "complex128"}
+"""Python's numbers, with the dtypes that they count as where an array of rank 0 is allowed."""
 
 
 class TypeKind(enum.StrEnum):
@@ -42,8 +37,8 @@ class MemoryFormat(enum.StrEnum):
 
 def number_dtype(number_type: object) -> str | None:
     """Return the dtype of a tensor that holds a number of this type, if there is just one."""
-    if isinstance(number_type, type) and number_type in _NUMBER_DTYPES:
-        return _NUMBER_DTYPES[number_type]
+    if isinstance(number_type, type) and number_type in (*NUMBERS, numbers.Number):
+        return NUMBERS.get(number_type)
     raise TypeError(f"expected bool, int, float, complex or numbers.Number, not {number_type!r}")
 
 
@@ -65,7 +60,7 @@ def is_subtype_of_form(tensor_type: TensorType, form: object) -> tuple[bool, str
     raise TypeError(f"expected a TensorType, a class or a typing form, not {type(form).__name__}")
 
 
-class ReadOnlyList(list[Any]):
+class ReadOnlyList(list[object]):
     """A copy of an attribute. Changing it would change nothing else, so that is refused."""
 
     def _refuse(self, *args: object, **kwargs: object) -> NoReturn:
@@ -74,5 +69,5 @@ class ReadOnlyList(list[Any]):
     __setitem__ = __delitem__ = append = extend = insert = _refuse
     pop = remove = clear = reverse = sort = _refuse
 
-    def __reduce__(self) -> tuple[Any, ...]:
+    def __reduce__(self) -> tuple[object, ...]:
         return list, (list(self),)

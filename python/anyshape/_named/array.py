@@ -29,7 +29,7 @@ Names: TypeAlias = Name | EllipsisType | Iterable[Name | EllipsisType]
 Dim: TypeAlias = str | Dimname | SupportsIndex
 
 
-def _spread(arguments: tuple[Any, ...]) -> list[Any]:
+def _spread(arguments: tuple[object, ...]) -> list[Any]:
     """What was given one by one, as one sequence, or as one string."""
     return listed(arguments[0]) if len(arguments) == 1 else list(arguments)
 
@@ -165,7 +165,7 @@ class NamedArray(NumPyLike):
 
     # Reshaping. Each gives a view wherever `ndarray.reshape` would.
 
-    def flatten(self, *dims: Any, name: Name = None, order: Any = None) -> Self:
+    def flatten(self, *dims: Any, name: Name = None, order: str | None = None) -> Self:
         """With neighbouring dimensions merged into one, which is called `name`.
 
         Either list them, as in `flatten(["H", "W"], "pixels")`, or give the first and the last, as
@@ -207,7 +207,7 @@ class NamedArray(NumPyLike):
         shape = _completed([size for _, size in pairs], self.shape[axis])
         return self._spliced(axis, axis + 1, [name for name, _ in pairs], shape)
 
-    def _spliced(self, start: int, stop: int, names: list[Any], sizes: list[int]) -> Self:
+    def _spliced(self, start: int, stop: int, names: list[Name], sizes: list[int]) -> Self:
         spliced = self._names.spliced(start, stop, names)
         shape = (*self.shape[:start], *sizes, *self.shape[stop:])
         return self._with(self._array.reshape(shape), spliced)
@@ -227,10 +227,10 @@ class NamedArray(NumPyLike):
         return importlib.import_module("xarray").DataArray(self.__array__(), dims=dims)
 
     @classmethod
-    def _restore(cls, array: Any, names: tuple[str | None, ...]) -> Self:
+    def _restore(cls, array: np.ndarray[Any, Any], names: tuple[str | None, ...]) -> Self:
         return cls(array, DimNames.unnamed(array.ndim).renamed(names))
 
-    def __reduce__(self) -> tuple[Any, ...]:
+    def __reduce__(self) -> _pickle.Reduced:
         return _pickle.reduce(NamedArray, "_restore", (self._array, self.names))
 
     def __copy__(self) -> Self:
@@ -260,7 +260,7 @@ def _completed(sizes: list[int], whole: int) -> list[int]:
     raise ShapeError(f"a dimension of size {whole} cannot be split into the sizes {sizes}")
 
 
-def _plain(array: Any) -> Any:
+def _plain(array: Any) -> np.ndarray[Any, Any] | Nameable:
     """`array` as an ndarray, over the same memory if it has any."""
     if type(array) is np.ndarray or isinstance(array, Nameable):
         return array
@@ -270,7 +270,7 @@ def _plain(array: Any) -> Any:
     return np.from_dlpack(array) if is_only_dlpack else np.asarray(array)
 
 
-def named(array: Any, names: Names) -> NamedArray:
+def named(array: object, names: Names) -> NamedArray:
     """Gives an array's dimensions names, with no copy.
 
     Args:
@@ -289,8 +289,8 @@ def named(array: Any, names: Names) -> NamedArray:
     return named_as(_plain(array), array, names)
 
 
-def named_as(plain: Any, source: object, names: Names) -> NamedArray:
-    """`plain` under `names`, which must keep those of any named arrays that its `source` lists."""
+def named_as(plain: np.ndarray[Any, Any] | Nameable, source: object, names: Names) -> NamedArray:
+    """`plain` under `names`. If it was made from a list of named arrays, their names must stay."""
     own = unified(DimNames.unnamed(plain.ndim), source)
     given = own if names is None else own.refined(listed(names))
     return attached(NamedArray, plain, given)  # type: ignore[no-any-return]

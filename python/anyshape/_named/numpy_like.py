@@ -1,12 +1,16 @@
-"""The half of a `NamedArray` that it has in common with an ndarray."""
+"""The half of a `NamedArray` that it has in common with an ndarray.
+
+Each operation works out the names of its result, and passes the plain arrays to NumPy. So
+`x.sum("H")` applies the rule in the record of `np.sum`, and then calls `x._array.sum(2)`.
+"""
 
 from __future__ import annotations
 
 import functools
 import math
 import operator
-from collections.abc import Callable, Iterator
-from typing import Any, NoReturn, Self
+from collections.abc import Callable, Iterator, Sequence
+from typing import TYPE_CHECKING, Any, NoReturn, Self
 
 from anyshape._base.names.calls import Call, NameRule
 from anyshape._base.names.keys import resolved
@@ -20,6 +24,9 @@ from anyshape._base.names.operands import (
 )
 from anyshape._base.originals import np
 from anyshape._core import DimNames, WithNames
+
+if TYPE_CHECKING:
+    from numpy.typing import DTypeLike
 
 Method = Callable[..., Any]
 
@@ -37,7 +44,7 @@ _SPELLINGS = {
     "rename_": "x = x.rename(...)",
     "has_names": "x.meta is not None",
 }
-"""Ours, for what xarray or PyTorch calls otherwise."""
+"""How to write what xarray or PyTorch has under another name."""
 
 
 @functools.lru_cache(maxsize=1024)
@@ -92,13 +99,13 @@ def _complex_part(name: str) -> Any:
 
 
 def _method(name: str, like: str = "") -> Method:
-    """The ndarray's method `name`, under the rule of its namesake or of the function `like`."""
+    """The ndarray's method `name`, under the rule of the function `np.<name>`, or `np.<like>`."""
     function = getattr(np, like or name)
 
-    def plain(array: Any, /, *args: object, **kwargs: object) -> Any:
+    def plain(array: object, /, *args: object, **kwargs: object) -> Any:
         return getattr(array, name)(*args, **kwargs)
 
-    def method(self: NumPyLike, /, *args: object, **kwargs: Any) -> Any:
+    def method(self: NumPyLike, /, *args: object, **kwargs: object) -> Any:
         return Call(_rule_for(function), self, (self, *args), kwargs).run(plain)
 
     method.__name__ = method.__qualname__ = name
@@ -155,7 +162,7 @@ class NumPyLike(WithNames):
     __trunc__ = _of_array(math.trunc)
     __hash__ = _of_array(hash)
 
-    def _apply(self, function: Any, *args: object, **kwargs: object) -> Any:
+    def _apply(self, function: Method, *args: object, **kwargs: object) -> Any:
         """`function(*args, **kwargs)`, where it is a function of NumPy's with a rule."""
         call = Call(_rule_for(function), self, args, kwargs)
         return call.run(counterpart(function, self._array))
@@ -203,7 +210,9 @@ class NumPyLike(WithNames):
     def __contains__(self, value: object) -> bool:
         return bool(np.any(self == value))
 
-    def __array__(self, dtype: Any = None, copy: bool | None = None) -> np.ndarray[Any, Any]:
+    def __array__(
+        self, dtype: DTypeLike | None = None, copy: bool | None = None
+    ) -> np.ndarray[Any, Any]:
         return np.array(self._array, dtype, copy=copy)
 
     def __dlpack__(self, /, **options: Any) -> Any:
@@ -212,9 +221,11 @@ class NumPyLike(WithNames):
     def __dlpack_device__(self) -> tuple[int, int]:
         return np.asarray(self._array).__dlpack_device__()
 
-    def __array_ufunc__(self, ufunc: np.ufunc, method: str, /, *args: Any, **kwargs: Any) -> Any:
+    def __array_ufunc__(
+        self, ufunc: np.ufunc, method: str, /, *args: object, **kwargs: object
+    ) -> Any:
         function = counterpart(ufunc, self._array)
-        # A short cut for the usual call, to which the table would give the same names.
+        # A short cut for the usual call, to which the rule would give the same names.
         if method == "__call__" and args[0] is self and not (kwargs or ufunc.signature):
             if len(args) == ufunc.nout == 1:
                 return self._with(function(self._array), self._names)
@@ -225,7 +236,9 @@ class NumPyLike(WithNames):
             function if method == "__call__" else getattr(function, method)
         )
 
-    def __array_function__(self, func: Any, types: object, args: Any, kwargs: Any) -> Any:
+    def __array_function__(
+        self, func: Method, types: object, args: Sequence[object], kwargs: dict[str, object]
+    ) -> Any:
         return Call(_rule_for(func), self, args, kwargs).run(counterpart(func, self._array))
 
     def __getattr__(self, name: str) -> NoReturn:

@@ -1,7 +1,7 @@
 """Named arrays in a trace, where a real `NamedArray` holds a proxy.
 
-So its rules run once, while tracing. What is left for each call is a check that the arguments'
-names are the same, and putting the results' names on.
+The rules for names therefore run once, while tracing. Each later call only guards the names of the
+arguments, and puts names on the results.
 """
 
 from __future__ import annotations
@@ -26,7 +26,7 @@ def _admit(guards: GuardBuilder, source: Source) -> object:
     array, names = source.value._array, source.value._names
     guards.check("equals", guards.fetch("attribute", source, names, source.label, "_names"), names)
     data = guards.fetch("attribute", source, array, source.label, "_array")
-    # A static scalar would be let in as itself, and it has no sizes to fix.
+    # A scalar has no sizes to fix, and as a static value it would get no proxy.
     data.is_static &= bool(names)
     if issubclass(type(proxy := guards.admit(data)), GuardedProxy):
         GuardedProxy._refuse(proxy)

@@ -1,4 +1,4 @@
-"""`checked`, and the function that it returns. A call never comes through here."""
+"""`checked`, and the function that it returns. Each call is checked in Rust, in `_core.Checked`."""
 
 from __future__ import annotations
 
@@ -14,7 +14,7 @@ from anyshape._base.contracts.signatures import local_names, quoted_annotations
 from anyshape._transforms.decorated import Decorated
 
 if TYPE_CHECKING:
-    from anyshape._base.contracts.terms import Terms
+    from anyshape._base.contracts.reading import Terms
 
 F = TypeVar("F")
 
@@ -22,13 +22,11 @@ F = TypeVar("F")
 class CheckedFunction(_core.Checked, Decorated):
     """A function under `checked`. Any other attribute, such as `explain`, is the function's."""
 
-    __module__ = "anyshape._contracts.checked"  # as stored pickles name it
-
     __qualname__: str
-    _local: dict[str, Any]
+    _local: dict[str, object]
     """What quoted annotations need from the scope in which the function was defined."""
 
-    def __new__(cls, function: Callable[..., Any], local: dict[str, Any]) -> Self:
+    def __new__(cls, function: Callable[..., Any], local: dict[str, object]) -> Self:
         self = super().__new__(cls, function)
         self._pose_as(function, takes_attributes=False)
         self._local = local
@@ -41,7 +39,7 @@ class CheckedFunction(_core.Checked, Decorated):
         return self
 
     def _terms(self) -> Terms:
-        from anyshape._base.contracts.terms import Terms
+        from anyshape._base.contracts.reading import Terms
 
         return Terms(self._function, self._local)
 
@@ -58,18 +56,16 @@ class CheckedFunction(_core.Checked, Decorated):
         # Quoted annotations may need globals that would not travel with the function.
         scope = self._terms().scope
         modules = {key: it.__name__ for key, it in scope.items() if isinstance(it, ModuleType)}
-        return self._function, (
-            {key: it for key, it in scope.items() if key not in modules},
-            modules,
-        )
+        others = {key: it for key, it in scope.items() if key not in modules}
+        return self._function, (others, modules)
 
     @classmethod
-    def _around(cls, function: Any, options: tuple[Any, ...]) -> Self:
+    def _around(cls, function: Callable[..., Any], options: tuple[Any, ...]) -> Self:
         local, modules = options
         return cls(function, local | {key: import_module(name) for key, name in modules.items()})
 
 
-def _checked(target: Any, caller: FrameType) -> Any:
+def _checked(target: object, caller: FrameType) -> Any:
     if isinstance(target, classmethod | staticmethod):
         return type(target)(_checked(target.__func__, caller))
     if isinstance(target, property):

@@ -10,11 +10,13 @@ from __future__ import annotations
 import contextlib
 import functools
 import sys
+from collections.abc import Callable
 from types import FunctionType
 from typing import Any, Self
 
 from anyshape import _pickle
 
+Function = Callable[..., Any]
 Layer = tuple[type["Decorated"], tuple[Any, ...]]
 """A class, and the options that `_around` takes."""
 
@@ -29,31 +31,30 @@ def _lookup(module: str, qualified_name: str) -> object:
 class Decorated:
     """A function under one of our decorators."""
 
-    __module__ = "anyshape._decorated"  # as stored pickles name it
-
-    def _pose_as(self: Any, function: Any, *, takes_attributes: bool = True) -> None:
+    def _pose_as(self: Any, function: Function, *, takes_attributes: bool = True) -> None:
         """Takes the name, docstring and signature of `function`."""
         functools.update_wrapper(self, function, updated=["__dict__"] * takes_attributes)
         # From Python 3.14 that leaves these out, since they may name what is defined later.
         with contextlib.suppress(AttributeError, NameError):
             self.__annotations__ = function.__annotations__
 
-    def _taken_apart(self) -> tuple[Any, tuple[Any, ...]]:
+    def _taken_apart(self) -> tuple[Function, tuple[Any, ...]]:
         """What was decorated, and with which options."""
         raise NotImplementedError
 
     @classmethod
-    def _around(cls, function: Any, options: tuple[Any, ...]) -> Self:
+    def _around(cls, function: Function, options: tuple[Any, ...]) -> Self:
         """The inverse of `_taken_apart`."""
         raise NotImplementedError
 
     def _layers(self) -> tuple[Any, list[Layer]]:
         """The function at the bottom of a stack of decorators, and those from the innermost."""
         inner, options = self._taken_apart()
+        layers: list[Layer]
         function, layers = inner._layers() if isinstance(inner, Decorated) else (inner, [])
         return function, [*layers, (type(self), options)]
 
-    def __reduce__(self) -> str | tuple[Any, ...]:
+    def __reduce__(self) -> str | _pickle.Reduced:
         name = getattr(self, "__qualname__", "")
         if _lookup(self.__module__, name) is self:
             function, layers = self._layers()
@@ -67,6 +68,7 @@ class Decorated:
 
     @functools.cached_property
     def _portable(self) -> FunctionType:
+        """A copy of the innermost function, which a pickler finds as `name._portable`."""
         function, _ = self._layers()
         copy = FunctionType(function.__code__, function.__globals__, closure=function.__closure__)
         copy.__defaults__, copy.__kwdefaults__ = function.__defaults__, function.__kwdefaults__
@@ -76,7 +78,7 @@ class Decorated:
         return copy
 
     @staticmethod
-    def _unpickled(function: Any, layers: list[Layer]) -> Any:
+    def _unpickled(function: Any, layers: list[Layer]) -> object:
         name, is_portable, _ = getattr(function, "__qualname__", "").partition("._portable")
         if is_portable:
             owner = _lookup(function.__module__, name)

@@ -16,7 +16,7 @@ from anyshape import _core
 from anyshape._base.budget import Budget
 from anyshape._base.errors import TraceError
 from anyshape._transforms.decorated import Decorated
-from anyshape._transforms.graphs.state import GraphExecutorState
+from anyshape._transforms.graphs.executor import GraphExecutorState
 from anyshape._transforms.loading import load_tracer
 
 if TYPE_CHECKING:
@@ -46,8 +46,6 @@ class Stats:
 
 class CompiledFunction(_core.Dispatcher, Decorated, Generic[P, R]):
     """A function under `jit`."""
-
-    __module__ = "anyshape._jit"  # as stored pickles name it
 
     __wrapped__: Callable[P, R]
 

@@ -1,5 +1,1 @@
-"""Shape contracts: jaxtyping's annotations, compiled once and matched in Rust.
-
-`annotations` makes each annotation, `reading` turns one into an `Expectation`, and `terms` gathers
-those of a function into the contract that `checked` holds it to.
-"""
+"""Shape contracts: annotations in jaxtyping's notation, read once and then matched in Rust."""

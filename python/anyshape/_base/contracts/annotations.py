@@ -1,29 +1,84 @@
-"""The annotations of arrays, such as `Float[np.ndarray, "n 3"]`, as they are at run time.
+"""The annotations of arrays, as they are at run time.
 
-Each is a class, so that `|`, `Optional` and `isinstance` take it.
+`Float` is a `Family`, a set of dtypes, and `Float[np.ndarray, "n 3"]` is an `ArrayAnnotation`. Each
+is a class, so that `|`, `Optional` and `isinstance` take it. A type checker sees neither: to it a
+family is `typing.Annotated`, which leaves the class of the array.
 """
 
 from __future__ import annotations
 
 import copyreg
 import functools
+import operator
 import sys
+import types
 import typing
+from collections.abc import Iterator
 from typing import Any, NoReturn
 
 import numpy as np
 
 from anyshape import _core, _pickle
-from anyshape._base.contracts.hints import Unknown, is_union, unaliased
-
-_NUMBERS = {bool: "bool", int: "int64", float: "float64", complex: "complex128"}
-"""Python's numbers, with the dtypes that they count as where an array of rank 0 is allowed."""
+from anyshape._base.type_forms import NUMBERS
 
 
-def _classes(kind: Any) -> tuple[type, ...]:
+class UnknownFamily(NameError):
+    """An undefined name is used as a family, as in `Flaot[np.ndarray, "n"]`."""
+
+
+class Unknown:
+    """A name in an annotation that exists only for type checkers. It acts as `Any`."""
+
+    def __getattr__(self, name: str) -> Unknown:
+        if name.startswith("__"):
+            raise AttributeError(name)
+        return self
+
+    def __getitem__(self, item: object) -> Unknown:
+        match item:
+            case (type() as kind, str()) if hasattr(kind, "shape"):
+                raise UnknownFamily
+        return self
+
+    def __call__(self, *args: object, **kwargs: object) -> Unknown:
+        return self
+
+    def __iter__(self) -> Iterator[Unknown]:
+        yield self
+
+    def __or__(self, other: object) -> object:
+        return operator.or_(Any, other)
+
+    def __ror__(self, other: object) -> object:
+        return operator.or_(other, Any)
+
+    def __repr__(self) -> str:
+        return "Any"
+
+
+def unaliased(annotation: Any) -> Any:
+    """What is behind a `type` alias, a `NewType`, `Annotated` or a bounded type variable."""
+    if isinstance(annotation, typing.TypeVar):
+        members = annotation.__constraints__ or (annotation.__bound__ or Any,)
+        return unaliased(functools.reduce(operator.or_, members))
+    origin = typing.get_origin(annotation)
+    if origin is typing.Annotated:
+        return unaliased(annotation.__origin__)
+    if type(origin or annotation).__name__ == "TypeAliasType":
+        return unaliased((origin or annotation).__value__)
+    if isinstance(annotation, typing.NewType):
+        return unaliased(annotation.__supertype__)
+    return annotation
+
+
+def is_union(annotation: object) -> bool:
+    return typing.get_origin(annotation) in (typing.Union, types.UnionType)
+
+
+def _classes(kind: object) -> tuple[type, ...]:
     """The classes that the first part of an annotation names. `object` is any array."""
     if kind is getattr(sys.modules.get("numpy.typing"), "ArrayLike", _classes):
-        return (object, *_NUMBERS)
+        return (object, *NUMBERS)
     kind = unaliased(kind)
     if is_union(kind):
         return tuple(each for member in typing.get_args(kind) for each in _classes(member))
@@ -42,7 +97,7 @@ class ArrayAnnotation(type):
     """
 
     _family: Family
-    _kind: Any
+    _kind: object
     _shape: str
     _arrays: tuple[type, ...]
     """The classes of the arrays that it takes."""
@@ -61,7 +116,7 @@ class ArrayAnnotation(type):
 
 @functools.lru_cache(maxsize=1024)
 def _contract(annotation: ArrayAnnotation) -> _core.Contract:
-    from anyshape._base.contracts.expectation import contract_of_value
+    from anyshape._base.contracts.reading import contract_of_value
 
     return contract_of_value(annotation)
 
@@ -70,9 +125,9 @@ class Family(type):
     """The class of `Float` and its like: a set of dtypes, which a subscript makes an annotation."""
 
     _dtypes: tuple[str, ...]
-    """How the names of its dtypes start."""
+    """The prefixes of the names of its dtypes: `"float"` allows `float32`."""
 
-    def __getitem__(cls, item: Any) -> ArrayAnnotation:
+    def __getitem__(cls, item: object) -> ArrayAnnotation:
         if not (type(item) is tuple and len(item) == 2 and isinstance(item[1], str)):
             raise TypeError(f"{cls!r} takes a class and a shape, as in {cls._example()}")
         return _annotation(cls, item[0], item[1].strip())
@@ -94,8 +149,25 @@ def family(name: str, *dtypes: str) -> Family:
     return Family(name, (), {"_dtypes": dtypes, "__module__": "anyshape"})
 
 
+_PREFIXES = {
+    "Shaped": [""],
+    "Num": ["int", "uint", "float", "bfloat", "complex"],
+    "Real": ["int", "uint", "float", "bfloat"],
+    "Inexact": ["float", "bfloat", "complex"],
+    "Integer": ["int", "uint"],
+    "Float": ["float", "bfloat"],
+}
+_BY_OWN_NAME = (
+    *("Bool", "Int", "UInt", "Complex", "Complex64", "Complex128"),
+    *("Int8", "Int16", "Int32", "Int64", "UInt8", "UInt16", "UInt32", "UInt64"),
+    *("BFloat16", "Float16", "Float32", "Float64"),
+)
+FAMILIES = {name: family(name, *prefixes) for name, prefixes in _PREFIXES.items()}
+FAMILIES |= {name: family(name, name.lower()) for name in _BY_OWN_NAME}
+
+
 def _narrower(outer: Family, inner: Family) -> Family:
-    """The family of an annotation that wraps another."""
+    """The family of a nested annotation, such as `Num[Float[np.ndarray, "n"], "batch"]`."""
     for narrow, wide in ((inner, outer), (outer, inner)):
         pattern = _core.ArrayPattern(wide._dtypes, "")
         if all(map(pattern.allows, narrow._dtypes)):
@@ -104,15 +176,15 @@ def _narrower(outer: Family, inner: Family) -> Family:
 
 
 @functools.lru_cache(maxsize=1024)
-def _annotation(family: Family, kind: Any, shape: str) -> ArrayAnnotation:
+def _annotation(family: Family, kind: object, shape: str) -> ArrayAnnotation:
     if isinstance(kind, ArrayAnnotation):
         return _narrower(family, kind._family)[kind._kind, f"{shape} {kind._shape}"]
     pattern, classes = _core.ArrayPattern(family._dtypes, shape), _classes(kind)
     may_be_scalar = all(is_run for _, _, is_run, _ in pattern.axes())
     numbers = tuple(
-        each for each in classes if may_be_scalar and _NUMBERS.get(each) in pattern.dtypes()
+        each for each in classes if may_be_scalar and NUMBERS.get(each) in pattern.dtypes()
     )
-    arrays = tuple(each for each in classes if each not in _NUMBERS)
+    arrays = tuple(each for each in classes if each not in NUMBERS)
     written = " | ".join("Any" if each is object else each.__name__ for each in classes)
     name = f'{family!r}[{written}, "{shape}"]'
     if not (arrays or numbers):
@@ -125,10 +197,9 @@ def _annotation(family: Family, kind: Any, shape: str) -> ArrayAnnotation:
     return ArrayAnnotation(name, (), fields)
 
 
-def _reduce(annotation: ArrayAnnotation) -> Any:
-    return _pickle.reduce(
-        annotation._family, "__getitem__", ((annotation._kind, annotation._shape),)
-    )
+def _reduce(annotation: ArrayAnnotation) -> _pickle.Reduced:
+    subscript = annotation._kind, annotation._shape
+    return _pickle.reduce(annotation._family, "__getitem__", (subscript,))
 
 
 copyreg.pickle(ArrayAnnotation, _reduce)

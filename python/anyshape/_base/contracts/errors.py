@@ -1,29 +1,28 @@
-"""The words in which a broken contract is reported."""
+"""The messages that report a broken contract."""
 
 from __future__ import annotations
 
 import os
 import re
 import reprlib
-from collections.abc import Sequence
+from collections.abc import Hashable, Sequence
 from itertools import zip_longest
 from types import CodeType
 from typing import Any, NamedTuple, get_args
 
-from anyshape._base.contracts.annotations import ArrayAnnotation
-from anyshape._base.contracts.hints import is_union
+from anyshape._base.contracts.annotations import ArrayAnnotation, is_union
 from anyshape._base.contracts.signatures import RESULT
 from anyshape._base.errors import ContractError
 from anyshape._base.names.operands import is_named
 
-Path = Sequence[Any]
+Path = Sequence[Hashable]
 """The name of a parameter or `return`, and then the keys that lead to a value inside it."""
 Binding = tuple[str, str, Path, int | None]
-"""A name, its size, the array that bound it and, unless it is a run, the axis."""
+"""A name, its size, the array that bound it and the axis, which `*batch` does not have."""
 
 
 def _expression(path: Path) -> str:
-    name = "result" if path[0] == RESULT else path[0]
+    name = "result" if path[0] == RESULT else str(path[0])
     return name + "".join(f"[{key!r}]" for key in path[1:])
 
 

@@ -1,6 +1,7 @@
-"""Reading one annotation into its `Expectation`.
+"""Reading the annotations of a function into the contract that Rust checks.
 
-Only an annotation that mentions an array is checked, and only as deep as the arrays lie.
+Each annotation becomes a tree of `Expectation`s. Only one that mentions an array is checked, and
+only as deep as the arrays lie: of `tuple[Float[np.ndarray, "n"], str]`, the length and the array.
 """
 
 from __future__ import annotations
@@ -8,57 +9,139 @@ from __future__ import annotations
 import builtins
 import collections.abc as abc
 import functools
-import logging
+import inspect
 import re
+import sys
 import typing
-from collections.abc import Mapping
+from collections.abc import Callable, Iterator, Mapping
+from dataclasses import dataclass
 from typing import Any, Literal
 
 import numpy as np
 
-from anyshape._base.contracts import families
-from anyshape._base.contracts.annotations import ArrayAnnotation, Family
-from anyshape._base.contracts.annotations import family as make_family
-from anyshape._base.contracts.expectation import Expectation, of_array
-from anyshape._base.contracts.hints import Unknown, UnknownFamily, is_union, unaliased
+from anyshape import _core
+from anyshape._base.contracts import errors
+from anyshape._base.contracts.annotations import (
+    FAMILIES,
+    ArrayAnnotation,
+    Family,
+    Unknown,
+    UnknownFamily,
+    family,
+    is_union,
+    unaliased,
+)
+from anyshape._base.contracts.signatures import (
+    RESULT,
+    annotations_of,
+    signature_of,
+    source_function,
+)
+
+Form = Literal["instance", "array", "union", "tuple", "items", "values"]
+
+
+@dataclass(frozen=True)
+class Expectation:
+    """One node of a tree with the structure of the annotation."""
+
+    form: Form
+    annotation: object
+    classes: tuple[type, ...] = (object,)
+    parts: tuple[Expectation, ...] = ()
+    pattern: _core.ArrayPattern | None = None
+    is_of_array: bool = False
+    """Whether it comes from an `ArrayAnnotation`. One that allows a number too is a union."""
+
+    def patterns(self) -> Iterator[tuple[object, _core.ArrayPattern]]:
+        if self.pattern:
+            yield self.annotation, self.pattern
+        for part in self.parts:
+            yield from part.patterns()
+
+    @property
+    def has_arrays(self) -> bool:
+        return self.is_of_array or any(part.has_arrays for part in self.parts)
+
+
+def _of_array(annotation: ArrayAnnotation) -> Expectation:
+    pattern = _core.ArrayPattern(annotation._family._dtypes, annotation._shape)
+    array = Expectation("array", annotation, annotation._arrays, pattern=pattern, is_of_array=True)
+    if not annotation._numbers:
+        return array
+    numbers = [Expectation("instance", number, (number,)) for number in annotation._numbers]
+    parts = (*[array] * bool(annotation._arrays), *numbers)
+    return Expectation("union", annotation, parts=parts, is_of_array=True)
+
+
+def arguments_in(checks: Mapping[str, Expectation]) -> list[str]:
+    """The `{arguments}` in the shapes. Any other name in a formula must be that of some axis."""
+    axes = [
+        (annotation, *axis)
+        for check in checks.values()
+        for annotation, pattern in check.patterns()
+        for axis in pattern.axes()
+    ]
+    bound = {name for _, name, _, is_run, _ in axes if not is_run}
+    arguments: dict[str, None] = {}
+    for annotation, _, formula, _, _ in axes:
+        for symbol in map(str, () if formula is None else formula.symbols()):
+            if symbol.startswith("{"):
+                arguments[symbol] = None
+            elif symbol not in bound:
+                raise ValueError(
+                    f"`{formula}` in {annotation!r} has no value, since no axis is `{symbol}` alone"
+                    f"\nhelp: for the value of an argument, write `{{{symbol}}}`"
+                )
+    return list(arguments)
+
+
+def contract_of_value(annotation: ArrayAnnotation) -> _core.Contract:
+    """The contract that `isinstance` checks: that of a function of one argument."""
+    check = _of_array(annotation)
+    if arguments := arguments_in({"value": check}):
+        raise ValueError(f"`{arguments[0]}` has a value only in the signature of a function")
+    return _core.Contract([("value", 0, None, check)], None, [], TypeError)
+
 
 _DEEPEST = 12
 """How far an annotation is followed, since an alias may name itself."""
 _WIDER = {float: (float, int, np.floating), complex: (complex, float, int), int: (int, np.integer)}
-"""What else a number's annotation lets through."""
+"""The classes that the annotation of a number accepts."""
 _FORMS = ("Annotated", "Optional", "Union", "Sequence", "Mapping", "List", "Tuple", "Dict")
 _CONTAINERS = {name: getattr(typing, name) for name in _FORMS}
 
 
-class Scope(dict[str, Any]):
+class Namespace(dict[str, object]):
     """The names that a quoted annotation sees. One imported only for type checkers is `Unknown`."""
 
-    def __init__(self, outer: Mapping[str, Any], local: Mapping[str, Any]) -> None:
+    def __init__(self, outer: Mapping[str, object], local: Mapping[str, object]) -> None:
         super().__init__(local)
         self.outer = outer
 
-    def __missing__(self, name: str) -> Any:
+    def __missing__(self, name: str) -> object:
         # Linters move `Sequence` and its like under `TYPE_CHECKING`, and arrays may lie in them.
         for namespace in (self.outer, vars(builtins), _CONTAINERS):
             if name in namespace:
                 return self.setdefault(name, namespace[name])
-        if name in families.__all__:
+        if name in FAMILIES:
             raise NameError(f"`{name}` must be imported at run time, not under `TYPE_CHECKING`")
-        logging.getLogger("anyshape").info("`%s` in an annotation is not defined", name)
+        if logging := sys.modules.get("logging"):
+            logging.getLogger("anyshape").info("`%s` in an annotation is not defined", name)
         return Unknown()
 
 
 def _from_jaxtyping(annotation: Any) -> ArrayAnnotation:
     """Our form of an annotation that was made by jaxtyping."""
     name, dtypes = annotation.dtype.__name__, annotation.dtypes
-    ours = getattr(families, name, None) if dtypes == annotation.dtype.dtypes else None
-    ours = ours or make_family(name, *map(str, dtypes))
+    ours = FAMILIES.get(name) if dtypes == annotation.dtype.dtypes else None
+    ours = ours or family(name, *map(str, dtypes))
     return ours[annotation.array_type, annotation.dim_str]
 
 
-def _instance(annotation: Any) -> Expectation:
+def _instance(annotation: object) -> Expectation:
     """A value that is no array. It is checked only where it tells the members of a union apart."""
-    kind = typing.get_origin(annotation) or annotation
+    kind: Any = typing.get_origin(annotation) or annotation
     if kind is Literal:
         return Expectation("instance", annotation, tuple(map(type, typing.get_args(annotation))))
     try:
@@ -72,8 +155,8 @@ def _unchecked(part: Expectation) -> Expectation:
     return part if part.has_arrays else Expectation("instance", part.annotation)
 
 
-def _evaluated(text: str, scope: Mapping[str, Any]) -> Any:
-    """The value of a quoted annotation. One that is none of our business need not have any."""
+def _evaluated(text: str, scope: Mapping[str, object]) -> object:
+    """The value of a quoted annotation. An error in one that names no family is ignored."""
     try:
         return eval(text.strip(), {}, scope)
     except UnknownFamily:
@@ -82,12 +165,12 @@ def _evaluated(text: str, scope: Mapping[str, Any]) -> Any:
             "\nhelp: check the spelling, and import it at run time, not under `TYPE_CHECKING`"
         ) from None
     except Exception:
-        if set(re.findall(r"(\w+)\[", text)).isdisjoint(families.__all__):
+        if set(re.findall(r"(\w+)\[", text)).isdisjoint(FAMILIES):
             return Any
         raise
 
 
-def expectation_of(annotation: Any, scope: Mapping[str, Any], depth: int = 0) -> Expectation:
+def expectation_of(annotation: object, scope: Mapping[str, object], depth: int = 0) -> Expectation:
     """What `annotation` asks. Any quoted part of it is evaluated in `scope`."""
     if depth == _DEEPEST:
         return _instance(Any)
@@ -102,13 +185,13 @@ def expectation_of(annotation: Any, scope: Mapping[str, Any], depth: int = 0) ->
     if type(annotation).__module__.startswith("jaxtyping") and hasattr(annotation, "dim_str"):
         annotation = _from_jaxtyping(annotation)
     if isinstance(annotation, ArrayAnnotation):
-        return of_array(annotation)
+        return _of_array(annotation)
     origin, arguments = typing.get_origin(annotation), typing.get_args(annotation)
     if is_union(annotation):
         return Expectation("union", annotation, parts=tuple(map(read, arguments)))
     if not (isinstance(origin, type) and issubclass(origin, abc.Collection) and arguments):
         return _instance(annotation)
-    form: Any = "items"
+    form: Form = "items"
     if issubclass(origin, abc.Mapping):
         form, arguments = "values", arguments[-1:]
     elif origin is tuple and arguments[-1] is not Ellipsis:
@@ -121,3 +204,71 @@ def expectation_of(annotation: Any, scope: Mapping[str, Any], depth: int = 0) ->
     if not any(part.has_arrays for part in parts):
         return _instance(annotation)
     return Expectation(form, annotation, (origin,), parts)
+
+
+def _operands(text: str, parameters: list[str]) -> tuple[list[int], Callable[..., Any] | None]:
+    """For a size such as `{k + 1}`: the positions of its parameters, and its function of them."""
+    source = text[1:-1]
+    if source in parameters:
+        return [parameters.index(source)], None
+    try:
+        names = compile(source, "<shape>", "eval").co_names
+    except SyntaxError:
+        raise ValueError(f"`{text}` is not a Python expression") from None
+    used = [name for name in names if name in parameters]
+    if not used:
+        raise ValueError(f"`{text}` names no parameter; they are: {', '.join(parameters)}")
+    return list(map(parameters.index, used)), eval(f"lambda {', '.join(used)}: {source}", {})
+
+
+class Terms:
+    """The signature of a function, with the `Expectation` of each annotation.
+
+    `local` has what quoted annotations may need from the scope in which the function was defined.
+    """
+
+    def __init__(self, function: Callable[..., Any], local: Mapping[str, object]) -> None:
+        self.signature = signature_of(function)
+        self.origin = source_function(function)
+        self.name: str = getattr(self.origin, "__qualname__", type(function).__name__)
+        self.scope = Namespace(getattr(self.origin, "__globals__", {}), local)
+        """What the quoted annotations name."""
+        self.expectations: dict[str, Expectation] = {}
+        """One for each annotation, whether or not it mentions an array."""
+        for name, annotation in annotations_of(self.signature).items():
+            try:
+                self.expectations[name] = self._read(name, annotation)
+            except Exception as error:
+                error.add_note(f"in the annotation of {errors.subject([name])} of {self.name}")
+                raise
+        if inspect.iscoroutinefunction(self.origin):
+            self.expectations.pop(RESULT, None)
+
+    def _read(self, name: str, annotation: object) -> Expectation:
+        each = expectation_of(annotation, self.scope)
+        parameter = self.signature.parameters.get(name)
+        if parameter is None:
+            return each
+        if parameter.kind is parameter.VAR_POSITIONAL:
+            return Expectation("items", each.annotation, (tuple,), (each,))
+        if parameter.kind is parameter.VAR_KEYWORD:
+            return Expectation("values", each.annotation, (dict,), (each,))
+        if parameter.default is None and each.has_arrays:
+            return Expectation("union", each.annotation, parts=(each, expectation_of(None, {})))
+        return each
+
+    @property
+    def checks(self) -> dict[str, Expectation]:
+        """The expectations that mention an array."""
+        return {name: each for name, each in self.expectations.items() if each.has_arrays}
+
+    def contract(self, complain: Callable[..., Exception] | None = None) -> _core.Contract:
+        """The contract. `complain` takes the fields of a `Breach`, and gives what to raise."""
+        checks, parameters = self.checks, self.signature.parameters
+        code = getattr(self.origin, "__code__", None)
+        return _core.Contract(
+            [(p.name, p.kind, p.default, checks.get(p.name)) for p in parameters.values()],
+            checks.get(RESULT),
+            [(text, *_operands(text, list(parameters))) for text in arguments_in(checks)],
+            complain or functools.partial(errors.contract_error, self.name, code),
+        )

@@ -1,1 +1,1 @@
-"""Working with the names of dimensions, which `NamedArray` and the rules for names share."""
+"""What `NamedArray` shares with the rules for names, which are in the functions' records."""

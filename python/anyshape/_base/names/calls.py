@@ -1,7 +1,13 @@
-"""Running a NumPy function on named arrays: by its rule, or not at all.
+"""Running a NumPy function on named arrays, under its rule for names.
 
-A rule reads the names of a call's arguments, puts positions in the place of axes that are given by
-name, and returns the names of the result. It runs first, so a call that it refuses writes nothing.
+A rule takes a `Call`. It reads the names of the arguments, replaces any axis that is given by name
+with its position, and returns the names of the result. That of a reduction is roughly
+
+    def reduced(call):
+        names = call.names()  # of the first argument: ("N", "C")
+        return names.without(call.axes(names))  # for axis="C", NumPy now gets axis=1
+
+The rule runs before the function, so a call that it refuses writes nothing.
 """
 
 from __future__ import annotations
@@ -36,25 +42,28 @@ class NameRule(NamedTuple):
 
 
 class Call:
-    """The arguments of one call, found by a parameter's name or position however they came."""
+    """The arguments of one call, by the name or the position of their parameters.
 
-    __slots__ = ("_entry", "_example", "_values", "args", "kwargs")
+    `example` is any named array among them, which tells whether the call is real or traced.
+    """
+
+    __slots__ = ("_example", "_rule", "_values", "args", "kwargs")
 
     def __init__(
-        self, entry: NameRule, example: WithNames, args: Sequence[Any], kwargs: dict[str, Any]
+        self, rule: NameRule, example: WithNames, args: Sequence[Any], kwargs: dict[str, Any]
     ) -> None:
-        self._entry, self._example = entry, example
+        self._rule, self._example = rule, example
         self.args, self.kwargs = list(args), dict(kwargs)
-        self._values = {**entry.defaults, **kwargs}
-        self._values.update(zip(entry.positional, args, strict=False))
+        self._values = {**rule.defaults, **kwargs}
+        self._values.update(zip(rule.positional, args, strict=False))
 
     def __getitem__(self, parameter: str | int) -> Any:
         """The argument, its default, or else `None`."""
-        name = parameter if isinstance(parameter, str) else self._entry.positional[parameter]
+        name = parameter if isinstance(parameter, str) else self._rule.positional[parameter]
         return self._values.get(name)
 
     def __setitem__(self, parameter: str | int, value: object) -> None:
-        positional = self._entry.positional
+        positional = self._rule.positional
         name = parameter if isinstance(parameter, str) else positional[parameter]
         self._values[name] = value
         if name in self.kwargs:
@@ -87,7 +96,7 @@ class Call:
     def refuse(self, form: str = "") -> NoReturn:
         """Raises because the function has no rule, or none for this `form` of call."""
         raise TypeError(
-            f"`{self._entry.path}` has no rule for the names of dimensions{form and ' ' + form}\n"
+            f"`{self._rule.path}` has no rule for the names of dimensions{form and ' ' + form}\n"
             "help: drop the names with `np.asarray(x)`, and name the result with `named`"
         )
 
@@ -95,7 +104,7 @@ class Call:
         """What `function` gives for the plain arguments, with the names that the rule gives."""
         if "dim" in self.kwargs or "keepdim" in self.kwargs:
             raise TypeError("NumPy's keywords are `axis` and `keepdims`, not `dim` and `keepdim`")
-        names = (self._entry.rule or _only_wildcards)(self)
+        names = (self._rule.rule or _only_wildcards)(self)
         out = self._values.get("out")
         outs = () if out is None else out if type(out) is tuple else (out,)
         for out in outs:
@@ -121,6 +130,6 @@ class Call:
 
 
 def _only_wildcards(call: Call) -> None:
-    """The rule of a function that has none: it may run where there is no name to lose."""
+    """The default rule: the function may run only if there is no name to lose."""
     if any(x._names.meta() is not None for x in named_among([*call.args, *call.kwargs.values()])):
         call.refuse()

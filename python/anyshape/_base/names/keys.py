@@ -1,4 +1,4 @@
-"""Reading a key: what NumPy is to get in its place, and the names of what it picks."""
+"""Indexing a named array, as in `x[0, mask]` or `x[{"H": 0}]`."""
 
 from __future__ import annotations
 
@@ -12,7 +12,7 @@ from anyshape._core import DimNames, WithNames
 _BASIC = frozenset((int, slice, type(None), type(Ellipsis)))
 
 
-def _part(item: Any, array: object) -> Any:
+def _part(item: object, array: object) -> Any:
     """An item of a key as `DimNames.indexed` takes it."""
     if type(item) in _BASIC:
         return item
@@ -24,7 +24,7 @@ def _part(item: Any, array: object) -> Any:
     return unified(DimNames.unnamed(positions.ndim), item), positions.dtype.kind == "b"
 
 
-def _by_position(names: DimNames, key: dict[Any, Any]) -> tuple[Any, ...]:
+def _by_position(names: DimNames, key: dict[str | int, object]) -> tuple[object, ...]:
     """The tuple for a key such as `{"H": 0}`."""
     items = dict(zip(names.axes(list(key)), key.values(), strict=True))
     for item in items.values():

@@ -11,16 +11,20 @@ from anyshape._core import DimNames, WithNames
 
 
 class Nameable:
-    """What can take the place of the ndarray inside a named array: its proxy in a trace."""
+    """The base of a traced array, which takes the place of the ndarray inside a named one."""
 
     __slots__ = ()
 
+    @property
+    def ndim(self) -> int:
+        raise NotImplementedError
+
     def _counterpart(self, function: Callable[..., object]) -> Callable[..., Any]:
-        """The form of a NumPy function that takes proxies."""
+        """The proxy of a NumPy function."""
         raise NotImplementedError
 
     def _label(self, names: DimNames) -> None:
-        """Notes that it has been given these names."""
+        """Records the names in the graph, which shows them when it is printed."""
         raise NotImplementedError
 
 
@@ -29,12 +33,12 @@ def is_named(value: object) -> bool:
     return issubclass(type(value), WithNames)
 
 
-def counterpart(function: Any, array: object) -> Any:
-    """The form of a NumPy function that can take `array`."""
+def counterpart(function: Callable[..., Any], array: object) -> Callable[..., Any]:
+    """`function` if `array` is real, and its proxy if `array` is traced."""
     return array._counterpart(function) if isinstance(array, Nameable) else function
 
 
-def stripped(value: Any) -> Any:
+def stripped(value: object) -> Any:
     """`value` with its plain array in the place of each named one."""
     if isinstance(value, WithNames):
         return value._array
@@ -45,7 +49,7 @@ def stripped(value: Any) -> Any:
     return (tuple if isinstance(value, tuple) else list)(map(stripped, value))
 
 
-def named_among(values: Iterable[Any]) -> Iterator[WithNames]:
+def named_among(values: Iterable[object]) -> Iterator[WithNames]:
     """The named arrays that `stripped` would replace."""
     for value in values:
         if isinstance(value, WithNames):
@@ -63,7 +67,7 @@ def unified(names: DimNames, *values: object) -> DimNames:
     return names
 
 
-def names_of(value: Any, beside: object) -> DimNames:
+def names_of(value: object, beside: object) -> DimNames:
     """The names of any operand of an operation on the array `beside`."""
     if isinstance(value, WithNames):
         return value._names
@@ -71,7 +75,7 @@ def names_of(value: Any, beside: object) -> DimNames:
 
 
 def is_mapping(value: object) -> bool:
-    """By what it can do, since the proxy of a dict is no `Mapping`."""
+    """Whether `value` acts as a mapping. The proxy of a dict is no instance of `Mapping`."""
     is_container = hasattr(type(value), "__getitem__")
     return is_container and hasattr(value, "items") and not hasattr(value, "__array__")
 
@@ -82,7 +86,7 @@ def is_xarray(value: object) -> bool:
 
 
 def refuse_xarray(value: object) -> None:
-    """Raises for an operand, or the result of one, whose own names would go unchecked."""
+    """Raises for an object of xarray's, whose own names would go unchecked."""
     if is_xarray(value):
         raise TypeError(
             f"a NamedArray cannot be combined with a {type(value).__name__}\n"
@@ -90,7 +94,7 @@ def refuse_xarray(value: object) -> None:
         )
 
 
-def attached(kind: Callable[[Any, DimNames], Any], result: Any, names: DimNames) -> Any:
+def attached(kind: type[WithNames], result: object, names: DimNames) -> Any:
     """`result` with `names` on its last dimensions. What is no array of NumPy's stays as it is."""
     if type(result) is not np.ndarray and not isinstance(result, np.generic):
         if not isinstance(result, Nameable):
@@ -109,7 +113,7 @@ def listed(names: Any) -> list[Any]:
     return [names] if is_single(names) else list(names)
 
 
-def is_single(dims: Any) -> bool:
+def is_single(dims: object) -> bool:
     """Whether `dims` points at one dimension, and is no collection."""
     if isinstance(dims, str):
         return dims.isidentifier() or dims == "*"

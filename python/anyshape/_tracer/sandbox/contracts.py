@@ -6,7 +6,7 @@ from typing import Any
 
 from anyshape._base.contracts.annotations import ArrayAnnotation, Family
 from anyshape._base.contracts.errors import array_text
-from anyshape._base.contracts.expectation import contract_of_value
+from anyshape._base.contracts.reading import contract_of_value
 from anyshape._base.errors import ContractError
 from anyshape._base.names.operands import is_named
 from anyshape._core import Contract, DimNames, SymInt

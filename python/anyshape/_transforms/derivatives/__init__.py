@@ -9,8 +9,7 @@ from __future__ import annotations
 from collections.abc import Callable, Sequence
 from typing import Any, ParamSpec
 
-from anyshape._transforms.derivatives.function import GradientFunction
-from anyshape._transforms.derivatives.request import Request
+from anyshape._transforms.derivatives.function import GradientFunction, Request
 
 P = ParamSpec("P")
 
@@ -41,7 +40,7 @@ def value_and_grad(
     return GradientFunction(fn, Request.checked("value_and_grad", fn, argnums, has_aux))
 
 
-def vjp(fn: Callable[..., Any], /, *primals: Any, has_aux: bool = False) -> tuple[Any, ...]:
+def vjp(fn: Callable[..., Any], /, *primals: object, has_aux: bool = False) -> tuple[Any, ...]:
     """Returns `fn(*primals)`, and a function that multiplies a vector by the Jacobian there.
 
     That function takes a cotangent with the structure and the shapes of the result, and returns a

@@ -1,18 +1,24 @@
-"""What `grad` returns, and the derivative inside it that a trace expands."""
+"""What `grad` returns.
+
+`grad(f)` is a `GradientFunction`: in effect `jit(Derivative(f, Request("grad", 0, False)))`. The
+`Derivative` is only a description, which `tracing` expands when the trace meets it.
+"""
 
 from __future__ import annotations
 
 import contextlib
 import functools
 import inspect
+import operator
 from collections import deque
-from collections.abc import Callable
-from typing import TYPE_CHECKING, Any, NoReturn, ParamSpec, Self, TypeVar
+from collections.abc import Callable, Iterable
+from typing import TYPE_CHECKING, Any, NamedTuple, NoReturn, ParamSpec, Self, TypeVar
 
 from anyshape._base.contracts.signatures import signature_of, source_function
 from anyshape._base.errors import TraceError
-from anyshape._transforms.derivatives.request import Request
+from anyshape._transforms.graphs.executor import ExecutionPlan
 from anyshape._transforms.jit import TRACE_LIMIT, CompiledFunction
+from anyshape._transforms.loading import load_tracer
 
 if TYPE_CHECKING:
     from anyshape._tracer.trace import Failure
@@ -20,6 +26,35 @@ if TYPE_CHECKING:
 
 P = ParamSpec("P")
 R = TypeVar("R", covariant=True)
+
+
+COTANGENT = "cotangent"
+"""The keyword argument that carries the cotangent to a derivative of the kind `pullback`."""
+
+
+class Request(NamedTuple):
+    """Which derivative is wanted."""
+
+    kind: str
+    """The name of the transform, or `pullback` for the function that `vjp` returns."""
+    argnums: int | tuple[int, ...]
+    has_aux: bool
+
+    @classmethod
+    def checked(cls, kind: str, fn: object, argnums: Any, has_aux: object) -> Self:
+        """The request that these arguments of a transform make."""
+        if not callable(fn):
+            raise TypeError(f"{kind} takes a function, not a `{type(fn).__name__}`")
+        is_single = not isinstance(argnums, Iterable)
+        given = [argnums] if is_single else list(argnums)
+        if not all(hasattr(item, "__index__") and type(item) is not bool for item in given):
+            raise TypeError(f"`argnums` takes the positions of arguments, not {argnums!r}")
+        positions = tuple(map(operator.index, given))
+        if not positions or len(set(positions)) < len(positions):
+            raise ValueError(
+                f"`argnums` must name at least one argument and none twice: {argnums!r}"
+            )
+        return cls(kind, positions[0] if is_single else positions, bool(has_aux))
 
 
 KEPT = 64
@@ -48,7 +83,7 @@ class Derivative:
 
     @property
     def __signature__(self) -> inspect.Signature:
-        """That of the function, whose result is not that of its derivative."""
+        """The function's signature, without the annotation of its result."""
         return signature_of(self.fn).replace(return_annotation=inspect.Signature.empty)
 
     def __repr__(self) -> str:
@@ -56,20 +91,20 @@ class Derivative:
         name = repr(fn) if type(fn) is Derivative else getattr(fn, "__qualname__", "the function")
         return f"{self.request.kind}({name})"
 
-    def __call__(self, /, *args: Any, **kwargs: Any) -> Any:
-        from anyshape._transforms.graphs.executor import snapshot
-        from anyshape._transforms.specialization import Specialization
-        from anyshape._transforms.vocabulary import record
+    def __call__(self, /, *args: object, **kwargs: object) -> Any:
+        plan = ExecutionPlan._over(self, self.traced(args, kwargs))
+        return plan._interpret((self, args, kwargs))[0]
 
-        specialization = Specialization.of(record(self, args, kwargs))
-        if specialization.recording.failure:
-            self.fail(specialization.recording.failure, args, kwargs)
-        fallback = snapshot(self, [specialization]).fallback
-        assert fallback, "the snapshot of a specialization has one"
-        return fallback(*args, **kwargs)
+    def traced(self, args: tuple[object, ...], kwargs: dict[str, object]) -> Specialization:
+        """A new specialization for a call. Raises if the call has no derivative."""
+        tracer = load_tracer()
+        specialization = tracer.Specialization.of(tracer.record(self, args, kwargs))
+        if failure := specialization.recording.failure:
+            self.fail(failure, args, kwargs)
+        return specialization
 
     def kept(self) -> deque[Specialization]:
-        """Cases of this derivative of any function with the same code. Guards tell those apart."""
+        """The spare specializations of this derivative, shared by functions with the same code."""
         return _kept(self._code, self.request)
 
     def fail(self, failure: Failure, args: tuple[Any, ...], kwargs: dict[str, Any]) -> NoReturn:
@@ -95,8 +130,6 @@ class GradientFunction(CompiledFunction[P, R]):
     A plan has one owner at a time, which keeps the `stats()` of each its own.
     """
 
-    __module__ = "anyshape._grad.function"  # as stored pickles name it
-
     _function: Derivative
     _kept: deque[Specialization]
 
@@ -109,11 +142,7 @@ class GradientFunction(CompiledFunction[P, R]):
         return self
 
     def __del__(self) -> None:
-        self._kept.extendleft(
-            specialization
-            for specialization in self._specializations
-            if not specialization.recording.failure
-        )
+        self._kept.extendleft(each for each in self._specializations if not each.recording.failure)
 
     def __repr__(self) -> str:
         return f"<{self._function!r}>"
@@ -122,7 +151,7 @@ class GradientFunction(CompiledFunction[P, R]):
         return self._function.fn, tuple(self._function.request)
 
     @classmethod
-    def _around(cls, function: Any, options: tuple[Any, ...]) -> Self:
+    def _around(cls, function: Callable[P, Any], options: tuple[Any, ...]) -> Self:
         return cls(function, Request(*options))
 
     def _specialize(self, call: Call) -> Specialization:

@@ -1,7 +1,8 @@
 """`vjp` outside a trace.
 
-It has two plans: one for the result, and one that fuses both passes. The second runs later, on
-copies of all that the function has read, so it is compiled to take those as plain arguments.
+There are two plans. The first computes the result at once. The second, which fuses both passes,
+runs when the pullback is called, and by then the caller may have changed any array. So all that the
+function reads is copied now, and the second plan takes those copies as plain arguments.
 """
 
 from __future__ import annotations
@@ -14,13 +15,14 @@ import numpy as np
 
 from anyshape._base.errors import ShapeError
 from anyshape._tracer.sandbox.guards import GuardOrigin, GuardStep
-from anyshape._transforms.derivatives.function import KEPT, Derivative
-from anyshape._transforms.derivatives.request import COTANGENT, Request
+from anyshape._transforms.derivatives.function import COTANGENT, KEPT, Derivative, Request
 from anyshape._transforms.derivatives.taping import check_cotangent_names
 from anyshape._transforms.derivatives.trees import copy_of, map_leaves
 from anyshape._transforms.graphs.executor import ExecutionPlan
 from anyshape._transforms.specialization import Specialization
-from anyshape._transforms.vocabulary import record
+
+Kind = tuple[str, object, int]
+"""The guard on an input: its action, and for an array the dtype and the rank."""
 
 
 def _specialization_of(
@@ -31,29 +33,27 @@ def _specialization_of(
     for specialization in tuple(specializations):
         if (inputs := specialization.inputs(derivative, args, kwargs)) is not None:
             return specialization, inputs
-    specialization = Specialization.of(record(derivative, args, kwargs))
-    if specialization.recording.failure:
-        derivative.fail(specialization.recording.failure, args, kwargs)
-    specializations.appendleft(specialization)
+    specializations.appendleft(specialization := derivative.traced(args, kwargs))
     return specialization, specialization.inputs(derivative, args, kwargs) or []
 
 
 @functools.lru_cache(maxsize=KEPT)
-def _plan_of_inputs(specialization: Specialization, kinds: tuple[Any, ...]) -> ExecutionPlan:
-    """The plan of `case`, called with the inputs of its graph. `kinds` has the check of each."""
+def _plan_of_inputs(specialization: Specialization, kinds: tuple[Kind, ...]) -> ExecutionPlan:
+    """The same plan, taking the inputs of its graph as arguments, with a guard on each kind."""
     steps = [GuardStep("argument", 0, None, position) for position in range(len(kinds))]
-    steps += [GuardStep(action, slot, *rest) for slot, (action, *rest) in enumerate(kinds)]
+    steps += [GuardStep(kind[0], slot, *kind[1:]) for slot, kind in enumerate(kinds)]
     origins = [GuardOrigin("an input", None)] * len(steps)
     flat = Specialization.compiled(specialization.recording._replace(steps=steps, origins=origins))
-    return ExecutionPlan._of(_function=None, _specialization=flat, _is_fallback=False)
+    return ExecutionPlan._of(_function=None, _specialization=flat)
 
 
-def _kind(value: Any) -> tuple[str, object, int]:
-    is_array = type(value) is np.ndarray
-    return ("array", value.dtype, value.ndim) if is_array else (type(value).__name__, None, 0)
+def _kind(value: object) -> Kind:
+    if type(value) is np.ndarray:
+        return "array", value.dtype, value.ndim
+    return type(value).__name__, None, 0
 
 
-def _twin(value: Any) -> Any:
+def _strided_copy(value: object) -> object:
     """A copy with the same strides, on which a plan may depend."""
     if type(value) is not np.ndarray:
         return value
@@ -62,9 +62,9 @@ def _twin(value: Any) -> Any:
     reach = [(size - 1) * stride for size, stride in zip(value.shape, value.strides, strict=True)]
     memory = np.empty(sum(map(abs, reach)) + value.itemsize, np.uint8)
     start = -sum(min(distance, 0) for distance in reach)
-    twin: Any = np.ndarray(value.shape, value.dtype, memory, start, value.strides)
-    twin[...] = value
-    return twin
+    copy = np.ndarray(value.shape, value.dtype, memory, start, value.strides)
+    copy[...] = value
+    return copy
 
 
 def linearize(
@@ -73,10 +73,9 @@ def linearize(
     """What `vjp` returns."""
     forward = Derivative(fn, request)
     specialization, _ = _specialization_of(forward, primals, {})
-    value, *aux = ExecutionPlan._of(
-        _function=forward, _specialization=specialization, _is_fallback=False
-    )(*primals)
+    value, *aux = ExecutionPlan._over(forward, specialization)(*primals)
 
+    # Empty arrays mark the inputs that the cotangent will fill.
     blanks = map_leaves(lambda _, leaf: np.empty(np.shape(leaf), np.asarray(leaf).dtype), "", value)
     results = copy_of(value)
     backward = Derivative(fn, request._replace(kind="pullback"))
@@ -84,13 +83,13 @@ def linearize(
     plan = _plan_of_inputs(specialization, tuple(map(_kind, inputs)))
     is_blank: set[int] = set()
     map_leaves(lambda _, blank: is_blank.add(id(blank)), "", blanks)
-    inputs = [item if id(item) in is_blank else _twin(item) for item in inputs]
+    inputs = [item if id(item) in is_blank else _strided_copy(item) for item in inputs]
 
-    def pullback(cotangent: Any, /) -> tuple[Any, ...]:
+    def pullback(cotangent: object, /) -> tuple[Any, ...]:
         """Returns the gradient of each primal, given the cotangent of the result."""
         filled = {}
 
-        def fill(label: str, blank: Any, result: Any, given: Any) -> None:
+        def fill(label: str, blank: np.ndarray[Any, Any], result: object, given: object) -> None:
             check_cotangent_names(label, result, given)
             if blank.dtype.kind != "f":
                 return

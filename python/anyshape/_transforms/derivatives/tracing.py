@@ -1,4 +1,9 @@
-"""The transforms as a trace runs them: on proxies, adding to the graph that it is building."""
+"""`grad`, `value_and_grad` and `vjp` inside a trace.
+
+Each calls the user's function on proxies, and then appends the backward pass to the graph that is
+being built. Throughout, `fn` is the function's proxy, and `real` is the function itself if it is
+known, which only lends the names of its parameters to messages.
+"""
 
 from __future__ import annotations
 
@@ -22,8 +27,7 @@ from anyshape._tracer.values.array import TracedArray
 from anyshape._tracer.values.proxy import TracedFunction
 from anyshape._tracer.values.symbolic import to_sym
 from anyshape._transforms.derivatives import grad, value_and_grad, vjp
-from anyshape._transforms.derivatives.function import Derivative
-from anyshape._transforms.derivatives.request import COTANGENT, Request
+from anyshape._transforms.derivatives.function import COTANGENT, Derivative, Request
 from anyshape._transforms.derivatives.taping import (
     TapedCall,
     as_value,
@@ -31,6 +35,8 @@ from anyshape._transforms.derivatives.taping import (
     kind_of,
 )
 from anyshape._transforms.derivatives.trees import copy_of, map_leaves
+
+Real = Callable[..., object] | None
 
 
 def _split(result: Any, has_aux: bool) -> tuple[Any, Any]:
@@ -42,7 +48,7 @@ def _split(result: Any, has_aux: bool) -> tuple[Any, Any]:
     return result[0], result[1]
 
 
-def _loss(call: TapedCall, result: Any) -> TracedArray:
+def _loss(call: TapedCall, result: object) -> TracedArray:
     value = as_value(result)
     if value is None or value.ndim or value.dtype.kind != "f":
         advice = "pass `has_aux=True`" if type(result) is tuple and len(result) == 2 else ""
@@ -64,10 +70,9 @@ def _label(real: Any, position: int) -> str:
 
 
 def _gradient(
-    request: Request, fn: Callable[..., Any], real: Any, /, *args: Any, **kwargs: Any
+    request: Request, fn: Callable[..., Any], real: Real, /, *args: object, **kwargs: object
 ) -> Any:
-    is_single = isinstance(request.argnums, int)
-    positions: Any = (request.argnums,) if is_single else request.argnums
+    positions = (request.argnums,) if isinstance(request.argnums, int) else request.argnums
     if not all(-len(args) <= position < len(args) for position in positions):
         count = f"{len(args)} positional argument{'s' * (len(args) != 1)}"
         abandon(
@@ -83,29 +88,29 @@ def _gradient(
     seed = (loss.node, constant(np.float64(1)).node)
     call.close()
     gradients = call.pull_back([seed])
-    gradient = gradients[0] if is_single else gradients
+    gradient = gradients[0] if isinstance(request.argnums, int) else gradients
     if request.kind == "value_and_grad":
         return (value, aux) if request.has_aux else value, gradient
     return (gradient, aux) if request.has_aux else gradient
 
 
-def _vjp(has_aux: bool, fn: Callable[..., Any], real: Any, /, *primals: Any) -> tuple[Any, ...]:
+def _vjp(has_aux: bool, fn: Callable[..., Any], real: Real, /, *primals: object) -> tuple[Any, ...]:
     call = TapedCall(fn, primals, {}, {at: _label(real, at) for at in range(len(primals))})
     value, aux = _split(call.result, has_aux)
 
-    def output(label: str, leaf: Any) -> TracedArray:
+    def output(label: str, leaf: object) -> TracedArray:
         if (array := as_value(leaf)) is None:
             abandon(f"`{label}` is {kind_of(leaf)}, and only arrays and numbers have cotangents")
-        # As it is now, since the caller may go on to write to it.
+        # A snapshot, since the caller may go on to write to the result.
         return TracedArray(array.node, array.dtype)
 
     outputs, results = map_leaves(output, "result", value), copy_of(value)
     call.close()
 
-    def pull_back(cotangent: Any) -> tuple[Any, ...]:
+    def pull_back(cotangent: object) -> tuple[Any, ...]:
         seeds = []
 
-        def seed(label: str, output: TracedArray, result: Any, given: Any) -> None:
+        def seed(label: str, output: TracedArray, result: object, given: object) -> None:
             check_cotangent_names(label, result, given)
             if output.dtype.kind not in "fc":
                 return
@@ -122,8 +127,10 @@ def _vjp(has_aux: bool, fn: Callable[..., Any], real: Any, /, *primals: Any) -> 
     return (value, pull_back, aux) if has_aux else (value, pull_back)
 
 
-def _expand(request: Request, fn: Any, real: Any, /, *args: Any, **kwargs: Any) -> Any:
-    """The derivative of `fn` that is requested. `real` lends the names of its parameters."""
+def _expand(
+    request: Request, fn: Callable[..., Any], real: Real, /, *args: object, **kwargs: object
+) -> Any:
+    """Traces the requested derivative of `fn`."""
     if request.kind == "vjp":
         return _vjp(request.has_aux, fn, real, *args)[::2]
     if request.kind == "pullback":
@@ -131,20 +138,18 @@ def _expand(request: Request, fn: Any, real: Any, /, *args: Any, **kwargs: Any) 
     return _gradient(request, fn, real, *args, **kwargs)
 
 
-def _expanded(request: Request, fn: Callable[..., Any], real: Any = None) -> TracedFunction:
+def _expanded(request: Request, fn: Callable[..., Any], real: Real = None) -> TracedFunction:
     return TracedFunction(Dispatcher, request.kind, partial(_expand, request, fn, real))
 
 
 def _admit(guards: GuardBuilder, source: Source) -> TracedFunction:
-    """The gate's rule for a `Derivative`."""
+    """Guards a `Derivative` that traced code reads, and gives its proxy."""
     request, fn = source.value.request, source.value.fn
     guards.check("has_type", source, type(source.value))
-    guards.check(
-        "equals", guards.fetch("attribute", source, request, source.label, "request"), request
-    )
-    return _expanded(
-        request, guards.admit(guards.fetch("attribute", source, fn, source.label, "fn")), fn
-    )
+    of_request = guards.fetch("attribute", source, request, source.label, "request")
+    guards.check("equals", of_request, request)
+    proxy = guards.admit(guards.fetch("attribute", source, fn, source.label, "fn"))
+    return _expanded(request, proxy, fn)
 
 
 def _real(fn: Any) -> Any:
@@ -153,7 +158,9 @@ def _real(fn: Any) -> Any:
     return fn if type(fn) is FunctionType else None
 
 
-def _traced_vjp(fn: Any, /, *primals: Any, has_aux: Any = False) -> tuple[Any, ...]:
+def _traced_vjp(
+    fn: Callable[..., Any], /, *primals: object, has_aux: object = False
+) -> tuple[Any, ...]:
     return _vjp(bool(has_aux), fn, _real(fn), *primals)
 
 

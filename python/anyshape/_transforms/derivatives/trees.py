@@ -1,4 +1,4 @@
-"""Tuples, lists, dicts and dataclasses of values, whether real or proxies."""
+"""Trees of parameters: nested tuples, lists, dicts and dataclasses, whether real or proxies."""
 
 from __future__ import annotations
 
@@ -14,7 +14,7 @@ from anyshape._tracer.trace import abandon
 from anyshape._tracer.values.proxy import Proxy, real_type
 
 
-def _own_attributes(instance: Any) -> set[str]:
+def _own_attributes(instance: object) -> set[str]:
     """The names that are set on the proxy of an instance."""
     if type(instance) is ObjectProxy and real_type(instance).__dictoffset__:
         return set(attribute(*state(instance), "__dict__"))
@@ -38,7 +38,7 @@ def _children(tree: Any) -> dict[Any, Any] | None:
 
 
 def _rebuilt(model: Any, children: dict[Any, Any]) -> Any:
-    """A tree like `model`. A dataclass's `__init__` does not run: it may refuse a gradient."""
+    """A tree like `model`. A dataclass's `__init__` is skipped, as it may reject a gradient."""
     kind = real_type(model)
     if model is None:
         return None
@@ -55,30 +55,31 @@ def _rebuilt(model: Any, children: dict[Any, Any]) -> Any:
     return instance
 
 
-def _suffix(kind: type, key: Any) -> str:
+def _suffix(kind: type, key: object) -> str:
     """What picks the child at `key` out of a `kind`, in source."""
     if dataclasses.is_dataclass(kind):
         return f".{key}"
     return f".{kind._fields[key]}" if hasattr(kind, "_fields") else f"[{key!r}]"
 
 
-def map_leaves(function: Callable[..., Any], label: str, tree: Any, *others: Any) -> Any:
-    """`tree` with `function(label, leaf, *counterparts)` in place of each leaf.
+def map_leaves(function: Callable[..., Any], label: str, tree: object, *others: object) -> Any:
+    """`tree` with `function(label, leaf, *matching)` in place of each leaf.
 
+    `matching` are the leaves at the same place in `others`, and labels read as `params['w']`.
     `None` is a tree with no leaf. It is a `ValueError` if one of `others` has another structure.
     """
     kind, children = real_type(tree), _children(tree)
     if children is None:
         return function(label, tree, *others)
-    counterparts = [_children(other) for other in others]
-    if any(other is None or other.keys() != children.keys() for other in counterparts):
+    branches = [_children(other) for other in others]
+    if any(other is None or other.keys() != children.keys() for other in branches):
         raise ValueError(f"`{label}` must be a {kind.__name__} of {len(children)}")
     for key, child in children.items():
-        beside = [other[key] for other in counterparts if other]
+        beside = [other[key] for other in branches if other]
         children[key] = map_leaves(function, label + _suffix(kind, key), child, *beside)
     return _rebuilt(tree, children)
 
 
-def copy_of(tree: Any) -> Any:
+def copy_of(tree: object) -> Any:
     """A new tree with the same leaves."""
     return map_leaves(lambda _, leaf: leaf, "", tree)

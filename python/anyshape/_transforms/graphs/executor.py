@@ -1,16 +1,20 @@
-"""Graphs and executors as objects of their own, and `trace`, which makes a graph from types."""
+"""Graphs and executors as objects that users hold, and `trace`, which makes a graph from types.
+
+Each is a thin view of a `Specialization`: `Graph` shows its graph, `ArgumentSpec` its guards, and
+`ExecutionPlan` runs it.
+"""
 
 from __future__ import annotations
 
 import functools
 from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field, fields
 from importlib import import_module
 from importlib.util import find_spec
 from typing import TYPE_CHECKING, Any, NoReturn, Self
 
-from anyshape import _core
+from anyshape import _core, _pickle
 from anyshape._base.errors import ContractError, ShapeError, TraceError
-from anyshape._transforms.graphs.state import GraphExecutorState
 
 if TYPE_CHECKING:
     from anyshape._tracer.recording import Recording
@@ -80,24 +84,37 @@ class Graph(_Made):
         return str(source.pipe(format="svg", encoding="utf-8"))
 
 
-class ArgumentSpec(_Made):
+class _View(_Made):
+    """A public face of one specialization of a function."""
+
+    _function: Callable[..., Any]
+    _specialization: Specialization
+
+    @classmethod
+    def _over(cls, function: Callable[..., Any], specialization: Specialization) -> Self:
+        return cls._of(_function=function, _specialization=specialization)
+
+    @property
+    def _ir(self) -> _core.Ir:
+        return self._specialization.recording.ir
+
+
+class ArgumentSpec(_View):
     """The calls that one plan serves: the types of the arguments, and every guard."""
 
     __module__ = "anyshape"
-    _function: Callable[..., Any]
-    _specialization: Specialization
 
     @property
     def input_types(self) -> list[_core.TensorType]:
         """The type of each array that the plan reads."""
-        return self._specialization.recording.ir.input_types()
+        return self._ir.input_types()
 
     @property
     def guards(self) -> list[str]:
         """What the plan assumes of sizes, numbers and strides, in words."""
-        return self._specialization.recording.ir.guards()
+        return self._ir.guards()
 
-    def matches(self, /, *args: Any, **kwargs: Any) -> bool:
+    def matches(self, /, *args: object, **kwargs: object) -> bool:
         """Whether the plan would serve a call with these arguments now."""
         return self._specialization.check((self._function, args, kwargs)) is None
 
@@ -109,16 +126,14 @@ class ArgumentSpec(_Made):
 
     def __repr__(self) -> str:
         guards = f" where {', '.join(self.guards)}" if self.guards else ""
-        return f"ArgumentSpec({', '.join(self._specialization.recording.ir.inputs())}{guards})"
+        return f"ArgumentSpec({', '.join(self._ir.inputs())}{guards})"
 
 
-class ExecutionPlan(_Made):
+class ExecutionPlan(_View):
     """One way to run a graph. It is called as the traced function was."""
 
     __module__ = "anyshape"
-    _function: Callable[..., Any]
-    _specialization: Specialization
-    _is_fallback: bool
+    _is_fallback = False
 
     @property
     def graph(self) -> Graph:
@@ -127,9 +142,9 @@ class ExecutionPlan(_Made):
         ir = recording.ir if self._is_fallback else self._specialization.optimized()
         return Graph._of(_function=self._function, _recording=recording, _ir=ir)
 
-    def __call__(self, /, *args: Any, **kwargs: Any) -> Any:
+    def __call__(self, /, *args: object, **kwargs: object) -> Any:
         call = (self._function, args, kwargs)
-        # NumPy does what a plan refuses although its guards hold, as under a raising `errstate`.
+        # A plan may decline a call that fits, as under a raising `errstate`. NumPy then runs it.
         ran = None if self._is_fallback else self._specialization.run(*call)
         return (ran or self._interpret(call))[0]
 
@@ -139,41 +154,44 @@ class ExecutionPlan(_Made):
 
         if mismatch := self._specialization.check(call):
             error = ShapeError if mismatch.is_about_sizes else TypeError
-            raise error(
-                located(f"the graph does not fit this call: {mismatch.text}", mismatch.location)
-            )
-        ran = self._specialization.interpret(
-            functools.partial(interpret, self._specialization.recording.ir), *call
-        )
+            text = f"the graph does not fit this call: {mismatch.text}"
+            raise error(located(text, mismatch.location))
+        ran = self._specialization.interpret(functools.partial(interpret, self._ir), *call)
         assert ran is not None, "the guards have just held"
         return ran
 
     def __repr__(self) -> str:
         how = "op by op" if self._is_fallback else "fused"
-        return (
-            f"<ExecutionPlan, {how}, for ({', '.join(self._specialization.recording.ir.inputs())})>"
-        )
+        return f"<ExecutionPlan, {how}, for ({', '.join(self._ir.inputs())})>"
 
 
-def snapshot(
-    function: Callable[..., Any],
-    specializations: Sequence[Specialization],
-    *,
-    has_plans: bool = True,
-) -> GraphExecutorState:
-    """The state of an executor whose compiled specializations are these, the newest last."""
-    if not specializations:
+@dataclass(kw_only=True, slots=True)
+class GraphExecutorState:
+    """A snapshot of an executor. Assigning to it changes no executor."""
+
+    __module__ = "anyshape"
+
+    graph: Graph | None = None
+    """The newest trace, unoptimised."""
+
+    fallback: ExecutionPlan | None = None
+    """The plan that runs `graph` op by op through NumPy."""
+
+    execution_plans: dict[ArgumentSpec, ExecutionPlan] = field(default_factory=dict)
+    """The `ExecutionPlan` for each `ArgumentSpec`."""
+
+    def __reduce__(self) -> tuple[object, ...]:
+        slots = {slot.name: getattr(self, slot.name) for slot in fields(self)}
+        return *_pickle.reduce(type(self), None, ()), (None, slots)
+
+
+def snapshot(function: Callable[..., Any], known: Sequence[Specialization]) -> GraphExecutorState:
+    """The state of an executor that has compiled these specializations, the newest last."""
+    if not known:
         return GraphExecutorState()
-    fallback = ExecutionPlan._of(
-        _function=function, _specialization=specializations[-1], _is_fallback=True
-    )
-    plans = {
-        ArgumentSpec._of(_function=function, _specialization=specialization): ExecutionPlan._of(
-            _function=function, _specialization=specialization, _is_fallback=False
-        )
-        for specialization in specializations
-        if has_plans
-    }
+    fallback = ExecutionPlan._over(function, known[-1])
+    fallback._is_fallback = True
+    plans = {ArgumentSpec._over(function, it): ExecutionPlan._over(function, it) for it in known}
     return GraphExecutorState(graph=fallback.graph, fallback=fallback, execution_plans=plans)
 
 
@@ -195,21 +213,21 @@ class GraphExecutor:
 
         if not isinstance(graph, Graph):
             raise TypeError(f"GraphExecutor takes a Graph, not a `{type(graph).__name__}`")
-        specialization = Specialization.compiled(graph._recording)
-        self._plan = ExecutionPlan._of(
-            _function=graph._function, _specialization=specialization, _is_fallback=not optimize
-        )
+        self._plan = ExecutionPlan._over(graph._function, Specialization.compiled(graph._recording))
+        self._plan._is_fallback = not optimize
 
-    def __call__(self, /, *args: Any, **kwargs: Any) -> Any:
+    def __call__(self, /, *args: object, **kwargs: object) -> Any:
         return self._plan(*args, **kwargs)
 
     def state(self) -> GraphExecutorState:
         """A snapshot: the graph, its fallback, and its plan if it is optimised."""
-        plan = self._plan
-        return snapshot(plan._function, [plan._specialization], has_plans=not plan._is_fallback)
+        state = snapshot(self._plan._function, [self._plan._specialization])
+        if self._plan._is_fallback:
+            state.execution_plans.clear()
+        return state
 
 
-def trace(fn: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Graph:
+def trace(fn: Callable[..., Any], /, *args: object, **kwargs: object) -> Graph:
     """Traces a function without running it.
 
     Each argument is an example, as `jit` would meet it, or a type: a `TensorType` with a dtype and

@@ -17,6 +17,9 @@ from anyshape._core import Ir, SymInt
 from anyshape._ops.lowering.host import error_modes
 
 Array: TypeAlias = np.ndarray[Any, Any]
+Sizes: TypeAlias = Sequence[int | SymInt]
+IndexMap: TypeAlias = Sequence[tuple[int | SymInt, int | SymInt, int | None]]
+"""For each axis of a view's source: the start, the step, and the view's axis that runs along it."""
 
 
 @dataclass
@@ -26,7 +29,7 @@ class Operation:
     attribute: Any
     operands: list[Any]
     dtype: np.dtype[Any]
-    dims: Sequence[int | SymInt]
+    dims: Sizes
     inputs: Sequence[Array | None]
     symbols: dict[SymInt, int]
     floats: Sequence[float]
@@ -39,8 +42,7 @@ class Operation:
         return tuple(map(self.size, self.dims))
 
 
-def _view(step: Operation, source: Array, view: Any) -> Array:
-    index_map, dims = view
+def _view(step: Operation, source: Array, index_map: IndexMap | None, dims: Sizes) -> Array:
     shape = tuple(map(step.size, dims))
     if index_map is None:
         return source.reshape(shape)
@@ -56,14 +58,14 @@ def _update(step: Operation) -> Array:
     # No older version is read again, so the new one can take its place.
     window = base = step.operands[0]
     for view in step.attribute:
-        window = _view(step, window, view)
+        window = _view(step, window, *view)
     window[...] = step.operands[1].copy()
     return base  # type: ignore[no-any-return]
 
 
 def _empty(step: Operation) -> Array:
     if len(step.operands) > 1:
-        # Several models vote on the order as the operands of a ufunc do.
+        # With several operands, take the memory order that a ufunc would choose for them.
         corners = [model[(slice(0, 2),) * model.ndim] for model in step.operands]
         voters = [corner for corner in corners if corner.size] or corners[:1]
         ballot = np.nditer([*voters, None], ["zerosize_ok"], op_dtypes=[None] * len(voters) + ["?"])
@@ -124,7 +126,7 @@ _RULES: dict[str, Callable[[Operation], Any]] = {
     "reduce": _reduce,
     "gather": _gather,
     "roll": _roll,
-    "view": lambda step: _view(step, step.operands[0], step.attribute),
+    "view": lambda step: _view(step, step.operands[0], *step.attribute),
     "update": _update,
     "store": lambda step: step.operands[0],
     "matmul": lambda step: np.matmul(*step.operands),
@@ -144,15 +146,8 @@ def interpret(
     values: dict[int, Array] = {}
     results: Sequence[Array] = ()
     for position, (kind, attribute, operands, dtype, dims, error_state) in enumerate(nodes):
-        step = Operation(
-            attribute,
-            [values[operand] for operand in operands],
-            dtype,
-            dims,
-            inputs,
-            symbols,
-            floats,
-        )
+        arrays = [values[operand] for operand in operands]
+        step = Operation(attribute, arrays, dtype, dims, inputs, symbols, floats)
         if kind == "call":
             results = attribute(*step.operands) or step.operands
         if kind in ("call", "result"):

@@ -1,21 +1,44 @@
 """`verify`: the proof that a function keeps its contract at all sizes.
 
 - `cases` lists the kinds of call that the annotations allow: dtypes, ranks, members of unions.
-- `attempt` traces one case. Its sizes are symbols, and it follows the branches of some example.
-- `search` turns each premise of that trace around, and so finds the examples of every other path.
-  The paths partition the sizes, so if all of them end well, that is a proof.
+- `attempt` traces one case with symbols for its sizes. At a branch on sizes it goes the way that
+  example values go, and notes the condition as a premise, such as `n > 2`.
+- `search` negates each premise in turn (`n <= 2`), solves for new example values, and traces again.
+  The paths cover all sizes between them, so if each one passes, that is a proof.
+- `fault` turns a path that fails into a counterexample, and checks it by running the function.
 """
 
 from __future__ import annotations
 
 import sys
 from collections.abc import Callable, Iterable, Mapping
-from typing import TYPE_CHECKING, Any
+from dataclasses import dataclass
+from typing import Any
 
 from anyshape._transforms.loading import load_tracer
 
-if TYPE_CHECKING:
-    from anyshape._transforms.verify.proof import Proof
+
+@dataclass(frozen=True, repr=False)
+class Proof:
+    """What `verify` has covered. Printing it gives a summary."""
+
+    function: str
+    cases: tuple[str, ...]
+    """The types of the arguments in each kind of call that was traced."""
+    dtypes: Mapping[str, tuple[str, ...]]
+    """Those of each array argument."""
+    ranks: Mapping[str, tuple[int, ...]]
+    """Those of each array argument."""
+    assumptions: tuple[str, ...]
+    """All that was taken for granted, in words."""
+
+    def __repr__(self) -> str:
+        count = f"{len(self.cases)} case{'s' * (len(self.cases) != 1)}"
+        lines = [f"{self.function} keeps its contract at all sizes, in {count}"]
+        for name, dtypes in self.dtypes.items():
+            ranks = ", ".join(map(str, self.ranks[name]))
+            lines.append(f"  {name}: {', '.join(dtypes)}; rank {ranks}")
+        return "\n".join(lines + [f"  assuming {each}" for each in self.assumptions])
 
 
 def verify(
@@ -41,9 +64,8 @@ def verify(
         TraceError: Neither a proof nor a fault was found.
     """
     load_tracer()
-    from anyshape._transforms.verify.assuming import conditions_in
     from anyshape._transforms.verify.search import prove
-    from anyshape._transforms.verify.subject import Subject
+    from anyshape._transforms.verify.subject import Subject, conditions_in
 
     subject = Subject(fn, given or {}, sys._getframe(1))
     return prove(subject, conditions_in(assuming), least=0 if allow_empty else 1)

@@ -1,6 +1,8 @@
 """The kinds of call that a contract allows, each with symbols for its sizes.
 
-A case may have calls that the contract refuses, since the trace will ask the contract itself.
+For `x: Float[np.ndarray, "*batch n"]` the layouts are `[n]`, `[batch_0, n]` and so on, and each
+layout has a case for each dtype. A case may include calls that the contract refuses, which does no
+harm, since the trace checks the contract too.
 """
 
 from __future__ import annotations
@@ -11,10 +13,11 @@ import re
 import typing
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
+from types import UnionType
 from typing import Any, Literal
 
 from anyshape._base.contracts.errors import annotation_text
-from anyshape._base.contracts.expectation import Expectation, arguments_in
+from anyshape._base.contracts.reading import Expectation, arguments_in
 from anyshape._base.contracts.signatures import RESULT
 from anyshape._base.errors import TraceError
 from anyshape._base.originals import math, np
@@ -64,21 +67,22 @@ class Receiver:
     label: str
 
 
+Leaf = Array | Number | Held | Receiver
 Case = dict[str, Any]
-"""For each parameter: one of the above, a constant, or a tuple, list or dict of those."""
+"""For each parameter: a `Leaf`, a constant, or a tuple, list or dict of those."""
 
 
-def mapped(tree: Any, leaf: Callable[[Any], Any]) -> Any:
-    """`tree`, with what `leaf` gives in place of all that is no constant."""
+def mapped(tree: object, function: Callable[[Leaf], object]) -> Any:
+    """`tree`, with `function(leaf)` in place of each `Leaf`."""
     if type(tree) is dict:
-        return {key: mapped(item, leaf) for key, item in tree.items()}
-    if type(tree) in (tuple, list):
-        return type(tree)(mapped(item, leaf) for item in tree)
-    return leaf(tree) if isinstance(tree, Array | Number | Held | Receiver) else tree
+        return {key: mapped(item, function) for key, item in tree.items()}
+    if type(tree) is tuple or type(tree) is list:
+        return type(tree)(mapped(item, function) for item in tree)
+    return function(tree) if isinstance(tree, Leaf) else tree
 
 
-def leaves(tree: Any, kind: Any) -> list[Any]:
-    found: list[Any] = []
+def leaves(tree: object, kind: type | UnionType) -> list[Any]:
+    found: list[Leaf] = []
     mapped(tree, found.append)
     return [each for each in found if isinstance(each, kind)]
 
@@ -152,7 +156,7 @@ class Cases:
                 layouts[repr(values)] = dict(zip(parameters, values, strict=True))
         return list(layouts.values())
 
-    def _of_parameter(self, parameter: inspect.Parameter) -> list[Any]:
+    def _of_parameter(self, parameter: inspect.Parameter) -> Sequence[object]:
         name, expectation = parameter.name, self._terms.expectations.get(parameter.name)
         if name in self._subject.given:
             self.limits[f"`{name}` is as it was given"] = None
@@ -177,7 +181,7 @@ class Cases:
             return [Receiver(name)]
         raise TraceError(f"`{name}` has no annotation\nhelp: {_give(name)}")
 
-    def _options(self, expectation: Expectation, label: str) -> list[Any]:
+    def _options(self, expectation: Expectation, label: str) -> Sequence[object]:
         """The forms that a value may take."""
         form, parts, annotation = expectation.form, expectation.parts, expectation.annotation
         if form == "array":
@@ -195,9 +199,10 @@ class Cases:
             return list(typing.get_args(annotation))
         if annotation is int:
             return [Number(label, self._symbol(label, label))]
+        simple: dict[type, list[object]]
         simple = {float: [Number(label)], bool: [False, True], type(None): [None]}
         if form == "instance" and isinstance(annotation, type) and annotation in simple:
-            return simple[annotation]  # type: ignore[return-value]
+            return simple[annotation]
         raise _undescribed(label, annotation)
 
     def _arrays(self, expectation: Expectation, label: str) -> list[Array]:

@@ -5,7 +5,7 @@ from __future__ import annotations
 import re
 import warnings
 from dataclasses import dataclass
-from typing import Any
+from inspect import BoundArguments
 
 from anyshape._base.contracts.errors import array_text, subject
 from anyshape._base.errors import ShapeError
@@ -15,7 +15,7 @@ from anyshape._named import named
 from anyshape._tracer.trace import Failure
 from anyshape._transforms.specialization import located
 from anyshape._transforms.verify.attempt import Outcome
-from anyshape._transforms.verify.cases import Array, Case, Cases, Held, Number, leaves, mapped
+from anyshape._transforms.verify.cases import Array, Case, Cases, Held, Leaf, Number, leaves, mapped
 from anyshape._transforms.verify.subject import Subject
 
 LARGEST_RUN = 10**7
@@ -46,7 +46,7 @@ def ruling_out(condition: Condition) -> str:
 
 
 def way_around(cause: Condition | None) -> str:
-    """Advice on a path that `cause` sets apart from one that passes, if there is any to give."""
+    """Advice for a path that fails only where `cause` holds, if there is any to give."""
     # To say that a size has the one value which has passed so far would be no help.
     if not cause or re.fullmatch(r"\w+ != \d+", str(cause)):
         return ""
@@ -80,15 +80,13 @@ class Fault:
         error.counterexample = self._arguments(is_small)
         raise error from raised
 
-    def _arguments(self, is_small: bool) -> Any:
-        def real(leaf: Any) -> object:
+    def _arguments(self, is_small: bool) -> BoundArguments:
+        def real(leaf: Leaf) -> object:
             if isinstance(leaf, Array):
                 shape = [size.evaluate(self.sizes) for size in leaf.sizes]
                 # Zeros are valid indices, and take no memory until they are used.
-                make = (
-                    np.ones if is_small and np.dtype(leaf.dtypes[0]).kind not in "iu" else np.zeros
-                )
-                array = make(shape, leaf.dtypes[0])
+                is_zero = not is_small or np.dtype(leaf.dtypes[0]).kind in "iu"
+                array = (np.zeros if is_zero else np.ones)(shape, leaf.dtypes[0])
                 return array if leaf.names is None else named(array, leaf.names)
             if isinstance(leaf, Number):
                 return 1.0 if leaf.symbol is None else leaf.symbol.evaluate(self.sizes)
@@ -115,9 +113,8 @@ class Fault:
         reason = reason.removeprefix("it raises ValueError: ")
         if breach:
             reason = f"{subject(breach.path)} breaks the contract: {reason}"
-        lines = [
-            located(f"{self.subject.terms.name} fails{self._where()}: {reason}", failure.location)
-        ]
+        headline = f"{self.subject.terms.name} fails{self._where()}: {reason}"
+        lines = [located(headline, failure.location)]
         lines += [f"  {line}" for line in arguments_text(self.case, self.sizes)]
         if details:
             lines += ["in that call:", details]

@@ -13,6 +13,7 @@ from typing import Any, NamedTuple
 
 from anyshape import _core
 from anyshape._base.originals import math, np
+from anyshape._core import SymInt
 from anyshape._tracer.trace import here
 
 _LARGEST = sys.float_info.max
@@ -30,7 +31,7 @@ _UFUNCS = {
 _NOT_MONOTONE = {"sin": 1.0, "cos": 1.0, "atan2": np.pi} | dict.fromkeys(
     ("tan", "mod", "copysign"), _LARGEST
 )
-"""The greatest magnitude of each op that may turn around elsewhere than at 0."""
+"""The ops whose extremes may lie anywhere in a range, with the greatest magnitude of each."""
 _MAY_OVERFLOW = ("pow", "exp", "expm1", "sinh", "cosh")
 """The ops that raise where the others give infinity."""
 
@@ -63,7 +64,7 @@ def _image(op: str, a: Range, b: Range) -> Range | None:
 
 
 class FloatBuilder(_core.Builder):
-    """A builder in which a float op has an answer all along a path, or nowhere on it."""
+    """A builder that splits paths until each float op raises at all sizes of a path, or at none."""
 
     def __init__(self) -> None:
         self.notes: list[str] = []
@@ -95,17 +96,17 @@ class FloatBuilder(_core.Builder):
     def float_constant(self, constant: float) -> int:
         return self._given(super().float_constant(constant), constant)
 
-    def float_from_int(self, size: Any) -> int:
+    def float_from_int(self, size: int | SymInt) -> int:
         # With an example, a branch on the float would be taken and leave no premise.
         statement = super().float_input(str(size), None)
         source = None if self.example(size) is None else size
         return self._entered(statement, lambda: self._range_of(size), [source])
 
-    def _range_of(self, size: Any) -> Range:
+    def _range_of(self, size: int | SymInt) -> Range:
         """The bounds that can be proved, or else those of a 64-bit int."""
         trials = range(-(2**48), 2**48)
 
-        def bound(comparison: Any, sign: int) -> float:
+        def bound(comparison: str, sign: int) -> float:
             def holds(trial: int) -> bool:
                 return self.prove(size, comparison, sign * trial) is True
 
@@ -128,15 +129,14 @@ class FloatBuilder(_core.Builder):
             self.assume("that no Python float overflows")
         return statement
 
-    def float_truncate(self, a: int) -> Any:
+    def float_truncate(self, a: int) -> int | SymInt:
         """A new symbol, in a form which shows that it is not negative, or not 0, if that is so."""
         symbol, low = super().float_truncate(a), self._ranges[a].low
         self.rounded.add(str(symbol))
         return symbol if low < 0 else self.int_apply("max", symbol, int(low >= 1))
 
     def _narrow(self, sizes: Iterable[Any], image: Callable[[], Range | None]) -> None:
-        """Splits the path at the present sizes until there is an `image`, or else raises."""
-        comparison: Any
+        """Bounds `sizes` by their example values, one by one, until the op has a range."""
         for comparison, size in itertools.product(("ge", "le"), sizes):
             if image():
                 return

@@ -1,4 +1,8 @@
-"""The search through every path of every case, which ends in a proof, a fault or a doubt."""
+"""The search through every path of every case.
+
+It ends in a `Proof`, in a fault (a `ShapeError` with a counterexample), or in a doubt (a
+`TraceError` that says what could not be decided).
+"""
 
 from __future__ import annotations
 
@@ -11,10 +15,10 @@ from anyshape._base.errors import TraceError
 from anyshape._core import Condition, SymInt, solve
 from anyshape._tracer.trace import Failure, Location
 from anyshape._transforms.specialization import failure_text
+from anyshape._transforms.verify import Proof
 from anyshape._transforms.verify.attempt import Outcome, attempt, doubt_of_rounding
 from anyshape._transforms.verify.cases import Array, Case, Cases, Number, leaves
 from anyshape._transforms.verify.fault import Fault, arguments_text, ruling_out, way_around
-from anyshape._transforms.verify.proof import Proof
 from anyshape._transforms.verify.subject import Subject
 
 PATH_LIMIT = 64
@@ -61,7 +65,7 @@ class _Search:
         """A failed precondition, which is a fault if no call gets past it."""
 
     def _region(self, case: Case, start: dict[str, int]) -> list[Condition]:
-        """What is given of the sizes of a case."""
+        """The conditions that the sizes of a case are assumed to meet."""
         region = [Condition(f"{name} >= {self.least}") for name in start]
         region += [each for each in self.assuming if set(each.symbols()) <= start.keys()]
         for size in _sizes(case) + self.cases.result_sizes():
@@ -111,7 +115,7 @@ class _Search:
             self.proved.append(case)
 
     def _judge(self, outcome: Outcome, fault: Fault, cause: Condition | None) -> bool:
-        """Whether the path ends well. `cause` is what sets it apart from one that has."""
+        """Whether the path passes. `cause` is the condition that tells it from one that passed."""
         failure = outcome.failure
         self.doubt = self.doubt or outcome.doubt
         self.assumptions.update(dict.fromkeys(outcome.notes))

@@ -1,10 +1,11 @@
-"""The function that is to be verified, without the decorators that would only repeat the work."""
+"""The arguments of `verify`: the function, its `given` values, and the conditions of `assuming`."""
 
 from __future__ import annotations
 
+import ast
 import inspect
 import types
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from typing import Any
 
 from anyshape._base.contracts.signatures import local_names
@@ -13,7 +14,7 @@ from anyshape._transforms.checked import CheckedFunction
 
 
 class Subject:
-    """A function, its annotations, and the values of the parameters that do not vary."""
+    """The function to verify, out of its decorators, and the values of its fixed parameters."""
 
     def __init__(
         self, function: Any, given: Mapping[str, object], caller: types.FrameType | None
@@ -45,5 +46,30 @@ class Subject:
             names = ", ".join(parameters)
             raise ValueError(f"`given` names {min(unknown)!r}, but the parameters are: {names}")
 
-    def bind(self, arguments: dict[str, Any]) -> inspect.BoundArguments:
+    def bind(self, arguments: dict[str, object]) -> inspect.BoundArguments:
         return inspect.BoundArguments(self.terms.signature, arguments)
+
+
+def _comparisons(node: ast.expr) -> Iterator[str]:
+    match node:
+        case ast.BoolOp(ast.And(), parts) | ast.Tuple(parts):
+            for part in parts:
+                yield from _comparisons(part)
+        case ast.Compare(first, ops, others):
+            for left, op, right in zip([first, *others], ops, others, strict=False):
+                yield ast.unparse(ast.Compare(left, [op], [right]))
+        case _:
+            yield ast.unparse(node)
+
+
+def conditions_in(assuming: object) -> list[str]:
+    """One text for each comparison. They may be joined by `and`, by commas, or as `1 < n < 9`."""
+    if not isinstance(assuming, str):
+        if not isinstance(assuming, Iterable):
+            raise TypeError(f'`assuming` takes conditions such as "n >= 2", not {assuming!r}')
+        return [condition for text in assuming for condition in conditions_in(text)]
+    try:
+        return list(_comparisons(ast.parse(assuming.strip(), mode="eval").body))
+    except SyntaxError:
+        # Our own parser says better what is wrong with it.
+        return [assuming]
