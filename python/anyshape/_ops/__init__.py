@@ -12,7 +12,6 @@ from anyshape._ops.arrays import (
     inspection,
     joining,
     matrices,
-    rolling,
     shapes,
     sliding,
 )
@@ -52,7 +51,7 @@ from anyshape._ops.statistics import (
 )
 
 _FAMILIES = (
-    *(arranging, creation, grids, inspection, joining, matrices, rolling, shapes, sliding),
+    *(arranging, creation, grids, inspection, joining, matrices, shapes, sliding),
     *(errstate, functions, operators, selection, ufuncs),
     *(advanced, flat, gathers, routines, subscripts),
     *(calculus, moments, reductions, scans, sorting, special, summaries),

@@ -1,19 +1,29 @@
-"""The same elements in other places: flips, repeats, padding and triangles."""
+"""The same elements in other places: flips, rolls, repeats and padding.
+
+Flips are views, repeats are copies of broadcast views, and padding is writes into a new array. All
+of those fuse. Other forms, such as a shift that depends on data, are host calls.
+"""
 
 from __future__ import annotations
 
+import itertools
 import operator
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
+from functools import partial
 from typing import Any
 
+from anyshape._base.names.calls import Call
+from anyshape._base.names.operands import is_mapping, is_single, unified
 from anyshape._base.originals import np
+from anyshape._core import DimNames
 from anyshape._ops.arrays.shapes import size_of, swapaxes
-from anyshape._ops.legacy.tables import implements
-from anyshape._ops.lowering.arguments import Shape
+from anyshape._ops.indexing.gathers import MOST_INDICES
+from anyshape._ops.lowering.arguments import ArrayLike, Axes, Axis, Shape, ShapeLike
 from anyshape._ops.lowering.host import data_dependent_size
-from anyshape._ops.lowering.host_functions import Count, Operand, dims, on_host
+from anyshape._ops.lowering.host_functions import Operand, dims, on_host
 from anyshape._ops.lowering.operands import (
     as_array,
+    as_list,
     as_operand,
     axes_of,
     axis_of,
@@ -29,65 +39,103 @@ from anyshape._ops.lowering.views import (
     spliced,
     with_axes_at,
 )
-from anyshape._tracer.trace import abandon
+from anyshape._ops.records import Function
+from anyshape._ops.rules.demands import any_sizes, not_empty
+from anyshape._ops.rules.moving import moving
+from anyshape._ops.rules.names import (
+    along_axes,
+    along_axis,
+    along_axis_or_flat,
+    along_repeated_axes,
+    axis_or_last,
+    names_of_first,
+    swapped,
+)
+from anyshape._ops.rules.vjp import Pullback
+from anyshape._tracer.trace import abandon, build
 from anyshape._tracer.values.array import TracedArray
-from anyshape._tracer.values.numbers import Size, is_data, is_weak
-from anyshape._tracer.values.symbolic import expect, int_apply
+from anyshape._tracer.values.numbers import Size, as_size, is_data, is_weak
+from anyshape._tracer.values.symbolic import expect, int_apply, to_sym
 
 
-def _reversed(a: TracedArray, axis: int) -> TracedArray:
-    return narrowed(a, axis, a.shape[axis] - 1, a.shape[axis], -1)
-
-
-@implements(np.flip)
-def flip(m: Any, axis: Any = None) -> TracedArray:
+def flip(m: ArrayLike, axis: Axes = None) -> TracedArray:
     result = as_array(m)
-    for flipped in axes_of(axis, result.ndim):
-        result = _reversed(result, flipped)
+    for i in axes_of(axis, result.ndim):
+        result = narrowed(result, i, result.shape[i] - 1, result.shape[i], -1)
     return result if result.ndim else result[()]
 
 
-implements(np.flipud)(lambda m: flip(m, 0))
-implements(np.fliplr)(lambda m: flip(m, 1))
-
-
-@implements(np.rot90)
-def rot90(m: Any, k: Any = 1, axes: Any = (0, 1)) -> TracedArray:
+def rot90(m: ArrayLike, k: Size = 1, axes: Axes = (0, 1)) -> TracedArray:
     array = as_array(m)
     first, second = axes_of(axes, array.ndim)
     turns = operator.index(k % 4)
     if not turns:
         return array[:]
-    flipped = flip(array, [second, (first, second), first][turns - 1])
+    flipped = flip(array, [[second], [first, second], [first]][turns - 1])
     return swapaxes(flipped, first, second) if turns % 2 else flipped
 
 
-def _counts(counts: Any) -> list[Size]:
+def _rot90_names(call: Call) -> DimNames:
+    axes = call.axes(names := call.names(), "axes")
+    return swapped(names, *axes) if len(axes) == 2 and call["k"] % 2 else names
+
+
+def _rolled(a: TracedArray, shifts: Mapping[int, Size]) -> TracedArray:
+    # Reduced here, since a huge shift would overflow when it is added to an index.
+    reduced = [(i, to_sym(by % int_apply("max", a.shape[i], 1))) for i, by in shifts.items()]
+    moves = sorted((axis, by) for axis, by in reduced if by != 0)
+    return TracedArray(build().roll(a.node, moves), a.dtype) if moves else copied(a, "K")
+
+
+def _roll_shape(a: Operand, shift: ArrayLike, axis: Axes = None) -> Shape:
+    return dims(a)
+
+
+def roll(a: ArrayLike, shift: ArrayLike, axis: Axes = None) -> TracedArray:
+    array = as_array(a)
+    shifts, axes = as_list(shift), as_list(axis)
+    if any(map(is_data, shifts)) or len(axes) > MOST_INDICES:
+        return on_host(np.roll, _roll_shape)(array, shift, axis)  # type: ignore[no-any-return]
+    if axis is None:
+        line = _rolled(reshaped(array, [size_of(array)]), {0: sum(map(as_size, shifts))})
+        return reshaped(line, array.shape)
+    count = max(len(shifts), len(axes))
+    totals: dict[int, Size] = {}
+    for by, given in zip(*(x * count if len(x) == 1 else x for x in (shifts, axes)), strict=True):
+        along = axis_of(given, array.ndim)
+        totals[along] = totals.get(along, 0) + as_size(by)
+    return _rolled(array, totals)
+
+
+def _half_roll(sign: int, /, x: ArrayLike, axes: Axes = None) -> TracedArray:
+    array = as_array(x)
+    chosen = axes_of(axes, array.ndim)
+    return roll(array, [sign * (array.shape[axis] // 2) for axis in chosen], chosen)
+
+
+def _counts(counts: object) -> list[Size]:
     sizes = shape_of(counts)
     if not all(expect(size, "ge", 0) for size in sizes):
         raise ValueError("negative dimensions are not allowed")
     return sizes
 
 
-@implements(np.tile)
-def tile(A: Any, reps: Any) -> TracedArray:
+def tile(A: ArrayLike, reps: ShapeLike) -> TracedArray:
     source, counts = as_array(A), _counts(reps)
     array = source[(*[None] * (len(counts) - source.ndim), ...)]
     if source.ndim > 1 and all(count == 1 for count in counts):
         return copied(array, "K")
     pairs = list(zip([1] * (array.ndim - len(counts)) + counts, array.shape, strict=True))
-    stretched = with_axes_at(
-        array, range(1, 2 * array.ndim, 2), [size for pair in pairs for size in pair]
-    )
+    sizes = [size for pair in pairs for size in pair]
+    stretched = with_axes_at(array, range(1, len(sizes), 2), sizes)
     return reshaped(copied(stretched), [count * size for count, size in pairs])
 
 
-def _repeat_shape(a: Operand, repeats: Operand, axis: Any = None) -> Shape:
+def _repeat_shape(a: Operand, repeats: Operand, axis: Axis) -> Shape:
     return spliced(dims(a), axis_of(axis, len(dims(a))), data_dependent_size())
 
 
-@implements(np.repeat, method="repeat")
-def repeat(a: Any, repeats: Any, axis: Any = None) -> TracedArray:
+def repeat(a: ArrayLike, repeats: ArrayLike, axis: Axis | None = None) -> TracedArray:
     array = as_array(a)
     if axis is None or not array.ndim:
         array, axis = reshaped(array, [size_of(array)]), axis or 0
@@ -99,7 +147,13 @@ def repeat(a: Any, repeats: Any, axis: Any = None) -> TracedArray:
     return reshaped(copied(stretched), spliced(shape, axis, shape[axis] * count))
 
 
-def _pairs(value: Any, rank: int) -> list[list[Any]]:
+def _repeat_names(call: Call) -> DimNames:
+    names = along_axis_or_flat(call)
+    unified(names.moved([names.axis(axis_or_last(call))]), call["repeats"])
+    return names
+
+
+def _pairs(value: object, rank: int) -> list[list[Any]]:
     """`value` as one item for each end of each axis."""
     if not is_sequence(value):
         return [[value] * 2] * rank
@@ -111,40 +165,31 @@ def _pairs(value: Any, rank: int) -> list[list[Any]]:
 
 
 _MARGINS: dict[str, Callable[..., tuple[Size, Size, int, Size]]] = {
-    "edge": lambda size, before, after: (0, size - 1, 0, 1),
-    "wrap": lambda size, before, after: (size - before, 0, 1, int_apply("max", before, after)),
-    "symmetric": lambda size, before, after: (
-        before - 1,
-        size - 1,
-        -1,
-        int_apply("max", before, after),
-    ),
-    "reflect": lambda size, before, after: (
-        before,
-        size - 2,
-        -1,
-        int_apply("max", before, after) + 1,
-    ),
+    "edge": lambda n, before, after: (0, n - 1, 0, 1),
+    "wrap": lambda n, before, after: (n - before, 0, 1, int_apply("max", before, after)),
+    "symmetric": lambda n, before, after: (before - 1, n - 1, -1, int_apply("max", before, after)),
+    "reflect": lambda n, before, after: (before, n - 2, -1, int_apply("max", before, after) + 1),
 }
-"""Where each margin's source starts, its step, and how long the axis must be for that."""
+"""For an axis of size `n`: where each margin is read from, the step, and the least `n` for that."""
 
 
 def _pad_shape(
     array: Operand,
-    pad_width: Count,
-    mode: Any = "constant",
+    pad_width: ArrayLike,
+    mode: str = "constant",
     *,
-    stat_length: Any = None,
-    constant_values: Count = 0,
-    end_values: Count = 0,
-    reflect_type: Any = "even",
+    stat_length: object = None,
+    constant_values: ArrayLike = 0,
+    end_values: ArrayLike = 0,
+    reflect_type: str = "even",
 ) -> Shape:
     widths = _pairs(pad_width, len(dims(array)))
     return tuple(size + sum(_counts(pair)) for size, pair in zip(dims(array), widths, strict=True))
 
 
-@implements(np.pad)
-def pad(array: Any, pad_width: Any, mode: Any = "constant", **options: Any) -> TracedArray:
+def pad(
+    array: ArrayLike, pad_width: ArrayLike, mode: str = "constant", **options: object
+) -> TracedArray:
     source = as_array(array)
     if not source.ndim:
         abandon("an array of no dimensions is padded")
@@ -152,10 +197,10 @@ def pad(array: Any, pad_width: Any, mode: Any = "constant", **options: Any) -> T
     values = _pairs(options.get("constant_values", 0), source.ndim)
     if mode == "constant":
         # NumPy makes an array of the values first, and checks by value that each fits.
+        is_integer = source.dtype.kind in "iu"
         is_fused = options.keys() <= {"constant_values"} and all(
-            type(value) in (int, bool) if source.dtype.kind in "iu" else _is_number(value)
-            for pair in values
-            for value in pair
+            type(x) in (int, bool) if is_integer else is_weak(x) or not as_operand(x).ndim
+            for x in itertools.chain(*values)
         )
     else:
         is_fused = (type(mode) is str and mode in _MARGINS and not options) and all(
@@ -166,7 +211,7 @@ def pad(array: Any, pad_width: Any, mode: Any = "constant", **options: Any) -> T
         return on_host(np.pad, _pad_shape)(source, pad_width, mode, **options)  # type: ignore[no-any-return]
 
     result = allocated(_pad_shape(source, widths), source.dtype, "A", [source])
-    # Each axis is padded across the margins of those before it.
+    # Each axis is padded in a slab that includes the margins of the axes before it: the corners.
     slabs = [result]
     for axis in reversed(range(source.ndim)):
         slabs.insert(0, narrowed(slabs[0], axis, widths[axis][0], source.shape[axis]))
@@ -183,8 +228,37 @@ def pad(array: Any, pad_width: Any, mode: Any = "constant", **options: Any) -> T
     return result
 
 
-def _is_number(value: Any) -> bool:
-    return is_weak(value) or not as_operand(value).ndim
+def _pad_vjp(
+    back: Pullback, array: TracedArray, width: ArrayLike, mode: str = "constant", **options: object
+) -> None:
+    if mode in _MARGINS and not options:
+        moving(0)(back, array, width, mode)
 
 
-RECORDS = ()
+def _pad_demands(array: ArrayLike, width: object, mode: str = "constant", **rest: object) -> object:
+    if mode != "constant":
+        not_empty(array)
+    return NotImplemented if "stat_length" in rest else None
+
+
+def _pad_names(call: Call) -> DimNames:
+    names = call.names()
+    if is_mapping(widths := call["pad_width"]):
+        given = dict(zip(names.axes(list(widths)), widths.values(), strict=True))
+        pairs = (given.get(axis, 0) for axis in range(len(names)))
+        call["pad_width"] = [(pair, pair) if is_single(pair) else pair for pair in pairs]
+    return names
+
+
+RECORDS = (
+    Function(np.flip, lower=flip, names=along_axis),
+    Function(np.flipud, lower=lambda m: flip(m, 0), names=names_of_first),
+    Function(np.fliplr, lower=lambda m: flip(m, 1), names=names_of_first),
+    Function(np.rot90, lower=rot90, names=_rot90_names),
+    Function(np.roll, lower=roll, vjp=moving(0), demands=any_sizes, names=along_repeated_axes),
+    Function(np.fft.fftshift, lower=partial(_half_roll, 1), names=along_axes),
+    Function(np.fft.ifftshift, lower=partial(_half_roll, -1), names=along_axes),
+    Function(np.tile, lower=tile, names=names_of_first),
+    Function(np.repeat, lower=repeat, method="repeat", vjp=moving(0), names=_repeat_names),
+    Function(np.pad, lower=pad, vjp=_pad_vjp, demands=_pad_demands, names=_pad_names),
+)

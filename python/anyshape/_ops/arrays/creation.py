@@ -1,15 +1,19 @@
-"""New arrays: filled, counted, copied and converted."""
+"""New arrays: filled, copied and converted."""
 
 from __future__ import annotations
 
-from typing import Any
+from collections.abc import Callable
+from functools import partial, wraps
 
+from anyshape._base.names.calls import Call
+from anyshape._base.names.operands import unified
 from anyshape._base.originals import np
-from anyshape._ops.legacy.tables import allow, implements
-from anyshape._ops.lowering.arguments import DType
+from anyshape._core import DimNames
+from anyshape._ops.lowering.arguments import ArrayLike, Casting, DType, DTypeLike, Order, ShapeLike
 from anyshape._ops.lowering.host import size_on_host
 from anyshape._ops.lowering.operands import (
     as_array,
+    as_list,
     as_operand,
     as_type,
     converted,
@@ -23,78 +27,72 @@ from anyshape._ops.lowering.operands import (
     value_as,
 )
 from anyshape._ops.lowering.releases import FLOAT64_UNWRAPS
+from anyshape._ops.lowering.views import allocated
+from anyshape._ops.records import Function, Value
+from anyshape._ops.rules.names import NO_NAMES, elementwise_names
 from anyshape._tracer.trace import abandon, build
 from anyshape._tracer.values.array import TracedArray, guard_if_shared
 from anyshape._tracer.values.numbers import is_int, is_weak
 from anyshape._tracer.values.overrides import dispatching_on_names
 from anyshape._tracer.values.proxy import Proxy, TypeProxy
-from anyshape._tracer.values.symbolic import to_sym
 
 
-def _order(order: Any, default: str, allowed: str = "CFAK") -> str:
+def _order(order: Order, default: str, allowed: str = "CFAK") -> str:
     letter = default if order is None else str(order).upper()
     if len(letter) != 1 or letter not in allowed:
         raise ValueError(f"order must be one of {', '.join(allowed)}")
     return letter
 
 
-def _filled(array: TracedArray, value: Any) -> TracedArray:
+def _filled(array: TracedArray, value: ArrayLike) -> TracedArray:
     if is_weak(value) and array.dtype.kind in "iu" and not is_int(value):
         value = as_operand(value)
     array.assign(value_as(value, array.dtype))
     return array
 
 
-@implements(np.empty)
-def empty(shape: Any, dtype: Any = None, order: Any = "C") -> TracedArray:
-    sizes = [size_on_host(size) for size in (shape if is_sequence(shape) else [shape])]
-    dtype, dims = dtype_of(dtype), [to_sym(size) for size in shape_of(sizes)]
-    return TracedArray(build().empty(dtype, dims, _order(order, "C", "CF"), []), dtype)
+def empty(shape: ShapeLike, dtype: DTypeLike = None, order: Order = "C") -> TracedArray:
+    sizes, dtype = [size_on_host(size) for size in as_list(shape)], dtype_of(dtype)
+    return allocated(shape_of(sizes), dtype, _order(order, "C", "CF"))
 
 
-allow(np.ndarray, TypeProxy(np.ndarray, lambda shape, dtype=None: empty(shape, dtype)))
+def full(
+    shape: ShapeLike, fill_value: ArrayLike, dtype: DTypeLike = None, order: Order = "C"
+) -> TracedArray:
+    dtype = as_operand(fill_value).dtype if dtype is None else dtype
+    return _filled(empty(shape, dtype, order), fill_value)
 
 
-@implements(np.zeros)
-def zeros(shape: Any, dtype: Any = None, order: Any = "C") -> TracedArray:
-    return _filled(empty(shape, dtype, order), 0)
-
-
-@implements(np.ones)
-def ones(shape: Any, dtype: Any = None, order: Any = "C") -> TracedArray:
-    return _filled(empty(shape, dtype, order), 1)
-
-
-@implements(np.full)
-def full(shape: Any, fill_value: Any, dtype: Any = None, order: Any = "C") -> TracedArray:
-    return _filled(
-        empty(shape, as_operand(fill_value).dtype if dtype is None else dtype, order), fill_value
-    )
-
-
-@implements(np.empty_like)
-def empty_like(a: Any, dtype: Any = None, order: Any = "K", *, shape: Any = None) -> TracedArray:
+def empty_like(
+    a: ArrayLike, dtype: DTypeLike = None, order: Order = "K", *, shape: ShapeLike | None = None
+) -> TracedArray:
     a = as_operand(a)
     dtype = a.dtype if dtype is None else dtype_of(dtype)
-    dims = [to_sym(size) for size in (a.shape if shape is None else shape_of(shape))]
-    return TracedArray(build().empty(dtype, dims, _order(order, "K"), [a.node]), dtype)
+    return allocated(a.shape if shape is None else shape_of(shape), dtype, _order(order, "K"), [a])
 
 
-@implements(np.zeros_like)
-def zeros_like(a: Any, dtype: Any = None, order: Any = "K", *, shape: Any = None) -> TracedArray:
-    return _filled(empty_like(a, dtype, order, shape=shape), 0)
-
-
-@implements(np.ones_like)
-def ones_like(a: Any, dtype: Any = None, order: Any = "K", *, shape: Any = None) -> TracedArray:
-    return _filled(empty_like(a, dtype, order, shape=shape), 1)
-
-
-@implements(np.full_like)
 def full_like(
-    a: Any, fill_value: Any, dtype: Any = None, order: Any = "K", *, shape: Any = None
+    a: ArrayLike,
+    fill_value: ArrayLike,
+    dtype: DTypeLike = None,
+    order: Order = "K",
+    *,
+    shape: ShapeLike | None = None,
 ) -> TracedArray:
     return _filled(empty_like(a, dtype, order, shape=shape), fill_value)
+
+
+def _filling(allocate: Callable[..., TracedArray], value: int) -> Callable[..., TracedArray]:
+    """The function that takes the arguments of `allocate`, and fills its result with `value`."""
+    return wraps(allocate)(lambda *args, **kwargs: _filled(allocate(*args, **kwargs), value))
+
+
+zeros = _filling(empty, 0)
+
+
+def _like_names(call: Call) -> DimNames:
+    has_own_shape = call["shape"] is not None
+    return unified(NO_NAMES, call["fill_value"]) if has_own_shape else elementwise_names(call)
 
 
 def _copied(a: TracedArray, dtype: DType, order: str) -> TracedArray:
@@ -110,7 +108,7 @@ def _in_order(a: TracedArray, dtype: DType, order: str) -> TracedArray:
     if order in "AK" or not a.ndim:
         return a
     answer = a.ask(order)
-    # Without a copy the result has the argument's order, so that answer always shows.
+    # If `a` is returned as it is, the result's order depends on its strides, so they are guarded.
     if answer.example:
         answer.guard()
         return a
@@ -119,9 +117,13 @@ def _in_order(a: TracedArray, dtype: DType, order: str) -> TracedArray:
     return copy
 
 
-@implements(np.array)
 def array(
-    object: Any, dtype: Any = None, *, copy: Any = True, order: Any = "K", ndmin: Any = 0
+    object: ArrayLike,
+    dtype: DTypeLike = None,
+    *,
+    copy: bool | None = True,
+    order: Order = "K",
+    ndmin: int = 0,
 ) -> TracedArray:
     dtype, order = None if dtype is None else dtype_of(dtype), _order(order, "K")
     if copy is not True and copy is not None:
@@ -139,34 +141,27 @@ def array(
     return result[(None,) * (ndmin - result.ndim)] if ndmin > result.ndim else result
 
 
-@implements(np.asarray, np.asanyarray)
-def asarray(a: Any, dtype: Any = None, order: Any = None, *, copy: Any = None) -> TracedArray:
+def asarray(
+    a: ArrayLike, dtype: DTypeLike = None, order: Order = None, *, copy: bool | None = None
+) -> TracedArray:
     return array(a, dtype, copy=copy, order=order)
 
 
-@implements(np.ascontiguousarray)
-def ascontiguousarray(a: Any, dtype: Any = None) -> TracedArray:
-    return array(a, dtype, copy=None, order="C", ndmin=1)
+def _contiguous(order: str, /, a: ArrayLike, dtype: DTypeLike = None) -> TracedArray:
+    return array(a, dtype, copy=None, order=order, ndmin=1)
 
 
-@implements(np.asfortranarray)
-def asfortranarray(a: Any, dtype: Any = None) -> TracedArray:
-    return array(a, dtype, copy=None, order="F", ndmin=1)
-
-
-@implements(np.copy)
-def copy(a: Any, order: Any = "K") -> TracedArray:
-    return array(a, order=order)
-
-
-@implements(method="copy")
-def _copy_method(a: TracedArray, order: Any = "C") -> TracedArray:
+def _copy_method(a: TracedArray, order: Order = "C") -> TracedArray:
     return a if a.is_scalar else _copied(a, a.dtype, _order(order, "C"))
 
 
-@implements(method="astype")
-def astype(
-    a: TracedArray, dtype: Any, order: Any = "K", casting: Any = "unsafe", *, copy: Any = True
+def _astype_method(
+    a: TracedArray,
+    dtype: DTypeLike,
+    order: Order = "K",
+    casting: Casting = "unsafe",
+    *,
+    copy: bool = True,
 ) -> TracedArray:
     dtype, order = dtype_of(dtype), _order(order, "K")
     if not np.can_cast(a.dtype, dtype, casting):
@@ -176,35 +171,60 @@ def astype(
     return (_copied if copy or order == "A" else _in_order)(a, dtype, order)
 
 
-@implements(np.astype)
-def _astype_function(x: Any, dtype: Any, /, *, copy: Any = True) -> TracedArray:
+def _astype(x: ArrayLike, dtype: DTypeLike, /, *, copy: bool = True) -> TracedArray:
     if type(x) is not TracedArray or x.is_scalar:
         abandon("`np.astype` is given something other than an array")
-    return astype(x, dtype, copy=copy)
+    return _astype_method(x, dtype, copy=copy)
 
 
-def _define_scalar_type(real: type) -> None:
-    dtype = np.dtype(real)
-
-    def convert(*args: Any) -> Any:
-        if len(args) == 1 and issubclass(type(args[0]), Proxy) and is_weak(args[0]):
-            return number_as_scalar(args[0], dtype)
-        if len(args) == 1 and type(args[0]) is TracedArray and args[0].is_scalar:
-            return as_type(args[0], dtype)
-        if len(args) == 1 and (type(args[0]) is TracedArray or is_sequence(args[0])):
-            result = asarray(args[0], dtype)
-            unwraps = FLOAT64_UNWRAPS and real is np.float64 and result.ndim
-            if unwraps and all(size == 1 for size in result.shape):
-                abandon("`np.float64` is given an array of one element", "take it with `.item()`")
-            return result if result.ndim else result[()]
-        with np.errstate(all="raise"):
-            return real(*args)
-
-    allow(real, TypeProxy(real, dispatching_on_names(real, convert)))
+def _astype_names(call: Call) -> DimNames:
+    # A dtype such as `(float, 2)` adds dimensions after the array's.
+    is_shaped = isinstance(call["dtype"], tuple | str | np.dtype)
+    return call.names().outer(DimNames.unnamed(np.dtype(call["dtype"]).ndim if is_shaped else 0))
 
 
-for _code in "?bBhHiIlLefdFD":
-    _define_scalar_type(np.dtype(_code).type)
+def _construct(real: type, /, *args: object) -> object:
+    """A call of a scalar type, such as `np.float32(x)`."""
+    value, dtype = args[0] if len(args) == 1 else None, np.dtype(real)
+    if issubclass(type(value), Proxy) and is_weak(value):
+        return number_as_scalar(value, dtype)
+    if type(value) is TracedArray and value.is_scalar:
+        return as_type(value, dtype)
+    if type(value) is TracedArray or is_sequence(value):
+        result = asarray(value, dtype)
+        unwraps = FLOAT64_UNWRAPS and real is np.float64 and result.ndim
+        if unwraps and all(size == 1 for size in result.shape):
+            abandon("`np.float64` is given an array of one element", "take it with `.item()`")
+        return result if result.ndim else result[()]
+    with np.errstate(all="raise"):
+        return real(*args)
 
 
-RECORDS = ()
+RECORDS = (
+    Function(np.empty, lower=empty),
+    Function(np.zeros, lower=zeros),
+    Function(np.ones, lower=_filling(empty, 1)),
+    Function(np.full, lower=full),
+    Function(
+        np.empty_like,
+        lower=empty_like,
+        names=_like_names,
+        parameters=lambda prototype, dtype=None, order="K", subok=True, shape=None: None,
+    ),
+    Function(np.zeros_like, lower=_filling(empty_like, 0), names=_like_names),
+    Function(np.ones_like, lower=_filling(empty_like, 1), names=_like_names),
+    Function(np.full_like, lower=full_like, names=_like_names),
+    Function(np.array, lower=array),
+    Function(np.asarray, np.asanyarray, lower=asarray),
+    Function(np.ascontiguousarray, lower=partial(_contiguous, "C")),
+    Function(np.asfortranarray, lower=partial(_contiguous, "F")),
+    Function(np.copy, lower=lambda a, order="K": array(a, order=order), names=elementwise_names),
+    Function(method="copy", lower=_copy_method),
+    Function(np.astype, lower=_astype, names=_astype_names, parameters=lambda x, dtype: None),
+    Function(method="astype", lower=_astype_method),
+    Value(np.ndarray, proxy=lambda t: TypeProxy(t, lambda shape, dtype=None: empty(shape, dtype))),
+    Value(
+        *(np.dtype(code).type for code in "?bBhHiIlLefdFD"),
+        proxy=lambda real: TypeProxy(real, dispatching_on_names(real, partial(_construct, real))),
+    ),
+)

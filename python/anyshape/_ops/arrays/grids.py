@@ -1,18 +1,20 @@
-"""Evenly spaced values, and grids of them. All are arithmetic on the primitive `iota`."""
+"""Evenly spaced values, and grids of them, as arithmetic on the primitive `iota`: 0, 1, 2..."""
 
 from __future__ import annotations
 
 import operator
-from collections.abc import Iterator, Sequence
-from typing import Any
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from functools import reduce
+from typing import Any, TypeAlias
 
+from anyshape._base.names.calls import Call
 from anyshape._base.originals import math, np
+from anyshape._core import DimNames
 from anyshape._ops.arrays.joining import stack
 from anyshape._ops.arrays.shapes import moveaxis, size_of
 from anyshape._ops.elementwise.selection import where
 from anyshape._ops.elementwise.ufuncs import call
-from anyshape._ops.legacy.tables import allow, implements
-from anyshape._ops.lowering.arguments import Shape
+from anyshape._ops.lowering.arguments import ArrayLike, Axis, DTypeLike, Shape, ShapeLike
 from anyshape._ops.lowering.dummies import probe
 from anyshape._ops.lowering.host import data_dependent_size
 from anyshape._ops.lowering.host_functions import Operand, on_host
@@ -29,10 +31,13 @@ from anyshape._ops.lowering.operands import (
     value_as,
 )
 from anyshape._ops.lowering.views import copied, iota, reshaped, with_axes_at
+from anyshape._ops.records import Function, Value
+from anyshape._ops.rules.names import raveled, swapped
 from anyshape._tracer.trace import abandon
 from anyshape._tracer.values.array import TracedArray
 from anyshape._tracer.values.numbers import (
     Size,
+    TracedNumber,
     as_size,
     is_data,
     is_int,
@@ -44,21 +49,27 @@ from anyshape._tracer.values.numbers import (
 from anyshape._tracer.values.proxy import Proxy, real_type
 from anyshape._tracer.values.symbolic import float_apply, int_apply, truncated
 
+End: TypeAlias = float | TracedNumber | TracedArray
+"""The start, the stop or the step of a range."""
 
-def _steps_between(start: Any, stop: Any, step: Any) -> Size:
+
+def _steps_between(start: float | Size, stop: float | Size, step: float | Size) -> Size:
     if all(map(is_int, (start, stop, step))):
         return as_size(-((start - stop) // step))
     return truncated(float_apply("ceil", (stop - start) / step))
 
 
-def _arange_shape(start: Operand, stop: Operand, step: Operand, dtype: Any) -> Shape:
+def _arange_shape(start: Operand, stop: Operand, step: Operand, dtype: DTypeLike) -> Shape:
     return (data_dependent_size(),)
 
 
-@implements(np.arange)
-def arange(start: Any, /, stop: Any = None, step: Any = 1, dtype: Any = None) -> TracedArray:
+def arange(
+    start: End, /, stop: End | None = None, step: End = 1, dtype: DTypeLike = None
+) -> TracedArray:
     ends = (0, start, step) if stop is None else (start, stop, step)
-    dtype = dtype_of(probe(np.arange, *_ones(ends), dtype=dtype).dtype)
+    # The probe is kept small by ones of the same types.
+    ones = [end if issubclass(type(end), Proxy) else real_type(end)(1) for end in ends]
+    dtype = dtype_of(probe(np.arange, *ones, dtype=dtype).dtype)
     is_whole = not any(issubclass(real_type(end), float) for end in ends)
     is_usual = all(issubclass(real_type(end), int | float | np.int64) for end in ends)
     if any(map(is_data, ends)) or not is_usual or dtype.char not in "fd" + "il" * is_whole:
@@ -69,9 +80,8 @@ def arange(start: Any, /, stop: Any = None, step: Any = 1, dtype: Any = None) ->
         result = as_type(counts, dtype)
     else:
         # NumPy stores the first two, and steps by their difference once they are rounded.
-        first, second = (
-            TracedArray.result(value_as(x, dtype), dtype) for x in (start, start + step)
-        )
+        first = TracedArray.result(value_as(start, dtype), dtype)
+        second = TracedArray.result(value_as(start + step, dtype), dtype)
         result = first + as_type(counts, dtype) * call(np.subtract, second, first)
         if dtype.kind == "f":
             result = where(counts < 2, where(counts < 1, first, second), result)
@@ -80,21 +90,15 @@ def arange(start: Any, /, stop: Any = None, step: Any = 1, dtype: Any = None) ->
     return result
 
 
-def _ones(numbers: Sequence[Any]) -> list[Any]:
-    """Ones of the same types, which keep a probe small."""
-    return [number if issubclass(type(number), Proxy) else type(number)(1) for number in numbers]
-
-
-@implements(np.linspace)
 def linspace(
-    start: Any,
-    stop: Any,
-    num: Any = 50,
-    endpoint: Any = True,
-    retstep: Any = False,
-    dtype: Any = None,
-    axis: Any = 0,
-) -> Any:
+    start: ArrayLike,
+    stop: ArrayLike,
+    num: Size = 50,
+    endpoint: bool = True,
+    retstep: bool = False,
+    dtype: DTypeLike = None,
+    axis: Axis = 0,
+) -> TracedArray | tuple[TracedArray, TracedArray]:
     start, stop = (end if is_weak(end) else as_operand(end) for end in (start, stop))
     wide, num = dtype_of(probe(np.linspace, start, stop, 2).dtype), as_size(num)
     span = call(np.subtract, stop, start, dtype=wide)
@@ -117,9 +121,13 @@ def linspace(
     return (points, step) if retstep else points
 
 
-@implements(np.logspace)
 def logspace(
-    start: Any, stop: Any, num: Any = 50, endpoint: Any = True, base: Any = 10.0, dtype: Any = None
+    start: ArrayLike,
+    stop: ArrayLike,
+    num: Size = 50,
+    endpoint: bool = True,
+    base: ArrayLike = 10.0,
+    dtype: DTypeLike = None,
 ) -> TracedArray:
     if not is_weak(base):
         abandon("the base of `logspace` is no Python number")
@@ -127,30 +135,26 @@ def logspace(
     return powers if dtype is None else as_type(powers, dtype_of(dtype))
 
 
-@implements(np.fft.fftfreq)
-def fftfreq(n: Any, d: Any = 1.0) -> TracedArray:
+def fftfreq(n: Size, d: End = 1.0) -> TracedArray:
     scale, counts = 1.0 / (n * d), iota(as_size(n))
     return call(np.multiply, where(counts < (n + 1) // 2, counts, counts - n), scale)
 
 
-@implements(np.fft.rfftfreq)
-def rfftfreq(n: Any, d: Any = 1.0) -> TracedArray:
+def rfftfreq(n: Size, d: End = 1.0) -> TracedArray:
     return call(np.multiply, iota(as_size(n) // 2 + 1), 1.0 / (n * d))
 
 
 def _spread(lines: Sequence[TracedArray], places: Sequence[int], sparse: bool) -> list[TracedArray]:
     """Views in which each vector runs along its own axis of a grid."""
-    sizes = {place: line.shape[0] for place, line in zip(places, lines, strict=True)}
+    at = dict(zip(places, lines, strict=True))
+    sizes = {place: line.shape[0] for place, line in at.items()}
     return [
-        with_axes_at(
-            line, [own], [1 if sparse and axis != own else sizes[axis] for axis in sorted(sizes)]
-        )
-        for own, line in zip(places, lines, strict=True)
+        with_axes_at(line, [own], [1 if sparse and i != own else sizes[i] for i in sorted(at)])
+        for own, line in at.items()
     ]
 
 
-@implements(np.meshgrid)
-def meshgrid(*xi: Any, sparse: Any = False, indexing: Any = "xy") -> tuple[TracedArray, ...]:
+def meshgrid(*xi: ArrayLike, sparse: bool = False, indexing: str = "xy") -> tuple[TracedArray, ...]:
     if indexing not in ("xy", "ij"):
         raise ValueError("Valid values for `indexing` are 'xy' and 'ij'.")
     lines = [reshaped(array, [size_of(array)]) for array in map(as_array, xi)]
@@ -160,53 +164,58 @@ def meshgrid(*xi: Any, sparse: Any = False, indexing: Any = "xy") -> tuple[Trace
     return tuple(map(copied, _spread(lines, places, bool(sparse))))
 
 
-@implements(np.diag_indices)
-def diag_indices(n: Any, ndim: Any = 2) -> tuple[TracedArray, ...]:
+def _meshgrid_names(call: Call) -> DimNames:
+    names = reduce(DimNames.outer, (raveled(call.names_of(x)) for x in call.args))
+    return swapped(names, 0, 1) if call["indexing"] == "xy" and len(names) > 1 else names
+
+
+def diag_indices(n: Size, ndim: int = 2) -> tuple[TracedArray, ...]:
     return (arange(n),) * operator.index(ndim)
 
 
-@implements(np.diag_indices_from)
-def diag_indices_from(arr: Any) -> tuple[TracedArray, ...]:
+def diag_indices_from(arr: ArrayLike) -> tuple[TracedArray, ...]:
     array = as_array(arr)
-    require_shape(
-        array, array.shape[:1] * max(array.ndim, 2), ValueError("the array is not square")
-    )
+    square = array.shape[:1] * max(array.ndim, 2)
+    require_shape(array, square, ValueError("the array is not square"))
     return diag_indices(array.shape[0], array.ndim)
 
 
-@implements(np.ndindex)
-def ndindex(*shape: Any) -> Iterator[tuple[int, ...]]:
+def ndindex(*shape: ShapeLike) -> Iterator[tuple[int, ...]]:
     sizes = [operator.index(size) for size in shape_of(shape[0] if len(shape) == 1 else shape)]
     return np.ndindex(*sizes)
 
 
-@implements(np.ndenumerate)
-def ndenumerate(arr: Any) -> Iterator[tuple[tuple[int, ...], TracedArray]]:
+def ndenumerate(arr: ArrayLike) -> Iterator[tuple[tuple[int, ...], TracedArray]]:
     array = as_array(arr)
     return ((index, array[index]) for index in ndindex(array.shape))
 
 
-@implements(np.ix_)
-def ix_(*args: Any) -> tuple[TracedArray, ...]:
+def ix_(*args: ArrayLike) -> tuple[TracedArray, ...]:
     lines = [as_array(arg) for arg in args]
     if any(line.ndim != 1 or line.dtype.kind not in "iu" for line in lines):
         abandon("`ix_` is given something other than vectors of integers")
     return tuple(_spread(lines, range(len(lines)), sparse=True))
 
 
-def _grid(lines: Sequence[TracedArray], sparse: bool) -> Any:
+def _grid(lines: Sequence[TracedArray], sparse: bool) -> TracedArray | tuple[TracedArray, ...]:
     views = _spread(lines, range(len(lines)), sparse)
     return tuple(views) if sparse else stack(views)
 
 
-@implements(np.indices)
-def indices(dimensions: Any, dtype: Any = INT64, sparse: Any = False) -> Any:
+def indices(
+    dimensions: Iterable[Size], dtype: DTypeLike = INT64, sparse: bool = False
+) -> Iterable[TracedArray]:
     sizes = shape_of(tuple(dimensions))
     return _grid([as_type(iota(size), dtype_of(dtype)) for size in sizes], bool(sparse))
 
 
-@implements(np.fromfunction)
-def fromfunction(function: Any, shape: Any, *, dtype: Any = FLOAT64, **kwargs: Any) -> Any:
+def fromfunction(
+    function: Callable[..., object],
+    shape: Iterable[Size],
+    *,
+    dtype: DTypeLike = FLOAT64,
+    **kwargs: object,
+) -> object:
     return function(*indices(shape, dtype), **kwargs)
 
 
@@ -221,7 +230,7 @@ class _Grid(Proxy):
     def _real_type(self) -> type:
         return type(self._real)
 
-    def __getitem__(self, key: Any) -> Any:
+    def __getitem__(self, key: Any) -> object:
         if type(key) is slice and real_type(key.step) is not complex:
             return arange(*ends_of(key))
         ends = [ends_of(item) for item in (key if type(key) is tuple else [key])]
@@ -246,8 +255,19 @@ def ends_of(item: slice) -> tuple[Any, Any, Any]:
     return 0 if item.start is None else item.start, item.stop, 1 if step is None else step
 
 
-for _real in (np.mgrid, np.ogrid):
-    allow(_real, _Grid(_real))
-
-
-RECORDS = ()
+RECORDS = (
+    Function(np.arange, lower=arange),
+    Function(np.linspace, lower=linspace),
+    Function(np.logspace, lower=logspace),
+    Function(np.fft.fftfreq, lower=fftfreq),
+    Function(np.fft.rfftfreq, lower=rfftfreq),
+    Function(np.meshgrid, lower=meshgrid, names=_meshgrid_names),
+    Function(np.diag_indices, lower=diag_indices),
+    Function(np.diag_indices_from, lower=diag_indices_from),
+    Function(np.ndindex, lower=ndindex),
+    Function(np.ndenumerate, lower=ndenumerate),
+    Function(np.ix_, lower=ix_),
+    Function(np.indices, lower=indices),
+    Function(np.fromfunction, lower=fromfunction),
+    Value(np.mgrid, np.ogrid, proxy=_Grid),
+)

@@ -1,15 +1,15 @@
-"""Diagonals and triangles."""
+"""Diagonals, which are views, and triangles, which are chosen by a mask."""
 
 from __future__ import annotations
 
-from typing import Any
-
+from anyshape._base.names.calls import Call
 from anyshape._base.originals import np
+from anyshape._core import DimNames
 from anyshape._ops.arrays.creation import zeros
 from anyshape._ops.arrays.grids import arange
 from anyshape._ops.arrays.shapes import ravel
 from anyshape._ops.elementwise.selection import where
-from anyshape._ops.legacy.tables import implements
+from anyshape._ops.lowering.arguments import ArrayLike, Axes, Axis, DTypeLike, Order
 from anyshape._ops.lowering.operands import (
     FLOAT64,
     as_array,
@@ -18,14 +18,16 @@ from anyshape._ops.lowering.operands import (
     dtype_of,
     is_sequence,
 )
+from anyshape._ops.records import Function
+from anyshape._ops.rules.names import NO_NAMES, UNNAMED_VECTOR, elementwise_names, unnamed
 from anyshape._ops.statistics.reductions import total
 from anyshape._tracer.trace import abandon, build
 from anyshape._tracer.values.array import TracedArray
-from anyshape._tracer.values.numbers import as_size
+from anyshape._tracer.values.numbers import Size, as_size
 from anyshape._tracer.values.symbolic import expect, int_apply, to_sym
 
 
-def _diagonal(a: TracedArray, offset: Any = 0, axes: Any = (0, 1)) -> TracedArray:
+def _diagonal(a: TracedArray, offset: Size = 0, axes: Axes = (0, 1)) -> TracedArray:
     """The view that `np.diagonal` gives, but one that may be written."""
     rows, columns = axes_of(axes, a.ndim)
     offset = as_size(offset)
@@ -40,21 +42,27 @@ def _diagonal(a: TracedArray, offset: Any = 0, axes: Any = (0, 1)) -> TracedArra
     return a.viewed(build().view(a.node, indices, [to_sym(size) for size in shape]))
 
 
-@implements(np.diagonal, method="diagonal")
-def diagonal(a: Any, offset: Any = 0, axis1: Any = 0, axis2: Any = 1) -> TracedArray:
+def diagonal(a: ArrayLike, offset: Size = 0, axis1: Axis = 0, axis2: Axis = 1) -> TracedArray:
     view = _diagonal(as_array(a), offset, (axis1, axis2))
     return view.viewed(view.node, is_writable=False)
 
 
-@implements(np.trace, method="trace")
 def trace(
-    a: Any, offset: Any = 0, axis1: Any = 0, axis2: Any = 1, dtype: Any = None
+    a: ArrayLike, offset: Size = 0, axis1: Axis = 0, axis2: Axis = 1, dtype: DTypeLike = None
 ) -> TracedArray:
     return total(diagonal(a, offset, axis1, axis2), -1, dtype)
 
 
-@implements(np.diag)
-def diag(v: Any, k: Any = 0) -> TracedArray:
+def _trace_names(call: Call) -> DimNames:
+    names = call.names()
+    return names.without([call.axis(names, "axis1"), call.axis(names, "axis2")])
+
+
+def _diagonal_names(call: Call) -> DimNames:
+    return _trace_names(call).outer(UNNAMED_VECTOR)
+
+
+def diag(v: ArrayLike, k: Size = 0) -> TracedArray:
     array = as_array(v)
     if array.ndim not in (1, 2):
         raise ValueError("Input must be 1- or 2-d.")
@@ -67,13 +75,7 @@ def diag(v: Any, k: Any = 0) -> TracedArray:
     return result
 
 
-@implements(np.diagflat)
-def diagflat(v: Any, k: Any = 0) -> TracedArray:
-    return diag(ravel(v), k)
-
-
-@implements(np.fill_diagonal)
-def fill_diagonal(a: Any, val: Any) -> None:
+def fill_diagonal(a: ArrayLike, val: ArrayLike) -> None:
     if type(a) is not TracedArray or a.ndim != 2:
         abandon("`fill_diagonal` is given something other than a matrix")
     window = _diagonal(a)
@@ -84,41 +86,43 @@ def fill_diagonal(a: Any, val: Any) -> None:
     window[...] = val
 
 
-def _offsets(rows: Any, columns: Any) -> TracedArray:
-    """For each element of a matrix, the number of its diagonal."""
-    return arange(as_size(columns)) - arange(as_size(rows))[:, None]
-
-
-@implements(np.eye)
-def eye(N: Any, M: Any = None, k: Any = 0, dtype: Any = FLOAT64, order: Any = "C") -> TracedArray:
+def eye(
+    N: Size, M: Size | None = None, k: Size = 0, dtype: DTypeLike = FLOAT64, order: Order = "C"
+) -> TracedArray:
     result = zeros((N, N if M is None else M), dtype, order)
     _diagonal(result, k)[...] = True
     return result
 
 
-implements(np.identity)(lambda n, dtype=None: eye(n, dtype=dtype))
-
-
-@implements(np.tri)
-def tri(N: Any, M: Any = None, k: Any = 0, dtype: Any = FLOAT64) -> TracedArray:
+def tri(N: Size, M: Size | None = None, k: Size = 0, dtype: DTypeLike = FLOAT64) -> TracedArray:
     dtype = dtype_of(dtype)
-    return TracedArray(converted(_offsets(N, N if M is None else M) <= as_size(k), dtype), dtype)
+    diagonals = arange(as_size(N if M is None else M)) - arange(as_size(N))[:, None]
+    return TracedArray(converted(diagonals <= as_size(k), dtype), dtype)
 
 
-def _lower_mask(m: TracedArray, k: Any) -> TracedArray:
+def _lower_mask(m: TracedArray, k: Size) -> TracedArray:
     return tri(m.shape[-min(m.ndim, 2)], m.shape[-1], k, bool)
 
 
-@implements(np.tril)
-def tril(m: Any, k: Any = 0) -> TracedArray:
+def tril(m: ArrayLike, k: Size = 0) -> TracedArray:
     array = as_array(m)
     return where(_lower_mask(array, k), array, array.dtype.type())
 
 
-@implements(np.triu)
-def triu(m: Any, k: Any = 0) -> TracedArray:
+def triu(m: ArrayLike, k: Size = 0) -> TracedArray:
     array = as_array(m)
     return where(_lower_mask(array, k - 1), array.dtype.type(), array)
 
 
-RECORDS = ()
+RECORDS = (
+    Function(np.diagonal, lower=diagonal, method="diagonal", names=_diagonal_names),
+    Function(np.trace, lower=trace, method="trace", names=_trace_names),
+    Function(np.diag, lower=diag, names=lambda call: NO_NAMES),
+    Function(np.diagflat, lower=lambda v, k=0: diag(ravel(v), k)),
+    Function(np.fill_diagonal, lower=fill_diagonal, names=unnamed),
+    Function(np.eye, lower=eye),
+    Function(np.identity, lower=lambda n, dtype=None: eye(n, dtype=dtype)),
+    Function(np.tri, lower=tri),
+    Function(np.tril, lower=tril, names=elementwise_names),
+    Function(np.triu, lower=triu, names=elementwise_names),
+)

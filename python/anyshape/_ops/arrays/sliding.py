@@ -1,7 +1,7 @@
-"""`sliding_window_view`, for small windows. No index map can express it, so it is a mirror.
+"""`sliding_window_view`, for small windows. No index map can express it, so it is an emulated view.
 
-The mirror is a stack of shifted copies. A slice of the positions, and a reduction of each window,
-are applied to the shifted views instead, so that they cost no more than in NumPy.
+Its contents are a stack of shifted copies. Slicing the positions, or reducing each window, works on
+the shifted views and makes no copy: `sliding_window_view(v, 2).sum(-1)` is `v[:-1] + v[1:]`.
 """
 
 from __future__ import annotations
@@ -12,12 +12,17 @@ import operator
 from collections.abc import Sequence
 from typing import Any, NoReturn
 
+from anyshape._base.names.calls import Call
+from anyshape._base.names.operands import listed
 from anyshape._base.originals import math, np
+from anyshape._core import DimNames
 from anyshape._ops.arrays.shapes import transpose
-from anyshape._ops.legacy.tables import implements
+from anyshape._ops.lowering.arguments import ArrayLike, Axes, ShapeLike
 from anyshape._ops.lowering.emulated import EmulatedView
 from anyshape._ops.lowering.operands import as_array, axes_of, shape_of
 from anyshape._ops.lowering.views import allocated, copied, narrowed
+from anyshape._ops.records import Function
+from anyshape._ops.rules.names import along_repeated_axes
 from anyshape._tracer.trace import abandon
 from anyshape._tracer.values.array import Answer, TracedArray
 from anyshape._tracer.values.numbers import is_data
@@ -34,7 +39,7 @@ def _refuse(*args: object) -> NoReturn:
 
 
 class _Windows(EmulatedView):
-    """The windows of `source` that have a width along each of some axes, at some positions."""
+    """The windows of `source`. `pairs` are (axis, width), and `keys` slice the positions."""
 
     def __init__(
         self, source: TracedArray, pairs: list[tuple[int, int]], keys: Sequence[Key] = ()
@@ -63,13 +68,14 @@ class _Windows(EmulatedView):
         stacked = allocated(shape, self.source.dtype)
         for offsets, view in views.items():
             stacked[offsets] = view
-        # Results follow the real view's strides, where a window's axis ties with the one it is on.
+        # Results take their order in memory from the real view, in which a window's axis has the
+        # stride of the axis that it slides along, and so counts as just inside that one.
         along = [*(i + 0.5 for i, _ in self.pairs), *range(self.source.ndim)]
         order = sorted(range(stacked.ndim), key=along.__getitem__)
         final = [order.index(i) for i in (*range(count, stacked.ndim), *range(count))]
         return transpose(copied(transpose(stacked, order)), final)
 
-    def ask(self, array: TracedArray, question: Any) -> Answer:
+    def ask(self, array: TracedArray, question: object) -> Answer:
         return Answer(False, _refuse)
 
     def derivation(self, array: TracedArray) -> NoReturn:
@@ -93,14 +99,13 @@ def sliced_windows(array: TracedArray, key: Key) -> TracedArray | None:
 
 
 def terms_of_windows(array: TracedArray, axes: Sequence[int]) -> list[TracedArray] | None:
-    """The arrays that a reduction joins, if `axes` are just those of each sliding window."""
+    """The shifted views to combine, if a reduction over `axes` reduces each sliding window."""
     windows = _whole_windows(array)
     is_each = windows and list(axes) == list(range(windows.source.ndim, array.ndim))
     return list(windows.shifted().values()) if windows and is_each else None
 
 
-@implements(np.lib.stride_tricks.sliding_window_view)
-def sliding_window_view(x: Any, window_shape: Any, axis: Any = None) -> TracedArray:
+def sliding_window_view(x: ArrayLike, window_shape: ShapeLike, axis: Axes = None) -> TracedArray:
     source, widths = as_array(x), [operator.index(width) for width in shape_of(window_shape)]
     pairs = list(zip(axes_of(axis, source.ndim), widths, strict=True))
     if not all(width > 0 and expect(source.shape[i], "ge", width) for i, width in pairs):
@@ -113,4 +118,10 @@ def sliding_window_view(x: Any, window_shape: Any, axis: Any = None) -> TracedAr
     return _Windows(source, pairs).whole()
 
 
-RECORDS = ()
+def _names(call: Call) -> DimNames:
+    return along_repeated_axes(call).outer(DimNames.unnamed(len(listed(call["window_shape"]))))
+
+
+RECORDS = (
+    Function(np.lib.stride_tricks.sliding_window_view, lower=sliding_window_view, names=_names),
+)

@@ -6,7 +6,7 @@ They say what a right call passes. A rule still checks, since the user's code ma
 from __future__ import annotations
 
 from collections.abc import Sequence
-from typing import Any, SupportsIndex, TypeAlias
+from typing import Any, Literal, SupportsIndex, TypeAlias
 
 from anyshape._base.originals import np
 from anyshape._tracer.values.array import TracedArray
@@ -20,5 +20,7 @@ Axes: TypeAlias = SupportsIndex | Sequence[SupportsIndex] | None
 ShapeLike: TypeAlias = SupportsIndex | Sequence[SupportsIndex]
 DType: TypeAlias = np.dtype[Any]
 DTypeLike: TypeAlias = DType | type | str | TypeProxy | None
+Casting: TypeAlias = Literal["no", "equiv", "safe", "same_kind", "unsafe"]
+Order: TypeAlias = str | None
 Out: TypeAlias = TracedArray | None
 Shape: TypeAlias = tuple[Size, ...]

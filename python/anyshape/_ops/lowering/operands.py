@@ -5,7 +5,7 @@ from __future__ import annotations
 import itertools
 import operator
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from typing import Any
+from typing import Any, TypeGuard
 
 from anyshape import _core
 from anyshape._base.originals import np
@@ -53,8 +53,13 @@ def dtype_of(spec: Any) -> DType:
     return dtype
 
 
-def is_sequence(value: object) -> bool:
+def is_sequence(value: object) -> TypeGuard[Sequence[Any]]:
     return type(value) is ListProxy or issubclass(type(value), tuple | list)
+
+
+def as_list(value: object) -> list[Any]:
+    """The items of an argument that may be a sequence, or a single item."""
+    return list(value) if is_sequence(value) else [value]
 
 
 def is_range(value: object) -> bool:
@@ -63,7 +68,7 @@ def is_range(value: object) -> bool:
 
 def shape_of(spec: Any) -> list[Size]:
     """The sizes that a `shape` argument gives."""
-    sizes = list(spec) if is_sequence(spec) else [spec]
+    sizes = as_list(spec)
     if any(type(size) is bool for size in sizes):
         raise TypeError("a size must be an integer")
     return [as_size(size) for size in sizes]
@@ -80,7 +85,7 @@ def axes_of(axes: Any, rank: int) -> tuple[int, ...]:
     """One axis or several, counted from 0. `None` stands for all."""
     if axes is None:
         return tuple(range(rank))
-    listed = [axis_of(axis, rank) for axis in (axes if is_sequence(axes) else [axes])]
+    listed = [axis_of(axis, rank) for axis in as_list(axes)]
     return tuple(np.lib.array_utils.normalize_axis_tuple(listed, rank))
 
 

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from anyshape._base.names.calls import Call
-from anyshape._base.names.operands import unified
+from anyshape._base.names.operands import listed, unified
 from anyshape._base.originals import np
 from anyshape._core import DimNames, WithNames
 
@@ -55,6 +55,14 @@ def along_axis(call: Call) -> DimNames:
 
 def along_axes(call: Call) -> DimNames:
     call.axes(names := call.names(), "axes")
+    return names
+
+
+def along_repeated_axes(call: Call) -> DimNames:
+    """As `along_axis`, for a function that may be given the same axis twice."""
+    names = call.names()
+    if call["axis"] is not None:
+        call["axis"] = tuple(map(names.axis, listed(call["axis"])))
     return names
 
 

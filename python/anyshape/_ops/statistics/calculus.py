@@ -5,20 +5,24 @@ from __future__ import annotations
 import operator
 from typing import Any
 
+from anyshape._base.names.calls import Call
+from anyshape._base.names.operands import unified
 from anyshape._base.originals import np
-from anyshape._ops.arrays.creation import zeros_like
+from anyshape._core import DimNames
+from anyshape._ops.arrays.creation import full_like
 from anyshape._ops.arrays.joining import concatenate
 from anyshape._ops.arrays.shapes import broadcast_to, ravel
 from anyshape._ops.elementwise.ufuncs import call
 from anyshape._ops.indexing.subscripts import along
-from anyshape._ops.legacy.tables import implements
-from anyshape._ops.lowering.arguments import Shape
+from anyshape._ops.lowering.arguments import ArrayLike, Axes, Axis, Shape
 from anyshape._ops.lowering.host_functions import Operand, dims, on_host
 from anyshape._ops.lowering.operands import FLOAT64, as_array, as_operand, as_type, axes_of, axis_of
 from anyshape._ops.lowering.views import allocated, narrowed, spliced
+from anyshape._ops.records import Function
+from anyshape._ops.rules.names import along_axis, names_of_second, reduced_names
 from anyshape._ops.statistics.reductions import total
 from anyshape._tracer.values.array import TracedArray
-from anyshape._tracer.values.numbers import is_weak
+from anyshape._tracer.values.numbers import Number, is_weak
 from anyshape._tracer.values.symbolic import expect
 
 _UNSET: Any = object()
@@ -29,8 +33,13 @@ def _neighbours(a: TracedArray, axis: int) -> tuple[TracedArray, TracedArray]:
     return along(a, axis, slice(1, None)), along(a, axis, slice(-1))
 
 
-@implements(np.diff)
-def diff(a: Any, n: Any = 1, axis: Any = -1, prepend: Any = _UNSET, append: Any = _UNSET) -> Any:
+def diff(
+    a: ArrayLike,
+    n: int = 1,
+    axis: Axis = -1,
+    prepend: ArrayLike = _UNSET,
+    append: ArrayLike = _UNSET,
+) -> ArrayLike:
     if (n := operator.index(n)) < 0:
         raise ValueError("order must be non-negative")
     if n == 0:
@@ -42,13 +51,16 @@ def diff(a: Any, n: Any = 1, axis: Any = -1, prepend: Any = _UNSET, append: Any 
         edge = spliced(array.shape, axis, 1)
         array = concatenate([x if x.ndim else broadcast_to(x, edge) for x in parts], axis)
     for _ in range(n):
-        array = call(
-            np.not_equal if array.dtype == bool else np.subtract, *_neighbours(array, axis)
-        )
+        difference = np.not_equal if array.dtype == bool else np.subtract
+        array = call(difference, *_neighbours(array, axis))
     return array
 
 
-def _slope(f: TracedArray, axis: int, dx: Any, edge_order: int) -> TracedArray:
+def _diff_names(named: Call) -> DimNames:
+    return unified(along_axis(named), named["prepend"], named["append"])
+
+
+def _slope(f: TracedArray, axis: int, dx: Number | TracedArray, edge_order: int) -> TracedArray:
     size, slope = f.shape[axis], allocated(f.shape, f.dtype, "K", [f])
     if not expect(size, "gt", edge_order):
         raise ValueError("Shape of array too small to calculate a numerical gradient")
@@ -66,12 +78,13 @@ def _slope(f: TracedArray, axis: int, dx: Any, edge_order: int) -> TracedArray:
     return slope
 
 
-def _gradient_shape(f: Operand, spacing: Operand, /, *, axis: Any, edge_order: Any) -> Shape:
+def _gradient_shape(f: Operand, spacing: Operand, /, *, axis: int, edge_order: int) -> Shape:
     return dims(f)
 
 
-@implements(np.gradient)
-def gradient(f: Any, *varargs: Any, axis: Any = None, edge_order: Any = 1) -> Any:
+def gradient(
+    f: ArrayLike, *varargs: ArrayLike, axis: Axes = None, edge_order: int = 1
+) -> TracedArray | tuple[TracedArray, ...]:
     array, edge_order = as_array(f), operator.index(edge_order)
     axes = axes_of(axis, array.ndim)
     spacings = [dx if is_weak(dx) else as_operand(dx) for dx in varargs] or [1.0]
@@ -90,29 +103,39 @@ def gradient(f: Any, *varargs: Any, axis: Any = None, edge_order: Any = 1) -> An
     return slopes[0] if len(slopes) == 1 else slopes
 
 
-@implements(np.trapezoid)
-def trapezoid(y: Any, x: Any = None, dx: Any = 1.0, axis: Any = -1) -> TracedArray:
+def _gradient_names(named: Call) -> DimNames:
+    axes = named.axes(names := named.names())
+    for axis, coordinates in zip(axes, named.args[1:], strict=False):
+        unified(names.moved([axis]), coordinates)
+    return names
+
+
+def trapezoid(
+    y: ArrayLike, x: ArrayLike | None = None, dx: Number | TracedArray = 1.0, axis: Axis = -1
+) -> TracedArray:
     heights = as_array(y)
     place = axis_of(axis, heights.ndim)
     if x is not None and as_array(x).ndim == 1:
-        dx = diff(x)[tuple(slice(None) if i == place else None for i in range(heights.ndim))]
+        dx = as_array(diff(x))[
+            tuple(slice(None) if i == place else None for i in range(heights.ndim))
+        ]
     elif x is not None:
-        dx = diff(x, axis=axis)
+        dx = as_array(diff(x, axis=axis))
     return total(dx * call(np.add, *_neighbours(heights, place)) / 2.0, axis)
 
 
-@implements(np.polyval)
-def polyval(p: Any, x: Any) -> TracedArray:
+def polyval(p: ArrayLike, x: ArrayLike) -> TracedArray:
     points = as_array(x)
-    result = zeros_like(points)
+    result = full_like(points, 0)
     for coefficient in as_array(p):
         result = result * points + coefficient
     return result
 
 
-@implements(np.ediff1d)
-def ediff1d(ary: Any) -> TracedArray:
-    return call(np.subtract, *_neighbours(ravel(ary), 0))
-
-
-RECORDS = ()
+RECORDS = (
+    Function(np.diff, lower=diff, names=_diff_names),
+    Function(np.ediff1d, lower=lambda ary: call(np.subtract, *_neighbours(ravel(ary), 0))),
+    Function(np.gradient, lower=gradient, names=_gradient_names),
+    Function(np.trapezoid, lower=trapezoid, names=reduced_names),
+    Function(np.polyval, lower=polyval, names=names_of_second),
+)
