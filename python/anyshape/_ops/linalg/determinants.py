@@ -11,7 +11,7 @@ from anyshape._ops.lowering.arguments import ArrayLike, Shape
 from anyshape._ops.lowering.host import Result, host_call
 from anyshape._ops.lowering.host_functions import Operand
 from anyshape._ops.records import Function, HostFunction
-from anyshape._ops.rules.matrices import matrix_sizes, square, stack_names
+from anyshape._ops.rules.matrices import matrix_sizes, one_matrix, square, stack_names
 from anyshape._ops.rules.vjp import Pullback, xp
 from anyshape._tracer.values.array import TracedArray
 
@@ -20,6 +20,10 @@ _Floats: TypeAlias = "np.ndarray[Any, np.dtype[np.floating[Any]]]"
 
 def _det(a: Operand) -> Shape:
     return matrix_sizes(a)[0]
+
+
+def _scipy_det(a: Operand, *, check_finite: bool = True) -> Shape:
+    return one_matrix(a)[:-2]
 
 
 def _slogdet(a: Operand) -> list[Shape]:
@@ -70,7 +74,7 @@ def _curvature(a: _Floats, g: _Floats) -> object:
     return np.where(is_finite, np.linalg.det(left @ right)[_EACH] * left @ core @ right, np.nan)
 
 
-def _det_vjp(back: Pullback, a: TracedArray) -> None:
+def _det_vjp(back: Pullback, a: TracedArray, check_finite: bool = True) -> None:
     back.add(a, back.g[_EACH] * host_call(_cofactors, [a], {}, [Result(back.y.dtype, a.shape)])[0])
 
 
@@ -98,6 +102,9 @@ def _slogdet_vjp(back: Pullback, a: TracedArray) -> None:
 
 RECORDS = (
     HostFunction(np.linalg.det, result=_det, demands=square, vjp=_det_vjp, names=_number_each),
+    HostFunction(
+        "scipy.linalg.det", result=_scipy_det, demands=square, vjp=_det_vjp, names=_number_each
+    ),
     Function(_cofactors, vjp=_cofactors_vjp),
     Function(_curvature, vjp=_curvature_vjp),
     HostFunction(
