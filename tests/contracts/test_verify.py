@@ -343,7 +343,7 @@ HOST_CALLS = """linalg.solve(eye(n, m), y); linalg.inv(eye(n, m)); linalg.det(x)
     x[i] = y[:, None]; pad(x, 2, "reflect"); searchsorted(y, x); isin(x, y); x.astype("e").max(0);
     einsum("ij,j", x > 0, y > 0); divmod(x, y); unwrap(x); cumsum(x, 1); hanning(n - 2);
     polyfit(y, x, 0); polyfit(y, y, 0, w=x[0]); histogram(x, n - 1); cdist(x, y[None]);
-    lib.stride_tricks.sliding_window_view(x, (2, 2)).sum(); sl.expm(x);
+    lib.stride_tricks.sliding_window_view(x, (2, 2)).sum(); sl.expm(x); sl.det(x);
     sl.solve_triangular(eye(n, m), y, lower=True); sl.cho_solve(sl.cho_factor(eye(n, m)), y)"""
 
 

@@ -207,6 +207,7 @@ OF_MATRIX_AND_ROW = {
         for b, assume_a in [(x, "gen"), (y[1:], "gen"), (x, "sym"), (y[1:], "pos")]
     ],
     "scipy.linalg.solve, as it detects": lambda x, y: scipy.linalg.solve(spd(x), y[1:]),
+    "scipy.linalg.det": lambda x, y: scipy.linalg.det(x[:, 1:] * y[1:], check_finite=False),
     "scipy.linalg.inv": lambda x, y: scipy.linalg.inv(spd(x) + 0.2 * x[:, 1:] * y[1:]),
     "scipy.stats.norm": lambda x, y: [
         scipy.stats.norm.logpdf(x, y, 1 + y**2),

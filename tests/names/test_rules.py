@@ -1,11 +1,13 @@
 """Each line of `rules.txt`: NumPy's values under the stated names, and the same when compiled."""
 
 import functools
+import pkgutil
 import re
 from pathlib import Path
 
 import numpy as np
 import pytest
+import scipy.linalg
 from anyshape import NamedArray, TraceError, jit, named
 from anyshape._ops.records import Function
 from anyshape._transforms.vocabulary import VOCABULARY
@@ -97,7 +99,15 @@ def test_it_compiles_with_names_if_it_does_without(expression, names):
     assert_agrees(jit(function(expression, BY_NAME), strict=compiles), expression, names)
 
 
-def test_the_records_name_functions_of_numpy():
+def test_scipy_drops_the_names_before_any_rule_is_asked():
+    square = named(np.diag([2.0, 3.0]), "row col")
+    for det in (scipy.linalg.det, jit(lambda a: scipy.linalg.det(a))):
+        assert type(det(square)) is np.float64 and det(square) == 6
+        stack = det(named(np.ones((3, 2, 2)), "N row col"))
+        assert type(stack) is np.ndarray and stack.shape == (3,)
+
+
+def test_the_records_name_functions_that_exist():
     assert VOCABULARY.name_rule(np.kron).rule is None
     functions = [value for module in (np, np.linalg, np.fft) for value in vars(module).values()]
     with_rules = [
@@ -111,7 +121,9 @@ def test_the_records_name_functions_of_numpy():
         for real in (
             record.reals if isinstance(record, Function) and "names" in record.rules else ()
         ):
-            if isinstance(real, str):
+            if isinstance(real, str) and real.startswith("scipy."):
+                real = pkgutil.resolve_name(real)
+            elif isinstance(real, str):
                 path = real.removeprefix("numpy.")
                 assert exists(path) or path in newer
                 real = exists(path)

@@ -119,7 +119,9 @@ def what_has_a_vjp():
 
 
 def what_has_a_rule_for_names():
-    return bullets(having("names") | {name for name in NEWER if name not in PUBLIC})
+    # SciPy converts its arguments first, so a named array never sees one of its calls.
+    numpys = {name for name in having("names") if name.startswith("np.")}
+    return bullets(numpys | {name for name in NEWER if name not in PUBLIC})
 
 
 PAGES = {
