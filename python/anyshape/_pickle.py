@@ -3,10 +3,10 @@
 Stored pickles name this module, `load`, and each class and constructor, so none may be renamed.
 """
 
-import importlib
 import pickle
 import sys
 from collections.abc import Callable
+from inspect import isfunction
 from typing import Any
 
 VERSION = 1
@@ -18,7 +18,7 @@ _MOVED = {
     "_contracts.checked": ("_transforms.checked", "checked CheckedFunction"),
     "_contracts.hints": ("_base.contracts.annotations", "Unknown"),
     "_decorated": ("_transforms.decorated", "Decorated"),
-    "_executor": ("_transforms.graphs.executor", "trace"),
+    "_executor": ("_transforms.graphs.executor", "trace ArgumentSpec Graph GraphExecutor"),
     "_grad": ("_transforms.derivatives", "grad value_and_grad vjp"),
     "_grad.function": ("_transforms.derivatives.function", "Derivative GradientFunction"),
     "_grad.request": ("_transforms.derivatives.function", "Request"),
@@ -52,8 +52,10 @@ def keep_released_names() -> None:
     """Makes what has moved importable from its old module, and has new pickles name that too."""
     for old, (new, members) in _MOVED.items():
         path = f"anyshape.{old}"
-        module = sys.modules[path] = importlib.import_module(f"anyshape.{new}")
+        module = sys.modules[path] = sys.modules[f"anyshape.{new}"]
         package, _, name = path.rpartition(".")
         setattr(sys.modules[package], name, module)
-        for member in members.split():
-            getattr(module, member).__module__ = path
+        for member in map(vars(module).__getitem__, members.split()):
+            for each in (member, *filter(isfunction, vars(member).values())):
+                if each.__module__ == module.__name__:
+                    each.__module__ = path

@@ -1,8 +1,10 @@
 """One object of each kind that users can store. Running this writes the present format's file.
 
-A file that has been released is never written again: add objects with the next format.
+A file that has been released is never written again: add objects with the next format. The file
+of `references` was written by the Python code of the first release, before any module had moved.
 """
 
+import inspect
 import pickle
 from pathlib import Path
 
@@ -39,6 +41,31 @@ def objects():
         "compiled": a.jit(np.tanh, strict=True),
         "gradient": a.value_and_grad(np.sum),
         "checked": a.checked(np.ptp),
+    }
+
+
+def references():
+    """What a pickle names by its module: functions, classes, and the instances of plain ones."""
+    from anyshape._contracts.hints import Unknown
+    from anyshape._grad.function import Derivative
+    from anyshape._grad.request import Request
+    from anyshape._jit import Stats
+    from anyshape._verify.proof import Proof
+
+    fault = a.ShapeError("it fails for n=2")
+    fault.counterexample = inspect.signature(lambda x: x).bind(np.ones(2))
+    return {
+        "public names": [getattr(a, name) for name in a.__all__ if name != "__version__"],
+        "methods": [a.NamedArray.from_xarray, a.NamedArray.rename, a.Graph.to_dot],
+        "decorator": a.jit(static="n", strict=True),
+        "stats": Stats(3, 2, 1),
+        "proof": Proof("f", ("x: float64[n]",), {"x": ("float64",)}, {"x": (1,)}, ("n >= 1",)),
+        "errors": [a.TraceError("a branch"), a.ContractError("a size"), fault],
+        "union": a.Float[np.ndarray | float, ""],
+        "annotation of an unknown class": a.Float[Unknown(), "n"],
+        # These are named when cloudpickle copies an object field by field.
+        "metaclasses": [type(a.Float), type(a.Float[np.ndarray, "n"])],
+        "derivative": [Derivative, Request("grad", (0, 1), True)],
     }
 
 
