@@ -38,7 +38,6 @@ from anyshape._tracer.values.numbers import is_weak, pinned
 from anyshape._tracer.values.proxy import describe
 
 Operand: TypeAlias = "ArrayLike | None"
-Count: TypeAlias = "ArrayLike | None"
 
 
 def dims(operand: Operand) -> Shape:
@@ -70,7 +69,7 @@ _signature = functools.cache(inspect.signature)
 
 def _is_symbolic(rule: Callable[..., object], parameter: str) -> bool:
     annotation = rule.__annotations__[parameter]
-    return any(kind in annotation for kind in ("Size", "Number", "ArrayLike", "Count"))
+    return any(kind in annotation for kind in ("Size", "Number", "ArrayLike"))
 
 
 def _bound(
