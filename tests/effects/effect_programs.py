@@ -211,6 +211,7 @@ class Writer:
 def generate(seed, mode):
     writer = Writer(seed, mode)
     results = ["{vector}", "a, b", "{vector}, {scalar}", "{array}, {V}", "[a, s], {list}", "None"]
+    results += ["{V}[::2]"]
     return Program(
         f=writer.function(7, list(CALLS), writer.rng.choice(results)),
         method=writer.function(3, ["helper"], "{vector}"),
