@@ -17,25 +17,6 @@ from anyshape._ops.arrays import (
 )
 from anyshape._ops.elementwise import errstate, functions, operators, selection, ufuncs
 from anyshape._ops.indexing import advanced, flat, gathers, routines, subscripts
-from anyshape._ops.legacy import (  # noqa: F401
-    demands,
-    hosted,
-    names_arranging,
-    names_axes,
-    names_elementwise,
-    names_linalg,
-    names_products,
-    tables,
-    vjp_factors,
-    vjp_gathers,
-    vjp_linalg,
-    vjp_ordering,
-    vjp_primitives,
-    vjp_scans,
-    vjp_scipy,
-    vjp_signals,
-    vjp_statistics,
-)
 from anyshape._ops.linalg import decompositions, determinants, einsum, powers, products, solving
 from anyshape._ops.python import conversions, library, maths
 from anyshape._ops.registry import Registry

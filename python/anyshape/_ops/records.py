@@ -109,7 +109,7 @@ class Value:
 class Instances:
     """The record of all instances of a class, or of all functions that have some code."""
 
-    key: type | CodeType
+    key: type | CodeType | str
     proxy: Callable[[Any], object] | None = None
     """Gives the proxy of an instance that later calls must find again itself, or `None`."""
     admit: Admission | None = None

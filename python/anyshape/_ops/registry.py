@@ -1,4 +1,8 @@
-"""The records, indexed by function object. This is the `Vocabulary` that a trace is given."""
+"""The records, indexed by function object. This is the `Vocabulary` that a trace is given.
+
+A record gives the name of a function that we must not import, such as `scipy.linalg.solve`. That
+only says where to look: an object matches if it is the one found there, and is the library's own.
+"""
 
 from __future__ import annotations
 
@@ -18,7 +22,6 @@ from typing import Any
 from anyshape._base.names.calls import NameRule
 from anyshape._base.originals import np
 from anyshape._ops.elementwise.ufuncs import module_of
-from anyshape._ops.legacy import tables
 from anyshape._ops.lowering.host import short_name
 from anyshape._ops.python import arithmetic, raising
 from anyshape._ops.records import Function, Instances, Record, Value
@@ -27,6 +30,9 @@ from anyshape._tracer.values.array import TracedArray
 from anyshape._tracer.values.overrides import dispatching_on_names, plain_method
 from anyshape._tracer.values.proxy import TracedFunction
 from anyshape._tracer.vocabulary import Lowering, Rules
+
+_PARTS_OF = {"uarray": "scipy", "py_warnings": "warnings", "posixpath": "os", "ntpath": "os"}
+"""Modules whose functions are known under the name of another."""
 
 
 def _key(real: object) -> object:
@@ -45,10 +51,10 @@ def _generic(real: object) -> object:
     return None
 
 
-def _loaded(name: str) -> object:
-    """The function that has this qualified name, unless its module is still to be imported."""
-    package, *parts = name.split(".")
-    found = np if package == "numpy" else sys.modules.get(package)
+def _loaded(path: str) -> object:
+    """What has this qualified name, unless its module is still to be imported."""
+    package, *parts = path.split(".")
+    found: object = sys.modules.get(package)
     for part in parts:
         # Asking SciPy for a submodule would import it.
         is_module = isinstance(found, ModuleType)
@@ -56,14 +62,19 @@ def _loaded(name: str) -> object:
     return found
 
 
-def _is_scipys(real: object) -> bool:
-    """Whether `real` runs SciPy's code. A mock may copy `__module__`, but not the globals."""
-    real = real.__func__ if type(real) is MethodType else real
-    module = (
-        real.__globals__.get("__name__") if type(real) is FunctionType else type(real).__module__
-    )
-    # The transforms of `scipy.fft` are objects of its dispatcher, `uarray`.
-    return str(module).partition(".")[0] in ("scipy", "uarray")
+def _author(real: Any) -> str:
+    """The package whose code `real` runs. A mock may copy `__module__`, but not the globals."""
+    kind = type(real)
+    if kind is MethodType:
+        return _author(real.__func__)
+    if kind is FunctionType:
+        module = real.__globals__.get("__name__")
+    elif kind in (type, BuiltinMethodType) or kind.__name__ == "cython_function_or_method":
+        module = real.__module__
+    else:
+        module = (real.__objclass__ if kind is MethodDescriptorType else kind).__module__
+    package = str(module).partition(".")[0].lstrip("_")
+    return _PARTS_OF.get(package, package)
 
 
 class Registry:
@@ -75,8 +86,10 @@ class Registry:
     def __init__(self, records: Iterable[Record]) -> None:
         self.records = tuple(records)
         self._by_key: dict[object, Function | Value] = {}
-        self._scipy: dict[str, Function] = {}
-        self._instances: dict[type | CodeType, Instances] = {}
+        self._by_path: dict[str, Record] = {}
+        self._paths: dict[str, dict[str, list[str]]] = {}
+        """The keys of `_by_path`, by their first and their last part."""
+        self._instances: dict[object, Instances] = {}
         self._members: dict[str, Function] = {}
         self._proxies: dict[object, tuple[object, Any]] = {}
         self._methods: dict[str, Lowering] = {}
@@ -84,32 +97,35 @@ class Registry:
             self._enter(record)
 
     def _enter(self, record: Record) -> None:
-        if isinstance(record, Instances):
-            self._instances[record.key] = record
-            return
         if isinstance(record, Function):
-            self._members |= dict.fromkeys(
-                filter(None, [*record.methods, record.attribute]), record
-            )
-        for real in record.reals:
-            if isinstance(real, str) and isinstance(record, Function) and real.startswith("scipy."):
-                self._scipy[real] = record
-                continue
-            found = _loaded(real) if isinstance(real, str) else real
-            if found is not None and self._by_key.setdefault(_key(found), record) is not record:
+            members = filter(None, [*record.methods, record.attribute])
+            self._members |= dict.fromkeys(members, record)
+        for real in [record.key] if isinstance(record, Instances) else record.reals:
+            if isinstance(real, str):
+                package, *_, name = real.split(".")
+                self._paths.setdefault(package, {}).setdefault(name, []).append(real)
+                entered = self._by_path.setdefault(real, record)
+            elif isinstance(record, Instances):
+                entered = self._instances.setdefault(real, record)
+            else:
+                entered = self._by_key.setdefault(_key(real), record)
+            if entered is not record:
                 raise ValueError(f"{real} has two records")
 
-    def _scipy_name(self, real: object) -> str | None:
-        names = self._scipy if _is_scipys(real) else ()
-        return next((name for name in names if _key(_loaded(name)) == _key(real)), None)
+    def _path_of(self, real: object) -> str:
+        """The name under which a record lists `real`, if one does."""
+        names = self._paths.get(_author(real))
+        paths = names.get(getattr(real, "__name__", ""), ()) if names else ()
+        return next((path for path in paths if _key(_loaded(path)) == _key(real)), "")
 
     def record_of(self, real: object) -> Function | Value | None:
         """The record that lists `real` itself."""
-        return self._by_key.get(_key(real)) or self._scipy.get(self._scipy_name(real) or "")
+        record = self._by_key.get(_key(real)) or self._by_path.get(self._path_of(real))
+        return None if isinstance(record, Instances) else record
 
     def rules_of(self, real: object) -> Rules:
         """The rules of a function. Those of `np.add.reduce` go before those of any `reduce`."""
-        rules: Rules = tables.rules_of(real, self._scipy_name(real))
+        rules: Rules = {}
         for record in (self.record_of(_generic(real)), self.record_of(real)):
             if record:
                 rules |= record.rules
@@ -142,7 +158,7 @@ class Registry:
         return known[1]  # type: ignore[no-any-return]
 
     def _new_proxy(self, real: Any) -> object:
-        if real is np.ufunc or type(real) is MethodDescriptorType:
+        if real is np.ufunc or (type(real) is MethodDescriptorType and _author(real) == "numpy"):
             return None
         record = self.record_of(real)
         if isinstance(record, Value):
@@ -152,19 +168,17 @@ class Registry:
             if isinstance(each, Function) and each.lower_for:
                 lowering = dispatching_on_names(real, each.lower_for(real))
                 return TracedFunction(type(real), short_name(real), lowering, real)
-        if (found := tables.proxy_of(real)) is not None:
-            return found
         instances = self._instances.get(type(real))
         return instances and instances.proxy and instances.proxy(real)
 
     def admission(self, key: type | CodeType) -> Admission | None:
-        instances = self._instances.get(key)
-        return instances.admit if instances else None
+        record = self._instances.get(key) or self._by_path.get(self._path_of(key))
+        return record.admit if isinstance(record, Instances) else None
 
     def _member(self, name: str, *, is_attribute: bool) -> Lowering | None:
         record = self._members.get(name)
         if not (record and record.lower_for and is_attribute == (name == record.attribute)):
-            return (tables.ATTRIBUTES if is_attribute else tables.METHODS).get(name)
+            return None
         return record.lower_for(record.reals[0] if record.reals else None)
 
     def method(self, name: str) -> Lowering | None:
@@ -177,10 +191,10 @@ class Registry:
 
     def setter(self, name: str) -> Callable[[TracedArray, Any], None] | None:
         record = self._members.get(name)
-        return (record and record.setter) or tables.SETTERS.get(name)
+        return record.setter if record else None
 
     def name_of(self, function: Callable[..., object]) -> str:
-        if name := self._scipy_name(function):
+        if name := self._path_of(function):
             return name
         owner = getattr(function, "__self__", function)
         if type(owner) is np.ufunc:

@@ -4,14 +4,12 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from functools import partial
-from typing import Any
 
 from anyshape._base.names.calls import Call
 from anyshape._base.names.operands import is_single, unified
 from anyshape._base.originals import np
 from anyshape._core import DimNames
 from anyshape._ops.indexing.gathers import along_axis_names
-from anyshape._ops.legacy.tables import UFUNC_METHODS
 from anyshape._ops.lowering.arguments import ArrayLike, Axis, Shape, ShapeLike
 from anyshape._ops.lowering.host import (
     Result,
@@ -20,7 +18,7 @@ from anyshape._ops.lowering.host import (
     data_dependent_size,
     host_call,
 )
-from anyshape._ops.lowering.host_functions import Operand, dims, on_host
+from anyshape._ops.lowering.host_functions import Operand, dims
 from anyshape._ops.lowering.host_shapes import length, resized
 from anyshape._ops.lowering.operands import INT64, as_operand, shape_of
 from anyshape._ops.records import Function, HostFunction
@@ -125,18 +123,6 @@ def _putmask(a: Operand, /, mask: Operand, values: ArrayLike) -> None: ...
 
 
 def _place(arr: Operand, mask: Operand, vals: ArrayLike) -> None: ...
-
-
-def _accumulate(array: Operand, axis: Axis | None = 0, dtype: Any = None, out: Any = None) -> Shape:
-    return dims(array)
-
-
-def _reduceat(array: Operand, indices: Operand, axis: Axis | None = 0, dtype: Any = None) -> Shape:
-    return resized(array, axis, *dims(indices))
-
-
-UFUNC_METHODS["accumulate"] = lambda ufunc: on_host(ufunc.accumulate, _accumulate)
-UFUNC_METHODS["reduceat"] = lambda ufunc: on_host(ufunc.reduceat, _reduceat, extent=2)
 
 
 _writing = partial(HostFunction, writes=True, vjp=moving(0, 2, writes=True))

@@ -15,8 +15,7 @@ from collections.abc import Iterable
 from functools import partial
 from typing import Any
 
-from anyshape._base.contracts.annotations import ArrayAnnotation
-from anyshape._base.contracts.annotations import is_union
+from anyshape._base.contracts.annotations import ArrayAnnotation, is_union
 from anyshape._base.originals import math
 from anyshape._ops.records import Function, Value
 from anyshape._tracer.sandbox.containers import DictProxy, ListProxy

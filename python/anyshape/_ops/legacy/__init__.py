@@ -1,1 +1,0 @@
-"""Rules that are not in records yet."""
