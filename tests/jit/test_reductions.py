@@ -119,3 +119,13 @@ def test_counts_and_complex_sums_are_numpys(axis):
             for dtype in (np.complex64, np.complex128):
                 arguments = view(mask), view(z.astype(dtype))
                 assert_same(compiled(*arguments), totals(*arguments), rtol=0, order=False)
+
+
+def test_the_norm_of_a_matrix_has_a_plan_for_each_layout():
+    """The plan for a row-major matrix flattens it, which would copy any other."""
+    norm = jit(lambda a: np.linalg.norm(a), strict=True)
+    for rows in (30, 50):
+        a = np.random.default_rng(0).random((rows, 40))
+        for view in (a, a.T, a[:, ::2]):
+            np.testing.assert_allclose(norm(view), np.linalg.norm(view), rtol=1e-13)
+    assert norm.stats().traces == 3

@@ -6,7 +6,7 @@ from functools import partial
 from typing import Any
 
 from anyshape._base.originals import np
-from anyshape._ops.arrays.shapes import broadcast_to, ravel
+from anyshape._ops.arrays.shapes import broadcast_to, ravel, size_of, transpose
 from anyshape._ops.elementwise.errstate import ErrorState
 from anyshape._ops.elementwise.functions import imag, real
 from anyshape._ops.elementwise.selection import where
@@ -28,7 +28,7 @@ from anyshape._ops.lowering.operands import (
     require_shape,
 )
 from anyshape._ops.lowering.scalars import python_number
-from anyshape._ops.lowering.views import copied, with_axes_at
+from anyshape._ops.lowering.views import copied, reshaped, with_axes_at
 from anyshape._ops.records import Function
 from anyshape._ops.rules.demands import any_sizes, not_empty
 from anyshape._ops.rules.names import reduced_names
@@ -65,6 +65,17 @@ def _norm_shape(x: Operand, ord: float | str | None, axis: Axes, keepdims: bool)
     return folded_shape(x, axis, keepdims)
 
 
+def _as_vector(array: TracedArray) -> TracedArray | None:
+    """The elements in memory order, if that takes no copy. Other layouts get other plans."""
+    if array.ndim == 1:
+        return array
+    for order in "CF":
+        answer = array.ask(order)
+        if answer.example is not None and answer.guard():
+            return reshaped(array if order == "C" else transpose(array), [size_of(array)])
+    return None
+
+
 def norm(
     x: ArrayLike, ord: float | str | None = None, axis: Axes = None, keepdims: bool = False
 ) -> TracedArray:
@@ -81,9 +92,9 @@ def norm(
         return on_host(np.linalg.norm, _norm_shape)(array, ord, axis, keepdims)  # type: ignore[no-any-return]
     if not is_euclidean:
         return (total if ord == 1 else largest)(call(np.absolute, array), axes, keepdims=keepdims)
-    # A matrix takes the fused sum, since flattening it for BLAS would copy it at some strides.
-    if array.ndim == 1 and axis is None and not keepdims and suits_blas(array):
-        return length(dot(array, array))
+    is_whole = array.ndim and axis is None and not keepdims and suits_blas(array)
+    if is_whole and (vector := _as_vector(array)) is not None:
+        return length(dot(vector, vector))
     squares = call(np.square, real(array))
     if array.dtype.kind == "c":
         squares = squares + call(np.square, imag(array))
