@@ -36,6 +36,7 @@ from anyshape._ops.lowering.host import (
     broadcast_on_host,
     count_of,
     data_dependent_size,
+    empty_of_size,
     host_call,
     host_write,
 )
@@ -395,5 +396,5 @@ RECORDS = (
     Function(method="__setitem__", lower=setitem),
     Function(method="fill", lower=fill),
     Function(slice_bounds, demands=any_sizes),
-    Function(_checked_index, _take_rows, _core.read_masked, _core.write_masked),
+    Function(_checked_index, empty_of_size, _take_rows, _core.read_masked, _core.write_masked),
 )

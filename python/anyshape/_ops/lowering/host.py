@@ -56,7 +56,7 @@ def count_of(mask: TracedArray) -> Size:
     return size
 
 
-def _of_size(size: int) -> np.ndarray[Any, Any]:
+def empty_of_size(size: int) -> np.ndarray[Any, Any]:
     return np.empty((0, size), bool)
 
 
@@ -68,7 +68,7 @@ def size_on_host(size: Any) -> Any:
     sizes, node = current().scope.sizes_of_scalars, scalar.node
     if node not in sizes:
         sizes[node] = data_dependent_size()
-        host_call(_of_size, [scalar], {}, [Result(BOOL, (0, sizes[node]))])
+        host_call(empty_of_size, [scalar], {}, [Result(BOOL, (0, sizes[node]))])
     return sizes[node]
 
 
