@@ -228,12 +228,18 @@ class Builder:
         """Return the product of two stacks of matrices."""
     def call(
         self,
-        name: str,
-        function: Callable[..., tuple[NDArray[Any], ...]],
-        arguments: Sequence[int],
+        function: tuple[str, str | None, Callable[..., object]],
+        template: tuple[Sequence[object], Sequence[tuple[str, object]]],
+        site: Callable[..., object],
+        operands: Sequence[int],
         results: Sequence[tuple[DTypeLike, Sequence[_Int]]] | None,
+        is_sequence: bool,
     ) -> list[int]:
-        """Return a host call's results, or with `None` the next version of its first argument."""
+        """Return a host call's results, or with `None` the next version of its first operand.
+
+        `function` is its qualified name, that of any substitute, and what to run. `template` is
+        its positional and keyword arguments. It is run as `site(function, arguments)`.
+        """
     def index(self, x: int, key: Sequence[Any]) -> int:
         """Return `x[key]`, where an item is `None`, an int, or a slice's three parts."""
     def view(
@@ -315,9 +321,37 @@ class Backward:
         """Return the gradient of each parameter."""
 
 @final
+class Operand:
+    """The place of an operand in a host call's template: an `array`, a `scalar` or a `number`."""
+
+    def __new__(cls, position: int, form: str, part: str | None) -> Self: ...
+
+@final
+class HostCall:
+    """A host call whose function has been looked up, and whose constants have been made."""
+
+    def callee(self) -> tuple[str, Callable[..., object]]:
+        """Return the function that runs, after its qualified name."""
+    def __call__(self, *operands: NDArray[Any]) -> list[NDArray[Any]]:
+        """Return the results for the operands of its node."""
+
+@final
 class Ir:
     """A finished graph."""
 
+    @staticmethod
+    def parse(text: str) -> Ir:
+        """Return the graph of either form of text, with its host calls not yet `linked`."""
+    def linked(
+        self,
+        lookup: Callable[[str], object],
+        call_site: Callable[[tuple[str, int, str], tuple[int, int]], Callable[..., object]],
+    ) -> Ir:
+        """Return it ready to run, given what has each name, and a site for a place and errstate."""
+    def complete_text(self) -> str:
+        """Return the form of text that parses to an equal graph."""
+    def equals(self, other: Ir) -> bool:
+        """Return whether the two are the same in every part, source locations included."""
     def __len__(self) -> int:
         """Return the number of nodes."""
     def to_dot(self) -> str:

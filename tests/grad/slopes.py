@@ -4,6 +4,7 @@ import warnings
 
 import numpy as np
 from anyshape import grad, value_and_grad
+from round_trip import from_text
 
 
 def leaves(tree):
@@ -55,6 +56,7 @@ def check_gradient(function, *params, order=2, step=1e-4, tolerance=1e-7):
         value, gradient = compiled(params)
         assert_close(value, loss(params), 1e-12)
         assert_close(compiled.state().fallback(params), (value, gradient), 1e-11)
+        assert_close(from_text(compiled)(params), (value, gradient), 1e-11)
         for position, (param, slope) in enumerate(zip(params, gradient, strict=True)):
             assert (np.shape(slope), np.result_type(slope)) == (
                 np.shape(param),

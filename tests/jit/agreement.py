@@ -3,6 +3,7 @@
 import warnings
 
 import numpy as np
+from round_trip import from_text
 
 RTOL = {2: 2e-3, 4: 2e-5, 8: 1e-12}
 
@@ -47,7 +48,7 @@ def assert_same(got, want, *, rtol=None, order=True):
 
 
 def assert_agrees(compiled, *args, rtol=None, order=True):
-    """The plan and the fallback return what the function does, and leave the same arguments."""
+    """The plan, the fallback and the graph's text give the function's results and its writes."""
     with warnings.catch_warnings():
         warnings.simplefilter("ignore", RuntimeWarning)
         expected_args = twin(args)
@@ -55,7 +56,9 @@ def assert_agrees(compiled, *args, rtol=None, order=True):
         own = twin(args)
         assert_same(compiled(*own), expected, rtol=rtol, order=order)
         assert_same(own, expected_args, rtol=rtol)
-        state, own = compiled.state(), twin(args)
-        if list(state.execution_plans)[-1].matches(*own):
-            assert_same(state.fallback(*own), expected, rtol=rtol, order=order)
-            assert_same(own, expected_args, rtol=rtol)
+        state = compiled.state()
+        if list(state.execution_plans)[-1].matches(*twin(args)):
+            for run in (state.fallback, from_text(compiled)):
+                own = twin(args)
+                assert_same(run(*own), expected, rtol=rtol, order=order)
+                assert_same(own, expected_args, rtol=rtol)

@@ -5,6 +5,7 @@ import copy
 import numpy as np
 import pytest
 from anyshape import jit
+from round_trip import from_text
 from science import WORKLOADS
 
 
@@ -28,6 +29,10 @@ def test_the_answer_is_numpys(program):
         assert_close(ours, theirs)
         assert is_new or compiled.stats().traces == traces
     assert compiled.stats().compiled_calls == 3 * program.compiles
+    if program.compiles:
+        ours = program.make_inputs("medium", rng)
+        theirs = copy.deepcopy(ours)
+        assert_close(from_text(compiled)(*ours), program.fn(*theirs))
     by_default = jit(program.fn)
     by_default(*program.make_inputs("small", rng))
     assert by_default.stats().compiled_calls == program.compiles

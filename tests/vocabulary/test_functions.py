@@ -5,7 +5,8 @@ from pathlib import Path
 from typing import NamedTuple
 
 import pytest
-from trials import Trial, check, function_of
+from round_trip import from_text
+from trials import Trial, assert_agrees, check, function_of
 
 
 class Example(NamedTuple):
@@ -47,6 +48,7 @@ def test_agrees_with_numpy_and_compiles(example):
         assert compiled.stats().compiled_calls == len(USUAL), compiled.explain()
         assert compiled.stats().traces == 1 + ("pins" in example.marks), compiled.explain()
         assert has_host_call(compiled) == ("host" in example.marks)
+        assert_agrees(example.line, from_text(compiled), USUAL[-1], exact=exact)
     check(example.line, UNUSUAL, exact=exact)
 
 

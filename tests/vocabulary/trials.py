@@ -125,25 +125,29 @@ def assert_same(got, want, *, exact):
             np.testing.assert_allclose(got, want, tolerance, tolerance)
 
 
+def assert_agrees(line, run, trial, *, exact, plain=None):
+    """`run` does what `line` does. Returns whether the line ran to its end."""
+    function, names = plain or function_of(line)
+    ours, theirs = arguments(names, trial), arguments(names, trial)
+    (got, warned), (want, due) = _outcome(run, ours), _outcome(function, theirs)
+    try:
+        assert_same(got, want, exact=exact)
+        assert_same(ours, theirs, exact=exact)
+        assert _sharing(got, ours) == _sharing(want, theirs)
+        assert warned == due
+    except AssertionError as error:
+        error.add_note(f"{line}\n{trial}\ngot {got!r} {warned}\nnot {want!r} {due}")
+        raise
+    return due is not None
+
+
 def check(line, trials, *, exact=True):
     """Checks `line` on each trial. Returns its `jit`, and the trials that worked only eagerly."""
-    function, names = function_of(line)
-    compiled, eager = jit(function), []
+    plain = function_of(line)
+    compiled, eager = jit(plain[0]), []
     for trial in trials:
-        ours, theirs = arguments(names, trial), arguments(names, trial)
         before = compiled.stats().eager_calls
-        (got, warned), (want, due) = (
-            _outcome(compiled, ours),
-            _outcome(function, theirs),
-        )
-        try:
-            assert_same(got, want, exact=exact)
-            assert_same(ours, theirs, exact=exact)
-            assert _sharing(got, ours) == _sharing(want, theirs)
-            assert warned == due
-        except AssertionError as error:
-            error.add_note(f"{line}\n{trial}\ngot {got!r} {warned}\nnot {want!r} {due}")
-            raise
-        if compiled.stats().eager_calls != before and due is not None:
+        has_ended = assert_agrees(line, compiled, trial, exact=exact, plain=plain)
+        if compiled.stats().eager_calls != before and has_ended:
             eager.append(trial)
     return compiled, eager

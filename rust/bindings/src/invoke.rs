@@ -36,14 +36,49 @@ pub fn call<'py>(
     args: &[Object<'py>],
     kwargs: Option<&Bound<'py, PyDict>>,
 ) -> PyResult<Object<'py>> {
+    let kwargs = kwargs.map_or(null_mut(), Bound::as_ptr);
+    // SAFETY: the function takes positional arguments, and then a dict or null.
+    unsafe { vectorcall(ffi::PyObject_VectorcallDict, function, args, args.len(), kwargs) }
+}
+
+/// `function(*values)`, where the last values are the keyword arguments called `names`. Those must
+/// be distinct strings.
+pub fn call_with_names<'py>(
+    function: &Object<'py>,
+    values: &[Object<'py>],
+    names: &Bound<'py, PyTuple>,
+) -> PyResult<Object<'py>> {
+    // For some versions of Python, PyO3 writes this one in Rust, which could not unwind.
+    unsafe extern "C" {
+        fn PyObject_Vectorcall(
+            f: Pointer,
+            args: *const Pointer,
+            n: usize,
+            names: Pointer,
+        ) -> Pointer;
+    }
+    let count = values.len().checked_sub(names.len()).expect("each name has a value");
+    // SAFETY: `values` has the positional arguments, and then one for each name.
+    unsafe { vectorcall(PyObject_Vectorcall, function, values, count, names.as_ptr()) }
+}
+
+/// # Safety
+///
+/// `values`, `count` and `keywords` must be as `entry` takes them.
+#[inline]
+unsafe fn vectorcall<'py>(
+    entry: Vectorcall,
+    function: &Object<'py>,
+    values: &[Object<'py>],
+    count: usize,
+    keywords: Pointer,
+) -> PyResult<Object<'py>> {
     // SAFETY: the two ABIs differ only in that the second may unwind, as this function does.
-    let vectorcall =
-        unsafe { std::mem::transmute::<Vectorcall, Unwinding>(ffi::PyObject_VectorcallDict) };
+    let entry = unsafe { std::mem::transmute::<Vectorcall, Unwinding>(entry) };
     // The optimiser must not see the declaration behind the pointer, which promises no unwinding.
-    let vectorcall = std::hint::black_box(vectorcall);
-    let (kwargs, sleep) = (kwargs.map_or(null_mut(), Bound::as_ptr), Sleep);
+    let (entry, sleep) = (std::hint::black_box(entry), Sleep);
     // SAFETY: every object is live, and a `Bound` is laid out as a pointer.
-    let result = unsafe { vectorcall(function.as_ptr(), args.as_ptr().cast(), args.len(), kwargs) };
+    let result = unsafe { entry(function.as_ptr(), values.as_ptr().cast(), count, keywords) };
     std::mem::forget(sleep);
     // SAFETY: the call has returned a new reference, or null with an exception set.
     unsafe { Bound::from_owned_ptr_or_err(function.py(), result) }

@@ -11,7 +11,7 @@ use crate::layout::Fact;
 use crate::{Axes, NodeId, Op, OriginId, PerNode, Statement};
 
 /// A pure program over arrays of symbolic sizes. [`verify`](crate::verify) lists what always holds.
-#[derive(Clone, Debug, Default)]
+#[derive(Clone, Debug, Default, PartialEq)]
 pub struct Graph {
     /// What a call must give, in order.
     pub inputs: Vec<Input>,
@@ -76,7 +76,7 @@ impl Graph {
 }
 
 /// One operation, and the value that it makes.
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, PartialEq)]
 pub struct Node {
     /// What it computes.
     pub op: Op,
@@ -128,7 +128,7 @@ impl Node {
 }
 
 /// One thing that a call gives to a graph.
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, PartialEq)]
 pub struct Input {
     /// The user's name for it.
     pub name: Arc<str>,
@@ -137,7 +137,7 @@ pub struct Input {
 }
 
 /// What an input must be.
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, PartialEq)]
 pub enum InputKind {
     /// An array of this type. The first size that is a given symbol defines that symbol.
     Array(TensorType),
@@ -148,7 +148,7 @@ pub enum InputKind {
 }
 
 /// A fact about a value's strides on which the sharing of memory, and so the answer, depends.
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, PartialEq)]
 pub struct LayoutGuard {
     /// The value, which depends on no host call.
     pub value: NodeId,
@@ -159,7 +159,7 @@ pub struct LayoutGuard {
 }
 
 /// A `RuntimeWarning` that depends on sizes alone, such as that for the mean of nothing.
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, PartialEq)]
 pub struct Notice {
     /// When it is given.
     pub condition: Condition,

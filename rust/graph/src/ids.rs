@@ -63,6 +63,11 @@ impl<T> PerNode<T> {
         NodeId::new(self.0.len() - 1)
     }
 
+    /// The entry of a node, if there is such a node.
+    pub fn get(&self, id: NodeId) -> Option<&T> {
+        self.0.get(id.index())
+    }
+
     /// The number of nodes.
     pub fn len(&self) -> usize {
         self.0.len()

@@ -1,12 +1,10 @@
 //! The primitives. NumPy's functions are written in terms of these few.
 
-use std::any::Any;
-use std::hash::{Hash, Hasher};
 use std::sync::Arc;
 
-use anyshape_types::{SymInt, TensorType};
+use anyshape_types::SymInt;
 
-use crate::{Axes, Dims, FloatId, Ufunc, View};
+use crate::{Axes, Dims, FloatId, HostCall, Returns, Ufunc, View};
 
 /// What a node computes. Its operands are listed in brackets.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
@@ -44,7 +42,7 @@ pub enum Op {
     /// `[a, b]`: the product of stacks of matrices, which have the same leading sizes.
     Matmul,
     /// `[arguments...]`: the first result of a function that the host runs.
-    Call(HostCall),
+    Call(Arc<HostCall>),
     /// `[call]`: the result at this position, after the first.
     Result(usize),
 }
@@ -87,7 +85,7 @@ impl Op {
     pub fn is_write(&self) -> bool {
         match self {
             Self::Update(_) => true,
-            Self::Call(call) => call.writes,
+            Self::Call(call) => call.returns == Returns::Nothing,
             _ => false,
         }
     }
@@ -219,35 +217,5 @@ impl Reduction {
     /// Whether the answer is a position, counted in row-major order over the folded axes.
     pub fn finds_position(self) -> bool {
         matches!(self, Self::ArgMax | Self::ArgMin)
-    }
-}
-
-/// A function of arrays that has no primitive, and that only the host can run.
-///
-/// It may raise, and its results share no memory with its arguments. A size of a result that is a
-/// symbol met nowhere before depends on the data: the call defines it.
-#[derive(Clone, Debug)]
-pub struct HostCall {
-    /// The name to print.
-    pub name: Arc<str>,
-    /// The function, in whatever form the host runs.
-    pub function: Arc<dyn Any + Send + Sync>,
-    /// The types of the results.
-    pub results: Arc<[TensorType]>,
-    /// Whether it returns nothing, and writes into its first argument instead.
-    pub writes: bool,
-}
-
-impl PartialEq for HostCall {
-    fn eq(&self, other: &Self) -> bool {
-        Arc::ptr_eq(&self.function, &other.function)
-    }
-}
-
-impl Eq for HostCall {}
-
-impl Hash for HostCall {
-    fn hash<H: Hasher>(&self, state: &mut H) {
-        self.name.hash(state);
     }
 }

@@ -10,7 +10,7 @@ use anyshape_types::{Comparison, SymInt, Symbol};
 use crate::FloatId;
 
 /// One step of a prologue.
-#[derive(Clone, Debug, PartialEq)]
+#[derive(Clone, Debug)]
 pub enum Statement {
     /// The float at this position among the graph's inputs.
     Input(usize),
@@ -28,6 +28,23 @@ pub enum Statement {
     Pin(FloatId, f64),
     /// Holds if the function has no answer. It ends a trace that Python would have ended.
     Raises(FloatOp, [FloatId; 2]),
+}
+
+/// Floats are compared by their bits, so that a statement with a NaN equals itself.
+impl PartialEq for Statement {
+    fn eq(&self, other: &Self) -> bool {
+        use Statement::{Apply, Compare, Constant, FromInt, Input, Pin, Raises, Truncate};
+        match (self, other) {
+            (Input(a), Input(b)) => a == b,
+            (Constant(a), Constant(b)) => a.to_bits() == b.to_bits(),
+            (FromInt(a), FromInt(b)) => a == b,
+            (Apply(f, a), Apply(g, b)) | (Raises(f, a), Raises(g, b)) => (f, a) == (g, b),
+            (Truncate(a, m), Truncate(b, n)) => (a, m) == (b, n),
+            (Compare(a, f, x, p), Compare(b, g, y, q)) => (a, f, x, p) == (b, g, y, q),
+            (Pin(a, x), Pin(b, y)) => (a, x.to_bits()) == (b, y.to_bits()),
+            _ => false,
+        }
+    }
 }
 
 /// `value` as a float, if no rounding can tell the two apart in later arithmetic.

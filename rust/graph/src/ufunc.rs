@@ -79,6 +79,12 @@ impl Ufunc {
         self.0.arity
     }
 
+    /// Whether its result is a bool whatever its inputs are.
+    pub fn is_predicate(self) -> bool {
+        let prefixes = ["is", "less", "greater", "equal", "not_equal", "logical_", "signbit"];
+        prefixes.iter().any(|prefix| self.name().starts_with(prefix))
+    }
+
     /// Roughly how many additions take as long. Fusion weighs recomputing against storing by it.
     pub fn cost(self) -> u32 {
         self.0.cost

@@ -2,6 +2,7 @@
 //!
 //! - every operand and output is an earlier node, and each op has the operands that it takes;
 //! - dtypes and ranks follow each op's rule, and sizes do as far as the constraints can tell;
+//! - a host call uses each of its operands, and its further results come straight after it;
 //! - a write's base is the newest version of memory that may be written, never a view;
 //! - no version is read once a newer one exists, so all can share one buffer;
 //! - each input that is written has its newest version stored before any op that may raise, and
@@ -10,6 +11,7 @@
 use anyshape_types::{Comparison, Condition, DType, SymInt};
 use rustc_hash::FxHashSet;
 
+use crate::call::{Form, Operand};
 use crate::{Axes, Graph, InputKind, Node, NodeId, Op, PerNode, View};
 
 /// A rule that a graph breaks.
@@ -36,6 +38,7 @@ pub fn verify(graph: &Graph) -> Result<(), VerifyError> {
         let ordered = node.operands.iter().all(|&operand| operand < id);
         ensure(ordered, "an operand comes later").map_err(at(id))?;
         check_type(graph, node).map_err(at(id))?;
+        check_results(graph, id, node).map_err(at(id))?;
         versions.step(graph, id, node).map_err(at(id))?;
     }
     for &output in &graph.outputs {
@@ -44,6 +47,20 @@ pub fn verify(graph: &Graph) -> Result<(), VerifyError> {
     }
     let unstored = versions.unstored.iter().min();
     unstored.map_or(Ok(()), |&input| Err(at(input)("a written input is never stored")))
+}
+
+/// The runtime pairs what a host call returns with the nodes that come straight after it.
+fn check_results(graph: &Graph, id: NodeId, node: &Node) -> Verdict {
+    let is_result = |position: usize| {
+        let later = graph.nodes.get(NodeId::new(id.index() + position));
+        later.is_some_and(|x| x.op == Op::Result(position) && x.operands[..] == [id])
+    };
+    let in_place = match &node.op {
+        Op::Call(call) => (1..call.returns.count()).all(is_result),
+        Op::Result(position) => node.operands[0].index() + position == id.index(),
+        _ => true,
+    };
+    ensure(in_place, "the results of a call do not follow it in order")
 }
 
 fn check_type(graph: &Graph, node: &Node) -> Verdict {
@@ -130,9 +147,18 @@ fn check_type(graph: &Graph, node: &Node) -> Verdict {
             keeps_dtype(a).and(keeps_dtype(b))?;
             same(a.dims(), &stacked([rows, inner])).and(same(b.dims(), &stacked([inner, columns])))
         }
-        (Op::Call(call), arguments) => ensure(!call.writes || !arguments.is_empty(), "no base"),
+        (Op::Call(call), operands) => {
+            ensure(call.takes(operands.len()), "its arguments do not use each operand in order")?;
+            let fits =
+                |x: &Operand| x.form == Form::Array || operands[x.position].dims().is_empty();
+            ensure(call.operands().iter().all(fits), "a scalar argument is not of rank 0")?;
+            match operands.first().filter(|_| node.op.is_write()) {
+                Some(base) => keeps_dtype(base).and(same(base.dims(), dims)),
+                None => Ok(()),
+            }
+        }
         (Op::Result(position), [Node { op: Op::Call(call), .. }]) => {
-            ensure((1..call.results.len()).contains(position), "no such result")
+            ensure((1..call.returns.count()).contains(position), "no such result")
         }
         _ => Err("the op does not take these operands"),
     }

@@ -49,6 +49,7 @@ fn a_constant_operand_gets_no_cotangent_and_a_divisor_leaves_the_sum() {
       %3: float64[n, d] = sin %x
       %4: float64[n, d]{requires_grad=True} = %2[i1]
       %5: float64[n, d]{requires_grad=True} = divide %3, %4
+      errstate(all=ignore)
       %7: float64[n, d] = multiply %5, %5
       %8: float64[d] = reduce.add %7 over (0)
       %9: float64[d] = negative %8
@@ -74,6 +75,7 @@ fn only_the_element_that_is_read_is_kept_of_an_old_version() {
       %2: float64[d]{requires_grad=True} = cast %1
       %3: float64[]{requires_grad=True} = %2[0]
       %4: float64[] = cast %3
+      errstate(all=ignore)
       %6: float64[d] = empty.K
       %7: float64[d] = update %6 with 1.0
       %9: float64[d] = update %7[0] with 0.0

@@ -1,6 +1,5 @@
-//! What the builder makes, what each pass does to it, and what the verifier refuses.
+//! What the builder makes, and what the verifier refuses.
 
-use anyshape_graph::passes::{fold_constants, merge_common_subexpressions, remove_dead_code};
 use anyshape_graph::{Axes, Builder, Graph, NodeId, Op, Reduction, Subscript, Ufunc, verify};
 use anyshape_types::DType::Float64;
 use insta::assert_snapshot;
@@ -33,14 +32,6 @@ impl Sketch {
         outputs.iter().for_each(|&output| _ = self.0.output(output));
         self.0.finish().unwrap()
     }
-}
-
-/// Verifies, transforms, drops what has died, and verifies again.
-fn after(pass: fn(Graph) -> Graph, graph: Graph) -> Graph {
-    verify(&graph).unwrap();
-    let graph = remove_dead_code(pass(graph));
-    verify(&graph).unwrap();
-    graph
 }
 
 fn broken_rule(graph: &Graph) -> &'static str {
@@ -80,57 +71,6 @@ fn a_maximum_guards_that_its_axis_is_not_empty() {
       guard d >= 1
       %1: float64[n] = reduce.maximum %x over (1)
       return %1
-    }
-    ");
-}
-
-#[test]
-fn folding_leaves_a_division_that_would_warn() {
-    let mut g = Sketch::default();
-    let x = g.input("x", &["n"]);
-    let [zero, one, two] = [0.0, 1.0, 2.0].map(|value| g.constant(value));
-    let [half, infinite] = [two, zero].map(|divisor| g.map("divide", &[one, divisor]));
-    let outputs = [half, infinite].map(|factor| g.map("multiply", &[x, factor]));
-    assert_snapshot!(after(fold_constants, g.returning(&outputs)), @r"
-    graph(%x: float64[n]) {
-      %4: float64[] = divide 1.0, 0.0
-      %5: float64[n] = multiply %x, 0.5
-      %6: float64[n] = multiply %x, %4
-      return %5, %6
-    }
-    ");
-}
-
-#[test]
-fn twins_merge_unless_they_are_returned() {
-    let mut g = Sketch::default();
-    let x = g.input("x", &["n"]);
-    let outputs = [(); 2].map(|()| {
-        let inner = g.map("exp", &[x]);
-        g.map("negative", &[inner])
-    });
-    assert_snapshot!(after(merge_common_subexpressions, g.returning(&outputs)), @r"
-    graph(%x: float64[n]) {
-      %1: float64[n] = exp %x
-      %2: float64[n] = negative %1
-      %3: float64[n] = negative %1
-      return %2, %3
-    }
-    ");
-}
-
-#[test]
-fn a_store_is_not_dead_although_nothing_reads_it() {
-    let mut g = Sketch::default();
-    let x = g.input("x", &["3"]);
-    g.map("exp", &[x]);
-    let version = g.set_first(x, 7.0);
-    g.0.store(x, version).unwrap();
-    assert_snapshot!(after(remove_dead_code, g.returning(&[])), @r"
-    graph(%x: float64[3]) {
-      %2: float64[3] = update %x[0] with 7.0
-      store %2 in %x
-      return
     }
     ");
 }

@@ -316,7 +316,7 @@ impl<H: Host> Call<'_, H> {
             self.arrays.add(result, array, &mut schedule.positions);
         }
         if !is_as_declared {
-            return Err(RunError::Misdeclared(call.name.to_string()));
+            return Err(RunError::Misdeclared(call.short_name().into()));
         }
         if !schedule.is_ready(next, &key) {
             for &result in expected {

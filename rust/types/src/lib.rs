@@ -37,7 +37,7 @@ pub use dtype::{DType, DTypeKind};
 pub use error::{Error, MAX_RANK};
 pub use layout::MemoryFormat;
 pub use names::{DimNames, DimRef, Dimname, IndexPart, NameError, NamePattern, NamedTensorMeta};
-pub use notation::{ParseError, list, tuple_text};
+pub use notation::{Cursor, Mark, ParseError, Parsed, list, tuple_text};
 pub use shape::{ShapeSymbol, SymbolicShape};
 pub use symbolic::{
     Algebra, Bounds, Comparison, Condition, Constraints, Fit, IntOp, Solution, SymError, SymInt,

@@ -13,7 +13,7 @@ from anyshape._base.originals import np
 from anyshape._core import DimNames
 from anyshape._ops.elementwise.selection import where
 from anyshape._ops.lowering.arguments import ArrayLike, Shape
-from anyshape._ops.lowering.host_functions import Operand, dims, first_result, on_host
+from anyshape._ops.lowering.host_functions import Operand, dims, on_host
 from anyshape._ops.lowering.operands import as_array
 from anyshape._ops.lowering.views import iota
 from anyshape._ops.records import Function, HostFunction
@@ -79,16 +79,20 @@ def _factor_vjp(back: Pullback, a: TracedArray, lower: bool = False, **_: object
     _cholesky_vjp(back, a, upper=not lower)
 
 
+def _factor_alone(a: Operand, lower: bool = False, *, check_finite: bool = True) -> list[Shape]:
+    return [one_matrix(a)]
+
+
 def _cho_factor(real: Callable[..., tuple[object, object]]) -> Lowering:
     """SciPy may return `lower` as an array. Its value is noted, so that `cho_solve` knows it."""
-    factor = on_host(real, _factor, adapter=first_result)
+    factor = on_host(real, _factor_alone, model_of=lambda *a, **options: real(*a, **options)[:1])
 
     def cho_factor(a: ArrayLike, lower: bool = False, *, check_finite: bool = True) -> object:
         flag: bool | TracedArray = lower
         if type(model := real(np.ones((1, 1)), pinned(lower))[1]) is np.ndarray:
             flag = as_array(model)
             current().scope.flags[flag.node] = lower
-        return factor(a, lower, check_finite=check_finite), flag
+        return factor(a, lower, check_finite=check_finite)[0], flag
 
     return cho_factor
 
@@ -208,7 +212,6 @@ RECORDS = (
     Function(
         "scipy.linalg.cho_factor", lower_for=_cho_factor, demands=invertible, vjp=_cho_factor_vjp
     ),
-    Function(first_result),
     HostFunction(np.linalg.eigh, result=_eigh, demands=square, vjp=_eigh_vjp, names=_eig_names),
     HostFunction(
         np.linalg.eigvalsh, result=_eigvalsh, demands=square, vjp=_eigh_vjp, names=_vector_each

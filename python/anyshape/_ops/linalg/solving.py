@@ -107,13 +107,15 @@ def _factored(c: Operand, b: Operand, lower: ArrayLike, check_finite: bool) -> S
     return _scipy_solve(c, b)
 
 
-def _paired(real: Lowering, c: object, b: object, lower: object, check_finite: bool) -> object:
-    """Calls `cho_solve`, whose rules take the factor and its flag as separate arguments."""
-    return real((c, lower), b, check_finite=check_finite)
+def _paired(
+    c: object, b: object, lower: object, check_finite: bool
+) -> tuple[tuple[object, ...], dict[str, object]]:
+    """The arguments of `cho_solve`, whose rules take the factor and its flag separately."""
+    return ((c, lower), b), {"check_finite": check_finite}
 
 
 def _cho_solve(real: Callable[..., object]) -> Lowering:
-    solve = on_host(real, _factored, adapter=_paired)
+    solve = on_host(real, _factored, regroup=_paired)
 
     def cho_solve(
         c_and_lower: tuple[ArrayLike, object], b: ArrayLike, *, check_finite: bool = True
@@ -189,7 +191,6 @@ RECORDS = (
         "scipy.linalg.solve_triangular", result=_triangular, demands=_solvable, vjp=_triangular_vjp
     ),
     Function("scipy.linalg.cho_solve", lower_for=_cho_solve, demands=_solvable, vjp=_cho_solve_vjp),
-    Function(_paired),
     HostFunction(np.linalg.lstsq, result=_lstsq, demands=_same_rows, vjp=_lstsq_vjp),
     HostFunction(np.linalg.inv, result=_inv, demands=invertible, vjp=_inv_vjp, names=flipped_names),
     HostFunction("scipy.linalg.inv", result=_scipy_inv, demands=invertible, vjp=_inv_vjp),

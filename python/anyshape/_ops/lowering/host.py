@@ -1,7 +1,8 @@
 """Host calls: steps of a plan that NumPy itself runs, between the fused ones.
 
 The function must be pure. Its caller states the dtype and sizes of each result, and the plan
-checks them.
+checks them. The graph holds the call as data: the function's qualified name, and a template of its
+arguments.
 """
 
 from __future__ import annotations
@@ -10,12 +11,13 @@ import builtins
 import operator
 import warnings
 from collections.abc import Callable, Mapping, Sequence
-from functools import lru_cache
-from types import CodeType, FunctionType
+from functools import partial
+from types import FunctionType
 from typing import Any, NamedTuple
 
 from anyshape._base.names.operands import is_named
 from anyshape._base.originals import np
+from anyshape._core import Operand
 from anyshape._ops.lowering.arguments import DType
 from anyshape._ops.lowering.emulated import ComplexPart
 from anyshape._ops.lowering.operands import BOOL, as_operand, can_broadcast, is_sequence
@@ -30,7 +32,7 @@ from anyshape._tracer.values.symbolic import from_sym, to_sym
 FLAGS = {"divide": 1, "over": 2, "under": 4, "invalid": 8}
 """The floating-point flags, by their names in `np.errstate`."""
 
-Arrays = tuple[np.ndarray[Any, Any], ...]
+Regroup = Callable[..., tuple[Sequence[object], Mapping[str, object]]]
 
 
 class Result(NamedTuple):
@@ -99,64 +101,53 @@ def short_name(function: Callable[..., Any]) -> str:
     return f"{owner.__name__}.{function.__name__}" if type(owner) is np.ufunc else function.__name__
 
 
-class _Spelling:
-    """Writes a call as source, so that on each run it costs what the user's own line would."""
-
-    def __init__(self, nodes: list[int]) -> None:
-        self.nodes = nodes
-        """The values that the plan passes, as `a0`, `a1` and so on."""
-        self.constants: list[object] = []
-        """All else, as `c0`, `c1` and so on."""
-
-    def constant(self, real: object) -> str:
-        self.constants.append(real)
-        return f"c{len(self.constants) - 1}"
-
-    def of(self, value: Any) -> str:
-        """An expression for the real `value`."""
-        kind = type(value)
-        if kind is TracedArray and isinstance(part := value.storage, ComplexPart):
-            # The host gets the real view, so that no copy is made.
-            return f"{self.of(part.same_view_of_source(value))}.{part.name}"
-        if kind is TracedArray or (kind is TracedNumber and value.weak):
-            self.nodes.append(as_operand(value).node)
-            form = ".item()" if kind is not TracedArray else "[()]" * value.is_scalar
-            return f"a{len(self.nodes) - 1}{form}"
-        if kind is slice:
-            ends = (value.start, value.stop, value.step)
-            if any(issubclass(type(end), Proxy) for end in ends):
-                return f"slice{self.of(ends)}"
-        if is_sequence(value):
-            items = "".join(f"{self.of(item)}," for item in value)
-            return f"({items})" if issubclass(kind, tuple) else f"[{items}]"
-        real = value._pin() if kind is TracedRange else real_class(value)
-        if issubclass(kind, GuardedProxy):
-            GuardedProxy._refuse(value)
-        is_function = callable(real) and not isinstance(real, type)
-        if issubclass(type(real), Proxy) or kind in (dict, set) or is_named(value) or is_function:
-            abandon(f"{describe(value)} is given to a NumPy function")
-        return self.constant(real)
-
-    def function(self, body: str) -> Callable[..., Arrays]:
-        """The function that evaluates `body`. Its warnings and errors point at the user's line."""
-        code, frame = _compiled(body, len(self.nodes), len(self.constants)), user_frame()
-        module = "<string>"
-        if frame is not None:
-            file, line, name = location_of(frame)
-            code = code.replace(co_filename=file, co_firstlineno=line, co_name=name)
-            module = frame.f_globals["__name__"] or module
-        namespace = current().host_globals.setdefault(
-            code.co_filename,
-            {"__name__": module, "__builtins__": builtins, "array": np.asarray},
-        )
-        return FunctionType(code, namespace, argdefs=tuple(self.constants))
+def _template(value: Any, nodes: list[int], part: str | None = None) -> object:
+    """The real `value`, with an `Operand` for each traced one in it. Those go on `nodes`."""
+    kind = type(value)
+    if kind is TracedArray and isinstance(storage := value.storage, ComplexPart):
+        # The host gets the real view, so that no copy is made.
+        return _template(storage.same_view_of_source(value), nodes, storage.name)
+    if kind is TracedArray or (kind is TracedNumber and value.weak):
+        nodes.append(as_operand(value).node)
+        form = "number" if kind is TracedNumber else "scalar" if value.is_scalar else "array"
+        return Operand(len(nodes) - 1, form, part)
+    if kind is slice:
+        return slice(*(_template(end, nodes) for end in (value.start, value.stop, value.step)))
+    if is_sequence(value):
+        items = [_template(item, nodes) for item in value]
+        return tuple(items) if issubclass(kind, tuple) else items
+    real = value._pin() if kind is TracedRange else real_class(value)
+    if issubclass(kind, GuardedProxy):
+        GuardedProxy._refuse(value)
+    is_function = callable(real) and not isinstance(real, type)
+    if issubclass(type(real), Proxy) or kind in (dict, set) or is_named(value) or is_function:
+        abandon(f"{describe(value)} is given to a NumPy function")
+    return real
 
 
-@lru_cache(maxsize=1024)
-def _compiled(body: str, arrays: int, constants: int) -> CodeType:
-    parameters = [*(f"a{i}" for i in range(arrays)), *(f"c{i}" for i in range(constants))]
-    code: CodeType = eval(f"lambda {','.join(parameters)}: {body}").__code__
-    return code
+# On one line, so that moving its first line moves the call.
+_CALL = (lambda function, arguments: function(*arguments)).__code__
+
+
+def call_site(
+    location: tuple[str, int, str], error_state: tuple[int, int], namespace: dict[str, object]
+) -> Callable[..., object]:
+    """What a host call is made through, so that its warnings and errors point at the user's line.
+
+    `namespace` names the module for warning filters, and remembers the warnings already shown.
+    """
+    file, line, name = location
+    code = _CALL.replace(co_filename=file, co_firstlineno=line, co_name=name)
+    site, modes = FunctionType(code, namespace), error_modes(*error_state)
+    return np.errstate(**modes)(site) if modes else site
+
+
+def _current_call_site() -> Callable[..., object]:
+    trace, frame = current(), user_frame()
+    location = location_of(frame) if frame else ("<string>", 1, "<lambda>")
+    module = (frame and frame.f_globals["__name__"]) or "<string>"
+    fresh: dict[str, object] = {"__name__": module, "__builtins__": builtins}
+    return call_site(location, trace.error_state, trace.host_globals.setdefault(location[0], fresh))
 
 
 def _emit(
@@ -165,27 +156,29 @@ def _emit(
     call: tuple[Sequence[Any], Mapping[str, Any]],
     results: Sequence[Result] | None,
     shortcut: Callable[..., Any] | None = None,
+    is_packed: bool = False,
+    regroup: Regroup | None = None,
 ) -> list[int]:
-    spelling, trace = _Spelling(nodes), current()
+    trace = current()
     trace.before_host_call(function, *call)
-    arguments = [spelling.of(value) for value in call[0]]
-    arguments += [f"{name}={spelling.of(value)}" for name, value in call[1].items()]
-    text = f"{spelling.constant(shortcut or function)}({','.join(arguments)})"
-    if results is None:
-        body, types = f"({text},)[:0]", None
-    else:
-        body = f"(array({text}),)" if len(results) == 1 else f"(*map(array, {text}),)"
-        types = [(dtype, [to_sym(size) for size in shape]) for dtype, shape, _ in results]
-    run = spelling.function(body)
-    if modes := error_modes(*trace.error_state):
-        run = np.errstate(**modes)(run)
+    args, kwargs = regroup(*call[0], **call[1]) if regroup else call
+    real = function
+    if isinstance(function, partial):
+        real, args, kwargs = function.func, (*function.args, *args), {**function.keywords, **kwargs}
+    name_of = trace.vocabulary.name_of
+    callee = (name_of(real), name_of(shortcut) if shortcut else None, shortcut or real)
+    template = (
+        [_template(value, nodes) for value in args],
+        [(name, _template(value, nodes)) for name, value in kwargs.items()],
+    )
+    types = None if results is None else [(r.dtype, [*map(to_sym, r.shape)]) for r in results]
     builder = build()
     trace.before_raising_step()
     steering = call[0][1] if function in (operator.getitem, operator.setitem) else call[0]
     if nodes and not any(type(x) is TracedArray and x.ndim for x in steering):
         trace.costs.note_scalar_host_call(here())
     trace.costs.host_calls += 1
-    made = builder.call(short_name(function), run, nodes, types)
+    made = builder.call(callee, template, _current_call_site(), nodes, types, is_packed)
     if trace.on_host_call:
         trace.on_host_call(function, call, results, made)
     return made
@@ -197,12 +190,21 @@ def host_call(
     kwargs: Mapping[str, Any],
     results: Sequence[Result],
     shortcut: Callable[..., Any] | None = None,
+    *,
+    is_packed: bool = False,
+    regroup: Regroup | None = None,
 ) -> list[TracedArray]:
     """The results of `function(*args, **kwargs)`, none of which may be a view of an argument.
 
-    With one result, `function` returns it bare. `shortcut` gives the same answer sooner.
+    Args:
+        shortcut: Runs in place of `function`, and gives the same answer sooner. A graph calls both
+            by name, so neither may be a closure.
+        is_packed: The function returns a sequence even if there is just one result. Any items
+            after the results are dropped.
+        regroup: Gives the arguments as the function takes them, if its rules see them otherwise.
     """
-    nodes = _emit(function, [], (args, kwargs), results, shortcut)
+    is_packed |= len(results) != 1
+    nodes = _emit(function, [], (args, kwargs), results, shortcut, is_packed, regroup)
     return [
         TracedArray(node, result.dtype, is_scalar=result.is_scalar)
         for node, result in zip(nodes, results, strict=True)

@@ -24,6 +24,7 @@ from anyshape._base.originals import np
 from anyshape._ops.lowering.arguments import ArrayLike, Shape
 from anyshape._ops.lowering.dummies import dummy
 from anyshape._ops.lowering.host import (
+    Regroup,
     Result,
     can_write_into,
     host_call,
@@ -83,26 +84,18 @@ def _bound(
     return bound
 
 
-def first_result(
-    real: Callable[..., Sequence[object]], /, *args: object, **kwargs: object
-) -> object:
-    """An `adapter` for a function that returns a tuple."""
-    return real(*args, **kwargs)[0]
-
-
 def on_host(
     real: Callable[..., Any],
     rule: Callable[..., Any],
     extent: int = 1,
     model_of: Callable[..., Any] | None = None,
-    adapter: Callable[..., Any] | None = None,
+    regroup: Regroup | None = None,
 ) -> Callable[..., Any]:
     """The traced form of `real`, which returns new arrays or its arguments, but never views.
 
     Dummies are `extent` long on each axis. `model_of` takes them if `real` would warn of them.
-    With an `adapter` the plan runs `adapter(real, ...)`, and the call keeps the rules of `real`.
+    `regroup` turns the arguments that `rule` takes into those that `real` does.
     """
-    adapted = adapter and functools.partial(adapter, real)
 
     @functools.wraps(rule)
     def function(*args: object, **kwargs: object) -> object:
@@ -120,8 +113,9 @@ def on_host(
             bound.arguments[name] = model = dummy(_smallest(value) if is_count else value, extent)
             pairs = zip(model, value, strict=True) if is_sequence(value) else [(model, value)]
             originals |= {id(copy): x for copy, x in pairs if type(copy) is np.ndarray}
+        given = regroup(*bound.args, **bound.kwargs) if regroup else (bound.args, bound.kwargs)
         with np.errstate(all="ignore"):
-            found = (model_of or adapted or real)(*bound.args, **bound.kwargs)
+            found = (model_of or real)(*given[0], **given[1])
         is_single = isinstance(shapes, tuple)
         models, results = [found] if is_single else found, []
         for model, shape in zip(models, [shapes] if is_single else shapes, strict=True):
@@ -129,9 +123,7 @@ def on_host(
                 abandon(f"`{real.__name__}` returns {describe(model)} that depends on an array")
             is_scalar = isinstance(model, np.generic) and not shape
             results.append(Result(dtype_of(model.dtype), shape, is_scalar))
-        is_packed = not is_single and len(results) == 1
-        run = functools.partial(first_result, real) if is_packed else adapted
-        arrays = host_call(real, args, kwargs, results, run)
+        arrays = host_call(real, args, kwargs, results, is_packed=not is_single, regroup=regroup)
         arrays = [originals.get(id(model), a) for model, a in zip(models, arrays, strict=True)]
         if is_single:
             return write_out_exactly(arrays[0], out)

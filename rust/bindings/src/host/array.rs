@@ -7,12 +7,16 @@ use std::slice;
 use anyshape_graph::layout::Layout;
 use anyshape_runtime::HostArray;
 use anyshape_types::DType;
-use numpy::npyffi::{NPY_ARRAY_WRITEABLE, NpyTypes, PY_ARRAY_API, get_type_object};
+use numpy::npyffi::{
+    NPY_ARRAY_ENSUREARRAY, NPY_ARRAY_WRITEABLE, NpyTypes, PY_ARRAY_API, get_type_object,
+};
 use numpy::{PyUntypedArray, PyUntypedArrayMethods};
 use pyo3::prelude::*;
+use pyo3::{IntoPyObjectExt, intern};
 
 use crate::dtype;
 use crate::header::Header;
+use crate::invoke::Invoke;
 
 /// NumPy's private flag for an array that warns when it is first written, as the results of
 /// `np.broadcast_arrays` do. A plan leaves that write to NumPy.
@@ -92,6 +96,46 @@ impl<'py> Array<'py> {
                 PY_ARRAY_API.PyArray_Return(py, self.object.clone().into_ptr().cast()),
             )
         }
+    }
+
+    /// The only element as a Python number, as `item()` gives it.
+    pub fn to_number(&self) -> PyResult<Bound<'py, PyAny>> {
+        let (py, header) = (self.object.py(), self.header());
+        // SAFETY: an array of rank 0 has one element of its dtype.
+        unsafe {
+            match (header.dtype, header.dims) {
+                (DType::Float64, []) => {
+                    header.data.cast::<f64>().read_unaligned().into_bound_py_any(py)
+                }
+                (DType::Int64, []) => {
+                    header.data.cast::<i64>().read_unaligned().into_bound_py_any(py)
+                }
+                _ => self.object.invoke_method(intern!(py, "item"), ()),
+            }
+        }
+    }
+
+    /// `np.asarray(object)`, if a plan can read that.
+    #[inline]
+    pub fn converted(object: &Bound<'py, PyAny>) -> PyResult<Option<Self>> {
+        if object.is_exact_instance_of::<PyUntypedArray>() {
+            return Ok(Self::new(object));
+        }
+        let (py, flags) = (object.py(), NPY_ARRAY_ENSUREARRAY);
+        // SAFETY: the object is live. No dtype and no limits on the rank are given.
+        let array = unsafe {
+            let array = PY_ARRAY_API.PyArray_FromAny(
+                py,
+                object.as_ptr(),
+                null_mut(),
+                0,
+                0,
+                flags,
+                null_mut(),
+            );
+            Bound::from_owned_ptr_or_err(py, array)?
+        };
+        Ok(Self::new(&array))
     }
 
     pub fn as_any(&self) -> &Bound<'py, PyAny> {

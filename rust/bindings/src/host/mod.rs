@@ -1,28 +1,31 @@
 //! NumPy as the runtime's [`Host`]: arrays, host calls, the GIL and warnings.
 
 mod array;
+mod call;
 mod errstate;
 mod filters;
 mod functions;
 mod loops;
 mod recycling;
 mod settings;
+mod template;
 
 use anyshape_graph::layout::Layout;
 use anyshape_graph::{HostCall, Origin};
 use anyshape_runtime::{Host, HostArray};
 use anyshape_types::DType;
 pub use array::Array;
+pub use call::{LinkedCall, Linker};
 pub use errstate::{caller_warnings, scipy_reports_errors};
 pub use functions::Functions;
 pub use loops::NumPyLoops;
-use pyo3::exceptions::{PyRuntimeError, PyRuntimeWarning};
+use pyo3::exceptions::PyRuntimeWarning;
 use pyo3::intern;
 use pyo3::prelude::*;
-use pyo3::types::PyTuple;
+pub use settings::{kernels, register};
+pub use template::{Describer, PyOperand};
 
 use crate::invoke::Invoke;
-pub use settings::{kernels, register};
 
 /// The host of one call.
 pub struct NumPy<'a, 'py> {
@@ -54,27 +57,20 @@ unsafe impl<'py> Host for NumPy<'_, 'py> {
     }
 
     fn call(&self, call: &HostCall, arguments: &[Array<'py>]) -> PyResult<Vec<Array<'py>>> {
-        let py = self.reporter.py();
-        let broken =
-            || PyRuntimeError::new_err(format!("{} did not return plain arrays", call.name));
-        let function = self.functions.of(call).ok_or_else(broken)?;
-        let returned =
-            function.bind(py).invoke(PyTuple::new(py, arguments.iter().map(Array::as_any))?)?;
-        let mut results: Vec<Array<'py>> = Vec::new();
-        for result in returned.cast::<PyTuple>()? {
-            let array = Array::new(&result).ok_or_else(broken)?;
+        let (py, call) = (self.reporter.py(), self.functions.of(call)?.get());
+        let mut results = call.run(py, arguments)?;
+        for position in 0..results.len() {
+            let (result, header) = (results[position].as_any(), results[position].header());
             let shared = |other: &Array<'py>| {
-                array.header().may_overlap(&other.header()) || other.as_any().is(&result)
+                header.may_overlap(&other.header()) || other.as_any().is(result)
             };
-            let is_free = array.header().is_free_to_write()
-                && array.header().is_aligned()
-                && !arguments.iter().chain(&results).any(shared);
-            results.push(if is_free {
-                array
-            } else {
-                Array::new(&result.invoke_method(intern!(py, "copy"), ("K",))?)
-                    .ok_or_else(broken)?
-            });
+            let is_free = header.is_free_to_write()
+                && header.is_aligned()
+                && !arguments.iter().chain(&results[..position]).any(shared);
+            if !is_free {
+                let copy = result.invoke_method(intern!(py, "copy"), ("K",))?;
+                results[position] = Array::new(&copy).ok_or_else(|| call.misdeclared())?;
+            }
         }
         Ok(results)
     }

@@ -1,14 +1,15 @@
 //! The graph builder, for the tracer. Values and floats are their ids. `_core.pyi` has the docs.
 
 use std::mem::take;
+use std::sync::Arc;
 
 use anyshape_graph::layout::Evaluate;
 use anyshape_graph::{
     AxisIndex, BuildError, Builder, ErrorState, FloatId, FloatOp, HostCall, NodeId, Number, Origin,
-    OriginId, Reduction, Ufunc,
+    OriginId, Reduction, Returns, Ufunc,
 };
 use anyshape_runtime::HostArray;
-use anyshape_types::{SymInt, TensorType};
+use anyshape_types::SymInt;
 use pyo3::exceptions::PyTypeError;
 use pyo3::prelude::*;
 use pyo3::types::{PyBytes, PyTuple};
@@ -18,14 +19,16 @@ use super::PyIr;
 use super::convert::{
     Dtype, Size, comparison, dims, fact, int_op, named, order, raise, sizes, subscript,
 };
+use crate::Object;
 use crate::contract::{Conditions, Examples};
-use crate::host::{Array, Functions};
+use crate::host::{Array, Describer, Functions, Linker};
 use crate::invoke::Invoke;
 use crate::types::PyDimNames;
 
+/// The graph so far, its linked host calls, and the live objects that those refer to.
 #[pyclass(subclass, name = "Builder", module = "anyshape._core")]
 #[derive(Default)]
-pub struct PyBuilder(pub(super) Builder, Functions);
+pub struct PyBuilder(pub(super) Builder, Functions, Vec<Py<PyAny>>);
 
 fn node(index: usize) -> NodeId {
     NodeId::new(index)
@@ -276,31 +279,43 @@ impl PyBuilder {
         value(self.0.matmul(node(a), node(b)))
     }
 
-    fn call(
+    fn call<'py>(
         &mut self,
-        name: &str,
-        function: Py<PyAny>,
-        arguments: Vec<usize>,
+        function: (String, Option<String>, Object<'py>),
+        template: (Vec<Object<'py>>, Vec<(String, Object<'py>)>),
+        site: Py<PyAny>,
+        operands: Vec<usize>,
         results: Option<Vec<(Dtype, Vec<Size>)>>,
+        is_sequence: bool,
     ) -> PyResult<Vec<usize>> {
-        let writes = results.is_none();
-        let results = results
-            .into_iter()
-            .flatten()
-            .map(|(dtype, shape)| TensorType::array(dtype.0, dims(shape)));
-        let call = HostCall {
-            name: name.into(),
-            function: self.1.add(function),
-            results: results.collect(),
-            writes,
+        let ((function, substitute, callable), (args, kwargs)) = (function, template);
+        let py = callable.py();
+        let mut describer = Describer { objects: &mut self.2, classes: Vec::new() };
+        let mut describe = |value: &Object<'py>| describer.describe(value, 0);
+        let arguments = args.iter().map(&mut describe).collect::<PyResult<_>>()?;
+        let keywords = kwargs.iter().map(|(name, value)| Ok((name[..].into(), describe(value)?)));
+        let call = Arc::new(HostCall {
+            function: function.into(),
+            substitute: substitute.map(Into::into),
+            arguments,
+            keywords: keywords.collect::<PyResult<_>>()?,
+            returns: match &results {
+                None => Returns::Nothing,
+                Some(results) if is_sequence => Returns::Items(results.len()),
+                Some(_) => Returns::Value,
+            },
+        });
+        // The tracer already holds all that the names refer to.
+        let Describer { objects, classes } = describer;
+        let lookup = &|name: &str| {
+            let class = classes.iter().find(|(known, _)| known == name);
+            Ok(class.map_or(&callable, |(_, class)| class).clone())
         };
-        Ok(self
-            .0
-            .call(call, &nodes(arguments))
-            .map_err(raise)?
-            .into_iter()
-            .map(NodeId::index)
-            .collect())
+        let linked = Linker { py, lookup, objects }.link(call.clone(), site)?;
+        let types = results.into_iter().flatten().map(|(dtype, shape)| (dtype.0, dims(shape)));
+        let made = self.0.call(call, &nodes(operands), types.collect()).map_err(raise)?;
+        self.1.add(py, linked)?;
+        Ok(made.into_iter().map(NodeId::index).collect())
     }
 
     // Views and writes
@@ -388,6 +403,7 @@ impl PyBuilder {
     }
 
     fn __traverse__(&self, visit: PyVisit<'_>) -> Result<(), PyTraverseError> {
-        self.1.traverse(&visit)
+        self.1.traverse(&visit)?;
+        self.2.iter().try_for_each(|object| visit.call(object))
     }
 }

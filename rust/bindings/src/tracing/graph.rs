@@ -13,7 +13,8 @@ use super::convert::{Size, sizes};
 use crate::Object;
 use crate::contract::PyCondition;
 use crate::dtype;
-use crate::host::Functions;
+use crate::host::{Functions, Linker};
+use crate::invoke::Invoke;
 use crate::types::PyTensorType;
 
 #[pyclass(frozen, name = "Ir", module = "anyshape._core")]
@@ -66,7 +67,7 @@ fn op_data<'py>(
         }
         Op::Store(_) => ("store", none()),
         Op::Matmul => ("matmul", none()),
-        Op::Call(call) => ("call", functions.of(call).into_bound_py_any(py)),
+        Op::Call(call) => ("call", functions.of(call)?.into_bound_py_any(py)),
         Op::Result(position) => ("result", position.into_bound_py_any(py)),
     };
     Ok((kind, attribute?))
@@ -76,6 +77,32 @@ fn op_data<'py>(
 impl PyIr {
     fn __str__(&self) -> String {
         self.0.to_string()
+    }
+
+    #[staticmethod]
+    fn parse(text: &str) -> PyResult<Self> {
+        let graph = text.parse::<Graph>().map_err(|e| PyValueError::new_err(e.to_string()))?;
+        Ok(Self(graph.into(), Functions::default()))
+    }
+
+    fn linked<'py>(&self, lookup: &Object<'py>, call_site: &Object<'py>) -> PyResult<Self> {
+        let (py, mut functions) = (lookup.py(), Functions::default());
+        let linker = Linker { py, lookup: &|name| lookup.invoke((name,)), objects: &[] };
+        for (id, node) in self.0.nodes.iter() {
+            let (Op::Call(call), origin) = (&node.op, self.0.origin(id)) else { continue };
+            let flags = (origin.error_state.ignore, origin.error_state.warn);
+            let site = call_site.invoke((origin.place(), flags))?;
+            functions.add(py, linker.link(call.clone(), site.unbind())?)?;
+        }
+        Ok(Self(self.0.clone(), functions))
+    }
+
+    fn complete_text(&self) -> String {
+        format!("{:#}", self.0)
+    }
+
+    fn equals(&self, other: &Self) -> bool {
+        self.0 == other.0
     }
 
     fn to_dot(&self) -> PyResult<String> {

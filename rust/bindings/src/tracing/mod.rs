@@ -12,12 +12,14 @@ use convert::{DependsOnData, Dtype, Rejected, TooComplex, TooLong, Untraceable, 
 pub use graph::PyIr;
 use pyo3::prelude::*;
 
-use crate::host::{NumPyLoops, kernels};
+use crate::host::{LinkedCall, NumPyLoops, PyOperand, kernels};
 
 pub fn register(module: &Bound<'_, PyModule>) -> PyResult<()> {
     let py = module.py();
     module.add_class::<builder::PyBuilder>()?;
     module.add_class::<PyIr>()?;
+    module.add_class::<PyOperand>()?;
+    module.add_class::<LinkedCall>()?;
     module.add_class::<autodiff::PyTape>()?;
     module.add_class::<autodiff::PyBackward>()?;
     module.add("NoGradient", py.get_type::<autodiff::NoGradient>())?;

@@ -1,12 +1,16 @@
 //! Building the nodes that make new arrays: sources, maps, folds, gathers, products and calls.
 
+use std::sync::Arc;
+
 use anyshape_types::Comparison::{Eq, Ge, Gt};
 use anyshape_types::{DType, SymInt};
 use smallvec::SmallVec;
 
 use super::Builder;
 use crate::error::{BuildError, Result};
-use crate::{Axes, Dims, HostCall, IndexMap, Literal, NodeId, Number, Op, Order, Reduction, Ufunc};
+use crate::{
+    Axes, Dims, HostCall, IndexMap, Literal, NodeId, Number, Op, Order, Reduction, Returns, Ufunc,
+};
 
 impl Builder {
     /// A row-major array of known elements.
@@ -144,25 +148,27 @@ impl Builder {
         self.push(Op::Matmul, &[a, b], self.dtype(a), stacked([rows, columns]))
     }
 
-    /// The results of a host call, or the next version of its first argument if it writes.
-    pub fn call(&mut self, call: HostCall, arguments: &[NodeId]) -> Result<Vec<NodeId>> {
-        let types = match arguments.first() {
-            Some(&base) if call.writes => [self.graph.nodes[base].ty.clone()].into(),
-            _ => call.results.clone(),
-        };
+    /// The results of a host call, which have these `types`. A call that writes has none, and gives
+    /// the next version of its first operand.
+    pub fn call(
+        &mut self,
+        call: Arc<HostCall>,
+        operands: &[NodeId],
+        mut types: Vec<(DType, Dims)>,
+    ) -> Result<Vec<NodeId>> {
+        if types.len() != call.returns.count() || !call.takes(operands.len()) {
+            let why = format!("{} is not given its operands and result types", call.function);
+            return Err(BuildError::Untraceable(why));
+        }
+        if call.returns == Returns::Nothing {
+            let base = &self.graph.nodes[operands[0]];
+            types.push((base.dtype(), base.dims().into()));
+        }
         let mut results: Vec<NodeId> = Vec::new();
-        for ty in types.iter() {
-            let (dtype, dims) = ty.scalar_type().zip(ty.dims()).ok_or_else(|| {
-                BuildError::Untraceable(format!(
-                    "the dtype and rank of {} must be known",
-                    call.name
-                ))
-            })?;
+        for (dtype, dims) in types {
             results.push(match results.first() {
-                None => self.push(Op::Call(call.clone()), arguments, dtype, dims.into())?,
-                Some(&first) => {
-                    self.push(Op::Result(results.len()), &[first], dtype, dims.into())?
-                }
+                None => self.push(Op::Call(call.clone()), operands, dtype, dims)?,
+                Some(&first) => self.push(Op::Result(results.len()), &[first], dtype, dims)?,
             });
         }
         Ok(results)

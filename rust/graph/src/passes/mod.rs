@@ -6,6 +6,8 @@
 mod common;
 mod dead;
 mod fold;
+#[cfg(test)]
+mod tests;
 
 pub use common::merge_common_subexpressions;
 pub use dead::remove_dead_code;

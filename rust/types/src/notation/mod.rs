@@ -18,7 +18,7 @@ mod tensor_type;
 
 use std::fmt::Display;
 
-pub use cursor::ParseError;
+pub use cursor::{Cursor, Mark, ParseError, Parsed};
 
 /// The items, separated by commas.
 pub fn list(items: impl IntoIterator<Item = impl Display>) -> String {

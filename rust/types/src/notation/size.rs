@@ -15,7 +15,8 @@ const LEVELS: [&[(&str, IntOp)]; 2] = [
 ];
 
 impl Cursor<'_> {
-    pub(super) fn size(&mut self) -> Parsed<SymInt> {
+    /// Reads an expression such as `2*n + 1`.
+    pub fn size(&mut self) -> Parsed<SymInt> {
         self.chain(0)
     }
 
@@ -60,6 +61,7 @@ impl Cursor<'_> {
             None => return self.expected("a size"),
             Some("min") if self.eat("(") => IntOp::Min,
             Some("max") if self.eat("(") => IntOp::Max,
+            Some(name) if self.integers.contains(name) => return Ok(Symbol::integer(name).into()),
             Some(name) => return Ok(Symbol::named(name).into()),
         };
         match &*self.list(")", Self::size)? {
@@ -80,7 +82,8 @@ impl Cursor<'_> {
         start.blame(Symbol::from_fresh_id(serial, origin).ok_or("no symbol has this number"))
     }
 
-    fn condition(&mut self) -> Parsed<Condition> {
+    /// Reads a comparison such as `n + 1 <= m`.
+    pub fn condition(&mut self) -> Parsed<Condition> {
         let left = self.size()?;
         let at = self.mark();
         match Comparison::ALL.into_iter().find(|comparison| self.eat(comparison.sign())) {

@@ -5,16 +5,37 @@ use std::str::FromStr;
 use super::cursor::{Cursor, ParseError, Parsed};
 use crate::layout::Layout;
 use crate::{
-    DType, Device, Error, ShapeSymbol, Stride, SymbolicShape, TensorFields, TensorType,
-    VaryingShape,
+    DType, Device, Dimname, Error, NamedTensorMeta, ShapeSymbol, Stride, SymbolicShape,
+    TensorFields, TensorType, VaryingShape,
 };
 
+/// How one entry of a shape is read.
+type DimRule<'r, C> = dyn FnMut(&mut C) -> Parsed<ShapeSymbol> + 'r;
+
 impl Cursor<'_> {
-    fn tensor_type(&mut self) -> Parsed<TensorType> {
+    /// Reads a type whose dimensions may have names, as in `float32[N=n, 3]`.
+    pub fn named_tensor_type(&mut self) -> Parsed<(TensorType, Option<NamedTensorMeta>)> {
+        let (start, mut names) = (self.mark(), Vec::new());
+        let ty = self.tensor_type(&mut |cursor| {
+            let at = cursor.mark();
+            names.push(match cursor.word() {
+                Some(name) if cursor.eat("=") => at.blame(name.parse())?,
+                _ => {
+                    cursor.reset(at);
+                    Dimname::WILDCARD
+                }
+            });
+            cursor.dim()
+        })?;
+        let has_names = !names.iter().all(Dimname::is_wildcard);
+        Ok((ty, has_names.then(|| start.blame(NamedTensorMeta::new(names))).transpose()?))
+    }
+
+    fn tensor_type(&mut self, dim: &mut DimRule<'_, Self>) -> Parsed<TensorType> {
         let mut fields = TensorFields {
             scalar_type: self.unknown_or(Self::dtype)?,
             device: Some(Device::CPU),
-            sizes: self.shape()?,
+            sizes: self.shape(dim)?,
             ..TensorFields::default()
         };
         let start = self.mark();
@@ -50,19 +71,20 @@ impl Cursor<'_> {
         }
     }
 
-    fn dtype(&mut self) -> Parsed<DType> {
+    /// Reads the name of a dtype.
+    pub fn dtype(&mut self) -> Parsed<DType> {
         let start = self.mark();
         start
             .blame(self.word().and_then(DType::from_name).ok_or("expected a dtype such as float32"))
     }
 
-    fn shape(&mut self) -> Parsed<SymbolicShape> {
+    fn shape(&mut self, dim: &mut DimRule<'_, Self>) -> Parsed<SymbolicShape> {
         let start = self.mark();
         self.expect("[")?;
         if self.eat("...") {
             return self.expect("]").map(|()| SymbolicShape::unranked());
         }
-        let sizes = self.list("]", Self::dim)?;
+        let sizes = self.list("]", dim)?;
         start.blame(SymbolicShape::from_symbols(sizes))
     }
 
@@ -127,6 +149,6 @@ impl FromStr for TensorType {
     type Err = ParseError;
 
     fn from_str(text: &str) -> Parsed<Self> {
-        Cursor::read_all(text, Cursor::tensor_type)
+        Cursor::read_all(text, |cursor| cursor.tensor_type(&mut Cursor::dim))
     }
 }

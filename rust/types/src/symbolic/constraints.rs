@@ -35,6 +35,13 @@ pub struct Constraints {
     solved: FxHashMap<Symbol, SymInt>,
 }
 
+/// Two sets are equal if they state the same conditions in the same order.
+impl PartialEq for Constraints {
+    fn eq(&self, other: &Self) -> bool {
+        self.conditions().eq(other.conditions())
+    }
+}
+
 impl Constraints {
     /// Adds an assumption.
     ///
@@ -46,6 +53,20 @@ impl Constraints {
             Some(parts) => parts.into_iter().try_for_each(|part| self.assume(part))?,
             None => _ = self.guards.record(&condition)?,
         }
+        self.learn_consequences(condition)
+    }
+
+    /// Adds one of the [`conditions`](Self::conditions) of another set, exactly as it is stated.
+    ///
+    /// [`assume`](Self::assume) would restate it by the earlier ones, or drop it if it follows.
+    pub fn restore(&mut self, condition: Condition) -> Result<(), SymError> {
+        if condition.expr().as_const().is_none() {
+            self.guards.record(&condition)?;
+        }
+        self.learn_consequences(condition)
+    }
+
+    fn learn_consequences(&mut self, condition: Condition) -> Result<(), SymError> {
         let symbols = condition.expr().symbols();
         self.learn(condition)?;
         // An equality that could not be solved, such as `n == (n+1)//2`, may have become simpler.

@@ -1,0 +1,53 @@
+"""What it means for a graph to survive printing and parsing."""
+
+import pkgutil
+
+from anyshape import Graph, GraphExecutor
+from anyshape._core import Ir
+from anyshape._ops.lowering.host import call_site
+
+ELIDED = "constant [...]"
+"""How the plain form shows a large constant, which only the complete form holds."""
+
+
+_OUR_FUNCTIONS = {}
+"""The functions of anyshape's own that graphs have called so far, by their names there."""
+
+
+def lookup(name):
+    """The function or class that has a qualified name."""
+    return _OUR_FUNCTIONS[name] if name.startswith("anyshape.") else pkgutil.resolve_name(name)
+
+
+def _note_our_functions(ir):
+    for name, function in (node[1].callee() for node in ir.nodes() if node[0] == "call"):
+        if name.startswith("anyshape."):
+            assert "<" not in name, "a closure has state that its name does not give"
+            assert _OUR_FUNCTIONS.setdefault(name, function) is function, f"two are called {name}"
+
+
+def reparsed(ir):
+    """Checks both forms of the text of `ir`, and returns the plainest that parses, parsed."""
+    complete, plain = ir.complete_text(), str(ir)
+    parsed = Ir.parse(complete)
+    assert parsed.equals(ir), complete
+    if ELIDED not in plain:
+        parsed = Ir.parse(plain)
+        assert str(parsed) == plain
+    return parsed
+
+
+def from_text(compiled, **options):
+    """An executor of what the text of the newest graph of `compiled` says, and of nothing else.
+
+    It first checks that the graph parses as it prints, both as traced and optimised.
+    """
+    state = compiled.state()
+    graph = state.graph
+    reparsed(list(state.execution_plans.values())[-1].graph._ir)
+    _note_our_functions(graph._ir)
+    ir = reparsed(graph._ir).linked(lookup, lambda place, flags: call_site(place, flags, {}))
+    recording = graph._recording._replace(ir=ir)
+    return GraphExecutor(
+        Graph._of(_function=graph._function, _recording=recording, _ir=ir), **options
+    )
