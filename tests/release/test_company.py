@@ -323,12 +323,13 @@ def test_deep_recursion_raises_at_worst(decorator, run_python):
 
 
 @needs_posix
-def test_a_child_that_is_forked_while_the_tracer_loads_can_compile(run_python):
+@pytest.mark.parametrize("loader", ["jit(abs)", "named(np.ones(1), 'n').sum()"])
+def test_a_child_that_is_forked_while_the_tracer_loads_can_compile(run_python, loader):
     run_python(
         """
         import os, signal, sys, threading, time, warnings
         import numpy as np
-        from anyshape import jit
+        from anyshape import jit, named
 
         class Slow:
             def find_spec(self, name, path, target):
@@ -339,13 +340,14 @@ def test_a_child_that_is_forked_while_the_tracer_loads_can_compile(run_python):
         warnings.simplefilter("ignore")
         has_begun = threading.Event()
         sys.meta_path.insert(0, Slow())
-        threading.Thread(target=jit, args=(abs,)).start()
+        threading.Thread(target=lambda: eval(os.environ["LOADER"])).start()
         assert has_begun.wait(30)
         if not (child := os.fork()):
             signal.alarm(30)
             os._exit(int(jit(lambda x: x * 2, strict=True)(np.ones(1))[0]))
         assert os.waitstatus_to_exitcode(os.waitpid(child, 0)[1]) == 2
-        """
+        """,
+        LOADER=loader,
     )
 
 

@@ -3,6 +3,7 @@
 import gc
 import inspect
 import io
+import operator
 import pickle
 from pathlib import Path
 
@@ -128,6 +129,13 @@ def test_classes_print_with_the_modules_that_they_were_released_in():
     ]
     classes = filter(inspect.isclass, (getattr(anyshape, name) for name in anyshape.__all__))
     assert {kind.__module__ for kind in classes} == {"anyshape"}
+
+
+@pytest.mark.parametrize("path", ["kron", "linalg.matrix_power"])
+def test_a_function_with_no_rule_for_names_is_called_by_its_public_name(path):
+    function, x = operator.attrgetter(path)(np), anyshape.named(np.eye(2), "a b")
+    with pytest.raises(TypeError, match=f"^`{path}` has no rule for the names of dimensions"):
+        function(*[x] * len(inspect.signature(function).parameters))
 
 
 @pytest.mark.filterwarnings("error::pytest.PytestUnraisableExceptionWarning")

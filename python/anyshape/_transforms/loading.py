@@ -37,9 +37,12 @@ def load_tracer() -> Tracer:
 
 
 def _finish_loading() -> None:
-    """Waits for a thread that is loading the tracer, whose locks a child would wait on for ever."""
+    """Waits for a thread that is loading the tracer. A forked child would hang on its locks."""
     if "anyshape._transforms.specialization" in sys.modules:
         load_tracer()
+    elif "anyshape._ops" in sys.modules:
+        # A `NamedArray` loads the records by themselves.
+        import anyshape._ops  # noqa: F401
 
 
 if hasattr(os, "register_at_fork"):
