@@ -262,7 +262,7 @@ OTHER_BLOCKS = [
     ["for i in range(int({scalar}) % 3):"],
     ["for t in {V}[:2]:", "else:"],
     ["for t in countdown(self, k):"],
-    ["while next(tickets, 0) % 3 and {test}:"],
+    ["while next(tickets, 0) % 3 and ({test}):"],
     ["try:", "except {exception}:"],
     ["try:", "except {exception} as error:"],
     ["try:", "except {exception}:", "else:", "finally:"],
