@@ -5,7 +5,7 @@ import math
 
 import numpy as np
 import pytest
-from anyshape import Float64, _core, grad, jit, verify
+from anyshape import Float64, TraceError, _core, grad, jit, verify
 from anyshape._ops.elementwise import ufuncs
 from trials import Trial, assert_same, check, function_of
 
@@ -216,6 +216,30 @@ def test_outer_takes_python_numbers_as_the_installed_numpy_does(monkeypatch):
 def test_a_reduction_of_sliding_windows_stacks_no_copies(use):
     nodes = steps(f"np.lib.stride_tricks.sliding_window_view(v, 4){use}")
     assert max(len(node[4]) for node in nodes) == 1
+
+
+@pytest.mark.parametrize(
+    ("widths", "axes"), [((2, 3, 2), None), ((3, 2), (2, 0)), (3, 1), ((1, 2), (0, 1))]
+)
+def test_sliding_windows_are_compiled_at_any_strides(widths, axes):
+    def uses(t):
+        windows = np.lib.stride_tricks.sliding_window_view(t, widths, axes)
+        each = tuple(range(3, windows.ndim))
+        return windows + 1, windows[::2, 1:] * 2, windows.max(each), windows.max(-1)
+
+    compiled, block = jit(uses, strict=True), np.random.default_rng(0).random((8, 9, 10))
+    for order in reversed([*itertools.permutations(range(3))]):
+        for t in (block.transpose(order), block[:, ::-1, ::2].transpose(order)):
+            for ours, theirs in zip(compiled(t), uses(t), strict=True):
+                np.testing.assert_array_equal(ours, theirs)
+                assert ours.strides == theirs.strides
+
+
+def test_a_wrong_out_for_dot_does_not_turn_a_right_one_away():
+    compiled, a = jit(lambda a, out: np.dot(a, a, out), strict=True), np.arange(9.0).reshape(3, 3)
+    with pytest.raises(TraceError, match="not row-major"):
+        compiled(a, np.empty((3, 3), order="F"))
+    np.testing.assert_array_equal(compiled(a, np.empty((3, 3))), a @ a)
 
 
 def test_only_the_windows_that_a_slice_keeps_are_copied():

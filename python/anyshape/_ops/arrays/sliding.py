@@ -20,7 +20,7 @@ from anyshape._ops.arrays.shapes import transpose
 from anyshape._ops.lowering.arguments import ArrayLike, Axes, ShapeLike
 from anyshape._ops.lowering.emulated import EmulatedView
 from anyshape._ops.lowering.operands import as_array, axes_of, shape_of
-from anyshape._ops.lowering.views import allocated, copied, narrowed
+from anyshape._ops.lowering.views import allocated, copied, narrowed, reshaped
 from anyshape._ops.records import Function
 from anyshape._ops.rules.names import along_repeated_axes
 from anyshape._tracer.trace import abandon
@@ -45,7 +45,7 @@ class _Windows(EmulatedView):
         self, source: TracedArray, pairs: list[tuple[int, int]], keys: Sequence[Key] = ()
     ) -> None:
         self.pairs, self.keys = pairs, keys
-        super().__init__(source, lambda: copied(self._stacked(), "K"), _refuse)
+        super().__init__(source, self._copy, _refuse)
 
     def whole(self) -> TracedArray:
         windows = super().whole()
@@ -62,18 +62,42 @@ class _Windows(EmulatedView):
             views[offsets] = functools.reduce(operator.getitem, self.keys, part)
         return views
 
+    def _copy(self) -> TracedArray:
+        """A copy with the order in memory of NumPy's view, since results follow that order.
+
+        There a window's axis has the stride of the axis that it slides along, and counts as just
+        inside that one.
+        """
+        is_row_major = self.source.ndim < 2 or self.source.ask("C").guard()
+        return copied(self._stacked() if is_row_major else self._interleaved(), "K")
+
     def _stacked(self) -> TracedArray:
+        """The faster way: each shifted view is copied whole, and their stack is transposed."""
         views, count = self.shifted(), len(self.pairs)
         shape = [*(width for _, width in self.pairs), *views[(0,) * count].shape]
         stacked = allocated(shape, self.source.dtype)
         for offsets, view in views.items():
             stacked[offsets] = view
-        # Results take their order in memory from the real view, in which a window's axis has the
-        # stride of the axis that it slides along, and so counts as just inside that one.
         along = [*(i + 0.5 for i, _ in self.pairs), *range(self.source.ndim)]
         order = sorted(range(stacked.ndim), key=along.__getitem__)
         final = [order.index(i) for i in (*range(count, stacked.ndim), *range(count))]
         return transpose(copied(transpose(stacked, order)), final)
+
+    def _interleaved(self) -> TracedArray:
+        """The way for any strides: an axis and its window are filled as one, and then split."""
+        views, rank, widths = self.shifted(), self.source.ndim, dict(self.pairs)
+        counts = views[(0,) * len(widths)].shape
+        sizes = [(count, widths.get(i, 1)) for i, count in enumerate(counts)]
+        merged = allocated([n * width for n, width in sizes], self.source.dtype, "K", [self.source])
+        for offsets, view in views.items():
+            part = merged
+            for (i, width), offset in zip(self.pairs, offsets, strict=True):
+                part = narrowed(part, i, offset, counts[i], width)
+            part.assign(view.node)
+        split = reshaped(merged, [*itertools.chain(*sizes)])
+        unslid = [i for i in range(rank) if i not in widths]
+        order = [*range(0, 2 * rank, 2), *(2 * i + 1 for i in (*widths, *unslid))]
+        return transpose(split, order)[(..., *[0] * len(unslid))]
 
     def ask(self, array: TracedArray, question: object) -> Answer:
         return Answer(False, _refuse)
@@ -112,9 +136,6 @@ def sliding_window_view(x: ArrayLike, window_shape: ShapeLike, axis: Axes = None
         raise ValueError("window shape cannot be larger than input array shape")
     if math.prod(widths) > _LARGEST_WINDOW:
         abandon(f"a sliding window has more than {_LARGEST_WINDOW} elements", "use `np.convolve`")
-
-    if source.ndim > 1 and not source.ask("C").guard():
-        abandon("a sliding window is taken of an array that is not row-major")
     return _Windows(source, pairs).whole()
 
 

@@ -39,7 +39,7 @@ from anyshape._ops.rules.demands import any_sizes
 from anyshape._ops.rules.names import NO_NAMES, raveled
 from anyshape._ops.rules.vjp import Pullback
 from anyshape._ops.statistics.reductions import total
-from anyshape._tracer.trace import abandon, build, current
+from anyshape._tracer.trace import abandon, build, current, give_up
 from anyshape._tracer.values.array import TracedArray
 from anyshape._tracer.values.numbers import Size
 from anyshape._tracer.values.symbolic import expect
@@ -123,7 +123,8 @@ def _contracted(
 def dot(a: ArrayLike, b: ArrayLike, out: Out = None) -> TracedArray:
     a, b = as_operand(a), as_operand(b)
     if type(out) is TracedArray and not out.ask("C").guard():
-        abandon("the `out` of `dot` is not row-major")
+        # An abandoned trace keeps no guard on strides, so it would turn the right calls away too.
+        give_up("the `out` of `dot` is not row-major", "")
     if not (a.ndim and b.ndim):
         # NumPy leaves a product with a scalar to BLAS, for which 0 times NaN is 0.
         return write_out_exactly(_on_host(np.dot, a, b, a.shape + b.shape), out)
