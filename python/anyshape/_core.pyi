@@ -152,6 +152,8 @@ class Builder:
         """Return the sizes of a value, in their simplest form."""
     def node_count(self) -> int:
         """Return the number of values so far."""
+    def line(self, x: int) -> tuple[str, int, str]:
+        """Return the file, the line and the function that have computed a value."""
     def shaped_at(self, x: int) -> tuple[str, int, str]:
         """Return the line at which a value, or what it was computed from, took its sizes."""
     def is_same(self, a: int, b: int) -> bool:
@@ -172,6 +174,8 @@ class Builder:
         """Return the outcome in the traced call, and guard it."""
     def expect(self, a: _Int, how: _Comparison, b: _Int) -> bool:
         """Do as `decide` does, but take the comparison to hold where there is no example."""
+    def prefer(self, a: _Int, how: _Comparison, b: _Int) -> bool:
+        """Do as `expect` does, for a guard on which only speed depends."""
     def pin(self, size: _Int, why: str) -> int:
         """Return the value in the traced call, and guard it. `why` is for `explain()`."""
     def pins(self) -> list[tuple[str, int, str, tuple[str, int, str]]]:
@@ -292,8 +296,6 @@ class Tape:
         """Return the next parameter, which is equal to a float."""
     def close(self) -> None:
         """Stop recording, and raise `NoGradient` if the call has had an effect."""
-    def line(self, x: int) -> tuple[str, int, str]:
-        """Return the file, the line and the function that have computed a value."""
     def backward(self) -> Backward:
         """Start a backward pass."""
 
@@ -307,16 +309,18 @@ class Backward:
 
     def requires_grad(self, x: int) -> bool:
         """Return whether a value depends on a parameter."""
+    def is_differentiated(self) -> bool:
+        """Return whether another tape holds the forward pass too."""
     def add(self, x: int, term: int, level: int) -> None:
         """Add to the cotangent of a value."""
     def take(self, x: int) -> tuple[int, int] | None:
-        """Take the cotangent of a host call's result, and its level."""
+        """Take the cotangent of a value at which the pass has stopped, and its level."""
     def borrow(self, x: int) -> tuple[int, int]:
         """Take the cotangent of a value as memory to write to, and its level."""
     def repay(self, x: int, buffer: int, level: int) -> None:
         """Add a version of borrowed memory to the cotangent of a value."""
-    def advance(self) -> int | None:
-        """Sweep back to the next host call that has a cotangent, or to the start."""
+    def advance(self, noted: dict[int, Any]) -> int | None:
+        """Sweep back to the next host call or noted value that has a cotangent, or to the start."""
     def finish(self) -> list[int]:
         """Return the gradient of each parameter."""
 

@@ -11,7 +11,18 @@ import numpy as np
 import planted
 import programs
 import pytest
-from anyshape import Float, Float64, Int8, Int64, ShapeError, TraceError, checked, grad, verify
+from anyshape import (
+    Bool,
+    Float,
+    Float64,
+    Int8,
+    Int64,
+    ShapeError,
+    TraceError,
+    checked,
+    grad,
+    verify,
+)
 from scipy import linalg, special
 from scipy.spatial.distance import cdist
 
@@ -418,3 +429,49 @@ def test_the_report_owns_up_to_positive_ints_and_an_unchecked_result():
         "the result may be anything: its annotation gives it no shape",
     )
     assert "`k` is at least 0" in verify(head, allow_empty=True).assumptions
+
+
+def test_of_two_faults_the_earlier_is_reported_though_demands_come_after_the_trace():
+    def both(a: Float64[Array, "n m"]) -> Float64[Array, "n"]:
+        inverse = np.linalg.inv(a)  # fault
+        return inverse @ inverse
+
+    def then_undecided(a: Float64[Array, "n m"]):
+        inverse = np.linalg.inv(a)  # fault
+        return 1 if inverse[0, 0] else inverse.tolist()
+
+    for function in (both, then_undecided):
+        with pytest.raises(ShapeError, match=r"must be square\n.*\n.*# fault\n"):
+            verify(function)
+
+
+def test_masks_outs_and_rows_that_numpy_handles_are_proved():
+    def program(a: Float64[Array, "n m"], keep: Bool[Array, "n m"], i: Int64[Array, "k"]):
+        out = np.zeros_like(a)
+        out[keep] = a[keep] * 2
+        np.copyto(out, a[i[0]], where=keep)
+        np.exp(a, out=out, where=keep)
+        for bound in range(20):
+            out[keep] = a[a > bound][:, None].sum()
+        return np.cumsum(a, 0, out=out), a[keep].max(), a.T.flat[i], a.flat[0]
+
+    assert "that the data passes the check" in str(verify(program))
+
+
+@pytest.mark.parametrize(
+    "step",
+    [
+        lambda a, b: np.cumsum(a, 0, out=b),
+        lambda a, b: np.exp(a, out=b, where=a > 0),
+        lambda a, b: np.exp(a, out=a, where=b > 0),
+        lambda a, b: np.copyto(a, b, where=np.zeros(a.shape, bool)),
+        lambda a, b: a[:, np.arange(b.shape[1])],
+        lambda a, b: a.T.flat[np.arange(b.size)],
+    ],
+)
+def test_a_fault_in_an_out_or_a_gather_is_found(step):
+    def program(a: Float64[Array, "n m"], b: Float64[Array, "n k"]):
+        step(a, b)
+
+    with pytest.raises(ShapeError):
+        verify(program)

@@ -6,19 +6,35 @@ needs a scope of its own, from which no fact leaks out.
 
 from __future__ import annotations
 
-from collections import Counter, deque
+from collections import Counter
 from collections.abc import Callable
-from typing import TYPE_CHECKING, Any, TypeAlias
+from typing import TYPE_CHECKING, Any, NamedTuple, TypeAlias
 
 if TYPE_CHECKING:
     from anyshape._base.originals import np
     from anyshape._core import SymInt
+    from anyshape._tracer.values.array import TracedArray
     from anyshape._tracer.values.numbers import Size
+    from anyshape._tracer.vocabulary import Rules
 
 Node: TypeAlias = int
 """A value of the graph, by its position."""
 
-_REMEMBERED_MASKS = 16
+
+class NotedCall(NamedTuple):
+    """A call whose derivative, or whose demands on sizes, cannot be read from its nodes."""
+
+    function: Callable[..., object]
+    args: list[Any]
+    kwargs: dict[str, Any]
+    results: list[TracedArray]
+    """For a write, its target as it was before."""
+    base: Node
+    """The version of which the first of `results` is a view."""
+    masks: int
+    """How many masks had been counted by then."""
+    rules: Rules | None
+    """Unless they are those of the function's record."""
 
 
 class Scope:
@@ -29,10 +45,12 @@ class Scope:
         """The node of each scalar constant, so that equal ones share it."""
         self.unstored: dict[Node, Node] = {}
         """The newest version of each input that has been written since it was last stored."""
+        self.calls: dict[Node, NotedCall] = {}
+        """What `grad` and `verify` need of some calls, by the first version that each makes."""
 
         # Sizes that depend on the contents of arrays.
-        self.mask_counts: deque[tuple[Node, Size]] = deque(maxlen=_REMEMBERED_MASKS)
-        """The number of true elements of recent masks, so that `a[m]` and `b[m]` agree in size."""
+        self.mask_counts: list[tuple[Node, Size]] = []
+        """The number of true elements of each mask, so that `a[m]` and `b[m]` agree in size."""
         self.sizes_of_scalars: dict[Node, Size] = {}
         """The size that each integer scalar has given, as `k.max()` does in `np.zeros(k.max())`."""
         self.slices_by_data = 0

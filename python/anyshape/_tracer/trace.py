@@ -5,7 +5,6 @@ from __future__ import annotations
 import sys
 from collections import deque
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
 from contextvars import ContextVar
 from functools import partial
 from itertools import chain
@@ -64,9 +63,6 @@ class SandboxGlobals(dict[str, Any]):
 class Trace:
     """The graph so far, and what else the proxies share."""
 
-    is_proof = False
-    """Whether the graph is only reasoned about, so that no guard for its speed is wanted."""
-
     def __init__(self, vocabulary: Vocabulary) -> None:
         self.vocabulary = vocabulary
         self.builder = Builder()
@@ -85,12 +81,6 @@ class Trace:
         """Functions to call once it is known what is written and what is returned."""
         self.varying: set[int] = set()
         """The floats that depend on the parameter of a gradient, and so must not be pinned."""
-        self.on_host_call: Any = None
-        """Called with each host call that is traced inside `grad`, for the backward pass."""
-        self.taped_calls: dict[int, Any] = {}
-        """What `on_host_call` has kept, by the node of each call's first result."""
-        self.order = 0
-        """How many times what is now being traced will be differentiated."""
         self.protected: set[CodeType] = set()
         """The functions met so far that have a `finally`."""
         self._has_stored = False
@@ -103,15 +93,6 @@ class Trace:
             self.builder.store(argument, version)
             self._has_stored = True
         self.scope.unstored.clear()
-
-    @contextmanager
-    def differentiating(self) -> Iterator[None]:
-        """Marks the code whose derivative is about to be taken."""
-        self.order += 1
-        try:
-            yield
-        finally:
-            self.order -= 1
 
     def before_raising_step(self) -> None:
         """Prepares for a step that can raise when the plan runs.
@@ -129,14 +110,6 @@ class Trace:
         if self._has_stored:
             reason = "a NumPy call could raise past a `finally`, and an argument is written"
             abandon(reason, "move the `try` to the caller", location)
-
-    @property
-    def follows_host_calls(self) -> bool:
-        """Whether a gradient or a proof is being made. Their rules for gathers are the host's."""
-        return self.on_host_call is not None
-
-    def before_host_call(self, function: Any, args: Any, kwargs: Any) -> None:
-        """Where a proof states what the function demands of sizes. A plan leaves that to NumPy."""
 
     def builder_at(self, frame: FrameType | None, step: str | None = None) -> Builder:
         """The builder, set to credit what is added to the line that `frame` is at."""

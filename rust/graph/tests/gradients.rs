@@ -29,7 +29,7 @@ fn gradient(body: fn(&mut Builder, NodeId, NodeId) -> NodeId) -> Result<Graph, G
     let mut backward = Backward::new(&tape, builder);
     let one = builder.constant(Float64, &[], &1f64.to_ne_bytes())?;
     backward.add(builder, loss, one, Gaps::None)?;
-    assert_eq!(backward.advance(builder)?, None);
+    assert_eq!(backward.advance(builder, |_| false)?, None);
     backward.finish(builder)?.into_iter().for_each(|gradient| _ = builder.output(gradient));
     let graph = std::mem::take(builder).finish()?;
     verify(&graph).unwrap();

@@ -9,6 +9,7 @@ from typing import Any
 from anyshape._base.originals import np
 from anyshape._ops.lowering.host import FLAGS, raise_if, warn_if
 from anyshape._ops.records import Function, Instances
+from anyshape._ops.rules.demands import CHECKED
 from anyshape._tracer.sandbox.guards import GuardBuilder, Source, attribute
 from anyshape._tracer.trace import abandon, current
 from anyshape._tracer.values.proxy import TracedFunction
@@ -74,6 +75,6 @@ def decorated(guards: GuardBuilder, source: Source) -> Callable[..., Any]:
 RECORDS = (
     Function(np.errstate, lower=ErrorState),
     Instances(DECORATED, admit=decorated),
-    Function(raise_if, demands=lambda *args: "that the data passes the check"),
+    Function(raise_if, demands=lambda *args: CHECKED),
     Function(warn_if),
 )

@@ -52,11 +52,7 @@ def passes_of(*arrays: TracedArray) -> list[int]:
 
 def may_sweep(passes: Iterable[int]) -> bool:
     """Whether one of `passes` has room for another sweep. If so, the sweep is counted."""
-    trace = current()
-    # A gradient is as large as the whole array anyway, and a proof runs nothing.
-    if trace.follows_host_calls:
-        return True
-    charged = trace.scope.sweeps
+    charged = current().scope.sweeps
     payer = next((each for each in passes if charged[each] < _SWEEPS_PER_PASS), None)
     if payer is not None:
         charged[payer] += 1
@@ -99,7 +95,7 @@ def defer_gather(
     array: TracedArray, mask: TracedArray, fetch: Callable[[TracedArray, TracedArray], TracedArray]
 ) -> TracedArray:
     """`array[mask]` for a mask over all axes. `fetch` does the gather, if one is needed."""
-    if not (passes := passes_of(mask, array)) and not current().follows_host_calls:
+    if not (passes := passes_of(mask, array)):
         return fetch(array, mask)
     nodes, copies = (array.node, mask.node), (copied(array, "K"), copied(mask, "K"))
 

@@ -14,9 +14,11 @@ from anyshape._ops.lowering.dummies import probe
 from anyshape._ops.lowering.host import host_write
 from anyshape._ops.lowering.operands import BOOL, as_array, as_operand, dtype_of, fits, value_as
 from anyshape._ops.lowering.releases import CLIP_PREFERS_BOUND
-from anyshape._ops.lowering.views import copied
+from anyshape._ops.lowering.views import allocated, copied
 from anyshape._ops.records import Function
+from anyshape._ops.rules.broadcasting import stretched_to
 from anyshape._ops.rules.names import NO_NAMES, elementwise_names, names_checked
+from anyshape._ops.rules.vjp import Pullback
 from anyshape._tracer.trace import abandon, build, proxy_of
 from anyshape._tracer.values.array import TracedArray
 from anyshape._tracer.values.numbers import is_int, is_weak
@@ -62,6 +64,19 @@ def copyto(
     if where is not True:
         value = build().map("where", [mask.node, value, dst.node], dst.dtype)
     return dst.assign(value)
+
+
+def _copyto_vjp(
+    back: Pullback, dst: TracedArray, src: ArrayLike, casting: Casting, mask: TracedArray
+) -> None:
+    back.discards()
+    mask = stretched_to(mask, dst.shape)
+    back.add(src, where(mask, back.g, 0))
+    back.g[...] = where(mask, 0, back.g)
+
+
+def _copyto_demands(dst: TracedArray, src: ArrayLike, casting: Casting, mask: TracedArray) -> None:
+    allocated(dst.shape, BOOL).assign(where(mask, as_operand(src) != 0, False).node)
 
 
 def clip(
@@ -112,7 +127,14 @@ RECORDS = (
         lower=select,
         names=lambda call: unified(NO_NAMES, *call[0], *call[1], call["default"]),
     ),
-    Function(np.copyto, lower=copyto, names=names_checked, parameters=lambda *arrays: None),
+    Function(
+        np.copyto,
+        lower=copyto,
+        vjp=_copyto_vjp,
+        demands=_copyto_demands,
+        names=names_checked,
+        parameters=lambda *arrays: None,
+    ),
     Function(np.clip, lower=_clip, names=elementwise_names),
     Function(method="clip", lower=clip),
 )

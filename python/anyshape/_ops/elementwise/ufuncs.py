@@ -52,7 +52,7 @@ from anyshape._ops.records import Function, Instances
 from anyshape._ops.rules.broadcasting import stretch_to, stretched_to, sum_to
 from anyshape._ops.rules.demands import require_broadcast, sizes_of
 from anyshape._ops.rules.names import elementwise_names
-from anyshape._ops.rules.vjp import Pullback
+from anyshape._ops.rules.vjp import Pullback, xp
 from anyshape._tracer.trace import abandon, build, current, proxy_of
 from anyshape._tracer.values.array import TracedArray
 from anyshape._tracer.values.numbers import (
@@ -291,8 +291,7 @@ def _may_sweep(
     return (
         type(out) is TracedArray
         and (out.dtype, mask.dtype, module_of(ufunc)) == (loop[-1], BOOL, "numpy")
-        # A call on the host would have no gradient.
-        and (work_of(ufunc, loop) <= MOST_WORK or current().follows_host_calls)
+        and work_of(ufunc, loop) <= MOST_WORK
         and may_sweep(passes_of(mask, *arrays, out))
     )
 
@@ -355,15 +354,22 @@ def _proxy(ufunc: np.ufunc) -> TracedUfunc | None:
     return TracedUfunc(ufunc) if module_of(ufunc) and not ufunc.signature else None
 
 
-def _vjp(back: Pullback, *operands: Input, dtype: object = None, casting: object = None) -> None:
-    """For a call that the host ran, mostly because only the run knows how it broadcasts."""
+def _vjp(back: Pullback, *operands: Input, where: TracedArray | None = None, **_: object) -> None:
+    """For a call that the host ran: under a mask, or since only the run knows how it broadcasts."""
 
-    def stretched(*inputs: Input) -> object:
-        arrays = (stretched_to(x, back.y.shape) if type(x) is TracedArray else x for x in inputs)
-        return proxy_of(back.function)(*arrays)
+    def stretched(x: Input) -> Input:
+        return stretched_to(x, back.y.shape) if type(x) is TracedArray else x
+
+    def fused(*inputs: Input) -> object:
+        ufunc, inputs = proxy_of(back.function), tuple(map(stretched, inputs))
+        if where is None:
+            return ufunc(*inputs)
+        mask, harmless = stretched(where), int(back.function is not np.arctanh)
+        masked = (xp.where(mask, x, harmless) if type(x) is TracedArray else x for x in inputs)
+        return xp.where(mask, ufunc(*masked), 0)
 
     if len(back.results) == 1:
-        back.through(stretched, *operands)
+        back.through(fused, *operands)
 
 
 RECORDS = (

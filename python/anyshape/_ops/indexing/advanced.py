@@ -42,7 +42,14 @@ def _as_tuple(key: object) -> Key:
 
 def _getitem_vjp(back: Pullback, array: TracedArray, key: object) -> None:
     back.discards()
-    back.add_in_place(array, lambda total: host_write(scatter_add, total, _as_tuple(key), back.g))
+    items = _as_tuple(key)
+    if len(items) == 1 and is_mask(items[0]) and items[0].ndim == array.ndim:
+        # The mask is as large as the array anyway, and writing is quicker than adding.
+        term = xp.zeros_like(array)
+        term[items] = back.g.copy()
+        back.add(array, term)
+    else:
+        back.add_in_place(array, lambda total: host_write(scatter_add, total, items, back.g))
 
 
 def _setitem_vjp(back: Pullback, array: TracedArray, key: object, value: ArrayLike | None) -> None:

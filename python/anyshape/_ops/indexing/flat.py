@@ -10,6 +10,7 @@ from anyshape._ops.arrays.grids import arange, ends_of
 from anyshape._ops.arrays.joining import column_stack, concatenate
 from anyshape._ops.arrays.shapes import atleast, size_of
 from anyshape._ops.elementwise.ufuncs import Input, as_input
+from anyshape._ops.indexing.subscripts import is_mask
 from anyshape._ops.lowering.dummies import probe
 from anyshape._ops.lowering.emulated import memory_of
 from anyshape._ops.lowering.host import Result, count_of, host_call, host_write
@@ -17,11 +18,12 @@ from anyshape._ops.lowering.operands import as_operand, as_type, dtype_of, numbe
 from anyshape._ops.lowering.views import copied, iota, narrowed, reshaped
 from anyshape._ops.records import Function, Value
 from anyshape._ops.rules.moving import moving
-from anyshape._tracer.trace import abandon, current
+from anyshape._ops.rules.vjp import Pullback
+from anyshape._tracer.trace import abandon, build
 from anyshape._tracer.values.array import TracedArray
 from anyshape._tracer.values.numbers import Size, is_int
 from anyshape._tracer.values.proxy import Proxy, real_type
-from anyshape._tracer.values.symbolic import expect, is_data_dependent, to_sym
+from anyshape._tracer.values.symbolic import expect, int_apply, is_data_dependent, to_sym
 
 
 def get_flat(array: np.ndarray[Any, Any], key: Any) -> object:
@@ -33,8 +35,8 @@ def set_flat(array: np.ndarray[Any, Any], key: Any, value: Any) -> None:
 
 
 def _flattens_freely(array: TracedArray) -> bool:
-    """Whether `array` is known to flatten with no copy, or the copy does not matter."""
-    if array.ndim < 2 or current().follows_host_calls:
+    """Whether `array` is known to flatten with no copy."""
+    if array.ndim < 2:
         return True
     answer = array.ask([to_sym(size_of(array))])
     return bool(answer.example) and answer.guard()
@@ -43,12 +45,31 @@ def _flattens_freely(array: TracedArray) -> bool:
 def _element(array: TracedArray, index: Size) -> TracedArray:
     size = size_of(array)
     if not (expect(index, "lt", size) and expect(index, "ge", -size)):
-        raise IndexError("an index of `flat` is out of bounds")
-    index = index % size
+        examples = (build().example(to_sym(n)) for n in (index, size))
+        raise IndexError("index {} is out of bounds for size {}".format(*examples))
+    # No size is 0, so these divisions need no guard.
+    index = int_apply("mod", index, size)
     for axis in reversed(range(array.ndim)):
         length = array.shape[axis]
-        array, index = narrowed(array, axis, index % length, 1), index // length
+        array = narrowed(array, axis, int_apply("mod", index, length), 1)
+        index = int_apply("floordiv", index, length)
     return array[(0,) * array.ndim]
+
+
+def _of_reshape(array: TracedArray, key: object) -> TracedArray:
+    picked = reshaped(array, [size_of(array)])[key]
+    return picked if picked.is_scalar else copied(picked)
+
+
+def _get_vjp(back: Pullback, array: TracedArray, key: object) -> None:
+    if is_mask(key):
+        moving(0)(back, array, key)
+    else:
+        back.through(_of_reshape, array, key)
+
+
+def _get_demands(array: TracedArray, key: object) -> None:
+    _of_reshape(array, key)
 
 
 class Flat(Proxy):
@@ -62,21 +83,21 @@ class Flat(Proxy):
 
     def __getitem__(self, key: Any) -> TracedArray:
         array, size = self._array, size_of(self._array)
-        is_mask = type(key) is TracedArray and key.dtype == bool
-        if not (is_int(key) or type(key) in (slice, TracedArray)) or (is_mask and key.ndim != 1):
+        if not (is_int(key) or type(key) in (slice, TracedArray)) or (
+            is_mask(key) and key.ndim != 1
+        ):
             abandon("this index of `flat` is not supported")
         if (
             is_int(key)
             and type(key) is not bool
-            and not (is_data_dependent(key) or is_data_dependent(size) or current().is_proof)
+            and not (is_data_dependent(key) or is_data_dependent(size))
         ):
             return _element(array, key)
         # NumPy reads through any strides, where a reshape would copy the whole array.
         if _flattens_freely(array):
-            picked = reshaped(array, [size])[key]
-            return picked if picked.is_scalar else copied(picked)
+            return _of_reshape(array, key)
         index = iota(size)[key] if type(key) is slice else as_operand(key)
-        shape = [count_of(index)] if is_mask else index.shape
+        shape = [count_of(index)] if is_mask(key) else index.shape
         return host_call(get_flat, [array, key], {}, [Result(array.dtype, shape, not shape)])[0]
 
     def __setitem__(self, key: object, value: object) -> None:
@@ -122,7 +143,7 @@ def _piece(item: object) -> Input:
 
 RECORDS = (
     Function(attribute="flat", lower=Flat, setter=_assign_flat),
-    Function(get_flat),
+    Function(get_flat, vjp=_get_vjp, demands=_get_demands),
     Function(set_flat, vjp=moving(0, 2, writes=True)),
     Value(np.r_, np.c_, proxy=_Joiner),
 )

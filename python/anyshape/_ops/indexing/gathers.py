@@ -14,6 +14,7 @@ from anyshape._ops.lowering.emulated import ComplexPart
 from anyshape._ops.lowering.host import broadcast_on_host
 from anyshape._ops.lowering.host_functions import Operand, dims, on_host
 from anyshape._ops.lowering.host_shapes import length, resized
+from anyshape._ops.lowering.notes import note_call
 from anyshape._ops.lowering.operands import INT64, as_operand, axis_of, can_broadcast, converted
 from anyshape._ops.lowering.views import copied, iota, spliced, with_axes_at
 from anyshape._ops.records import Function
@@ -22,7 +23,7 @@ from anyshape._ops.rules.moving import moving
 from anyshape._ops.rules.names import along_axis_or_flat, axis_or_last
 from anyshape._tracer.trace import build, current
 from anyshape._tracer.values.array import TracedArray
-from anyshape._tracer.values.symbolic import expect, is_data_dependent
+from anyshape._tracer.values.symbolic import is_data_dependent, prefer
 
 MOST_INDICES = 8
 """The most arrays of indices that the gather kernel takes."""
@@ -32,19 +33,21 @@ def can_gather(table: TracedArray, indices: Mapping[int, TracedArray]) -> bool:
     """Whether `gather` gives NumPy's answer for `indices`, which are keyed by axis of `table`."""
     kept = (size for axis, size in enumerate(table.shape) if axis not in indices)
     return (
-        not current().follows_host_calls
         # A gather needs its table in memory, which would be a copy of the whole part.
-        and not isinstance(table.storage, ComplexPart)
+        not isinstance(table.storage, ComplexPart)
         and len(indices) <= MOST_INDICES
         and all(index.dtype.kind in "iu" for index in indices.values())
         and can_broadcast([index.shape for index in indices.values()])
         # NumPy checks the indices even if the parts that they pick are empty.
-        and all(not is_data_dependent(size) and expect(size, "gt", 0) for size in kept)
+        and all(not is_data_dependent(size) and prefer(size, "gt", 0) for size in kept)
     )
 
 
 def gather(table: TracedArray, indices: Mapping[int, TracedArray], place: int) -> TracedArray:
-    """`table` at `indices`. In the result, `place` of the table's other axes come first."""
+    """`table` at `indices`. In the result, `place` of the table's other axes come first.
+
+    The caller notes the call, since a gather has no derivative or demands of its own.
+    """
     nodes = [converted(index, INT64) for index in indices.values()]
     current().before_raising_step()
     result = TracedArray(build().gather(table.node, list(indices), nodes), table.dtype)
@@ -79,7 +82,8 @@ def take(
     if is_usual and table.ndim and (axis is not None or table.ndim == 1):
         place = axis_of(axis or 0, table.ndim)
         if can_gather(table, {place: index}):
-            return copied(gather(table, {place: index}, place))
+            taken = copied(gather(table, {place: index}, place))
+            return note_call(np.take, [table, index, place], {}, taken)
     return on_host(np.take, _taken, model_of=_take_clipped)(a, indices, axis, out, mode)
 
 
@@ -94,7 +98,7 @@ def take_along_axis(arr: ArrayLike, indices: ArrayLike, axis: Axis | None = -1) 
         each = {i: with_axes_at(iota(n), [i], spliced(ones, i, n)) for i, n in enumerate(arr.shape)}
         each[given] = indices
         if can_gather(arr, each):
-            return gather(arr, each, 0)
+            return note_call(np.take_along_axis, [arr, indices, given], {}, gather(arr, each, 0))
     return on_host(np.take_along_axis, _taken_along_axis, extent=2)(arr, indices, axis)
 
 

@@ -40,6 +40,7 @@ from anyshape._ops.lowering.host import (
     host_call,
     host_write,
 )
+from anyshape._ops.lowering.notes import note_call
 from anyshape._ops.lowering.operands import (
     BOOL,
     INT64,
@@ -55,7 +56,7 @@ from anyshape._ops.lowering.operands import (
 )
 from anyshape._ops.lowering.views import narrowed, spliced, with_axes_at
 from anyshape._ops.records import Function
-from anyshape._ops.rules.demands import any_sizes
+from anyshape._ops.rules.demands import any_sizes, require_indices
 from anyshape._tracer.trace import abandon, build, current
 from anyshape._tracer.values.array import TracedArray
 from anyshape._tracer.values.numbers import (
@@ -159,9 +160,9 @@ def _checked_index(index: np.integer[Any], size: int, axis: int) -> np.ndarray[A
 
 def _row_by_data(table: TracedArray, picks: dict[int, object]) -> TracedArray | None:
     """`table` at integers that come from arrays, as a true view."""
-    trace = current()
-    trace.scope.rows_by_data += 1
-    if trace.scope.rows_by_data > _MOST_ROWS_BY_DATA or trace.follows_host_calls:
+    scope = current().scope
+    scope.rows_by_data += 1
+    if scope.rows_by_data > _MOST_ROWS_BY_DATA:
         return None
     starts = {axis: data_dependent_size() for axis in picks}
     for axis, start in starts.items():
@@ -253,7 +254,8 @@ def _gather(array: TracedArray, key: Key) -> TracedArray:
             for axis in (axis for axis, index in indices.items() if not index.ndim):
                 _check_integer(table, axis, picks[axis])
         elements = gather(table, indices, place)
-        return TracedArray(elements.node, array.dtype, is_scalar=True) if is_scalar else elements
+        elements.is_scalar = is_scalar
+        return note_call(operator.getitem, [array, key], {}, elements)
 
     is_row = not (is_copy or is_scalar) and table.ndim == array.ndim
     if is_row and (row := _row_by_data(table, picks)) is not None:
@@ -396,5 +398,6 @@ RECORDS = (
     Function(method="__setitem__", lower=setitem),
     Function(method="fill", lower=fill),
     Function(slice_bounds, demands=any_sizes),
-    Function(_checked_index, empty_of_size, _take_rows, _core.read_masked, _core.write_masked),
+    Function(_checked_index, demands=lambda index, size, axis: require_indices(index, size)),
+    Function(empty_of_size, _take_rows, _core.read_masked, _core.write_masked),
 )

@@ -11,9 +11,9 @@ from collections.abc import Iterator, Mapping, Sequence
 from typing import Any, TypeAlias
 
 from anyshape._base.originals import math
-from anyshape._tracer.trace import build, current
+from anyshape._tracer.trace import build
 from anyshape._tracer.values.numbers import Size
-from anyshape._tracer.values.symbolic import expect, is_data_dependent, to_sym
+from anyshape._tracer.values.symbolic import is_data_dependent, prefer, to_sym
 
 Order: TypeAlias = list[tuple[int, ...]]
 """The positions of each pair, whose product then goes last. The final pair is left out."""
@@ -61,19 +61,20 @@ def _greedy(terms: Sequence[str], sizes: Mapping[str, int], output: str) -> Orde
     return order
 
 
-def order_of(terms: Sequence[str], sizes: Mapping[str, Size], output: str) -> Order | None:
-    """A cheap order, or `None` if no guard can keep it cheap. A label with no size has size 1."""
+def order_of(
+    terms: Sequence[str], sizes: Mapping[str, Size], output: str, *, may_guess: bool
+) -> Order | None:
+    """A cheap order, or else a guess or `None`. A label with no size has size 1."""
     if len(terms) <= 2:
         return []
     examples = {label: build().example(to_sym(size)) for label, size in sizes.items()}
     guesses = {label: _UNKNOWN_SIZE if n is None else n for label, n in examples.items()}
     if len(terms) > _MOST_SEARCHED or any(map(is_data_dependent, sizes.values())):
-        # A host call would have no gradient.
-        return _greedy(terms, guesses, output) if current().follows_host_calls else None
+        return _greedy(terms, guesses, output) if may_guess else None
     orders = list(_orders(terms, output))
     best, loops = min(orders, key=lambda each: _cost(each[1], guesses))
-    if None not in examples.values() and not current().is_proof:
+    if None not in examples.values():
         rivals = {tuple(sorted(others)) for _, others in orders} - {tuple(sorted(loops))}
         for others in sorted(rivals):
-            expect(_cost(loops, sizes), "le", _SLACK * _cost(others, sizes))
+            prefer(_cost(loops, sizes), "le", _SLACK * _cost(others, sizes))
     return best

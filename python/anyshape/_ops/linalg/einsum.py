@@ -22,14 +22,16 @@ from anyshape._ops.linalg.products import matmul
 from anyshape._ops.lowering.arguments import ArrayLike, Out
 from anyshape._ops.lowering.dummies import dummy
 from anyshape._ops.lowering.host import Result, broadcast_on_host, host_call
-from anyshape._ops.lowering.operands import as_array, can_broadcast, converted, dtype_of
+from anyshape._ops.lowering.operands import as_array, as_type, can_broadcast, converted, dtype_of
 from anyshape._ops.lowering.out import write_out_exactly
 from anyshape._ops.lowering.releases import DOT_FLAGS, einsum_sums_lone_axes_first
 from anyshape._ops.lowering.views import allocated, copied, reshaped, with_axes_at
 from anyshape._ops.records import Function
-from anyshape._ops.rules.demands import any_sizes
+from anyshape._ops.rules.broadcasting import stretched_to
+from anyshape._ops.rules.demands import require_broadcast
 from anyshape._ops.rules.names import NO_NAMES, UNNAMED_VECTOR
-from anyshape._tracer.trace import abandon, build, current
+from anyshape._ops.rules.vjp import Pullback
+from anyshape._tracer.trace import abandon, build
 from anyshape._tracer.values.array import TracedArray
 from anyshape._tracer.values.numbers import Size
 from anyshape._tracer.values.symbolic import expect, is_data_dependent
@@ -141,7 +143,7 @@ def _without_lone_axes(terms: list[Term], output: str) -> list[Term]:
     return summed
 
 
-def _optimized(terms: list[Term], output: str) -> TracedArray | None:
+def _optimized(terms: list[Term], output: str, *, may_guess: bool = False) -> TracedArray | None:
     """The contraction in a cheap order, or `None` if the host must choose one on each call."""
     if len(terms) > 2 or (len(terms) == 2 and einsum_sums_lone_axes_first()):
         with ErrorState(all="ignore"):
@@ -152,7 +154,9 @@ def _optimized(terms: list[Term], output: str) -> TracedArray | None:
         sizes = dict(zip(labels, broadcast_on_host(*shapes), strict=True))
     else:
         sizes = {c: n for term in terms for c, n in term.sizes.items() if is_data_dependent(n)}
-    if (order := order_of([term.labels for term in terms], sizes, output)) is None:
+    if (
+        order := order_of([term.labels for term in terms], sizes, output, may_guess=may_guess)
+    ) is None:
         return None
     # NumPy puts the later operand on the left, and BLAS's speed on thin matrices depends on that.
     for pair in order:
@@ -184,8 +188,7 @@ def einsum(
     if dtype.kind == "b" or dtype.char == "e" or not _core.can_reduce("add", dtype):
         return on_host()
     # With `optimize`, NumPy contracts each pair in that pair's own dtype, where integers can wrap.
-    are_steps_narrow = any(a.dtype != dtype and a.dtype.kind in "biu" for a in arrays)
-    if optimize and are_steps_narrow and not current().follows_host_calls:
+    if optimize and any(a.dtype != dtype and a.dtype.kind in "biu" for a in arrays):
         return on_host()
     typed = [Term(TracedArray(converted(a, dtype), dtype), labels) for a, labels in terms]
     # NumPy's own loops for it look at no floating-point flag, but its matrix products may.
@@ -198,6 +201,20 @@ def einsum(
         axes = np.argsort(model.strides)[::-1].tolist()
         found = transpose(copied(transpose(found, axes)), np.argsort(axes).tolist())
     return write_out_exactly(found if isinstance(model, np.generic) else as_array(found), out)
+
+
+def _einsum_vjp(back: Pullback, subscripts: str, *arrays: TracedArray, optimize: object) -> None:
+    def fused(*arrays: TracedArray) -> TracedArray:
+        dtype = np.promote_types(back.y.dtype, np.float32)
+        terms, output = _parsed(subscripts, [as_array(as_type(a, dtype)) for a in arrays])
+        return stretched_to(as_array(_optimized(terms, output, may_guess=True)), back.y.shape)
+
+    back.through(fused, *arrays)
+
+
+def _einsum_demands(subscripts: str, *arrays: TracedArray, optimize: object) -> None:
+    terms, output = _parsed(subscripts, arrays)
+    require_broadcast(*(term.along(_all_labels(terms, output)).shape for term in terms))
 
 
 def _einsum_names(call: Call) -> DimNames:
@@ -220,4 +237,8 @@ def _einsum_names(call: Call) -> DimNames:
     return functools.reduce(DimNames.outer, map(name_of, output), NO_NAMES)
 
 
-RECORDS = (Function(np.einsum, lower=einsum, demands=any_sizes, names=_einsum_names),)
+RECORDS = (
+    Function(
+        np.einsum, lower=einsum, vjp=_einsum_vjp, demands=_einsum_demands, names=_einsum_names
+    ),
+)

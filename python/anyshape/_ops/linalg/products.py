@@ -37,7 +37,7 @@ from anyshape._ops.lowering.views import allocated, copied, reshaped
 from anyshape._ops.records import Function
 from anyshape._ops.rules.demands import any_sizes
 from anyshape._ops.rules.names import NO_NAMES, raveled
-from anyshape._ops.rules.vjp import Pullback
+from anyshape._ops.rules.vjp import Pullback, differentiated_as
 from anyshape._ops.statistics.reductions import total
 from anyshape._tracer.trace import abandon, build, current, give_up
 from anyshape._tracer.values.array import TracedArray
@@ -154,7 +154,7 @@ def vdot(a: ArrayLike, b: ArrayLike, /) -> TracedArray:
 def suits_blas(*arrays: TracedArray) -> bool:
     """Whether they are floats of one dtype that are in memory already, with nothing to fuse."""
     is_usual = {array.dtype.char for array in arrays} in ({"f"}, {"d"})
-    return is_usual and not (passes_of(*arrays) or current().order)
+    return is_usual and not passes_of(*arrays)
 
 
 def vecdot(x1: ArrayLike, x2: ArrayLike, /, *, axis: Axis = -1) -> TracedArray:
@@ -167,7 +167,7 @@ def vecdot(x1: ArrayLike, x2: ArrayLike, /, *, axis: Axis = -1) -> TracedArray:
             np.vecdot, left, right, broadcast_on_host(left.shape[:-1], right.shape[:-1])
         )
     if left.ndim == right.ndim == 1 and suits_blas(left, right):
-        return matmul(left, right)
+        return differentiated_as(matmul(left, right), lambda a, b: total(a * b), left, right)
     terms = left * right
     return total(terms, -1, terms.dtype)
 

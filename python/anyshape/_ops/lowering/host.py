@@ -20,6 +20,7 @@ from anyshape._base.originals import np
 from anyshape._core import Operand
 from anyshape._ops.lowering.arguments import DType
 from anyshape._ops.lowering.emulated import ComplexPart
+from anyshape._ops.lowering.notes import note_call
 from anyshape._ops.lowering.operands import BOOL, as_operand, can_broadcast, is_sequence
 from anyshape._tracer.sandbox.objects import GuardedProxy
 from anyshape._tracer.trace import abandon, build, current, here, location_of, user_frame
@@ -31,6 +32,7 @@ from anyshape._tracer.values.symbolic import from_sym, to_sym
 
 FLAGS = {"divide": 1, "over": 2, "under": 4, "invalid": 8}
 """The floating-point flags, by their names in `np.errstate`."""
+_COMPARED_MASKS = 16
 
 Regroup = Callable[..., tuple[Sequence[object], Mapping[str, object]]]
 
@@ -52,9 +54,10 @@ def data_dependent_size() -> Size:
 def count_of(mask: TracedArray) -> Size:
     """How many elements of `mask` are not zero: one size for each value, however often asked."""
     node, counts = mask.node, current().scope.mask_counts
-    size: Size | None = next((size for other, size in counts if build().is_same(node, other)), None)
+    recent = reversed(counts[-_COMPARED_MASKS:])
+    size = next((size for other, size in recent if build().is_same(node, other)), None)
     if size is None:
-        counts.appendleft((node, size := data_dependent_size()))
+        counts.append((node, size := data_dependent_size()))
     return size
 
 
@@ -160,7 +163,6 @@ def _emit(
     regroup: Regroup | None = None,
 ) -> list[int]:
     trace = current()
-    trace.before_host_call(function, *call)
     args, kwargs = regroup(*call[0], **call[1]) if regroup else call
     real = function
     if isinstance(function, partial):
@@ -178,10 +180,7 @@ def _emit(
     if nodes and not any(type(x) is TracedArray and x.ndim for x in steering):
         trace.costs.note_scalar_host_call(here())
     trace.costs.host_calls += 1
-    made = builder.call(callee, template, _current_call_site(), nodes, types, is_packed)
-    if trace.on_host_call:
-        trace.on_host_call(function, call, results, made)
-    return made
+    return builder.call(callee, template, _current_call_site(), nodes, types, is_packed)
 
 
 def host_call(
@@ -205,10 +204,12 @@ def host_call(
     """
     is_packed |= len(results) != 1
     nodes = _emit(function, [], (args, kwargs), results, shortcut, is_packed, regroup)
-    return [
+    arrays = [
         TracedArray(node, result.dtype, is_scalar=result.is_scalar)
         for node, result in zip(nodes, results, strict=True)
     ]
+    note_call(function, args, kwargs, *arrays)
+    return arrays
 
 
 def _write(
@@ -220,6 +221,7 @@ def _write(
     target.check_writable()
     owner = target.storage.source if isinstance(target.storage, ComplexPart) else target
     (version,) = _emit(function, [owner.storage.version], call, None, shortcut)
+    note_call(function, *call, target, version=version)
     owner.supersede(version)
 
 
@@ -235,8 +237,8 @@ def host_write(
 
 
 def can_write_into(out: Any) -> bool:
-    """Whether `host_call_into` takes this `out`. Gradients and proofs have no rule for it."""
-    return type(out) is TracedArray and not out.is_scalar and not current().follows_host_calls
+    """Whether `host_call_into` takes this `out`."""
+    return type(out) is TracedArray and not out.is_scalar
 
 
 def host_call_into(

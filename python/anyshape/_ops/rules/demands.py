@@ -16,6 +16,7 @@ from anyshape._tracer.values.numbers import Size, is_int
 from anyshape._tracer.values.symbolic import Comparison, expect, from_sym, to_sym
 
 REGULAR = "that the matrix is not singular"
+CHECKED = "that the data passes the check"
 
 
 def sizes_of(value: object) -> tuple[Size, ...]:

@@ -1,19 +1,28 @@
-"""What a rule is given, and the table of rules."""
+"""The backward pass over noted calls, and the `Pullback` that each `vjp` rule is given.
+
+The core differentiates primitives, and stops at each noted call. Its rule takes the call's own
+arguments, and traces ordinary NumPy that passes the cotangent on:
+
+    def _inv_vjp(back: Pullback, a: TracedArray) -> None:
+        back.add(a, -(back.y.mT @ back.g @ back.y.mT))
+"""
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator, Mapping, Sequence
-from functools import partial
+from collections.abc import Callable, Iterator, Sequence
 from inspect import signature
 from types import ModuleType
-from typing import Any, NamedTuple
+from typing import Any
 
 from anyshape import _core
 from anyshape._base.originals import np
-from anyshape._ops.lowering.host import Result, short_name
-from anyshape._ops.lowering.operands import as_operand, is_sequence
-from anyshape._ops.lowering.views import reshaped
+from anyshape._ops.lowering.host import short_name
+from anyshape._ops.lowering.notes import note_call
+from anyshape._ops.lowering.operands import as_operand
+from anyshape._ops.lowering.views import copied, reshaped
 from anyshape._ops.rules.broadcasting import summed_to
+from anyshape._ops.rules.demands import any_sizes
+from anyshape._tracer.scope import Node, NotedCall
 from anyshape._tracer.trace import Location, abandon, build, current, proxy_of
 from anyshape._tracer.values.array import Storage, TracedArray
 from anyshape._tracer.values.numbers import is_symbolic_float, scalar_of
@@ -35,16 +44,14 @@ xp = _TracedModule(np)
 """NumPy, as traced code sees it."""
 
 
-def _frozen(value: Any) -> Any:
-    """An argument as it is now, whatever is written to it later."""
+def _with_arrays(value: Any) -> Any:
+    """An argument with a new array for each number that could depend on a parameter."""
     if is_symbolic_float(value):
         return as_operand(value)
     value = scalar_of(value)
     if type(value) is TracedArray:
         return TracedArray(value.node, value.dtype, is_scalar=value.is_scalar, is_writable=False)
-    if is_sequence(value):
-        return (tuple if issubclass(type(value), tuple) else list)(map(_frozen, value))
-    return value
+    return type(value)(map(_with_arrays, value)) if type(value) in (tuple, list) else value
 
 
 def _arrays(value: Any) -> Iterator[TracedArray]:
@@ -63,36 +70,25 @@ def _takes(function: Callable[..., Any], /, *args: Any, **kwargs: Any) -> bool:
     return True
 
 
-class HostCall(NamedTuple):
-    """A host call as it was made."""
-
-    function: Callable[..., Any]
-    args: list[Any]
-    kwargs: dict[str, Any]
-    results: list[TracedArray]
-    base: int | None
-    """For a write, the version that it replaces. Its first argument is a view of that."""
+def with_vjp(result: TracedArray, rule: Callable[..., None], *args: object) -> TracedArray:
+    """`result`, a new array whose derivative is by `rule(back, *args)` and not by its nodes."""
+    if result.storage.version in current().scope.calls:
+        # The host has computed it, and that note must stay.
+        node = build().cast(result.node, result.dtype, "K")
+        result = TracedArray(node, result.dtype, is_scalar=result.is_scalar)
+    return note_call(rule, args, {}, result, rules={"vjp": rule, "demands": any_sizes})
 
 
-def note_host_call(
-    function: Callable[..., Any],
-    call: tuple[Sequence[Any], Mapping[str, Any]],
-    results: Sequence[Result] | None,
-    nodes: Sequence[int],
-) -> None:
-    """Keeps the call that has just been added, for its rule to see."""
-    args, kwargs = _frozen(list(call[0])), {key: _frozen(value) for key, value in call[1].items()}
-    if isinstance(function, partial):
-        kwargs, function = function.keywords | kwargs, function.func
-    base = call[0][0].storage.version if results is None else None
-    dtypes = [args[0].dtype] if results is None else [result.dtype for result in results]
-    arrays = list(map(TracedArray, nodes, dtypes))
-    current().taped_calls[nodes[0]] = HostCall(function, args, kwargs, arrays, base)
+def differentiated_as(
+    result: TracedArray, equivalent: Callable[..., TracedArray], *args: TracedArray
+) -> TracedArray:
+    """`result`, a new array that has the derivative of `equivalent(*args)`."""
+    return with_vjp(result, lambda back, *args: back.through(equivalent, *args), *args)
 
 
-def line_of(tape: _core.Tape, value: int) -> Location | None:
+def line_of(value: Node) -> Location | None:
     """The line that has computed `value`."""
-    location = Location(*tape.line(value))
+    location = Location(*current().builder.line(value))
     return location if location.file else None
 
 
@@ -103,38 +99,46 @@ def sweep(
 
     The function `barred` is taken to have no rule.
     """
-    backward = tape.backward()
+    backward, calls = tape.backward(), current().scope.calls
     for seed in seeds:
         backward.add(*seed)
-    while (node := backward.advance()) is not None:
-        call = current().taped_calls[node]
-        Pullback(backward, call).run(line_of(tape, node), call.function != barred)
+    while (node := backward.advance(calls)) is not None:
+        Pullback(backward, node, calls[node]).run(has_rule=calls[node].function != barred)
     return backward.finish()
 
 
 class Pullback:
-    """The cotangents of one host call's results, on their way to its arguments."""
+    """The cotangents of one noted call's results, on their way to its arguments."""
 
-    def __init__(self, backward: _core.Backward, call: HostCall) -> None:
-        self._backward, self._call = backward, call
+    def __init__(self, backward: _core.Backward, node: Node, call: NotedCall) -> None:
+        self._backward, self._node, self._call = backward, node, call
+        self._args: list[Any] = _with_arrays(call.args)
         self._served: set[int] = set()
-        self.function, self.results, self.y = call.function, call.results, call.results[0]
-        self.cotangents: list[Any] = []
-        """One for each result, or `None` where it is zero."""
-        if call.base is None:
-            taken = [backward.take(result.node) for result in call.results]
-            self.cotangents = [
-                found and TracedArray(found[0], result.dtype, is_writable=False)
-                for found, result in zip(taken, call.results, strict=True)
-            ]
-            self.level = max(found[1] for found in taken if found)
+        self.function = call.function
+        self.is_differentiated = backward.is_differentiated()
+        """Whether this pass is part of a second derivative, which will differentiate it."""
+        self.results = [TracedArray(result.node, result.dtype) for result in call.results]
+        self.y = self.results[0] = self._part_of(node)
+        taken: list[tuple[Node, int] | None]
+        if node == call.base:
+            taken = [backward.take(node), *(backward.take(y.node) for y in self.results[1:])]
         else:
-            buffer, self.level = backward.borrow(self.y.node)
-            window = build().rebase(call.args[0].node, call.base, buffer)
-            self.cotangents = [TracedArray(window, self.y.dtype, storage=Storage(buffer))]
+            taken = [backward.borrow(node)]
+        self.level = max(found[1] for found in taken if found)
+        self.cotangents: list[Any] = [taken[0] and self._part_of(taken[0][0])]
+        """One for each result, or `None` where it is zero."""
+        for found, result in zip(taken[1:], self.results[1:], strict=True):
+            self.cotangents.append(found and TracedArray(found[0], result.dtype, is_writable=False))
         self.g = self.cotangents[0]
         """That of the first result. For a write it is that of the target, and the rule turns it in
         place into the cotangent of what the target held before."""
+
+    def _part_of(self, whole: Node) -> TracedArray:
+        """The view of `whole` that the first result is of its own storage."""
+        result, base = self._call.results[0], self._call.base
+        node = whole if result.node == base else build().rebase(result.node, base, whole)
+        is_write = self._node != base
+        return TracedArray(node, result.dtype, storage=Storage(whole), is_writable=is_write)
 
     def wants(self, argument: Any) -> bool:
         """Whether `argument` depends on a parameter."""
@@ -167,6 +171,11 @@ class Pullback:
         self._served.add(id(argument))
         self._backward.repay(argument.node, buffer.node, self.level)
 
+    def by_nodes(self) -> None:
+        """Has the nodes that compute the result pass its cotangent on, as if there were no rule."""
+        self.ignores(*self._args)
+        self._backward.add(self.y.node, self.g.node, self.level)
+
     def through(self, equivalent: Callable[..., Any], *arguments: Any) -> None:
         """Takes the derivative of `equivalent(*arguments)`, which computes the same thing."""
         if any(type(x) is not TracedArray and self.wants(x) for x in arguments):
@@ -175,29 +184,38 @@ class Pullback:
         aliases = [
             TracedArray(tape.watch(x.node), x.dtype) if self.wants(x) else x for x in arguments
         ]
-        with current().differentiating():
-            result = reshaped(equivalent(*aliases), self.y.shape)
+        result = reshaped(equivalent(*aliases), self.y.shape)
         seed = (result.node, self.g.node, self.level)
         tape.close()
         wanted = filter(self.wants, arguments)
         for argument, node in zip(wanted, sweep(tape, [seed], self.function), strict=True):
             self.add(argument, TracedArray(node, argument.dtype))
 
-    def run(self, line: Location | None, has_rule: bool) -> None:
+    def run(self, *, has_rule: bool) -> None:
         """Applies the rule, and checks that it has left out no argument that needs a cotangent."""
-        function, args, kwargs, _, base = self._call
+        function, args, target, line = self.function, self._args, self.g, line_of(self._node)
+        kwargs = {name: _with_arrays(value) for name, value in self._call.kwargs.items()}
+        is_write, out = self._node != self._call.base, kwargs.pop("out", None)
         wanted = [array for array in _arrays([*args, *kwargs.values()]) if self.wants(array)]
         if any(array.dtype.kind == "c" for array in wanted):
             reason = "a complex value depends on a parameter, and only real ones have derivatives"
             abandon(reason, "", line)
-        implementation = current().vocabulary.rules_of(function).get("vjp")
-        if implementation is None or not has_rule:
+        if out is not None:
+            # The rule sees the call as if it had no `out`, whose old contents it has replaced.
+            self.g = self.cotangents[0] = copied(target, "K")
+            is_masked = "where" in kwargs and type(function) is np.ufunc
+            target[...] = xp.where(kwargs["where"], 0, target) if is_masked else 0
+            self._backward.repay(self._call.base, target.storage.version, DISCARDED)
+            if not wanted:
+                return
+        rule = (self._call.rules or current().vocabulary.rules_of(function)).get("vjp")
+        if rule is None or not has_rule:
             abandon(f"`{short_name(function)}` has no derivative", "", line)
-        if is_known := _takes(implementation, self, *args, **kwargs):
-            implementation(self, *args, **kwargs)
-        if base is not None:
-            self._served.add(id(args[0]))
-            self._backward.repay(base, self.g.storage.version, self.level)
+        if is_known := _takes(rule, self, *args, **kwargs):
+            rule(self, *args, **kwargs)
+        if is_write and out is None:
+            self.ignores(args[0])
+            self._backward.repay(self._call.base, target.storage.version, self.level)
         if not is_known or any(id(array) not in self._served for array in wanted):
             abandon(f"this form of `{short_name(function)}` has no derivative", "", line)
 

@@ -32,7 +32,7 @@ from anyshape._ops.lowering.views import copied, reshaped, with_axes_at
 from anyshape._ops.records import Function
 from anyshape._ops.rules.demands import any_sizes, not_empty
 from anyshape._ops.rules.names import reduced_names
-from anyshape._ops.rules.vjp import Pullback, xp
+from anyshape._ops.rules.vjp import Pullback, differentiated_as, xp
 from anyshape._ops.statistics.reductions import (
     any_true,
     largest,
@@ -94,7 +94,7 @@ def norm(
         return (total if ord == 1 else largest)(call(np.absolute, array), axes, keepdims=keepdims)
     is_whole = array.ndim and axis is None and not keepdims and suits_blas(array)
     if is_whole and (vector := _as_vector(array)) is not None:
-        return length(dot(vector, vector))
+        return length(differentiated_as(dot(vector, vector), lambda a: total(a**2), array))
     squares = call(np.square, real(array))
     if array.dtype.kind == "c":
         squares = squares + call(np.square, imag(array))

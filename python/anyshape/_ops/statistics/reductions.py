@@ -37,13 +37,13 @@ from anyshape._ops.lowering.releases import EMPTY_MEAN
 from anyshape._ops.lowering.scalars import note_count
 from anyshape._ops.lowering.views import copied
 from anyshape._ops.records import Function
-from anyshape._ops.rules.demands import any_sizes, not_empty
+from anyshape._ops.rules.demands import CHECKED, any_sizes, not_empty
 from anyshape._ops.rules.names import reduced_names
-from anyshape._ops.rules.vjp import Pullback, xp
+from anyshape._ops.rules.vjp import Pullback, differentiated_as, with_vjp, xp
 from anyshape._tracer.trace import abandon, build, current
 from anyshape._tracer.values.array import TracedArray
 from anyshape._tracer.values.numbers import Number, Size, is_int, pinned
-from anyshape._tracer.values.symbolic import int_apply, to_sym
+from anyshape._tracer.values.symbolic import int_apply, is_data_dependent, to_sym
 from anyshape._tracer.vocabulary import Lowering
 
 _WITH_IDENTITY = ("add", "multiply", "logical_and", "logical_or")
@@ -74,20 +74,22 @@ class Folding:
     def fold(self, name: str, array: TracedArray, dtype: DType) -> TracedArray:
         """The primitive reduction `name` of `array`, computed in `dtype`."""
         current().costs.note_fused(is_scalar=False)
-        # The gradient of an extremum is shared among ties, which a chain of ufuncs would not do.
-        may_chain = name in _ANY_ORDER and not current().order
-        if may_chain and (terms := terms_of_windows(array, self.axes)):
+
+        def primitive(array: TracedArray) -> TracedArray:
+            node = build().reduce(name, converted(array, dtype), list(self.axes))
+            return TracedArray.result(node, self.dtype if name.startswith("arg") else dtype)
+
+        if name in _ANY_ORDER and (terms := terms_of_windows(array, self.axes)):
             nodes = [converted(term, dtype) for term in terms]
             # A sum starts from 0, which changes -0.0.
             nodes += [value_as(0, dtype)] * (name == "add")
             while len(nodes) > 1:
                 nodes = [*nodes[2:], build("reduce").map(name, nodes[:2], dtype)]
-            return copied(TracedArray(nodes[0], dtype), "K")
-        node = build().reduce(name, converted(array, dtype), list(self.axes))
-        if name.startswith("arg"):
-            return note_count(TracedArray.result(node, self.dtype))
-        result = TracedArray.result(node, dtype)
-        return note_count(result) if name == "add" and array.dtype.kind == "b" else result
+            chain = copied(TracedArray(nodes[0], dtype), "K")
+            # Ties share the gradient of an extremum evenly, as those in a chain would not.
+            return chain if name == "add" else differentiated_as(chain, primitive, array)
+        is_count = name.startswith("arg") or (name == "add" and array.dtype.kind == "b")
+        return note_count(primitive(array)) if is_count else primitive(array)
 
     def is_primitive(self, name: str, dtype: DType) -> bool:
         if name not in _PRIMITIVES or not _core.can_reduce(name, dtype):
@@ -281,18 +283,18 @@ var, std = partial(_spread, np.var), partial(_spread, np.std)
 
 
 def length(powers: TracedArray, degree: float = 2) -> TracedArray:
-    """The root of a sum of powers. Like `abs`, it has the derivative 0 at zero.
+    """The root of a sum of powers. Like `abs`, it has the derivative 0 at zero."""
+    root = call(np.sqrt, powers) if degree == 2 else call(np.power, powers, 1 / degree)
+    return with_vjp(root, _length_vjp, powers, degree)
 
-    A second derivative there stays NaN, since 0 would be wrong for the square of a length.
-    """
 
-    def root(x: TracedArray) -> TracedArray:
-        return call(np.sqrt, x) if degree == 2 else call(np.power, x, 1 / degree)
-
-    if current().order != 1:
-        return root(powers)
-    # A `where` would put a test for zero into every product of the backward pass.
-    return call(np.multiply, root(powers + (powers == 0)), powers != 0)
+def _length_vjp(back: Pullback, powers: TracedArray, degree: float) -> None:
+    # A second derivative at zero stays NaN, since 0 would be wrong for the square of a length.
+    if back.is_differentiated:
+        return back.by_nodes()
+    root = back.y + (back.y == 0)
+    term = back.g * (back.y != 0) / (degree * (root if degree == 2 else root ** (degree - 1)))
+    back.add(powers, where((back.g == 0) & (term != term), 0, term) if back.level else term)
 
 
 # The derivatives of the forms that the host runs.
@@ -361,12 +363,20 @@ def _spread_vjp(
     back.through(spread, a)
 
 
+def _reduce_demands(a: TracedArray, axis: Axes, **_: object) -> str:
+    if a.ndim == 1 and is_data_dependent(a.shape[0]):
+        return CHECKED
+    not_empty(a, axis)
+    return ""
+
+
 _reduction = partial(Function, demands=any_sizes, names=reduced_names)
 _of_nonempty = partial(_reduction, demands=not_empty)
 
 RECORDS = (
-    _of_nonempty(
+    _reduction(
         np.ufunc.reduce,
+        demands=_reduce_demands,
         lower_for=lambda method: partial(reduce, method.__self__),
         parameters=lambda array, axis=0, dtype=None, out=None, keepdims=0, initial=0, where=1: None,
     ),

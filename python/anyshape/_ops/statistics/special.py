@@ -20,9 +20,10 @@ from anyshape._ops.lowering.host_shapes import refuse_empty
 from anyshape._ops.lowering.operands import FLOAT64, as_array, as_type, axes_of
 from anyshape._ops.lowering.views import copied
 from anyshape._ops.records import Function, Instances
+from anyshape._ops.rules.vjp import Pullback, with_vjp
 from anyshape._ops.statistics.reductions import largest, total
 from anyshape._tracer.sandbox.objects import ObjectProxy, source_of, state
-from anyshape._tracer.trace import abandon, current, proxy_of
+from anyshape._tracer.trace import abandon, proxy_of
 from anyshape._tracer.values.array import TracedArray
 from anyshape._tracer.values.proxy import TracedFunction
 
@@ -59,12 +60,21 @@ def _logsumexp(a: ArrayLike, axis: Axes = None, *, keepdims: bool = False) -> Tr
         is_top = call(np.equal, array, top)
         ties = total(as_type(is_top, array.dtype), axis, keepdims=True)
         rest = total(call(np.exp, where(is_top, -np.inf, array - top)), axis, keepdims=True)
-        if current().on_host_call:
-            # This is 0, but gives the ties their curvature in a second derivative.
-            gaps = where(is_top & call(np.isfinite, top), call(np.expm1, array - top), 0)
-            rest = rest + total(gaps, axis, keepdims=True)
+        rest = with_vjp(rest, _rest_vjp, array, top, axis)
         result = call(np.log1p, rest / ties) + call(np.log, ties) + top
     return result if keepdims else squeeze(result, axes_of(axis, array.ndim))[()]
+
+
+def _rest_vjp(back: Pullback, array: TracedArray, top: TracedArray, axis: Axes) -> None:
+    """Adds a term that is 0, but gives the ties their curvature in a second derivative."""
+
+    def of_ties(array: TracedArray, top: TracedArray) -> TracedArray:
+        gaps = where((array == top) & call(np.isfinite, top), call(np.expm1, array - top), 0)
+        return total(gaps, axis, keepdims=True)
+
+    if back.is_differentiated:
+        back.through(of_ties, array, top)
+    back.by_nodes()
 
 
 def _require_normal(distribution: object) -> None:

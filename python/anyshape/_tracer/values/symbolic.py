@@ -46,6 +46,11 @@ def expect(a: Size, comparison: Comparison, b: Size) -> bool:
     return build().expect(to_sym(a), comparison, to_sym(b))
 
 
+def prefer(a: Size, comparison: Comparison, b: Size) -> bool:
+    """As `expect`, where only speed depends on the outcome. A proof ignores such a guard."""
+    return build().prefer(to_sym(a), comparison, to_sym(b))
+
+
 def is_data_dependent(value: object) -> bool:
     """Whether `value` is a size that depends on the contents of an array, as `len(x[mask])` is."""
     return is_symbolic_int(value) and current().builder.depends_on_data(to_sym(value))

@@ -1,4 +1,8 @@
-"""One call of a function on a tape, and the backward passes over it."""
+"""One call of a function on a tape, and the backward passes over it.
+
+The function is traced as usual, on an alias of each parameter. The tape only marks which nodes that
+adds, so a backward pass can follow at any later point of the same trace.
+"""
 
 from __future__ import annotations
 
@@ -13,7 +17,7 @@ from anyshape._base.originals import np
 from anyshape._named import NamedArray
 from anyshape._ops.lowering.host import FLAGS
 from anyshape._ops.lowering.operands import FLOAT64, as_operand
-from anyshape._ops.rules.vjp import line_of, note_host_call, sweep
+from anyshape._ops.rules.vjp import sweep
 from anyshape._tracer.sandbox.objects import GuardedProxy
 from anyshape._tracer.trace import Location, abandon, build, current
 from anyshape._tracer.values.array import TracedArray
@@ -25,6 +29,7 @@ from anyshape._transforms.derivatives.trees import copy_of, map_leaves
 
 @contextlib.contextmanager
 def _obstacles_abandon() -> Iterator[None]:
+    """Abandons the trace at a line that the core cannot differentiate."""
     try:
         yield
     except _core.NoGradient as error:
@@ -32,7 +37,7 @@ def _obstacles_abandon() -> Iterator[None]:
         abandon(reason, advice, Location(*line))
 
 
-def as_value(leaf: Any) -> TracedArray | None:
+def as_value(leaf: object) -> TracedArray | None:
     """`leaf` as an array or a NumPy scalar, if it is a number or an array."""
     if type(leaf) is NamedArray:
         return as_value(leaf._array)
@@ -44,13 +49,17 @@ def as_value(leaf: Any) -> TracedArray | None:
     return as_operand(leaf) if is_data else None
 
 
-def check_cotangent_names(label: str, result: Any, cotangent: Any) -> None:
+def check_cotangent_names(label: str, result: object, cotangent: object) -> None:
     """Raises `ShapeError` if both have names, and those differ."""
-    if type(result) is type(cotangent) is NamedArray and result.names != cotangent.names:
+    if (
+        type(result) is NamedArray
+        and type(cotangent) is NamedArray
+        and result.names != cotangent.names
+    ):
         raise ShapeError(f"`{label}` must have the names {result.names}, not {cotangent.names}")
 
 
-def kind_of(leaf: Any) -> str:
+def kind_of(leaf: object) -> str:
     """`leaf` as a message names it."""
     if type(leaf) is NamedArray:
         return kind_of(leaf._array)
@@ -65,23 +74,21 @@ class TapedCall:
 
     def __init__(
         self,
-        fn: Callable[..., Any],
-        args: Sequence[Any],
-        kwargs: Mapping[str, Any],
+        fn: Callable[..., object],
+        args: Sequence[object],
+        kwargs: Mapping[str, object],
         labels: Mapping[int, str],
     ) -> None:
         """Makes the call. `labels` has a name for each position that holds parameters."""
         self._tape = _core.Tape(build())
-        current().on_host_call = note_host_call
         args = list(args)
         for position, label in labels.items():
             args[position] = map_leaves(self._watch, label, args[position])
         # A copy, since the function may change the lists and the dicts that it is given.
         self._parameters = copy_of(tuple(args[at] for at in labels))
-        with current().differentiating():
-            self.result = fn(*args, **kwargs)
+        self.result = fn(*args, **kwargs)
 
-    def _watch(self, label: str, leaf: Any) -> Any:
+    def _watch(self, label: str, leaf: Any) -> object:
         if type(leaf) is NamedArray:
             return attached(NamedArray, self._watch(label, leaf._array), leaf._names)
         if type(leaf) is float or is_symbolic_float(leaf):
@@ -103,17 +110,14 @@ class TapedCall:
         return TracedArray.result(alias, value.dtype) if value.is_scalar else value.viewed(alias)
 
     def close(self) -> None:
-        """Ends the tape, once each result has its value on it."""
+        """Ends the tape. Read the node of each result first, since that may add nodes."""
         with _obstacles_abandon():
             self._tape.close()
 
-    def line_of(self, value: int) -> Location | None:
-        """The line that has computed `value`."""
-        return line_of(self._tape, value)
-
-    def pull_back(self, seeds: Sequence[tuple[int, int]]) -> tuple[Any, ...]:
+    def pull_back(self, seeds: Sequence[tuple[int, int]]) -> tuple[object, ...]:
         """The gradient of each argument that holds parameters, given some values' cotangents."""
         trace = current()
+        # Slopes are also computed where they are not used, so none may warn.
         error_state, trace.error_state = trace.error_state, (sum(FLAGS.values()), 0)
         with _obstacles_abandon():
             nodes = iter(sweep(self._tape, [(*seed, 0) for seed in seeds]))

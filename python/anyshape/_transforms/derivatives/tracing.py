@@ -20,6 +20,7 @@ from anyshape._core import Dispatcher
 from anyshape._ops.lowering.operands import constant, require_shape
 from anyshape._ops.records import Function, Instances
 from anyshape._ops.rules.broadcasting import stretched_to
+from anyshape._ops.rules.vjp import line_of
 from anyshape._tracer.sandbox.guards import GuardBuilder, Source
 from anyshape._tracer.sandbox.objects import GuardedProxy, source_of
 from anyshape._tracer.trace import abandon, build
@@ -55,7 +56,7 @@ def _loss(call: TapedCall, result: object) -> TracedArray:
         abandon(
             f"it returns {kind_of(result)}, and a gradient needs a real scalar",
             "sum it, or use `vjp`" if value is not None and value.ndim else advice,
-            None if value is None else call.line_of(value.node),
+            None if value is None else line_of(value.node),
         )
     return value
 

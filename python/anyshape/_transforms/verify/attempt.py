@@ -1,4 +1,8 @@
-"""One trace of one case, along the path that some example of its sizes takes."""
+"""One trace of one case, along the path that some example of its sizes takes.
+
+The function is traced as `jit` would trace it. Each noted call is then held to its demands, in
+order. Every comparison of sizes that either step settles by the example is a premise of the path.
+"""
 
 from __future__ import annotations
 
@@ -6,8 +10,9 @@ import dis
 import functools
 import operator
 import re
+import sys
 import traceback
-from collections.abc import AsyncIterator, Awaitable, Iterator, Sequence
+from collections.abc import AsyncIterator, Awaitable, Callable, Iterator, Sequence
 from dataclasses import dataclass, field
 from types import FrameType
 from typing import Any, NoReturn
@@ -19,15 +24,17 @@ from anyshape._base.errors import ContractError
 from anyshape._base.originals import np
 from anyshape._named import named
 from anyshape._ops.lowering.host import short_name
+from anyshape._ops.rules.vjp import line_of
+from anyshape._tracer.sandbox.containers import DictProxy
 from anyshape._tracer.sandbox.contracts import Tracer
 from anyshape._tracer.sandbox.objects import state
 from anyshape._tracer.trace import (
+    Abandoned,
     Failure,
     Location,
     SandboxGlobals,
     Trace,
     abandon,
-    here,
     location_of,
     proxy_of,
     user_frame,
@@ -45,7 +52,7 @@ from anyshape._transforms.vocabulary import VOCABULARY, record
 
 @dataclass
 class Outcome:
-    """How a path ends. With no `failure`, and if it was entered, the contract is kept."""
+    """How a path ends. The contract is kept if the function is entered and does not fail."""
 
     is_entered: bool = False
     """Whether the contract accepts the arguments."""
@@ -56,10 +63,11 @@ class Outcome:
     shaped_at: Location | None = None
     """Where the result that is at fault took its shape."""
     doubt: Failure | None = None
-    """A step that was taken without proof."""
+    """The first call whose demands are not known."""
     notes: list[str] = field(default_factory=list)
     """What was assumed of the data and of floats."""
     writes_outside: bool = False
+    """Whether a captured array is written, so that the real function is not safe to run."""
     premises: list[tuple[_core.Condition, Location]] = field(default_factory=list)
 
 
@@ -78,7 +86,6 @@ class _Attempt(Trace):
     """A trace that makes its own arguments, from a case."""
 
     builder: ProofBuilder
-    is_proof = True
 
     def __init__(self, subject: Subject, case: Case) -> None:
         super().__init__(VOCABULARY)
@@ -87,32 +94,24 @@ class _Attempt(Trace):
         self._frame: FrameType | None = None
         self._result: Any = None
         self._declared = 0
+        self._outside_from = sys.maxsize
+        """How many nodes there were when a captured array was first written."""
 
     def builder_at(self, frame: FrameType | None, step: str | None = None) -> _core.Builder:
-        # A frame that is kept goes on to say at which line it returned.
+        # Keep the function's frame, whose line number will show where it returned.
         while frame is not None and self._frame is None:
             if frame.f_code is getattr(self._subject.terms.origin, "__code__", None):
                 self._frame = frame
             frame = frame.f_back
         return super().builder_at(user_frame(), step)
 
-    @property
-    def follows_host_calls(self) -> bool:
-        return True
-
-    def before_host_call(self, function: Any, args: Any, kwargs: Any) -> None:
-        note = demand(function, args, kwargs)
-        if note is None:
-            reason = f"what `{short_name(function)}` demands of its arguments' sizes is not known"
-            self.outcome.doubt = self.outcome.doubt or Failure(reason, here())
-        elif note:
-            self.builder.assume(note)
-
     def store_inputs(self) -> None:
-        self.outcome.writes_outside |= not self.builder.captured.isdisjoint(self.scope.unstored)
+        if not self.builder.captured.isdisjoint(self.scope.unstored):
+            self.outcome.writes_outside = True
+            self._outside_from = min(self._outside_from, self.builder.node_count())
         super().store_inputs()
 
-    def _proxy(self, leaf: Any, held: Any) -> Any:
+    def _proxy(self, leaf: object, held: DictProxy) -> object:
         if isinstance(leaf, Array):
             dtype = np.dtype(leaf.dtypes[0])
             node = self.builder.declared_input(leaf.label, dtype, leaf.sizes)
@@ -125,7 +124,40 @@ class _Attempt(Trace):
             return from_sym(leaf.symbol)
         return held[leaf.label] if isinstance(leaf, Held) else _Unbound()
 
-    def run(self, function: Any, held: Any) -> None:
+    def run(self, function: Callable[..., object], held: DictProxy) -> None:
+        """Traces the case, and then holds its noted calls to their demands."""
+        try:
+            self._trace(function, held)
+        except (Exception, Abandoned):
+            self._apply_demands()
+            raise
+        self._apply_demands()
+
+    def _apply_demands(self) -> None:
+        """Raises at the first call that fails, which comes before the trace's own failure."""
+        scope, traced, failure, self.failure = self.scope, self.outcome, self.failure, None
+        masks, doubt = scope.mask_counts, None
+        for node, call in list(scope.calls.items()):
+            # If this call fails, nothing that was traced after it has happened.
+            self.builder.revisit(node)
+            scope.mask_counts = masks[: call.masks]
+            has_written = self._outside_from <= node
+            self.outcome = Outcome(is_entered=True, doubt=doubt, writes_outside=has_written)
+            pending = [call]
+            # A rule may trace calls of its own, as that of `a[i] = b` traces `a[i]`.
+            for each in pending:
+                scope.calls = {}
+                if note := demand(each):
+                    self.builder.assume(note)
+                elif note is None and not doubt:
+                    name = short_name(each.function)
+                    reason = f"what `{name}` demands of its arguments' sizes is not known"
+                    doubt = Failure(reason, line_of(node))
+                pending += scope.calls.values()
+        traced.doubt = doubt
+        self.outcome, self.failure, self.builder.revisited = traced, failure, None
+
+    def _trace(self, function: Callable[..., object], held: DictProxy) -> None:
         def body(*args: object, **kwargs: object) -> object:
             self.outcome.is_entered = True
             self._result = function(*args, **kwargs)
@@ -144,7 +176,7 @@ class _Attempt(Trace):
             raise
         finally:
             self.store_inputs()
-            # These guard strides, on which no shape depends.
+            # These checks are about strides, on which no shape depends.
             self.checks_at_end.clear()
 
     def _complain(self, *fields: Any) -> Exception:
@@ -193,15 +225,13 @@ def attempt(
     """Traces `case`, given `conditions`, along the path that `sizes` take."""
     trace = _Attempt(subject, case)
     trace.builder.suppose(conditions, sizes)
-    recording = record(
-        trace.run,
-        (subject.function, cases.held),
-        {},
-        trace=trace,
-    )
+    recording = record(trace.run, (subject.function, cases.held), {}, trace=trace)
     outcome = trace.outcome
-    outcome.failure, outcome.notes = recording.failure, trace.builder.notes
-    if (failure := recording.failure) and not failure.raises:
+    outcome.notes = [note for _, note in sorted(trace.builder.notes, key=operator.itemgetter(0))]
+    outcome.failure = failure = recording.failure
+    if failure and trace.builder.revisited:
+        outcome.failure = failure = failure._replace(location=trace.builder.revisited[1])
+    if failure and not failure.raises:
         is_of_rounding = trace.builder.rounded.intersection(re.split(r"\W", failure.reason))
         outcome.failure = doubt_of_rounding(failure.location) if is_of_rounding else failure
     outcome.premises = [(each, Location(*line)) for each, line in recording.ir.premises()]

@@ -14,7 +14,7 @@ from typing import Any, NamedTuple
 from anyshape import _core
 from anyshape._base.originals import math, np
 from anyshape._core import SymInt
-from anyshape._tracer.trace import here
+from anyshape._tracer.trace import Location, here
 
 _LARGEST = sys.float_info.max
 _UFUNCS = {
@@ -67,8 +67,10 @@ class FloatBuilder(_core.Builder):
     """A builder that splits paths until each float op raises at all sizes of a path, or at none."""
 
     def __init__(self) -> None:
-        self.notes: list[str] = []
-        """What has been assumed of the data and of floats."""
+        self.notes: list[tuple[int, str]] = []
+        """What has been assumed of the data and of floats, each with its place among the nodes."""
+        self.revisited: tuple[int, Location] | None = None
+        """The node and the line of the call whose demands are being applied, if one is."""
         self._rules: dict[int, Callable[[], Range]] = {}
         self._ranges: dict[int, Range] = {}
         self._sources: dict[int, dict[Any, None]] = {}
@@ -77,8 +79,9 @@ class FloatBuilder(_core.Builder):
         """The symbols of the ints that are made from floats."""
 
     def assume(self, note: str) -> None:
-        if location := here():
-            self.notes.append(f"{note}, at line {location.line} in {location.function}")
+        place, location = self.revisited or (self.node_count(), here())
+        if location:
+            self.notes.append((place, f"{note}, at line {location.line} in {location.function}"))
 
     def _entered(self, statement: int, rule: Callable[[], Range], sources: Iterable[Any]) -> int:
         self._rules[statement], self._ranges[statement] = rule, rule()

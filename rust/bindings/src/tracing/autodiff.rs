@@ -5,7 +5,7 @@ use anyshape_graph::{FloatId, NodeId};
 use pyo3::create_exception;
 use pyo3::exceptions::{PyException, PyValueError};
 use pyo3::prelude::*;
-use pyo3::types::PyTuple;
+use pyo3::types::PyDict;
 
 use super::builder::PyBuilder;
 use super::convert::raise;
@@ -52,10 +52,6 @@ impl PyTape {
         self.0.close(&mut self.1.borrow_mut(py).0).map_err(refuse)
     }
 
-    fn line<'py>(&self, py: Python<'py>, x: usize) -> PyResult<Bound<'py, PyTuple>> {
-        self.1.borrow(py).0.origin_of(NodeId::new(x)).place().into_pyobject(py)
-    }
-
     fn backward(&self, py: Python<'_>) -> PyBackward {
         PyBackward(Backward::new(&self.0, &mut self.1.borrow_mut(py).0), self.1.clone_ref(py))
     }
@@ -68,6 +64,10 @@ pub struct PyBackward(Backward, Py<PyBuilder>);
 impl PyBackward {
     fn requires_grad(&self, py: Python<'_>, x: usize) -> bool {
         self.0.requires_grad(&self.1.borrow(py).0, NodeId::new(x))
+    }
+
+    fn is_differentiated(&self) -> bool {
+        self.0.is_differentiated()
     }
 
     fn add(&mut self, py: Python<'_>, x: usize, term: usize, level: usize) -> PyResult<()> {
@@ -90,8 +90,10 @@ impl PyBackward {
         self.0.repay(&mut self.1.borrow_mut(py).0, x, buffer, gaps(level)?).map_err(refuse)
     }
 
-    fn advance(&mut self, py: Python<'_>) -> PyResult<Option<usize>> {
-        Ok(self.0.advance(&mut self.1.borrow_mut(py).0).map_err(refuse)?.map(NodeId::index))
+    fn advance(&mut self, noted: &Bound<'_, PyDict>) -> PyResult<Option<usize>> {
+        let is_noted = |value: NodeId| noted.contains(value.index()).unwrap_or(false);
+        let stop = self.0.advance(&mut self.1.borrow_mut(noted.py()).0, is_noted);
+        Ok(stop.map_err(refuse)?.map(NodeId::index))
     }
 
     fn finish(&mut self, py: Python<'_>) -> PyResult<Vec<usize>> {

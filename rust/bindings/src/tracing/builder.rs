@@ -103,6 +103,10 @@ impl PyBuilder {
         self.0.sizes().effort()
     }
 
+    fn line(&self, x: usize) -> (&str, u32, &str) {
+        self.0.origin_of(node(x)).place()
+    }
+
     fn shaped_at(&self, x: usize) -> (&str, u32, &str) {
         self.0.shaped_at(node(x)).place()
     }
@@ -154,6 +158,10 @@ impl PyBuilder {
 
     fn expect(&mut self, a: Size, how: &str, b: Size) -> PyResult<bool> {
         self.0.sizes().expect(&a.0, comparison(how)?, &b.0).map_err(raise)
+    }
+
+    fn prefer(&mut self, a: Size, how: &str, b: Size) -> PyResult<bool> {
+        self.expect(a, how, b)
     }
 
     fn pin(&mut self, size: Size, why: &str) -> PyResult<i64> {

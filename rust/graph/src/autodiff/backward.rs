@@ -16,13 +16,16 @@ use crate::{
 
 /// A backward pass under construction.
 ///
-/// The graph does not know what a host call computes, so [`advance`](Self::advance) stops at each
-/// one that matters, and leaves it to the host to pass the cotangents on.
+/// The graph does not know what a host call computes, and the host may have a better derivative for
+/// some other value than that of its nodes. So [`advance`](Self::advance) stops at each such value
+/// that matters, and leaves it to the host to pass the cotangents on.
 #[derive(Debug)]
 pub struct Backward {
     tape: Tape,
     /// The nodes below this are still to be visited.
     cursor: usize,
+    /// The sizes of the value at the cursor, if the host may have left its cotangent to the sweep.
+    paused: Option<Dims>,
     /// The sizes of each value that requires a gradient, in the order of the visits, and a slot for
     /// the gradient of each parameter. One that stays empty is known to be zero.
     state: TraceState<NodeId>,
@@ -46,6 +49,7 @@ impl Backward {
         Self {
             tape: tape.clone(),
             cursor: tape.nodes.end,
+            paused: None,
             state: TraceState::new(sizes, tape.parameters.len()),
             adjoints: FxHashMap::default(),
             floats: FxHashMap::default(),
@@ -61,6 +65,11 @@ impl Backward {
             Op::Number(Number::Float(float)) => self.tape.live_floats.contains(&float),
             _ => self.tape.requires_grad(builder, value),
         }
+    }
+
+    /// Whether another tape holds the forward pass too, so that it may differentiate this sweep.
+    pub fn is_differentiated(&self) -> bool {
+        self.tape.is_nested
     }
 
     /// The adjoint of `value`, which is about to be given a term with these gaps.
@@ -98,7 +107,7 @@ impl Backward {
         Ok(adjoint.add(&mut emitter, term)?)
     }
 
-    /// Takes the cotangent of a result of a host call, if it has one.
+    /// Takes the cotangent of a value at which the sweep has stopped, if it has one.
     pub fn take(&mut self, builder: &mut Builder, value: NodeId) -> Result<Option<(NodeId, Gaps)>> {
         let Some(mut adjoint) = self.adjoints.remove(&value) else { return Ok(None) };
         let (dims, mut emitter) = (builder.dims(value), self.emitter(builder));
@@ -129,8 +138,19 @@ impl Backward {
         Ok(adjoint.add_buffer(&mut emitter, buffer)?)
     }
 
-    /// Sweeps back to the next host call that has a cotangent and returns it, or else to the start.
-    pub fn advance(&mut self, builder: &mut Builder) -> Result<Option<NodeId>> {
+    /// Sweeps back to the next host call or noted value that has a cotangent, and returns it.
+    ///
+    /// A cotangent that a noted value still has at the next call is passed on by its own node.
+    pub fn advance(
+        &mut self,
+        builder: &mut Builder,
+        is_noted: impl Fn(NodeId) -> bool,
+    ) -> Result<Option<NodeId>> {
+        let last = NodeId::new(self.cursor);
+        if let Some(dims) = self.paused.take().filter(|_| self.adjoints.contains_key(&last)) {
+            silence(builder, builder.nodes()[last].origin);
+            self.visit(builder, last, &dims)?;
+        }
         let mut has_later_result = false;
         while self.cursor > self.tape.nodes.start {
             self.cursor -= 1;
@@ -149,6 +169,10 @@ impl Backward {
                 Op::Number(_) => {}
                 _ if is_reached && !self.tape.is_parameter(id) => {
                     silence(builder, node.origin);
+                    if is_noted(id) {
+                        self.paused = Some(dims);
+                        return Ok(Some(id));
+                    }
                     self.visit(builder, id, &dims)?;
                 }
                 _ => {}

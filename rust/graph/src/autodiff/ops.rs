@@ -53,7 +53,7 @@ impl Backward {
             Op::Input(_) | Op::Constant(_) | Op::Iota | Op::Empty(_) => {
                 unreachable!("it depends on no parameter")
             }
-            Op::Gather(_) => unreachable!("under a tape, the host gathers"),
+            Op::Gather(_) => Err(obstacle(builder, Obstacle::NoDerivative("gather", None))),
             Op::Number(_) | Op::Call(_) | Op::Result(_) => unreachable!("it is not visited"),
         }
     }
@@ -138,6 +138,7 @@ impl Backward {
         g: NodeId,
         gaps: Gaps,
     ) -> Result<()> {
+        let gaps = if picks_by_data(builder, map, dims) { Gaps::Discarded } else { gaps };
         let (repeats, map, sizes) = without_repeats(map, dims);
         let term = self.emitter(builder).total(g, repeats, dims)?;
         let whole = builder.dims(source);
@@ -215,6 +216,13 @@ fn copied(builder: &Builder, id: NodeId) -> Option<NodeId> {
         builder.dtype(source) == node.dtype() && builder.dims(source) == builder.dims(id)
     };
     node.operands.last().copied().filter(|source| copies && is_like(source))
+}
+
+/// Whether a view of sizes `dims` is a row at an index that comes from an array. As with a mask,
+/// the other rows may be missing data.
+fn picks_by_data(builder: &Builder, map: &IndexMap, dims: &Dims) -> bool {
+    let is_single = |index: &AxisIndex| index.axis.is_none_or(|axis| dims[axis] == SymInt::ONE);
+    map.0.iter().any(|index| is_single(index) && builder.sizes.depends_on_data(&index.start))
 }
 
 /// The map back from a view of sizes `dims` to its source, if it holds each element just once.

@@ -37,6 +37,8 @@ pub struct Tape {
     pub(super) parameters: IndexSet<Parameter, FxBuildHasher>,
     /// The floats that depend on a parameter.
     pub(super) live_floats: FxHashSet<FloatId>,
+    /// Whether it was opened while another tape was recording.
+    pub(super) is_nested: bool,
 }
 
 impl Tape {
@@ -49,6 +51,7 @@ impl Tape {
             statements: statement..statement,
             parameters: IndexSet::default(),
             live_floats: FxHashSet::default(),
+            is_nested: builder.tapes.open > 1,
         }
     }
 
