@@ -16,7 +16,7 @@ from types import ModuleType
 from typing import Any
 
 from anyshape import ShapeError, TraceError, verify
-from anyshape._transforms.verify.subject import Subject
+from anyshape._transforms.verify.target import Target
 
 _STATUS = """exit status:
   0  every annotated function is proved
@@ -65,7 +65,7 @@ def _functions(owner: ModuleType | type, module: str) -> Iterator[Callable[..., 
 def _check(function: Callable[..., Any], options: argparse.Namespace) -> str | None:
     """Prints and returns the verdict on a function, if it has a contract."""
     try:
-        if not Subject(function, {}, None).terms.checks:
+        if not Target(function, {}, None).annotated.checks:
             return None
         proof = verify(function, allow_empty=options.allow_empty)
         verdict, text = "proved", str(proof) if options.verbose else proof.function

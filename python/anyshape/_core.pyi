@@ -903,7 +903,7 @@ _Pattern: TypeAlias = Iterable[_Name | EllipsisType]
 
 @final
 class DimNames:
-    """The names of any array, and the rules that pass them on. A breach is a `ShapeError`."""
+    """The names of any array, and the rules that pass them on. A clash is a `ShapeError`."""
 
     @staticmethod
     def unnamed(rank: int) -> DimNames:

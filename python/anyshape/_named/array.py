@@ -14,12 +14,12 @@ from anyshape import _pickle
 from anyshape._base.errors import ShapeError
 from anyshape._base.names.operands import (
     Nameable,
-    attached,
     is_mapping,
     is_single,
     is_xarray,
     listed,
     unified,
+    with_names,
 )
 from anyshape._core import Dimname, DimNames, NamedTensorMeta
 from anyshape._named.numpy_like import NumPyLike
@@ -293,4 +293,4 @@ def named_as(plain: np.ndarray[Any, Any] | Nameable, source: object, names: Name
     """`plain` under `names`. If it was made from a list of named arrays, their names must stay."""
     own = unified(DimNames.unnamed(plain.ndim), source)
     given = own if names is None else own.refined(listed(names))
-    return attached(NamedArray, plain, given)  # type: ignore[no-any-return]
+    return with_names(NamedArray, plain, given)  # type: ignore[no-any-return]

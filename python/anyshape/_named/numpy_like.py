@@ -15,12 +15,12 @@ from typing import TYPE_CHECKING, Any, NoReturn, Self
 from anyshape._base.names.calls import Call, NameRule
 from anyshape._base.names.keys import resolved
 from anyshape._base.names.operands import (
-    attached,
-    counterpart,
     names_of,
+    real_or_proxy,
     refuse_xarray,
     stripped,
     unified,
+    with_names,
 )
 from anyshape._base.originals import np
 from anyshape._core import DimNames, WithNames
@@ -79,7 +79,7 @@ def _arithmetic(name: str) -> tuple[Method, Method, Method]:
 
 
 def _keeping_names(function: Method) -> Method:
-    return lambda self: attached(type(self), function(self._array), self._names)
+    return lambda self: with_names(type(self), function(self._array), self._names)
 
 
 def _of_array(function: Method) -> Method:
@@ -165,10 +165,10 @@ class NumPyLike(WithNames):
     def _apply(self, function: Method, *args: object, **kwargs: object) -> Any:
         """`function(*args, **kwargs)`, where it is a function of NumPy's with a rule."""
         call = Call(_rule_for(function), self, args, kwargs)
-        return call.run(counterpart(function, self._array))
+        return call.run(real_or_proxy(function, self._array))
 
     def _with(self, array: object, names: DimNames) -> Self:
-        return attached(type(self), array, names)  # type: ignore[no-any-return]
+        return with_names(type(self), array, names)  # type: ignore[no-any-return]
 
     def _names_beside(self, other: object) -> DimNames:
         return unified(self._names, other)
@@ -224,7 +224,7 @@ class NumPyLike(WithNames):
     def __array_ufunc__(
         self, ufunc: np.ufunc, method: str, /, *args: object, **kwargs: object
     ) -> Any:
-        function = counterpart(ufunc, self._array)
+        function = real_or_proxy(ufunc, self._array)
         # A short cut for the usual call, to which the rule would give the same names.
         if method == "__call__" and args[0] is self and not (kwargs or ufunc.signature):
             if len(args) == ufunc.nout == 1:
@@ -239,7 +239,7 @@ class NumPyLike(WithNames):
     def __array_function__(
         self, func: Method, types: object, args: Sequence[object], kwargs: dict[str, object]
     ) -> Any:
-        return Call(_rule_for(func), self, args, kwargs).run(counterpart(func, self._array))
+        return Call(_rule_for(func), self, args, kwargs).run(real_or_proxy(func, self._array))
 
     def __getattr__(self, name: str) -> NoReturn:
         has_plain = not name.startswith("_") and hasattr(np.ndarray, name)

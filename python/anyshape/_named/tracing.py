@@ -6,7 +6,7 @@ arguments, and puts names on the results.
 
 from __future__ import annotations
 
-from anyshape._base.names.operands import attached, stripped
+from anyshape._base.names.operands import stripped, with_names
 from anyshape._base.originals import np
 from anyshape._named.array import NamedArray, Names, named, named_as
 from anyshape._ops.records import Function, Instances, Value
@@ -30,7 +30,7 @@ def _admit(guards: GuardBuilder, source: Source) -> object:
     data.is_static &= bool(names)
     if issubclass(type(proxy := guards.admit(data)), GuardedProxy):
         GuardedProxy._refuse(proxy)
-    return attached(NamedArray, proxy, names)
+    return with_names(NamedArray, proxy, names)
 
 
 RECORDS = (

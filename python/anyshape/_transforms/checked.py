@@ -14,7 +14,7 @@ from anyshape._base.contracts.signatures import local_names, quoted_annotations
 from anyshape._transforms.decorated import Decorated
 
 if TYPE_CHECKING:
-    from anyshape._base.contracts.reading import Terms
+    from anyshape._base.contracts.reading import AnnotatedSignature
 
 F = TypeVar("F")
 
@@ -35,16 +35,16 @@ class CheckedFunction(_core.Checked, Decorated):
             return self
         # These may name what is defined later, so they are read again at the first call.
         with contextlib.suppress(AttributeError, NameError, TypeError):
-            self._terms()
+            self._annotated()
         return self
 
-    def _terms(self) -> Terms:
-        from anyshape._base.contracts.reading import Terms
+    def _annotated(self) -> AnnotatedSignature:
+        from anyshape._base.contracts.reading import AnnotatedSignature
 
-        return Terms(self._function, self._local)
+        return AnnotatedSignature(self._function, self._local)
 
     def _compile(self) -> _core.Contract:
-        return self._terms().contract()
+        return self._annotated().contract()
 
     def __getattr__(self, name: str) -> Any:
         return getattr(self._function, name)
@@ -54,7 +54,7 @@ class CheckedFunction(_core.Checked, Decorated):
 
     def _taken_apart(self) -> tuple[Any, tuple[Any, ...]]:
         # Quoted annotations may need globals that would not travel with the function.
-        scope = self._terms().scope
+        scope = self._annotated().scope
         modules = {key: it.__name__ for key, it in scope.items() if isinstance(it, ModuleType)}
         others = {key: it for key, it in scope.items() if key not in modules}
         return self._function, (others, modules)

@@ -26,7 +26,7 @@ def _expression(path: Path) -> str:
     return name + "".join(f"[{key!r}]" for key in path[1:])
 
 
-def subject(path: Path) -> str:
+def path_text(path: Path) -> str:
     """The value at `path`, as a sentence names it."""
     return "the result" if list(path) == [RESULT] else f"`{_expression(path)}`"
 
@@ -56,7 +56,7 @@ def annotation_text(annotation: object) -> str:
     return re.sub(r"\b(typing|collections\.abc|numpy)\.", "", text)
 
 
-class Breach(NamedTuple):
+class Violation(NamedTuple):
     """A value that does not fit its annotation."""
 
     path: Path
@@ -83,18 +83,18 @@ class Breach(NamedTuple):
 
 
 def contract_error(function: str, code: CodeType | None, *fields: Any) -> ContractError:
-    """The exception for the `Breach` that has these fields."""
-    breach = Breach(*fields)
-    culprit = f"{'' if breach.path[0] == RESULT else 'argument '}{subject(breach.path)}"
-    lines = [f"{culprit} of {function} breaks its contract: {breach.problem}"]
+    """The exception for the `Violation` that has these fields."""
+    violation = Violation(*fields)
+    culprit = f"{'' if violation.path[0] == RESULT else 'argument '}{path_text(violation.path)}"
+    lines = [f"{culprit} of {function} breaks its contract: {violation.problem}"]
     if code:
         file = os.path.basename(code.co_filename)
         lines.append(f"  {file}:{code.co_firstlineno} in {code.co_name}")
-    lines += breach.types()
-    for name, size, source, axis in breach.bindings:
+    lines += violation.types()
+    for name, size, source, axis in violation.bindings:
         place = "" if axis is None else f"axis {axis} of "
-        lines.append(f"  {name} = {size}, from {place}{subject(source)}")
-    return ContractError("\n".join(lines + breach.advice()))
+        lines.append(f"  {name} = {size}, from {place}{path_text(source)}")
+    return ContractError("\n".join(lines + violation.advice()))
 
 
 def no_size(text: str, value: object) -> ContractError:

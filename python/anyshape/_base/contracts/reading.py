@@ -221,7 +221,7 @@ def _operands(text: str, parameters: list[str]) -> tuple[list[int], Callable[...
     return list(map(parameters.index, used)), eval(f"lambda {', '.join(used)}: {source}", {})
 
 
-class Terms:
+class AnnotatedSignature:
     """The signature of a function, with the `Expectation` of each annotation.
 
     `local` has what quoted annotations may need from the scope in which the function was defined.
@@ -239,7 +239,7 @@ class Terms:
             try:
                 self.expectations[name] = self._read(name, annotation)
             except Exception as error:
-                error.add_note(f"in the annotation of {errors.subject([name])} of {self.name}")
+                error.add_note(f"in the annotation of {errors.path_text([name])} of {self.name}")
                 raise
         if inspect.iscoroutinefunction(self.origin):
             self.expectations.pop(RESULT, None)
@@ -263,7 +263,7 @@ class Terms:
         return {name: each for name, each in self.expectations.items() if each.has_arrays}
 
     def contract(self, complain: Callable[..., Exception] | None = None) -> _core.Contract:
-        """The contract. `complain` takes the fields of a `Breach`, and gives what to raise."""
+        """The contract. `complain` takes the fields of a `Violation`, and gives what to raise."""
         checks, parameters = self.checks, self.signature.parameters
         code = getattr(self.origin, "__code__", None)
         return _core.Contract(

@@ -16,13 +16,13 @@ from collections.abc import Callable, Mapping, Sequence
 from typing import Any, NamedTuple, NoReturn, TypeAlias
 
 from anyshape._base.names.operands import (
-    attached,
     is_single,
     listed,
     named_among,
     names_of,
     refuse_xarray,
     stripped,
+    with_names,
 )
 from anyshape._core import DimNames, WithNames
 
@@ -126,7 +126,7 @@ class Call:
         for out in outs:
             if result is out or (result is stripped(out) and names == out._names):
                 return out
-        return attached(type(self._example), result, names)
+        return with_names(type(self._example), result, names)
 
 
 def _only_wildcards(call: Call) -> None:

@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from anyshape._base.names.operands import counterpart, is_mapping, stripped, unified
+from anyshape._base.names.operands import is_mapping, real_or_proxy, stripped, unified
 from anyshape._core import DimNames, WithNames
 
 _BASIC = frozenset((int, slice, type(None), type(Ellipsis)))
@@ -20,7 +20,7 @@ def _part(item: object, array: object) -> Any:
         raise IndexError(
             f"a name such as {item!r} is no index\nhelp: index by name as in `x[{{{item!r}: 0}}]`"
         )
-    positions = counterpart(np.asarray, array)(stripped(item))
+    positions = real_or_proxy(np.asarray, array)(stripped(item))
     return unified(DimNames.unnamed(positions.ndim), item), positions.dtype.kind == "b"
 
 

@@ -19,7 +19,7 @@ class Nameable:
     def ndim(self) -> int:
         raise NotImplementedError
 
-    def _counterpart(self, function: Callable[..., object]) -> Callable[..., Any]:
+    def _proxy_of(self, function: Callable[..., object]) -> Callable[..., Any]:
         """The proxy of a NumPy function."""
         raise NotImplementedError
 
@@ -33,9 +33,9 @@ def is_named(value: object) -> bool:
     return issubclass(type(value), WithNames)
 
 
-def counterpart(function: Callable[..., Any], array: object) -> Callable[..., Any]:
+def real_or_proxy(function: Callable[..., Any], array: object) -> Callable[..., Any]:
     """`function` if `array` is real, and its proxy if `array` is traced."""
-    return array._counterpart(function) if isinstance(array, Nameable) else function
+    return array._proxy_of(function) if isinstance(array, Nameable) else function
 
 
 def stripped(value: object) -> Any:
@@ -71,7 +71,7 @@ def names_of(value: object, beside: object) -> DimNames:
     """The names of any operand of an operation on the array `beside`."""
     if isinstance(value, WithNames):
         return value._names
-    return unified(DimNames.unnamed(counterpart(np.ndim, beside)(stripped(value))), value)
+    return unified(DimNames.unnamed(real_or_proxy(np.ndim, beside)(stripped(value))), value)
 
 
 def is_mapping(value: object) -> bool:
@@ -94,7 +94,7 @@ def refuse_xarray(value: object) -> None:
         )
 
 
-def attached(kind: type[WithNames], result: object, names: DimNames) -> Any:
+def with_names(kind: type[WithNames], result: object, names: DimNames) -> Any:
     """`result` with `names` on its last dimensions. What is no array of NumPy's stays as it is."""
     if type(result) is not np.ndarray and not isinstance(result, np.generic):
         if not isinstance(result, Nameable):

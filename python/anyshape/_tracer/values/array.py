@@ -247,7 +247,7 @@ class TracedArray(Computed, Nameable):
             return _method("round")(self, digits)
         return round(self._number())
 
-    def _counterpart(self, function: Callable[..., object]) -> Lowering:
+    def _proxy_of(self, function: Callable[..., object]) -> Lowering:
         if (lowering := current().vocabulary.proxy_of(function)) is None:
             abandon(f"`{function.__name__}` is not a function that can be compiled")
         return lowering

@@ -12,7 +12,7 @@ from typing import Any
 
 from anyshape import _core
 from anyshape._base.errors import ShapeError
-from anyshape._base.names.operands import attached
+from anyshape._base.names.operands import with_names
 from anyshape._base.originals import np
 from anyshape._named import NamedArray
 from anyshape._ops.lowering.host import FLAGS
@@ -90,7 +90,7 @@ class TapedCall:
 
     def _watch(self, label: str, leaf: Any) -> object:
         if type(leaf) is NamedArray:
-            return attached(NamedArray, self._watch(label, leaf._array), leaf._names)
+            return with_names(NamedArray, self._watch(label, leaf._array), leaf._names)
         if type(leaf) is float or is_symbolic_float(leaf):
             current().varying.add(statement := self._tape.watch_float(statement_of(leaf)))
             return TracedNumber.of_float(statement)
@@ -128,7 +128,7 @@ class TapedCall:
 def _like(parameter: Any, value: int) -> Any:
     """`value` in the form of `parameter`."""
     if type(parameter) is NamedArray:
-        return attached(NamedArray, _like(parameter._array, value), parameter._names)
+        return with_names(NamedArray, _like(parameter._array, value), parameter._names)
     if type(parameter) is TracedNumber:
         return TracedNumber.of_scalar(TracedArray.result(value, FLOAT64))
     return TracedArray(value, parameter.dtype, is_scalar=parameter.is_scalar)

@@ -65,7 +65,7 @@ def verify(
     """
     load_tracer()
     from anyshape._transforms.verify.search import prove
-    from anyshape._transforms.verify.subject import Subject, conditions_in
+    from anyshape._transforms.verify.target import Target, conditions_in
 
-    subject = Subject(fn, given or {}, sys._getframe(1))
-    return prove(subject, conditions_in(assuming), least=0 if allow_empty else 1)
+    target = Target(fn, given or {}, sys._getframe(1))
+    return prove(target, conditions_in(assuming), least=0 if allow_empty else 1)

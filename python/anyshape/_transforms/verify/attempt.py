@@ -18,7 +18,7 @@ from types import FrameType
 from typing import Any, NoReturn
 
 from anyshape import _core
-from anyshape._base.contracts.errors import Breach
+from anyshape._base.contracts.errors import Violation
 from anyshape._base.contracts.signatures import RESULT
 from anyshape._base.errors import ContractError
 from anyshape._base.originals import np
@@ -44,9 +44,9 @@ from anyshape._tracer.values.numbers import TracedNumber
 from anyshape._tracer.values.proxy import Proxy, real_type
 from anyshape._tracer.values.symbolic import from_sym
 from anyshape._transforms.verify.builder import ProofBuilder
-from anyshape._transforms.verify.cases import Array, Case, Cases, Held, Number, mapped
+from anyshape._transforms.verify.cases import Array, Case, Cases, Fixed, Number, mapped
 from anyshape._transforms.verify.demands import demand
-from anyshape._transforms.verify.subject import Subject
+from anyshape._transforms.verify.target import Target
 from anyshape._transforms.vocabulary import VOCABULARY, record
 
 
@@ -59,7 +59,7 @@ class Outcome:
     failure: Failure | None = None
     is_precondition: bool = False
     """Whether the failure is a `raise` or an `assert` that comes before any work on arrays."""
-    breach: Breach | None = None
+    violation: Violation | None = None
     shaped_at: Location | None = None
     """Where the result that is at fault took its shape."""
     doubt: Failure | None = None
@@ -87,10 +87,10 @@ class _Attempt(Trace):
 
     builder: ProofBuilder
 
-    def __init__(self, subject: Subject, case: Case) -> None:
+    def __init__(self, target: Target, case: Case) -> None:
         super().__init__(VOCABULARY)
         self.builder, self.outcome = ProofBuilder(), Outcome()
-        self._subject, self._case = subject, case
+        self._target, self._case = target, case
         self._frame: FrameType | None = None
         self._result: Any = None
         self._declared = 0
@@ -100,7 +100,7 @@ class _Attempt(Trace):
     def builder_at(self, frame: FrameType | None, step: str | None = None) -> _core.Builder:
         # Keep the function's frame, whose line number will show where it returned.
         while frame is not None and self._frame is None:
-            if frame.f_code is getattr(self._subject.terms.origin, "__code__", None):
+            if frame.f_code is getattr(self._target.annotated.origin, "__code__", None):
                 self._frame = frame
             frame = frame.f_back
         return super().builder_at(user_frame(), step)
@@ -111,7 +111,7 @@ class _Attempt(Trace):
             self._outside_from = min(self._outside_from, self.builder.node_count())
         super().store_inputs()
 
-    def _proxy(self, leaf: object, held: DictProxy) -> object:
+    def _proxy(self, leaf: object, fixed: DictProxy) -> object:
         if isinstance(leaf, Array):
             dtype = np.dtype(leaf.dtypes[0])
             node = self.builder.declared_input(leaf.label, dtype, leaf.sizes)
@@ -122,12 +122,12 @@ class _Attempt(Trace):
             return TracedNumber.of_float(self.builder.float_input(leaf.label, None))
         if isinstance(leaf, Number) and leaf.symbol is not None:
             return from_sym(leaf.symbol)
-        return held[leaf.label] if isinstance(leaf, Held) else _Unbound()
+        return fixed[leaf.label] if isinstance(leaf, Fixed) else _Unbound()
 
-    def run(self, function: Callable[..., object], held: DictProxy) -> None:
+    def run(self, function: Callable[..., object], fixed: DictProxy) -> None:
         """Traces the case, and then holds its noted calls to their demands."""
         try:
-            self._trace(function, held)
+            self._trace(function, fixed)
         except (Exception, Abandoned):
             self._apply_demands()
             raise
@@ -157,7 +157,7 @@ class _Attempt(Trace):
         traced.doubt = doubt
         self.outcome, self.failure, self.builder.revisited = traced, failure, None
 
-    def _trace(self, function: Callable[..., object], held: DictProxy) -> None:
+    def _trace(self, function: Callable[..., object], fixed: DictProxy) -> None:
         def body(*args: object, **kwargs: object) -> object:
             self.outcome.is_entered = True
             self._result = function(*args, **kwargs)
@@ -166,10 +166,10 @@ class _Attempt(Trace):
                 abandon("it returns an iterator or a coroutine, whose work is still to come")
             return self._result
 
-        call = self._subject.bind(mapped(self._case, lambda leaf: self._proxy(leaf, held)))
-        contract = self._subject.terms.contract(self._complain)
+        call = self._target.bind(mapped(self._case, lambda leaf: self._proxy(leaf, fixed)))
+        contract = self._target.annotated.contract(self._complain)
         try:
-            contract.trace(body, call.args, call.kwargs, Tracer(state(held)[0]))
+            contract.trace(body, call.args, call.kwargs, Tracer(state(fixed)[0]))
         except Exception as error:
             has_worked = self.builder.node_count() > self._declared + len(self.builder.captured)
             self.outcome.is_precondition = not has_worked and _is_deliberate(error)
@@ -180,20 +180,22 @@ class _Attempt(Trace):
             self.checks_at_end.clear()
 
     def _complain(self, *fields: Any) -> Exception:
-        breach = self.outcome.breach = Breach(*fields)
-        if breach.path[0] == RESULT:
-            culprit = functools.reduce(operator.getitem, breach.path[1:], self._result)
+        violation = self.outcome.violation = Violation(*fields)
+        if violation.path[0] == RESULT:
+            culprit = functools.reduce(operator.getitem, violation.path[1:], self._result)
             if type(culprit) is TracedArray:
                 location = Location(*self.builder.shaped_at(culprit.node))
                 self.outcome.shaped_at = location if location.line else None
-        self.failure = self.failure or Failure(breach.problem, self._exit(), raises=ContractError)
-        return ContractError(breach.problem)
+        self.failure = self.failure or Failure(
+            violation.problem, self._exit(), raises=ContractError
+        )
+        return ContractError(violation.problem)
 
     def _exit(self) -> Location | None:
         """The line at which the function returned."""
         if self._frame:
             return location_of(self._frame)
-        code = getattr(self._subject.terms.origin, "__code__", None)
+        code = getattr(self._target.annotated.origin, "__code__", None)
         if code is None:
             return None
         steps = dis.get_instructions(code)
@@ -216,16 +218,16 @@ def doubt_of_rounding(location: Location | None) -> Failure:
 
 
 def attempt(
-    subject: Subject,
+    target: Target,
     cases: Cases,
     case: Case,
     conditions: Sequence[_core.Condition],
     sizes: dict[str, int],
 ) -> Outcome:
     """Traces `case`, given `conditions`, along the path that `sizes` take."""
-    trace = _Attempt(subject, case)
+    trace = _Attempt(target, case)
     trace.builder.suppose(conditions, sizes)
-    recording = record(trace.run, (subject.function, cases.held), {}, trace=trace)
+    recording = record(trace.run, (target.function, cases.fixed), {}, trace=trace)
     outcome = trace.outcome
     outcome.notes = [note for _, note in sorted(trace.builder.notes, key=operator.itemgetter(0))]
     outcome.failure = failure = recording.failure

@@ -23,7 +23,7 @@ from anyshape._base.errors import TraceError
 from anyshape._base.originals import math, np
 from anyshape._core import ArrayPattern, SymInt
 from anyshape._named import NamedArray
-from anyshape._transforms.verify.subject import Subject
+from anyshape._transforms.verify.target import Target
 
 LONGEST_RUN = 3
 """The most axes that `*batch` or `...` is given. One that broadcasts is given one fewer."""
@@ -54,7 +54,7 @@ class Number:
 
 
 @dataclass(frozen=True)
-class Held:
+class Fixed:
     """The value that a parameter was given, or else its default."""
 
     label: str
@@ -67,7 +67,7 @@ class Receiver:
     label: str
 
 
-Leaf = Array | Number | Held | Receiver
+Leaf = Array | Number | Fixed | Receiver
 Case = dict[str, Any]
 """For each parameter: a `Leaf`, a constant, or a tuple, list or dict of those."""
 
@@ -96,9 +96,9 @@ def _product(options: Sequence[Sequence[Any]]) -> list[tuple[Any, ...]]:
 class Cases:
     """Works out the cases of a function, and notes in `limits` what they leave out."""
 
-    def __init__(self, subject: Subject) -> None:
-        self._subject, self._terms = subject, subject.terms
-        checks = self._terms.checks
+    def __init__(self, target: Target) -> None:
+        self._target, self._annotated = target, target.annotated
+        checks = self._annotated.checks
         self._in_shapes = set(re.findall(r"\w+", " ".join(arguments_in(checks))))
         self._axes = [
             (name, *axis)
@@ -110,10 +110,10 @@ class Cases:
         self._symbols: dict[object, SymInt] = {}
         self._run_lengths: dict[str, int] = {}
         self.limits: dict[str, None] = {}
-        result = self._terms.expectations.get(RESULT)
+        result = self._annotated.expectations.get(RESULT)
         if result and not result.has_arrays and result.annotation is not type(None):
             self.limits["the result may be anything: its annotation gives it no shape"] = None
-        self.held = dict(subject.given)
+        self.fixed = dict(target.given)
         self.layouts = self._layouts()
         """The cases, but for their dtypes."""
 
@@ -133,7 +133,7 @@ class Cases:
         for symbol in formula.symbols():
             if (text := str(symbol)).startswith("{"):
                 name = text[1:-1]
-                if name in self.held or name not in self._terms.signature.parameters:
+                if name in self.fixed or name not in self._annotated.signature.parameters:
                     return None
                 values[symbol] = self._symbol(name, name)
         return formula.substitute(values)
@@ -149,7 +149,7 @@ class Cases:
                 longest[name] = min(longest.get(name, LONGEST_RUN), LONGEST_RUN - broadcasts)
         for name, length in longest.items():
             self.limits[f"`*{name}` has at most {length} axes"] = None
-        parameters, layouts = self._terms.signature.parameters, {}
+        parameters, layouts = self._annotated.signature.parameters, {}
         for lengths in _product([range(length + 1) for length in longest.values()]):
             self._run_lengths = dict(zip(longest, lengths, strict=True))
             for values in _product([self._of_parameter(each) for each in parameters.values()]):
@@ -157,10 +157,10 @@ class Cases:
         return list(layouts.values())
 
     def _of_parameter(self, parameter: inspect.Parameter) -> Sequence[object]:
-        name, expectation = parameter.name, self._terms.expectations.get(parameter.name)
-        if name in self._subject.given:
+        name, expectation = parameter.name, self._annotated.expectations.get(parameter.name)
+        if name in self._target.given:
             self.limits[f"`{name}` is as it was given"] = None
-            return [Held(name)]
+            return [Fixed(name)]
         if expectation and expectation.has_arrays:
             if parameter.default is not parameter.empty and parameter.default is not None:
                 self.limits[f"`{name}` is not left to its default"] = None
@@ -172,9 +172,9 @@ class Cases:
         varies = annotation is bool or typing.get_origin(annotation) is Literal
         varies |= annotation is int and name in self._in_shapes
         if parameter.default is not parameter.empty and not varies:
-            self.held[name] = parameter.default
+            self.fixed[name] = parameter.default
             self.limits[f"`{name}` has its default, {parameter.default!r}"] = None
-            return [Held(name)]
+            return [Fixed(name)]
         if expectation:
             return self._options(expectation, name)
         if name in ("self", "cls"):

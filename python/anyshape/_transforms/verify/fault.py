@@ -7,7 +7,7 @@ import warnings
 from dataclasses import dataclass
 from inspect import BoundArguments
 
-from anyshape._base.contracts.errors import array_text, subject
+from anyshape._base.contracts.errors import array_text, path_text
 from anyshape._base.errors import ShapeError
 from anyshape._base.originals import math, np
 from anyshape._core import Condition, SymInt
@@ -15,8 +15,8 @@ from anyshape._named import named
 from anyshape._tracer.trace import Failure
 from anyshape._transforms.specialization import located
 from anyshape._transforms.verify.attempt import Outcome
-from anyshape._transforms.verify.cases import Array, Case, Cases, Held, Leaf, Number, leaves, mapped
-from anyshape._transforms.verify.subject import Subject
+from anyshape._transforms.verify.cases import Array, Case, Cases, Fixed, Number, leaves, mapped
+from anyshape._transforms.verify.target import Target
 
 LARGEST_RUN = 10**7
 """The most that all the sizes of a counterexample may multiply to, if it is to be run."""
@@ -57,7 +57,7 @@ def way_around(cause: Condition | None) -> str:
 class Fault:
     """The failure of a case at some sizes."""
 
-    subject: Subject
+    target: Target
     cases: Cases
     case: Case
     sizes: dict[str, int]
@@ -81,7 +81,7 @@ class Fault:
         raise error from raised
 
     def _arguments(self, is_small: bool) -> BoundArguments:
-        def real(leaf: Leaf) -> object:
+        def real(leaf: object) -> object:
             if isinstance(leaf, Array):
                 shape = [size.evaluate(self.sizes) for size in leaf.sizes]
                 # Zeros are valid indices, and take no memory until they are used.
@@ -90,15 +90,15 @@ class Fault:
                 return array if leaf.names is None else named(array, leaf.names)
             if isinstance(leaf, Number):
                 return 1.0 if leaf.symbol is None else leaf.symbol.evaluate(self.sizes)
-            return self.cases.held[leaf.label] if isinstance(leaf, Held) else None
+            return self.cases.fixed[leaf.label] if isinstance(leaf, Fixed) else None
 
-        return self.subject.bind(mapped(self.case, real))
+        return self.target.bind(mapped(self.case, real))
 
     def _run(self) -> Exception | None:
         call = self._arguments(is_small=True)
         try:
             with warnings.catch_warnings(action="ignore"), np.errstate(all="ignore"):
-                self.subject.checked(*call.args, **call.kwargs)
+                self.target.checked(*call.args, **call.kwargs)
         except Exception as error:
             return error
         return None
@@ -108,21 +108,21 @@ class Fault:
         return f" for {sizes}" if sizes else ""
 
     def _text(self, failure: Failure, cause: Condition | None) -> str:
-        breach, shaped_at = self.outcome.breach, self.outcome.shaped_at
+        violation, shaped_at = self.outcome.violation, self.outcome.shaped_at
         reason, _, details = failure.reason.partition("\n")
         reason = reason.removeprefix("it raises ValueError: ")
-        if breach:
-            reason = f"{subject(breach.path)} breaks the contract: {reason}"
-        headline = f"{self.subject.terms.name} fails{self._where()}: {reason}"
+        if violation:
+            reason = f"{path_text(violation.path)} breaks the contract: {reason}"
+        headline = f"{self.target.annotated.name} fails{self._where()}: {reason}"
         lines = [located(headline, failure.location)]
         lines += [f"  {line}" for line in arguments_text(self.case, self.sizes)]
         if details:
             lines += ["in that call:", details]
-        if breach:
-            lines += breach.types()
+        if violation:
+            lines += violation.types()
             if shaped_at and shaped_at != failure.location:
                 lines.append(located("that shape comes from", shaped_at))
-            lines += breach.advice()
+            lines += violation.advice()
         if advice := way_around(cause):
             lines.append(f"help: {advice}")
         return "\n".join(lines)

@@ -19,7 +19,7 @@ from anyshape._transforms.verify import Proof
 from anyshape._transforms.verify.attempt import Outcome, attempt, doubt_of_rounding
 from anyshape._transforms.verify.cases import Array, Case, Cases, Number, leaves
 from anyshape._transforms.verify.fault import Fault, arguments_text, ruling_out, way_around
-from anyshape._transforms.verify.subject import Subject
+from anyshape._transforms.verify.target import Target
 
 PATH_LIMIT = 64
 """The most paths through one case."""
@@ -48,8 +48,8 @@ def _quoted(location: Location | None) -> str:
 
 
 class _Search:
-    def __init__(self, subject: Subject, assuming: Sequence[str], least: int) -> None:
-        self.subject, self.cases, self.least = subject, Cases(subject), least
+    def __init__(self, target: Target, assuming: Sequence[str], least: int) -> None:
+        self.target, self.cases, self.least = target, Cases(target), least
         self.assuming = [Condition(text) for text in assuming]
         known = {name for layout in self.cases.layouts for name in _names(layout)}
         if unknown := {name for each in self.assuming for name in each.symbols()} - known:
@@ -105,8 +105,8 @@ class _Search:
                     f"it takes over {PATH_LIMIT} paths, by the value of {names}", fork, advice
                 )
                 break
-            outcome = attempt(self.subject, self.cases, case, region, sizes)
-            fault = Fault(self.subject, self.cases, case, sizes, outcome)
+            outcome = attempt(self.target, self.cases, case, region, sizes)
+            fault = Fault(self.target, self.cases, case, sizes, outcome)
             has_passed |= self._judge(outcome, fault, region[-1] if has_passed else None)
             for premise, location in outcome.premises:
                 pending.append(([*region, premise.negated()], sizes, location))
@@ -130,7 +130,7 @@ class _Search:
             self.assumptions[f"that {_quoted(failure.location)} does not raise"] = None
         elif failure.raises is OverflowError:
             self.assumptions[f"that the ints at {_quoted(failure.location)} fit their dtype"] = None
-        elif outcome.is_entered or not outcome.breach:
+        elif outcome.is_entered or not outcome.violation:
             doubt = fault.confirm(cause)
             self.doubt = self.doubt or doubt
         return False
@@ -161,7 +161,7 @@ class _Search:
             dtypes.setdefault(array.label, {})[array.dtypes[0]] = None
             ranks.setdefault(array.label, set()).add(len(array.sizes))
         return Proof(
-            self.subject.terms.name,
+            self.target.annotated.name,
             tuple(", ".join(arguments_text(case, {})) for case in self.proved),
             {label: tuple(each) for label, each in dtypes.items()},
             {label: tuple(sorted(each)) for label, each in ranks.items()},
@@ -169,11 +169,11 @@ class _Search:
         )
 
 
-def prove(subject: Subject, assuming: Sequence[str], least: int) -> Proof:
+def prove(target: Target, assuming: Sequence[str], least: int) -> Proof:
     """The proof for all sizes from `least` up that satisfy the conditions of `assuming`."""
     try:
-        if not subject.terms.checks:
+        if not target.annotated.checks:
             raise TraceError("none of its annotations is that of an array")
-        return _Search(subject, assuming, least).run()
+        return _Search(target, assuming, least).run()
     except TraceError as error:
-        raise TraceError(f"{subject.terms.name} cannot be verified because {error}") from None
+        raise TraceError(f"{target.annotated.name} cannot be verified because {error}") from None

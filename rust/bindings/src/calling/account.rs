@@ -1,7 +1,7 @@
 //! What a function may spend on tracing, and on looking for a plan.
 //!
 //! Amounts are nanoseconds as estimated from counts, never read from a clock. This is only the
-//! bookkeeping that each call needs; `_budget.py` sets the terms.
+//! bookkeeping that each call needs; `_base/budget.py` sets the policy.
 
 use std::sync::atomic::{AtomicI64, Ordering::Relaxed};
 

@@ -169,9 +169,9 @@ impl<'a, 'py, W: World<'py>> Inspection<'a, 'py, W> {
             && self.bindings.settle(self.world)?.is_none())
     }
 
-    /// The fields of an `anyshape._base.contracts.errors.Breach`, after an answer of no.
+    /// The fields of an `anyshape._base.contracts.errors.Violation`, after an answer of no.
     #[cold]
-    pub fn breach(&mut self, py: Python<'py>) -> PyResult<Bound<'py, PyTuple>> {
+    pub fn violation(&mut self, py: Python<'py>) -> PyResult<Bound<'py, PyTuple>> {
         let (at, problem) = self.fault.take().unwrap_or((0, Problem::Class));
         let bound = self.bindings.iter().map(|bound| {
             let (name, sizes) = match bound.entry.is_run {

@@ -47,7 +47,7 @@ pub struct Contract {
     parameters: Vec<Parameter>,
     result: Option<Expectation>,
     formulas: Vec<Formula>,
-    /// Turns a breach into the exception to raise.
+    /// Turns a violation into the exception to raise.
     complain: Py<PyAny>,
 }
 
@@ -131,7 +131,7 @@ impl<'a, 'py> Call<'a, 'py> {
                 return Ok(result);
             }
         }
-        Err(PyErr::from_value(self.contract.complain.bind(py).invoke(inspection.breach(py)?)?))
+        Err(PyErr::from_value(self.contract.complain.bind(py).invoke(inspection.violation(py)?)?))
     }
 
     fn is_accepted(self, world: &impl World<'py>) -> PyResult<bool> {

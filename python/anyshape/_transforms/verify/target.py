@@ -13,7 +13,7 @@ from anyshape._core import Dispatcher
 from anyshape._transforms.checked import CheckedFunction
 
 
-class Subject:
+class Target:
     """The function to verify, out of its decorators, and the values of its fixed parameters."""
 
     def __init__(
@@ -39,15 +39,15 @@ class Subject:
                 break
         self.function: Callable[..., Any] = function
         self.checked = CheckedFunction(function, local)
-        self.terms = self.checked._terms()
-        parameters = self.terms.signature.parameters
+        self.annotated = self.checked._annotated()
+        parameters = self.annotated.signature.parameters
         self.given = {**dict(zip(parameters, reversed(receivers), strict=False)), **given}
         if unknown := self.given.keys() - parameters.keys():
             names = ", ".join(parameters)
             raise ValueError(f"`given` names {min(unknown)!r}, but the parameters are: {names}")
 
     def bind(self, arguments: dict[str, object]) -> inspect.BoundArguments:
-        return inspect.BoundArguments(self.terms.signature, arguments)
+        return inspect.BoundArguments(self.annotated.signature, arguments)
 
 
 def _comparisons(node: ast.expr) -> Iterator[str]:
