@@ -13,7 +13,6 @@ from typing import TYPE_CHECKING, Any, NamedTuple, TypeAlias
 if TYPE_CHECKING:
     from anyshape._base.originals import np
     from anyshape._core import SymInt
-    from anyshape._tracer.values.array import TracedArray
     from anyshape._tracer.values.numbers import Size
     from anyshape._tracer.vocabulary import Rules
 
@@ -27,7 +26,7 @@ class NotedCall(NamedTuple):
     function: Callable[..., object]
     args: list[Any]
     kwargs: dict[str, Any]
-    results: list[TracedArray]
+    results: list[tuple[Node, np.dtype[Any]]]
     """For a write, its target as it was before."""
     base: Node
     """The version of which the first of `results` is a view."""

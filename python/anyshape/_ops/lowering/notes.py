@@ -41,8 +41,14 @@ def note_call(
     if isinstance(function, partial):
         args, kwargs = (*function.args, *args), {**function.keywords, **kwargs}
         function = function.func
-    base, options = results[0].storage.version, {k: _snapshot(v) for k, v in kwargs.items()}
-    scope, inputs, outputs = current().scope, [*map(_snapshot, args)], [*map(_snapshot, results)]
-    call = NotedCall(function, inputs, options, outputs, base, len(scope.mask_counts), rules)
-    scope.calls[base if version is None else version] = call
+    scope, base = current().scope, results[0].storage.version
+    scope.calls[base if version is None else version] = NotedCall(
+        function,
+        [*map(_snapshot, args)],
+        {name: _snapshot(value) for name, value in kwargs.items()} if kwargs else {},
+        [(result.node, result.dtype) for result in results],
+        base,
+        len(scope.mask_counts),
+        rules,
+    )
     return results[0]

@@ -117,7 +117,7 @@ class Pullback:
         self.function = call.function
         self.is_differentiated = backward.is_differentiated()
         """Whether this pass is part of a second derivative, which will differentiate it."""
-        self.results = [TracedArray(result.node, result.dtype) for result in call.results]
+        self.results = [TracedArray(*result) for result in call.results]
         self.y = self.results[0] = self._part_of(node)
         taken: list[tuple[Node, int] | None]
         if node == call.base:
@@ -134,11 +134,10 @@ class Pullback:
         place into the cotangent of what the target held before."""
 
     def _part_of(self, whole: Node) -> TracedArray:
-        """The view of `whole` that the first result is of its own storage."""
-        result, base = self._call.results[0], self._call.base
-        node = whole if result.node == base else build().rebase(result.node, base, whole)
-        is_write = self._node != base
-        return TracedArray(node, result.dtype, storage=Storage(whole), is_writable=is_write)
+        """The part of `whole` that lies where the first result lies in its storage."""
+        (view, dtype), base = self._call.results[0], self._call.base
+        node = whole if view == base else build().rebase(view, base, whole)
+        return TracedArray(node, dtype, storage=Storage(whole), is_writable=self._node != base)
 
     def wants(self, argument: Any) -> bool:
         """Whether `argument` depends on a parameter."""

@@ -292,8 +292,8 @@ def _length_vjp(back: Pullback, powers: TracedArray, degree: float) -> None:
     # A second derivative at zero stays NaN, since 0 would be wrong for the square of a length.
     if back.is_differentiated:
         return back.by_nodes()
-    root = back.y + (back.y == 0)
-    term = back.g * (back.y != 0) / (degree * (root if degree == 2 else root ** (degree - 1)))
+    power = back.y if degree == 2 else back.y ** (degree - 1)
+    term = back.g / where(back.y == 0, np.inf, degree * power)
     back.add(powers, where((back.g == 0) & (term != term), 0, term) if back.level else term)
 
 
