@@ -36,18 +36,62 @@ pub fn call<'py>(
     args: &[Object<'py>],
     kwargs: Option<&Bound<'py, PyDict>>,
 ) -> PyResult<Object<'py>> {
-    let kwargs = kwargs.map_or(null_mut(), Bound::as_ptr);
-    // SAFETY: the function takes positional arguments, and then a dict or null.
-    unsafe { vectorcall(ffi::PyObject_VectorcallDict, function, args, args.len(), kwargs) }
+    let (kwargs, values) = (kwargs.map_or(null_mut(), Bound::as_ptr), args.as_ptr().cast());
+    // SAFETY: every object is live, and a `Bound` is laid out as a pointer. The call returns a new
+    // reference, or null with an exception set.
+    unsafe {
+        let result =
+            vectorcall(ffi::PyObject_VectorcallDict, function.as_ptr(), values, args.len(), kwargs);
+        Bound::from_owned_ptr_or_err(function.py(), result)
+    }
 }
 
-/// `function(*values)`, where the last values are the keyword arguments called `names`. Those must
-/// be distinct strings.
-pub fn call_with_names<'py>(
+/// # Safety
+///
+/// The arguments must be as `entry` takes them.
+#[inline]
+unsafe fn vectorcall(
+    entry: Vectorcall,
+    function: Pointer,
+    values: *const Pointer,
+    count: usize,
+    keywords: Pointer,
+) -> Pointer {
+    // SAFETY: the two ABIs differ only in that the second may unwind, as this function does.
+    let entry = unsafe { std::mem::transmute::<Vectorcall, Unwinding>(entry) };
+    // The optimiser must not see the declaration behind the pointer, which promises no unwinding.
+    let (entry, sleep) = (std::hint::black_box(entry), Sleep);
+    // SAFETY: by this function's contract.
+    let result = unsafe { entry(function, values, count, keywords) };
+    std::mem::forget(sleep);
+    result
+}
+
+/// A callable that passes its last arguments on to `function` as the keywords `names`, which must
+/// be distinct. Unlike `**kwargs`, it builds and unpacks no dict.
+pub fn with_keywords<'py>(
     function: &Object<'py>,
-    values: &[Object<'py>],
-    names: &Bound<'py, PyTuple>,
+    names: &[Bound<'py, PyString>],
 ) -> PyResult<Object<'py>> {
+    struct Definition(ffi::PyMethodDef);
+    // SAFETY: it points only to a static string and to a function, and is never written.
+    unsafe impl Sync for Definition {}
+    static DEFINITION: Definition = Definition(ffi::PyMethodDef {
+        ml_name: c"with_keywords".as_ptr(),
+        ml_meth: ffi::PyMethodDefPointer { PyCFunctionFast: pass_keywords },
+        ml_flags: ffi::METH_FASTCALL,
+        ml_doc: std::ptr::null(),
+    });
+    let py = function.py();
+    let pair = (function, PyTuple::new(py, names)?).into_pyobject(py)?;
+    // SAFETY: CPython only reads the definition, and takes its own reference to the pair.
+    unsafe {
+        let made = ffi::PyCFunction_New((&raw const DEFINITION.0).cast_mut(), pair.as_ptr());
+        Bound::from_owned_ptr_or_err(py, made)
+    }
+}
+
+unsafe extern "C" fn pass_keywords(pair: Pointer, values: *mut Pointer, len: isize) -> Pointer {
     // For some versions of Python, PyO3 writes this one in Rust, which could not unwind.
     unsafe extern "C" {
         fn PyObject_Vectorcall(
@@ -57,31 +101,15 @@ pub fn call_with_names<'py>(
             names: Pointer,
         ) -> Pointer;
     }
-    let count = values.len().checked_sub(names.len()).expect("each name has a value");
-    // SAFETY: `values` has the positional arguments, and then one for each name.
-    unsafe { vectorcall(PyObject_Vectorcall, function, values, count, names.as_ptr()) }
-}
-
-/// # Safety
-///
-/// `values`, `count` and `keywords` must be as `entry` takes them.
-#[inline]
-unsafe fn vectorcall<'py>(
-    entry: Vectorcall,
-    function: &Object<'py>,
-    values: &[Object<'py>],
-    count: usize,
-    keywords: Pointer,
-) -> PyResult<Object<'py>> {
-    // SAFETY: the two ABIs differ only in that the second may unwind, as this function does.
-    let entry = unsafe { std::mem::transmute::<Vectorcall, Unwinding>(entry) };
-    // The optimiser must not see the declaration behind the pointer, which promises no unwinding.
-    let (entry, sleep) = (std::hint::black_box(entry), Sleep);
-    // SAFETY: every object is live, and a `Bound` is laid out as a pointer.
-    let result = unsafe { entry(function.as_ptr(), values.as_ptr().cast(), count, keywords) };
-    std::mem::forget(sleep);
-    // SAFETY: the call has returned a new reference, or null with an exception set.
-    unsafe { Bound::from_owned_ptr_or_err(function.py(), result) }
+    // SAFETY: `pair` is the tuple that `with_keywords` made, and CPython gives `len` live values.
+    unsafe {
+        let [function, names] = [0, 1].map(|position| ffi::PyTuple_GET_ITEM(pair, position));
+        let Ok(count) = usize::try_from(len - ffi::PyTuple_GET_SIZE(names)) else {
+            ffi::PyErr_SetString(ffi::PyExc_TypeError, c"a keyword has no value".as_ptr());
+            return null_mut();
+        };
+        vectorcall(PyObject_Vectorcall, function, values, count, names)
+    }
 }
 
 /// [`call`], with arguments that are yet to be converted.

@@ -14,7 +14,6 @@ use anyshape_runtime::HostArray;
 use anyshape_types::DType;
 use pyo3::exceptions::{PyRuntimeError, PyTypeError, PyValueError};
 use pyo3::prelude::*;
-use pyo3::sync::PyOnceLock;
 use pyo3::types::{PyBytes, PyComplex, PyInt, PyList, PyRange, PySlice, PyString, PyTuple};
 use pyo3::{IntoPyObjectExt, PyTraverseError, PyVisit, intern};
 use smallvec::SmallVec;
@@ -43,12 +42,16 @@ pub struct Linker<'a, 'py> {
 
 impl<'py> Linker<'_, 'py> {
     pub fn link(&self, data: Arc<HostCall>, site: Py<PyAny>) -> PyResult<LinkedCall> {
-        let function = (self.lookup)(data.callee())?.unbind();
-        let names = data.keywords.iter().map(|(name, _)| PyString::intern(self.py, name));
-        let names = (names.len() > 0).then(|| PyTuple::new(self.py, names)).transpose()?;
+        let function = (self.lookup)(data.callee())?;
+        let names: Vec<_> =
+            data.keywords.iter().map(|(name, _)| PyString::intern(self.py, name)).collect();
+        let entry = match names.is_empty() {
+            true => function.clone(),
+            false => invoke::with_keywords(&function, &names)?,
+        };
         let values = data.arguments.iter().chain(data.keywords.iter().map(|(_, value)| value));
         let values = values.map(|value| self.argument(value)).collect::<PyResult<_>>()?;
-        Ok(LinkedCall { data, function, site, names: names.map(Bound::unbind), values })
+        Ok(LinkedCall { data, function: function.unbind(), entry: entry.unbind(), site, values })
     }
 
     fn argument(&self, argument: &Argument) -> PyResult<Linked> {
@@ -156,25 +159,14 @@ fn given_as<'py>(array: &Array<'py>, operand: &Operand) -> PyResult<Object<'py>>
     }
 }
 
-/// `function(*values)`, where the last values are the keyword arguments called `names`. A call site
-/// runs this, because `**kwargs` would build and unpack a dict on each run.
-#[pyfunction]
-fn call_with_keywords<'py>(
-    function: &Object<'py>,
-    names: &Bound<'py, PyTuple>,
-    values: &Bound<'py, PyTuple>,
-) -> PyResult<Object<'py>> {
-    invoke::call_with_names(function, values.as_slice(), names)
-}
-
 /// A host call that is ready to run. The fallback calls it with the node's operands.
 #[pyclass(frozen, name = "HostCall", module = "anyshape._core")]
 pub struct LinkedCall {
     pub(super) data: Arc<HostCall>,
     function: Py<PyAny>,
+    /// The function, in a form that takes all of `values` by position.
+    entry: Py<PyAny>,
     site: Py<PyAny>,
-    /// The names of the keyword arguments, if there are any.
-    names: Option<Py<PyTuple>>,
     /// The positional arguments, and then the keyword ones.
     values: Vec<Linked>,
 }
@@ -182,16 +174,7 @@ pub struct LinkedCall {
 impl LinkedCall {
     /// The results for the node's `operands`. They may share memory with anything.
     pub fn run<'py>(&self, py: Python<'py>, operands: &[Array<'py>]) -> PyResult<Vec<Array<'py>>> {
-        static WITH_KEYWORDS: PyOnceLock<Py<PyAny>> = PyOnceLock::new();
-        let (function, values) = (self.function.bind(py), tuple_of(py, &self.values, operands)?);
-        let call = match &self.names {
-            None => [function.clone(), values.into_any()],
-            Some(names) => {
-                let wrap = || wrap_pyfunction!(call_with_keywords, py)?.into_py_any(py);
-                let with_keywords = WITH_KEYWORDS.get_or_try_init(py, wrap)?.bind(py);
-                [with_keywords.clone(), (function, names, values).into_bound_py_any(py)?]
-            }
-        };
+        let call = [self.entry.bind(py).clone(), tuple_of(py, &self.values, operands)?.into_any()];
         let returned = invoke::call(self.site.bind(py), &call, None)?;
         let as_array =
             |value: &Object<'py>| Array::converted(value)?.ok_or_else(|| self.misdeclared());
@@ -228,7 +211,7 @@ impl LinkedCall {
     fn __traverse__(&self, visit: PyVisit<'_>) -> Result<(), PyTraverseError> {
         visit.call(&self.function)?;
         visit.call(&self.site)?;
-        visit.call(&self.names)?;
+        visit.call(&self.entry)?;
         self.values.iter().try_for_each(|value| value.traverse(&visit))
     }
 }
