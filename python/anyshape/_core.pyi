@@ -27,10 +27,12 @@ __all__ = [
     "DimNames",
     "Dimname",
     "Dispatcher",
+    "HostCall",
     "Ir",
     "LongVaryingShape",
     "NamedTensorMeta",
     "NoGradient",
+    "Operand",
     "Rejected",
     "ShapeSymbol",
     "Specialization",
@@ -501,7 +503,7 @@ class Contract:
         parameters: Sequence[tuple[str, int, object, object]],
         result: object,
         formulas: Sequence[tuple[str, list[int], _Function | None]],
-        complain: Callable[..., Exception],
+        make_error: Callable[..., Exception],
     ) -> Self:
         """Take each parameter's name, kind, default and expectation, and each `{argument}`."""
     def accepts(self, args: tuple[Any, ...], tracer: object = None) -> bool:

@@ -2,8 +2,8 @@
 //!
 //! Before Python 3.14, a daemon thread that asks for the GIL during shutdown is ended with
 //! `pthread_exit`, which unwinds its stack. Unwinding through Rust's frames aborts the process, so
-//! such a thread is put to sleep here instead, as newer Pythons do themselves. `clippy.toml` forbids
-//! PyO3's own ways of calling.
+//! such a thread is put to sleep here instead, as newer Pythons do themselves. `clippy.toml`
+//! forbids PyO3's own ways of calling.
 
 use std::cell::Cell;
 use std::ptr::null_mut;

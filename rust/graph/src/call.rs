@@ -2,7 +2,8 @@
 //!
 //! For `np.sort(x, axis=-1)` the function is `numpy.sort`, the one positional argument is operand 0
 //! as an array, and the keyword `axis` is the int -1. The host makes the constants once, and fills
-//! in the operands on each run. Nothing here is code, so a call can be printed, parsed and compared.
+//! in the operands on each run. Nothing here is code, so a call can be printed, parsed and
+//! compared.
 
 use std::sync::Arc;
 

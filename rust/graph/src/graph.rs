@@ -7,7 +7,7 @@ use indexmap::IndexSet;
 use rustc_hash::FxHashMap;
 use smallvec::SmallVec;
 
-use crate::layout::Fact;
+use crate::layout::LayoutQuery;
 use crate::{Axes, NodeId, Op, OriginId, PerNode, Statement};
 
 /// A pure program over arrays of symbolic sizes. [`verify`](crate::verify) lists what always holds.
@@ -28,7 +28,7 @@ pub struct Graph {
     /// What a call returns, in order.
     pub outputs: Vec<NodeId>,
     /// Warnings that NumPy gives at some sizes.
-    pub notices: Vec<Notice>,
+    pub size_warnings: Vec<SizeWarning>,
     /// The names of some values' dimensions. The trace checked them; only printing reads them.
     pub names: FxHashMap<NodeId, NamedTensorMeta>,
     /// The places that nodes came from.
@@ -147,20 +147,20 @@ pub enum InputKind {
     Float,
 }
 
-/// A fact about a value's strides on which the sharing of memory, and so the answer, depends.
+/// A guard on a value's strides, on which the sharing of memory, and so the answer, depends.
 #[derive(Clone, Debug, PartialEq)]
 pub struct LayoutGuard {
     /// The value, which depends on no host call.
     pub value: NodeId,
     /// The question.
-    pub fact: Fact,
+    pub query: LayoutQuery,
     /// The answer that the trace was given.
     pub holds: bool,
 }
 
 /// A `RuntimeWarning` that depends on sizes alone, such as that for the mean of nothing.
 #[derive(Clone, Debug, PartialEq)]
-pub struct Notice {
+pub struct SizeWarning {
     /// When it is given.
     pub condition: Condition,
     /// NumPy's words.

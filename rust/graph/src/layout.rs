@@ -3,6 +3,9 @@
 //! Fusion changes which arrays exist, but results must still have NumPy's order in memory, and a
 //! reshape must be a view exactly where NumPy's is. So these rules are applied to every node, with
 //! real sizes, whether or not it is ever stored.
+//!
+//! For example, if `x` is row-major then `x.T + 1` is column-major, so `(x.T + 1).reshape(-1)`
+//! copies and `(x.T + 1).T.reshape(-1)` does not.
 
 use anyshape_types::SymInt;
 use smallvec::{SmallVec, smallvec};
@@ -25,7 +28,7 @@ pub struct Layout {
 
 /// A question about a value's strides.
 #[derive(Clone, Debug, PartialEq, Eq)]
-pub enum Fact {
+pub enum LayoutQuery {
     /// Is it dense in row-major order?
     RowMajor,
     /// Is it dense in column-major order?
@@ -99,12 +102,17 @@ impl Layout {
         self.is_dense(itemsize, 0..self.dims.len())
     }
 
-    /// The answer to `fact`.
-    pub fn answers(&self, fact: &Fact, itemsize: usize, sizes: &impl Evaluate) -> Option<bool> {
-        Some(match fact {
-            Fact::RowMajor => self.is_row_major(itemsize),
-            Fact::ColumnMajor => self.is_column_major(itemsize),
-            Fact::Reshapes(dims) => self.reshaped(sizes.dims(dims)?, itemsize).is_some(),
+    /// The answer to `query`.
+    pub fn answers(
+        &self,
+        query: &LayoutQuery,
+        itemsize: usize,
+        sizes: &impl Evaluate,
+    ) -> Option<bool> {
+        Some(match query {
+            LayoutQuery::RowMajor => self.is_row_major(itemsize),
+            LayoutQuery::ColumnMajor => self.is_column_major(itemsize),
+            LayoutQuery::Reshapes(dims) => self.reshaped(sizes.dims(dims)?, itemsize).is_some(),
         })
     }
 
@@ -188,8 +196,9 @@ fn agreed_order<'a>(
                 let moves = *layout.dims.get(axis)? != 1 && layout.strides[axis] != 0;
                 moves.then(|| layout.strides[axis].unsigned_abs())
             };
-            let vote = |layout| Some(steps(layout, order[next])? < steps(layout, order[earlier])?);
-            match operands.clone().filter_map(vote).reduce(|a, b| a && b) {
+            let prefers_inside =
+                |layout| Some(steps(layout, order[next])? < steps(layout, order[earlier])?);
+            match operands.clone().filter_map(prefers_inside).reduce(|a, b| a && b) {
                 Some(true) => place = earlier,
                 Some(false) => break,
                 None => {}
@@ -222,7 +231,8 @@ pub fn infer<'a>(
     }
 }
 
-/// The layout of the memory of sizes `dims` that `node` makes. Below rank 2, no operand is asked for.
+/// The layout of the memory of sizes `dims` that `node` makes. Below rank 2, no operand is asked
+/// for.
 pub fn of_new_array<'a>(
     node: &Node,
     dims: PerAxis<usize>,
@@ -252,8 +262,8 @@ pub fn of_new_array<'a>(
             let mut part: PerAxis<usize> = (leading..rank).rev().collect();
             part.sort_by_key(|&axis| table.strides[kept[axis - leading]].unsigned_abs());
             let is_single = dims[leading..].iter().all(|&dim| dim == 1);
-            let voters = operands.skip(1).filter(|_| is_single);
-            part.into_iter().chain(agreed_order(leading, voters)).collect()
+            let deciding = operands.skip(1).filter(|_| is_single);
+            part.into_iter().chain(agreed_order(leading, deciding)).collect()
         }
         Op::Matmul => {
             [rank - 1, rank - 2].into_iter().chain(agreed_order(rank - 2, operands)).collect()

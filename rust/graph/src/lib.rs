@@ -30,7 +30,7 @@ pub use axes::Axes;
 pub use build::{Builder, Example, Pin, Sizes, Subscript, Work};
 pub use call::{HostCall, Returns};
 pub use error::BuildError;
-pub use graph::{ErrorState, Graph, Input, InputKind, LayoutGuard, Node, Notice, Origin};
+pub use graph::{ErrorState, Graph, Input, InputKind, LayoutGuard, Node, Origin, SizeWarning};
 pub use ids::{FloatId, NodeId, OriginId, PerNode};
 pub use op::{Literal, Number, Op, Order, Reduction};
 pub use prologue::{FloatOp, Statement, exact_float, truncate};

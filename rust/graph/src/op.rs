@@ -1,4 +1,14 @@
 //! The primitives. NumPy's functions are written in terms of these few.
+//!
+//! For example, `x[1:] += 1` is a view, a map, an update that makes the next version of `x`, and a
+//! store:
+//!
+//! ```text
+//! %1: float64[7] = %x[1 + i0]
+//! %3: float64[7] = add %1, 1.0
+//! %4: float64[8] = update %x[1 + i0] with %3
+//! store %4 in %x
+//! ```
 
 use std::sync::Arc;
 

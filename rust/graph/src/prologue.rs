@@ -1,7 +1,9 @@
-//! Python's own arithmetic on floats, which runs before any array is touched.
+//! The prologue: Python's own arithmetic on floats, which runs before any array is touched.
 //!
-//! Python raises where NumPy warns, so this is kept apart from the nodes. A statement that would
-//! raise, or whose outcome differs from the traced one, makes the graph refuse the call.
+//! In `x * (1 / dt)` with a Python float `dt`, the division is a statement of the prologue. It is
+//! kept apart from the nodes because Python raises where NumPy only warns. A statement that would
+//! raise, or a comparison whose outcome differs from the traced one, makes the graph refuse the
+//! call.
 
 use std::fmt;
 

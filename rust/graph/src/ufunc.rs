@@ -20,9 +20,9 @@ struct Spec {
 /// About one vector instruction.
 const CHEAP: u32 = 1;
 /// A division or a root.
-const SLOW: u32 = 4;
+const MODERATE: u32 = 4;
 /// A polynomial or an iteration.
-const DEAR: u32 = 16;
+const EXPENSIVE: u32 = 16;
 
 macro_rules! table {
     ($($module:literal $arity:literal $cost:ident: $($name:ident)*;)*) => {
@@ -37,19 +37,20 @@ static TABLE: &[Spec] = table! {
     "numpy" 2 CHEAP: add subtract multiply maximum minimum fmax fmin copysign heaviside
         equal not_equal less less_equal greater greater_equal logical_and logical_or logical_xor
         bitwise_and bitwise_or bitwise_xor left_shift right_shift;
-    // No ufuncs in NumPy. Its scalars' arithmetic differs in reporting the overflow of integers.
+    // These are not ufuncs in NumPy. `scalar_add` and the like are the operators of NumPy scalars,
+    // which unlike arrays warn when an integer overflows.
     "numpy" 1 CHEAP: imag;
     "numpy" 2 CHEAP: scalar_add scalar_subtract scalar_multiply;
     "numpy" 3 CHEAP: where clip;
-    "numpy" 1 SLOW: sqrt reciprocal;
-    "numpy" 2 SLOW: divide;
-    "numpy" 1 DEAR: exp exp2 expm1 log log2 log10 log1p cbrt spacing
+    "numpy" 1 MODERATE: sqrt reciprocal;
+    "numpy" 2 MODERATE: divide;
+    "numpy" 1 EXPENSIVE: exp exp2 expm1 log log2 log10 log1p cbrt spacing
         sin cos tan arcsin arccos arctan sinh cosh tanh arcsinh arccosh arctanh;
-    "numpy" 2 DEAR: power float_power floor_divide remainder fmod arctan2 hypot logaddexp
+    "numpy" 2 EXPENSIVE: power float_power floor_divide remainder fmod arctan2 hypot logaddexp
         logaddexp2 nextafter ldexp gcd lcm;
-    "scipy.special" 1 DEAR: erf erfc erfcx erfinv erfcinv expit logit log_expit gamma gammaln psi
+    "scipy.special" 1 EXPENSIVE: erf erfc erfcx erfinv erfcinv expit logit log_expit gamma gammaln psi
         ndtr ndtri log_ndtr entr exprel exp10 j0 j1 y0 y1 i0 i1 i0e i1e k0 k1;
-    "scipy.special" 2 DEAR: xlogy xlog1py beta betaln rel_entr kl_div huber gammainc gammaincc
+    "scipy.special" 2 EXPENSIVE: xlogy xlog1py beta betaln rel_entr kl_div huber gammainc gammaincc
         boxcox boxcox1p;
 };
 

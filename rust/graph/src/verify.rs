@@ -68,7 +68,8 @@ fn check_type(graph: &Graph, node: &Node) -> Verdict {
     let (dtype, dims) = (node.dtype(), node.dims());
     let equal = |a: &SymInt, b: &SymInt| {
         let condition = Condition::new(a, Comparison::Eq, b);
-        // The prover can lose the thread of an equality between expressions once it has rewritten them.
+        // The prover may fail on two equal expressions that it has rewritten differently. So an
+        // unproved equality is an error only between numbers and lone symbols.
         let is_plain = |size: &SymInt| size.as_const().is_some() || size.as_symbol().is_some();
         let proof = || condition.ok().and_then(|equal| graph.constraints.prove(&equal));
         a == b || proof().unwrap_or(!(is_plain(a) && is_plain(b)))

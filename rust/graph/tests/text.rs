@@ -36,9 +36,9 @@ const EVERYTHING: &str = r#"graph(%x: float64[N=n, C=d], %"p['w']": float32[d], 
   %27: float64[n, d] = roll %x by 1 along 0, -self_k along 1
   %28: float64[n, n] = matmul %27, %10
   %29: float64[n, d] = update %22[1 + i0, i1 | n-1, d].reshape(d*n-d)[0] with %13
-  %30: int64[_found0] = call numpy.nonzero(%x)[:2]
-  %31: int64[_found0] = result 1 of %30
-  %33: float64[] = call math.pow(item((_found0)), scalar(%13), operand(true), %z.real, item(%13).imag)
+  %30: int64[_data0] = call numpy.nonzero(%x)[:2]
+  %31: int64[_data0] = result 1 of %30
+  %33: float64[] = call math.pow(item((_data0)), scalar(%13), operand(true), %z.real, item(%13).imag)
   %34: bool[] = call "odd name"((), (1,), [None, ..., True], slice(item(%13), -1, None), a=%z~7)
   %35: bool[] = call f(int(-0x10000000000000000), 1e-7, float(0x7ff0000000000001), complex(0.0+1.0j))
   %36: bool[] = call f("a\n# b", b"\u{0}ÿ", range(0, 9, 2), dtype(int8), uint8(255), int8(-128))

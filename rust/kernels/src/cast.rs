@@ -173,7 +173,7 @@ fn widen(half: u16) -> f32 {
 fn narrow(x: f64, raised: &mut Flags) -> u16 {
     const DROPPED: u32 = 52 - 10;
     const SMALLEST_NORMAL: f64 = 1024.0 * HALF_TINY as f64;
-    // Compared as integers, which no NaN upsets.
+    // Compared as integers, so that a NaN raises no flag.
     let bits = x.abs().to_bits();
     let magnitude = if bits > f64::INFINITY.to_bits() {
         HALF_INFINITY | ((bits >> DROPPED) as u16 & 0x3ff).max(1)

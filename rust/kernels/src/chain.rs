@@ -3,6 +3,9 @@
 //! A chain is interpreted once for each span of up to twelve vectors, so a whole polynomial or
 //! stencil loads each operand once and stores once. Every link is one IEEE operation: results and
 //! flags are those of running the links one after another.
+//!
+//! For example, `(a * b + c) / d` starts the accumulator at `a` and has the links `Mul`, `Add` and
+//! `Div`, whose operands are `b`, `c` and `d`.
 
 use fearless_simd::prelude::*;
 use fearless_simd::{f32x4, f64x2};

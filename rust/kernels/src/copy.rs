@@ -74,18 +74,18 @@ unsafe fn copy<S: Simd, V: SimdBase<S>, const N: usize>(simd: S, block: Block) {
             (1, 0 | 1) if !from.is_splat() || cols > SHORT_ROW => {
                 apply!(map, block, |x: V::Element| x)
             }
-            (1, 2) if transposing && rows == 2 => layout.split::<V::Element, 2>(),
-            (1, 3) if transposing && rows == 3 => layout.split::<V::Element, 3>(),
-            (1, 4) if transposing && rows == 4 => layout.split::<V::Element, 4>(),
+            (1, 2) if transposing && rows == 2 => layout.deinterleave::<V::Element, 2>(),
+            (1, 3) if transposing && rows == 3 => layout.deinterleave::<V::Element, 3>(),
+            (1, 4) if transposing && rows == 4 => layout.deinterleave::<V::Element, 4>(),
             (1, step) if transposing && step != 0 && rows >= N && cols >= N => {
                 layout.transpose::<S, V, N>(simd)
             }
             (1, _) if transposing && cols <= 4 && steps(to.row_stride) == cols as isize => {
                 match cols {
-                    1 => layout.weave::<V::Element, 1>(),
-                    2 => layout.weave::<V::Element, 2>(),
-                    3 => layout.weave::<V::Element, 3>(),
-                    _ => layout.weave::<V::Element, 4>(),
+                    1 => layout.interleave::<V::Element, 1>(),
+                    2 => layout.interleave::<V::Element, 2>(),
+                    3 => layout.interleave::<V::Element, 3>(),
+                    _ => layout.interleave::<V::Element, 4>(),
                 }
             }
             (1, -1) => layout.stepped::<V::Element, -1>(),
@@ -133,7 +133,7 @@ impl Layout {
 
     /// The source is `ROWS` interleaved channels, and each becomes a row.
     #[inline(always)]
-    unsafe fn split<T, const ROWS: usize>(self) {
+    unsafe fn deinterleave<T, const ROWS: usize>(self) {
         let from = self.from.ptr.cast::<T>();
         for col in 0..self.cols {
             for row in 0..ROWS {
@@ -146,7 +146,7 @@ impl Layout {
 
     /// Each of the source's `COLS` columns is contiguous, and they become interleaved channels.
     #[inline(always)]
-    unsafe fn weave<T, const COLS: usize>(self) {
+    unsafe fn interleave<T, const COLS: usize>(self) {
         let to = self.to.ptr.cast::<T>();
         for row in 0..self.rows {
             for col in 0..COLS {

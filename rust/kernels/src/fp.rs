@@ -143,7 +143,8 @@ mod hardware {
     /// The bits of MXCSR that are flags. The rest of its low half is the mode.
     const FLAGS: u32 = 0x3f;
 
-    /// The mode bits of MXCSR, below the control word of the x87, which the C library consults.
+    /// The mode bits of MXCSR in the low half, and in the high half the x87's control word, which
+    /// the C library reads.
     #[inline]
     pub fn control() -> u32 {
         let mut x87 = 0_u16;
@@ -165,7 +166,8 @@ mod hardware {
         }
     }
 
-    /// The flags of the x87. NumPy's loops call `feraiseexcept`, and glibc's sets two of them there.
+    /// The flags of the x87. NumPy's loops call `feraiseexcept`, and glibc's sets two of them
+    /// there.
     #[inline]
     pub fn legacy_status() -> u32 {
         let x87: u16;

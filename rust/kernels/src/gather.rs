@@ -28,7 +28,8 @@ pub struct OutOfBounds {
 
 /// Reads a table at given indices. It stops at one that is out of bounds.
 ///
-/// The operands are the output, the table at index 0 of each of `axes`, and an `i64` index for each.
+/// The operands are the output, the table at index 0 of each of `axes`, and an `i64` index for
+/// each.
 ///
 /// # Safety
 ///

@@ -1,9 +1,11 @@
-//! Turns a function of single elements into a loop over a block.
+//! Turns a function of single elements, such as `|a: f64, b: f64| a.copysign(b)`, into a loop over a
+//! block.
 //!
 //! A row is walked in groups of a fixed number of lanes. Each group is read whole before any of it
 //! is written, so LLVM vectorises it with no alias check, and an output that is also an input runs
-//! at full speed. A splat is spread over a small buffer that the walk does not advance through, so
-//! one loop serves every mix of splats and rows.
+//! at full speed. A *splat*, which is an input with one value for the whole row, is copied into a
+//! small buffer that the loop never advances through. One loop thus serves every mix of splats and
+//! rows.
 
 use std::mem::MaybeUninit;
 
@@ -21,7 +23,9 @@ const GROUP_BYTES: usize = 128;
 /// Room for one group of copies of a splat's value.
 #[derive(Clone, Copy)]
 #[repr(align(32))]
-pub(crate) struct Spread(#[expect(dead_code, reason = "reached by pointer")] [u8; GROUP_BYTES]);
+pub(crate) struct SplatBuffer(
+    #[expect(dead_code, reason = "reached by pointer")] [u8; GROUP_BYTES],
+);
 
 /// The arguments of one lane: a tuple with an element of each input.
 pub(crate) trait Inputs: Copy {
@@ -35,7 +39,7 @@ pub(crate) trait Inputs: Copy {
     unsafe fn start<const N: usize>(
         block: Block,
         row: usize,
-        spreads: *mut Spread,
+        spreads: *mut SplatBuffer,
     ) -> [*const u8; MAX_INPUTS];
 
     /// Reads one lane of the groups at `groups`.
@@ -58,7 +62,7 @@ macro_rules! inputs {
             unsafe fn start<const N: usize>(
                 block: Block,
                 row: usize,
-                spreads: *mut Spread,
+                spreads: *mut SplatBuffer,
             ) -> [*const u8; MAX_INPUTS] {
                 let mut groups = [std::ptr::null(); MAX_INPUTS];
                 // SAFETY: the caller names a row of the block, and has a spread for each input.
@@ -86,7 +90,7 @@ inputs!(3: A 0, B 1, C 2);
 unsafe fn start<T: Copy, const N: usize>(
     input: Operand,
     row: usize,
-    spread: *mut Spread,
+    spread: *mut SplatBuffer,
 ) -> *const u8 {
     assert!(size_of::<[T; N]>() <= GROUP_BYTES);
     if !input.is_splat() {
@@ -129,7 +133,7 @@ unsafe fn map_groups<S: Simd, I: Inputs, O: Copy, const FULL: usize, const SHORT
     block: Block,
     f: impl Fn(I, &mut Flags) -> O,
 ) {
-    let mut spreads = MaybeUninit::<[Spread; MAX_INPUTS]>::uninit();
+    let mut spreads = MaybeUninit::<[SplatBuffer; MAX_INPUTS]>::uninit();
     let mut raised = Flags::NONE;
     // SAFETY: the walk covers each row of the block and stops at its end.
     unsafe {

@@ -41,7 +41,7 @@ pub unsafe fn roll(
 }
 
 fn wrapped(position: i64, size: usize) -> usize {
-    // Most positions are spared the division.
+    // Most positions are in range already, and need no division.
     (if (position as usize) < size { position } else { position.rem_euclid(size as i64) }) as usize
 }
 

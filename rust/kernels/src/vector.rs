@@ -124,8 +124,8 @@ impl<const HALF: usize, const SINGLE: bool> Span<HALF, SINGLE> {
 
 /// Covers `0..$cols` with spans, each of the first listed shape that fits.
 ///
-/// A shape is a vector type and the `HALF` and `SINGLE` of a [`Span`]; the last must fit one column.
-/// Each span goes to `$work.run::<Vector, HALF, SINGLE>(span)`.
+/// A shape is a vector type and the `HALF` and `SINGLE` of a [`Span`]; the last must fit one
+/// column. Each span goes to `$work.run::<Vector, HALF, SINGLE>(span)`.
 macro_rules! cover {
     ($work:expr, $cols:expr, [$(($vector:ty, $half:literal, $single:literal)),+ $(,)?]) => {{
         let mut col = 0;

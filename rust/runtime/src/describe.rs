@@ -1,4 +1,5 @@
-//! A plan's steps, and the guards that a call has failed, in words. The text is for people, and may change.
+//! A plan's steps, and the guards that a call has failed, in words. The text is for people, and may
+//! change.
 
 use anyshape_graph::{Graph, NodeId, Op, Origin, OriginId};
 use anyshape_types::{Condition, Symbol, list};

@@ -24,9 +24,9 @@ fn quoted(text: &str) -> String {
 /// The drawing of `graph`. A value that several groups compute is drawn in the first.
 pub fn to_dot(graph: &Graph) -> Result<String, SymError> {
     let groups = fuse(graph, &Moderate)?.groups;
-    let mut homes = PerNode::filled(graph.nodes.len(), None);
+    let mut group_of = PerNode::filled(graph.nodes.len(), None);
     for (number, group) in groups.iter().enumerate() {
-        group.members.iter().for_each(|member| homes[member.node] = Some(number));
+        group.members.iter().for_each(|member| group_of[member.node] = Some(number));
     }
     let mut clusters = vec![String::new(); groups.len()];
     let mut text = String::from("digraph {\n  node [shape=box, fontname=monospace]\n");
@@ -41,7 +41,7 @@ pub fn to_dot(graph: &Graph) -> Result<String, SymError> {
             format!("{}\n{}", graph.operand_text(id), node.ty)
         };
         let outline = if graph.outputs.contains(&id) { ", peripheries=2" } else { "" };
-        *homes[id].map_or(&mut text, |group| &mut clusters[group]) +=
+        *group_of[id].map_or(&mut text, |group| &mut clusters[group]) +=
             &format!("  n{} [label={}{outline}]\n", id.index(), quoted(&label));
         for operand in node.operands.iter().filter(|&&operand| is_drawn(operand)) {
             edges += &format!("  n{} -> n{}\n", operand.index(), id.index());

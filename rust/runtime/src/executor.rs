@@ -7,7 +7,7 @@ use anyshape_kernels::Kernels;
 use anyshape_kernels::fp::Flags;
 use anyshape_types::Symbol;
 
-use crate::schedule::Refusal;
+use crate::schedule::ScheduleError;
 use crate::{
     Argument, ArgumentSpec, ExecutionPlan, Host, HostArray, Loops, Mismatch, Outputs, Scalars,
 };
@@ -106,8 +106,10 @@ impl GraphExecutor {
         self.spec.admit(arguments, scalars)?;
         match self.plan.schedule_for(arguments, scalars, &mut || false) {
             Ok(schedule) => self.plan.keep_schedule(schedule),
-            Err(Refusal::Mismatch(mismatch)) => return Err(mismatch),
-            Err(Refusal::TooBig | Refusal::OutOfBounds(_) | Refusal::Interrupted) => {}
+            Err(ScheduleError::Mismatch(mismatch)) => return Err(mismatch),
+            Err(
+                ScheduleError::TooBig | ScheduleError::OutOfBounds(_) | ScheduleError::Interrupted,
+            ) => {}
         }
         Ok(())
     }

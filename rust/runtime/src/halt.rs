@@ -1,4 +1,4 @@
-//! Why work stops short, and how long work learns that it should.
+//! Why a step can stop early, and how a long step polls for Ctrl-C.
 
 use std::cell::Cell;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
@@ -60,7 +60,7 @@ impl Interruption {
         Self { poll, has_come: AtomicBool::new(false) }
     }
 
-    /// Whether it has come, after asking the host if that is due.
+    /// Whether the user has interrupted, after asking the host if that is due.
     #[inline]
     pub fn check(&self) -> bool {
         if !self.has_come() && self.poll.is_some_and(is_interrupted) {

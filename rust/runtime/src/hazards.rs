@@ -1,8 +1,8 @@
-//! Groups that write memory which they also read at other indices, as a stencil does.
+//! Groups that write memory which they also read at other indices, as `u[1:] += u[:-1]` does.
 //!
 //! The graph says that every read sees the old contents. So such a write goes to a staging buffer,
-//! and is copied home once nothing needs what it replaces. Where the reads stay close to the write,
-//! that happens band by band, one band behind, and the staging buffer stays in cache.
+//! and is copied to its destination once nothing needs what it replaces. Where the reads stay close
+//! to the write, that happens band by band, one band behind, and the staging buffer stays in cache.
 
 use std::ops::Range;
 
@@ -67,7 +67,7 @@ impl Access {
 }
 
 /// Whether what `writer` writes may be what `reader` reads.
-fn spoils(writer: &Problem<'_>, reader: &Problem<'_>, conflict: &Conflict, read: usize) -> bool {
+fn clobbers(writer: &Problem<'_>, reader: &Problem<'_>, conflict: &Conflict, read: usize) -> bool {
     fn footprint<'a>(access: &'a Access, dims: &'a [usize], itemsize: usize) -> Footprint<'a> {
         Footprint { start: access.offset, dims, strides: &access.strides, itemsize }
     }
@@ -103,7 +103,7 @@ pub fn conflicts(problem: &mut Problem<'_>) -> Vec<Conflict> {
             let same_step =
                 |axis: usize| extents[axis] <= 1 || strides[axis] == write.strides[axis];
             let same_elements = *offset == write.offset && (0..extents.len()).all(same_step);
-            if !same_elements && spoils(problem, problem, &conflict, read) {
+            if !same_elements && clobbers(problem, problem, &conflict, read) {
                 conflict.reads.push(read);
             }
         }
@@ -135,7 +135,7 @@ fn bands<'a>(problem: &Problem<'a>, conflicts: &[Conflict]) -> Option<Vec<Proble
         let (written, unread) =
             (problem.band(axis, 0..done), problem.band(axis, done + len..extent));
         conflicts.iter().all(|conflict| {
-            conflict.reads.iter().all(|&read| !spoils(&written, &unread, conflict, read))
+            conflict.reads.iter().all(|&read| !clobbers(&written, &unread, conflict, read))
         })
     };
     let cut = |start: usize| problem.band(axis, start..extent.min(start + len));
@@ -185,23 +185,23 @@ fn staged(
         end = if number % 2 == 0 { 0 } else { end };
         let mut commits = Vec::new();
         for &Conflict { value, place, .. } in conflicts {
-            let (value, extents, home) =
+            let (value, extents, destination) =
                 (&band.fused.values[value], band.dims(place), band.accesses[place].clone());
             let mut order: PerAxis<usize> = (0..extents.len()).collect();
-            order.sort_by_key(|&axis| home.strides[axis].unsigned_abs());
+            order.sort_by_key(|&axis| destination.strides[axis].unsigned_abs());
             let layout = Layout::dense(extents.clone(), value.itemsize, order)?;
             let staged = Access {
                 buffer: staging,
                 offset: end as isize,
                 strides: layout.strides.clone(),
-                ..home.clone()
+                ..destination.clone()
             };
             end += (layout.len() * value.itemsize).next_multiple_of(64);
             band.accesses[place] = staged.clone();
             commits.push(Nest::copy(
                 (value.nodes[0], value.itemsize),
                 extents,
-                [staged, home],
+                [staged, destination],
                 kernels,
             ));
         }

@@ -62,7 +62,8 @@ impl<'a> Header<'a> {
     }
 }
 
-/// Whether an element of `itemsize` bytes may lie at `address`. A complex one is aligned as its parts.
+/// Whether an element of `itemsize` bytes may lie at `address`. A complex one is aligned as its
+/// parts.
 #[inline]
 pub fn is_aligned(address: *const u8, itemsize: usize) -> bool {
     address.addr() & (itemsize.min(8) - 1) == 0
@@ -143,7 +144,7 @@ pub trait Loops {
     ) -> Option<BorrowedLoop>;
 }
 
-/// The owner of arrays, and of the lock that large work lets go of.
+/// The owner of arrays, and of the lock (Python's GIL) that is released during large work.
 ///
 /// # Safety
 ///

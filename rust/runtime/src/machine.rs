@@ -6,22 +6,23 @@ use anyshape_kernels::fp;
 use smallvec::SmallVec;
 
 use crate::ExecutionPlan;
-use crate::fitted::Fitted;
 use crate::fused::Fused;
 use crate::halt::{self, CYCLES_BETWEEN_CHECKS, Halt, Poll};
 use crate::nest::{Buffers, Nest, Raised, prefetch};
+use crate::nest_cache::NestCache;
 use crate::program::{Stage, Work};
 use crate::schedule::{Memory, Schedule, ScheduledStep};
 use crate::scratch::Scratch;
 use crate::undo::UndoLog;
 
-/// How many steps ahead the memory of a nest is asked for.
+/// How many steps ahead a nest is prefetched.
 const AHEAD: usize = 4;
 
-/// The buffers that a call holds. The schedule's `positions` say where each node's is, if it is here.
-pub struct Held<T>(SmallVec<[(NodeId, T); 4]>);
+/// The buffers that a call holds. The schedule's `positions` say where each node's is, if it is
+/// here.
+pub struct LiveBuffers<T>(SmallVec<[(NodeId, T); 4]>);
 
-impl<T> Held<T> {
+impl<T> LiveBuffers<T> {
     pub fn new() -> Self {
         Self(SmallVec::new())
     }
@@ -50,10 +51,12 @@ impl<T> Held<T> {
     }
 }
 
+/// The state of a call that its steps need. It holds nothing of the host's,
+/// so it can run without the GIL.
 pub struct Machine<'a> {
     pub plan: &'a ExecutionPlan,
     pub schedule: &'a mut Schedule,
-    pub blocks: Held<Scratch>,
+    pub blocks: LiveBuffers<Scratch>,
     pub raised: Raised,
     /// Present if the call may have to take its writes back.
     pub undo: Option<Box<UndoLog>>,
@@ -64,7 +67,7 @@ impl Machine<'_> {
     pub fn run(&mut self, number: usize, stage: &Stage, poll: Option<Poll>) -> Result<(), Halt> {
         let nodes = &self.plan.graph.nodes;
         let Schedule { program, stages, memory, buffers, positions, .. } = &mut *self.schedule;
-        let Memory { homes, layouts, .. } = &*memory;
+        let Memory { buffer_of, layouts, .. } = &*memory;
         let mut cycles = 0.0;
         let mut check = |more: f64| {
             let Some(poll) = poll else { return Ok(()) };
@@ -88,7 +91,7 @@ impl Machine<'_> {
                     sooner.passes.nests.iter().take(1).for_each(Nest::prefetch);
                 }
             }
-            for &buffer in step.allocates.iter().filter(|&&buffer| homes[buffer] == buffer) {
+            for &buffer in step.allocates.iter().filter(|&&buffer| buffer_of[buffer] == buffer) {
                 let bytes = layouts[buffer].len() * nodes[buffer].dtype().itemsize();
                 let is_zeroed = program.zeroed.contains(&buffer);
                 let block = if is_zeroed { Scratch::zeroed(bytes) } else { Scratch::new(bytes) }?;
@@ -96,9 +99,9 @@ impl Machine<'_> {
                 self.blocks.add(buffer, block, positions);
             }
             match scheduled {
-                ScheduledStep::Nests(fitted @ Fitted { passes, hidden, .. }) => {
+                ScheduledStep::Nests(nest_cache @ NestCache { passes, hidden, .. }) => {
                     if let (Some(undo), Work::Fused(fused)) = (&mut self.undo, &step.work) {
-                        save_writes(undo, self.plan, (fused, fitted), (layouts, buffers))?;
+                        save_writes(undo, self.plan, (fused, nest_cache), (layouts, buffers))?;
                     }
                     let block = (passes.staging_bytes != 0)
                         .then(|| Scratch::new(passes.staging_bytes))
@@ -140,14 +143,14 @@ impl Machine<'_> {
 fn save_writes(
     undo: &mut UndoLog,
     plan: &ExecutionPlan,
-    (fused, fitted): (&Fused, &Fitted),
+    (fused, nest_cache): (&Fused, &NestCache),
     (layouts, buffers): (&PerNode<Layout>, &[*mut u8]),
 ) -> Result<(), Halt> {
     for &(value, place) in &fused.writes {
-        let access = &fitted.accesses[place];
+        let access = &nest_cache.accesses[place];
         let input = NodeId::new(access.buffer);
         if plan.is_input(input) {
-            let (dims, strides) = (access.dims(&fitted.extents), access.strides.clone());
+            let (dims, strides) = (access.dims(&nest_cache.extents), access.strides.clone());
             let part = Layout { dims, strides, offset: access.offset };
             let array = (input, buffers[access.buffer], fused.values[value].itemsize);
             // SAFETY: by the schedule's invariant.

@@ -1,4 +1,7 @@
 //! Whether strided arrays share memory. The answers are cheap, and err only towards "yes".
+//!
+//! `x[:3]` and `x[3:]` are told apart by their address ranges. `x[::2]` and `x[1::2]` have ranges
+//! that meet, and are told apart by their offsets within the stride that they share.
 
 use std::ops::Range;
 
@@ -80,8 +83,8 @@ pub fn meet(a: &Range<isize>, b: &Range<isize>) -> bool {
     a.start.max(b.start) < a.end.min(b.end)
 }
 
-/// One of the arrays of a call.
-pub struct Claim<'a> {
+/// One of the arrays of a call, as the search for overlaps sorts it.
+pub struct ArrayRange<'a> {
     position: usize,
     footprint: Footprint<'a>,
     is_written: bool,
@@ -89,7 +92,7 @@ pub struct Claim<'a> {
     span: Range<isize>,
 }
 
-impl<'a> Claim<'a> {
+impl<'a> ArrayRange<'a> {
     pub fn new(position: usize, footprint: Footprint<'a>, is_written: bool) -> Self {
         Self { position, span: footprint.bounds(), footprint, is_written }
     }
@@ -99,46 +102,46 @@ impl<'a> Claim<'a> {
 ///
 /// Only arrays whose bounds meet are compared. Where many do, as the columns of one table, they are
 /// told apart by where they start within their common period.
-pub fn find_clash(claims: &mut [Claim<'_>]) -> Option<(usize, usize)> {
-    search_clusters(claims, |cluster| {
-        let strides = cluster.iter().flat_map(|claim| claim.footprint.steps());
+pub fn find_overlap(ranges: &mut [ArrayRange<'_>]) -> Option<(usize, usize)> {
+    search_clusters(ranges, |cluster| {
+        let strides = cluster.iter().flat_map(|range| range.footprint.steps());
         let period = strides.fold(0, |period, (_, stride)| gcd(period, stride.unsigned_abs()));
         let origin = cluster[0].footprint.start;
-        for Claim { footprint, span, .. } in &mut *cluster {
+        for ArrayRange { footprint, span, .. } in &mut *cluster {
             let start = (footprint.start - origin).checked_rem_euclid(period as isize).unwrap_or(0);
             *span = start..start + footprint.itemsize as isize;
         }
         // An element that reaches into the next period may meet one that sorts far from it.
-        match cluster.iter().all(|claim| claim.span.end <= period as isize) {
+        match cluster.iter().all(|range| range.span.end <= period as isize) {
             true => search_clusters(cluster, compare_all),
             false => compare_all(cluster),
         }
     })
 }
 
-/// Sorts `claims` into groups whose spans meet no other's, and searches those of several.
+/// Sorts `ranges` into groups whose spans meet no other's, and searches those of several.
 fn search_clusters<'a>(
-    mut claims: &mut [Claim<'a>],
-    search: impl Fn(&mut [Claim<'a>]) -> Option<(usize, usize)>,
+    mut ranges: &mut [ArrayRange<'a>],
+    search: impl Fn(&mut [ArrayRange<'a>]) -> Option<(usize, usize)>,
 ) -> Option<(usize, usize)> {
-    claims.sort_unstable_by_key(|claim| claim.span.start);
-    while let Some(first) = claims.first() {
+    ranges.sort_unstable_by_key(|range| range.span.start);
+    while let Some(first) = ranges.first() {
         let (mut len, mut end) = (1, first.span.end);
-        while let Some(next) = claims.get(len).filter(|next| next.span.start < end) {
+        while let Some(next) = ranges.get(len).filter(|next| next.span.start < end) {
             (len, end) = (len + 1, end.max(next.span.end));
         }
-        let (cluster, rest) = claims.split_at_mut(len);
-        if let Some(clash) = (len > 1).then(|| search(cluster)).flatten() {
-            return Some(clash);
+        let (cluster, rest) = ranges.split_at_mut(len);
+        if let Some(overlap) = (len > 1).then(|| search(cluster)).flatten() {
+            return Some(overlap);
         }
-        claims = rest;
+        ranges = rest;
     }
     None
 }
 
-fn compare_all(claims: &mut [Claim<'_>]) -> Option<(usize, usize)> {
-    claims.iter().filter(|claim| claim.is_written).find_map(|written| {
-        let mut others = claims.iter().filter(|other| other.position != written.position);
+fn compare_all(ranges: &mut [ArrayRange<'_>]) -> Option<(usize, usize)> {
+    ranges.iter().filter(|range| range.is_written).find_map(|written| {
+        let mut others = ranges.iter().filter(|other| other.position != written.position);
         let other = others.find(|other| written.footprint.may_overlap(&other.footprint))?;
         Some((written.position, other.position))
     })
@@ -197,12 +200,12 @@ mod tests {
         fn a_clash_is_never_missed_nor_invented(
             arrays in prop::collection::vec((shapes(), any::<bool>()), 0..5),
         ) {
-            let claim = |(position, (shape, is_written)): (usize, _)| {
-                Claim::new(position, footprint(shape), is_written)
+            let range = |(position, (shape, is_written)): (usize, _)| {
+                ArrayRange::new(position, footprint(shape), is_written)
             };
             let pairs = arrays.iter().map(|(shape, is_written)| (shape, *is_written));
-            let mut claims: Vec<_> = pairs.enumerate().map(claim).collect();
-            if let Some((a, b)) = find_clash(&mut claims) {
+            let mut ranges: Vec<_> = pairs.enumerate().map(range).collect();
+            if let Some((a, b)) = find_overlap(&mut ranges) {
                 prop_assert!(a != b && arrays[a].1);
                 prop_assert!(footprint(&arrays[a].0).may_overlap(&footprint(&arrays[b].0)));
                 return Ok(());
@@ -223,10 +226,11 @@ mod tests {
             let (dims, strides) = (&[4][..], &[stride][..]);
             let part =
                 |at: usize| Footprint { start: apart * at as isize, dims, strides, itemsize: 8 };
-            let mut claims: Vec<_> = (0..count).map(|at| Claim::new(at, part(at), true)).collect();
-            assert_eq!(find_clash(&mut claims), None);
-            claims.push(Claim::new(count, part(77), false));
-            assert_eq!(find_clash(&mut claims), Some((77, count)));
+            let mut ranges: Vec<_> =
+                (0..count).map(|at| ArrayRange::new(at, part(at), true)).collect();
+            assert_eq!(find_overlap(&mut ranges), None);
+            ranges.push(ArrayRange::new(count, part(77), false));
+            assert_eq!(find_overlap(&mut ranges), Some((77, count)));
         }
     }
 

@@ -1,4 +1,5 @@
-//! An optimised graph with all that can be known of it before any size is.
+//! An optimised graph, with everything about it that does not depend on the sizes of a call: a loop
+//! for each node, the stages, and the caches of programs and schedules.
 
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
@@ -10,10 +11,10 @@ use anyshape_types::{SymInt, Symbol};
 use rustc_hash::FxHashSet;
 
 use crate::formula::{SizeFormula, Symbols};
-use crate::idle::Idle;
 use crate::program::Program;
 use crate::routine::{self, Routine};
-use crate::schedule::{Refusal, Schedule};
+use crate::schedule::{Schedule, ScheduleError};
+use crate::schedule_cache::ScheduleCache;
 use crate::{CompileError, Loops};
 
 /// The most programs that a plan keeps. The oldest goes first.
@@ -27,43 +28,43 @@ pub struct ExecutionPlan {
     /// The spec's symbols, and then those that host calls define.
     pub(crate) symbols: Symbols,
     /// One for each symbol.
-    pub(crate) roles: Vec<Role>,
+    pub(crate) symbol_info: Vec<SymbolInfo>,
     /// The ints that layouts depend on. A schedule needs no update when the others change.
     pub(crate) shaping_ints: Vec<usize>,
     /// Which node is each array input.
     pub(crate) inputs: Vec<(usize, NodeId)>,
     /// What becomes known at the start of each stage.
-    pub(crate) arrivals: Vec<Arrivals>,
-    pub(crate) notices: Vec<SizeFormula>,
+    pub(crate) stage_inputs: Vec<StageInputs>,
+    pub(crate) size_warnings: Vec<SizeFormula>,
     /// The flags that some node reports whatever the caller's setting.
     pub(crate) always_watched: Flags,
     /// Whether it both writes to an argument and can warn.
     pub(crate) warns_and_writes: bool,
     /// Whether each output is also an earlier one.
     pub(crate) repeated_outputs: Vec<bool>,
-    pub(crate) made: Made,
+    pub(crate) made: SchedulingCounts,
     programs: Mutex<Vec<Arc<Program>>>,
-    idle: Mutex<Idle>,
+    cache: Mutex<ScheduleCache>,
 }
 
 /// What a schedule needs to know of a symbol.
 #[derive(Clone, Copy)]
-pub(crate) struct Role {
+pub(crate) struct SymbolInfo {
     /// The stage from which its value is known.
     pub stage: usize,
     /// Whether it is expected to change extents from call to call: an int that bounds a slice, or
     /// a size that depends on data.
-    pub is_moving: bool,
+    pub is_dynamic: bool,
 }
 
 /// How much scheduling a plan's calls have needed so far.
 #[derive(Debug, Default)]
-pub struct Made {
+pub struct SchedulingCounts {
     schedules: AtomicU64,
     nests: AtomicU64,
 }
 
-impl Made {
+impl SchedulingCounts {
     /// The number of schedules.
     pub fn schedules(&self) -> u64 {
         self.schedules.load(Relaxed)
@@ -85,7 +86,7 @@ impl Made {
 
 /// What a call comes to know from its arguments, or from the host call that ended the last stage.
 #[derive(Default)]
-pub(crate) struct Arrivals {
+pub(crate) struct StageInputs {
     /// The nodes of that host call's results.
     pub results: Vec<NodeId>,
     /// The nodes whose layouts can now be worked out.
@@ -112,23 +113,23 @@ impl ExecutionPlan {
     ) -> Result<Self, CompileError> {
         let warns = graph.origins.iter().fold(0, |bits, origin| bits | origin.error_state.warn);
         let has = |is_wanted: fn(&Op) -> bool| graph.nodes.iter().any(|(_, n)| is_wanted(&n.op));
-        let can_warn = !graph.notices.is_empty()
+        let can_warn = !graph.size_warnings.is_empty()
             || has(|op| matches!(op, Op::Map(_) | Op::Cast(_) | Op::Reduce(..) | Op::Matmul));
         let mut seen = FxHashSet::default();
         let mut plan = Self {
             warns_and_writes: can_warn && has(|op| matches!(op, Op::Store(_))),
             repeated_outputs: graph.outputs.iter().map(|&output| !seen.insert(output)).collect(),
-            idle: Idle::new(graph.nodes.len()).into(),
-            roles: vec![Role { stage: 0, is_moving: false }; symbols.len()],
-            made: Made::default(),
+            cache: ScheduleCache::new(graph.nodes.len()).into(),
+            symbol_info: vec![SymbolInfo { stage: 0, is_dynamic: false }; symbols.len()],
+            made: SchedulingCounts::default(),
             routines: routine::choose(&graph, kernels, loops)?,
             graph: Arc::new(graph),
             kernels,
             symbols,
             shaping_ints: Vec::new(),
             inputs: Vec::new(),
-            arrivals: vec![Arrivals::default()],
-            notices: Vec::new(),
+            stage_inputs: vec![StageInputs::default()],
+            size_warnings: Vec::new(),
             always_watched: Flags::from_bits(warns),
             programs: Mutex::default(),
         };
@@ -143,41 +144,42 @@ impl ExecutionPlan {
         let mut stages: PerNode<usize> = PerNode::default();
         for (id, node) in graph.nodes.iter() {
             if let Op::Call(_) = node.op {
-                self.arrivals.push(Arrivals::default());
+                self.stage_inputs.push(StageInputs::default());
             }
-            let newest = self.arrivals.len() - 1;
+            let newest = self.stage_inputs.len() - 1;
             if matches!(node.op, Op::Call(_) | Op::Result(_)) && !node.op.is_write() {
                 node.dims()
                     .iter()
                     .filter_map(|dim| dim.as_symbol())
                     .for_each(|symbol| _ = self.symbols.define(symbol));
-                self.roles.resize(self.symbols.len(), Role { stage: newest, is_moving: true });
-                self.arrivals[newest].results.push(id);
+                self.symbol_info
+                    .resize(self.symbols.len(), SymbolInfo { stage: newest, is_dynamic: true });
+                self.stage_inputs[newest].results.push(id);
                 stages.push(newest);
                 continue;
             }
             let mut stage = node.operands.iter().map(|&operand| stages[operand]).max().unwrap_or(0);
             for symbol in node.symbols() {
                 let number = self.symbols.number(&symbol).ok_or(symbol)?;
-                stage = stage.max(self.roles[number].stage);
+                stage = stage.max(self.symbol_info[number].stage);
                 if let Some(is_shaping) = is_shaping.get_mut(number) {
                     *is_shaping |= !matches!(node.op, Op::Number(_));
                 }
             }
             for number in slice_bounds(&graph, node).iter().filter_map(|s| self.symbols.number(s)) {
-                self.roles[number].is_moving = true;
+                self.symbol_info[number].is_dynamic = true;
             }
             stages.push(stage);
-            let arrivals = &mut self.arrivals[stage];
+            let stage_inputs = &mut self.stage_inputs[stage];
             match &node.op {
                 Op::Input(position) => self.inputs.push((*position, id)),
                 Op::Number(Number::Int(value)) => {
-                    arrivals.numbers.push((id, Source::Int(self.symbols.compile(value)?)))
+                    stage_inputs.numbers.push((id, Source::Int(self.symbols.compile(value)?)))
                 }
                 Op::Number(Number::Float(float)) => {
-                    arrivals.numbers.push((id, Source::Float(*float)))
+                    stage_inputs.numbers.push((id, Source::Float(*float)))
                 }
-                _ => arrivals.layouts.push(id),
+                _ => stage_inputs.layouts.push(id),
             }
         }
         // The sizes of the inputs that are read tell schedules apart already.
@@ -191,9 +193,11 @@ impl ExecutionPlan {
             symbols.for_each(|number| is_shaping[number] = false);
         }
         self.shaping_ints = (0..is_shaping.len()).filter(|&number| is_shaping[number]).collect();
-        let notices =
-            graph.notices.iter().map(|notice| self.symbols.compile(notice.condition.expr()));
-        self.notices = notices.collect::<Result<_, _>>()?;
+        let size_warnings = graph
+            .size_warnings
+            .iter()
+            .map(|size_warning| self.symbols.compile(size_warning.condition.expr()));
+        self.size_warnings = size_warnings.collect::<Result<_, _>>()?;
         Ok(())
     }
 
@@ -203,7 +207,7 @@ impl ExecutionPlan {
     }
 
     /// How much scheduling its calls have needed.
-    pub fn made(&self) -> &Made {
+    pub fn made(&self) -> &SchedulingCounts {
         &self.made
     }
 
@@ -212,12 +216,12 @@ impl ExecutionPlan {
     }
 
     /// The program that suits these values of the symbols.
-    fn program(&self, symbols: &[i64]) -> Result<Arc<Program>, Refusal> {
+    fn program(&self, symbols: &[i64]) -> Result<Arc<Program>, ScheduleError> {
         let (mut programs, sizes) = (lock(&self.programs), &self.symbols.with(symbols));
         if let Some(program) = programs.iter().find(|program| program.answers.hold_for(sizes)) {
             return Ok(program.clone());
         }
-        let program = Arc::new(Program::new(self, sizes).map_err(|_| Refusal::TooBig)?);
+        let program = Arc::new(Program::new(self, sizes).map_err(|_| ScheduleError::TooBig)?);
         programs.truncate(KEPT - 1);
         programs.insert(0, program.clone());
         Ok(program)
@@ -235,27 +239,27 @@ impl ExecutionPlan {
         &self,
         (key, layouts): (&[isize], &[isize]),
         symbols: &[i64],
-    ) -> Result<(Box<Schedule>, bool), Refusal> {
-        let mut idle = lock(&self.idle);
-        if let Some(schedule) = idle.take_ready(key) {
+    ) -> Result<(Box<Schedule>, bool), ScheduleError> {
+        let mut cache = lock(&self.cache);
+        if let Some(schedule) = cache.take_ready(key) {
             return Ok((schedule, true));
         }
         let suits = |schedule: &Schedule| {
             schedule.is_ready(0, key)
                 || schedule.program.answers.hold_for(&self.symbols.with(symbols))
         };
-        if let Some(schedule) = idle.take(layouts, suits) {
+        if let Some(schedule) = cache.take(layouts, suits) {
             let is_ready = schedule.is_ready(0, key);
             return Ok((schedule, is_ready));
         }
         let program = self.program(symbols)?;
-        let other = idle.take_over(layouts, &program);
+        let other = cache.repurpose(layouts, &program);
         Ok((other.unwrap_or_else(|| Schedule::new(self, program).into()), false))
     }
 
     #[inline]
     pub(crate) fn keep_schedule(&self, schedule: Box<Schedule>) {
-        lock(&self.idle).keep(schedule);
+        lock(&self.cache).keep(schedule);
     }
 }
 

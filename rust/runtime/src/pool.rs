@@ -1,15 +1,15 @@
 //! The private thread pool.
 //!
 //! Its jobs last tens of microseconds, about as long as a sleeping thread takes to wake. So the
-//! caller starts at once, helpers join if they arrive in time, and the caller never waits for one
-//! that has not begun. General-purpose pools wait for every task that they spawned.
+//! calling thread starts at once, helper threads join if they arrive in time, and the caller never
+//! waits for one that has not begun. General-purpose pools wait for every task that they spawned.
 //!
 //! On a busy machine a helper can lose its CPU halfway through a piece, and the caller then waits
-//! far longer than the job would have taken it alone. After such a stall the pool rests for a while,
-//! and takes only long jobs.
+//! far longer than the job would have taken it alone. After such a stall the pool backs off: for a
+//! while it shares only long jobs.
 //!
-//! A forked child has none of the threads. It finds another process's id on the pool, leaves that
-//! pool alone, and builds its own.
+//! A forked child has none of the threads. It sees that the pool has another process's id, leaks
+//! that pool, and builds its own.
 
 use std::num::NonZero;
 use std::ops::Range;
@@ -25,15 +25,15 @@ use smallvec::SmallVec;
 
 /// The most threads that can be asked for.
 pub const MAX_THREADS: usize = 1024;
-/// How long an idle helper watches for the next job before it sleeps.
-const WATCH: Duration = Duration::from_micros(200);
+/// How long an idle helper spins for the next job before it sleeps.
+const HELPER_SPIN: Duration = Duration::from_micros(200);
 
 /// How long the caller spins for the last helper. It then sleeps, which frees its CPU for that one.
-const PATIENCE: Duration = Duration::from_micros(100);
+const CALLER_SPIN: Duration = Duration::from_micros(100);
 /// A wait is a stall if it is longer than this, and than the caller's own part of the job.
 const STALL: Duration = Duration::from_micros(300);
-/// A rest is this many times as long as its stall, up to the longest.
-const REST: (u32, Duration) = (30, Duration::from_millis(250));
+/// A backoff lasts this many times as long as its stall, up to this limit.
+const BACKOFF: (u32, Duration) = (30, Duration::from_millis(250));
 
 static THREAD_COUNT: AtomicUsize = AtomicUsize::new(0);
 static POOL: AtomicPtr<Pool> = AtomicPtr::new(std::ptr::null_mut());
@@ -54,15 +54,16 @@ pub fn set_thread_count(count: NonZero<usize>) {
 
 type Job<'a> = &'a (dyn Fn(usize) + Sync);
 
-/// The door's word: the number of the job, whether helpers may enter, and how many are inside.
-const INSIDE: u64 = 0xffff;
-const OPEN: u64 = INSIDE + 1;
+/// The fields of the pool's `state`, from the low bits up: how many helpers are running the job,
+/// whether more may join, and the job's serial number.
+const RUNNING: u64 = 0xffff;
+const OPEN: u64 = RUNNING + 1;
 const NEXT_JOB: u64 = 2 * OPEN;
 
 #[derive(Default)]
-struct Crew {
+struct Team {
     helpers: Vec<Thread>,
-    rests_until: Option<Instant>,
+    backoff_until: Option<Instant>,
 }
 
 #[derive(Default)]
@@ -71,11 +72,11 @@ struct Pool {
     /// The default number of threads. A forked worker may have been given fewer CPUs.
     cpus: usize,
     /// Locked by the one caller whose job the helpers may join.
-    crew: Mutex<Crew>,
-    door: AtomicU64,
-    /// Points to the caller's `Job` while the door is open or a helper is inside.
+    team: Mutex<Team>,
+    state: AtomicU64,
+    /// Points to the caller's `Job` while helpers may join or one is running it.
     job: AtomicPtr<()>,
-    seats: AtomicUsize,
+    participants: AtomicUsize,
     panicked: AtomicBool,
 }
 
@@ -92,82 +93,83 @@ impl Pool {
         Self::of_this_process()
     }
 
-    fn help(&self, seat: usize) -> ! {
+    fn help(&self, thread_index: usize) -> ! {
         let (mut last_job, mut idle_since) = (0, Instant::now());
         loop {
-            let door = self.door.load(Acquire);
-            if door & OPEN == 0 || door / NEXT_JOB == last_job {
+            let state = self.state.load(Acquire);
+            if state & OPEN == 0 || state / NEXT_JOB == last_job {
                 let idle = idle_since.elapsed();
-                if idle < WATCH / 20 {
+                if idle < HELPER_SPIN / 20 {
                     (0..16).for_each(|_| std::hint::spin_loop());
-                } else if idle < WATCH {
+                } else if idle < HELPER_SPIN {
                     // BLAS's threads, or the caller itself, may be waiting for this CPU.
                     thread::yield_now();
                 } else {
                     thread::park();
                     idle_since = Instant::now();
                 }
-            } else if self.door.compare_exchange(door, door + 1, AcqRel, Relaxed).is_ok() {
-                last_job = door / NEXT_JOB;
-                if seat < self.seats.load(Relaxed) {
-                    // SAFETY: the caller keeps the job alive until everyone inside has left.
+            } else if self.state.compare_exchange(state, state + 1, AcqRel, Relaxed).is_ok() {
+                last_job = state / NEXT_JOB;
+                if thread_index < self.participants.load(Relaxed) {
+                    // SAFETY: the caller keeps the job alive until no helper is running it.
                     let job = unsafe { *self.job.load(Relaxed).cast::<Job<'_>>() };
-                    self.attempt(job, seat);
+                    self.run_catching(job, thread_index);
                     idle_since = Instant::now();
                 }
-                self.door.fetch_sub(1, Release);
+                self.state.fetch_sub(1, Release);
             }
         }
     }
 
-    fn attempt(&self, job: Job<'_>, seat: usize) {
-        if catch_unwind(AssertUnwindSafe(|| job(seat))).is_err() {
+    fn run_catching(&self, job: Job<'_>, thread_index: usize) {
+        if catch_unwind(AssertUnwindSafe(|| job(thread_index))).is_err() {
             self.panicked.store(true, Relaxed);
         }
     }
 
-    /// Runs `job(0)` here, and `job(seat)` on each helper below `seats` that arrives meanwhile.
+    /// Runs `job(0)` here, and `job(thread_index)` on each helper below `participants` that arrives
+    /// meanwhile.
     fn run(&'static self, sharing: Sharing<'_>, job: Job<'_>) {
-        let Sharing { threads: seats, is_long, while_waiting, .. } = sharing;
+        let Sharing { threads: participants, is_long, while_waiting, .. } = sharing;
         let start = Instant::now();
-        let is_ready = |crew: &Crew| is_long || crew.rests_until.is_none_or(|end| end < start);
-        let Some(mut crew) = self.crew.try_lock().ok().filter(|crew| is_ready(crew)) else {
+        let is_ready = |team: &Team| is_long || team.backoff_until.is_none_or(|end| end < start);
+        let Some(mut team) = self.team.try_lock().ok().filter(|team| is_ready(team)) else {
             return job(0);
         };
-        let helpers = &mut crew.helpers;
-        for seat in helpers.len() + 1..seats {
-            let helper = thread::Builder::new().name(format!("anyshape-{seat}"));
-            let Ok(helper) = helper.spawn(move || self.help(seat)) else { break };
+        let helpers = &mut team.helpers;
+        for thread_index in helpers.len() + 1..participants {
+            let helper = thread::Builder::new().name(format!("anyshape-{thread_index}"));
+            let Ok(helper) = helper.spawn(move || self.help(thread_index)) else { break };
             helpers.push(helper.thread().clone());
         }
         self.job.store(std::ptr::from_ref(&job).cast_mut().cast(), Relaxed);
-        self.seats.store(seats, Relaxed);
-        self.door.fetch_add(NEXT_JOB + OPEN, Release);
-        helpers.iter().take(seats - 1).for_each(Thread::unpark);
-        self.attempt(job, 0);
-        self.door.fetch_sub(OPEN, Relaxed);
+        self.participants.store(participants, Relaxed);
+        self.state.fetch_add(NEXT_JOB + OPEN, Release);
+        helpers.iter().take(participants - 1).for_each(Thread::unpark);
+        self.run_catching(job, 0);
+        self.state.fetch_sub(OPEN, Relaxed);
         let (done, mut wait) = (Instant::now(), Duration::ZERO);
-        while self.door.load(Acquire) & INSIDE != 0 {
-            if wait < PATIENCE {
+        while self.state.load(Acquire) & RUNNING != 0 {
+            if wait < CALLER_SPIN {
                 std::hint::spin_loop()
             } else {
-                self.attempt(&|_| while_waiting(), 0);
-                thread::sleep(PATIENCE / 10)
+                self.run_catching(&|_| while_waiting(), 0);
+                thread::sleep(CALLER_SPIN / 10)
             }
             wait = done.elapsed();
         }
         if wait > STALL.max(done - start) {
-            crew.rests_until = Some(done + (wait * REST.0).min(REST.1));
+            team.backoff_until = Some(done + (wait * BACKOFF.0).min(BACKOFF.1));
         }
         let panicked = self.panicked.swap(false, Relaxed);
-        drop(crew);
+        drop(team);
         assert!(!panicked, "a thread of the pool panicked");
     }
 }
 
 /// The pieces that one thread starts on, on a cache line of their own.
 #[repr(align(128))]
-struct Share {
+struct Partition {
     next: AtomicUsize,
     end: usize,
 }
@@ -185,31 +187,39 @@ pub struct Sharing<'a> {
     pub while_waiting: &'a (dyn Fn() + Sync),
 }
 
-/// Shares out the pieces `0..count`. Each thread that takes part runs `work` once with its seat,
-/// which is 0 for the caller, and draws ranges of pieces until none is left. All of them round
-/// and flush to zero as the caller does.
+/// Shares out the pieces `0..count`. Each thread that takes part runs `work` once with its index,
+/// which is 0 for the caller, and draws ranges of pieces until none is left. All of them round and
+/// flush to zero as the caller does.
 ///
-/// A thread begins with one contiguous share, which keeps to its own pages and its own cache from
-/// one job to the next, and then takes from the others'.
+/// A thread begins with one contiguous partition, which keeps it to its own pages and its own cache
+/// from one job to the next, and then steals from the others'.
 pub fn share(
     count: usize,
     sharing: Sharing<'_>,
     work: impl Fn(usize, &mut dyn Iterator<Item = Range<usize>>) + Sync,
 ) {
     let Sharing { threads, batch, .. } = sharing;
-    let bound = |seat: usize| (count as u128 * seat as u128 / threads as u128) as usize;
-    let shares: SmallVec<[Share; 4]> =
-        (0..threads).map(|seat| Share { next: bound(seat).into(), end: bound(seat + 1) }).collect();
-    let (shares, mode) = (&shares[..], Mode::current());
-    Pool::of_this_process().run(sharing, &|seat| {
+    let bound =
+        |thread_index: usize| (count as u128 * thread_index as u128 / threads as u128) as usize;
+    let partitions: SmallVec<[Partition; 4]> = (0..threads)
+        .map(|thread_index| Partition {
+            next: bound(thread_index).into(),
+            end: bound(thread_index + 1),
+        })
+        .collect();
+    let (partitions, mode) = (&partitions[..], Mode::current());
+    Pool::of_this_process().run(sharing, &|thread_index| {
         mode.adopt();
-        let mut batches = shares[seat..].iter().chain(&shares[..seat]).flat_map(|share| {
-            std::iter::from_fn(|| {
-                let start = share.next.fetch_add(batch, Relaxed);
-                (start < share.end).then(|| start..share.end.min(start + batch))
-            })
-        });
-        work(seat, &mut batches);
+        let mut batches = partitions[thread_index..]
+            .iter()
+            .chain(&partitions[..thread_index])
+            .flat_map(|share| {
+                std::iter::from_fn(|| {
+                    let start = share.next.fetch_add(batch, Relaxed);
+                    (start < share.end).then(|| start..share.end.min(start + batch))
+                })
+            });
+        work(thread_index, &mut batches);
     });
 }
 
@@ -247,16 +257,19 @@ mod tests {
         let pool: &Pool = Box::leak(Box::default());
         let is_helped = |is_long, stall| {
             let (has_come, start) = (AtomicBool::new(false), Instant::now());
-            let is_open = || pool.door.load(Acquire) & OPEN != 0;
-            pool.run(Sharing { threads: 2, batch: 1, is_long, while_waiting: &|| () }, &|seat| {
-                has_come.fetch_or(seat != 0, Relaxed);
-                while !has_come.load(Relaxed) && is_open() {
-                    thread::yield_now();
-                }
-                if seat != 0 {
-                    thread::sleep(stall + start.elapsed() * 2);
-                }
-            });
+            let is_open = || pool.state.load(Acquire) & OPEN != 0;
+            pool.run(
+                Sharing { threads: 2, batch: 1, is_long, while_waiting: &|| () },
+                &|thread_index| {
+                    has_come.fetch_or(thread_index != 0, Relaxed);
+                    while !has_come.load(Relaxed) && is_open() {
+                        thread::yield_now();
+                    }
+                    if thread_index != 0 {
+                        thread::sleep(stall + start.elapsed() * 2);
+                    }
+                },
+            );
             has_come.into_inner()
         };
         assert!(is_helped(false, Duration::from_millis(20)));

@@ -125,7 +125,8 @@ where
     }
 }
 
-/// Copies the bytes that an operand spans to aligned memory, as BLAS needs, and points `start` there.
+/// Copies the bytes that an operand spans to aligned memory, as BLAS needs, and points `start`
+/// there.
 ///
 /// # Safety
 ///

@@ -1,4 +1,4 @@
-//! A graph as a list of steps, with the life of each buffer.
+//! A graph as a list of steps, with the lifetime of each buffer.
 //!
 //! Host calls cut the list into stages. What a call returns is known only once it has run, so each
 //! stage is scheduled, and its results allocated, when the one before it is done.
@@ -14,6 +14,7 @@ use crate::fused::{Fused, Place};
 use crate::fusion::{Answers, Fusion, fuse};
 use crate::rules::Rules;
 
+/// One way of fusing a plan.
 pub struct Program {
     /// The sizes for which this program is the one to choose.
     pub answers: Answers,
@@ -23,6 +24,7 @@ pub struct Program {
     pub zeroed: FxHashSet<NodeId>,
 }
 
+/// Steps that run without the host, and then at most one host call.
 #[derive(Default)]
 pub struct Stage {
     /// The host's buffers that are first touched in this stage.
@@ -34,6 +36,7 @@ pub struct Stage {
     pub releases: Vec<NodeId>,
 }
 
+/// A fused group, a matrix product or a reshape, with its scratch buffers.
 pub struct Step {
     pub work: Work,
     /// The scratch buffers that this step is the first to touch.
@@ -72,15 +75,15 @@ fn with_operands(graph: &Graph, node: NodeId) -> Vec<NodeId> {
 
 /// A step of a stage. With no step, it is the end of the stage.
 #[derive(Clone, Copy)]
-struct Moment {
+struct ProgramPoint {
     stage: usize,
     step: Option<usize>,
 }
 
 #[derive(Clone, Copy)]
-struct Life {
-    first: Moment,
-    last: Moment,
+struct Lifetime {
+    first: ProgramPoint,
+    last: ProgramPoint,
     /// Whether the host sees the buffer, and so must own it.
     is_exported: bool,
 }
@@ -123,7 +126,8 @@ impl Program {
     }
 
     fn plan_buffers(&mut self, graph: &Graph) {
-        // A reshape may copy, so it is a buffer of its own. It may not, so it keeps its source alive.
+        // Whether a reshape copies depends on the call. So it has a buffer of its own, and also
+        // keeps its source alive.
         let is_reshape = |id: NodeId| graph.nodes[id].op == Op::View(View::Reshape);
         let mut nearest: PerNode<NodeId> = PerNode::default();
         for (id, node) in graph.nodes.iter() {
@@ -136,29 +140,32 @@ impl Program {
         let source =
             |&buffer: &NodeId| is_reshape(buffer).then(|| nearest[graph.nodes[buffer].operands[0]]);
 
-        let mut lives: PerNode<Option<Life>> = PerNode::filled(graph.nodes.len(), None);
-        let mut touch = |values: Vec<NodeId>, now: Moment| {
+        let mut lives: PerNode<Option<Lifetime>> = PerNode::filled(graph.nodes.len(), None);
+        let mut touch = |values: Vec<NodeId>, now: ProgramPoint| {
             for buffer in values
                 .into_iter()
                 .flat_map(|value| std::iter::successors(Some(nearest[value]), source))
             {
-                let life =
-                    lives[buffer].get_or_insert(Life { first: now, last: now, is_exported: false });
+                let life = lives[buffer].get_or_insert(Lifetime {
+                    first: now,
+                    last: now,
+                    is_exported: false,
+                });
                 life.last = now;
                 life.is_exported |= now.step.is_none();
             }
         };
         for (stage, Stage { steps, call, .. }) in self.stages.iter().enumerate() {
             for (step, Step { work, .. }) in steps.iter().enumerate() {
-                touch(work.touches(graph), Moment { stage, step: Some(step) });
+                touch(work.touches(graph), ProgramPoint { stage, step: Some(step) });
             }
             let seen_by_host =
                 call.map_or_else(|| graph.outputs.clone(), |call| with_operands(graph, call));
-            touch(seen_by_host, Moment { stage, step: None });
+            touch(seen_by_host, ProgramPoint { stage, step: None });
         }
 
         for (buffer, life) in lives.iter() {
-            let Some(Life { first, last, is_exported }) = *life else { continue };
+            let Some(Lifetime { first, last, is_exported }) = *life else { continue };
             match (&graph.nodes[buffer].op, first.step.zip(last.step).filter(|_| !is_exported)) {
                 (Op::Input(_), _) | (Op::Constant(_) | Op::Number(_), Some(_)) => {}
                 (Op::Call(_) | Op::Result(_), _) => self.stages[last.stage].releases.push(buffer),

@@ -2,6 +2,10 @@
 //!
 //! The rules are made once for a program. They refer to sizes by their positions in a table, and
 //! list what they depend on, so that a schedule applies again only those whose inputs have changed.
+//!
+//! For example, the rule for `x[1:]` says: the size is table entry `max(n-1, 0)`, the stride is
+//! that of `x`, and the offset is one stride further. It depends on that entry and on the layout of
+//! `x`.
 
 use anyshape_graph::layout::{Layout, PerAxis};
 use anyshape_graph::{Axes, AxisIndex, Dims, Graph, IndexMap, NodeId, Op, PerNode, View};
@@ -12,7 +16,7 @@ use crate::ExecutionPlan;
 use crate::fused::{Fused, Place};
 use crate::fusion::moving_axes;
 use crate::program::{Stage, Work};
-use crate::schedule::Refusal;
+use crate::schedule::ScheduleError;
 use crate::sizes::{Shape, Size, SizeTable, SizeValues, TableBuilder};
 
 pub struct Rules {
@@ -49,7 +53,7 @@ pub struct StepRule {
     pub inputs: Inputs,
     pub extents: Shape,
     /// Whether an extent is expected to differ from one call to the next.
-    pub is_moving: bool,
+    pub is_dynamic: bool,
     /// One for each place.
     pub places: Box<[PlaceRule]>,
 }
@@ -75,24 +79,26 @@ pub struct Map {
 
 impl Map {
     /// The offset of the first element that the map picks from `source` as it runs over `dims`,
-    /// and the strides. Also the axes of `source` on which an index is out of range, if any is used.
+    /// and the strides. Also the axes of `source` on which an index is out of range, if any is
+    /// used.
     #[inline]
     pub fn walk(
         &self,
         source: &Layout,
         dims: &[usize],
         sizes: &SizeValues,
-    ) -> Result<(isize, PerAxis<isize>, Axes), Refusal> {
+    ) -> Result<(isize, PerAxis<isize>, Axes), ScheduleError> {
         let (mut offset, mut strides) = (source.offset, PerAxis::from_elem(0isize, dims.len()));
         let (mut outside, mut is_empty) = (Axes::NONE, false);
         for (position, &(start, step, axis)) in self.indices.iter().enumerate() {
             let (size, stride) = (source.dims[position], source.strides[position]);
-            let start = sizes.get(start).ok_or(Refusal::TooBig)?;
+            let start = sizes.get(start).ok_or(ScheduleError::TooBig)?;
             let mut last = i128::from(start);
-            // A product can wrap only where it is never used: in an empty view, or on an axis of one.
+            // A product can wrap only where it is never used: in an empty view, or on an axis of
+            // one.
             offset = offset.wrapping_add((start as isize).wrapping_mul(stride));
             if let Some(axis) = axis.map(usize::from) {
-                let step = sizes.get(step).ok_or(Refusal::TooBig)?;
+                let step = sizes.get(step).ok_or(ScheduleError::TooBig)?;
                 strides[axis] = strides[axis].wrapping_add((step as isize).wrapping_mul(stride));
                 last += i128::from(step) * (dims[axis] as i128 - 1);
                 is_empty |= dims[axis] == 0;
@@ -106,20 +112,21 @@ impl Map {
 }
 
 impl ViewRule {
-    /// The elements of `source` that the view picks for `node`, or `None` for a reshape that must copy.
+    /// The elements of `source` that the view picks for `node`, or `None` for a reshape that must
+    /// copy.
     pub fn apply(
         &self,
         source: &Layout,
         (node, itemsize): (NodeId, usize),
         sizes: &SizeValues,
-    ) -> Result<Option<Layout>, Refusal> {
-        let dims = sizes.dims(&self.shape).ok_or(Refusal::TooBig)?;
+    ) -> Result<Option<Layout>, ScheduleError> {
+        let dims = sizes.dims(&self.shape).ok_or(ScheduleError::TooBig)?;
         let Some(map) = &self.map else {
             let len = dims.iter().fold(1usize, |len, &dim| len.saturating_mul(dim));
             return match len == source.len() {
-                true if len == usize::MAX => Err(Refusal::TooBig),
+                true if len == usize::MAX => Err(ScheduleError::TooBig),
                 true => Ok(source.reshaped(dims, itemsize)),
-                false => Err(Refusal::OutOfBounds(node)),
+                false => Err(ScheduleError::OutOfBounds(node)),
             };
         };
         let (offset, strides, outside) = map.walk(source, &dims, sizes)?;
@@ -127,7 +134,7 @@ impl ViewRule {
             return Ok(Some(Layout { dims, strides, offset: source.offset }));
         }
         let view = Some(Layout { dims, strides, offset });
-        if outside.is_empty() { Ok(view) } else { Err(Refusal::OutOfBounds(node)) }
+        if outside.is_empty() { Ok(view) } else { Err(ScheduleError::OutOfBounds(node)) }
     }
 }
 
@@ -135,20 +142,21 @@ impl Rules {
     pub fn new(plan: &ExecutionPlan, stages: &[Stage]) -> Self {
         let graph = &*plan.graph;
         let is_needed = needed_layouts(graph, stages);
-        let mut maker = Maker { graph, table: TableBuilder::new(plan), inputs: Inputs::default() };
-        let stages = stages.iter().zip(&plan.arrivals).map(|(stage, arrivals)| {
-            let needed = arrivals.layouts.iter().filter(|&&node| is_needed[node]);
-            let mut layouts: Vec<_> = needed.map(|&node| maker.layout(node)).collect();
+        let mut builder =
+            RulesBuilder { graph, table: TableBuilder::new(plan), inputs: Inputs::default() };
+        let stages = stages.iter().zip(&plan.stage_inputs).map(|(stage, stage_inputs)| {
+            let needed = stage_inputs.layouts.iter().filter(|&&node| is_needed[node]);
+            let mut layouts: Vec<_> = needed.map(|&node| builder.layout(node)).collect();
             let is_fixed =
                 |rule: &LayoutRule| rule.inputs.sizes.is_empty() && rule.inputs.values.is_empty();
             layouts.sort_by_cached_key(|rule| !is_fixed(rule));
             StageRules {
                 fixed_layouts: layouts.partition_point(is_fixed),
                 layouts,
-                steps: stage.steps.iter().map(|step| maker.step(&step.work)).collect(),
+                steps: stage.steps.iter().map(|step| builder.step(&step.work)).collect(),
             }
         });
-        Self { stages: stages.collect(), sizes: maker.table.finish() }
+        Self { stages: stages.collect(), sizes: builder.table.finish() }
     }
 }
 
@@ -179,14 +187,14 @@ fn needed_layouts(graph: &Graph, stages: &[Stage]) -> PerNode<bool> {
     is_needed
 }
 
-struct Maker<'a> {
+struct RulesBuilder<'a> {
     graph: &'a Graph,
     table: TableBuilder<'a>,
     /// What the rule under construction has read.
     inputs: Inputs,
 }
 
-impl Maker<'_> {
+impl RulesBuilder<'_> {
     fn size(&mut self, size: &SymInt) -> Size {
         let entry = self.table.size(size);
         self.inputs.sizes.extend(size.as_const().is_none().then_some(entry));
@@ -250,7 +258,7 @@ impl Maker<'_> {
         if let Work::Fused(fused) = work {
             let Fused { extents, places, .. } = &**fused;
             rule.extents = self.shape(extents);
-            rule.is_moving = rule.extents.iter().any(|&extent| self.table.is_moving(extent));
+            rule.is_dynamic = rule.extents.iter().any(|&extent| self.table.is_dynamic(extent));
             rule.places = places.iter().map(|place| self.place(place)).collect();
         }
         self.inputs.values.extend(work.touches(self.graph));

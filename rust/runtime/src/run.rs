@@ -1,4 +1,8 @@
-//! One call of a plan: stage after stage, with the buffers that each needs.
+//! One call of a plan.
+//!
+//! Each stage evaluates its Python numbers, allocates its results, runs its steps, gives any
+//! warnings, and ends with a host call, whose results may settle the next stage's sizes. So
+//! `np.sort(x * 2) + 1` has two stages: the product and the sort, and then the sum.
 
 use std::sync::Arc;
 
@@ -9,12 +13,12 @@ use anyshape_kernels::fp::Flags;
 use smallvec::SmallVec;
 
 use crate::halt::Halt;
-use crate::machine::{Held, Machine};
+use crate::machine::{LiveBuffers, Machine};
 use crate::nest::{Nest, Raised};
 use crate::plan::Source;
 use crate::program::{Program, Stage};
-use crate::schedule::{Refusal, Schedule};
-use crate::warnings::{Given, Reporter};
+use crate::schedule::{Schedule, ScheduleError};
+use crate::warnings::{Reporter, Warned};
 use crate::{Argument, ExecutionPlan, Header, Host, HostArray, RunError, Scalars};
 
 /// The results of a call, in the order of the graph's outputs.
@@ -35,11 +39,11 @@ struct Call<'a, H: Host> {
     host: &'a H,
     arguments: &'a [Argument<H::Array>],
     scalars: &'a mut Scalars,
-    arrays: Held<H::Array>,
+    arrays: LiveBuffers<H::Array>,
     machine: Machine<'a>,
     /// The flags that the caller wants to hear of.
     warnings: Flags,
-    given: Given,
+    warned: Warned,
 }
 
 impl ExecutionPlan {
@@ -49,7 +53,7 @@ impl ExecutionPlan {
         arguments: &[Argument<A>],
         scalars: &Scalars,
         is_interrupted: &mut dyn FnMut() -> bool,
-    ) -> Result<Box<Schedule>, Refusal> {
+    ) -> Result<Box<Schedule>, ScheduleError> {
         let header = |&(position, node): &(usize, NodeId)| {
             Some((node, arguments[position].array()?.header()))
         };
@@ -66,9 +70,9 @@ impl ExecutionPlan {
         if !is_ready {
             schedule.set_aligned(is_aligned);
             headers().for_each(|(node, header)| schedule.set_layout(node, &header));
-            if let Err(refusal) = schedule.update(self, 0, &key, symbols, is_interrupted) {
+            if let Err(error) = schedule.update(self, 0, &key, symbols, is_interrupted) {
                 self.keep_schedule(schedule);
-                return Err(refusal);
+                return Err(error);
             }
         }
         headers().for_each(|(node, header)| schedule.buffers[node.index()] = header.data);
@@ -89,10 +93,15 @@ impl ExecutionPlan {
         let program = unsafe { &*Arc::as_ptr(&schedule.program) };
         let raised = Raised::watching(warnings | self.always_watched);
         let undo = (self.warns_and_writes && host.warnings_may_raise()).then(Box::default);
-        let machine =
-            Machine { plan: self, schedule: &mut schedule, blocks: Held::new(), raised, undo };
-        let (arrays, given) = (Held::new(), Given::default());
-        let mut call = Call { host, arguments, scalars, arrays, machine, warnings, given };
+        let machine = Machine {
+            plan: self,
+            schedule: &mut schedule,
+            blocks: LiveBuffers::new(),
+            raised,
+            undo,
+        };
+        let (arrays, warned) = (LiveBuffers::new(), Warned::default());
+        let mut call = Call { host, arguments, scalars, arrays, machine, warnings, warned };
         let outputs = call.run(program).map_err(|error| call.undone(error));
         drop(call);
         self.keep_schedule(schedule);
@@ -105,18 +114,20 @@ impl ExecutionPlan {
         &self,
         host: &H,
         stage: usize,
-        work: impl FnOnce(&mut dyn FnMut() -> bool) -> Result<T, Refusal>,
+        work: impl FnOnce(&mut dyn FnMut() -> bool) -> Result<T, ScheduleError>,
     ) -> Result<T, RunError<H::Error>> {
         let mut error = None;
         let done = work(&mut || {
             error = host.check_interruption().err();
             error.is_some()
         });
-        done.map_err(|refusal| match refusal {
-            Refusal::Mismatch(mismatch) => RunError::Mismatch(mismatch),
-            Refusal::TooBig => too_big(stage),
-            Refusal::OutOfBounds(node) => RunError::OutOfBounds(self.graph.origin(node).clone()),
-            Refusal::Interrupted => RunError::Host(error.expect("the host has failed")),
+        done.map_err(|why| match why {
+            ScheduleError::Mismatch(mismatch) => RunError::Mismatch(mismatch),
+            ScheduleError::TooBig => too_big(stage),
+            ScheduleError::OutOfBounds(node) => {
+                RunError::OutOfBounds(self.graph.origin(node).clone())
+            }
+            ScheduleError::Interrupted => RunError::Host(error.expect("the host has failed")),
         })
     }
 }
@@ -141,7 +152,7 @@ impl<H: Host> Call<'_, H> {
         let mut arrays = Outputs::new();
         for (&output, &is_repeated) in plan.graph.outputs.iter().zip(&plan.repeated_outputs) {
             // Each output is an object of its own, and none is one of the caller's.
-            let is_input = plan.is_input(self.machine.schedule.memory.homes[output]);
+            let is_input = plan.is_input(self.machine.schedule.memory.buffer_of[output]);
             arrays.push(self.export(output, is_input || is_repeated).map_err(RunError::Host)?);
         }
         Ok(arrays)
@@ -151,24 +162,25 @@ impl<H: Host> Call<'_, H> {
     #[inline]
     fn warn(&mut self, is_over: bool) -> Result<(), H::Error> {
         let Machine { plan, raised, .. } = &mut self.machine;
-        if raised.by_node.is_empty() && (!is_over || plan.notices.is_empty()) {
+        if raised.by_node.is_empty() && (!is_over || plan.size_warnings.is_empty()) {
             return Ok(());
         }
         let (host, wanted, symbols) = (self.host, self.warnings, &self.scalars.symbols[..]);
-        let mut reporter = Reporter { host, plan, wanted, symbols, given: &mut self.given };
+        let mut reporter = Reporter { host, plan, wanted, symbols, warned: &mut self.warned };
         reporter.warn(std::mem::take(&mut raised.by_node), is_over)
     }
 
-    /// Saves the argument that the host `call` writes, if it writes one, ahead of the `later` stages.
+    /// Saves the argument that the host `call` writes, if it writes one, ahead of the `later`
+    /// stages.
     #[cold]
     fn save_for_host(&mut self, call: NodeId, later: &[Stage]) -> Result<(), RunError<H::Error>> {
         let Machine { plan, schedule, undo, .. } = &mut self.machine;
-        let input = schedule.memory.homes[call];
+        let input = schedule.memory.buffer_of[call];
         if !plan.is_input(input) {
             return Ok(());
         }
         // The host stops where NumPy does, so a copy of the whole is needed only before more steps.
-        if later.iter().all(|stage| stage.steps.is_empty()) && plan.notices.is_empty() {
+        if later.iter().all(|stage| stage.steps.is_empty()) && plan.size_warnings.is_empty() {
             *undo = None;
         }
         let Some(undo) = undo else { return Ok(()) };
@@ -194,7 +206,7 @@ impl<H: Host> Call<'_, H> {
 
     fn evaluate_numbers(&mut self, stage: usize) -> Result<(), RunError<H::Error>> {
         let Machine { plan, schedule, .. } = &mut self.machine;
-        for (node, source) in &plan.arrivals[stage].numbers {
+        for (node, source) in &plan.stage_inputs[stage].numbers {
             schedule.numbers[*node] = match source {
                 Source::Float(float) => self.scalars.floats[float.index()].to_bits(),
                 Source::Int(formula) => {
@@ -209,7 +221,8 @@ impl<H: Host> Call<'_, H> {
     fn allocate(&mut self, stage: &Stage) -> Result<(), H::Error> {
         let Machine { plan, schedule, .. } = &mut self.machine;
         let memory = &schedule.memory;
-        for &buffer in stage.allocates.iter().filter(|&&buffer| memory.homes[buffer] == buffer) {
+        for &buffer in stage.allocates.iter().filter(|&&buffer| memory.buffer_of[buffer] == buffer)
+        {
             let (node, layout) = (&plan.graph.nodes[buffer], &memory.layouts[buffer]);
             let is_zeroed = schedule.program.zeroed.contains(&buffer);
             let allocate = if is_zeroed { H::allocate_zeroed } else { H::allocate };
@@ -274,11 +287,13 @@ impl<H: Host> Call<'_, H> {
     /// `value` as an array of the host's: the owner of its buffer if it is all of that, or a view.
     fn export(&self, value: NodeId, as_view: bool) -> Result<H::Array, H::Error> {
         let Machine { plan, schedule, .. } = &self.machine;
-        let home = schedule.memory.homes[value];
-        let held = self.arrays.get(home, &schedule.positions);
-        let owner =
-            held.or_else(|| self.input(home)).expect("the host owns each buffer that it sees");
-        if !as_view && (value == home || !matches!(plan.graph.nodes[value].op, Op::View(_))) {
+        let buffer_node = schedule.memory.buffer_of[value];
+        let held = self.arrays.get(buffer_node, &schedule.positions);
+        let owner = held
+            .or_else(|| self.input(buffer_node))
+            .expect("the host owns each buffer that it sees");
+        if !as_view && (value == buffer_node || !matches!(plan.graph.nodes[value].op, Op::View(_)))
+        {
             return Ok(owner.clone());
         }
         // SAFETY: a value's layout lies within its buffer, and is measured from its first element.
@@ -293,7 +308,8 @@ impl<H: Host> Call<'_, H> {
         let arguments: Result<SmallVec<[_; 4]>, _> =
             node.operands.iter().map(|&operand| self.export(operand, false)).collect();
         let results = arguments.and_then(|arguments| self.host.call(call, &arguments));
-        let (results, expected) = (results.map_err(RunError::Host)?, &plan.arrivals[next].results);
+        let (results, expected) =
+            (results.map_err(RunError::Host)?, &plan.stage_inputs[next].results);
 
         let schedule = &mut *self.machine.schedule;
         let symbols = &mut self.scalars.symbols;
@@ -332,7 +348,8 @@ impl<H: Host> Call<'_, H> {
     }
 }
 
-/// A size has left the range of addresses. Before the first stage has run, nothing has happened yet.
+/// A size has left the range of addresses. Before the first stage has run, nothing has happened
+/// yet.
 fn too_big<E>(stage: usize) -> RunError<E> {
     if stage == 0 { RunError::TooBig } else { RunError::OutOfMemory(usize::MAX) }
 }

@@ -5,8 +5,12 @@
 //!
 //! Invariant: an updated schedule computes the same bits as a new one for the same operands.
 //!
-//! Invariant: every access of a scheduled step lies within the layout of its buffer. Each is checked
-//! here, whatever the graph claims. A gather checks its own indices.
+//! Invariant: every access of a scheduled step lies within the layout of its buffer. Each is
+//! checked here, whatever the graph claims. A gather checks its own indices.
+//!
+//! For example, when `cache[:, :n]` is called with a larger `n`, the update evaluates the size
+//! table again, recomputes the layout of that one view, and writes new extents into the nests that
+//! read it. Steps that do not depend on `n` are not visited.
 
 use std::sync::Arc;
 
@@ -15,9 +19,9 @@ use anyshape_graph::{Axes, Graph, NodeId, Op, PerNode};
 use anyshape_kernels::IndexedAxis;
 use smallvec::smallvec;
 
-use crate::fitted::Fitted;
 use crate::fused::{Fused, Place};
 use crate::nest::{Access, Problem};
+use crate::nest_cache::NestCache;
 use crate::product::Product;
 use crate::program::{Program, Work};
 use crate::routine::Routine;
@@ -25,7 +29,7 @@ use crate::rules::{Inputs, LayoutRule, PlaceRule, StepRule};
 use crate::sizes::{SizeValues, Tick};
 use crate::{ExecutionPlan, Header, Mismatch};
 
-/// A step of many bands can take a millisecond to schedule.
+/// How often scheduling looks for Ctrl-C. A step of many bands can take a millisecond to schedule.
 const STEPS_BETWEEN_CHECKS: usize = 32;
 
 pub struct Schedule {
@@ -41,7 +45,8 @@ pub struct Schedule {
     pub buffers: Vec<*mut u8>,
     /// Room for the value of each node that is a Python number.
     pub numbers: PerNode<u64>,
-    /// Room for where the present call holds each buffer. See [`Held`](crate::machine::Held).
+    /// Room for where the present call holds each buffer. See
+    /// [`LiveBuffers`](crate::machine::Held).
     pub positions: PerNode<u32>,
     /// Room for the accesses of the next step that is updated.
     spare: Vec<Access>,
@@ -57,8 +62,8 @@ pub struct Memory {
     is_aligned: bool,
     pub layouts: PerNode<Layout>,
     /// For each value, the node whose buffer holds it.
-    pub homes: PerNode<NodeId>,
-    /// When each value's layout or home last changed.
+    pub buffer_of: PerNode<NodeId>,
+    /// When each value's layout or buffer last changed.
     changed: PerNode<Tick>,
 }
 
@@ -73,21 +78,21 @@ pub struct ScheduledStage {
 }
 
 pub enum ScheduledStep {
-    Nests(Fitted),
+    Nests(NestCache),
     Product(Box<Product>),
 }
 
 impl ScheduledStep {
     pub fn cycles(&self) -> f64 {
         match self {
-            Self::Nests(fitted) => fitted.passes.nests.iter().map(|nest| nest.cycles).sum(),
+            Self::Nests(nest_cache) => nest_cache.passes.nests.iter().map(|nest| nest.cycles).sum(),
             Self::Product(product) => product.cycles(),
         }
     }
 }
 
 /// Why a stage has no schedule.
-pub enum Refusal {
+pub enum ScheduleError {
     Mismatch(Mismatch),
     TooBig,
     /// This node reaches outside an array.
@@ -108,7 +113,7 @@ impl Schedule {
                 sizes: SizeValues::new(&program.rules.sizes),
                 is_aligned: true,
                 layouts: PerNode::filled(nodes.len(), Layout::default()),
-                homes: nodes.iter().map(|(id, _)| id).collect(),
+                buffer_of: nodes.iter().map(|(id, _)| id).collect(),
                 changed: PerNode::filled(nodes.len(), 0),
             },
             program,
@@ -136,7 +141,8 @@ impl Schedule {
         }
     }
 
-    /// Gives the layout of an input or of a host call's result, for the next [`update`](Self::update).
+    /// Gives the layout of an input or of a host call's result, for the next
+    /// [`update`](Self::update).
     #[inline]
     pub fn set_layout(&mut self, node: NodeId, header: &Header<'_>) {
         let layout = &mut self.memory.layouts[node];
@@ -154,7 +160,7 @@ impl Schedule {
         key: &[isize],
         symbols: &[i64],
         is_interrupted: &mut dyn FnMut() -> bool,
-    ) -> Result<(), Refusal> {
+    ) -> Result<(), ScheduleError> {
         let Self { program, memory, stages, ready, spare, .. } = self;
         let now = self.now;
         self.now += 1;
@@ -181,10 +187,10 @@ impl Schedule {
         let works = program.stages[number].steps.iter().map(|step| &step.work);
         for (position, (work, rule)) in works.zip(&rules.steps).enumerate() {
             if (position + 1) % STEPS_BETWEEN_CHECKS == 0 && is_interrupted() {
-                return Err(Refusal::Interrupted);
+                return Err(ScheduleError::Interrupted);
             }
             if position == steps.len() {
-                steps.push(ScheduledStep::Nests(Fitted::default()));
+                steps.push(ScheduledStep::Nests(NestCache::default()));
             } else if !memory.is_stale(&rule.inputs, then) {
                 continue;
             }
@@ -213,7 +219,12 @@ impl Memory {
             || inputs.values.iter().any(|&value| self.changed[value] > then)
     }
 
-    fn lay_out(&mut self, graph: &Graph, rule: &LayoutRule, now: Tick) -> Result<(), Refusal> {
+    fn lay_out(
+        &mut self,
+        graph: &Graph,
+        rule: &LayoutRule,
+        now: Tick,
+    ) -> Result<(), ScheduleError> {
         let (id, node) = (rule.node, &graph.nodes[rule.node]);
         let itemsize = node.dtype().itemsize();
         let source = || &self.layouts[node.operands[0]];
@@ -221,26 +232,26 @@ impl Memory {
             Op::View(_) => rule.view.apply(source(), (id, itemsize), &self.sizes)?,
             _ => node.op.shares_memory().then(|| source().clone()),
         };
-        let (layout, home) = if let Some(layout) = shared {
-            (layout, self.homes[node.operands[0]])
+        let (layout, buffer_node) = if let Some(layout) = shared {
+            (layout, self.buffer_of[node.operands[0]])
         } else {
-            let dims = self.sizes.dims(&rule.view.shape).ok_or(Refusal::TooBig)?;
+            let dims = self.sizes.dims(&rule.view.shape).ok_or(ScheduleError::TooBig)?;
             let operand = |id: NodeId| (&self.layouts[id], graph.nodes[id].dtype().itemsize());
-            (layout::of_new_array(node, dims, operand).ok_or(Refusal::TooBig)?, id)
+            (layout::of_new_array(node, dims, operand).ok_or(ScheduleError::TooBig)?, id)
         };
-        if (&layout, home) != (&self.layouts[id], self.homes[id]) {
-            (self.layouts[id], self.homes[id], self.changed[id]) = (layout, home, now);
+        if (&layout, buffer_node) != (&self.layouts[id], self.buffer_of[id]) {
+            (self.layouts[id], self.buffer_of[id], self.changed[id]) = (layout, buffer_node, now);
         }
         Ok(())
     }
 
-    fn check_guards(&self, plan: &ExecutionPlan, symbols: &[i64]) -> Result<(), Refusal> {
+    fn check_guards(&self, plan: &ExecutionPlan, symbols: &[i64]) -> Result<(), ScheduleError> {
         let sizes = plan.symbols.with(symbols);
         let broken = plan.graph.layout_guards.iter().position(|guard| {
             let itemsize = plan.graph.nodes[guard.value].dtype().itemsize();
-            self.layouts[guard.value].answers(&guard.fact, itemsize, &sizes) != Some(guard.holds)
+            self.layouts[guard.value].answers(&guard.query, itemsize, &sizes) != Some(guard.holds)
         });
-        broken.map_or(Ok(()), |position| Err(Refusal::Mismatch(Mismatch::Layout(position))))
+        broken.map_or(Ok(()), |position| Err(ScheduleError::Mismatch(Mismatch::Layout(position))))
     }
 
     fn update_step(
@@ -249,14 +260,14 @@ impl Memory {
         (work, rule): (&Work, &StepRule),
         step: &mut ScheduledStep,
         spare: &mut Vec<Access>,
-    ) -> Result<(), Refusal> {
+    ) -> Result<(), ScheduleError> {
         let (graph, copy) = (&*plan.graph, &mut None);
         let mut accesses = std::mem::take(spare);
         accesses.clear();
         let (fused, extents) = match *work {
             Work::Matmul(id) => return self.update_product(plan, id, step),
-            Work::Reshape(id) if self.homes[id] != id => {
-                *step = ScheduledStep::Nests(Fitted::default());
+            Work::Reshape(id) if self.buffer_of[id] != id => {
+                *step = ScheduledStep::Nests(NestCache::default());
                 return Ok(());
             }
             Work::Reshape(id) => {
@@ -264,11 +275,11 @@ impl Memory {
                 let (source, itemsize) = (&self.layouts[node.operands[0]], node.dtype().itemsize());
                 let dense = Layout::row_major(source.dims.clone(), itemsize);
                 accesses.push(self.whole(node.operands[0], source.clone()));
-                accesses.push(self.whole(id, dense.ok_or(Refusal::TooBig)?));
+                accesses.push(self.whole(id, dense.ok_or(ScheduleError::TooBig)?));
                 (&*copy.insert(Fused::copy(id, itemsize)), source.dims.clone())
             }
             Work::Fused(ref fused) => {
-                let extents = self.sizes.dims(&rule.extents).ok_or(Refusal::TooBig)?;
+                let extents = self.sizes.dims(&rule.extents).ok_or(ScheduleError::TooBig)?;
                 accesses.reserve_exact(fused.places.len());
                 for place in fused.places.iter().zip(&rule.places) {
                     accesses.push(self.access(graph, place, &extents)?);
@@ -276,10 +287,10 @@ impl Memory {
                 (&**fused, extents)
             }
         };
-        let ScheduledStep::Nests(fitted) = step else { unreachable!("only a product is not") };
+        let ScheduledStep::Nests(nest_cache) = step else { unreachable!("only a product is not") };
         let (whole, is_aligned) = (fused.resident, self.is_aligned);
         let problem = Problem { fused, extents, accesses, whole, is_aligned };
-        *spare = fitted.update(problem, rule.is_moving, plan).ok_or(Refusal::TooBig)?;
+        *spare = nest_cache.update(problem, rule.is_dynamic, plan).ok_or(ScheduleError::TooBig)?;
         Ok(())
     }
 
@@ -288,16 +299,16 @@ impl Memory {
         plan: &ExecutionPlan,
         id: NodeId,
         step: &mut ScheduledStep,
-    ) -> Result<(), Refusal> {
+    ) -> Result<(), ScheduleError> {
         let node = &plan.graph.nodes[id];
         let (Routine::Borrowed(routine), &[a, b]) = (plan.routines[id], &node.operands[..]) else {
             unreachable!("a product has a loop and two operands");
         };
         let operands =
-            [a, b, id].map(|value| (self.homes[value].index(), self.layouts[value].clone()));
+            [a, b, id].map(|value| (self.buffer_of[value].index(), self.layouts[value].clone()));
         let product = Product { node: id, routine, operands, dtype: node.dtype() };
         if !product.sizes_agree() {
-            return Err(Refusal::OutOfBounds(id));
+            return Err(ScheduleError::OutOfBounds(id));
         }
         match step {
             ScheduledStep::Product(old) => **old = product,
@@ -308,7 +319,7 @@ impl Memory {
 
     /// The elements of `value`'s buffer that `layout` covers.
     fn whole(&self, value: NodeId, Layout { offset, strides, .. }: Layout) -> Access {
-        let (buffer, axes) = (self.homes[value].index(), Axes::all(strides.len()));
+        let (buffer, axes) = (self.buffer_of[value].index(), Axes::all(strides.len()));
         Access { buffer, offset, strides, axes, indexed: Box::default() }
     }
 
@@ -319,18 +330,18 @@ impl Memory {
         graph: &Graph,
         (place, rule): (&Place, &PlaceRule),
         extents: &[usize],
-    ) -> Result<Access, Refusal> {
+    ) -> Result<Access, ScheduleError> {
         let walk = |buffer: usize, layout: &Layout| {
             let (offset, strides, outside) = rule.at.walk(layout, extents, &self.sizes)?;
             let (axes, indexed) = (rule.at.axes, Box::default());
             Ok((Access { buffer, offset, strides, axes, indexed }, outside))
         };
         let inside = |value: NodeId, layout: &Layout, unchecked: Axes| {
-            let (access, outside) = walk(self.homes[value].index(), layout)?;
+            let (access, outside) = walk(self.buffer_of[value].index(), layout)?;
             if (outside - unchecked).is_empty() {
                 Ok(access)
             } else {
-                Err(Refusal::OutOfBounds(value))
+                Err(ScheduleError::OutOfBounds(value))
             }
         };
         // These are numbers and not addresses, so any value will do.
@@ -341,7 +352,8 @@ impl Memory {
                 for view in &rule.window {
                     let source = window.as_ref().unwrap_or(&self.layouts[value]);
                     let node = (value, graph.nodes[value].dtype().itemsize());
-                    window = Some(view.apply(source, node, &self.sizes)?.ok_or(Refusal::TooBig)?);
+                    window =
+                        Some(view.apply(source, node, &self.sizes)?.ok_or(ScheduleError::TooBig)?);
                 }
                 inside(value, window.as_ref().unwrap_or(&self.layouts[value]), Axes::NONE)
             }
@@ -360,7 +372,7 @@ impl Memory {
             }
             Place::Position(ref axes) => {
                 let dims: PerAxis<usize> = axes.iter().map(|&axis| extents[axis]).collect();
-                count(&Layout::row_major(dims, 1).ok_or(Refusal::TooBig)?)
+                count(&Layout::row_major(dims, 1).ok_or(ScheduleError::TooBig)?)
             }
         }
     }

@@ -1,7 +1,8 @@
 //! Memory that the host never sees: temporaries and registers.
 //!
 //! Fresh pages cost more than most arithmetic on them, so each thread keeps the blocks that it has
-//! used, up to [`KEPT_LIMIT`] for the whole process. There is no lock, and so none to lose in a fork.
+//! used, up to [`KEPT_LIMIT`] for the whole process. There is no lock, and so none to lose in a
+//! fork.
 
 use std::alloc::{Layout, alloc, alloc_zeroed, dealloc};
 use std::cell::RefCell;
@@ -10,13 +11,13 @@ use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 
 use crate::halt::Halt::{self, OutOfMemory};
 
-/// The most bytes that idle large blocks may hold between them.
+/// The most bytes that free large blocks may hold between them.
 const KEPT_LIMIT: usize = 256 << 20;
 /// Blocks from this size count against the limit. Smaller ones are rounded up to a power of two.
 const LARGE: usize = 256 << 10;
 /// A large block has this many sizes to choose from between one power of two and the next.
 const STEPS: usize = 16;
-/// How many idle small blocks of one size a thread keeps.
+/// How many free small blocks of one size a thread keeps.
 const KEPT_SMALL: usize = 16;
 const SMALL_SIZES: usize = LARGE.ilog2() as usize;
 /// A multiple of any size that a page may have.
@@ -28,19 +29,19 @@ pub const CACHE_LINE: usize = 64;
 
 static KEPT: AtomicUsize = AtomicUsize::new(0);
 
-/// One thread's idle blocks.
-struct Idle {
+/// One thread's free blocks.
+struct FreeLists {
     /// By the logarithm of their size.
     small: [Vec<Memory>; SMALL_SIZES],
     large: Vec<Memory>,
 }
 
 thread_local! {
-    static IDLE: RefCell<Idle> =
-        const { RefCell::new(Idle { small: [const { Vec::new() }; _], large: Vec::new() }) };
+    static FREE: RefCell<FreeLists> =
+        const { RefCell::new(FreeLists { small: [const { Vec::new() }; _], large: Vec::new() }) };
 }
 
-impl Idle {
+impl FreeLists {
     #[inline]
     fn take(&mut self, size: usize) -> Option<Memory> {
         if size < LARGE { self.small[size.ilog2() as usize].pop() } else { self.take_large(size) }
@@ -56,7 +57,8 @@ impl Idle {
         {
             return Some(self.large.remove(position));
         }
-        // The new block takes the place of a smaller one, or growing arrays would leave a trail.
+        // The new block takes the place of a smaller one, or an array that keeps growing would
+        // leave one block of each size.
         if let Some((position, _)) = sizes.clone().find(|&(_, block)| serves(size, block)) {
             self.large.remove(position);
         }
@@ -67,9 +69,9 @@ impl Idle {
     fn keep(&mut self, mut memory: Memory) {
         let size = memory.layout.size();
         if size < LARGE {
-            let idle = &mut self.small[size.ilog2() as usize];
-            if idle.len() < KEPT_SMALL {
-                idle.push(memory);
+            let free = &mut self.small[size.ilog2() as usize];
+            if free.len() < KEPT_SMALL {
+                free.push(memory);
             }
         } else if size <= KEPT_LIMIT {
             memory.counted = size;
@@ -109,12 +111,12 @@ impl Memory {
         Self::allocate(Layout::from_size_align(size, ZEROED_ALIGNMENT).ok()?, alloc_zeroed)
     }
 
-    /// If the allocator refuses, this thread's idle blocks make way.
+    /// If the allocator refuses, this thread's free blocks are released and it is asked again.
     fn allocate(layout: Layout, allocator: unsafe fn(Layout) -> *mut u8) -> Option<Self> {
         // SAFETY: no block is smaller than a cache line.
         let attempt = || NonNull::new(unsafe { allocator(layout) });
         let start = attempt().or_else(|| {
-            IDLE.try_with(|idle| idle.borrow_mut().large.clear()).ok()?;
+            FREE.try_with(|free| free.borrow_mut().large.clear()).ok()?;
             attempt()
         })?;
         #[cfg(target_os = "linux")]
@@ -154,8 +156,8 @@ impl Scratch {
     /// Bytes with no contents, aligned to a cache line.
     pub fn new(bytes: usize) -> Result<Self, Halt> {
         let size = block_size(bytes).ok_or(OutOfMemory(bytes))?;
-        let idle = IDLE.try_with(|idle| idle.borrow_mut().take(size)).ok().flatten();
-        let mut memory = idle.or_else(|| Memory::new(size)).ok_or(OutOfMemory(bytes))?;
+        let free = FREE.try_with(|free| free.borrow_mut().take(size)).ok().flatten();
+        let mut memory = free.or_else(|| Memory::new(size)).ok_or(OutOfMemory(bytes))?;
         memory.uncount();
         Ok(Self(Some(memory)))
     }
@@ -174,7 +176,7 @@ impl Drop for Scratch {
     fn drop(&mut self) {
         if let Some(memory) = self.0.take().filter(|memory| memory.layout.align() >= CACHE_LINE) {
             // A thread that is ending has no store left, and the memory is freed.
-            let _ = IDLE.try_with(|idle| idle.borrow_mut().keep(memory));
+            let _ = FREE.try_with(|free| free.borrow_mut().keep(memory));
         }
     }
 }
@@ -184,7 +186,7 @@ mod tests {
     use super::*;
 
     fn idle_sizes() -> Vec<usize> {
-        IDLE.with_borrow(|idle| idle.large.iter().map(|memory| memory.layout.size()).collect())
+        FREE.with_borrow(|free| free.large.iter().map(|memory| memory.layout.size()).collect())
     }
 
     #[test]

@@ -50,7 +50,7 @@ struct StageEntries {
 pub struct TableBuilder<'a> {
     plan: &'a ExecutionPlan,
     entries: IndexSet<Entry, FxBuildHasher>,
-    /// For each entry, the stage from which it is known, and whether a moving symbol is in it.
+    /// For each entry, the stage from which it is known, and whether a dynamic symbol is in it.
     facts: Vec<(usize, bool)>,
     known: FxHashMap<SymInt, Size>,
 }
@@ -72,7 +72,7 @@ impl<'a> TableBuilder<'a> {
     }
 
     /// Whether `size` is expected to differ from one call to the next.
-    pub fn is_moving(&self, size: Size) -> bool {
+    pub fn is_dynamic(&self, size: Size) -> bool {
         self.facts[size.0 as usize].1
     }
 
@@ -83,7 +83,7 @@ impl<'a> TableBuilder<'a> {
     }
 
     pub fn finish(self) -> SizeTable {
-        let stages = vec![StageEntries::default(); self.plan.arrivals.len()];
+        let stages = vec![StageEntries::default(); self.plan.stage_inputs.len()];
         let mut table = SizeTable { constants: vec![INVALID; self.entries.len()], stages };
         for (position, (entry, (stage, _))) in self.entries.into_iter().zip(self.facts).enumerate()
         {
@@ -107,8 +107,8 @@ impl Algebra for TableBuilder<'_> {
 
     fn symbol(&mut self, symbol: &Symbol) -> Size {
         let number = self.plan.symbols.number(symbol).expect("a plan numbers all its symbols");
-        let role = &self.plan.roles[number];
-        self.add(Entry::Symbol(number), (role.stage, role.is_moving))
+        let role = &self.plan.symbol_info[number];
+        self.add(Entry::Symbol(number), (role.stage, role.is_dynamic))
     }
 
     fn binary(&mut self, op: IntOp, a: Size, b: Size) -> Size {

@@ -1,4 +1,8 @@
 //! What a call must satisfy for a graph to be right for it.
+//!
+//! For `graph(%x: float64[n], %y: float64[n], alpha: float)` with `guard n >= 1`, admitting a call
+//! checks the dtypes and ranks, takes `n` from `x`, checks that `y` agrees, runs the prologue on
+//! `alpha`, and evaluates the guard. If an input is written, it must also overlap no other.
 
 use anyshape_graph::{FloatId, FloatOp, Graph, InputKind, Statement, exact_float, truncate};
 use anyshape_kernels::fp::Mode;
@@ -6,7 +10,7 @@ use anyshape_types::{Comparison, DType, SymInt, Symbol};
 use smallvec::SmallVec;
 
 use crate::formula::{SizeFormula, Symbols};
-use crate::overlap::{Claim, find_clash, meet};
+use crate::overlap::{ArrayRange, find_overlap, meet};
 use crate::{Argument, CompileError, HostArray};
 
 /// So many written arrays are quicker to compare with all the others than to sort among them.
@@ -195,12 +199,12 @@ impl ArgumentSpec {
     #[inline(never)]
     fn check_apart<A: HostArray>(&self, arguments: &[Argument<A>]) -> Result<(), Mismatch> {
         let mut written = self.written.iter().peekable();
-        let claims = arguments.iter().enumerate().filter_map(|(position, argument)| {
+        let ranges = arguments.iter().enumerate().filter_map(|(position, argument)| {
             let is_written = written.next_if_eq(&&position).is_some();
-            Some(Claim::new(position, argument.array()?.header().footprint(), is_written))
+            Some(ArrayRange::new(position, argument.array()?.header().footprint(), is_written))
         });
-        let clash = find_clash(&mut claims.collect::<SmallVec<[_; 8]>>());
-        clash.map_or(Ok(()), |(input, other)| Err(Mismatch::Overlap(input, other)))
+        let overlap = find_overlap(&mut ranges.collect::<SmallVec<[_; 8]>>());
+        overlap.map_or(Ok(()), |(input, other)| Err(Mismatch::Overlap(input, other)))
     }
 
     fn check_types<A: HostArray>(

@@ -1,8 +1,8 @@
 //! Taking back a call's writes to the caller's arrays.
 //!
 //! Where a warning is an error, NumPy stops at the operation that warns. A fused step finds out
-//! only afterwards, and may by then have made later writes. So a call under such a filter saves what
-//! it overwrites. If a warning does raise, the arrays are restored and NumPy runs the call.
+//! only afterwards, and may by then have made later writes. So a call under such a filter saves
+//! what it overwrites. If a warning does raise, the arrays are restored and NumPy runs the call.
 
 use anyshape_graph::NodeId;
 use anyshape_graph::layout::{Layout, PerAxis};

@@ -16,11 +16,11 @@ const WORDS: [(Flags, &str); 4] = [
 
 /// What one call has warned of so far.
 #[derive(Default)]
-pub struct Given {
+pub struct Warned {
     /// A node that two steps compute may raise a flag in both.
     flags: FxHashMap<NodeId, Flags>,
-    /// Positions among the graph's notices.
-    notices: FxHashSet<usize>,
+    /// Positions among the graph's size warnings.
+    size_warnings: FxHashSet<usize>,
 }
 
 /// What a warning needs of a call.
@@ -30,12 +30,13 @@ pub struct Reporter<'a, H> {
     /// The flags that the caller wants to hear of.
     pub wanted: Flags,
     pub symbols: &'a [i64],
-    pub given: &'a mut Given,
+    pub warned: &'a mut Warned,
 }
 
 impl<H: Host> Reporter<'_, H> {
-    /// Warns of the flags that nodes have `raised`. A notice goes before a flag of its own line, as
-    /// "Mean of empty slice" does before the division, and at the latest when the call `is_over`.
+    /// Warns of the flags that nodes have `raised`. A size warning goes before a flag of its own
+    /// line, as "Mean of empty slice" does before the division, and at the latest when the call
+    /// `is_over`.
     #[cold]
     pub fn warn(
         &mut self,
@@ -44,26 +45,26 @@ impl<H: Host> Reporter<'_, H> {
     ) -> Result<(), H::Error> {
         let graph = &self.plan.graph;
         let lines: FxHashSet<_> = raised.keys().map(|&node| graph.origin(node).place()).collect();
-        for (position, (notice, formula)) in
-            graph.notices.iter().zip(&self.plan.notices).enumerate()
+        for (position, (size_warning, formula)) in
+            graph.size_warnings.iter().zip(&self.plan.size_warnings).enumerate()
         {
-            let origin = &graph.origins[notice.origin.index()];
-            let holds = |value| notice.condition.comparison().holds(value, 0);
+            let origin = &graph.origins[size_warning.origin.index()];
+            let holds = |value| size_warning.condition.comparison().holds(value, 0);
             if formula.evaluate(self.symbols).is_some_and(holds)
                 && (is_over || lines.contains(&origin.place()))
-                && self.given.notices.insert(position)
+                && self.warned.size_warnings.insert(position)
             {
-                self.host.warn(&notice.message, origin)?;
+                self.host.warn(&size_warning.message, origin)?;
             }
         }
         let mut raised: Vec<_> = raised.into_iter().collect();
         raised.sort_unstable_by_key(|&(node, _)| node);
         for (node, flags) in raised {
-            let (origin, given) = (graph.origin(node), self.given.flags.entry(node).or_default());
+            let (origin, warned) = (graph.origin(node), self.warned.flags.entry(node).or_default());
             let [warn, ignore] =
                 [origin.error_state.warn, origin.error_state.ignore].map(Flags::from_bits);
-            let due = flags & (self.wanted | warn) & !ignore & !*given;
-            *given |= due;
+            let due = flags & (self.wanted | warn) & !ignore & !*warned;
+            *warned |= due;
             let step = origin.step.as_deref().unwrap_or(graph.nodes[node].op.name());
             for (_, what) in WORDS.iter().filter(|(flag, _)| !(due & *flag).is_empty()) {
                 self.host.warn(&format!("{what} encountered in {step}"), origin)?;

@@ -262,13 +262,13 @@ class AnnotatedSignature:
         """The expectations that mention an array."""
         return {name: each for name, each in self.expectations.items() if each.has_arrays}
 
-    def contract(self, complain: Callable[..., Exception] | None = None) -> _core.Contract:
-        """The contract. `complain` takes the fields of a `Violation`, and gives what to raise."""
+    def contract(self, make_error: Callable[..., Exception] | None = None) -> _core.Contract:
+        """The contract. `make_error` takes the fields of a `Violation`, and gives what to raise."""
         checks, parameters = self.checks, self.signature.parameters
         code = getattr(self.origin, "__code__", None)
         return _core.Contract(
             [(p.name, p.kind, p.default, checks.get(p.name)) for p in parameters.values()],
             checks.get(RESULT),
             [(text, *_operands(text, list(parameters))) for text in arguments_in(checks)],
-            complain or functools.partial(errors.contract_error, self.name, code),
+            make_error or functools.partial(errors.contract_error, self.name, code),
         )

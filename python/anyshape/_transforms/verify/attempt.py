@@ -167,7 +167,7 @@ class _Attempt(Trace):
             return self._result
 
         call = self._target.bind(mapped(self._case, lambda leaf: self._proxy(leaf, fixed)))
-        contract = self._target.annotated.contract(self._complain)
+        contract = self._target.annotated.contract(self._make_error)
         try:
             contract.trace(body, call.args, call.kwargs, Tracer(state(fixed)[0]))
         except Exception as error:
@@ -179,7 +179,7 @@ class _Attempt(Trace):
             # These checks are about strides, on which no shape depends.
             self.checks_at_end.clear()
 
-    def _complain(self, *fields: Any) -> Exception:
+    def _make_error(self, *fields: Any) -> Exception:
         violation = self.outcome.violation = Violation(*fields)
         if violation.path[0] == RESULT:
             culprit = functools.reduce(operator.getitem, violation.path[1:], self._result)

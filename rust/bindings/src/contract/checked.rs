@@ -8,7 +8,7 @@ use pyo3::types::{PyDict, PyTuple, PyType};
 use pyo3::{PyTraverseError, PyVisit, intern};
 
 use super::signature::{Call, Contract};
-use super::world::Real;
+use super::values::Real;
 use crate::Object;
 use crate::invoke::Invoke;
 

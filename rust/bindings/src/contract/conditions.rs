@@ -1,4 +1,4 @@
-//! Conditions on sizes, as `verify` needs them: those that a trace relied on, and their solutions.
+//! Conditions on sizes for `verify`: those that a trace relied on, and sizes that satisfy them.
 
 use std::collections::BTreeMap;
 

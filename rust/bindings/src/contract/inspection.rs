@@ -7,7 +7,7 @@ use pyo3::types::{PyInt, PyString, PyTuple};
 use smallvec::SmallVec;
 
 use super::expectation::{ArrayPattern, Expectation, Form};
-use super::world::World;
+use super::values::ValueSource;
 use crate::Object;
 
 /// A value that has been looked at, kept so that a message can say where it is.
@@ -21,18 +21,18 @@ struct Seen<'a, 'py> {
     before: Checkpoint,
 }
 
-pub struct Inspection<'a, 'py, W: World<'py>> {
-    world: &'a W,
+pub struct Inspection<'a, 'py, W: ValueSource<'py>> {
+    values: &'a W,
     bindings: Bindings<'a, W::Size>,
     seen: SmallVec<[Seen<'a, 'py>; 6]>,
-    /// Why the last answer was no, and the number of the value at fault.
+    /// Why the last check failed, and the number of the value at fault.
     fault: Option<(usize, Problem<'a, W::Size>)>,
 }
 
-impl<'a, 'py, W: World<'py>> Inspection<'a, 'py, W> {
+impl<'a, 'py, W: ValueSource<'py>> Inspection<'a, 'py, W> {
     #[inline]
-    pub fn new(world: &'a W) -> Self {
-        Self { world, bindings: Bindings::default(), seen: SmallVec::new(), fault: None }
+    pub fn new(values: &'a W) -> Self {
+        Self { values, bindings: Bindings::default(), seen: SmallVec::new(), fault: None }
     }
 
     /// Whether the value of the parameter `name` is as expected, given the values before it.
@@ -49,7 +49,7 @@ impl<'a, 'py, W: World<'py>> Inspection<'a, 'py, W> {
     /// Whether the formulas that had to wait for their names hold.
     #[inline]
     pub fn settle(&mut self) -> PyResult<bool> {
-        self.fault = self.bindings.settle(self.world)?;
+        self.fault = self.bindings.settle(self.values)?;
         Ok(self.fault.is_none())
     }
 
@@ -69,7 +69,7 @@ impl<'a, 'py, W: World<'py>> Inspection<'a, 'py, W> {
     fn test(&mut self, at: usize, value: &Object<'py>, wanted: &'a Expectation) -> PyResult<bool> {
         let problem = match &wanted.form {
             Form::Union => return self.first_fit(at, value, &wanted.parts),
-            _ if !self.world.is_instance(value, wanted.classes.bind(value.py()))? => {
+            _ if !self.values.is_instance(value, wanted.classes.bind(value.py()))? => {
                 Some(Problem::Class)
             }
             Form::Instance => None,
@@ -91,7 +91,7 @@ impl<'a, 'py, W: World<'py>> Inspection<'a, 'py, W> {
         value: &Object<'py>,
         pattern: &'a ArrayPattern,
     ) -> PyResult<Option<Problem<'a, W::Size>>> {
-        let Some(array) = self.world.array(value, &pattern.dtypes)? else {
+        let Some(array) = self.values.array(value, &pattern.dtypes)? else {
             return Ok(Some(Problem::Class));
         };
         if !array.has_allowed_dtype {
@@ -102,7 +102,7 @@ impl<'a, 'py, W: World<'py>> Inspection<'a, 'py, W> {
         {
             return Ok(Some(problem));
         }
-        self.bindings.fit(&pattern.shape, &array.sizes, at, self.world)
+        self.bindings.fit(&pattern.shape, &array.sizes, at, self.values)
     }
 
     fn contents(
@@ -143,7 +143,8 @@ impl<'a, 'py, W: World<'py>> Inspection<'a, 'py, W> {
                 (closest, farthest) = (part, (*culprit != at, problem.progress()));
             }
         }
-        // Once more, so that the fault and the bindings are those of the likeliest alternative.
+        // Test it once more, so that the fault and the bindings are those of the likeliest
+        // alternative.
         self.test(at, value, closest)
     }
 
@@ -159,17 +160,17 @@ impl<'a, 'py, W: World<'py>> Inspection<'a, 'py, W> {
     fn fits_transposed(&mut self, at: usize) -> PyResult<bool> {
         let Seen { ref value, expectation, before, .. } = self.seen[at];
         let Form::Array(pattern) = &expectation.form else { return Ok(false) };
-        let (pattern, array) = (pattern.get(), self.world.array(value, &pattern.get().dtypes)?);
+        let (pattern, array) = (pattern.get(), self.values.array(value, &pattern.get().dtypes)?);
         let Some([rows, columns]) = array.as_ref().map(|array| &array.sizes[..]) else {
             return Ok(false);
         };
         self.bindings.restore(before);
         let sizes = [columns.clone(), rows.clone()];
-        Ok(self.bindings.fit(&pattern.shape, &sizes, at, self.world)?.is_none()
-            && self.bindings.settle(self.world)?.is_none())
+        Ok(self.bindings.fit(&pattern.shape, &sizes, at, self.values)?.is_none()
+            && self.bindings.settle(self.values)?.is_none())
     }
 
-    /// The fields of an `anyshape._base.contracts.errors.Violation`, after an answer of no.
+    /// The fields of an `anyshape._base.contracts.errors.Violation`, after a failed check.
     #[cold]
     pub fn violation(&mut self, py: Python<'py>) -> PyResult<Bound<'py, PyTuple>> {
         let (at, problem) = self.fault.take().unwrap_or((0, Problem::Class));
@@ -184,7 +185,7 @@ impl<'a, 'py, W: World<'py>> Inspection<'a, 'py, W> {
         let is_of_sizes = matches!(problem, Problem::Sizes { .. });
         let is_transposed = W::IS_REAL && is_of_sizes && self.fits_transposed(at)?;
         let Seen { value, expectation, .. } = &self.seen[at];
-        let actual = self.world.describe(value)?;
+        let actual = self.values.describe(value)?;
         (self.path(at), problem.to_string(), &expectation.annotation, actual, bound, is_transposed)
             .into_pyobject(py)
     }

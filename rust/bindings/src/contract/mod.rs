@@ -7,7 +7,7 @@ mod conditions;
 mod expectation;
 mod inspection;
 mod signature;
-mod world;
+mod values;
 
 pub use checked::Checked;
 pub use conditions::{Conditions, Examples, PyCondition};

@@ -7,7 +7,7 @@ use pyo3::{PyTraverseError, PyVisit, intern};
 
 use super::expectation::Expectation;
 use super::inspection::Inspection;
-use super::world::{Real, Traced, World};
+use super::values::{Real, Traced, ValueSource};
 use crate::Object;
 use crate::invoke::{self, Invoke, check_stack};
 
@@ -48,7 +48,7 @@ pub struct Contract {
     result: Option<Expectation>,
     formulas: Vec<Formula>,
     /// Turns a violation into the exception to raise.
-    complain: Py<PyAny>,
+    make_error: Py<PyAny>,
 }
 
 #[pymethods]
@@ -58,7 +58,7 @@ impl Contract {
         parameters: Vec<ParameterFields<'_>>,
         result: Option<Object<'_>>,
         formulas: Vec<(String, Vec<usize>, Option<Py<PyAny>>)>,
-        complain: Py<PyAny>,
+        make_error: Py<PyAny>,
     ) -> PyResult<Self> {
         let read = |object: Option<Object<'_>>| object.as_ref().map(Expectation::read).transpose();
         if formulas.iter().flat_map(|formula| &formula.1).any(|&at| at >= parameters.len()) {
@@ -72,7 +72,7 @@ impl Contract {
             parameters: parameters.collect::<PyResult<_>>()?,
             result: read(result)?,
             formulas: formulas.into_iter().map(formula).collect(),
-            complain,
+            make_error,
         })
     }
 
@@ -105,7 +105,7 @@ impl Contract {
         self.formulas.iter().try_for_each(|formula| visit.call(&formula.function))?;
         let expected = self.parameters.iter().map(|parameter| &parameter.expectation);
         expected.chain([&self.result]).flatten().try_for_each(|each| each.traverse(&visit))?;
-        visit.call(&self.complain)
+        visit.call(&self.make_error)
     }
 }
 
@@ -120,8 +120,12 @@ pub struct Call<'a, 'py> {
 impl<'a, 'py> Call<'a, 'py> {
     /// Checks the arguments, calls `function`, and checks its result.
     #[inline]
-    pub fn run(self, function: &Object<'py>, world: &impl World<'py>) -> PyResult<Object<'py>> {
-        let (py, mut inspection) = (function.py(), Inspection::new(world));
+    pub fn run(
+        self,
+        function: &Object<'py>,
+        values: &impl ValueSource<'py>,
+    ) -> PyResult<Object<'py>> {
+        let (py, mut inspection) = (function.py(), Inspection::new(values));
         if self.arguments_fit(&mut inspection)? {
             check_stack()?;
             let result = invoke::call(function, self.args.as_slice(), self.kwargs)?;
@@ -131,16 +135,16 @@ impl<'a, 'py> Call<'a, 'py> {
                 return Ok(result);
             }
         }
-        Err(PyErr::from_value(self.contract.complain.bind(py).invoke(inspection.violation(py)?)?))
+        Err(PyErr::from_value(self.contract.make_error.bind(py).invoke(inspection.violation(py)?)?))
     }
 
-    fn is_accepted(self, world: &impl World<'py>) -> PyResult<bool> {
-        self.arguments_fit(&mut Inspection::new(world))
+    fn is_accepted(self, values: &impl ValueSource<'py>) -> PyResult<bool> {
+        self.arguments_fit(&mut Inspection::new(values))
     }
 
     /// A parameter that is given no value is not checked: it has a default, or the call will fail.
     #[inline]
-    fn arguments_fit<W: World<'py>>(
+    fn arguments_fit<W: ValueSource<'py>>(
         self,
         inspection: &mut Inspection<'a, 'py, W>,
     ) -> PyResult<bool> {
@@ -180,7 +184,8 @@ impl<'a, 'py> Call<'a, 'py> {
         Ok(others.into_any())
     }
 
-    /// The value of the `{argument}` with this text. What the contract holds passes through `admit`.
+    /// The value of the `{argument}` with this text. What the contract holds passes through
+    /// `admit`.
     pub fn formula(
         self,
         text: &str,

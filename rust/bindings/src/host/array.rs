@@ -210,7 +210,8 @@ impl<'py> Array<'py> {
         flags: c_int,
     ) -> PyResult<Self> {
         let descr = dtype::to_descr(py, dtype)?;
-        // SAFETY: NumPy only reads the sizes and strides, and takes over the reference to the dtype.
+        // SAFETY: NumPy only reads the sizes and strides, and takes over the reference to the
+        // dtype.
         let object = unsafe {
             let array = PY_ARRAY_API.PyArray_NewFromDescr(
                 py,

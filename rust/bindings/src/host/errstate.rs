@@ -39,7 +39,8 @@ fn current_setting(py: Python<'_>) -> Option<Bound<'_, PyAny>> {
         || Some(py.import("numpy._core.umath").ok()?.getattr("_extobj_contextvar").ok()?.unbind());
     let variable = VARIABLE.get_or_init(py, find).as_ref()?;
     let mut value = null_mut();
-    // SAFETY: the function checks the variable's type, and leaves a new reference or null in `value`.
+    // SAFETY: the function checks the variable's type, and leaves a new reference or null in
+    // `value`.
     unsafe {
         if ffi::PyContextVar_Get(variable.as_ptr(), null_mut(), &raw mut value) != 0 {
             drop(PyErr::take(py));

@@ -12,7 +12,8 @@ use crate::invoke::Invoke;
 
 /// Errs towards "yes", which costs only a copy of what the call overwrites.
 pub fn runtime_warnings_may_raise(py: Python<'_>) -> bool {
-    /// The filters as they last were, which keeps their addresses from being used again, and the answer.
+    /// The filters as they last were, which keeps their addresses from being used again, and the
+    /// answer.
     static LAST: Mutex<(Vec<Py<PyAny>>, bool)> = Mutex::new((Vec::new(), false));
     let Some(filters) = filters(py) else { return true };
     let last = || LAST.lock().unwrap_or_else(PoisonError::into_inner);

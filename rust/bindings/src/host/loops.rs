@@ -119,7 +119,8 @@ impl<'py> NumPyLoops<'py> {
 ///
 /// # Safety
 ///
-/// The loop must be an elementwise one or `matmul`'s, for `descrs`, of which the last is the output's.
+/// The loop must be an elementwise one or `matmul`'s, for `descrs`, of which the last is the
+/// output's.
 unsafe fn agrees(
     borrowed: BorrowedLoop,
     ufunc: &Bound<'_, PyAny>,

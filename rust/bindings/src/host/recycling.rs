@@ -78,7 +78,8 @@ fn idle() -> MutexGuard<'static, VecDeque<Block>> {
     IDLE.lock().unwrap_or_else(PoisonError::into_inner)
 }
 
-// In each of these four, `context` is the default handler, and `data` is null or one of our blocks'.
+// In each of these four, `context` is the default handler, and `data` is null or one of our
+// blocks'.
 
 unsafe extern "C" fn malloc(context: *mut c_void, bytes: usize) -> *mut u8 {
     let mut idle = idle();
@@ -151,8 +152,9 @@ impl Handlers {
     fn new(py: Python<'_>) -> PyResult<Self> {
         let api = py.import("numpy._core.multiarray")?.getattr("_ARRAY_API")?;
         let api = api.cast::<PyCapsule>()?.pointer_checked(None)?.cast::<*mut c_void>();
-        // SAFETY: since NumPy 1.22 these slots are `PyDataMem_SetHandler`, `PyDataMem_GetHandler` and
-        // the address of `PyDataMem_DefaultHandler`. Our handler is leaked, as arrays outlive modules.
+        // SAFETY: since NumPy 1.22 these slots are `PyDataMem_SetHandler`, `PyDataMem_GetHandler`
+        // and the address of `PyDataMem_DefaultHandler`. Our handler is leaked, as arrays outlive
+        // modules.
         unsafe {
             let default = Bound::from_borrowed_ptr(py, *api.add(306).read().cast())
                 .cast_into::<PyCapsule>()?;
@@ -181,7 +183,8 @@ pub fn recycled<T>(py: Python<'_>, allocate: impl FnOnce() -> PyResult<T>) -> Py
     static HANDLERS: PyOnceLock<Handlers> = PyOnceLock::new();
     let Handlers { set, get, default, ours } =
         HANDLERS.get_or_try_init(py, || Handlers::new(py))?;
-    // SAFETY: both functions return a new reference or null, and `set` is given a handler's capsule.
+    // SAFETY: both functions return a new reference or null, and `set` is given a handler's
+    // capsule.
     unsafe {
         if !Bound::from_owned_ptr_or_err(py, get())?.is(default) {
             return allocate();

@@ -17,7 +17,7 @@ use pyo3::{PyTraverseError, PyVisit};
 
 use super::PyIr;
 use super::convert::{
-    Dtype, Size, comparison, dims, fact, int_op, named, order, raise, sizes, subscript,
+    Dtype, Size, comparison, dims, int_op, named, order, query, raise, sizes, subscript,
 };
 use crate::Object;
 use crate::contract::{Conditions, Examples};
@@ -373,11 +373,11 @@ impl PyBuilder {
     }
 
     fn example_answer(&mut self, x: usize, question: &Bound<'_, PyAny>) -> PyResult<Option<bool>> {
-        Ok(self.0.example_answer(node(x), &fact(question)?))
+        Ok(self.0.example_answer(node(x), &query(question)?))
     }
 
     fn guard_layout(&mut self, x: usize, question: &Bound<'_, PyAny>) -> PyResult<bool> {
-        self.0.guard_layout(node(x), fact(question)?).map_err(raise)
+        self.0.guard_layout(node(x), query(question)?).map_err(raise)
     }
 
     fn rebase(&mut self, view: usize, base: usize, version: usize) -> PyResult<usize> {

@@ -1,6 +1,6 @@
 //! The tracer's spellings of the builder's arguments and errors.
 
-use anyshape_graph::layout::Fact;
+use anyshape_graph::layout::LayoutQuery;
 use anyshape_graph::{BuildError, Dims, Order, Subscript};
 use anyshape_types::{Comparison, DType, IntOp, SymError, SymInt};
 use pyo3::create_exception;
@@ -124,10 +124,10 @@ pub fn subscript(item: &Bound<'_, PyAny>) -> PyResult<Subscript> {
 }
 
 /// `"C"`, `"F"`, or the sizes of a reshape.
-pub fn fact(fact: &Bound<'_, PyAny>) -> PyResult<Fact> {
-    match fact.extract::<&str>() {
-        Ok("C") => Ok(Fact::RowMajor),
-        Ok("F") => Ok(Fact::ColumnMajor),
-        _ => Ok(Fact::Reshapes(dims(fact.extract()?))),
+pub fn query(query: &Bound<'_, PyAny>) -> PyResult<LayoutQuery> {
+    match query.extract::<&str>() {
+        Ok("C") => Ok(LayoutQuery::RowMajor),
+        Ok("F") => Ok(LayoutQuery::ColumnMajor),
+        _ => Ok(LayoutQuery::Reshapes(dims(query.extract()?))),
     }
 }

@@ -1,4 +1,5 @@
-//! The header in a DLPack capsule. NumPy's own reader refuses bfloat16 and every device but the CPU.
+//! The header in a DLPack capsule. NumPy's own reader refuses bfloat16 and every device but the
+//! CPU.
 
 use std::ffi::c_void;
 use std::slice;

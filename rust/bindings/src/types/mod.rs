@@ -49,7 +49,7 @@ pub fn register(module: &Bound<'_, PyModule>) -> PyResult<()> {
     Ok(())
 }
 
-/// Keeps forked workers from minting each other's symbols.
+/// Keeps forked workers from making equal fresh symbols.
 #[pyfunction]
 fn after_fork() {
     Symbol::renew_origin();

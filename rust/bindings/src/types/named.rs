@@ -206,8 +206,9 @@ impl WithNames {
 
     /// `function` of the two plain operands, under the names of their broadcast.
     ///
-    /// This is every arithmetic operator, so its usual course is native. The subclass's `_with`
-    /// names any result but an ndarray of the expected rank, and its `_names_beside` looks in lists.
+    /// Every arithmetic operator comes here, so the common case runs no Python. The subclass's
+    /// `_with` names any result but an ndarray of the expected rank, and its `_names_beside` looks
+    /// in lists.
     fn _combined<'py>(
         this: &Bound<'py, Self>,
         function: &Object<'py>,

@@ -42,7 +42,7 @@ impl Builder {
         }
         let example = self.sizes.value(value).map(exact_float);
         if example == Some(None) {
-            // Recorded, so that smaller values are not taken for this case.
+            // Pinned, so that calls with smaller values are traced afresh and not refused too.
             self.sizes.pin(value, "it is too large to be a float")?;
             return refuse("is too large to be a float exactly");
         }

@@ -2,6 +2,19 @@
 //!
 //! The caller chooses dtypes, as NumPy does. The builder works out sizes, makes broadcasting
 //! explicit, and records in [`Sizes`] whatever it had to assume.
+//!
+//! ```
+//! use anyshape_graph::{Builder, Ufunc};
+//! use anyshape_types::DType::Float64;
+//!
+//! let mut builder = Builder::default();
+//! let x = builder.declared_input("x", Float64, ["n".parse()?].into_iter().collect())?;
+//! let y = builder.declared_input("y", Float64, ["m".parse()?].into_iter().collect())?;
+//! let sum = builder.map(Ufunc::from_name("add").unwrap(), &[x, y], Float64)?;
+//! builder.output(sum);
+//! assert_eq!(builder.finish()?.guard_texts(), ["m == n"]);
+//! # Ok::<(), Box<dyn std::error::Error>>(())
+//! ```
 
 mod compute;
 mod floats;
@@ -21,10 +34,10 @@ pub use work::Work;
 
 use crate::autodiff::{self, Tapes};
 use crate::error::{BuildError, Result};
-use crate::layout::{self, Fact, Layout};
+use crate::layout::{self, Layout, LayoutQuery};
 use crate::{
-    Axes, Dims, Graph, Input, InputKind, LayoutGuard, Node, NodeId, Notice, Op, Origin, OriginId,
-    PerNode, TraceState,
+    Axes, Dims, Graph, Input, InputKind, LayoutGuard, Node, NodeId, Op, Origin, OriginId, PerNode,
+    SizeWarning, TraceState,
 };
 
 /// The sizes and strides of an array in the traced call.
@@ -213,9 +226,9 @@ impl Builder {
         }))
     }
 
-    /// The answer to `fact` about `value` in the traced call, if it is known. It is not recorded:
+    /// The answer to `query` about `value` in the traced call, if it is known. It is not recorded:
     /// call [`guard_layout`](Self::guard_layout) once the answer turns out to matter.
-    pub fn example_answer(&mut self, value: NodeId, fact: &Fact) -> Option<bool> {
+    pub fn example_answer(&mut self, value: NodeId, query: &LayoutQuery) -> Option<bool> {
         let nodes = &self.graph.nodes;
         for index in self.layouts.len()..=value.index() {
             let node = &nodes[NodeId::new(index)];
@@ -230,15 +243,15 @@ impl Builder {
             };
             self.layouts.push(layout);
         }
-        self.layouts[value].as_ref()?.answers(fact, nodes[value].dtype().itemsize(), &self.sizes)
+        self.layouts[value].as_ref()?.answers(query, nodes[value].dtype().itemsize(), &self.sizes)
     }
 
-    /// Holds later calls to the traced call's answer to `fact`.
-    pub fn guard_layout(&mut self, value: NodeId, fact: Fact) -> Result<bool> {
-        let holds = self.example_answer(value, &fact).ok_or_else(|| {
+    /// Holds later calls to the traced call's answer to `query`.
+    pub fn guard_layout(&mut self, value: NodeId, query: LayoutQuery) -> Result<bool> {
+        let holds = self.example_answer(value, &query).ok_or_else(|| {
             BuildError::Untraceable("the answer depends on strides that are not known yet".into())
         })?;
-        self.graph.layout_guards.push(LayoutGuard { value, fact, holds });
+        self.graph.layout_guards.push(LayoutGuard { value, query, holds });
         Ok(holds)
     }
 
@@ -246,7 +259,7 @@ impl Builder {
     pub fn warn_unless_positive(&mut self, count: &SymInt, message: &str) -> Result<()> {
         if self.sizes.prove(count, Comparison::Gt, &SymInt::ZERO) != Some(true) {
             let condition = Condition::new(count, Comparison::Le, &SymInt::ZERO)?;
-            self.graph.notices.push(Notice {
+            self.graph.size_warnings.push(SizeWarning {
                 condition,
                 message: message.into(),
                 origin: self.sizes.origin,

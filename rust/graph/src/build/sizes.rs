@@ -2,6 +2,10 @@
 //!
 //! Invariant: every answer given here is proved, or is recorded as a constraint. A graph is
 //! therefore right for all sizes that satisfy its constraints, not only for the traced ones.
+//!
+//! For example, `if len(x) > 2` asks [`Sizes::decide`]. If the constraints do not settle it, the
+//! size in the traced call does, and `x_0 >= 3` becomes a guard. A later `if len(x) > 1` is then
+//! proved.
 
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 use std::sync::{Mutex, PoisonError};
@@ -16,9 +20,11 @@ use crate::OriginId;
 use crate::error::{BuildError, Result};
 use crate::layout::Evaluate;
 
-/// From this many nonlinear guards on, a line that repeats shares them. See [`Repeats`].
+/// From this many nonlinear guards on, a source line that runs again reuses its earlier guard. See
+/// [`Repeats`].
 const SHARED_FROM: usize = 16;
-/// Past this many a plan fits few other sizes, so the symbols of each further one are pinned.
+/// Past this many nonlinear guards a plan fits few other sizes, so the symbols of each further one
+/// are pinned.
 const MOST_NONLINEAR: usize = 128;
 /// The same for guards that only narrow the same few symbols, as in a recursion that halves a size.
 const MOST_ON_OLD_SYMBOLS: usize = 40;
@@ -53,7 +59,8 @@ pub struct Sizes {
     /// The line that is being traced.
     pub(crate) origin: OriginId,
     examples: FxHashMap<Symbol, i64>,
-    /// Whether a real call is being traced, and not declared types or a case of a proof.
+    /// Whether a real call is being traced, and not declared types or one branch of a proof by
+    /// `verify`.
     is_by_example: bool,
     data_dependent: FxHashSet<Symbol>,
 }
@@ -73,7 +80,7 @@ impl Sizes {
 
     /// A new size that only a host call will know.
     pub fn data_dependent(&mut self) -> SymInt {
-        let symbol = Symbol::named(&format!("_found{}", self.data_dependent.len()));
+        let symbol = Symbol::named(&format!("_data{}", self.data_dependent.len()));
         self.data_dependent.insert(symbol.clone());
         symbol.into()
     }
@@ -106,7 +113,8 @@ impl Sizes {
 
     /// A measure of the time that has gone into reasoning about sizes: about the atoms visited.
     pub fn effort(&self) -> u64 {
-        // A guard on old symbols has each earlier fact about them worked out again, from the others.
+        // A guard on old symbols has each earlier fact about them worked out again, from the
+        // others.
         self.effort.load(Relaxed) + 20 * (self.repeats.on_old_symbols() as u64).pow(3)
     }
 
@@ -147,7 +155,7 @@ impl Sizes {
         };
         let premise = if outcome { condition } else { condition.negated()? };
         if self.is_by_example {
-            self.forestall(&premise)?;
+            self.limit_nonlinear_guards(&premise)?;
         }
         self.assume(premise)?;
         Ok(outcome)
@@ -161,7 +169,7 @@ impl Sizes {
     }
 
     /// Keeps the nonlinear guards few, by assuming something linear from which `premise` follows.
-    fn forestall(&mut self, premise: &Condition) -> Result<()> {
+    fn limit_nonlinear_guards(&mut self, premise: &Condition) -> Result<()> {
         let expr = self.simplify(premise.expr());
         if expr.is_linear() {
             return Ok(());

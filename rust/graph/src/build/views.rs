@@ -1,4 +1,7 @@
 //! Building views and writes: indexing, transposes, broadcasts, reshapes, updates and stores.
+//!
+//! Every basic index is one [`IndexMap`]. `x[1:, 0]` becomes `%x[1 + i0, 0]`, where `i0` runs along
+//! the view's only axis, and `x.T` becomes `%x[i1, i0]`. A view of a view is composed into one map.
 
 use anyshape_types::Comparison::{Eq, Ge, Gt, Lt, Ne};
 use anyshape_types::SymInt;

@@ -13,12 +13,12 @@ pub fn merge_common_subexpressions(graph: Graph) -> Graph {
     rewrite(graph, |id, node, nodes| {
         // A reshape may be a copy, and then it is memory of its own.
         let owner = if node.op == Op::View(View::Reshape) { allocations[id] } else { id };
-        // If a gather raises, its twin is never reached.
+        // Equal gathers can merge: if the first raises, the second is never reached.
         let is_repeatable = !node.op.has_effect() || matches!(node.op, Op::Gather(_));
         if has_identity[owner] || !is_repeatable || node.op.is_write() {
             return Some(nodes.push(node));
         }
-        // Twins under different `errstate`s give different warnings.
+        // Equal nodes under different `errstate`s give different warnings.
         let context = (node.dtype(), Dims::from(node.dims()), error_states[node.origin.index()]);
         let key = (node.op.clone(), node.operands.clone(), context);
         Some(*seen.entry(key).or_insert_with(|| nodes.push(node)))

@@ -44,7 +44,7 @@ fn evaluate(node: &Node, nodes: &PerNode<Node>, prologue: &[Statement]) -> Optio
                 "sqrt" => operand(0)?.sqrt(),
                 _ => return None,
             };
-            // Anything else may have raised a flag, a zero by underflow.
+            // Any other result may have raised a flag. Even a zero may come from underflow.
             value.is_normal().then_some(value)
         }
         _ => None,

@@ -8,7 +8,7 @@ use rustc_hash::{FxHashMap, FxHashSet};
 use super::arguments::arguments_text;
 use super::tokens::{element_text, elements_text, name_text, quoted, scalar_text};
 use super::{FLAGS, index_variable};
-use crate::layout::Fact;
+use crate::layout::LayoutQuery;
 use crate::{
     AxisIndex, ErrorState, FloatId, Graph, HostCall, InputKind, LayoutGuard, Node, NodeId, Number,
     Op, Order, OriginId, Returns, Statement, View,
@@ -208,12 +208,12 @@ impl<'a> Printer<'a> {
     }
 
     pub fn layout_guard(&self, guard: &LayoutGuard) -> String {
-        let fact = match &guard.fact {
-            Fact::RowMajor => "C-contiguous".into(),
-            Fact::ColumnMajor => "F-contiguous".into(),
-            Fact::Reshapes(dims) => format!("reshaped to ({}) with no copy", list(dims)),
+        let query = match &guard.query {
+            LayoutQuery::RowMajor => "C-contiguous".into(),
+            LayoutQuery::ColumnMajor => "F-contiguous".into(),
+            LayoutQuery::Reshapes(dims) => format!("reshaped to ({}) with no copy", list(dims)),
         };
-        format!("{} is {}{fact}", self.operand(guard.value), if guard.holds { "" } else { "not " })
+        format!("{} is {}{query}", self.operand(guard.value), if guard.holds { "" } else { "not " })
     }
 
     /// What a node computes, as the right side of its line.
@@ -342,9 +342,9 @@ impl<'a> Printer<'a> {
         for guard in &graph.layout_guards {
             writeln!(f, "  guard {}", self.layout_guard(guard))?;
         }
-        for notice in &graph.notices {
-            let (message, at) = (quoted(&notice.message), self.at(notice.origin));
-            writeln!(f, "  warn {message} if {}{at}", notice.condition)?;
+        for size_warning in &graph.size_warnings {
+            let (message, at) = (quoted(&size_warning.message), self.at(size_warning.origin));
+            writeln!(f, "  warn {message} if {}{at}", size_warning.condition)?;
         }
         Ok(())
     }

@@ -42,7 +42,7 @@ fn exp_of_parts<S: Simd, T: Real>(
     [real, imaginary.abs().flip_sign(sine)]
 }
 
-/// The kernel, which parts the elements of a row into vectors, a vector's worth at a time.
+/// The kernel. It splits a row into vectors of real and of imaginary parts, one pair at a time.
 pub unsafe fn exp<S: Simd, T: Real>(simd: S, block: Block) {
     let (block, lanes) = (block.flattened(), VECTOR_BYTES / size_of::<T>());
     let (out, input) = (block.operands[0], block.operands[1]);

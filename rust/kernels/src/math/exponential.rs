@@ -61,7 +61,8 @@ pub fn exp_in_parts<S: Simd, T: Real>(x: Floats<S, T>, x_low: Floats<S, T>) -> [
 
 /// An exponential whose result may overflow or underflow. `unit` is the argument that doubles it.
 ///
-/// `reduce` gives `k` and `r`. Where the result is normal, this is what the short way gives.
+/// `reduce` gives `k` and `r`. Where the result is normal, this gives the same bits as the fast
+/// path.
 #[inline(always)]
 fn exp_anywhere<S: Simd, T: Real>(
     x: Floats<S, T>,
@@ -69,7 +70,7 @@ fn exp_anywhere<S: Simd, T: Real>(
     reduce: impl Fn(Floats<S, T>) -> [Floats<S, T>; 3],
 ) -> Floats<S, T> {
     let limit = (T::BIAS + u64::from(T::FRACTION_BITS) + 1) as f64 * unit;
-    // Lanes that vanish are left out: many CPUs take long over a product that underflows.
+    // Lanes that underflow to zero are left out: such a product is slow on many CPUs.
     let vanishes = x.is_within(-limit, f64::NEG_INFINITY);
     let infinite = x.is_within(f64::INFINITY, f64::INFINITY);
     let [k, _, r] = reduce(x.unless(x.reaches(limit), limit).unless(vanishes | infinite, 0.0));

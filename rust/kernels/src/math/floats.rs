@@ -2,6 +2,9 @@
 //!
 //! Nothing here that compares or rounds raises a flag, even for a NaN: comparisons look at bits,
 //! and rounding is done by addition. A quiet NaN can therefore flow through a whole function.
+//!
+//! A value *in two parts* is a double-word number: the unevaluated sum of a float and a much smaller
+//! correction, which together have about twice the precision.
 
 use std::hint::black_box;
 use std::ops::{Add, Div, Mul, Neg, Sub};
@@ -200,7 +203,7 @@ impl<S: Simd, T: Real> Floats<S, T> {
     /// `top / bottom` in the lanes of `mask`, with the flags that it raises there, and 1 elsewhere.
     #[inline(always)]
     pub fn raising_quotient(mask: Mask<S, T>, top: Self, bottom: Self) -> Self {
-        // The optimiser cares nothing for flags: it would fold `0 / 0`, or divide in every lane.
+        // The optimiser ignores flags: it would fold `0 / 0`, or divide in every lane.
         let [top, bottom] = black_box([top.unless(!mask, 1.0), bottom.unless(!mask, 1.0)]);
         top / bottom
     }
@@ -219,7 +222,7 @@ impl<S: Simd, T: Real> Floats<S, T> {
     }
 
     /// The square, plus far less than a rounding of 1. That keeps it and its own square normal, at
-    /// no cost, where many CPUs take long over a product that underflows.
+    /// no cost, since a product that underflows is slow on many CPUs.
     #[inline(always)]
     pub fn padded_square(self) -> Self {
         self.mul_add(self, T::pick(1e-15, 1e-60))
@@ -251,7 +254,7 @@ impl<S: Simd, T: Real> Floats<S, T> {
         let mut left = coefficients.len() - 1;
         let mut sum = self.like(coefficients[left]);
         // Two terms a step halve the latency. The lowest terms decide the rounding error, so they
-        // go one by one, which makes less.
+        // go one by one, which rounds less.
         while coefficients.len() >= 8 && left >= 3 {
             left -= 2;
             let pair = self.mul_add(coefficients[left + 1], coefficients[left]);

@@ -4,7 +4,8 @@
 //! where NumPy's does. `UNDERFLOW` is not exact: a tiny intermediate value may raise it, and an
 //! exponential that vanishes does not. A result depends only on the element's own arguments.
 //!
-//! All this needs rounding to nearest and subnormal numbers, so a thread in another mode finds none.
+//! All this needs rounding to nearest and subnormal numbers, so in any other mode the lookup finds
+//! no kernel, and NumPy's loop runs.
 
 mod complex;
 mod exponential;
@@ -12,14 +13,14 @@ mod floats;
 mod logarithm;
 mod modulo;
 mod power;
-mod sweep;
 mod tables;
 mod trigonometry;
+mod vectorize;
 
 use fearless_simd::Simd;
 
 use self::floats::Real;
-use self::sweep::sweep;
+use self::vectorize::map_vectors;
 use crate::block::Block;
 use crate::elem::with_type;
 use crate::fp::Mode;
@@ -47,7 +48,8 @@ pub(crate) fn lookup(k: Kernels, name: &str, elem: Elem) -> Option<Kernel> {
 }
 
 impl Kernels {
-    /// Whether NumPy's `power` is the quicker one for an array of exponents. Ours is for a single one.
+    /// Whether NumPy's `power` is the quicker one for an array of exponents. Ours is for a single
+    /// one.
     pub fn yields_power_of_arrays(self, elem: Elem) -> bool {
         cfg!(target_os = "linux") && self.name() == "avx512" && elem == Elem::F32
     }
@@ -75,12 +77,12 @@ macro_rules! fused {
 fused!("x86_64" Avx2, "x86_64" Avx512, "aarch64" Neon);
 
 /// Runs an expression of vectors over a block.
-macro_rules! swept {
+macro_rules! vectorized {
     ($simd:expr, $block:expr, |$($arg:ident),+| $body:expr) => {
-        sweep::<S, T, _>($simd, $block, #[inline(always)] move |[$($arg),+]| $body)
+        map_vectors::<S, T, _>($simd, $block, #[inline(always)] move |[$($arg),+]| $body)
     };
 }
-use swept;
+use vectorized;
 
 fn function<S: Fused, T: Real>(name: &str, is_complex: bool) -> Option<Kernel> {
     macro_rules! of_block {
@@ -97,7 +99,7 @@ fn function<S: Fused, T: Real>(name: &str, is_complex: bool) -> Option<Kernel> {
         };
     }
     macro_rules! of {
-        ($($function:tt)+) => { of_block!(|simd, block| swept!(simd, block, $($function)+)) };
+        ($($function:tt)+) => { of_block!(|simd, block| vectorized!(simd, block, $($function)+)) };
     }
     let kernel: Kernel = match name {
         "exp" if is_complex => of_block!(|simd, block| complex::exp::<S, T>(simd, block)),

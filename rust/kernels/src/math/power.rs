@@ -9,8 +9,8 @@ use fearless_simd::prelude::*;
 use super::exponential::{exp_in_parts, normal_log};
 use super::floats::{Exception, Floats, Real, in_precision};
 use super::logarithm::{has_logarithm, log_in_parts};
-use super::sweep::sweep;
-use super::swept;
+use super::vectorize::map_vectors;
+use super::vectorized;
 use crate::block::{Block, Operand};
 
 /// Beyond this exponent, products are no faster than the logarithm.
@@ -38,16 +38,16 @@ unsafe fn one_exponent<S: Simd, T: Real>(simd: S, block: Block, exponent: f64) {
     unsafe {
         match exponent {
             // NumPy's own short cuts, which differ from `pow` at -0.0 and at -inf.
-            -1.0 => swept!(simd, block, |x| 1.0 / x),
-            0.0 => swept!(simd, block, |x| x.like(1.0)),
-            0.5 => swept!(simd, block, |x| x.sqrt()),
-            1.0 => swept!(simd, block, |x| x),
-            2.0 => swept!(simd, block, |x| x * x),
+            -1.0 => vectorized!(simd, block, |x| 1.0 / x),
+            0.0 => vectorized!(simd, block, |x| x.like(1.0)),
+            0.5 => vectorized!(simd, block, |x| x.sqrt()),
+            1.0 => vectorized!(simd, block, |x| x),
+            2.0 => vectorized!(simd, block, |x| x * x),
             // These stay within the bound with no correction.
-            3.0 => swept!(simd, block, |x| x * x * x),
-            4.0 => swept!(simd, block, |x| (x * x) * (x * x)),
+            3.0 => vectorized!(simd, block, |x| x * x * x),
+            4.0 => vectorized!(simd, block, |x| (x * x) * (x * x)),
             _ => match Halves::of::<T>(exponent) {
-                Some(halves) => swept!(simd, block, |x| halves.raise(x)),
+                Some(halves) => vectorized!(simd, block, |x| halves.raise(x)),
                 None => any_exponent::<S, T>(simd, block),
             },
         }
@@ -56,7 +56,7 @@ unsafe fn one_exponent<S: Simd, T: Real>(simd: S, block: Block, exponent: f64) {
 
 unsafe fn any_exponent<S: Simd, T: Real>(simd: S, block: Block) {
     // SAFETY: the block is passed on as it is.
-    unsafe { swept!(simd, block, |x, y| by_logarithm(x, y)) }
+    unsafe { vectorized!(simd, block, |x, y| by_logarithm(x, y)) }
 }
 
 #[inline(always)]
@@ -64,13 +64,13 @@ fn by_logarithm<S: Simd, T: Real>(x: Floats<S, T>, y: Floats<S, T>) -> Floats<S,
     let (mut base, mut sign, mut has_no_root) = (x, x.like(0.0), x.has_sign());
     if x.has_sign().any_true() {
         // A whole power of a negative base is that of its magnitude, negated if it is odd.
-        let is_tame = !y.exceeds(1e6);
-        let tame = y.unless(!is_tame, 0.5);
+        let is_moderate = !y.exceeds(1e6);
+        let tame = y.unless(!is_moderate, 0.5);
         let (nearest, parity) = tame.round_product(1.0, 0);
         let mirrored = x.has_sign() & !(nearest - tame).exceeds(0.0);
         base = x.unless(mirrored, -x);
         sign = sign.unless(mirrored, parity.shift_left(T::WIDTH - 1));
-        has_no_root = has_logarithm(-x) & is_tame & !mirrored;
+        has_no_root = has_logarithm(-x) & is_moderate & !mirrored;
     }
     let special = !has_logarithm(base) | y.exceeds(1e30);
     // A tiny exponent gives 1, by way of products that would underflow.
@@ -155,7 +155,7 @@ impl Halves {
     }
 }
 
-/// [`by_logarithm`], kept from crowding the registers of a loop that seldom needs it.
+/// [`by_logarithm`], not inlined, so that it takes no registers from a loop that seldom needs it.
 #[inline(never)]
 fn out_of_line<S: Simd, T: Real>(x: Floats<S, T>, exponent: f64) -> Floats<S, T> {
     x.0.token().vectorize(

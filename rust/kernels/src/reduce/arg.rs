@@ -87,13 +87,14 @@ impl Search {
 
     /// Lets the element at `(row, col)` compete for its state.
     #[inline(always)]
-    unsafe fn offer<F: Extreme>(self, row: usize, col: usize) {
+    unsafe fn consider<F: Extreme>(self, row: usize, col: usize) {
         // SAFETY: the caller names an element of the block.
         unsafe {
             let value = self.value::<F>(row, col);
             let candidate = Candidate { position: self.position.position(row, col), value };
             let state: Candidate<F::T> = self.states.read(row, col);
-            // These branches predict well: a fresh state loses, and a seasoned one mostly wins.
+            // These branches predict well: a new state is always replaced, and one that has seen
+            // many elements seldom is.
             if F::beats(value, state.value) {
                 self.states.write(row, col, candidate);
             } else if !F::beats(state.value, value) {
@@ -115,7 +116,7 @@ impl Search {
         for row in 0..self.rows {
             for col in 0..self.cols {
                 // SAFETY: the element is in the block.
-                unsafe { self.offer::<F>(row, col) };
+                unsafe { self.consider::<F>(row, col) };
             }
         }
     }
@@ -137,7 +138,7 @@ impl Search {
                 col = opaque(col + 1);
             }
             // SAFETY: so is this one.
-            unsafe { self.offer::<F>(row, best_col) };
+            unsafe { self.consider::<F>(row, best_col) };
         }
     }
 
@@ -168,7 +169,7 @@ impl Search {
                         next = opaque(next + lanes);
                     }
                     if found != 0 {
-                        self.offer::<F>(row, start + found.trailing_zeros() as usize);
+                        self.consider::<F>(row, start + found.trailing_zeros() as usize);
                     }
                     start = end;
                 }
@@ -185,7 +186,8 @@ impl Search {
         for first in (0..self.rows).step_by(BATCH) {
             let end = self.rows.min(first + BATCH);
             for col in 0..self.cols.div_ceil(lanes) {
-                // The last vector overlaps the one before: offering an element twice does no harm.
+                // The last vector overlaps the one before: considering an element twice does no
+                // harm.
                 let col = (col * lanes).min(self.cols - lanes);
                 // SAFETY: the vector's columns and the batch's rows are in the block.
                 unsafe {
@@ -203,7 +205,7 @@ impl Search {
                     }
                     let mut lane = 0;
                     while lane < lanes {
-                        self.offer::<F>(first + best_row[lane].to_count(), col + lane);
+                        self.consider::<F>(first + best_row[lane].to_count(), col + lane);
                         lane = opaque(lane + 1);
                     }
                 }

@@ -1,4 +1,4 @@
-//! Folding a block into states that are plain values.
+//! Reductions whose running state is one plain value, such as a sum or a maximum.
 //!
 //! Along a row, no more than [`RUN`] values are combined one after another before the partial
 //! results are combined in pairs, so a float sum keeps the error bound of NumPy's. Down a column,
@@ -68,7 +68,8 @@ pub(super) unsafe fn accumulate<S: Simd, F: VectorFold>(simd: S, block: Block, m
 /// Sums `[states, input]` of complex numbers, as rows of twice as many parts.
 #[inline(always)]
 pub(super) unsafe fn accumulate_complex<S: Simd, T: Number>(simd: S, block: Block) {
-    // SAFETY: a contiguous row of complex numbers is one of their parts, and vectors stay within it.
+    // SAFETY: a contiguous row of complex numbers is one of their parts, and vectors stay within
+    // it.
     unsafe {
         let block = block.flattened();
         let (states, input) = (block.operand(0), block.operand(1));

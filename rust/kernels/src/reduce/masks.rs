@@ -1,5 +1,5 @@
-//! Reductions of booleans. Along rows, `any`, `all`, `argmax` and `argmin` stop at the first element
-//! that settles one: a true one for `any` and `argmax`, and a false one for the others.
+//! Reductions of booleans. Along rows, `any`, `all`, `argmax` and `argmin` stop at the first
+//! element that settles one: a true one for `any` and `argmax`, and a false one for the others.
 
 use fearless_simd::prelude::*;
 

@@ -34,7 +34,8 @@ pub struct Reducer {
     /// Whether no later element can change the state at this address, if that can ever be so.
     pub is_settled: Option<unsafe fn(*const u8) -> bool>,
     /// Whether elements must come in NumPy's order, all into one state. A float product in another
-    /// order can overflow where NumPy's does not. Such a fold along rows takes an input of any strides.
+    /// order can overflow where NumPy's does not. Such a fold along rows takes an input of any
+    /// strides.
     pub is_ordered: bool,
     /// For a sum of 64-bit integers, an `accumulate` that takes booleans and counts the true ones.
     pub count: Option<Kernel>,

@@ -1,4 +1,5 @@
-//! The complex ufuncs that work on each part alone. NumPy's products round as its build chooses.
+//! The complex ufuncs that work on each part alone. Products are left to NumPy, because their
+//! rounding depends on how it was built.
 
 use super::{reported, untouched};
 use crate::elem::with_type;

@@ -1,7 +1,8 @@
 //! Integer `floor_divide` and `remainder`.
 //!
-//! Division by zero gives 0 and raises `DIVIDE`; `MIN // -1` wraps and raises `OVERFLOW`. A positive
-//! divisor shared by the whole block becomes a shift or a multiplication, and those vectorise.
+//! Division by zero gives 0 and raises `DIVIDE`; `MIN // -1` wraps and raises `OVERFLOW`. A
+//! positive divisor shared by the whole block becomes a shift or a multiplication, and those
+//! vectorise.
 
 use super::reported;
 use crate::elem::with_type;

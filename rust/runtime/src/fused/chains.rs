@@ -6,8 +6,8 @@ use anyshape_kernels::{FlagUse, Loop, MAX_LINKS};
 use super::{Formula, Fused, Value};
 
 impl Fused {
-    /// Lets each link continue the chain of an operand that has no other use, and drops the casts
-    /// that a count has no need of.
+    /// Lets each link continue the chain of an operand that has no other use, and drops the cast in
+    /// a sum of booleans, which are counted directly.
     pub(super) fn join_chains(&mut self, axes: &[Axes]) {
         let mut uses = vec![0u32; self.values.len()];
         let operands = self.values.iter().flat_map(|value| &value.operands);

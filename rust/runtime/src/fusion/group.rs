@@ -9,10 +9,11 @@ use anyshape_graph::{Axes, AxisIndex, Dims, Graph, IndexMap, NodeId, Op, Reducti
 use anyshape_types::{DType, SymInt};
 use indexmap::IndexMap as OrderedMap;
 
-use super::weights::moving_axes;
+use super::recompute::moving_axes;
 use super::zeros::Windows;
 
-/// The most elements that the resident axes may span, if they are the last, so that rows stay in L2.
+/// The most elements that the resident axes may span, if they are the last, so that rows stay in
+/// L2.
 pub const RESIDENT_ROW: usize = 32 * 1024;
 /// The same if they are not: a tile then needs many columns as well.
 const RESIDENT_COLUMN: usize = 512;
@@ -115,6 +116,7 @@ pub struct Member {
     pub is_written: bool,
 }
 
+/// Nodes that are computed in one loop nest.
 pub struct Group {
     /// The group runs where this node stood.
     pub position: NodeId,
@@ -124,7 +126,7 @@ pub struct Group {
     rank: usize,
     pub resident: Axes,
     pub streamed: Axes,
-    /// That of all its streamed reductions, if it has any.
+    /// The order that all its streamed reductions need, if it has any.
     pub order: Option<Order>,
     /// From last to first.
     pub members: Vec<Member>,
@@ -160,7 +162,7 @@ impl Group {
         axes.iter().filter(|&axis| self.extents[axis] != SymInt::ONE).collect()
     }
 
-    /// Whether the tiles between them meet each element of an array of `dims` at `at` exactly once.
+    /// Whether the tiles together visit each element of an array of `dims` at `at` exactly once.
     pub fn visits_once(&self, dims: &[SymInt], at: &IndexMap) -> bool {
         let whole = |(dim, index): (&SymInt, &AxisIndex)| match index.axis {
             Some(axis) => index.as_axis().is_some() && self.extents[axis] == *dim,
@@ -212,7 +214,8 @@ impl Group {
             taken = taken | Axes::one(axis);
             operand_at.0.push(AxisIndex::along(axis));
         }
-        // A long axis of its own would crowd out the reductions before this one, to save one step.
+        // A new long axis would fill the tile, so that earlier reductions could not be fused. That
+        // is too much to pay for one step fewer.
         let added: Dims = self.extents[before..].into();
         let fits = operand_at.0.len() == dims.len()
             && (added.is_empty() || oracle.is_within(added, RESIDENT_COLUMN))

@@ -1,28 +1,40 @@
 //! Fusion: deciding which values exist in memory, and in which loop nest each node is computed.
 //!
-//! Nodes are placed from last to first, so all of a node's uses are known when its turn comes. It
-//! is computed inside its users if that repeats little work. Otherwise it is written to memory: by
-//! its first user, by a neighbouring group of the same shape, or by a group of its own. Index views
-//! are never placed: they change the indices at which their source is wanted.
+//! Nodes are placed from last to first, so all of a node's uses are known when it is placed. It is
+//! computed inside its users if that repeats little work. Otherwise it is written to memory: by its
+//! first user, by a neighbouring group of the same shape, or by a group of its own. Index views are
+//! never placed: they change the indices at which their source is wanted.
 //!
 //! Invariant: a node only ever moves later, and never past a write to memory that it reads. All the
 //! versions of an array can therefore share one buffer. A gather, which may raise, is computed in
 //! full, and moves past nothing that the caller could notice.
+//!
+//! For a softmax over short rows, all of these become one group, and only `%7` is stored:
+//!
+//! ```text
+//! %1 = reduce.maximum %x over (1)    complete within a tile, so its users can run in the same tile
+//! %2 = %1[i0]                        a view: no work, only the indices at which %1 is read
+//! %3 = subtract %x, %2
+//! %4 = exp %3
+//! %5 = reduce.add %4 over (1)
+//! %6 = %5[i0]
+//! %7 = divide %4, %6
+//! ```
 
-mod backlog;
 mod group;
-mod weights;
+mod pressure;
+mod recompute;
 mod zeros;
 
 use anyshape_graph::layout::Evaluate;
 use anyshape_graph::{Axes, AxisIndex, Dims, Graph, IndexMap, NodeId, Op, PerNode, View};
 use anyshape_types::SymError;
-use backlog::Backlog;
 pub use group::{Answers, Group, Member};
 use group::{Oracle, Order};
+use pressure::MemoryPressure;
+pub use recompute::{GATHER_COST, moving_axes};
+use recompute::{RecomputeCost, recompute_costs};
 use rustc_hash::FxHashSet;
-pub use weights::{GATHER_COST, moving_axes};
-use weights::{Weight, weigh};
 use zeros::Zeros;
 
 /// How many of the nearest groups a node looks among for one of its own shape.
@@ -45,7 +57,7 @@ pub struct Fusion {
     pub answers: Answers,
 }
 
-/// A group wants a value at these indices.
+/// A group reads a value at these indices.
 #[derive(Clone, PartialEq, Eq, Hash)]
 struct Use {
     group: usize,
@@ -54,10 +66,10 @@ struct Use {
 
 struct Fuser<'a, 'b> {
     graph: &'a Graph,
-    weights: PerNode<Weight>,
+    costs: PerNode<RecomputeCost>,
     allocations: PerNode<NodeId>,
     oracle: &'a mut Oracle<'b>,
-    backlog: Backlog,
+    pressure: MemoryPressure,
     zeros: Zeros,
     zeroed: FxHashSet<NodeId>,
     groups: Vec<Group>,
@@ -119,20 +131,23 @@ pub fn fuse(graph: &Graph, sizes: &impl Evaluate) -> Result<Fusion, SymError> {
     if fusion.is_none() {
         fusion = place_nodes(graph, &mut oracle, true)?;
     }
-    Ok(Fusion { answers: oracle.answers, ..fusion.expect("a thrifty attempt never gives up") })
+    Ok(Fusion {
+        answers: oracle.answers,
+        ..fusion.expect("an attempt that saves memory never gives up")
+    })
 }
 
-/// One attempt. Unless it `is_thrifty`, it gives up once temporaries pile up.
+/// One attempt. Unless it `saves_memory`, it gives up once the memory pressure is too high.
 fn place_nodes(
     graph: &Graph,
     oracle: &mut Oracle<'_>,
-    is_thrifty: bool,
+    saves_memory: bool,
 ) -> Result<Option<Fusion>, SymError> {
     let (count, allocations) = (graph.nodes.len(), graph.allocations());
     let mut fuser = Fuser {
         graph,
-        weights: weigh(graph),
-        backlog: Backlog::new(graph, &allocations, is_thrifty),
+        costs: recompute_costs(graph),
+        pressure: MemoryPressure::new(graph, &allocations, saves_memory),
         zeros: Zeros::new(graph, &allocations),
         zeroed: FxHashSet::default(),
         allocations,
@@ -171,7 +186,7 @@ fn place_nodes(
             }
             _ => {}
         }
-        if !is_thrifty && fuser.backlog.has_piled_up() {
+        if !saves_memory && fuser.pressure.is_too_high() {
             return Ok(None);
         }
     }
@@ -187,19 +202,19 @@ impl Fuser<'_, '_> {
         }
         self.needed_by[value] =
             Some(self.needed_by[value].map_or(position, |other| other.min(position)));
-        self.backlog.note_read(value, position);
+        self.pressure.note_read(value, position);
     }
 
     /// Notes that the step at `position` puts `value` in memory.
     fn note_stored(&mut self, value: NodeId, position: NodeId) {
-        self.backlog.add(self.graph, (value, self.allocations[value]), position, self.oracle);
+        self.pressure.add(self.graph, (value, self.allocations[value]), position, self.oracle);
     }
 
     fn join(&mut self, group: usize, member: Member) -> Result<(), SymError> {
         for &operand in element_operands(self.graph, member.node) {
             let (value, at) = source(self.graph, operand, &member.operands_at)?;
             let wanted = Use { group, at };
-            self.backlog.note_read(value, self.groups[group].position);
+            self.pressure.note_read(value, self.groups[group].position);
             if !is_fusible(&self.graph.nodes[value].op) || self.groups[group].is_closed() {
                 self.need(value, self.groups[group].position);
             } else if self.known_uses.insert((value, wanted.clone())) {
@@ -213,7 +228,7 @@ impl Fuser<'_, '_> {
         Ok(())
     }
 
-    /// Whether `node` can be put off until `group` runs. What it reads must still be intact, and
+    /// Whether `node` can be deferred until `group` runs. What it reads must still be intact, and
     /// must not add to too many temporaries.
     fn can_wait_for(&self, node: NodeId, group: usize) -> bool {
         self.can_wait_until(node, self.groups[group].position)
@@ -223,9 +238,9 @@ impl Fuser<'_, '_> {
         let next_write = |&value: &NodeId| self.next_write[self.allocations[value]];
         // Any tile may read any part of a table, so the group itself may not write to it.
         let is_intact = |(table, _)| position < next_write(&table);
-        let expands = self.weights[node].expands;
+        let expands = self.costs[node].expands;
         element_operands(self.graph, node).iter().map(next_write).all(|write| position <= write)
-            && self.backlog.can_wait((self.graph, &self.allocations), (node, expands), position)
+            && self.pressure.can_wait((self.graph, &self.allocations), (node, expands), position)
             && self.graph.nodes[node].table().is_none_or(is_intact)
             && (position < self.next_effect || !self.graph.nodes[node].op.may_raise())
     }
@@ -253,7 +268,7 @@ impl Fuser<'_, '_> {
 
     /// Computes `node` inside each of its users, if it need not exist and that repeats little work.
     fn inline(&mut self, node: NodeId, uses: &[Use]) -> Result<bool, SymError> {
-        let weight = self.weights[node];
+        let estimate = self.costs[node];
         let is_reduction = matches!(self.graph.nodes[node].op, Op::Reduce(..));
         let dims = self.graph.nodes[node].dims();
         let is_in_full = |wanted: &Use| self.groups[wanted.group].visits_once(dims, &wanted.at);
@@ -263,17 +278,17 @@ impl Fuser<'_, '_> {
         let is_huge = || !self.oracle.is_within(dims.into(), CACHED);
         let feasible = may_vanish
             && (uses.len() == 1
-                || !is_reduction && weight.is_cheaper_to_repeat(uses.len(), is_huge))
+                || !is_reduction && estimate.is_cheaper_to_repeat(uses.len(), is_huge))
             && uses.iter().all(|wanted| self.can_wait_for(node, wanted.group));
         let mut computed_once = |wanted: &Use| {
             let group = &mut self.groups[wanted.group];
             let repeats = group.repeats(&wanted.at);
             repeats.is_empty()
                 // The same in every tile, so it is computed before the first.
-                || (moving_axes(&wanted.at) - group.resident).is_empty() && !weight.follows_reduction
-                // The reduction behind it will want those axes resident.
-                || weight.follows_reduction && group.keep_resident(repeats, self.oracle)
-                || weight.cost <= 1 && !weight.follows_reduction
+                || (moving_axes(&wanted.at) - group.resident).is_empty() && !estimate.follows_reduction
+                // The reduction that it follows will need those axes resident.
+                || estimate.follows_reduction && group.keep_resident(repeats, self.oracle)
+                || estimate.cost <= 1 && !estimate.follows_reduction
         };
         if !feasible || !is_reduction && !uses.iter().all(&mut computed_once) {
             return Ok(false);
@@ -353,13 +368,13 @@ impl Fuser<'_, '_> {
         }) && writes.next().is_none()
     }
 
-    /// For a node that samples an array, as `u[7]` does, the position just after the next group
-    /// that reads that array. That group can then be the one to compute it.
+    /// For a node that reads a small part of an array, as `u[7]` does, the position just after the
+    /// next group that reads that array. That group can then be the one to compute it.
     fn behind_next_reader(&self, node: NodeId, deadline: NodeId) -> Option<NodeId> {
         let nodes = &self.graph.nodes;
         let is_plain = matches!(nodes[node].op, Op::Map(_) | Op::Cast(_) | Op::Reduce(..));
         let view = &nodes
-            [*nodes[node].operands.first().filter(|_| is_plain && self.backlog.is_thrifty)?];
+            [*nodes[node].operands.first().filter(|_| is_plain && self.pressure.saves_memory)?];
         let Op::View(View::Index(_)) = view.op else { return None };
         let readers = self.uses[view.operands[0]].iter();
         let reader = readers.map(|wanted| self.groups[wanted.group].position).min()?;

@@ -9,7 +9,7 @@ use super::space::Space;
 use super::tiling::Tiling;
 use super::{
     Action, Count, Cursor, FIRST_CURSOR, FIRST_TILE, Instruction, NO_PLACE, Nest, Outer, REGISTERS,
-    Slotted, Split, cost,
+    SlotOperand, Split, cost,
 };
 
 /// Where a block lives.
@@ -41,7 +41,7 @@ pub struct Assembler<'a> {
     pub nest: Nest,
     /// The axis of each loop.
     loop_axes: PerAxis<usize>,
-    /// Those as a set.
+    /// The same axes as a set.
     pub split: Axes,
     /// The offsets and sizes of registers that are free.
     free: Vec<(usize, usize)>,
@@ -193,7 +193,7 @@ impl<'a> Assembler<'a> {
 
         let (first_operand, first_node) = (self.nest.operands.len(), self.nest.nodes.len());
         self.nest.nodes.extend_from_slice(operation.nodes);
-        self.nest.operands.extend(blocks.iter().map(|block| Slotted {
+        self.nest.operands.extend(blocks.iter().map(|block| SlotOperand {
             slot: block.slot as u32,
             place: block.place.map_or(NO_PLACE, |place| place as u32),
             offset: block.offset,

@@ -1,10 +1,10 @@
-//! The run-time operands of a nest: the offset of each place, and within a class its extents and
-//! strides too.
+//! Reusing a nest for other sizes: its offsets can always be replaced, and within a *class* of
+//! similar sizes so can its extents and strides.
 //!
-//! A small nest is planned for its extents and strides rounded up, with registers to match, and the
-//! real ones are then written into it. That is so on the first call too, so the order in which a sum
-//! is added never depends on the calls before. A large nest is planned exactly, which costs little
-//! beside running it.
+//! A small nest is planned for its extents and strides rounded up, so 100 and 120 rows share the
+//! nest for 128. The real ones are then written into it. That is so on the first call too, so the
+//! order in which a sum is added never depends on the calls before. A large nest is planned
+//! exactly, which costs little beside running it.
 
 use anyshape_graph::layout::PerAxis;
 use anyshape_kernels::Kernels;
@@ -63,12 +63,12 @@ fn round_stride(stride: isize) -> isize {
 
 impl<'a> Rounded<'a> {
     /// The nest of a class cannot run two axes as one loop. So a problem of several axes gets a
-    /// class only if `is_moving` says that its extents will change.
+    /// class only if `is_dynamic` says that its extents will change.
     #[expect(clippy::result_large_err, reason = "it is the smaller of the two")]
-    pub fn new(problem: Problem<'a>, is_moving: bool) -> Result<Self, Exact<'a>> {
+    pub fn new(problem: Problem<'a>, is_dynamic: bool) -> Result<Self, Exact<'a>> {
         let mut space = Space::new(problem);
         let (rank, points) = (space.order.len(), space.volume(space.live));
-        if !(2.0..=MOST_POINTS).contains(&points) || rank > 1 && !is_moving {
+        if !(2.0..=MOST_POINTS).contains(&points) || rank > 1 && !is_dynamic {
             return Err(Exact(space));
         }
         let (extents, mut key) = (space.extents.clone(), SmallVec::new());

@@ -1,23 +1,23 @@
 //! How long an instruction takes. The estimates choose among nests, and how many threads to use.
 
 use super::assembler::Operation;
-use super::{Action, Slotted};
+use super::{Action, SlotOperand};
 use crate::scratch::CACHE_LINE;
 
 /// Estimated cycles: to start an instruction, to start a row, and to finish folding one.
 const START_CYCLES: f64 = 25.0;
 const ROW_CYCLES: f64 = 10.0;
 const FOLD_CYCLES: f64 = 20.0;
-/// The same to call one of NumPy's loops for a row, and to read the flags after it.
+/// Cycles to call one of NumPy's loops for a row, and to read the flags after it.
 const BORROWED_ROW_CYCLES: f64 = 60.0;
-/// The same for one byte of an addition in vectors, and for moving one element between strides.
+/// Cycles for one byte of an addition in vectors, and for moving one element between strides.
 const BYTE_CYCLES: f64 = 1.0 / 32.0;
 const STRIDED_CYCLES: f64 = 1.0;
-/// The same for moving one that shares its cache line with no other.
+/// Cycles for moving an element that shares its cache line with no other.
 const SPARSE_CYCLES: f64 = 2.5;
 
 /// Whether each element of `operand`, in a call of so many `rows`, has a cache line to itself.
-pub fn is_sparse(operand: &Slotted, rows: usize) -> bool {
+pub fn is_sparse(operand: &SlotOperand, rows: usize) -> bool {
     let is_far = |stride: isize| stride.unsigned_abs() >= CACHE_LINE;
     is_far(operand.col_stride) && (rows == 1 || is_far(operand.row_stride))
 }
@@ -25,7 +25,7 @@ pub fn is_sparse(operand: &Slotted, rows: usize) -> bool {
 /// The cycles for a block of `elements`, of which each call of the kernel takes `rows` by `cols`.
 pub fn cycles(
     operation: &Operation<'_>,
-    operands: &[Slotted],
+    operands: &[SlotOperand],
     (rows, cols): (usize, usize),
     elements: usize,
 ) -> f64 {

@@ -1,4 +1,5 @@
-//! Turning values into instructions: which are computed in a register, and which where they lie.
+//! Turning a fused program's values into instructions, and choosing where each value lives: in a
+//! register, or in place in the array that it is read from or written to.
 
 use anyshape_graph::Axes;
 use anyshape_kernels::{FlagUse, Kernels, Reducer};
@@ -63,7 +64,8 @@ impl<'a> Emitter<'a> {
             for &operand in &value.operands {
                 demands[operand].last_use = index;
                 let takes_strides = match value.formula {
-                    // All of NumPy's loops do, but for narrower elements a copy lets them use vectors.
+                    // All of NumPy's loops take any strides, but for narrower elements a copy lets
+                    // them use vectors.
                     Formula::Borrowed(_) => fused.values[operand].itemsize == 16,
                     Formula::Reduce { reducer, folded, .. } => {
                         reducer.is_ordered && (vector - folded).is_empty()

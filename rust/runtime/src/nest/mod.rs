@@ -5,6 +5,17 @@
 //!
 //! Invariant: tiles, and the order in which partial sums are added, depend on sizes and strides
 //! alone. Threads only share them out, so no result depends on how many there are.
+//!
+//! For example, `out = np.exp(x * w)` with `x` of 1000 by 512 and `w` of 512 may become:
+//!
+//! ```text
+//! for each tile of 2 rows:
+//!     r0  = multiply x[tile], w    into a register, which is a small scratch block that stays in L1
+//!     out[tile] = exp r0           straight into the result
+//! ```
+//!
+//! A *place* is an array, or a window of one, that the nest reads or writes. A *cursor* is the
+//! address of the current tile within a place.
 
 mod assembler;
 mod binding;
@@ -55,10 +66,12 @@ pub struct Problem<'a> {
     pub accesses: Vec<Access>,
     /// The axes that no tile may split.
     pub whole: Axes,
-    /// If not, memory is touched only by copies to and from registers.
+    /// Whether every array is aligned. If not, memory is touched only by copies to and from
+    /// registers.
     pub is_aligned: bool,
 }
 
+/// The loops and instructions that run one [`Problem`].
 #[derive(Default)]
 pub struct Nest {
     /// The axes that tiles split, innermost first. The streamed ones come first.
@@ -75,7 +88,7 @@ pub struct Nest {
     /// What runs once the streamed reductions have seen all their tiles.
     epilogue: Vec<Instruction>,
     /// The operands and the nodes of all instructions.
-    operands: Vec<Slotted>,
+    operands: Vec<SlotOperand>,
     nodes: Vec<NodeId>,
     register_bytes: usize,
     states: Vec<State>,
@@ -142,7 +155,7 @@ const NO_PLACE: u32 = u32::MAX;
 
 /// An operand of an instruction, measured from the address in a slot.
 #[derive(Clone, Copy)]
-struct Slotted {
+struct SlotOperand {
     slot: u32,
     /// The place that it lies in, or [`NO_PLACE`].
     place: u32,
@@ -193,7 +206,7 @@ enum Action {
     Fill(Kernel, Box<Identity>),
 }
 
-/// Asks for the first few cache lines of `items`, without waiting for them.
+/// Prefetches the first few cache lines of `items`.
 #[inline]
 pub fn prefetch<T>(items: &[T]) {
     for _offset in (0..size_of_val(items).min(512)).step_by(64) {
@@ -207,7 +220,7 @@ pub fn prefetch<T>(items: &[T]) {
 }
 
 impl Nest {
-    /// Asks for what running it will read of it.
+    /// Prefetches the parts of the nest that a run reads.
     #[inline]
     pub fn prefetch(&self) {
         prefetch(&self.cursors);

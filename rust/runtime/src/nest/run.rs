@@ -22,12 +22,12 @@ use crate::scratch::Scratch;
 /// The estimated cycles that make one more thread worth having, and that a thread draws at a time.
 const CYCLES_PER_THREAD: f64 = 15_000.0;
 const CYCLES_PER_BATCH: f64 = 6_000.0;
-/// What a helper writes must travel back by whole cache lines. For a column that costs more than
-/// the help saves, until the column outgrows one core's cache.
+/// The same for a nest that writes down a column. Whole cache lines must then move between cores,
+/// which costs more than a helper saves until the column outgrows one core's cache.
 const CYCLES_PER_THREAD_OF_COLUMN: f64 = 30_000.0;
-/// A search runs for this many before it asks for help.
+/// A search such as `any` runs for this many cycles before it wakes helpers.
 const CYCLES_ALONE: f64 = 200_000.0;
-/// A job of this many outlasts the slice of time for which a helper may lose its CPU.
+/// A job of this many cycles is longer than the time slice for which a helper may lose its CPU.
 const LONG_CYCLES: f64 = 1e7;
 /// A streamed reduction with fewer output tiles than this is cut into about as many pieces.
 const PIECES: usize = 64;
@@ -43,7 +43,7 @@ pub struct Buffers<'a>(pub &'a [*mut u8]);
 unsafe impl Sync for Buffers<'_> {}
 
 impl Nest {
-    /// Whether the estimated work is enough to be shared, so that the host's lock must be let go.
+    /// Whether the estimated work is enough to be shared, so that the GIL must be released.
     pub fn is_large(cycles: f64) -> bool {
         cycles >= 2.0 * CYCLES_PER_THREAD
     }
@@ -118,7 +118,8 @@ impl Job<'_> {
         let partials = Scratch::new(kept_tiles * cuts * state_bytes)?;
         let address = partials.as_ptr().expose_provenance();
         let partial = |piece: usize| with_exposed_provenance_mut(address + piece * state_bytes);
-        // For each tile of the output, how many of its pieces matter: none after one that settles it.
+        // For each tile of the output, how many of its pieces matter: none after one that settles
+        // it.
         let needed: SmallVec<[AtomicUsize; 4]> = (0..kept_tiles).map(|_| cuts.into()).collect();
         let needed = &needed[..];
         self.share(kept_tiles * cuts, raised, |worker, piece| {
@@ -178,13 +179,14 @@ impl Job<'_> {
             cycles *= (count - done) as f64 / count as f64;
             count -= done;
         }
-        let work = |seat, raised: &mut _, batches: &mut dyn Iterator<Item = Range<usize>>| {
-            let mut worker = Worker::new(self, seat, raised)?;
-            batches.flatten().try_for_each(|index| {
-                piece(&mut worker, done + index);
-                if self.interruption.has_come() { Err(Halt::Interrupted) } else { Ok(()) }
-            })
-        };
+        let work =
+            |thread_index, raised: &mut _, batches: &mut dyn Iterator<Item = Range<usize>>| {
+                let mut worker = Worker::new(self, thread_index, raised)?;
+                batches.flatten().try_for_each(|index| {
+                    piece(&mut worker, done + index);
+                    if self.interruption.has_come() { Err(Halt::Interrupted) } else { Ok(()) }
+                })
+            };
         let each =
             if self.nest.writes_sparsely { CYCLES_PER_THREAD_OF_COLUMN } else { CYCLES_PER_THREAD };
         let worth = ((cycles / each) as usize).min(count);
@@ -198,10 +200,10 @@ impl Job<'_> {
         let outcome = Mutex::new((raised, Ok(())));
         let (is_long, while_waiting) = (cycles > LONG_CYCLES, &|| _ = self.interruption.check());
         let sharing = Sharing { threads, batch: batch.max(1), is_long, while_waiting };
-        pool::share(count, sharing, |seat, batches| {
+        pool::share(count, sharing, |thread_index, batches| {
             let mut own = Raised::watching(watched);
             fp::take();
-            let done = work(seat, &mut own, batches);
+            let done = work(thread_index, &mut own, batches);
             if done.is_err() || !own.is_empty() {
                 let (raised, result) =
                     &mut *outcome.lock().expect("nothing panics under this lock");

@@ -15,7 +15,7 @@ pub struct Space<'a> {
     pub accesses: Vec<Access>,
     /// The axes that matter, innermost first.
     pub order: PerAxis<usize>,
-    /// Those as a set.
+    /// The same axes as a set.
     pub live: Axes,
     pub whole: Axes,
     pub is_aligned: bool,
@@ -100,21 +100,22 @@ impl<'a> Space<'a> {
         axes.iter().map(|axis| self.extents[axis] as f64).product()
     }
 
-    /// Moves each axis inwards while most of the bytes that the nest touches would have it so.
+    /// An insertion sort: an axis moves inside another if it has the shorter stride in most of the
+    /// bytes that the nest touches.
     fn sort_axes(&mut self) {
         for next in 1..self.order.len() {
             let (axis, mut place) = (self.order[next], next);
             for earlier in (0..next).rev() {
                 let other = self.order[earlier];
-                let voters = self.memory().filter(|(access, _)| {
+                let accesses = self.memory().filter(|(access, _)| {
                     access.axes.contains(axis) && access.axes.contains(other)
                 });
-                let votes = voters.map(|(access, itemsize)| {
+                let preferences = accesses.map(|(access, itemsize)| {
                     let inwards =
                         access.strides[axis].unsigned_abs() < access.strides[other].unsigned_abs();
                     self.volume(access.axes) * itemsize as f64 * if inwards { 1.0 } else { -1.0 }
                 });
-                match votes.reduce(|a, b| a + b) {
+                match preferences.reduce(|a, b| a + b) {
                     Some(balance) if balance > 0.0 => place = earlier,
                     Some(_) => break,
                     None => {}

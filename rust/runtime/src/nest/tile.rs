@@ -1,8 +1,9 @@
-//! The interpreter: the instructions of one tile, and whom to blame for a floating-point flag.
+//! The interpreter that runs the instructions of one tile, and finds the node behind a
+//! floating-point flag.
 //!
-//! Reading the flags stalls the pipeline, and they are seldom set. So a tile first runs all that
-//! can be run twice without looking. If a flag is then set, it starts over, and from there on the
-//! thread looks after each instruction.
+//! Reading the flags stalls the pipeline, and they are seldom set. So a tile first runs every
+//! instruction that is safe to repeat, and reads the flags once. If one is set, it starts over, and
+//! from there on the thread reads them after each instruction.
 
 use std::array;
 use std::mem::MaybeUninit;
@@ -21,18 +22,23 @@ use crate::halt::Interruption;
 pub struct Raised {
     pub watched: Flags,
     pub by_node: FxHashMap<NodeId, Flags>,
-    /// That of the earliest gather. Whatever was computed from that node means nothing.
+    /// The bad index of the earliest gather. Whatever was computed from that node means nothing.
     pub bad_index: Option<(NodeId, OutOfBounds)>,
     /// Whether a tile has had to start over.
-    is_wary: bool,
+    checks_each_instruction: bool,
 }
 
 impl Raised {
     pub fn watching(watched: Flags) -> Self {
-        Self { watched, by_node: FxHashMap::default(), bad_index: None, is_wary: false }
+        Self {
+            watched,
+            by_node: FxHashMap::default(),
+            bad_index: None,
+            checks_each_instruction: false,
+        }
     }
 
-    /// Charges this thread's flags to `node`, and clears them.
+    /// Attributes this thread's flags to `node`, and clears them.
     pub fn collect(&mut self, node: NodeId) {
         self.add(node, fp::take() & self.watched);
     }
@@ -41,7 +47,7 @@ impl Raised {
         self.by_node.is_empty() && self.bad_index.is_none()
     }
 
-    /// Takes over what another thread has met.
+    /// Adds what another thread has recorded.
     pub(super) fn absorb(&mut self, other: Self) {
         other.by_node.into_iter().for_each(|(node, flags)| self.add(node, flags));
         other.bad_index.into_iter().for_each(|(node, index)| self.add_bad_index(node, index));
@@ -78,13 +84,13 @@ impl Tile<'_> {
     pub fn run_body(&mut self, moved: u64) {
         let is_due = |instruction: &&Instruction| instruction.depends & moved != 0;
         let mut body = &self.nest.body[..];
-        if !self.raised.is_wary {
+        if !self.raised.checks_each_instruction {
             let (repeatable, rest) = body.split_at(self.nest.repeatable);
             repeatable.iter().filter(is_due).for_each(|due| self.execute::<false>(due));
             if (fp::take_own() & self.raised.watched).is_empty() {
                 body = rest;
             } else {
-                self.raised.is_wary = true;
+                self.raised.checks_each_instruction = true;
             }
         }
         body.iter().filter(is_due).for_each(|due| self.execute::<true>(due));
@@ -171,7 +177,7 @@ impl Tile<'_> {
 
     fn call_borrowed(&mut self, instruction: &Instruction, operands: &[Operand]) {
         let Action::Borrowed(borrowed) = &instruction.action else { return };
-        // Such a loop may take any time, so one tile of many could outlast the user's patience.
+        // Such a loop may take any time, so look for Ctrl-C before each call of it.
         if self.interruption.check() {
             return;
         }

@@ -113,7 +113,7 @@ impl Tiling {
             } else if rows.contains(axis) && volume < MOST_ELEMENTS {
                 room = room.max(SQUARE_TILE.0);
             }
-            // Tiles of about one length, so that the last is no sliver.
+            // Tiles of about one length, so that the last is not tiny.
             let len = extent.div_ceil(((extent + room / 2) / room).max(1));
             let granule = if axis == vector { room.min(LONG_ROW) } else { 1 };
             lens[axis] = len.next_multiple_of(granule).min(extent);

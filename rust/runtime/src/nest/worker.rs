@@ -35,9 +35,13 @@ pub(super) struct Worker<'a> {
 }
 
 impl<'a> Worker<'a> {
-    /// The worker of the thread in `seat`, which is 0 for the caller.
+    /// The worker of one thread. The caller has the index 0.
     #[inline]
-    pub fn new(job: &'a Job<'a>, seat: usize, raised: &'a mut Raised) -> Result<Self, Halt> {
+    pub fn new(
+        job: &'a Job<'a>,
+        thread_index: usize,
+        raised: &'a mut Raised,
+    ) -> Result<Self, Halt> {
         let nest = job.nest;
         let register_bytes = nest.register_bytes.next_multiple_of(64);
         let depth = nest.streamed_tiles.ilog2() as usize + 2;
@@ -54,7 +58,7 @@ impl<'a> Worker<'a> {
             indices: smallvec![0; nest.loops.len()],
             lens: smallvec![1; 1 + nest.loops.len()],
             is_fresh: true,
-            tile_cycles: if seat == 0 { nest.cycles / tiles } else { 0.0 },
+            tile_cycles: if thread_index == 0 { nest.cycles / tiles } else { 0.0 },
             cycles: 0.0,
             tiles: 0,
             _registers: registers,
@@ -168,7 +172,7 @@ impl<'a> Worker<'a> {
         self.move_to(tile);
         self.slots[STATES] = states;
         self.present_tile().run_epilogue();
-        // The cursors have moved without the body's knowledge.
+        // The cursors have moved, so no hoisted instruction of the body may be skipped next time.
         self.is_fresh = true;
     }
 }

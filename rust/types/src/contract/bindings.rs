@@ -2,6 +2,10 @@
 //!
 //! Invariant: matching only appends, and a later binding of a name hides an earlier one. To try an
 //! alternative of a union and take it back is therefore to truncate.
+//!
+//! For example, matching `"n d"` against `(5, 3)` binds `n` and `d`. A later `"d+1"` is checked at
+//! once, and a later `"k+1"` waits until some array binds `k`. A *run* is a name for several axes,
+//! as `*batch` is.
 
 use std::fmt::Display;
 use std::slice;
@@ -23,15 +27,15 @@ impl Size for i64 {
     }
 }
 
-/// Answers the questions of a match.
-pub trait Judge {
+/// Compares sizes for the matcher.
+pub trait SizeOracle {
     /// The sizes that it compares.
     type Size: Size;
     /// Why it gave no answer.
     type Error;
 
-    /// The outcome of a comparison. The match hopes for true, so a judge who cannot know may
-    /// assume that.
+    /// The outcome of a comparison. True means that the contract holds, so an oracle that cannot
+    /// know may assume it.
     fn holds(&self, a: &Self::Size, how: Comparison, b: &Self::Size) -> Result<bool, Self::Error>;
 
     /// The value of an `{argument}`, which is given with its braces.
@@ -81,7 +85,8 @@ impl<S> Default for Bindings<'_, S> {
     }
 }
 
-type Verdict<'p, J> = Result<Option<Problem<'p, <J as Judge>::Size>>, <J as Judge>::Error>;
+type Verdict<'p, J> =
+    Result<Option<Problem<'p, <J as SizeOracle>::Size>>, <J as SizeOracle>::Error>;
 
 impl<'p, S: Size> Bindings<'p, S> {
     /// The present state.
@@ -112,12 +117,12 @@ impl<'p, S: Size> Bindings<'p, S> {
 
     /// Matches the sizes of the array numbered `source`, and returns the first problem.
     #[inline]
-    pub fn fit<J: Judge<Size = S>>(
+    pub fn fit<J: SizeOracle<Size = S>>(
         &mut self,
         pattern: &'p ShapePattern,
         sizes: &[S],
         source: usize,
-        judge: &J,
+        oracle: &J,
     ) -> Verdict<'p, J> {
         let entries = match pattern.spread(sizes.len()) {
             Ok(entries) => entries,
@@ -127,10 +132,10 @@ impl<'p, S: Size> Bindings<'p, S> {
             let (axis, sizes) = (covered.start, &sizes[covered]);
             let problem = match &entry.extent {
                 Extent::Any => None,
-                Extent::Name(name) => self.bind(name, entry, sizes, (source, axis), judge)?,
+                Extent::Name(name) => self.bind(name, entry, sizes, (source, axis), oracle)?,
                 Extent::Exactly(formula) => {
                     let pending = Pending { entry, formula, size: sizes[0].clone(), source, axis };
-                    self.compare(pending, false, judge)?
+                    self.compare(pending, false, oracle)?
                 }
             };
             if problem.is_some() {
@@ -143,13 +148,13 @@ impl<'p, S: Size> Bindings<'p, S> {
     /// Checks the formulas that were met before their names, and returns the first problem with the
     /// number of its array. One with a name that is still unbound goes on waiting.
     #[inline]
-    pub fn settle<J: Judge<Size = S>>(
+    pub fn settle<J: SizeOracle<Size = S>>(
         &mut self,
-        judge: &J,
+        oracle: &J,
     ) -> Result<Option<(usize, Problem<'p, S>)>, J::Error> {
         for pending in std::mem::take(&mut self.pending) {
             let source = pending.source;
-            if let Some(problem) = self.compare(pending, true, judge)? {
+            if let Some(problem) = self.compare(pending, true, oracle)? {
                 return Ok(Some((source, problem)));
             }
         }
@@ -157,18 +162,18 @@ impl<'p, S: Size> Bindings<'p, S> {
     }
 
     #[inline]
-    fn bind<J: Judge<Size = S>>(
+    fn bind<J: SizeOracle<Size = S>>(
         &mut self,
         name: &'p Symbol,
         entry: &'p Axis,
         sizes: &[S],
         (source, axis): (usize, usize),
-        judge: &J,
+        oracle: &J,
     ) -> Verdict<'p, J> {
         let mut merged: SmallVec<[S; 2]> = SmallVec::new();
         if let Some(known) = self.find(name, entry.is_run) {
             let (old, new) = ((&*known.sizes, known.entry.broadcasts), (sizes, entry.broadcasts));
-            if !merge(old, new, &mut merged, judge)? {
+            if !merge(old, new, &mut merged, oracle)? {
                 let (sizes, wanted) = (sizes.to_vec(), known.sizes.to_vec());
                 return Ok(Some(Problem::Sizes { axis, entry, sizes, wanted }));
             }
@@ -184,16 +189,16 @@ impl<'p, S: Size> Bindings<'p, S> {
 
     /// Holds an axis to its formula, or sets it aside. A name that may yet stretch counts as bound
     /// only `at_last`.
-    fn compare<J: Judge<Size = S>>(
+    fn compare<J: SizeOracle<Size = S>>(
         &mut self,
         pending: Pending<'p, S>,
         at_last: bool,
-        judge: &J,
+        oracle: &J,
     ) -> Verdict<'p, J> {
         let Pending { entry, formula, ref size, axis, .. } = pending;
-        let wanted = match formula.fold(&mut Evaluate { bindings: self, judge, at_last }) {
+        let wanted = match formula.fold(&mut Evaluate { bindings: self, oracle, at_last }) {
             Ok(wanted) => wanted,
-            Err(Stop::Judge(error)) => return Err(error),
+            Err(Stop::SizeOracle(error)) => return Err(error),
             Err(Stop::Undefined(why)) => {
                 return Ok(Some(Problem::Undefined { size: formula, why }));
             }
@@ -203,18 +208,18 @@ impl<'p, S: Size> Bindings<'p, S> {
             }
         };
         let (old, new) = (slice::from_ref(&wanted), slice::from_ref(size));
-        let fits = merge((old, false), (new, entry.broadcasts), &mut SmallVec::new(), judge)?;
+        let fits = merge((old, false), (new, entry.broadcasts), &mut SmallVec::new(), oracle)?;
         Ok((!fits).then(|| Problem::Sizes { axis, entry, sizes: new.into(), wanted: old.into() }))
     }
 }
 
 /// Finds the sizes that two lists stand for, each with whether it may be broadcast.
 #[inline]
-fn merge<J: Judge>(
+fn merge<J: SizeOracle>(
     a: (&[J::Size], bool),
     b: (&[J::Size], bool),
     merged: &mut SmallVec<[J::Size; 2]>,
-    judge: &J,
+    oracle: &J,
 ) -> Result<bool, J::Error> {
     let ((long, long_stretches), (short, short_stretches)) =
         if a.0.len() >= b.0.len() { (a, b) } else { (b, a) };
@@ -223,9 +228,9 @@ fn merge<J: Judge>(
         return Ok(false);
     }
     merged.extend(lead.iter().cloned());
-    let (one, equal) = (J::Size::from(1), |a, b| judge.holds(a, Comparison::Eq, b));
+    let (one, equal) = (J::Size::from(1), |a, b| oracle.holds(a, Comparison::Eq, b));
     for (x, y) in rest.iter().zip(short) {
-        // A plain 1 is seen first, so that no judge assumes that the other size is 1 as well.
+        // A plain 1 is seen first, so that no oracle assumes that the other size is 1 as well.
         let size = if long_stretches && *x == one {
             y
         } else if (short_stretches && *y == one) || equal(x, y)? {
@@ -246,16 +251,16 @@ fn merge<J: Judge>(
 enum Stop<E> {
     Unbound,
     Undefined(SymError),
-    Judge(E),
+    SizeOracle(E),
 }
 
-struct Evaluate<'a, 'p, J: Judge> {
+struct Evaluate<'a, 'p, J: SizeOracle> {
     bindings: &'a Bindings<'p, J::Size>,
-    judge: &'a J,
+    oracle: &'a J,
     at_last: bool,
 }
 
-impl<J: Judge> Algebra for Evaluate<'_, '_, J> {
+impl<J: SizeOracle> Algebra for Evaluate<'_, '_, J> {
     type Value = Result<J::Size, Stop<J::Error>>;
 
     fn constant(&mut self, value: i64) -> Self::Value {
@@ -264,7 +269,10 @@ impl<J: Judge> Algebra for Evaluate<'_, '_, J> {
 
     fn symbol(&mut self, symbol: &Symbol) -> Self::Value {
         if !symbol.is_size() {
-            return self.judge.argument(symbol.name().unwrap_or_default()).map_err(Stop::Judge);
+            return self
+                .oracle
+                .argument(symbol.name().unwrap_or_default())
+                .map_err(Stop::SizeOracle);
         }
         let bound = self.bindings.find(symbol, false);
         let settled = bound.filter(|bound| self.at_last || !bound.entry.broadcasts);
@@ -274,7 +282,7 @@ impl<J: Judge> Algebra for Evaluate<'_, '_, J> {
     fn binary(&mut self, op: IntOp, a: Self::Value, b: Self::Value) -> Self::Value {
         let (a, b) = (a?, b?);
         let divides = matches!(op, IntOp::FloorDiv | IntOp::Mod);
-        if divides && !self.judge.holds(&b, Comparison::Ne, &0.into()).map_err(Stop::Judge)? {
+        if divides && !self.oracle.holds(&b, Comparison::Ne, &0.into()).map_err(Stop::SizeOracle)? {
             return Err(Stop::Undefined(SymError::DivisionByZero));
         }
         Size::apply(op, &a, &b).map_err(Stop::Undefined)

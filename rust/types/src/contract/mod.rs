@@ -1,7 +1,7 @@
 //! Shape contracts: patterns in jaxtyping's notation, and the matching of a call's arrays to them.
 //!
 //! One matcher serves real calls, whose sizes are numbers, and traces, whose sizes are symbolic.
-//! They differ only in their [`Judge`], so a contract means the same compiled or not.
+//! They differ only in their [`SizeOracle`], so a contract means the same compiled or not.
 //!
 //! ```
 //! use anyshape_types::Comparison;
@@ -34,6 +34,6 @@ mod bindings;
 mod pattern;
 mod problem;
 
-pub use bindings::{Binding, Bindings, Checkpoint, Judge, Size};
+pub use bindings::{Binding, Bindings, Checkpoint, Size, SizeOracle};
 pub use pattern::{Axis, DTypePattern, Extent, ShapePattern};
 pub use problem::Problem;

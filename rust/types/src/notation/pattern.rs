@@ -13,8 +13,8 @@ use super::cursor::{Cursor, ParseError, Parsed};
 use crate::Symbol;
 use crate::contract::{Axis, Extent, ShapePattern};
 
-/// Slips that leave text unread at the end of an axis, by how that text starts.
-const SLIPS: [(&str, &str); 3] = [
+/// Mistakes that leave text unread at the end of an axis, by how that text starts.
+const COMMON_MISTAKES: [(&str, &str); 3] = [
     (",", "axes are separated by spaces, not commas: remove the comma"),
     ("#", "`#` goes before the name: move it"),
     ("/", "sizes are integers: write `//` for the `/`"),
@@ -60,7 +60,7 @@ impl<'a> Cursor<'a> {
         } else {
             self.modified_axis()?
         };
-        match SLIPS.iter().find(|(start, _)| self.rest().starts_with(start)) {
+        match COMMON_MISTAKES.iter().find(|(start, _)| self.rest().starts_with(start)) {
             Some((_, advice)) => Err(self.mark().error(advice)),
             None if self.rest().is_empty() => Ok(axis),
             None => self.expected("a space"),

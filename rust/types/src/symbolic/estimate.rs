@@ -92,7 +92,7 @@ impl Estimator<'_> {
 
     /// A lower bound from opening one atom, or minus infinity if none can be opened.
     fn opened_floor(&mut self, expr: &SymInt, goal: i128) -> Result<i128, SymError> {
-        // A fixed toll on each opening keeps the recursion shallow.
+        // A fixed cost for each opening keeps the recursion shallow.
         self.fuel = self.fuel.saturating_sub(expr.size() + 8);
         if self.fuel == 0 {
             return Ok(-INFINITY);

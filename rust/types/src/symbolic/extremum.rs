@@ -4,8 +4,9 @@
 //! moved outside it. So the lengths of `x[1:]` and `x[:-1]`, which Python's clamping makes
 //! `n - min(n, 1)` and `max(n - 1, 0)`, are one expression.
 //!
-//! Invariant: the operands of an atom are sorted and have no common factor. One is 0, and the others
-//! have a positive leading coefficient. None is known to exceed another, or has a maximum as a term.
+//! Invariant: the operands of an atom are sorted and have no common factor. One is 0, and the
+//! others have a positive leading coefficient. None is known to exceed another, or has a maximum as
+//! a term.
 
 use std::sync::Arc;
 
@@ -53,19 +54,19 @@ impl Facts {
 
     /// The greatest of one or more values.
     pub fn maximum(&self, operands: &[SymInt]) -> Result<SymInt, SymError> {
-        let mut operands = self.contenders(operands.to_vec())?;
+        let mut operands = self.undominated(operands.to_vec())?;
         let mut outside = SymInt::ZERO;
         while operands.len() > 1 {
             let Some((.., inner)) = operands.iter().flat_map(SymInt::maxima).next() else { break };
             let (shared, flattened) = flatten(&operands, inner)?;
             outside = outside.checked_add(&shared)?;
-            operands = self.contenders(flattened)?;
+            operands = self.undominated(flattened)?;
         }
         outside.checked_add(&normal_maximum(&operands)?)
     }
 
     /// Drops each operand that cannot exceed another.
-    fn contenders(&self, mut operands: Vec<SymInt>) -> Result<Vec<SymInt>, SymError> {
+    fn undominated(&self, mut operands: Vec<SymInt>) -> Result<Vec<SymInt>, SymError> {
         if operands.len() > MAX_OPERANDS {
             return Err(SymError::TooComplex);
         }

@@ -82,7 +82,8 @@ impl<'a> Bindings<'a> {
         }
     }
 
-    /// The first of the `open` positions at which no values of the unbound symbols can give the sizes.
+    /// The first of the `open` positions at which no values of the unbound symbols can give the
+    /// sizes.
     #[cold]
     fn first_impossible(
         &self,

@@ -3,6 +3,9 @@
 //! Invariant: terms are sorted, like terms are merged and none is zero. Sums and products therefore
 //! compare equal however they were bracketed or ordered. `division` and `extremum` own the normal
 //! form of the atoms that they make.
+//!
+//! For example, `2*n*(m//2) + n + 3` has the constant 3 and two terms. The first is 2 times the
+//! atoms `n` and `m//2`, and the second is 1 times the atom `n`.
 
 use std::cmp::Ordering;
 use std::sync::Arc;

@@ -1,7 +1,11 @@
-//! Whether some conditions can hold together: values under which they do, or a proof that none exist.
+//! Whether some conditions can hold together: values under which they do, or a proof that none
+//! exist.
 //!
 //! Invariant: both answers are certain. Values are checked by evaluation, and a refutation covers
 //! every case. When the fuel runs out the answer is `Unknown`.
+//!
+//! For example, `n >= 3` and `n % 2 == 0` give `n = 4`, while `n % 2 == 0` and `n % 4 == 1` are
+//! refuted by trying each remainder. `verify` uses this to find a call that really fails.
 
 use std::collections::BTreeMap;
 
@@ -31,7 +35,7 @@ pub enum Solution {
 
 /// Looks for values that satisfy `conditions`, and that differ little from `start`.
 pub fn solve(conditions: &[Condition], start: &Values) -> Solution {
-    let conditions = entangled(conditions, start);
+    let conditions = connected_to_broken(conditions, start);
     let Some(known) = assumed(&conditions) else { return Solution::Impossible };
     let mut symbols: Vec<_> = conditions.iter().flat_map(|each| each.expr().symbols()).collect();
     symbols.sort_unstable();
@@ -48,7 +52,7 @@ fn holds(condition: &Condition, values: &Values) -> Result<bool, SymError> {
 }
 
 /// The conditions that `values` break, and all that share a symbol with them, however indirectly.
-fn entangled(conditions: &[Condition], values: &Values) -> Vec<Condition> {
+fn connected_to_broken(conditions: &[Condition], values: &Values) -> Vec<Condition> {
     let symbols: Vec<_> = conditions.iter().map(|each| each.expr().symbols()).collect();
     let mut is_in: Vec<_> = conditions.iter().map(|each| holds(each, values) != Ok(true)).collect();
     let mut pending: Vec<_> = (0..conditions.len()).filter(|&at| is_in[at]).collect();
@@ -105,9 +109,9 @@ impl Search<'_> {
     fn candidates(&self, symbol: &Symbol, known: &Constraints) -> Vec<i64> {
         let bounds = known.bounds(&symbol.clone().into());
         let (low, high) = (bounds.lower().unwrap_or(i64::MIN), bounds.upper().unwrap_or(i64::MAX));
-        let mut landmarks = Landmarks(bounds.lower().into_iter().chain(bounds.upper()).collect());
-        self.conditions.iter().for_each(|each| each.expr().fold(&mut landmarks));
-        let near = landmarks.0.iter().flat_map(|n| [0, 1, -1, 2].map(|by| n.saturating_add(by)));
+        let mut constants = Constants(bounds.lower().into_iter().chain(bounds.upper()).collect());
+        self.conditions.iter().for_each(|each| each.expr().fold(&mut constants));
+        let near = constants.0.iter().flat_map(|n| [0, 1, -1, 2].map(|by| n.saturating_add(by)));
         let mut candidates = Vec::new();
         for value in self.start.get(symbol).copied().into_iter().chain(USUAL).chain(near) {
             if (low..=high).contains(&value) && !candidates.contains(&value) {
@@ -118,10 +122,10 @@ impl Search<'_> {
     }
 }
 
-/// Collects the numbers in an expression, near which its value is likely to turn.
-struct Landmarks(Vec<i64>);
+/// Collects the numbers in an expression, near which a condition on it is likely to change.
+struct Constants(Vec<i64>);
 
-impl Algebra for Landmarks {
+impl Algebra for Constants {
     type Value = ();
 
     fn constant(&mut self, value: i64) {
@@ -148,21 +152,21 @@ fn cases(conditions: &[Condition], known: &Constraints) -> Result<Vec<Vec<Condit
         let case = |how| Ok([&[Condition::new(a, how, b)?], conditions].concat());
         comparisons.into_iter().map(case).collect()
     };
-    let mut seams = Seams { known, extremum: None, multiple: None, division: None };
-    conditions.iter().try_for_each(|each| each.expr().fold(&mut seams).map(drop))?;
-    if let Some((a, b)) = seams.extremum {
+    let mut splits = CaseSplits { known, extremum: None, multiple: None, division: None };
+    conditions.iter().try_for_each(|each| each.expr().fold(&mut splits).map(drop))?;
+    if let Some((a, b)) = splits.extremum {
         return with(&a, &b, [Comparison::Le, Comparison::Gt]);
     }
-    // The symbol goes on as its own quotient.
+    // Replaces `n` by `divisor*n + remainder`, so that `n` now stands for the quotient.
     let divided = |symbol: &Symbol, divisor: &SymInt, remainder: i64| {
         let value = SymInt::from(symbol.clone()).checked_mul(divisor)?.offset(remainder)?;
         let value_of = |other: &Symbol| (other == symbol).then(|| value.clone());
         conditions.iter().map(|each| each.substitute(&value_of)).collect()
     };
-    if let Some((symbol, divisor)) = seams.multiple {
+    if let Some((symbol, divisor)) = splits.multiple {
         return Ok(vec![divided(&symbol, &divisor, 0)?]);
     }
-    if let Some((symbol, divisor)) = seams.division {
+    if let Some((symbol, divisor)) = splits.division {
         return (0..divisor).map(|rest| divided(&symbol, &divisor.into(), rest)).collect();
     }
     let gap = conditions.iter().filter(|each| each.comparison() == Comparison::Ne);
@@ -178,7 +182,7 @@ fn is_unordered(known: &Constraints, a: &SymInt, b: &SymInt) -> bool {
 }
 
 /// Finds the innermost places at which an expression follows different rules for different values.
-struct Seams<'a> {
+struct CaseSplits<'a> {
     known: &'a Constraints,
     /// The operands of a `min` or a `max`.
     extremum: Option<(SymInt, SymInt)>,
@@ -188,7 +192,7 @@ struct Seams<'a> {
     division: Option<(Symbol, i64)>,
 }
 
-impl Seams<'_> {
+impl CaseSplits<'_> {
     /// `a`, if it is a symbol that is known to be a multiple of `b`.
     fn as_multiple(&self, a: &SymInt, b: &SymInt) -> Option<Symbol> {
         let symbol = a.as_symbol().filter(|symbol| !b.symbols().contains(symbol))?;
@@ -201,7 +205,7 @@ impl Seams<'_> {
     }
 }
 
-impl Algebra for Seams<'_> {
+impl Algebra for CaseSplits<'_> {
     type Value = Result<SymInt, SymError>;
 
     fn constant(&mut self, value: i64) -> Self::Value {

@@ -4,9 +4,9 @@ use anyshape_types::{Comparison, Condition, Cursor, Parsed};
 
 use super::values::{Float, KnownFrom, Label, Scope, label};
 use super::{Parser, expect_word};
-use crate::layout::Fact;
+use crate::layout::LayoutQuery;
 use crate::text::tokens::string;
-use crate::{FloatId, FloatOp, LayoutGuard, Notice, Statement};
+use crate::{FloatId, FloatOp, LayoutGuard, SizeWarning, Statement};
 
 impl Scope {
     fn float_operand(&mut self, cursor: &mut Cursor<'_>) -> Parsed<FloatId> {
@@ -121,18 +121,18 @@ impl<'a> Parser<'a> {
         let value = self.scope.operand(cursor)?;
         expect_word(cursor, "is")?;
         let holds = !cursor.eat_word("not");
-        let fact = if cursor.eat_word("C-contiguous") {
-            Fact::RowMajor
+        let query = if cursor.eat_word("C-contiguous") {
+            LayoutQuery::RowMajor
         } else if cursor.eat_word("F-contiguous") {
-            Fact::ColumnMajor
+            LayoutQuery::ColumnMajor
         } else if cursor.eat("reshaped to (") {
             let dims = cursor.list(")", |cursor| self.scope.size(cursor))?;
             cursor.expect("with no copy")?;
-            Fact::Reshapes(dims.into())
+            LayoutQuery::Reshapes(dims.into())
         } else {
             return cursor.expected("`C-contiguous`, `F-contiguous` or `reshaped to`");
         };
-        self.graph.layout_guards.push(LayoutGuard { value, fact, holds });
+        self.graph.layout_guards.push(LayoutGuard { value, query, holds });
         Ok(())
     }
 
@@ -143,13 +143,13 @@ impl<'a> Parser<'a> {
         Ok(())
     }
 
-    pub fn notice(&mut self, cursor: &mut Cursor<'a>) -> Parsed<()> {
+    pub fn size_warning(&mut self, cursor: &mut Cursor<'a>) -> Parsed<()> {
         let message = string(cursor)?.into();
         expect_word(cursor, "if")?;
         let (start, condition) = (cursor.mark(), cursor.condition()?);
         self.scope.check(condition.expr(), start)?;
         let origin = self.stated_origin(cursor)?.unwrap_or_default();
-        self.graph.notices.push(Notice { condition, message, origin });
+        self.graph.size_warnings.push(SizeWarning { condition, message, origin });
         Ok(())
     }
 }

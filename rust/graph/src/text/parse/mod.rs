@@ -218,7 +218,7 @@ impl<'a> Parser<'a> {
                 None => Self::guard,
             },
             Some("premise") => Self::premise,
-            Some("warn") => Self::notice,
+            Some("warn") => Self::size_warning,
             _ => return Err(start.error("expected a node, a statement, a guard or `return`")),
         };
         self.deferred.push((self.scope.line, rest, rule));

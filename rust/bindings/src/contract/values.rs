@@ -1,8 +1,8 @@
-//! Where the values of a call come from: they are real, or they are the stand-ins of a trace.
+//! Where a contract reads its values: from a real call, or from the proxies of a trace.
 
 use std::fmt;
 
-use anyshape_types::contract::{self, DTypePattern, Judge};
+use anyshape_types::contract::{self, DTypePattern, SizeOracle};
 use anyshape_types::{Comparison, IntOp, SymError, SymInt};
 use numpy::{PyArrayDescr, PyUntypedArray};
 use pyo3::intern;
@@ -27,9 +27,9 @@ pub struct Array<'py, S> {
     pub names: Option<Bound<'py, PyDimNames>>,
 }
 
-/// Reads values, and judges their sizes.
-pub trait World<'py>: Judge<Error = PyErr> {
-    /// Whether a question has no cost. In a trace it adds a guard.
+/// Reads the values of a call, and compares their sizes.
+pub trait ValueSource<'py>: SizeOracle<Error = PyErr> {
+    /// Whether the call is real, so that comparing sizes is free. In a trace it may add a guard.
     const IS_REAL: bool;
 
     fn is_instance(&self, value: &Object<'py>, classes: &Object<'py>) -> PyResult<bool>;
@@ -58,7 +58,7 @@ fn allows(dtypes: &DTypePattern, dtype: &Object<'_>) -> PyResult<bool> {
 
 pub struct Real<'a, 'py>(pub Call<'a, 'py>);
 
-impl Judge for Real<'_, '_> {
+impl SizeOracle for Real<'_, '_> {
     type Size = i64;
     type Error = PyErr;
 
@@ -76,7 +76,7 @@ impl Judge for Real<'_, '_> {
     }
 }
 
-impl<'py> World<'py> for Real<'_, 'py> {
+impl<'py> ValueSource<'py> for Real<'_, 'py> {
     const IS_REAL: bool = true;
 
     #[inline]
@@ -156,7 +156,7 @@ impl contract::Size for TracedSize {
 /// Asks every question of an `anyshape._tracer.sandbox.contracts.Tracer`.
 pub struct Traced<'a, 'py>(pub Call<'a, 'py>, pub Object<'py>);
 
-impl Judge for Traced<'_, '_> {
+impl SizeOracle for Traced<'_, '_> {
     type Size = TracedSize;
     type Error = PyErr;
 
@@ -171,7 +171,7 @@ impl Judge for Traced<'_, '_> {
     }
 }
 
-impl<'py> World<'py> for Traced<'_, 'py> {
+impl<'py> ValueSource<'py> for Traced<'_, 'py> {
     const IS_REAL: bool = false;
 
     fn is_instance(&self, value: &Object<'py>, classes: &Object<'py>) -> PyResult<bool> {

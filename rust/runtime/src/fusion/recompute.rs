@@ -1,4 +1,8 @@
-//! What fusion wants to know of a node's ancestry, worked out in one pass from the inputs.
+//! What it costs to compute a value again at each use, instead of storing it once.
+//!
+//! `x + 1` is cheap enough to repeat in every group that uses it, and `np.exp(x)` is not. An outer
+//! product such as `a[:, None] * b` is far larger than its inputs, so repeating it saves memory
+//! too.
 
 use anyshape_graph::{Axes, Graph, IndexMap, Node, Op, PerNode, View};
 use anyshape_types::{DType, SymInt};
@@ -6,18 +10,18 @@ use anyshape_types::{DType, SymInt};
 /// The work of looking one element up, in additions.
 pub const GATHER_COST: u32 = 8;
 
-/// How a value comes about, back to the nearest arrays that exist in memory anyway.
+/// The cost of computing a value from the nearest arrays that are in memory anyway.
 #[derive(Clone, Copy, Default)]
-pub struct Weight {
+pub struct RecomputeCost {
     /// The work for one element, in additions.
     pub cost: u32,
-    /// Whether all of those arrays are broadcast, so that the value outgrows what it is made of.
+    /// Whether all of those arrays are broadcast, so that the value is larger than they are.
     pub expands: bool,
     /// Whether it is a reduction, or an elementwise function of one.
     pub follows_reduction: bool,
 }
 
-impl Weight {
+impl RecomputeCost {
     /// A value that is repeated along some axis is computed outside that loop, or is stored.
     const BROADCAST: Self = Self { cost: 0, expands: true, follows_reduction: false };
 
@@ -55,29 +59,29 @@ fn cost(node: &Node) -> u32 {
     ufunc.cost() * if is_slow { 4 } else { 1 }
 }
 
-pub fn weigh(graph: &Graph) -> PerNode<Weight> {
-    let mut weights: PerNode<Weight> = PerNode::default();
+pub fn recompute_costs(graph: &Graph) -> PerNode<RecomputeCost> {
+    let mut costs: PerNode<RecomputeCost> = PerNode::default();
     for (_, node) in graph.nodes.iter() {
         let of_operands = |cost| {
             let operands = node.data_operands().iter().map(|&id| {
                 let stretched = graph.nodes[id].dims().len() < node.dims().len();
-                if stretched { Weight::BROADCAST } else { weights[id] }
+                if stretched { RecomputeCost::BROADCAST } else { costs[id] }
             });
-            operands.fold(Weight { cost, ..Weight::BROADCAST }, Weight::and)
+            operands.fold(RecomputeCost { cost, ..RecomputeCost::BROADCAST }, RecomputeCost::and)
         };
-        weights.push(match &node.op {
+        costs.push(match &node.op {
             Op::Map(_) | Op::Cast(_) => of_operands(cost(node)),
-            Op::Gather(_) => Weight { expands: false, ..of_operands(GATHER_COST) },
-            Op::Roll(_) => Weight { cost: 2, ..Weight::default() },
-            Op::Iota => Weight { cost: 1, ..Weight::default() },
+            Op::Gather(_) => RecomputeCost { expands: false, ..of_operands(GATHER_COST) },
+            Op::Roll(_) => RecomputeCost { cost: 2, ..RecomputeCost::default() },
+            Op::Iota => RecomputeCost { cost: 1, ..RecomputeCost::default() },
             Op::Update(path) if path.is_empty() => of_operands(0),
-            Op::View(View::Index(map)) if broadcasts(node, map) => Weight::BROADCAST,
-            Op::View(View::Index(_)) => weights[node.operands[0]],
-            Op::Reduce(..) => Weight { follows_reduction: true, ..Weight::default() },
-            _ => Weight::default(),
+            Op::View(View::Index(map)) if broadcasts(node, map) => RecomputeCost::BROADCAST,
+            Op::View(View::Index(_)) => costs[node.operands[0]],
+            Op::Reduce(..) => RecomputeCost { follows_reduction: true, ..RecomputeCost::default() },
+            _ => RecomputeCost::default(),
         });
     }
-    weights
+    costs
 }
 
 fn broadcasts(view: &Node, map: &IndexMap) -> bool {

@@ -28,7 +28,7 @@ type Run<'a, const N: usize> = &'a dyn Fn(*mut u8, &[Source; N], usize);
 
 /// Applies `f` to the first `N` inputs of the block.
 #[inline(always)]
-pub unsafe fn sweep<S: Simd, T: Real, const N: usize>(
+pub unsafe fn map_vectors<S: Simd, T: Real, const N: usize>(
     simd: S,
     block: Block,
     f: impl Fn([Floats<S, T>; N]) -> Floats<S, T> + Copy,

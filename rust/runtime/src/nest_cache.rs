@@ -19,13 +19,15 @@ const SPARES: usize = 8;
 /// A write to the caller's memory that may take this many cycles is staged, so that it can be
 /// interrupted and yet is never seen half done.
 const LONG_CYCLES: f64 = 2e8;
-/// That is so only if it takes this many for each byte, beside which the copy home is cheap.
+/// That is so only if it takes this many for each byte, beside which the copy out of staging is
+/// cheap.
 const LONG_CYCLES_PER_BYTE: f64 = 4.0;
 /// How many times its estimate one of SciPy's loops may take. Many iterate until they converge.
 const SCIPY_SLOWDOWN: f64 = 100.0;
 
+/// The nests that a step runs now, and spare ones for other classes of sizes.
 #[derive(Default)]
-pub struct Fitted {
+pub struct NestCache {
     pub passes: Passes,
     /// How many of the nests, from the first, write nothing that the caller can see.
     pub hidden: usize,
@@ -33,19 +35,19 @@ pub struct Fitted {
     pub extents: PerAxis<usize>,
     pub accesses: Vec<Access>,
     whole: Axes,
-    /// That of the only nest, if it was made for one.
+    /// The class of the only nest, if it was made for one.
     class: Option<Class>,
     /// The oldest comes first.
     spares: Vec<(Class, Nest)>,
 }
 
-impl Fitted {
-    /// Makes the nests solve `problem`, whose extents are expected to change again if `is_moving`.
+impl NestCache {
+    /// Makes the nests solve `problem`, whose extents are expected to change again if `is_dynamic`.
     /// Returns a vector that is no longer needed, or `None` if a size is too big.
     pub fn update(
         &mut self,
         mut problem: Problem<'_>,
-        is_moving: bool,
+        is_dynamic: bool,
         plan: &ExecutionPlan,
     ) -> Option<Vec<Access>> {
         let conflicts = hazards::conflicts(&mut problem);
@@ -58,7 +60,7 @@ impl Fitted {
         let writes = &problem.fused.writes;
         let is_seen = writes.iter().any(|&(_, place)| is_callers(&problem.accesses[place]));
         if conflicts.is_empty() {
-            self.fit(&problem, is_moving, plan);
+            self.fit(&problem, is_dynamic, plan);
         } else {
             self.replace(hazards::in_bands(&problem, &conflicts, staging, kernels)?, plan);
         }
@@ -89,8 +91,8 @@ impl Fitted {
     }
 
     /// Solves a problem that needs no staging.
-    fn fit(&mut self, problem: &Problem<'_>, is_moving: bool, plan: &ExecutionPlan) {
-        let rounded = match Rounded::new(problem.clone(), is_moving) {
+    fn fit(&mut self, problem: &Problem<'_>, is_dynamic: bool, plan: &ExecutionPlan) {
+        let rounded = match Rounded::new(problem.clone(), is_dynamic) {
             Ok(rounded) => rounded,
             Err(exact) => return self.replace(Passes::direct(exact.nest(plan.kernels)), plan),
         };
@@ -111,8 +113,8 @@ impl Fitted {
         rounded.bind(class, &mut self.passes.nests[0], &problem.accesses);
     }
 
-    /// Whether the step may outlast the patience of a user who has pressed Ctrl-C, and does much
-    /// more than NumPy would in one call.
+    /// Whether the step may run too long to leave Ctrl-C unanswered, and does much more than NumPy
+    /// would in one call.
     fn is_long(&self, problem: &Problem<'_>, plan: &ExecutionPlan) -> bool {
         let mut cycles: f64 = self.passes.nests.iter().map(|nest| nest.cycles).sum();
         if cycles * SCIPY_SLOWDOWN < LONG_CYCLES {
