@@ -475,3 +475,12 @@ def test_a_fault_in_an_out_or_a_gather_is_found(step):
 
     with pytest.raises(ShapeError):
         verify(program)
+
+
+def test_no_mask_picks_a_maximum_from_an_empty_array():
+    def largest(x: Float64[Array, "n"], keep: Bool[Array, "n"]):
+        return x[keep].max()
+
+    assert "that the data passes the check" in str(verify(largest))
+    with pytest.raises(ShapeError, match="n=0"):
+        verify(largest, allow_empty=True)

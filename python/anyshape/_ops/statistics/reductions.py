@@ -22,6 +22,7 @@ from anyshape._ops.lowering.dummies import probe
 from anyshape._ops.lowering.host import Result, host_call, host_check, raise_if, warn_if
 from anyshape._ops.lowering.host_shapes import folded_shape
 from anyshape._ops.lowering.operands import (
+    BOOL,
     FLOAT64,
     INT64,
     as_operand,
@@ -43,7 +44,7 @@ from anyshape._ops.rules.vjp import Pullback, differentiated_as, with_vjp, xp
 from anyshape._tracer.trace import abandon, build, current
 from anyshape._tracer.values.array import TracedArray
 from anyshape._tracer.values.numbers import Number, Size, is_int, pinned
-from anyshape._tracer.values.symbolic import int_apply, is_data_dependent, to_sym
+from anyshape._tracer.values.symbolic import int_apply, is_certain, to_sym
 from anyshape._tracer.vocabulary import Lowering
 
 _WITH_IDENTITY = ("add", "multiply", "logical_and", "logical_or")
@@ -364,8 +365,11 @@ def _spread_vjp(
 
 
 def _reduce_demands(a: TracedArray, axis: Axes, **_: object) -> str:
-    if a.ndim == 1 and is_data_dependent(a.shape[0]):
-        return CHECKED
+    """Whether `x[mask]` is empty is up to the data, unless `x` itself is."""
+    for mask, count in current().scope.mask_counts if a.ndim == 1 else ():
+        if is_certain(count, "eq", a.shape[0]):
+            not_empty(TracedArray(mask, BOOL))
+            return CHECKED
     not_empty(a, axis)
     return ""
 
