@@ -11,7 +11,7 @@ from dataclasses import dataclass
 import numpy as np
 import pytest
 from anyshape import grad, jit
-from anyshape._ops.python.conversions import compensated_sum
+from anyshape._ops.python.numeric import compensated_sum
 from anyshape._tracer.values.proxy import TracedFunction
 from anyshape._transforms.vocabulary import VOCABULARY
 from test_gate import X, agrees, refusal

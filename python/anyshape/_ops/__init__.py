@@ -16,29 +16,21 @@ from anyshape._ops.arrays import (
     sliding,
 )
 from anyshape._ops.elementwise import errstate, functions, operators, selection, ufuncs
-from anyshape._ops.indexing import advanced, flat, gathers, routines, subscripts
-from anyshape._ops.linalg import decompositions, determinants, einsum, powers, products, solving
-from anyshape._ops.python import conversions, library, maths
+from anyshape._ops.indexing import flat, gathers, routines, subscripts
+from anyshape._ops.linalg import decompositions, einsum, norms, products, solving
+from anyshape._ops.python import library, numeric
 from anyshape._ops.registry import Registry
 from anyshape._ops.signals import filters, fourier
-from anyshape._ops.statistics import (
-    calculus,
-    moments,
-    reductions,
-    scans,
-    sorting,
-    special,
-    summaries,
-)
+from anyshape._ops.statistics import calculus, reductions, sorting, special, summaries
 
 _FAMILIES = (
     *(arranging, creation, grids, inspection, joining, matrices, shapes, sliding),
     *(errstate, functions, operators, selection, ufuncs),
-    *(advanced, flat, gathers, routines, subscripts),
-    *(calculus, moments, reductions, scans, sorting, special, summaries),
-    *(decompositions, determinants, einsum, powers, products, solving),
+    *(flat, gathers, routines, subscripts),
+    *(calculus, reductions, sorting, special, summaries),
+    *(decompositions, einsum, norms, products, solving),
     *(filters, fourier),
-    *(conversions, library, maths),
+    *(library, numeric),
 )
 
 REGISTRY = Registry(record for family in _FAMILIES for record in family.RECORDS)

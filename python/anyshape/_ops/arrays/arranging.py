@@ -41,7 +41,6 @@ from anyshape._ops.lowering.views import (
 )
 from anyshape._ops.records import Function
 from anyshape._ops.rules.demands import any_sizes, not_empty
-from anyshape._ops.rules.moving import moving
 from anyshape._ops.rules.names import (
     along_axes,
     along_axis,
@@ -51,7 +50,7 @@ from anyshape._ops.rules.names import (
     names_of_first,
     swapped,
 )
-from anyshape._ops.rules.vjp import Pullback
+from anyshape._ops.rules.vjp import Pullback, moving
 from anyshape._tracer.trace import abandon, build
 from anyshape._tracer.values.array import TracedArray
 from anyshape._tracer.values.numbers import Size, as_size, is_data, is_weak

@@ -26,7 +26,7 @@ from anyshape._ops.lowering.operands import (
     shape_of,
     value_as,
 )
-from anyshape._ops.lowering.releases import FLOAT64_UNWRAPS
+from anyshape._ops.lowering.probing import FLOAT64_UNWRAPS
 from anyshape._ops.lowering.views import allocated
 from anyshape._ops.records import Function, Value
 from anyshape._ops.rules.names import NO_NAMES, elementwise_names

@@ -1,4 +1,7 @@
-"""Evenly spaced values, and grids of them, as arithmetic on the primitive `iota`: 0, 1, 2..."""
+"""Evenly spaced values, grids of them, and `np.mgrid` and `np.r_`, which spell those as slices.
+
+Nearly all are arithmetic on the primitive `iota`: 0, 1, 2...
+"""
 
 from __future__ import annotations
 
@@ -8,16 +11,16 @@ from functools import reduce
 from typing import Any, TypeAlias
 
 from anyshape._base.names.calls import Call
+from anyshape._base.names.operands import stripped
 from anyshape._base.originals import math, np
 from anyshape._core import DimNames
-from anyshape._ops.arrays.joining import stack
-from anyshape._ops.arrays.shapes import moveaxis, size_of
+from anyshape._ops.arrays.joining import column_stack, concatenate, stack
+from anyshape._ops.arrays.shapes import atleast, moveaxis, size_of
 from anyshape._ops.elementwise.selection import where
-from anyshape._ops.elementwise.ufuncs import call
+from anyshape._ops.elementwise.ufuncs import Input, as_input, call
 from anyshape._ops.lowering.arguments import ArrayLike, Axis, DTypeLike, Shape, ShapeLike
-from anyshape._ops.lowering.dummies import probe
 from anyshape._ops.lowering.host import data_dependent_size
-from anyshape._ops.lowering.host_functions import Operand, on_host
+from anyshape._ops.lowering.host_functions import Operand, dims, on_host
 from anyshape._ops.lowering.known import remember_elements
 from anyshape._ops.lowering.operands import (
     FLOAT64,
@@ -26,12 +29,14 @@ from anyshape._ops.lowering.operands import (
     as_operand,
     as_type,
     dtype_of,
+    number_as_scalar,
     require_shape,
     shape_of,
     value_as,
 )
+from anyshape._ops.lowering.probing import probe
 from anyshape._ops.lowering.views import copied, iota, reshaped, with_axes_at
-from anyshape._ops.records import Function, Value
+from anyshape._ops.records import Function, HostFunction, Value
 from anyshape._ops.rules.names import raveled, swapped
 from anyshape._tracer.trace import abandon
 from anyshape._tracer.values.array import TracedArray
@@ -135,6 +140,12 @@ def logspace(
     return powers if dtype is None else as_type(powers, dtype_of(dtype))
 
 
+def _geomspace(start: Operand, stop: Operand, num: Size = 50, endpoint: bool = True) -> Shape:
+    if dims(start) or dims(stop):
+        abandon("the ends of `geomspace` are arrays")
+    return (as_size(num),)
+
+
 def fftfreq(n: Size, d: End = 1.0) -> TracedArray:
     scale, counts = 1.0 / (n * d), iota(as_size(n))
     return call(np.multiply, where(counts < (n + 1) // 2, counts, counts - n), scale)
@@ -232,8 +243,8 @@ class _Grid(Proxy):
 
     def __getitem__(self, key: Any) -> object:
         if type(key) is slice and real_type(key.step) is not complex:
-            return arange(*ends_of(key))
-        ends = [ends_of(item) for item in (key if type(key) is tuple else [key])]
+            return arange(*_ends_of(key))
+        ends = [_ends_of(item) for item in (key if type(key) is tuple else [key])]
         kinds = {real_type(end) for triple in ends for end in triple}
         if not kinds <= {int, float, complex, np.int64, np.float64}:
             abandon("a grid has ends of other types than int and float")
@@ -249,16 +260,44 @@ class _Grid(Proxy):
         return lines[0] if type(key) is slice else _grid(lines, self._real.sparse)
 
 
-def ends_of(item: slice) -> tuple[Any, Any, Any]:
+def _ends_of(item: slice) -> tuple[Any, Any, Any]:
     """The start, the stop and the step of a slice that stands for a range."""
     step = pinned(item.step) if weak_type(item.step) is complex else item.step
     return 0 if item.start is None else item.start, item.stop, 1 if step is None else step
+
+
+class _Joiner(Proxy):
+    """`np.r_` or `np.c_`."""
+
+    __slots__ = ("_real",)
+
+    def __init__(self, real: object) -> None:
+        self._real = real
+
+    def _real_type(self) -> type:
+        return type(self._real)
+
+    def __getitem__(self, key: object) -> TracedArray:
+        items = list(map(_piece, stripped(key if type(key) is tuple else [key])))
+        dtype = dtype_of(probe(np.result_type, *items))
+        parts = [
+            atleast(1, as_type(x, dtype) if type(x) is TracedArray else number_as_scalar(x, dtype))
+            for x in items
+        ]
+        return concatenate(parts) if self._real is np.r_ else column_stack(parts)
+
+
+def _piece(item: object) -> Input:
+    if type(item) is slice and real_type(item.step) is not complex:
+        return arange(*_ends_of(item))
+    return as_input(item)
 
 
 RECORDS = (
     Function(np.arange, lower=arange),
     Function(np.linspace, lower=linspace),
     Function(np.logspace, lower=logspace),
+    HostFunction(np.geomspace, result=_geomspace),
     Function(np.fft.fftfreq, lower=fftfreq),
     Function(np.fft.rfftfreq, lower=rfftfreq),
     Function(np.meshgrid, lower=meshgrid, names=_meshgrid_names),
@@ -270,4 +309,5 @@ RECORDS = (
     Function(np.indices, lower=indices),
     Function(np.fromfunction, lower=fromfunction),
     Value(np.mgrid, np.ogrid, proxy=_Grid),
+    Value(np.r_, np.c_, proxy=_Joiner),
 )

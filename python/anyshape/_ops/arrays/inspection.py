@@ -8,8 +8,8 @@ from typing import Any
 from anyshape._base.originals import np
 from anyshape._ops.arrays.shapes import size_of
 from anyshape._ops.lowering.arguments import ArrayLike, Axis
-from anyshape._ops.lowering.dummies import dummy
 from anyshape._ops.lowering.operands import as_operand, axis_of, is_sequence
+from anyshape._ops.lowering.probing import dummy
 from anyshape._ops.records import Function, Value
 from anyshape._ops.rules.names import unnamed, unnamed_along_axis
 from anyshape._tracer.sandbox.objects import GuardedProxy

@@ -17,7 +17,6 @@ from anyshape._core import DimNames, WithNames
 from anyshape._ops.arrays.shapes import atleast, expand_dims, names_with_new_axes, ravel, transpose
 from anyshape._ops.indexing.subscripts import along
 from anyshape._ops.lowering.arguments import ArrayLike, Axis, Casting, DTypeLike, Out, ShapeLike
-from anyshape._ops.lowering.dummies import probe
 from anyshape._ops.lowering.emulated import memory_of
 from anyshape._ops.lowering.operands import (
     as_array,
@@ -29,6 +28,7 @@ from anyshape._ops.lowering.operands import (
     require_shape,
 )
 from anyshape._ops.lowering.out import write_out_exactly
+from anyshape._ops.lowering.probing import probe
 from anyshape._ops.lowering.views import allocated, narrowed, spliced
 from anyshape._ops.records import Function
 from anyshape._ops.rules.names import NO_NAMES, along_axis, names_of_first

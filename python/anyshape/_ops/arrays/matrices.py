@@ -1,4 +1,4 @@
-"""Diagonals, which are views, and triangles, which are chosen by a mask."""
+"""Diagonals, which are views, triangles, which a mask chooses, and other special matrices."""
 
 from __future__ import annotations
 
@@ -9,7 +9,8 @@ from anyshape._ops.arrays.creation import zeros
 from anyshape._ops.arrays.grids import arange
 from anyshape._ops.arrays.shapes import ravel
 from anyshape._ops.elementwise.selection import where
-from anyshape._ops.lowering.arguments import ArrayLike, Axes, Axis, DTypeLike, Order
+from anyshape._ops.lowering.arguments import ArrayLike, Axes, Axis, DTypeLike, Order, Shape
+from anyshape._ops.lowering.host_functions import Operand, dims
 from anyshape._ops.lowering.operands import (
     FLOAT64,
     as_array,
@@ -18,8 +19,9 @@ from anyshape._ops.lowering.operands import (
     dtype_of,
     is_sequence,
 )
-from anyshape._ops.records import Function
+from anyshape._ops.records import Function, HostFunction
 from anyshape._ops.rules.names import NO_NAMES, UNNAMED_VECTOR, elementwise_names, unnamed
+from anyshape._ops.rules.vjp import Pullback, xp
 from anyshape._ops.statistics.reductions import total
 from anyshape._tracer.trace import abandon, build
 from anyshape._tracer.values.array import TracedArray
@@ -114,6 +116,15 @@ def triu(m: ArrayLike, k: Size = 0) -> TracedArray:
     return where(_lower_mask(array, k - 1), array.dtype.type(), array)
 
 
+def _vander(x: Operand, N: Size | None = None, increasing: bool = False) -> Shape:
+    return (dims(x)[0], dims(x)[0] if N is None else N)
+
+
+def _vander_vjp(back: Pullback, x: TracedArray, N: object = None, increasing: bool = False) -> None:
+    powers = xp.arange(count := back.y.shape[1])
+    back.through(lambda x: x[:, None] ** (powers if increasing else count - 1 - powers), x)
+
+
 RECORDS = (
     Function(np.diagonal, lower=diagonal, method="diagonal", names=_diagonal_names),
     Function(np.trace, lower=trace, method="trace", names=_trace_names),
@@ -125,4 +136,5 @@ RECORDS = (
     Function(np.tri, lower=tri),
     Function(np.tril, lower=tril, names=elementwise_names),
     Function(np.triu, lower=triu, names=elementwise_names),
+    HostFunction(np.vander, result=_vander, vjp=_vander_vjp),
 )

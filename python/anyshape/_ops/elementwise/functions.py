@@ -13,12 +13,12 @@ from anyshape._ops.elementwise.errstate import ErrorState
 from anyshape._ops.elementwise.selection import where
 from anyshape._ops.elementwise.ufuncs import as_input, call
 from anyshape._ops.lowering.arguments import ArrayLike, Out, Shape
-from anyshape._ops.lowering.dummies import probe
 from anyshape._ops.lowering.emulated import ComplexPart
 from anyshape._ops.lowering.host import host_write
 from anyshape._ops.lowering.host_functions import Operand, dims, on_host
 from anyshape._ops.lowering.operands import as_array, as_operand, as_type, value_as
 from anyshape._ops.lowering.out import write_out_exactly
+from anyshape._ops.lowering.probing import probe
 from anyshape._ops.lowering.scalars import python_number
 from anyshape._ops.lowering.views import allocated, copied
 from anyshape._ops.records import Function, HostFunction

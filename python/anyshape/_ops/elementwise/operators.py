@@ -10,8 +10,8 @@ from anyshape._base.originals import np
 from anyshape._ops.elementwise.ufuncs import apply, call
 from anyshape._ops.linalg.products import matmul
 from anyshape._ops.lowering.arguments import Out
-from anyshape._ops.lowering.dummies import probe
 from anyshape._ops.lowering.operands import as_operand, as_type, is_sequence, number_as_scalar
+from anyshape._ops.lowering.probing import probe
 from anyshape._ops.lowering.scalars import complex_on_host
 from anyshape._ops.records import Function
 from anyshape._tracer.trace import abandon

@@ -10,15 +10,13 @@ from anyshape._base.originals import np
 from anyshape._ops.elementwise.masked import may_sweep, note_no_pass, passes_of
 from anyshape._ops.elementwise.ufuncs import Casting, as_input, call
 from anyshape._ops.lowering.arguments import ArrayLike, Out
-from anyshape._ops.lowering.dummies import probe
 from anyshape._ops.lowering.host import host_write
 from anyshape._ops.lowering.operands import BOOL, as_array, as_operand, dtype_of, fits, value_as
-from anyshape._ops.lowering.releases import CLIP_PREFERS_BOUND
+from anyshape._ops.lowering.probing import CLIP_PREFERS_BOUND, probe
 from anyshape._ops.lowering.views import allocated, copied
 from anyshape._ops.records import Function
-from anyshape._ops.rules.broadcasting import stretched_to
 from anyshape._ops.rules.names import NO_NAMES, elementwise_names, names_checked
-from anyshape._ops.rules.vjp import Pullback
+from anyshape._ops.rules.vjp import Pullback, stretched_to
 from anyshape._tracer.trace import abandon, build, proxy_of
 from anyshape._tracer.values.array import TracedArray
 from anyshape._tracer.values.numbers import is_int, is_weak

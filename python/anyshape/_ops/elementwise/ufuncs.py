@@ -45,14 +45,13 @@ from anyshape._ops.lowering.operands import (
     value_as,
 )
 from anyshape._ops.lowering.out import write_out
-from anyshape._ops.lowering.releases import outer_keeps_numbers_weak
+from anyshape._ops.lowering.probing import outer_keeps_numbers_weak
 from anyshape._ops.lowering.scalars import is_either_float
 from anyshape._ops.lowering.views import allocated
 from anyshape._ops.records import Function, Instances
-from anyshape._ops.rules.broadcasting import stretch_to, stretched_to, sum_to
 from anyshape._ops.rules.demands import require_broadcast, sizes_of
 from anyshape._ops.rules.names import elementwise_names
-from anyshape._ops.rules.vjp import Pullback, xp
+from anyshape._ops.rules.vjp import Pullback, stretch_to, stretched_to, sum_to, xp
 from anyshape._tracer.trace import abandon, build, current, proxy_of
 from anyshape._tracer.values.array import TracedArray
 from anyshape._tracer.values.numbers import (

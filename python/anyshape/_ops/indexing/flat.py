@@ -1,28 +1,22 @@
-"""`a.flat`, and `np.r_` and `np.c_`: objects that exist to be indexed."""
+"""`a.flat`, which indexes an array as if it were one row, whatever its strides."""
 
 from __future__ import annotations
 
 from typing import Any, NoReturn
 
-from anyshape._base.names.operands import stripped
 from anyshape._base.originals import np
-from anyshape._ops.arrays.grids import arange, ends_of
-from anyshape._ops.arrays.joining import column_stack, concatenate
-from anyshape._ops.arrays.shapes import atleast, size_of
-from anyshape._ops.elementwise.ufuncs import Input, as_input
+from anyshape._ops.arrays.shapes import size_of
 from anyshape._ops.indexing.subscripts import is_mask
-from anyshape._ops.lowering.dummies import probe
 from anyshape._ops.lowering.emulated import memory_of
 from anyshape._ops.lowering.host import Result, count_of, host_call, host_write
-from anyshape._ops.lowering.operands import as_operand, as_type, dtype_of, number_as_scalar
+from anyshape._ops.lowering.operands import as_operand
 from anyshape._ops.lowering.views import copied, iota, narrowed, reshaped
-from anyshape._ops.records import Function, Value
-from anyshape._ops.rules.moving import moving
-from anyshape._ops.rules.vjp import Pullback
+from anyshape._ops.records import Function
+from anyshape._ops.rules.vjp import Pullback, moving
 from anyshape._tracer.trace import abandon, build
 from anyshape._tracer.values.array import TracedArray
 from anyshape._tracer.values.numbers import Size, is_int
-from anyshape._tracer.values.proxy import Proxy, real_type
+from anyshape._tracer.values.proxy import Proxy
 from anyshape._tracer.values.symbolic import expect, int_apply, is_data_dependent, to_sym
 
 
@@ -114,36 +108,8 @@ def _assign_flat(array: TracedArray, value: object) -> None:
     host_write(set_flat, array, slice(None), value)
 
 
-class _Joiner(Proxy):
-    """`np.r_` or `np.c_`."""
-
-    __slots__ = ("_real",)
-
-    def __init__(self, real: object) -> None:
-        self._real = real
-
-    def _real_type(self) -> type:
-        return type(self._real)
-
-    def __getitem__(self, key: object) -> TracedArray:
-        items = list(map(_piece, stripped(key if type(key) is tuple else [key])))
-        dtype = dtype_of(probe(np.result_type, *items))
-        parts = [
-            atleast(1, as_type(x, dtype) if type(x) is TracedArray else number_as_scalar(x, dtype))
-            for x in items
-        ]
-        return concatenate(parts) if self._real is np.r_ else column_stack(parts)
-
-
-def _piece(item: object) -> Input:
-    if type(item) is slice and real_type(item.step) is not complex:
-        return arange(*ends_of(item))
-    return as_input(item)
-
-
 RECORDS = (
     Function(attribute="flat", lower=Flat, setter=_assign_flat),
     Function(get_flat, vjp=_get_vjp, demands=_get_demands),
     Function(set_flat, vjp=moving(0, 2, writes=True)),
-    Value(np.r_, np.c_, proxy=_Joiner),
 )

@@ -12,15 +12,14 @@ from anyshape._core import DimNames
 from anyshape._ops.lowering.arguments import ArrayLike, Axis, Out, Shape
 from anyshape._ops.lowering.emulated import ComplexPart
 from anyshape._ops.lowering.host import broadcast_on_host
-from anyshape._ops.lowering.host_functions import Operand, dims, on_host
-from anyshape._ops.lowering.host_shapes import length, resized
+from anyshape._ops.lowering.host_functions import Operand, dims, length, on_host, resized
 from anyshape._ops.lowering.notes import note_call
 from anyshape._ops.lowering.operands import INT64, as_operand, axis_of, can_broadcast, converted
 from anyshape._ops.lowering.views import copied, iota, spliced, with_axes_at
 from anyshape._ops.records import Function
 from anyshape._ops.rules.demands import require_broadcast, require_indices, sizes_of
-from anyshape._ops.rules.moving import moving
 from anyshape._ops.rules.names import along_axis_or_flat, axis_or_last
+from anyshape._ops.rules.vjp import moving
 from anyshape._tracer.trace import build, current
 from anyshape._tracer.values.array import TracedArray
 from anyshape._tracer.values.symbolic import is_data_dependent, prefer

@@ -1,15 +1,22 @@
-"""NumPy's indexing routines that the host runs, such as `nonzero`, `delete` and `put`."""
+"""The indexing that the host runs.
+
+First come the rules for `a[key]`, `a[key] = v` and `ufunc.at` with arrays in the key, and then
+NumPy's routines, such as `nonzero`, `delete` and `put`.
+"""
 
 from __future__ import annotations
 
+import operator
 from collections.abc import Sequence
 from functools import partial
 
 from anyshape._base.names.calls import Call
+from anyshape._base.names.keys import resolved
 from anyshape._base.names.operands import is_single, unified
 from anyshape._base.originals import np
-from anyshape._core import DimNames
+from anyshape._core import DimNames, WithNames
 from anyshape._ops.indexing.gathers import along_axis_names
+from anyshape._ops.indexing.subscripts import Key, is_mask, widths_of
 from anyshape._ops.lowering.arguments import ArrayLike, Axis, Shape, ShapeLike
 from anyshape._ops.lowering.host import (
     Result,
@@ -17,13 +24,19 @@ from anyshape._ops.lowering.host import (
     count_of,
     data_dependent_size,
     host_call,
+    host_write,
 )
-from anyshape._ops.lowering.host_functions import Operand, dims
-from anyshape._ops.lowering.host_shapes import length, resized
-from anyshape._ops.lowering.operands import INT64, as_operand, shape_of
+from anyshape._ops.lowering.host_functions import Operand, dims, length, resized
+from anyshape._ops.lowering.operands import BOOL, INT64, as_operand, shape_of
 from anyshape._ops.records import Function, HostFunction
-from anyshape._ops.rules.demands import any_sizes
-from anyshape._ops.rules.moving import moving
+from anyshape._ops.rules.demands import (
+    any_sizes,
+    require,
+    require_broadcast,
+    require_index,
+    require_indices,
+    sizes_of,
+)
 from anyshape._ops.rules.names import (
     NO_NAMES,
     along_axis_or_flat,
@@ -31,10 +44,88 @@ from anyshape._ops.rules.names import (
     names_checked,
     unnamed,
 )
+from anyshape._ops.rules.vjp import Pullback, may_repeat, moving, scatter_add, xp
 from anyshape._tracer.trace import abandon
 from anyshape._tracer.values.array import TracedArray
 from anyshape._tracer.values.numbers import Size, is_int
-from anyshape._tracer.values.symbolic import int_apply
+from anyshape._tracer.values.symbolic import expect, int_apply, is_certain
+
+
+def _last_writes(shape: tuple[int, ...], key: Key) -> object:
+    """Which of the writes in `a[key] = values` are not overwritten by a later one."""
+    owners = np.empty(shape, np.intp)
+    picked = owners[key]
+    owners[key] = numbers = np.arange(picked.size).reshape(picked.shape)
+    return owners[key] == numbers
+
+
+def _as_tuple(key: object) -> Key:
+    return key if type(key) is tuple else (key,)
+
+
+def _getitem_vjp(back: Pullback, array: TracedArray, key: object) -> None:
+    back.discards()
+    items = _as_tuple(key)
+    if len(items) == 1 and is_mask(items[0]) and items[0].ndim == array.ndim:
+        # The mask is as large as the array anyway, and writing is quicker than adding.
+        term = xp.zeros_like(array)
+        term[items] = back.g.copy()
+        back.add(array, term)
+    else:
+        back.add_in_place(array, lambda total: host_write(scatter_add, total, items, back.g))
+
+
+def _setitem_vjp(back: Pullback, array: TracedArray, key: object, value: ArrayLike | None) -> None:
+    back.discards()
+    if back.wants(value):
+        term = back.g[key].copy()
+        if may_repeat(_as_tuple(key)):
+            (wins,) = host_call(_last_writes, [array.shape, key], {}, [Result(BOOL, term.shape)])
+            term = xp.where(wins, term, 0)
+        back.add(value, term)
+    back.g[key] = 0
+
+
+def _add_at_vjp(back: Pullback, array: TracedArray, key: object, values: ArrayLike) -> None:
+    if back.wants(values):
+        term = back.g[key].copy()
+        back.add(values, -term if back.function == np.subtract.at else term)
+
+
+def _getitem_demands(array: TracedArray, key: Key) -> str:
+    axis, picks, note = 0, [], ""
+    for item, width in zip(key, widths_of(key, array.ndim), strict=True):
+        if is_mask(item):
+            for size, covered in zip(item.shape, array.shape[axis:], strict=False):
+                require(size, "eq", covered, "a mask of size {} indexes an axis of size {}")
+            picks.append([count_of(item)])
+        elif type(item) is TracedArray:
+            note = require_indices(item, array.shape[axis]) or note
+            picks.append(list(item.shape))
+        elif item is not None and item is not Ellipsis and type(item) is not slice:
+            require_index(item, array.shape[axis])
+        axis += width
+    require_broadcast(*picks)
+    return note
+
+
+def _setitem_demands(array: TracedArray, key: object, value: ArrayLike | None = None) -> object:
+    window, given = array[key].shape, sizes_of(value)
+    if len(given) > len(window):
+        return NotImplemented
+    for size, wanted in zip(given[::-1], window[::-1], strict=False):
+        if not is_certain(size, "eq", 1) and not expect(size, "eq", wanted):
+            require(size, "eq", 1, "an axis of size {} cannot be assigned to one of another size")
+    return None
+
+
+def _at(a: Operand, indices: ArrayLike, b: Operand = None, /) -> None: ...
+
+
+def _at_names(call: Call) -> None:
+    if isinstance(target := call[0], WithNames):
+        call[1], names = resolved(target, call[1])
+        unified(names, call[2])
 
 
 def _choose(a: Operand, choices: Sequence[ArrayLike], *, mode: str = "raise") -> Shape:
@@ -154,4 +245,18 @@ RECORDS = (
     _writing(np.put_along_axis, result=_put_along_axis, names=along_axis_names),
     _writing(np.putmask, result=_putmask, names=names_checked, parameters=lambda *arrays: None),
     _writing(np.place, result=_place),
+    Function(
+        operator.getitem, lower_for=lambda real: real, vjp=_getitem_vjp, demands=_getitem_demands
+    ),
+    Function(operator.setitem, vjp=_setitem_vjp, demands=_setitem_demands),
+    HostFunction(
+        np.ufunc.at,
+        result=_at,
+        writes=True,
+        demands=_setitem_demands,
+        names=_at_names,
+        parameters=lambda a, indices, b=None, /: None,
+    ),
+    Function(np.add.at, np.subtract.at, scatter_add, vjp=_add_at_vjp),
+    Function(_last_writes),
 )

@@ -4,7 +4,7 @@
     a[rows]       the primitive `gather`
     a[mask]       a deferred gather, and as a target a `where` (see `elementwise.masked`)
 
-The host runs every other form. The module `advanced` has the rules for those calls.
+The host runs every other form. The module `routines` has the rules for those calls.
 """
 
 from __future__ import annotations

@@ -1,14 +1,18 @@
 """`einsum`: a matrix product where the subscripts spell one, and else a fused sum of products.
 
 `"ij,jk->ik"` is a `matmul`. `"ij,ij->i"` lines both operands up along the labels `ij`, multiplies
-them and sums over `j`. With `optimize`, the module `contraction` orders the products.
+them and sums over `j`.
+
+With `optimize`, operands are contracted two at a time, in the cheapest order at the traced sizes.
+Guards keep that order while no other costs much less, so a plan serves sizes of like proportions.
 """
 
 from __future__ import annotations
 
 import functools
-from collections.abc import Sequence
-from typing import Any, NamedTuple
+import itertools
+from collections.abc import Iterator, Mapping, Sequence
+from typing import Any, NamedTuple, TypeAlias
 
 from anyshape import _core
 from anyshape._base.names.calls import Call
@@ -17,24 +21,21 @@ from anyshape._core import DimNames
 from anyshape._ops.arrays.shapes import broadcast_to, transpose
 from anyshape._ops.elementwise.errstate import ErrorState
 from anyshape._ops.elementwise.ufuncs import call
-from anyshape._ops.linalg.contraction import kept_labels, order_of
 from anyshape._ops.linalg.products import matmul
 from anyshape._ops.lowering.arguments import ArrayLike, Out
-from anyshape._ops.lowering.dummies import dummy
 from anyshape._ops.lowering.host import Result, broadcast_on_host, host_call
 from anyshape._ops.lowering.operands import as_array, as_type, can_broadcast, converted, dtype_of
 from anyshape._ops.lowering.out import write_out_exactly
-from anyshape._ops.lowering.releases import DOT_FLAGS, einsum_sums_lone_axes_first
+from anyshape._ops.lowering.probing import DOT_FLAGS, dummy, einsum_sums_lone_axes_first
 from anyshape._ops.lowering.views import allocated, copied, reshaped, with_axes_at
 from anyshape._ops.records import Function
-from anyshape._ops.rules.broadcasting import stretched_to
 from anyshape._ops.rules.demands import require_broadcast
 from anyshape._ops.rules.names import NO_NAMES, UNNAMED_VECTOR
-from anyshape._ops.rules.vjp import Pullback
+from anyshape._ops.rules.vjp import Pullback, stretched_to
 from anyshape._tracer.trace import abandon, build
 from anyshape._tracer.values.array import TracedArray
 from anyshape._tracer.values.numbers import Size
-from anyshape._tracer.values.symbolic import expect, is_data_dependent
+from anyshape._tracer.values.symbolic import expect, is_data_dependent, prefer, to_sym
 
 
 class Term(NamedTuple):
@@ -134,11 +135,76 @@ def _in_operand_order(result: TracedArray, operands: Sequence[TracedArray]) -> T
     return ordered
 
 
+Order: TypeAlias = list[tuple[int, ...]]
+"""The positions of each pair, whose product then goes last. The final pair is left out."""
+
+_MOST_SEARCHED = 4
+"""Four operands have 18 orders, and five have 180."""
+_SLACK = 2
+"""A plan is kept while its order costs at most this many times the best."""
+_UNKNOWN_SIZE = 64
+
+
+def _kept_labels(terms: Sequence[str], chosen: tuple[int, ...], output: str) -> str:
+    """The labels of the `chosen` terms that another term has, or the result."""
+    others = output + "".join(labels for i, labels in enumerate(terms) if i not in chosen)
+    return "".join(dict.fromkeys(c for i in chosen for c in terms[i] if c in others))
+
+
+def _steps(terms: Sequence[str], output: str) -> Iterator[tuple[tuple[int, ...], str, list[str]]]:
+    """Each pair, the labels that its product loops over, and the terms that it leaves."""
+    for pair in itertools.combinations(range(len(terms)), 2):
+        rest = [labels for i, labels in enumerate(terms) if i not in pair]
+        looped = "".join(sorted({c for i in pair for c in terms[i]}))
+        yield pair, looped, [*rest, _kept_labels(terms, pair, output)]
+
+
+def _orders(terms: Sequence[str], output: str) -> Iterator[tuple[Order, list[str]]]:
+    """Each order, and the labels that each of its products loops over."""
+    for pair, looped, rest in _steps(terms, output):
+        if len(rest) == 1:
+            yield [], [looped]
+        for order, loops in _orders(rest, output):
+            yield [pair, *order], [looped, *loops]
+
+
+def _cost(loops: Sequence[str], sizes: Mapping[str, Any]) -> Any:
+    return sum(math.prod(sizes.get(label, 1) for label in looped) for looped in loops)
+
+
+def _greedy(terms: Sequence[str], sizes: Mapping[str, int], output: str) -> Order:
+    """The order that always leaves the fewest elements."""
+    order = []
+    while len(terms) > 2:
+        pair, _, terms = min(_steps(terms, output), key=lambda step: _cost(step[2], sizes))
+        order.append(pair)
+    return order
+
+
+def _order_of(
+    terms: Sequence[str], sizes: Mapping[str, Size], output: str, *, may_guess: bool
+) -> Order | None:
+    """A cheap order, or else a guess or `None`. A label with no size has size 1."""
+    if len(terms) <= 2:
+        return []
+    examples = {label: build().example(to_sym(size)) for label, size in sizes.items()}
+    guesses = {label: _UNKNOWN_SIZE if n is None else n for label, n in examples.items()}
+    if len(terms) > _MOST_SEARCHED or any(map(is_data_dependent, sizes.values())):
+        return _greedy(terms, guesses, output) if may_guess else None
+    orders = list(_orders(terms, output))
+    best, loops = min(orders, key=lambda each: _cost(each[1], guesses))
+    if None not in examples.values():
+        rivals = {tuple(sorted(others)) for _, others in orders} - {tuple(sorted(loops))}
+        for others in sorted(rivals):
+            prefer(_cost(loops, sizes), "le", _SLACK * _cost(others, sizes))
+    return best
+
+
 def _without_lone_axes(terms: list[Term], output: str) -> list[Term]:
     """The terms, each summed over the axes that neither another nor the result has."""
     labels, summed = [term.labels for term in terms], []
     for position, term in enumerate(terms):
-        kept = kept_labels(labels, (position,), output)
+        kept = _kept_labels(labels, (position,), output)
         summed.append(term if kept == term.labels else Term(_contracted([term], kept), kept))
     return summed
 
@@ -155,12 +221,12 @@ def _optimized(terms: list[Term], output: str, *, may_guess: bool = False) -> Tr
     else:
         sizes = {c: n for term in terms for c, n in term.sizes.items() if is_data_dependent(n)}
     if (
-        order := order_of([term.labels for term in terms], sizes, output, may_guess=may_guess)
+        order := _order_of([term.labels for term in terms], sizes, output, may_guess=may_guess)
     ) is None:
         return None
     # NumPy puts the later operand on the left, and BLAS's speed on thin matrices depends on that.
     for pair in order:
-        kept = kept_labels([term.labels for term in terms], pair, output)
+        kept = _kept_labels([term.labels for term in terms], pair, output)
         merged = Term(_contracted([terms[i] for i in pair[::-1]], kept, any_order=True), kept)
         terms = [*(term for i, term in enumerate(terms) if i not in pair), merged]
     return _contracted(terms[::-1], output, any_order=len(output) > 1)

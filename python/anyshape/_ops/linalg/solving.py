@@ -12,8 +12,13 @@ from anyshape._core import DimNames
 from anyshape._ops.linalg.decompositions import in_triangle, singular_values
 from anyshape._ops.lowering.arguments import ArrayLike, Shape
 from anyshape._ops.lowering.host import broadcast_on_host, data_dependent_size
-from anyshape._ops.lowering.host_functions import Operand, dims, on_host
-from anyshape._ops.lowering.host_shapes import refuse_empty, require_plain
+from anyshape._ops.lowering.host_functions import (
+    Operand,
+    dims,
+    on_host,
+    refuse_empty,
+    require_plain,
+)
 from anyshape._ops.records import Function, HostFunction
 from anyshape._ops.rules.demands import REGULAR, require, sizes_of
 from anyshape._ops.rules.matrices import any_matrix, invertible, matrix_sizes, one_matrix, square

@@ -6,8 +6,7 @@ from anyshape._base.names.calls import Call
 from anyshape._base.originals import np
 from anyshape._core import DimNames
 from anyshape._ops.lowering.arguments import Shape
-from anyshape._ops.lowering.host_functions import Operand, dims
-from anyshape._ops.lowering.host_shapes import require_plain
+from anyshape._ops.lowering.host_functions import Operand, dims, require_plain
 from anyshape._ops.rules.demands import REGULAR, require, sizes_of
 from anyshape._ops.rules.names import matrix_names
 from anyshape._tracer.trace import abandon

@@ -1,10 +1,13 @@
-"""The backward pass over noted calls, and the `Pullback` that each `vjp` rule is given.
+"""The tools for a record's `vjp`, and the part of the backward pass that applies those rules.
 
-The core differentiates primitives, and stops at each noted call. Its rule takes the call's own
-arguments, and traces ordinary NumPy that passes the cotangent on:
+Rust differentiates the primitives, and stops at each noted call: a host call, a gather, or a result
+of `with_vjp`. The call's rule gets a `Pullback` and the call's own arguments. It reads the result
+as `back.y` and its cotangent as `back.g`, and traces ordinary NumPy (`xp`) that passes that on:
 
     def _inv_vjp(back: Pullback, a: TracedArray) -> None:
         back.add(a, -(back.y.mT @ back.g @ back.y.mT))
+
+A rule refuses a form of the call by returning without serving an argument that needs a cotangent.
 """
 
 from __future__ import annotations
@@ -15,17 +18,19 @@ from types import ModuleType
 from typing import Any
 
 from anyshape import _core
-from anyshape._base.originals import np
-from anyshape._ops.lowering.host import short_name
+from anyshape._base.originals import math, np
+from anyshape._ops.arrays.shapes import broadcast_to
+from anyshape._ops.lowering.host import Result, host_call, host_write, short_name
 from anyshape._ops.lowering.notes import note_call
-from anyshape._ops.lowering.operands import as_operand
-from anyshape._ops.lowering.views import copied, reshaped
-from anyshape._ops.rules.broadcasting import summed_to
+from anyshape._ops.lowering.operands import INT64, as_operand
+from anyshape._ops.lowering.views import copied, narrowed, reshaped
 from anyshape._ops.rules.demands import any_sizes
 from anyshape._tracer.scope import Node, NotedCall
 from anyshape._tracer.trace import Location, abandon, build, current, proxy_of
 from anyshape._tracer.values.array import Storage, TracedArray
-from anyshape._tracer.values.numbers import is_symbolic_float, scalar_of
+from anyshape._tracer.values.numbers import Size, is_symbolic_float, scalar_of
+from anyshape._tracer.values.symbolic import is_certain
+from anyshape._tracer.vocabulary import Lowering
 
 DISCARDED = 2
 """The level of a cotangent whose zeros may stand for elements that the result does not use."""
@@ -42,6 +47,50 @@ class _TracedModule:
 
 xp = _TracedModule(np)
 """NumPy, as traced code sees it."""
+
+
+# Broadcasting a cotangent, and undoing that. Where only the run can tell how, the host does it.
+
+
+def sum_to(array: np.ndarray[Any, Any], shape: tuple[int, ...]) -> object:
+    sizes = (1,) * (np.ndim(array) - len(shape)) + shape
+    axes = tuple(axis for axis, size in enumerate(sizes) if size == 1)
+    return np.sum(array, axes).reshape(shape)
+
+
+def stretch_to(array: np.ndarray[Any, Any], shape: tuple[int, ...]) -> object:
+    return np.broadcast_to(array, shape).copy()
+
+
+def _resized(function: Lowering, array: TracedArray, shape: Sequence[Size]) -> TracedArray:
+    return host_call(function, [array, tuple(shape)], {}, [Result(array.dtype, shape)])[0]
+
+
+def _is_known(small: Sequence[Size], large: Sequence[Size]) -> bool:
+    """Whether it is known along which axes the sizes `small` are broadcast to `large`."""
+    pairs = zip(small[::-1], large[::-1], strict=False)
+    return all(is_certain(a, "eq", 1) or is_certain(a, "eq", b) for a, b in pairs)
+
+
+def summed_to(term: Any, shape: Sequence[Size]) -> Any:
+    """`term`, summed along the axes in which an array of `shape` is broadcast to it."""
+    # A value that is assigned may have more axes than its place, if they are of size 1.
+    term = term[(None,) * (len(shape) - term.ndim)] if len(shape) > term.ndim else term
+    if not _is_known(shape, term.shape):
+        return _resized(sum_to, term, shape)
+    extra = term.ndim - len(shape)
+    term = term.sum(tuple(range(extra))) if extra else term
+    axes = [i for i, size in enumerate(shape) if not is_certain(size, "eq", term.shape[i])]
+    return term.sum(tuple(axes), keepdims=True) if axes else term
+
+
+def stretched_to(array: TracedArray, shape: Sequence[Size]) -> TracedArray:
+    """`array` broadcast to `shape`."""
+    is_known = _is_known(array.shape, shape)
+    return broadcast_to(array, shape) if is_known else _resized(stretch_to, array, shape)
+
+
+# The backward pass.
 
 
 def _with_arrays(value: Any) -> Any:
@@ -219,5 +268,68 @@ class Pullback:
             abandon(f"this form of `{short_name(function)}` has no derivative", "", line)
 
 
+# Rules that several families share.
+
+
 def flat_vjp(back: Pullback, a: Any, decimals: Any = 0) -> None:
+    """The rule of a step function, such as `round`, whose slope is zero."""
     back.ignores(a)
+
+
+_FEW = 256
+"""Up to this many elements, preparing for NumPy's fast `add.at` costs more than it saves."""
+
+
+def may_repeat(key: tuple[Any, ...]) -> bool:
+    """Whether `key`, which is real or traced, can pick an element twice."""
+    indices = [item for item in key if type(item) in (np.ndarray, TracedArray) and item.ndim]
+    return any(index.dtype.kind != "b" for index in indices)
+
+
+def scatter_add(
+    array: np.ndarray[Any, Any], key: tuple[Any, ...], values: np.ndarray[Any, Any]
+) -> None:
+    """`np.add.at`, on flat indices if possible, since only that form of it is fast."""
+    if not may_repeat(key):
+        array[key] += values
+        return
+    is_plain = all(type(item) is np.ndarray and item.dtype.kind == "i" for item in key)
+    if is_plain and array.ndim > 1 and array.flags.c_contiguous and values.size > _FEW:
+        width = math.prod(array.shape[len(key) :])
+        # The forward pass has checked the bounds.
+        rows: Any = np.ravel_multi_index(key, array.shape[: len(key)], "wrap")
+        key = ((rows.reshape(-1, 1) * width + np.arange(width)).ravel(),)
+        array, values = array.reshape(-1), values.ravel()
+    np.add.at(array, key, values)
+
+
+def moving(*positions: int, writes: bool = False) -> Callable[..., None]:
+    """The rule of a function that only moves elements of the arguments at `positions`, as `take`.
+
+    It calls the function again with the elements numbered 0, 1, 2 and so on. That result says
+    where each element came from, and its cotangent is added there.
+    """
+
+    def vjp(back: Pullback, *args: object, **kwargs: Any) -> None:
+        numbered: list[Any] = list(args)
+        spans, count = [], 0
+        for position in positions:
+            array = as_operand(args[position])
+            numbered[position] = xp.arange(count, count + array.size).reshape(array.shape)
+            spans.append((args[position], array.shape, count, array.size))
+            count += array.size
+        if writes:
+            host_write(back.function, sources := numbered[0].copy(), *numbered[1:], **kwargs)
+        else:
+            (sources,) = host_call(back.function, numbered, kwargs, [Result(INT64, back.y.shape)])
+        totals = xp.zeros(count, back.g.dtype)
+        host_write(scatter_add, totals, (sources.flatten(),), back.g.flatten())
+        back.discards()
+        for position, (argument, shape, start, size) in zip(positions, spans, strict=True):
+            term = reshaped(narrowed(totals, 0, start, size), shape)
+            if writes and position == 0:
+                back.g[...] = term
+            else:
+                back.add(argument, term)
+
+    return vjp

@@ -6,8 +6,7 @@ import itertools
 
 from anyshape._base.originals import np
 from anyshape._ops.lowering.arguments import ArrayLike, Axis, Shape
-from anyshape._ops.lowering.host_functions import Operand, dims
-from anyshape._ops.lowering.host_shapes import require_plain, volume
+from anyshape._ops.lowering.host_functions import Operand, dims, require_plain, volume
 from anyshape._ops.lowering.views import narrowed, reshaped
 from anyshape._ops.records import HostFunction, in_scipy
 from anyshape._ops.rules.demands import any_sizes, not_empty, require, require_points, sizes_of
@@ -15,7 +14,7 @@ from anyshape._ops.rules.names import along_axis, names_of_first, raveled
 from anyshape._ops.rules.vjp import Pullback, xp
 from anyshape._tracer.trace import abandon
 from anyshape._tracer.values.array import TracedArray
-from anyshape._tracer.values.numbers import Number, Size, as_size
+from anyshape._tracer.values.numbers import Number, Size
 from anyshape._tracer.values.symbolic import int_apply
 from anyshape._tracer.vocabulary import Rules
 
@@ -106,12 +105,6 @@ def _unwrap_vjp(back: Pullback, p: Operand, *args: object, **kwargs: object) -> 
     back.add(p, back.g)
 
 
-def _geomspace(start: Operand, stop: Operand, num: Size = 50, endpoint: bool = True) -> Shape:
-    if dims(start) or dims(stop):
-        abandon("the ends of `geomspace` are arrays")
-    return (as_size(num),)
-
-
 def _signals(in1: Operand, in2: Operand, mode: str = "full") -> Shape:
     require_plain(in1, in2)
     pairs = zip(dims(in1), dims(in2), strict=True)
@@ -199,7 +192,6 @@ RECORDS = (
         np.interp, result=_interp, demands=_has_knots, vjp=_interp_vjp, names=names_of_first
     ),
     HostFunction(np.unwrap, result=_unwrap, demands=any_sizes, vjp=_unwrap_vjp, names=along_axis),
-    HostFunction(np.geomspace, result=_geomspace),
     HostFunction(*in_scipy("signal", "convolve correlate"), result=_signals, demands=_overlap),
     HostFunction("scipy.signal.fftconvolve", result=_signals),
     HostFunction(*in_scipy("signal", "convolve2d correlate2d"), result=_signals_2d),

@@ -8,8 +8,7 @@ from typing import Literal
 
 from anyshape._base.originals import np
 from anyshape._ops.lowering.arguments import Axes, Axis, Shape
-from anyshape._ops.lowering.host_functions import Operand, dims
-from anyshape._ops.lowering.host_shapes import length, resized
+from anyshape._ops.lowering.host_functions import Operand, dims, length, resized
 from anyshape._ops.lowering.operands import axes_of
 from anyshape._ops.records import Function, HostFunction, in_scipy
 from anyshape._ops.rules.demands import any_sizes, not_empty, require, sizes_of

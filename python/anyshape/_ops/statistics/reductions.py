@@ -18,9 +18,8 @@ from anyshape._ops.elementwise.masked import DeferredGather, deferred_of, may_sw
 from anyshape._ops.elementwise.selection import where
 from anyshape._ops.elementwise.ufuncs import call
 from anyshape._ops.lowering.arguments import ArrayLike, Axes, Axis, DType, DTypeLike, Out
-from anyshape._ops.lowering.dummies import probe
 from anyshape._ops.lowering.host import Result, host_call, host_check, raise_if, warn_if
-from anyshape._ops.lowering.host_shapes import folded_shape
+from anyshape._ops.lowering.host_functions import folded_shape
 from anyshape._ops.lowering.operands import (
     BOOL,
     FLOAT64,
@@ -34,7 +33,7 @@ from anyshape._ops.lowering.operands import (
     value_as,
 )
 from anyshape._ops.lowering.out import write_out_exactly
-from anyshape._ops.lowering.releases import EMPTY_MEAN
+from anyshape._ops.lowering.probing import EMPTY_MEAN, probe
 from anyshape._ops.lowering.scalars import note_count
 from anyshape._ops.lowering.views import copied
 from anyshape._ops.records import Function

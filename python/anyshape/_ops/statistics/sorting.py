@@ -8,8 +8,7 @@ from functools import partial
 from anyshape._base.originals import np
 from anyshape._ops.lowering.arguments import ArrayLike, Axis, Shape
 from anyshape._ops.lowering.host import data_dependent_size
-from anyshape._ops.lowering.host_functions import Operand, dims
-from anyshape._ops.lowering.host_shapes import length, refuse_empty, resized
+from anyshape._ops.lowering.host_functions import Operand, dims, length, refuse_empty, resized
 from anyshape._ops.lowering.operands import INT64, as_operand
 from anyshape._ops.lowering.views import reshaped
 from anyshape._ops.records import HostFunction

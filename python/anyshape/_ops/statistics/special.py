@@ -15,8 +15,7 @@ from anyshape._ops.elementwise.selection import where
 from anyshape._ops.elementwise.ufuncs import SCIPY_UFUNCS, call
 from anyshape._ops.lowering.arguments import ArrayLike, Axes, Shape
 from anyshape._ops.lowering.host import broadcast_on_host
-from anyshape._ops.lowering.host_functions import Operand, dims, on_host
-from anyshape._ops.lowering.host_shapes import refuse_empty
+from anyshape._ops.lowering.host_functions import Operand, dims, on_host, refuse_empty
 from anyshape._ops.lowering.operands import FLOAT64, as_array, as_type, axes_of
 from anyshape._ops.lowering.views import copied
 from anyshape._ops.records import Function, Instances

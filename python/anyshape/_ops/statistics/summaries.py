@@ -1,4 +1,4 @@
-"""Order statistics, histograms, covariances, distances and fits."""
+"""Averages, the reductions that skip NaN, order statistics, histograms, covariances and fits."""
 
 from __future__ import annotations
 
@@ -7,25 +7,169 @@ from functools import partial
 from typing import Any
 
 from anyshape._base.originals import math, np
+from anyshape._ops.arrays.shapes import broadcast_to
+from anyshape._ops.elementwise.errstate import ErrorState
+from anyshape._ops.elementwise.functions import real
 from anyshape._ops.elementwise.selection import where
-from anyshape._ops.lowering.arguments import ArrayLike, Axes, Shape
-from anyshape._ops.lowering.host import data_dependent_size
-from anyshape._ops.lowering.host_functions import Operand, dims
-from anyshape._ops.lowering.host_shapes import folded_shape, refuse_empty, require_plain
-from anyshape._ops.lowering.operands import INT64, as_operand, axes_of, is_sequence
-from anyshape._ops.lowering.views import reshaped
-from anyshape._ops.records import HostFunction
-from anyshape._ops.rules.demands import REGULAR, not_empty, require, require_points, sizes_of
+from anyshape._ops.elementwise.ufuncs import call
+from anyshape._ops.lowering.arguments import ArrayLike, Axes, DTypeLike, Shape
+from anyshape._ops.lowering.host import data_dependent_size, host_check, raise_if, warn_if
+from anyshape._ops.lowering.host_functions import (
+    Operand,
+    dims,
+    folded_shape,
+    refuse_empty,
+    require_plain,
+)
+from anyshape._ops.lowering.operands import (
+    BOOL,
+    FLOAT64,
+    INT64,
+    as_array,
+    as_operand,
+    as_type,
+    axes_of,
+    is_sequence,
+    require_shape,
+)
+from anyshape._ops.lowering.scalars import python_number
+from anyshape._ops.lowering.views import copied, reshaped, with_axes_at
+from anyshape._ops.records import Function, HostFunction
+from anyshape._ops.rules.demands import (
+    REGULAR,
+    any_sizes,
+    not_empty,
+    require,
+    require_points,
+    sizes_of,
+)
 from anyshape._ops.rules.names import reduced_names, unnamed
 from anyshape._ops.rules.vjp import Pullback, xp
-from anyshape._ops.statistics.reductions import extremum_vjp, total
+from anyshape._ops.statistics.reductions import (
+    any_true,
+    extremum_vjp,
+    largest,
+    length,
+    mean,
+    reduce,
+    smallest,
+    total,
+    var,
+)
 from anyshape._tracer.trace import abandon
 from anyshape._tracer.values.array import TracedArray
-from anyshape._tracer.values.numbers import Size, is_int
+from anyshape._tracer.values.numbers import Number, Size, is_int
+from anyshape._tracer.values.symbolic import expect
 from anyshape._tracer.vocabulary import Rules
 
 _DIFFERENTIABLE_METRICS = ("euclidean", "sqeuclidean", "cityblock")
 _PLAIN_METRICS = (*_DIFFERENTIABLE_METRICS, "chebyshev", "cosine")
+
+
+def ptp(a: ArrayLike, axis: Axes = None, *, keepdims: bool = False) -> TracedArray:
+    ends = (fold(a, axis, keepdims=keepdims) for fold in (largest, smallest))
+    return call(np.subtract, *ends)
+
+
+def count_nonzero(a: ArrayLike, axis: Axes = None, *, keepdims: bool = False) -> object:
+    count = total(as_type(as_operand(a), BOOL), axis, keepdims=keepdims)
+    # Older versions of NumPy give the whole count as a Python int.
+    is_python = axis is None and not keepdims and not isinstance(np.count_nonzero([1]), np.generic)
+    return python_number(count) if is_python else count
+
+
+def average(
+    a: ArrayLike,
+    axis: Axes = None,
+    weights: ArrayLike | None = None,
+    returned: bool = False,
+    *,
+    keepdims: bool = False,
+) -> object:
+    array = as_array(a)
+    axes = axes_of(axis, array.ndim)
+    if not all(expect(size, "gt", 0) for i, size in enumerate(array.shape) if i not in axes):
+        abandon("an average has no elements")
+    if weights is None:
+        if returned:
+            abandon("`average` is asked for the sum of no weights", "use `np.mean` and `.size`")
+        return mean(array, axes, keepdims=keepdims)
+    weights = as_array(weights)
+    error = TypeError("the weights have another shape than the axes that they weigh")
+    if weights.ndim == array.ndim:
+        require_shape(weights, array.shape, error)
+    else:
+        require_shape(weights, [array.shape[i] for i in axes], error)
+        sizes = [size if i in axes else 1 for i, size in enumerate(array.shape)]
+        weights = with_axes_at(weights, axes, sizes)
+    dtype = np.result_type(array.dtype, weights.dtype, *[FLOAT64] * (array.dtype.kind in "biu"))
+    scale = total(weights, axes, dtype, keepdims=keepdims)
+    message = "Weights sum to zero, can't be normalized"
+    host_check(raise_if, any_true(scale == 0), ZeroDivisionError, message)
+    result = total(call(np.multiply, array, weights, dtype=dtype), axes, keepdims=keepdims) / scale
+    if returned and result.ndim and weights.shape != array.shape:
+        scale = copied(broadcast_to(scale, result.shape))
+    return (result, scale) if returned else result
+
+
+def _without_nan(a: TracedArray, value: int) -> TracedArray:
+    return where(call(np.isnan, a), value, a) if a.dtype.kind in "fc" else a
+
+
+def _skipping_nan(
+    ufunc: np.ufunc,
+    a: ArrayLike,
+    axis: Axes = None,
+    dtype: DTypeLike = None,
+    *,
+    keepdims: bool = False,
+) -> TracedArray:
+    return reduce(ufunc, _without_nan(as_operand(a), ufunc.identity), axis, dtype, None, keepdims)
+
+
+def _quotient(sums: TracedArray, counts: TracedArray) -> TracedArray:
+    with ErrorState(invalid="ignore", divide="ignore"):
+        return as_type(sums / counts, sums.dtype)
+
+
+def _count_numbers(a: TracedArray, axis: Axes, keepdims: bool) -> TracedArray:
+    return total(~call(np.isnan, a), axis, keepdims=keepdims)
+
+
+def nanmean(a: ArrayLike, axis: Axes = None, *, keepdims: bool = False) -> TracedArray:
+    array = as_operand(a)
+    if array.dtype.kind not in "fc":
+        return mean(array, axis, keepdims=keepdims)
+    counts = _count_numbers(array, axis, keepdims)
+    result = _quotient(total(_without_nan(array, 0), axis, keepdims=keepdims), counts)
+    host_check(warn_if, any_true(counts == 0), "Mean of empty slice")
+    return result
+
+
+def nanvar(
+    a: ArrayLike, axis: Axes = None, *, ddof: Number = 0, keepdims: bool = False
+) -> TracedArray:
+    array = as_operand(a)
+    if array.dtype.kind not in "fc":
+        return var(array, axis, ddof=ddof, keepdims=keepdims)
+    filled = _without_nan(array, 0)
+    centre = _quotient(total(filled, axis, keepdims=True), _count_numbers(array, axis, True))
+    deviations = where(call(np.isnan, array), 0, filled - centre)
+    squares = real(deviations * deviations.conj())
+    freedom = _count_numbers(array, axis, keepdims) - ddof
+    variance = _quotient(total(squares, axis, keepdims=keepdims), freedom)
+    result = where(freedom <= 0, np.nan, variance)
+    host_check(warn_if, any_true(freedom <= 0), "Degrees of freedom <= 0 for slice.")
+    return result if result.ndim else result[()]
+
+
+def nanstd(
+    a: ArrayLike, axis: Axes = None, *, ddof: Number = 0, keepdims: bool = False
+) -> TracedArray:
+    return length(nanvar(a, axis, ddof=ddof, keepdims=keepdims))
+
+
+_reduction = partial(Function, demands=any_sizes, names=reduced_names)
 
 
 def _reduced(a: Operand, axis: Axes = None, *, keepdims: bool = False) -> Shape:
@@ -80,7 +224,7 @@ def _quantile_vjp(
         back.through(lambda a, q: _linear_quantiles(a, as_operand(q) / whole, axis), a, q)
 
 
-_reduction = partial(HostFunction, result=_reduced, demands=not_empty, names=reduced_names)
+_on_host = partial(HostFunction, result=_reduced, demands=not_empty, names=reduced_names)
 _QUANTILE = Rules(
     demands=lambda a, *args, **kwargs: not_empty(a),
     vjp=_quantile_vjp,
@@ -223,9 +367,17 @@ def _can_fit(x: Operand, y: Operand, deg: int, w: Operand = None) -> str:
 
 
 RECORDS = (
-    _reduction(np.nanmax, np.nanmin, vjp=extremum_vjp),
-    _reduction(np.nanargmax, np.nanargmin),
-    _reduction(np.median, np.nanmedian, vjp=_median_vjp),
+    _reduction(np.ptp, lower=ptp, demands=not_empty),
+    _reduction(np.count_nonzero, lower=count_nonzero),
+    Function(np.average, lower=average, names=reduced_names),
+    _reduction(np.nansum, lower=partial(_skipping_nan, np.add)),
+    _reduction(np.nanprod, lower=partial(_skipping_nan, np.multiply)),
+    _reduction(np.nanmean, lower=nanmean),
+    _reduction(np.nanvar, lower=nanvar),
+    _reduction(np.nanstd, lower=nanstd),
+    _on_host(np.nanmax, np.nanmin, vjp=extremum_vjp),
+    _on_host(np.nanargmax, np.nanargmin),
+    _on_host(np.median, np.nanmedian, vjp=_median_vjp),
     HostFunction(np.quantile, np.percentile, result=_quantile, **_QUANTILE),
     HostFunction(np.nanquantile, np.nanpercentile, result=_nanquantile, **_QUANTILE),
     HostFunction(np.histogram, result=_histogram, demands=_has_bins, names=unnamed),

@@ -19,8 +19,7 @@ from anyshape._base.originals import np
 from anyshape._core import Dispatcher
 from anyshape._ops.lowering.operands import constant, require_shape
 from anyshape._ops.records import Function, Instances
-from anyshape._ops.rules.broadcasting import stretched_to
-from anyshape._ops.rules.vjp import line_of
+from anyshape._ops.rules.vjp import line_of, stretched_to
 from anyshape._tracer.sandbox.guards import GuardBuilder, Source
 from anyshape._tracer.sandbox.objects import GuardedProxy, source_of
 from anyshape._tracer.trace import abandon, build
