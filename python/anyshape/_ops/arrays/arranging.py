@@ -44,9 +44,8 @@ from anyshape._ops.rules.demands import any_sizes, not_empty
 from anyshape._ops.rules.names import (
     along_axes,
     along_axis,
-    along_axis_or_flat,
     along_repeated_axes,
-    axis_or_last,
+    flat_axis,
     names_of_first,
     swapped,
 )
@@ -147,8 +146,8 @@ def repeat(a: ArrayLike, repeats: ArrayLike, axis: Axis | None = None) -> Traced
 
 
 def _repeat_names(call: Call) -> DimNames:
-    names = along_axis_or_flat(call)
-    unified(names.moved([names.axis(axis_or_last(call))]), call["repeats"])
+    names, axis = flat_axis(call)
+    unified(names.moved([axis]), call["repeats"])
     return names
 
 

@@ -27,10 +27,10 @@ from anyshape._ops.lowering.operands import (
     value_as,
 )
 from anyshape._ops.lowering.probing import FLOAT64_UNWRAPS
-from anyshape._ops.lowering.views import allocated
+from anyshape._ops.lowering.views import allocated, copied
 from anyshape._ops.records import Function, Value
 from anyshape._ops.rules.names import NO_NAMES, elementwise_names
-from anyshape._tracer.trace import abandon, build
+from anyshape._tracer.trace import abandon
 from anyshape._tracer.values.array import TracedArray, guard_if_shared
 from anyshape._tracer.values.numbers import is_int, is_weak
 from anyshape._tracer.values.overrides import dispatching_on_names
@@ -96,9 +96,9 @@ def _like_names(call: Call) -> DimNames:
 
 
 def _copied(a: TracedArray, dtype: DType, order: str) -> TracedArray:
+    result = TracedArray(converted(a, dtype), dtype)
     is_copied_already = order == "K" and a.dtype != dtype
-    node = converted(a, dtype)
-    return TracedArray(node if is_copied_already else build().cast(node, dtype, order), dtype)
+    return result if is_copied_already else copied(result, order)
 
 
 def _in_order(a: TracedArray, dtype: DType, order: str) -> TracedArray:

@@ -230,44 +230,40 @@ def fromfunction(
     return function(*indices(shape, dtype), **kwargs)
 
 
-class _Grid(Proxy):
-    """`np.mgrid` or `np.ogrid`."""
-
-    __slots__ = ("_real",)
-
-    def __init__(self, real: Any) -> None:
-        self._real = real
-
-    def _real_type(self) -> type:
-        return type(self._real)
-
-    def __getitem__(self, key: Any) -> object:
-        if type(key) is slice and real_type(key.step) is not complex:
-            return arange(*_ends_of(key))
-        ends = [_ends_of(item) for item in (key if type(key) is tuple else [key])]
-        kinds = {real_type(end) for triple in ends for end in triple}
-        if not kinds <= {int, float, complex, np.int64, np.float64}:
-            abandon("a grid has ends of other types than int and float")
-        dtype = INT64 if kinds <= {int, np.int64} else FLOAT64
-        lines = []
-        for start, stop, step in ends:
-            if type(step) is complex:
-                count: Size = math.trunc(abs(step))
-                step = (stop - start) / (count - 1) if count != 1 else 1
-            else:
-                count = _steps_between(*map(number_of, (start, stop, step)))
-            lines.append(as_type(iota(count), dtype) * step + start)
-        return lines[0] if type(key) is slice else _grid(lines, self._real.sparse)
-
-
 def _ends_of(item: slice) -> tuple[Any, Any, Any]:
     """The start, the stop and the step of a slice that stands for a range."""
     step = pinned(item.step) if weak_type(item.step) is complex else item.step
     return 0 if item.start is None else item.start, item.stop, 1 if step is None else step
 
 
-class _Joiner(Proxy):
-    """`np.r_` or `np.c_`."""
+def _piece(item: object) -> Input:
+    """What one item of a key stands for. A slice with a real step is a range."""
+    if type(item) is slice and real_type(item.step) is not complex:
+        return arange(*_ends_of(item))
+    return as_input(item)
+
+
+def _grid_of_slices(key: Any, sparse: bool) -> object:
+    if type(key) is slice and real_type(key.step) is not complex:
+        return _piece(key)
+    ends = [_ends_of(item) for item in (key if type(key) is tuple else [key])]
+    kinds = {real_type(end) for triple in ends for end in triple}
+    if not kinds <= {int, float, complex, np.int64, np.float64}:
+        abandon("a grid has ends of other types than int and float")
+    dtype = INT64 if kinds <= {int, np.int64} else FLOAT64
+    lines = []
+    for start, stop, step in ends:
+        if type(step) is complex:
+            count: Size = math.trunc(abs(step))
+            step = (stop - start) / (count - 1) if count != 1 else 1
+        else:
+            count = _steps_between(*map(number_of, (start, stop, step)))
+        lines.append(as_type(iota(count), dtype) * step + start)
+    return lines[0] if type(key) is slice else _grid(lines, sparse)
+
+
+class _Indexer(Proxy):
+    """`np.mgrid`, `np.ogrid`, `np.r_` or `np.c_`: an object that exists to be indexed."""
 
     __slots__ = ("_real",)
 
@@ -277,7 +273,9 @@ class _Joiner(Proxy):
     def _real_type(self) -> type:
         return type(self._real)
 
-    def __getitem__(self, key: object) -> TracedArray:
+    def __getitem__(self, key: object) -> object:
+        if self._real in (np.mgrid, np.ogrid):
+            return _grid_of_slices(key, sparse=self._real is np.ogrid)
         items = list(map(_piece, stripped(key if type(key) is tuple else [key])))
         dtype = dtype_of(probe(np.result_type, *items))
         parts = [
@@ -285,12 +283,6 @@ class _Joiner(Proxy):
             for x in items
         ]
         return concatenate(parts) if self._real is np.r_ else column_stack(parts)
-
-
-def _piece(item: object) -> Input:
-    if type(item) is slice and real_type(item.step) is not complex:
-        return arange(*_ends_of(item))
-    return as_input(item)
 
 
 RECORDS = (
@@ -308,6 +300,5 @@ RECORDS = (
     Function(np.ix_, lower=ix_),
     Function(np.indices, lower=indices),
     Function(np.fromfunction, lower=fromfunction),
-    Value(np.mgrid, np.ogrid, proxy=_Grid),
-    Value(np.r_, np.c_, proxy=_Joiner),
+    Value(np.mgrid, np.ogrid, np.r_, np.c_, proxy=_Indexer),
 )

@@ -9,7 +9,7 @@ from anyshape._base.originals import np
 from anyshape._ops.arrays.shapes import size_of
 from anyshape._ops.lowering.arguments import ArrayLike, Axis
 from anyshape._ops.lowering.operands import as_operand, axis_of, is_sequence
-from anyshape._ops.lowering.probing import dummy
+from anyshape._ops.lowering.probing import probe
 from anyshape._ops.records import Function, Value
 from anyshape._ops.rules.names import unnamed, unnamed_along_axis
 from anyshape._tracer.sandbox.objects import GuardedProxy
@@ -30,8 +30,7 @@ def _on_dummies(real: Callable[..., object]) -> Callable[..., object]:
         for arg in (*args, *kwargs.values()):
             if issubclass(type(arg), GuardedProxy):
                 GuardedProxy._refuse(arg)
-        args = tuple(tuple(map(dummy, arg)) if type(arg) is tuple else dummy(arg) for arg in args)
-        return real(*args, **{name: dummy(value) for name, value in kwargs.items()})
+        return probe(real, *args, **kwargs)
 
     return function
 

@@ -38,13 +38,9 @@ def _part(z: TracedArray, name: str) -> TracedArray:
     dtype = np.finfo(z.dtype).dtype
 
     def fetch() -> TracedArray:
-        builder = build()
-        node = (
-            builder.cast(z.node, dtype, "K")
-            if name == "real"
-            else builder.map(name, [z.node], dtype)
-        )
-        return TracedArray(node, dtype, is_scalar=z.is_scalar)
+        if name == "real":
+            return TracedArray(build().cast(z.node, dtype, "K"), dtype, is_scalar=z.is_scalar)
+        return TracedArray(build().map(name, [z.node], dtype), dtype, is_scalar=z.is_scalar)
 
     def set_part(view: TracedArray, part: TracedArray) -> None:
         host_write(setattr, view, name, part)

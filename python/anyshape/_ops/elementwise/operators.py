@@ -9,7 +9,7 @@ from typing import Any, TypeGuard
 from anyshape._base.originals import np
 from anyshape._ops.elementwise.ufuncs import apply, call
 from anyshape._ops.linalg.products import matmul
-from anyshape._ops.lowering.arguments import Out
+from anyshape._ops.lowering.arguments import OPERATORS, Out
 from anyshape._ops.lowering.operands import as_operand, as_type, is_sequence, number_as_scalar
 from anyshape._ops.lowering.probing import probe
 from anyshape._ops.lowering.scalars import complex_on_host
@@ -17,6 +17,7 @@ from anyshape._ops.records import Function
 from anyshape._tracer.trace import abandon
 from anyshape._tracer.values.array import TracedArray
 from anyshape._tracer.values.numbers import (
+    COMPARISONS,
     COMPLEX_ARITHMETIC,
     either_of,
     is_weak,
@@ -25,32 +26,9 @@ from anyshape._tracer.values.numbers import (
 )
 from anyshape._tracer.vocabulary import Lowering
 
-_PLAIN: dict[str, np.ufunc] = {
-    "pos": np.positive,
-    "abs": np.absolute,
-    "invert": np.invert,
-    "eq": np.equal,
-    "ne": np.not_equal,
-    "lt": np.less,
-    "le": np.less_equal,
-    "gt": np.greater,
-    "ge": np.greater_equal,
-}
+_PLAIN = ("pos", "abs", "invert", *COMPARISONS)
 """The operators that have no reflected or in-place method."""
-_BINARY: dict[str, np.ufunc] = {
-    "add": np.add,
-    "sub": np.subtract,
-    "mul": np.multiply,
-    "truediv": np.divide,
-    "floordiv": np.floor_divide,
-    "mod": np.remainder,
-    "divmod": np.divmod,
-    "and": np.bitwise_and,
-    "or": np.bitwise_or,
-    "xor": np.bitwise_xor,
-    "lshift": np.left_shift,
-    "rshift": np.right_shift,
-}
+_BINARY = {name: ufunc for name, ufunc in OPERATORS.items() if name not in ("neg", *_PLAIN)}
 _POWERS = {(int, 2): np.square, (int, -1): np.reciprocal, (float, 0.5): np.sqrt}
 """The exponents for which `**` on an array is another ufunc."""
 
@@ -128,7 +106,7 @@ def _negative(a: TracedArray) -> object:
 
 RECORDS = (
     Function(method="__neg__", lower=_negative),
-    *(Function(method=f"__{name}__", lower=partial(apply, f)) for name, f in _PLAIN.items()),
+    *(Function(method=f"__{name}__", lower=partial(apply, OPERATORS[name])) for name in _PLAIN),
     *(each for name, f in _BINARY.items() for each in _binary(name, partial(apply, f), f.__name__)),
     *_binary("pow", _power, "power"),
     *_binary("matmul", matmul),

@@ -8,8 +8,8 @@ from typing import Any
 from anyshape._base.names.operands import unified
 from anyshape._base.originals import np
 from anyshape._ops.elementwise.masked import may_sweep, note_no_pass, passes_of
-from anyshape._ops.elementwise.ufuncs import Casting, as_input, call
-from anyshape._ops.lowering.arguments import ArrayLike, Out
+from anyshape._ops.elementwise.ufuncs import as_input, call
+from anyshape._ops.lowering.arguments import ArrayLike, Casting, Out
 from anyshape._ops.lowering.host import host_write
 from anyshape._ops.lowering.operands import BOOL, as_array, as_operand, dtype_of, fits, value_as
 from anyshape._ops.lowering.probing import CLIP_PREFERS_BOUND, probe

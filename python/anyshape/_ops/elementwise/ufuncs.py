@@ -11,7 +11,7 @@ import sys
 from collections.abc import Sequence
 from contextlib import suppress
 from functools import partial
-from typing import Any, Literal, TypeAlias
+from typing import Any, TypeAlias
 
 from anyshape import _core
 from anyshape._base.originals import np
@@ -25,7 +25,7 @@ from anyshape._ops.elementwise.masked import (
     work_of,
 )
 from anyshape._ops.lowering import known
-from anyshape._ops.lowering.arguments import ArrayLike, DType, DTypeLike, Out
+from anyshape._ops.lowering.arguments import ArrayLike, Casting, DType, DTypeLike, Out
 from anyshape._ops.lowering.host import (
     Result,
     broadcast_on_host,
@@ -70,11 +70,10 @@ from anyshape._tracer.values.symbolic import expect
 SCIPY_UFUNCS = "scipy.special._ufuncs"
 """The module that has the ufuncs themselves. Their public names may be wrappers."""
 
-Casting: TypeAlias = Literal["no", "equiv", "safe", "same_kind", "unsafe"]
 Input: TypeAlias = Number | TracedArray
 """An input of a ufunc. A Python number stays one, since it takes the dtype of the arrays."""
 
-_HOMES = {"numpy._core.umath": "numpy", SCIPY_UFUNCS: "scipy.special"}
+_PUBLIC_MODULES = {"numpy._core.umath": "numpy", SCIPY_UFUNCS: "scipy.special"}
 _PRIMITIVES = frozenset(_core.UFUNCS)
 _COMPARISONS = (np.equal, np.not_equal, np.less, np.less_equal, np.greater, np.greater_equal)
 _CHECKED_ON_SCALARS = (np.add, np.subtract, np.multiply)
@@ -91,9 +90,9 @@ def module_of(ufunc: np.ufunc) -> str | None:
     """The module that defines `ufunc`, if it is one whose ufuncs are known to be pure."""
     if getattr(np, ufunc.__name__, None) is ufunc:
         return "numpy"
-    for module, home in _HOMES.items():
+    for module, public in _PUBLIC_MODULES.items():
         if getattr(sys.modules.get(module), ufunc.__name__, None) is ufunc:
-            return home
+            return public
     return None
 
 
@@ -154,13 +153,10 @@ def _decided(value: object, inputs: Sequence[Any]) -> object:
     return TracedNumber.of_scalar(scalar) if is_either_float(value) else scalar
 
 
-def _masked(ufunc: np.ufunc, nodes: list[int], loop: list[DType], mask: int) -> list[int]:
-    """The inputs, with a value that raises no flag wherever `mask` is false."""
+def _masked(ufunc: np.ufunc, node: int, dtype: DType, mask: TracedArray) -> int:
+    """An input of `ufunc`, with a value that raises no flag wherever `mask` is false."""
     harmless = int(ufunc is not np.arctanh)
-    return [
-        build().map("where", [mask, node, value_as(harmless, dtype)], dtype)
-        for node, dtype in zip(nodes, loop, strict=False)
-    ]
+    return build().map("where", [mask.node, node, value_as(harmless, dtype)], dtype)
 
 
 def apply(
@@ -206,8 +202,8 @@ def apply(
     options |= {} if casting == "same_kind" else {"casting": casting}
     if where is not True:
         options["where"] = mask = as_operand(where)
-        if fuses and _may_sweep(ufunc, arrays, loop, outs[0], mask):
-            return _apply_where(ufunc, operands, loop, outs[0], mask)
+        if fuses and (result := _apply_where(ufunc, operands, loop, outs[0], mask)) is not None:
+            return result
     if where is not True or not fuses:
         return _apply_on_host(ufunc, operands, loop, outs, options)
 
@@ -236,19 +232,16 @@ def _apply_to_deferred(ufunc: np.ufunc, operands: list[Input], loop: list[DType]
         nodes = []
         for x, dtype in zip(inputs, loop, strict=False):
             if type(x) is TracedArray and x.ndim:
-                x = TracedArray(_masked(ufunc, [x.node], [x.dtype], mask.node)[0], x.dtype)
+                x = TracedArray(_masked(ufunc, x.node, x.dtype, mask), x.dtype)
             elif ufunc is np.divide and x is inputs[1] and (type(x) not in (int, float) or x == 0):
                 # A divisor of zero must not warn of elements outside the mask.
-                x = TracedArray(_masked(ufunc, [value_as(x, dtype)], [dtype], mask.node)[0], dtype)
+                x = TracedArray(_masked(ufunc, value_as(x, dtype), dtype, mask), dtype)
             nodes.append(value_as(x, dtype))
         return TracedArray(build().map(ufunc.__name__, nodes, loop[-1]), loop[-1])
 
-    is_own = deferred_of(out) and out is operands[0] and as_operand(out).dtype == loop[-1]
-    if (
-        module_of(ufunc) != "numpy"
-        or not (out is None or is_own)
-        or _may_raise(ufunc, operands, loop)
-    ):
+    is_in_place = deferred_of(out) and out is operands[0] and as_operand(out).dtype == loop[-1]
+    can_deliver = out is None or is_in_place
+    if module_of(ufunc) != "numpy" or not can_deliver or _may_raise(ufunc, operands, loop):
         return None
     if (deferred := map_deferred(ufunc, operands, loop, partial(call, ufunc), on_wholes)) is None:
         return None
@@ -283,24 +276,20 @@ def _apply_on_host(
     return delivered[0] if ufunc.nout == 1 else delivered
 
 
-def _may_sweep(
-    ufunc: np.ufunc, arrays: list[TracedArray], loop: list[DType], out: object, mask: TracedArray
-) -> bool:
-    """Whether a call with `where=` may compute every element."""
-    return (
+def _apply_where(
+    ufunc: np.ufunc, operands: list[Input], loop: list[DType], out: object, mask: TracedArray
+) -> Out:
+    """A call with `where=` as a sweep over every element, or `None` if that may not be done."""
+    if not (
         type(out) is TracedArray
         and (out.dtype, mask.dtype, module_of(ufunc)) == (loop[-1], BOOL, "numpy")
         and work_of(ufunc, loop) <= MOST_WORK
-        and may_sweep(passes_of(mask, *arrays, out))
-    )
-
-
-def _apply_where(
-    ufunc: np.ufunc, operands: list[Input], loop: list[DType], out: TracedArray, mask: TracedArray
-) -> TracedArray:
-    nodes = [value_as(x, chosen) for x, chosen in zip(operands, loop, strict=False)]
-    computed = build().map(ufunc.__name__, _masked(ufunc, nodes, loop, mask.node), loop[-1])
-    chosen = [mask.node, computed, out.node]
+        and may_sweep(passes_of(mask, *(x for x in operands if type(x) is TracedArray), out))
+    ):
+        return None
+    nodes = [value_as(x, dtype) for x, dtype in zip(operands, loop, strict=False)]
+    nodes = [_masked(ufunc, node, dtype, mask) for node, dtype in zip(nodes, loop, strict=False)]
+    chosen = [mask.node, build().map(ufunc.__name__, nodes, loop[-1]), out.node]
     return write_out(TracedArray(build().map("where", chosen, out.dtype), out.dtype), out)
 
 

@@ -77,15 +77,11 @@ class Flat(Proxy):
 
     def __getitem__(self, key: Any) -> TracedArray:
         array, size = self._array, size_of(self._array)
-        if not (is_int(key) or type(key) in (slice, TracedArray)) or (
-            is_mask(key) and key.ndim != 1
-        ):
+        is_usual = is_int(key) or type(key) in (slice, TracedArray)
+        if not is_usual or (is_mask(key) and key.ndim != 1):
             abandon("this index of `flat` is not supported")
-        if (
-            is_int(key)
-            and type(key) is not bool
-            and not (is_data_dependent(key) or is_data_dependent(size))
-        ):
+        is_known = not (is_data_dependent(key) or is_data_dependent(size))
+        if is_int(key) and type(key) is not bool and is_known:
             return _element(array, key)
         # NumPy reads through any strides, where a reshape would copy the whole array.
         if _flattens_freely(array):

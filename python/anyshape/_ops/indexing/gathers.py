@@ -18,7 +18,7 @@ from anyshape._ops.lowering.operands import INT64, as_operand, axis_of, can_broa
 from anyshape._ops.lowering.views import copied, iota, spliced, with_axes_at
 from anyshape._ops.records import Function
 from anyshape._ops.rules.demands import require_broadcast, require_indices, sizes_of
-from anyshape._ops.rules.names import along_axis_or_flat, axis_or_last
+from anyshape._ops.rules.names import flat_axis, picked_names
 from anyshape._ops.rules.vjp import moving
 from anyshape._tracer.trace import build, current
 from anyshape._tracer.values.array import TracedArray
@@ -113,14 +113,9 @@ def _along_axis_demands(arr: ArrayLike, indices: ArrayLike, axis: Axis | None = 
     return _take_demands(arr, indices, axis)
 
 
-def _take_names(call: Call) -> DimNames:
-    names = along_axis_or_flat(call)
-    return names.indexed([*[slice(None)] * names.axis(axis_or_last(call)), (call.names(1), False)])
-
-
 def along_axis_names(call: Call) -> DimNames:
-    names, indices = along_axis_or_flat(call), call.names(1)
-    axis = names.axis(axis_or_last(call))
+    names, axis = flat_axis(call)
+    indices = call.names(1)
     if len(indices) == len(names) and indices.as_tuple()[axis] is not None:
         names = names.spliced(axis, axis + 1, [None])
     return unified(names.joined(indices), call["values"])
@@ -128,7 +123,7 @@ def along_axis_names(call: Call) -> DimNames:
 
 RECORDS = (
     Function(
-        np.take, lower=take, method="take", vjp=moving(0), demands=_take_demands, names=_take_names
+        np.take, lower=take, method="take", vjp=moving(0), demands=_take_demands, names=picked_names
     ),
     Function(
         np.take_along_axis,

@@ -40,8 +40,9 @@ from anyshape._ops.rules.demands import (
 from anyshape._ops.rules.names import (
     NO_NAMES,
     along_axis_or_flat,
-    axis_or_last,
+    flat_axis,
     names_checked,
+    picked_names,
     unnamed,
 )
 from anyshape._ops.rules.vjp import Pullback, may_repeat, moving, scatter_add, xp
@@ -159,8 +160,7 @@ def _extract(condition: Operand, arr: Operand) -> Shape:
 
 
 def _compress_names(call: Call) -> DimNames:
-    names = along_axis_or_flat(call, 1)
-    return names.indexed([*[slice(None)] * names.axis(axis_or_last(call)), (call.names(0), True)])
+    return picked_names(call, array=1, index=0, is_mask=True)
 
 
 def _delete(arr: Operand, obj: Operand, axis: Axis | None = None) -> Shape:
@@ -175,8 +175,8 @@ def _insert(arr: Operand, obj: Operand, values: ArrayLike, axis: Axis | None = N
 
 
 def _insert_names(call: Call) -> DimNames:
-    names = along_axis_or_flat(call)
-    axis, others = names.axis(axis_or_last(call)), list(range(len(names)))
+    names, axis = flat_axis(call)
+    others = list(range(len(names)))
     if is_single(call["obj"]):
         # At one position, NumPy takes the values as a stack of slices.
         others.insert(0, others.pop(axis))

@@ -135,7 +135,7 @@ def _in_operand_order(result: TracedArray, operands: Sequence[TracedArray]) -> T
     return ordered
 
 
-Order: TypeAlias = list[tuple[int, ...]]
+Pairs: TypeAlias = list[tuple[int, ...]]
 """The positions of each pair, whose product then goes last. The final pair is left out."""
 
 _MOST_SEARCHED = 4
@@ -159,7 +159,7 @@ def _steps(terms: Sequence[str], output: str) -> Iterator[tuple[tuple[int, ...],
         yield pair, looped, [*rest, _kept_labels(terms, pair, output)]
 
 
-def _orders(terms: Sequence[str], output: str) -> Iterator[tuple[Order, list[str]]]:
+def _orders(terms: Sequence[str], output: str) -> Iterator[tuple[Pairs, list[str]]]:
     """Each order, and the labels that each of its products loops over."""
     for pair, looped, rest in _steps(terms, output):
         if len(rest) == 1:
@@ -172,7 +172,7 @@ def _cost(loops: Sequence[str], sizes: Mapping[str, Any]) -> Any:
     return sum(math.prod(sizes.get(label, 1) for label in looped) for looped in loops)
 
 
-def _greedy(terms: Sequence[str], sizes: Mapping[str, int], output: str) -> Order:
+def _greedy(terms: Sequence[str], sizes: Mapping[str, int], output: str) -> Pairs:
     """The order that always leaves the fewest elements."""
     order = []
     while len(terms) > 2:
@@ -183,7 +183,7 @@ def _greedy(terms: Sequence[str], sizes: Mapping[str, int], output: str) -> Orde
 
 def _order_of(
     terms: Sequence[str], sizes: Mapping[str, Size], output: str, *, may_guess: bool
-) -> Order | None:
+) -> Pairs | None:
     """A cheap order, or else a guess or `None`. A label with no size has size 1."""
     if len(terms) <= 2:
         return []
@@ -220,9 +220,8 @@ def _optimized(terms: list[Term], output: str, *, may_guess: bool = False) -> Tr
         sizes = dict(zip(labels, broadcast_on_host(*shapes), strict=True))
     else:
         sizes = {c: n for term in terms for c, n in term.sizes.items() if is_data_dependent(n)}
-    if (
-        order := _order_of([term.labels for term in terms], sizes, output, may_guess=may_guess)
-    ) is None:
+    order = _order_of([term.labels for term in terms], sizes, output, may_guess=may_guess)
+    if order is None:
         return None
     # NumPy puts the later operand on the left, and BLAS's speed on thin matrices depends on that.
     for pair in order:

@@ -22,7 +22,7 @@ from anyshape._ops.rules.demands import not_empty
 from anyshape._ops.rules.matrices import matrix_sizes, one_matrix, square, stack_names
 from anyshape._ops.rules.names import reduced_names
 from anyshape._ops.rules.vjp import Pullback, differentiated_as, xp
-from anyshape._ops.statistics.reductions import largest, length, total
+from anyshape._ops.statistics.reductions import largest, root_of, total
 from anyshape._tracer.trace import abandon
 from anyshape._tracer.values.array import TracedArray
 from anyshape._tracer.values.numbers import pinned
@@ -64,18 +64,18 @@ def norm(
         return (total if ord == 1 else largest)(call(np.absolute, array), axes, keepdims=keepdims)
     is_whole = array.ndim and axis is None and not keepdims and suits_blas(array)
     if is_whole and (vector := _as_vector(array)) is not None:
-        return length(differentiated_as(dot(vector, vector), lambda a: total(a**2), array))
+        return root_of(differentiated_as(dot(vector, vector), lambda a: total(a**2), array))
     squares = call(np.square, real(array))
     if array.dtype.kind == "c":
         squares = squares + call(np.square, imag(array))
-    return length(total(squares, axes, keepdims=keepdims))
+    return root_of(total(squares, axes, keepdims=keepdims))
 
 
 def _norm_vjp(back: Pullback, x: TracedArray, ord: Any, axis: Axes, keepdims: bool) -> None:
     def of_vectors(x: TracedArray, order: float, axis: Axes) -> object:
         if abs(order) == np.inf:
             return (xp.max if order > 0 else xp.min)(abs(x), axis)
-        return length((abs(x) ** order).sum(axis), order)
+        return root_of((abs(x) ** order).sum(axis), order)
 
     def equivalent(x: TracedArray) -> object:
         axes = axes_of(axis, x.ndim)

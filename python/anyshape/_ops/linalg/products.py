@@ -327,14 +327,10 @@ def _cross_names(call: Call) -> DimNames:
     return a.broadcast(b)
 
 
-def _dot_names(call: Call) -> DimNames:
+def _dot_names(call: Call, axis: int = -2) -> DimNames:
+    """For a sum over the last axis of `a`, and `axis` of `b` unless that is a vector."""
     a, b = _operands(call)
-    return _without(a, -1).outer(_without(b, -min(len(b), 2))) if a and b else a.broadcast(b)
-
-
-def _inner_names(call: Call) -> DimNames:
-    a, b = _operands(call)
-    return _without(a, -1).outer(_without(b, -1)) if a and b else a.broadcast(b)
+    return _without(a, -1).outer(_without(b, max(axis, -len(b)))) if a and b else a.broadcast(b)
 
 
 def _outer_names(call: Call) -> DimNames:
@@ -367,7 +363,7 @@ RECORDS = (
     _gufunc("numpy.vecmat", names=_vecmat_names),
     _gufunc(np.vecdot, np.linalg.vecdot, lower=vecdot, demands=any_sizes, names=_vecdot_names),
     _checked(np.dot, lower=dot, method="dot", vjp=_scalar_vjp, names=_dot_names),
-    _checked(np.inner, lower=inner, vjp=_scalar_vjp, names=_inner_names),
+    _checked(np.inner, lower=inner, vjp=_scalar_vjp, names=partial(_dot_names, axis=-1)),
     _checked(np.vdot, lower=vdot, names=lambda call: NO_NAMES),
     Function(np.tensordot, lower=tensordot, names=_tensordot_names),
     Function(np.outer, lower=outer, names=_outer_names),

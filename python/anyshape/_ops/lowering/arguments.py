@@ -1,6 +1,6 @@
-"""The types of what traced code passes to a function of NumPy's, for the signatures of rules.
+"""How traced code calls NumPy: the types of its arguments, and the ufunc behind each operator.
 
-They say what a right call passes. A rule still checks, since the user's code may be wrong.
+The types say what a right call passes. A rule still checks, since the user's code may be wrong.
 """
 
 from __future__ import annotations
@@ -24,3 +24,30 @@ Casting: TypeAlias = Literal["no", "equiv", "safe", "same_kind", "unsafe"]
 Order: TypeAlias = str | None
 Out: TypeAlias = TracedArray | None
 Shape: TypeAlias = tuple[Size, ...]
+
+
+OPERATORS: dict[str, np.ufunc] = {
+    "neg": np.negative,
+    "pos": np.positive,
+    "abs": np.absolute,
+    "invert": np.invert,
+    "eq": np.equal,
+    "ne": np.not_equal,
+    "lt": np.less,
+    "le": np.less_equal,
+    "gt": np.greater,
+    "ge": np.greater_equal,
+    "add": np.add,
+    "sub": np.subtract,
+    "mul": np.multiply,
+    "truediv": np.divide,
+    "floordiv": np.floor_divide,
+    "mod": np.remainder,
+    "divmod": np.divmod,
+    "and": np.bitwise_and,
+    "or": np.bitwise_or,
+    "xor": np.bitwise_xor,
+    "lshift": np.left_shift,
+    "rshift": np.right_shift,
+}
+"""The ufunc of each of Python's operators, apart from `**` and `@`."""

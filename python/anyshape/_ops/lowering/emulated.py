@@ -61,11 +61,8 @@ class EmulatedView(Storage):
 
 def memory_of(array: TracedArray) -> Storage:
     """The allocation in which the real `array` lies."""
-    return (
-        memory_of(array.storage.source)
-        if isinstance(array.storage, EmulatedView)
-        else array.storage
-    )
+    storage = array.storage
+    return memory_of(storage.source) if isinstance(storage, EmulatedView) else storage
 
 
 class ComplexPart(EmulatedView):

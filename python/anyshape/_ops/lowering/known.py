@@ -13,9 +13,11 @@ from functools import partial
 from typing import Any
 
 from anyshape._base.originals import np
+from anyshape._ops.lowering.arguments import OPERATORS
 from anyshape._tracer.trace import current
 from anyshape._tracer.values.array import TracedArray
 from anyshape._tracer.values.numbers import (
+    COMPARISONS,
     Known,
     Size,
     TracedNumber,
@@ -35,22 +37,8 @@ from anyshape._tracer.values.symbolic import (
     varies,
 )
 
-_SHARED: dict[np.ufunc, Callable[..., Any]] = {
-    np.add: operator.add,
-    np.subtract: operator.sub,
-    np.multiply: operator.mul,
-    np.floor_divide: operator.floordiv,
-    np.remainder: operator.mod,
-    np.negative: operator.neg,
-    np.absolute: operator.abs,
-    np.square: lambda x: x * x,
-    np.equal: operator.eq,
-    np.not_equal: operator.ne,
-    np.less: operator.lt,
-    np.less_equal: operator.le,
-    np.greater: operator.gt,
-    np.greater_equal: operator.ge,
-}
+_EXACT = ("add", "sub", "mul", "floordiv", "mod", "neg", "abs", *COMPARISONS)
+_SHARED = {OPERATORS[op]: getattr(operator, op) for op in _EXACT} | {np.square: lambda x: x * x}
 _SYMBOLIC: dict[type, dict[np.ufunc, Callable[..., Any]]] = {
     np.int64: _SHARED
     | {np.maximum: partial(int_apply, "max"), np.minimum: partial(int_apply, "min")},

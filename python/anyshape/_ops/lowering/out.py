@@ -26,7 +26,7 @@ def write_out(result: TracedArray, out: Any) -> TracedArray:
 
 
 def write_out_exactly(result: TracedArray, out: Any) -> TracedArray:
-    """As `deliver`, for a function that neither broadcasts to `out` nor computes in its dtype."""
+    """As `write_out`, for a function that neither broadcasts to `out` nor casts to its dtype."""
     if type(out) is TracedArray:
         if out.dtype != result.dtype or out.ndim != result.ndim:
             abandon("`out` is not of the result's dtype and rank")

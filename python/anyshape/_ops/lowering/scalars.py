@@ -14,7 +14,7 @@ from anyshape._tracer.values.array import TracedArray
 from anyshape._tracer.values.numbers import TracedNumber, either_of, scalar_of
 
 _COUNT_BITS = 50
-"""A step over more elements than this would take days."""
+"""A count of elements fits in this many bits, since visiting any more would take days."""
 
 
 def python_number(element: TracedArray, dtype: type | None = None) -> TracedNumber:

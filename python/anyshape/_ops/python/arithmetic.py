@@ -17,7 +17,7 @@ from anyshape._base.originals import np
 from anyshape._ops.elementwise.errstate import ErrorState
 from anyshape._ops.elementwise.selection import where
 from anyshape._ops.elementwise.ufuncs import call
-from anyshape._ops.lowering.arguments import DType
+from anyshape._ops.lowering.arguments import OPERATORS, DType
 from anyshape._ops.lowering.operands import FLOAT64, INT64, as_operand, as_type, fits
 from anyshape._ops.lowering.scalars import (
     complex_on_host,
@@ -64,15 +64,14 @@ from anyshape._tracer.values.symbolic import (
 from anyshape._tracer.vocabulary import Lowering
 
 _LARGEST_SYMBOLIC_POWER = 8
-_FUSED = {"add": np.add, "sub": np.subtract, "mul": np.multiply, "truediv": np.divide}
-_ON_INTS: dict[str, tuple[np.ufunc, Callable[[int, int], int]]] = {
-    "add": (np.add, lambda a, b: max(a, b) + 1),
-    "sub": (np.subtract, lambda a, b: max(a, b) + 1),
-    "mul": (np.multiply, operator.add),
-    "floordiv": (np.floor_divide, lambda a, b: a),
-    "mod": (np.remainder, lambda a, b: b),
+_FUSED = {op: OPERATORS[op] for op in ("add", "sub", "mul", "truediv")}
+_ON_INTS: dict[str, Callable[[int, int], int]] = {
+    **dict.fromkeys(("add", "sub"), lambda a, b: max(a, b) + 1),
+    "mul": operator.add,
+    "floordiv": lambda a, b: a,
+    "mod": lambda a, b: b,
 }
-"""The ufunc of each operator on ints, and the bits of its result given those of its operands."""
+"""For each operator on ints, the most bits of its result given those of its operands."""
 _USUAL_BITS = 31
 """What a size or an int argument is held to, where it meets an int from an array."""
 _MIRRORED = {"lt": "gt", "le": "ge", "gt": "lt", "ge": "le"}
@@ -198,10 +197,10 @@ def _on_ints(op: str, a: Size, b: Size) -> TracedNumber:
     """Python's ints never wrap, so these are fused only where `int64` is sure not to."""
     if op not in _ON_INTS or (op in ("floordiv", "mod") and (is_data(b) or b <= 0)):
         refuse_data()
-    ufunc, bound = _ON_INTS[op]
-    if (bits := bound(_bits(a), _bits(b))) > 62:
+    if (bits := _ON_INTS[op](_bits(a), _bits(b))) > 62:
         refuse_data()
-    return TracedNumber.of_scalar(call(ufunc, scalar_of(a), scalar_of(b), dtype=INT64), bits=bits)
+    result = call(OPERATORS[op], scalar_of(a), scalar_of(b), dtype=INT64)
+    return TracedNumber.of_scalar(result, bits=bits)
 
 
 def _is_sure_float(number: object) -> bool:

@@ -14,6 +14,7 @@ from typing import Any
 from anyshape._base.names.operands import is_named
 from anyshape._base.originals import cmath, math, np
 from anyshape._ops.elementwise.ufuncs import SCIPY_UFUNCS, call
+from anyshape._ops.lowering.arguments import OPERATORS
 from anyshape._ops.lowering.operands import as_operand
 from anyshape._ops.lowering.scalars import complex_on_host, float_on_host, python_number
 from anyshape._ops.python.arithmetic import extremum, is_real_scalar
@@ -50,8 +51,12 @@ from anyshape._tracer.values.symbolic import (
 from anyshape._tracer.vocabulary import Lowering
 
 
+def _has_proxy(numbers: Sequence[object]) -> bool:
+    return any(issubclass(type(number), Proxy) for number in numbers)
+
+
 def _int(*args: Any, **kwargs: Any) -> object:
-    if len(args) != 1 or kwargs or not issubclass(type(args[0]), Proxy):
+    if len(args) != 1 or kwargs or not _has_proxy(args):
         return int(*args, **kwargs)
     if weak_type(args[0]) is int:
         return args[0]
@@ -79,8 +84,7 @@ def _bool(value: object = False, /) -> object:
 
 
 def _complex(*parts: Any) -> object:
-    is_traced = any(issubclass(type(part), Proxy) for part in parts)
-    if is_traced and all(map(is_real_scalar, parts)):
+    if _has_proxy(parts) and all(map(is_real_scalar, parts)):
         return complex_on_host(complex, *parts)
     return complex(*parts)
 
@@ -118,7 +122,7 @@ def compensated_sum(values: Iterable[object], /, start: object = 0) -> Any:
         run.append(term)
     kinds = {weak_type(x) or int for x in run}
     roundings = len(run) - 1 - (type(start) is int and start == 0)
-    if roundings < 2 or kinds == {int} or not any(issubclass(type(x), Proxy) for x in run):
+    if roundings < 2 or kinds == {int} or not _has_proxy(run):
         return sum(rest, sum_of(*run))
     on_host: Any = complex_on_host if complex in kinds else float_on_host
     return sum(rest, on_host(sum_of, *run))
@@ -156,10 +160,6 @@ _IN_PROLOGUE = dict.fromkeys(_UNARY.split(), 1) | {"pow": 2, "atan2": 2, "copysi
 """The functions that the prologue has, and how many arguments each takes there."""
 _ON_HOST = "acosh asinh atanh cbrt exp2 fmod gamma hypot lgamma"
 _COMPLEX = "exp log log10 sqrt sin cos tan sinh cosh tanh rect phase"
-
-
-def _has_proxy(numbers: Sequence[object]) -> bool:
-    return any(issubclass(type(number), Proxy) for number in numbers)
 
 
 def _of_floats(real: Callable[..., float], *args: Any) -> object:
@@ -201,13 +201,10 @@ def _int_or_bool(real: Callable[[Any], object], x: object, /) -> object:
     return _ON_SYMBOLIC[name](number) if is_symbolic(number) else real(number)
 
 
-_UFUNCS = {"truediv": "divide", "floordiv": "floor_divide", "mod": "remainder", "lgamma": "gammaln"}
-"""The ufunc of each function whose name NumPy and SciPy do not share."""
-
-
 def _vjp(back: Pullback, *numbers: object) -> None:
     """The derivative is that of the ufunc."""
-    name = _UFUNCS.get(back.function.__name__, back.function.__name__)
+    name = back.function.__name__
+    name = OPERATORS[name].__name__ if name in OPERATORS else name.replace("lgamma", "gammaln")
     has_scipy = not hasattr(np, name) and importlib.util.find_spec("scipy")
     ufunc = getattr(importlib.import_module(SCIPY_UFUNCS) if has_scipy else np, name, None)
     if back.function is math.log and len(numbers) == 2:

@@ -71,8 +71,16 @@ def along_axis_or_flat(call: Call, array: int = 0) -> DimNames:
     return raveled(names) if call["axis"] is None else names
 
 
-def axis_or_last(call: Call) -> int:
-    return -1 if call["axis"] is None else int(call["axis"])
+def flat_axis(call: Call, array: int = 0) -> tuple[DimNames, int]:
+    """As `along_axis_or_flat`, with the position of the axis among those names."""
+    names = along_axis_or_flat(call, array)
+    return names, names.axis(-1 if call["axis"] is None else int(call["axis"]))
+
+
+def picked_names(call: Call, array: int = 0, index: int = 1, *, is_mask: bool = False) -> DimNames:
+    """For a function that indexes one of its arguments with another, along an axis."""
+    names, axis = flat_axis(call, array)
+    return names.indexed([*[slice(None)] * axis, (call.names(index), is_mask)])
 
 
 def reduced_names(call: Call) -> DimNames:

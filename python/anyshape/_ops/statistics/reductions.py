@@ -114,14 +114,13 @@ class Folding:
         if not (self.keepdims and self.axes):
             return folded
         # A copy, so that the result is an array of its own as NumPy's is. Fusion drops it.
-        return TracedArray(build().cast(self.kept(folded).node, folded.dtype, "K"), folded.dtype)
+        return copied(self.kept(folded), "K")
 
     def on_host(self, **options: object) -> TracedArray:
         shape = folded_shape(self.array, self.axes, self.keepdims)
         options = {"axis": self._axis, "keepdims": self.keepdims, **options}
-        return host_call(self._real, [self.array], options, [Result(self.dtype, shape, not shape)])[
-            0
-        ]
+        result = Result(self.dtype, shape, not shape)
+        return host_call(self._real, [self.array], options, [result])[0]
 
 
 _NEUTRAL: dict[str, Callable[[DType], float]] = {
@@ -139,12 +138,6 @@ def _fold_deferred(name: str, deferred: DeferredGather, folding: Folding) -> Tra
         host_check(raise_if, ~any_true(deferred.mask), ValueError, message)
     terms = where(deferred.mask, as_type(deferred.whole, dtype), dtype.type(_NEUTRAL[name](dtype)))
     return TracedArray.result(build().reduce(name, terms.node, list(range(terms.ndim))), dtype)
-
-
-def _mean_of_deferred(deferred: DeferredGather, folding: Folding) -> TracedArray:
-    count = total(deferred.mask)
-    host_check(warn_if, count == 0, EMPTY_MEAN)
-    return as_type(_fold_deferred("add", deferred, folding) / count, folding.dtype)
 
 
 def reduce(
@@ -250,7 +243,9 @@ def mean(
     if folding.dtype.char not in "fdFD":
         return write_out_exactly(folding.on_host(dtype=dtype), out)
     if deferred := folding.deferred("add"):
-        return write_out_exactly(_mean_of_deferred(deferred, folding), out)
+        host_check(warn_if, (count := total(deferred.mask)) == 0, EMPTY_MEAN)
+        quotient = _fold_deferred("add", deferred, folding) / count
+        return write_out_exactly(as_type(quotient, folding.dtype), out)
     build().warn_unless_positive(to_sym(folding.count), EMPTY_MEAN)
     return write_out_exactly(folding.finish(_average(folding, folding.array, folding.count)), out)
 
@@ -276,19 +271,19 @@ def _spread(
     build().warn_unless_positive(to_sym(freedom), "Degrees of freedom <= 0 for slice")
     deviations = folding.array - folding.kept(_average(folding, folding.array, folding.count))
     variance = _average(folding, call(np.square, deviations), int_apply("max", freedom, 0))
-    return write_out_exactly(folding.finish(length(variance) if real is np.std else variance), out)
+    return write_out_exactly(folding.finish(root_of(variance) if real is np.std else variance), out)
 
 
 var, std = partial(_spread, np.var), partial(_spread, np.std)
 
 
-def length(powers: TracedArray, degree: float = 2) -> TracedArray:
-    """The root of a sum of powers. Like `abs`, it has the derivative 0 at zero."""
+def root_of(powers: TracedArray, degree: float = 2) -> TracedArray:
+    """A length, from a sum of powers. Like `abs`, it has the derivative 0 at zero."""
     root = call(np.sqrt, powers) if degree == 2 else call(np.power, powers, 1 / degree)
-    return with_vjp(root, _length_vjp, powers, degree)
+    return with_vjp(root, _root_vjp, powers, degree)
 
 
-def _length_vjp(back: Pullback, powers: TracedArray, degree: float) -> None:
+def _root_vjp(back: Pullback, powers: TracedArray, degree: float) -> None:
     # A second derivative at zero stays NaN, since 0 would be wrong for the square of a length.
     if back.is_differentiated:
         return back.by_nodes()

@@ -6,6 +6,7 @@ Nearly all are written in primitives, so that they fuse and need no derivative o
 from __future__ import annotations
 
 import sys
+from functools import partial
 from types import FunctionType
 
 from anyshape._base.originals import np
@@ -18,7 +19,7 @@ from anyshape._ops.lowering.host import broadcast_on_host
 from anyshape._ops.lowering.host_functions import Operand, dims, on_host, refuse_empty
 from anyshape._ops.lowering.operands import FLOAT64, as_array, as_type, axes_of
 from anyshape._ops.lowering.views import copied
-from anyshape._ops.records import Function, Instances
+from anyshape._ops.records import Function, Instances, in_scipy
 from anyshape._ops.rules.vjp import Pullback, with_vjp
 from anyshape._ops.statistics.reductions import largest, total
 from anyshape._tracer.sandbox.objects import ObjectProxy, source_of, state
@@ -97,26 +98,16 @@ def _standardised(
     return copied(scores), where(scale > 0, scale, 1)
 
 
-def _cdf(self: object, x: ArrayLike, loc: ArrayLike = 0, scale: ArrayLike = 1) -> TracedArray:
-    return call(sys.modules[SCIPY_UFUNCS].ndtr, _standardised(self, x, loc, scale)[0])
-
-
-def _logcdf(self: object, x: ArrayLike, loc: ArrayLike = 0, scale: ArrayLike = 1) -> TracedArray:
-    return _log_ndtr(_standardised(self, x, loc, scale)[0])
-
-
-def _sf(self: object, x: ArrayLike, loc: ArrayLike = 0, scale: ArrayLike = 1) -> TracedArray:
-    return call(sys.modules[SCIPY_UFUNCS].ndtr, -_standardised(self, x, loc, scale)[0])
-
-
-def _logsf(self: object, x: ArrayLike, loc: ArrayLike = 0, scale: ArrayLike = 1) -> TracedArray:
-    return _log_ndtr(-_standardised(self, x, loc, scale)[0])
-
-
-def _log_ndtr(scores: TracedArray) -> TracedArray:
-    """At infinity the ufunc gives -0.0, and the distribution 0.0."""
-    logarithm = call(sys.modules[SCIPY_UFUNCS].log_ndtr, scores)
-    return call(np.add, logarithm, where(call(np.isinf, scores), 0.0, -0.0))
+def _tail(
+    name: str, /, self: object, x: ArrayLike, loc: ArrayLike = 0, scale: ArrayLike = 1
+) -> TracedArray:
+    """`cdf`, `sf`, or the logarithm of either."""
+    scores, ufuncs = _standardised(self, x, loc, scale)[0], sys.modules[SCIPY_UFUNCS]
+    scores = -scores if name.endswith("sf") else scores
+    if not name.startswith("log"):
+        return call(ufuncs.ndtr, scores)
+    # At infinity the ufunc gives -0.0, and the distribution 0.0.
+    return call(np.add, call(ufuncs.log_ndtr, scores), where(call(np.isinf, scores), 0.0, -0.0))
 
 
 def _pdf(self: object, x: ArrayLike, loc: ArrayLike = 0, scale: ArrayLike = 1) -> TracedArray:
@@ -153,10 +144,10 @@ RECORDS = (
     Function("scipy.special.softmax", lower=_softmax),
     Function("scipy.special.log_softmax", lower=_log_softmax),
     Function("scipy.special.logsumexp", lower=_logsumexp),
-    Function("scipy.stats.norm.cdf", lower=_cdf),
-    Function("scipy.stats.norm.logcdf", lower=_logcdf),
-    Function("scipy.stats.norm.sf", lower=_sf),
-    Function("scipy.stats.norm.logsf", lower=_logsf),
+    Function(
+        *in_scipy("stats.norm", "cdf logcdf sf logsf"),
+        lower_for=lambda real: partial(_tail, real.__name__),
+    ),
     Function("scipy.stats.norm.pdf", lower=_pdf),
     Function("scipy.stats.norm.logpdf", lower=_logpdf),
     Function("scipy.stats.norm.ppf", lower=_ppf),

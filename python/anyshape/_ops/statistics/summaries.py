@@ -49,9 +49,9 @@ from anyshape._ops.statistics.reductions import (
     any_true,
     extremum_vjp,
     largest,
-    length,
     mean,
     reduce,
+    root_of,
     smallest,
     total,
     var,
@@ -166,7 +166,7 @@ def nanvar(
 def nanstd(
     a: ArrayLike, axis: Axes = None, *, ddof: Number = 0, keepdims: bool = False
 ) -> TracedArray:
-    return length(nanvar(a, axis, ddof=ddof, keepdims=keepdims))
+    return root_of(nanvar(a, axis, ddof=ddof, keepdims=keepdims))
 
 
 _reduction = partial(Function, demands=any_sizes, names=reduced_names)

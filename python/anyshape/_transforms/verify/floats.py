@@ -14,20 +14,12 @@ from typing import Any, NamedTuple
 from anyshape import _core
 from anyshape._base.originals import math, np
 from anyshape._core import SymInt
+from anyshape._ops.lowering.arguments import OPERATORS
 from anyshape._tracer.trace import Location, here
 
 _LARGEST = sys.float_info.max
-_UFUNCS = {
-    "sub": "subtract",
-    "mul": "multiply",
-    "truediv": "divide",
-    "floordiv": "floor_divide",
-    "neg": "negative",
-    "min": "minimum",
-    "max": "maximum",
-    "round": "rint",
-}
-"""NumPy's name for an op, where it has another."""
+_UFUNCS = OPERATORS | {"min": np.minimum, "max": np.maximum, "round": np.rint}
+"""The ufunc of each op whose name NumPy does not share."""
 _NOT_MONOTONE = {"sin": 1.0, "cos": 1.0, "atan2": np.pi} | dict.fromkeys(
     ("tan", "mod", "copysign"), _LARGEST
 )
@@ -52,7 +44,7 @@ def _image(op: str, a: Range, b: Range) -> Range | None:
     """The range of `op(a, b)` or `op(a)`, or `None` if Python may have no real answer."""
     if op == "pow" and a.low < 0 and b.low != b.high:
         return None
-    ufunc = getattr(np, _UFUNCS.get(op, op))
+    ufunc = _UFUNCS.get(op) or getattr(np, op)
     try:
         with np.errstate(all="ignore", divide="raise", invalid="raise"):
             values = ufunc(*np.meshgrid(*(a.samples(), b.samples())[: ufunc.nin]))
