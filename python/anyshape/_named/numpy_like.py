@@ -13,11 +13,11 @@ from collections.abc import Callable, Iterator, Sequence
 from typing import TYPE_CHECKING, Any, NoReturn, Self
 
 from anyshape._base.names.calls import Call, NameRule
-from anyshape._base.names.keys import resolved
 from anyshape._base.names.operands import (
     names_of,
     real_or_proxy,
     refuse_xarray,
+    resolved,
     stripped,
     unified,
     with_names,
@@ -171,6 +171,7 @@ class NumPyLike(WithNames):
         return with_names(type(self), array, names)  # type: ignore[no-any-return]
 
     def _names_beside(self, other: object) -> DimNames:
+        """For `_combined`, which is in Rust, and calls this to look for names inside a list."""
         return unified(self._names, other)
 
     def __divmod__(self, other: object) -> Any:

@@ -4,10 +4,10 @@ Each module of a family ends with its `RECORDS`, such as
 
     HostFunction(
         np.linalg.inv,
-        result=same_shape,  # the sizes of the result
-        demands=_invertible,  # what `verify` must prove of the arguments
+        result=_inv,  # the sizes of the result
+        demands=invertible,  # what `verify` must prove of the arguments
         vjp=_inv_vjp,
-        names=_flipped,
+        names=flipped_names,
     )
 
 Every rule is optional, and a feature that needs a missing one refuses the call with a reason. A new

@@ -52,11 +52,11 @@ def passes_of(*arrays: TracedArray) -> list[int]:
 
 def may_sweep(passes: Iterable[int]) -> bool:
     """Whether one of `passes` has room for another sweep. If so, the sweep is counted."""
-    charged = current().scope.sweeps
-    payer = next((each for each in passes if charged[each] < _SWEEPS_PER_PASS), None)
-    if payer is not None:
-        charged[payer] += 1
-    return payer is not None
+    sweeps = current().scope.sweeps
+    found = next((each for each in passes if sweeps[each] < _SWEEPS_PER_PASS), None)
+    if found is not None:
+        sweeps[found] += 1
+    return found is not None
 
 
 @dataclass(eq=False)

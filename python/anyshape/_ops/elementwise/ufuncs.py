@@ -140,7 +140,7 @@ def _folded(ufunc: np.ufunc, inputs: tuple[Any, ...], dtype: DType | None) -> An
 
 
 def _decided(value: object, inputs: Sequence[Any]) -> object:
-    """`value` with one type, if the data decides between two and both give the same result."""
+    """A number such as `max(x[i], 0.0)` with one of its two types, if both give the same result."""
     if not (either := either_of(value)):
         return value
     scalar = scalar_of(value)

@@ -11,8 +11,7 @@ from collections.abc import Sequence
 from functools import partial
 
 from anyshape._base.names.calls import Call
-from anyshape._base.names.keys import resolved
-from anyshape._base.names.operands import is_single, unified
+from anyshape._base.names.operands import is_single, resolved, unified
 from anyshape._base.originals import np
 from anyshape._core import DimNames, WithNames
 from anyshape._ops.indexing.gathers import along_axis_names

@@ -53,7 +53,7 @@ _SYMBOLIC: dict[type, dict[np.ufunc, Callable[..., Any]]] = {
         np.isfinite: lambda x: abs(x) < np.inf,
     },
 }
-"""The loops whose bits Python's own arithmetic gives. Any other pins its inputs."""
+"""For each dtype, the ufuncs that Python's arithmetic matches exactly. Others pin their inputs."""
 
 
 _NUMBERS = (bool, int, float, complex)

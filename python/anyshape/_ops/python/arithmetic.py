@@ -73,7 +73,7 @@ _ON_INTS: dict[str, Callable[[int, int], int]] = {
 }
 """For each operator on ints, the most bits of its result given those of its operands."""
 _USUAL_BITS = 31
-"""What a size or an int argument is held to, where it meets an int from an array."""
+"""A size or an int argument is guarded to fit in these, where it meets an int from an array."""
 _MIRRORED = {"lt": "gt", "le": "ge", "gt": "lt", "ge": "le"}
 
 

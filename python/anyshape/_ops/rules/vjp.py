@@ -33,7 +33,8 @@ from anyshape._tracer.values.symbolic import is_certain
 from anyshape._tracer.vocabulary import Lowering
 
 DISCARDED = 2
-"""The level of a cotangent whose zeros may stand for elements that the result does not use."""
+"""The highest `level` of a cotangent: its zeros may stand for masked or overwritten elements, and
+must stay zero even when multiplied by NaN. `_core.Backward` lists the levels."""
 
 
 class _TracedModule:
@@ -146,7 +147,7 @@ def sweep(
 ) -> list[int]:
     """The gradients of a tape's parameters, given some values, their cotangents and levels.
 
-    The function `barred` is taken to have no rule.
+    The function `barred` is taken to have no rule, so that its rule cannot call itself for ever.
     """
     backward, calls = tape.backward(), current().scope.calls
     for seed in seeds:
@@ -193,7 +194,7 @@ class Pullback:
         return any(self._backward.requires_grad(array.node) for array in _arrays(argument))
 
     def discards(self) -> None:
-        """Says that the call has ignored some elements of the arguments that are served next."""
+        """Says that the call drops some elements, so that NaN there must not reach a gradient."""
         self.level = DISCARDED
 
     def ignores(self, *arguments: Any) -> None:

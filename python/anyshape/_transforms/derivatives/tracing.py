@@ -48,7 +48,7 @@ def _split(result: Any, has_aux: bool) -> tuple[Any, Any]:
     return result[0], result[1]
 
 
-def _loss(call: TapedCall, result: object) -> TracedArray:
+def _loss(result: object) -> TracedArray:
     value = as_value(result)
     if value is None or value.ndim or value.dtype.kind != "f":
         advice = "pass `has_aux=True`" if type(result) is tuple and len(result) == 2 else ""
@@ -84,7 +84,7 @@ def _gradient(
         abandon(f"`argnums` is {request.argnums}, which names one argument twice")
     call = TapedCall(fn, args, kwargs, labels)
     value, aux = _split(call.result, request.has_aux)
-    loss = _loss(call, value)
+    loss = _loss(value)
     seed = (loss.node, constant(np.float64(1)).node)
     call.close()
     gradients = call.pull_back([seed])
@@ -127,19 +127,16 @@ def _vjp(has_aux: bool, fn: Callable[..., Any], real: Real, /, *primals: object)
     return (value, pull_back, aux) if has_aux else (value, pull_back)
 
 
-def _expand(
-    request: Request, fn: Callable[..., Any], real: Real, /, *args: object, **kwargs: object
-) -> Any:
-    """Traces the requested derivative of `fn`."""
-    if request.kind == "vjp":
-        return _vjp(request.has_aux, fn, real, *args)[::2]
-    if request.kind == "pullback":
-        return _vjp(request.has_aux, fn, real, *args)[1](kwargs[COTANGENT])
-    return _gradient(request, fn, real, *args, **kwargs)
+def _expanded(request: Request, fn: Callable[..., Any], real: Real) -> TracedFunction:
+    """The proxy of the requested derivative of `fn`."""
 
+    def derivative(*args: object, **kwargs: object) -> object:
+        if request.kind not in ("vjp", "pullback"):
+            return _gradient(request, fn, real, *args, **kwargs)
+        value, pull_back, *aux = _vjp(request.has_aux, fn, real, *args)
+        return (value, *aux) if request.kind == "vjp" else pull_back(kwargs[COTANGENT])
 
-def _expanded(request: Request, fn: Callable[..., Any], real: Real = None) -> TracedFunction:
-    return TracedFunction(Dispatcher, request.kind, partial(_expand, request, fn, real))
+    return TracedFunction(Dispatcher, request.kind, derivative)
 
 
 def _admit(guards: GuardBuilder, source: Source) -> TracedFunction:

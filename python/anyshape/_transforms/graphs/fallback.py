@@ -66,10 +66,10 @@ def _update(step: Operation) -> Array:
 def _empty(step: Operation) -> Array:
     if len(step.operands) > 1:
         # With several operands, take the memory order that a ufunc would choose for them.
-        corners = [model[(slice(0, 2),) * model.ndim] for model in step.operands]
-        voters = [corner for corner in corners if corner.size] or corners[:1]
-        ballot = np.nditer([*voters, None], ["zerosize_ok"], op_dtypes=[None] * len(voters) + ["?"])
-        axes = np.argsort([-stride for stride in ballot.operands[-1].strides], kind="stable")
+        corners = [each[(slice(0, 2),) * each.ndim] for each in step.operands]
+        models = [corner for corner in corners if corner.size] or corners[:1]
+        ufunc = np.nditer([*models, None], ["zerosize_ok"], op_dtypes=[None] * len(models) + ["?"])
+        axes = np.argsort([-stride for stride in ufunc.operands[-1].strides], kind="stable")
         return np.empty([step.shape[axis] for axis in axes], step.dtype).transpose(axes.argsort())
     if step.operands:
         return np.empty_like(step.operands[0], step.dtype, step.attribute, shape=step.shape)

@@ -14,6 +14,7 @@ import sys
 import traceback
 from collections.abc import AsyncIterator, Awaitable, Callable, Iterator, Sequence
 from dataclasses import dataclass, field
+from functools import partial, reduce
 from types import FrameType
 from typing import Any, NoReturn
 
@@ -21,13 +22,18 @@ from anyshape import _core
 from anyshape._base.contracts.errors import Violation
 from anyshape._base.contracts.signatures import RESULT
 from anyshape._base.errors import ContractError
-from anyshape._base.originals import np
+from anyshape._base.originals import math, np
 from anyshape._named import named
+from anyshape._ops.arrays.shapes import broadcast_to
 from anyshape._ops.lowering.host import short_name
+from anyshape._ops.lowering.operands import as_operand
+from anyshape._ops.lowering.out import write_out, write_out_exactly
+from anyshape._ops.lowering.views import allocated
 from anyshape._ops.rules.vjp import line_of
 from anyshape._tracer.sandbox.containers import DictProxy
 from anyshape._tracer.sandbox.contracts import Tracer
 from anyshape._tracer.sandbox.objects import state
+from anyshape._tracer.scope import NotedCall
 from anyshape._tracer.trace import (
     Abandoned,
     Failure,
@@ -35,17 +41,17 @@ from anyshape._tracer.trace import (
     SandboxGlobals,
     Trace,
     abandon,
+    current,
     location_of,
     proxy_of,
     user_frame,
 )
 from anyshape._tracer.values.array import Storage, TracedArray
-from anyshape._tracer.values.numbers import TracedNumber
+from anyshape._tracer.values.numbers import TracedNumber, is_data, number_of, pinned
 from anyshape._tracer.values.proxy import Proxy, real_type
-from anyshape._tracer.values.symbolic import from_sym
+from anyshape._tracer.values.symbolic import float_apply, from_sym
 from anyshape._transforms.verify.builder import ProofBuilder
 from anyshape._transforms.verify.cases import Array, Case, Cases, Fixed, Number, mapped
-from anyshape._transforms.verify.demands import demand
 from anyshape._transforms.verify.target import Target
 from anyshape._transforms.vocabulary import VOCABULARY, record
 
@@ -118,10 +124,10 @@ class _Attempt(Trace):
             self._declared += 1
             array = TracedArray(node, dtype, storage=Storage(node, argument=node))
             return array if leaf.names is None else proxy_of(named)(array, leaf.names)
-        if isinstance(leaf, Number) and leaf.symbol is None:
-            return TracedNumber.of_float(self.builder.float_input(leaf.label, None))
         if isinstance(leaf, Number) and leaf.symbol is not None:
             return from_sym(leaf.symbol)
+        if isinstance(leaf, Number):
+            return TracedNumber.of_float(self.builder.float_input(leaf.label, None))
         return fixed[leaf.label] if isinstance(leaf, Fixed) else _Unbound()
 
     def run(self, function: Callable[..., object], fixed: DictProxy) -> None:
@@ -147,7 +153,7 @@ class _Attempt(Trace):
             # A rule may trace calls of its own, as that of `a[i] = b` traces `a[i]`.
             for each in pending:
                 scope.calls = {}
-                if note := demand(each):
+                if note := _demand(each):
                     self.builder.assume(note)
                 elif note is None and not doubt:
                     name = short_name(each.function)
@@ -204,6 +210,41 @@ class _Attempt(Trace):
         return Location(code.co_filename, line or code.co_firstlineno, code.co_name)
 
 
+def _demand(call: NotedCall) -> str | None:
+    """Raises unless the sizes suit `call`. Returns what it needs of the data; `None` if unknown."""
+    function, args, kwargs = call.function, call.args, call.kwargs
+    if kwargs.get("out") is not None:
+        _fills(function, *args, **kwargs)
+        return ""
+    owner = getattr(function, "__self__", None)
+    if owner is sys.modules["math"] and not any(map(is_data, args)):
+        _has_answer(function, list(map(number_of, args)))
+        return ""
+    if type(owner) is np.ufunc and function == owner.reduce and owner.identity is not None:
+        return ""
+    if rule := (call.rules or current().vocabulary.rules_of(function)).get("demands"):
+        note = rule(*args, **kwargs)
+        return None if note is NotImplemented else str(note or "")
+    is_of_scalars = all(type(each) is TracedArray and not each.ndim for each in args)
+    return "" if is_of_scalars and not kwargs else None
+
+
+def _fills(function: object, /, *args: object, out: TracedArray, **kwargs: object) -> None:
+    """Demands what the same call with no `out` does, and then that its result fits `out`."""
+    if is_ufunc := type(function) is np.ufunc:
+        broadcast_to(as_operand(kwargs.pop("where", True)), out.shape)
+    write = write_out if is_ufunc else write_out_exactly
+    write(as_operand(proxy_of(function)(*args, **kwargs)), allocated(out.shape, out.dtype))
+
+
+def _has_answer(function: Callable[..., object], numbers: list[float | TracedNumber]) -> None:
+    """Raises wherever a function of `math` does, on numbers that come from no data."""
+    if function is math.log:
+        reduce(partial(float_apply, "truediv"), [float_apply("log", x) for x in numbers])
+    elif function not in (math.asinh, math.cbrt, math.erf, math.erfc, math.hypot):
+        function(*map(pinned, numbers))
+
+
 def _is_deliberate(error: Exception) -> bool:
     """Whether the user's code raised `error` with `raise` or `assert`."""
     *_, (frame, _) = traceback.walk_tb(error.__traceback__)
@@ -218,16 +259,12 @@ def doubt_of_rounding(location: Location | None) -> Failure:
 
 
 def attempt(
-    target: Target,
-    cases: Cases,
-    case: Case,
-    conditions: Sequence[_core.Condition],
-    sizes: dict[str, int],
+    cases: Cases, case: Case, conditions: Sequence[_core.Condition], sizes: dict[str, int]
 ) -> Outcome:
     """Traces `case`, given `conditions`, along the path that `sizes` take."""
-    trace = _Attempt(target, case)
+    trace = _Attempt(cases.target, case)
     trace.builder.suppose(conditions, sizes)
-    recording = record(trace.run, (target.function, cases.fixed), {}, trace=trace)
+    recording = record(trace.run, (cases.target.function, cases.fixed), {}, trace=trace)
     outcome = trace.outcome
     outcome.notes = [note for _, note in sorted(trace.builder.notes, key=operator.itemgetter(0))]
     outcome.failure = failure = recording.failure

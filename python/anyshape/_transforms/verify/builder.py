@@ -1,23 +1,65 @@
 """The graph builder as a proof needs it.
 
-It takes captured arrays and ints as constants, ignores guards that are only for speed, and keeps
-the least and the greatest element of each array of indices that comes from no data.
+It takes captured arrays and ints as constants, and ignores guards that are only for speed. It keeps
+the least and the greatest element of each array of indices that comes from no data. It also keeps
+the range of each Python float, since `math.log(n - 1)` fails at one size as a bad index does.
 """
 
 from __future__ import annotations
 
+import bisect
 import dis
+import itertools
 import operator
-from collections.abc import Sequence
+import sys
+from collections.abc import Callable, Iterable, Sequence
 from types import FrameType
-from typing import Any
+from typing import Any, NamedTuple
 
 from numpy.typing import DTypeLike
 
-from anyshape._base.originals import np
+from anyshape import _core
+from anyshape._base.originals import math, np
 from anyshape._core import SymInt
-from anyshape._tracer.trace import Location, current, user_frame
-from anyshape._transforms.verify.floats import FloatBuilder
+from anyshape._ops.lowering.arguments import OPERATORS
+from anyshape._tracer.trace import Location, current, here, user_frame
+
+_LARGEST = sys.float_info.max
+_UFUNCS = OPERATORS | {"min": np.minimum, "max": np.maximum, "round": np.rint}
+"""The ufunc of each op whose name NumPy does not share."""
+_NOT_MONOTONE = {"sin": 1.0, "cos": 1.0, "atan2": np.pi} | dict.fromkeys(
+    ("tan", "mod", "copysign"), _LARGEST
+)
+"""The ops whose extremes may lie anywhere in a range, with the greatest magnitude of each."""
+_MAY_OVERFLOW = ("pow", "exp", "expm1", "sinh", "cosh")
+"""The ops that raise where the others give infinity."""
+
+
+class Range(NamedTuple):
+    low: float
+    high: float
+
+    def samples(self) -> list[float]:
+        """Where an op has its extremes, and where it raises if it does anywhere."""
+        return [*self, 0.0] if self.low < 0 < self.high else [*self]
+
+
+ANY = Range(-_LARGEST, _LARGEST)
+
+
+def _image(op: str, a: Range, b: Range) -> Range | None:
+    """The range of `op(a, b)` or `op(a)`, or `None` if Python may have no real answer."""
+    if op == "pow" and a.low < 0 and b.low != b.high:
+        return None
+    ufunc = _UFUNCS.get(op) or getattr(np, op)
+    try:
+        with np.errstate(all="ignore", divide="raise", invalid="raise"):
+            values = ufunc(*np.meshgrid(*(a.samples(), b.samples())[: ufunc.nin]))
+    except FloatingPointError:
+        return None
+    if op in _NOT_MONOTONE and (a.low, b.low) != (a.high, b.high):
+        return Range(-_NOT_MONOTONE[op], _NOT_MONOTONE[op])
+    return Range(*np.clip([values.min(), values.max()], *ANY).tolist())
 
 
 def _is_about_to_raise(frame: FrameType | None) -> bool:
@@ -29,13 +71,27 @@ def _is_about_to_raise(frame: FrameType | None) -> bool:
     return False
 
 
-class ProofBuilder(FloatBuilder):
+class ProofBuilder(_core.Builder):
     """A builder in which every choice that depends on a symbol is a premise."""
 
     def __init__(self) -> None:
-        super().__init__()
         self.captured: set[int] = set()
         """The inputs that are no arguments of the case."""
+        self.notes: list[tuple[int, str]] = []
+        """What has been assumed of the data and of floats, each with its place among the nodes."""
+        self.revisited: tuple[int, Location] | None = None
+        """The node and the line of the call whose demands are being applied, if one is."""
+        self._rules: dict[int, Callable[[], Range]] = {}
+        self._ranges: dict[int, Range] = {}
+        self._sources: dict[int, dict[Any, None]] = {}
+        """The sizes on which each float depends, and `None` for what has no example."""
+        self.rounded: set[str] = set()
+        """The symbols of the ints that are made from floats."""
+
+    def assume(self, note: str) -> None:
+        place, location = self.revisited or (self.node_count(), here())
+        if location:
+            self.notes.append((place, f"{note}, at line {location.line} in {location.function}"))
 
     def revisit(self, node: int) -> None:
         """Credits the premises and assumptions that follow to the line that made `node`."""
@@ -92,3 +148,71 @@ class ProofBuilder(FloatBuilder):
         if ends:
             current().scope.extremes[node] = ends
         return node
+
+    # A path is split until each float op raises at all of its sizes, or at none.
+
+    def _entered(self, statement: int, rule: Callable[[], Range], sources: Iterable[Any]) -> int:
+        self._rules[statement], self._ranges[statement] = rule, rule()
+        self._sources[statement] = dict.fromkeys(sources)
+        return statement
+
+    def _given(self, statement: int, value: float | None) -> int:
+        if value is None or not math.isfinite(value):
+            return self._entered(statement, lambda: ANY, [None])
+        return self._entered(statement, lambda: Range(value, value), [])
+
+    def float_input(self, name: str, example: float | None) -> int:
+        return self._given(super().float_input(name, example), example)
+
+    def float_constant(self, constant: float) -> int:
+        return self._given(super().float_constant(constant), constant)
+
+    def float_from_int(self, size: int | SymInt) -> int:
+        # With an example, a branch on the float would be taken and leave no premise.
+        statement = super().float_input(str(size), None)
+        source = None if self.example(size) is None else size
+        return self._entered(statement, lambda: self._range_of(size), [source])
+
+    def _range_of(self, size: int | SymInt) -> Range:
+        """The bounds that can be proved, or else those of a 64-bit int."""
+        trials = range(-(2**48), 2**48)
+
+        def bound(comparison: str, sign: int) -> float:
+            def holds(trial: int) -> bool:
+                return self.prove(size, comparison, sign * trial) is True
+
+            found = bisect.bisect_left(trials, True, key=holds)
+            return sign * (float(trials[found]) if found < len(trials) else 2.0**63)
+
+        return Range(bound("ge", -1), bound("le", 1))
+
+    def float_apply(self, op: str, a: int, b: int) -> int:
+        def image() -> Range | None:
+            return _image(op, self._ranges[a], self._ranges[b])
+
+        statement, sources = super().float_apply(op, a, b), self._sources[a] | self._sources[b]
+        if None not in sources:
+            self._narrow(sources, image)
+        elif not image():
+            self.assume("that Python's arithmetic on floats has an answer")
+        self._entered(statement, lambda: image() or ANY, sources)
+        if op in _MAY_OVERFLOW and _LARGEST in map(abs, self._ranges[statement]):
+            self.assume("that no Python float overflows")
+        return statement
+
+    def float_truncate(self, a: int) -> int | SymInt:
+        """A new symbol, in a form which shows that it is not negative, or not 0, if that is so."""
+        symbol, low = super().float_truncate(a), self._ranges[a].low
+        self.rounded.add(str(symbol))
+        return symbol if low < 0 else self.int_apply("max", symbol, int(low >= 1))
+
+    def _narrow(self, sizes: Iterable[Any], image: Callable[[], Range | None]) -> None:
+        """Bounds `sizes` by their example values, one by one, until the op has a range."""
+        for comparison, size in itertools.product(("ge", "le"), sizes):
+            if image():
+                return
+            self.decide(size, comparison, self.example(size) or 0)
+            for statement, rule in self._rules.items():
+                self._ranges[statement] = rule()
+        if not image():
+            raise ValueError("Python's arithmetic on floats has no real answer")

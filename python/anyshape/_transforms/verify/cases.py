@@ -97,7 +97,7 @@ class Cases:
     """Works out the cases of a function, and notes in `limits` what they leave out."""
 
     def __init__(self, target: Target) -> None:
-        self._target, self._annotated = target, target.annotated
+        self.target, self._annotated = target, target.annotated
         checks = self._annotated.checks
         self._in_shapes = set(re.findall(r"\w+", " ".join(arguments_in(checks))))
         self._axes = [
@@ -158,7 +158,7 @@ class Cases:
 
     def _of_parameter(self, parameter: inspect.Parameter) -> Sequence[object]:
         name, expectation = parameter.name, self._annotated.expectations.get(parameter.name)
-        if name in self._target.given:
+        if name in self.target.given:
             self.limits[f"`{name}` is as it was given"] = None
             return [Fixed(name)]
         if expectation and expectation.has_arrays:

@@ -16,7 +16,6 @@ from anyshape._tracer.trace import Failure
 from anyshape._transforms.specialization import located
 from anyshape._transforms.verify.attempt import Outcome
 from anyshape._transforms.verify.cases import Array, Case, Cases, Fixed, Number, leaves, mapped
-from anyshape._transforms.verify.target import Target
 
 LARGEST_RUN = 10**7
 """The most that all the sizes of a counterexample may multiply to, if it is to be run."""
@@ -57,7 +56,6 @@ def way_around(cause: Condition | None) -> str:
 class Fault:
     """The failure of a case at some sizes."""
 
-    target: Target
     cases: Cases
     case: Case
     sizes: dict[str, int]
@@ -92,13 +90,13 @@ class Fault:
                 return 1.0 if leaf.symbol is None else leaf.symbol.evaluate(self.sizes)
             return self.cases.fixed[leaf.label] if isinstance(leaf, Fixed) else None
 
-        return self.target.bind(mapped(self.case, real))
+        return self.cases.target.bind(mapped(self.case, real))
 
     def _run(self) -> Exception | None:
         call = self._arguments(is_small=True)
         try:
             with warnings.catch_warnings(action="ignore"), np.errstate(all="ignore"):
-                self.target.checked(*call.args, **call.kwargs)
+                self.cases.target.checked(*call.args, **call.kwargs)
         except Exception as error:
             return error
         return None
@@ -113,7 +111,7 @@ class Fault:
         reason = reason.removeprefix("it raises ValueError: ")
         if violation:
             reason = f"{path_text(violation.path)} breaks the contract: {reason}"
-        headline = f"{self.target.annotated.name} fails{self._where()}: {reason}"
+        headline = f"{self.cases.target.annotated.name} fails{self._where()}: {reason}"
         lines = [located(headline, failure.location)]
         lines += [f"  {line}" for line in arguments_text(self.case, self.sizes)]
         if details:

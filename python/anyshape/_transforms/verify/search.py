@@ -16,7 +16,7 @@ from anyshape._core import Condition, SymInt, solve
 from anyshape._tracer.trace import Failure, Location
 from anyshape._transforms.specialization import failure_text
 from anyshape._transforms.verify import Proof
-from anyshape._transforms.verify.attempt import Outcome, attempt, doubt_of_rounding
+from anyshape._transforms.verify.attempt import attempt, doubt_of_rounding
 from anyshape._transforms.verify.cases import Array, Case, Cases, Number, leaves
 from anyshape._transforms.verify.fault import Fault, arguments_text, ruling_out, way_around
 from anyshape._transforms.verify.target import Target
@@ -49,7 +49,7 @@ def _quoted(location: Location | None) -> str:
 
 class _Search:
     def __init__(self, target: Target, assuming: Sequence[str], least: int) -> None:
-        self.target, self.cases, self.least = target, Cases(target), least
+        self.cases, self.least = Cases(target), least
         self.assuming = [Condition(text) for text in assuming]
         known = {name for layout in self.cases.layouts for name in _names(layout)}
         if unknown := {name for each in self.assuming for name in each.symbols()} - known:
@@ -105,18 +105,18 @@ class _Search:
                     f"it takes over {PATH_LIMIT} paths, by the value of {names}", fork, advice
                 )
                 break
-            outcome = attempt(self.target, self.cases, case, region, sizes)
-            fault = Fault(self.target, self.cases, case, sizes, outcome)
-            has_passed |= self._judge(outcome, fault, region[-1] if has_passed else None)
+            outcome = attempt(self.cases, case, region, sizes)
+            fault = Fault(self.cases, case, sizes, outcome)
+            has_passed |= self._judge(fault, region[-1] if has_passed else None)
             for premise, location in outcome.premises:
                 pending.append(([*region, premise.negated()], sizes, location))
                 region = [*region, premise]
         if has_passed:
             self.proved.append(case)
 
-    def _judge(self, outcome: Outcome, fault: Fault, cause: Condition | None) -> bool:
+    def _judge(self, fault: Fault, cause: Condition | None) -> bool:
         """Whether the path passes. `cause` is the condition that tells it from one that passed."""
-        failure = outcome.failure
+        outcome, failure = fault.outcome, fault.outcome.failure
         self.doubt = self.doubt or outcome.doubt
         self.assumptions.update(dict.fromkeys(outcome.notes))
         if failure is None:
@@ -161,7 +161,7 @@ class _Search:
             dtypes.setdefault(array.label, {})[array.dtypes[0]] = None
             ranks.setdefault(array.label, set()).add(len(array.sizes))
         return Proof(
-            self.target.annotated.name,
+            self.cases.target.annotated.name,
             tuple(", ".join(arguments_text(case, {})) for case in self.proved),
             {label: tuple(each) for label, each in dtypes.items()},
             {label: tuple(sorted(each)) for label, each in ranks.items()},
