@@ -10,14 +10,14 @@ import functools
 import itertools
 import operator
 from collections.abc import Sequence
-from typing import Any, NoReturn
+from typing import NoReturn
 
 from anyshape._base.names.calls import Call
 from anyshape._base.names.operands import listed
 from anyshape._base.originals import math, np
 from anyshape._core import DimNames
 from anyshape._ops.arrays.shapes import transpose
-from anyshape._ops.lowering.arguments import ArrayLike, Axes, ShapeLike
+from anyshape._ops.lowering.arguments import ArrayLike, Axes, Key, ShapeLike
 from anyshape._ops.lowering.emulated import EmulatedView
 from anyshape._ops.lowering.operands import as_array, axes_of, shape_of
 from anyshape._ops.lowering.views import allocated, copied, narrowed, reshaped
@@ -27,8 +27,6 @@ from anyshape._tracer.trace import abandon
 from anyshape._tracer.values.array import Answer, TracedArray
 from anyshape._tracer.values.numbers import is_data
 from anyshape._tracer.values.symbolic import expect
-
-Key = tuple[Any, ...]
 
 _LARGEST_WINDOW = 64
 """The array is copied once for each element of a window."""

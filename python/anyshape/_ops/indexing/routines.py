@@ -15,8 +15,8 @@ from anyshape._base.names.operands import is_single, resolved, unified
 from anyshape._base.originals import np
 from anyshape._core import DimNames, WithNames
 from anyshape._ops.indexing.gathers import along_axis_names
-from anyshape._ops.indexing.subscripts import Key, is_mask, widths_of
-from anyshape._ops.lowering.arguments import ArrayLike, Axis, Shape, ShapeLike
+from anyshape._ops.indexing.subscripts import is_mask, widths_of
+from anyshape._ops.lowering.arguments import ArrayLike, Axis, Key, Shape, ShapeLike
 from anyshape._ops.lowering.host import (
     Result,
     broadcast_on_host,

@@ -12,7 +12,7 @@ from __future__ import annotations
 import operator
 from collections.abc import Callable
 from functools import partial
-from typing import Any, TypeAlias
+from typing import Any
 
 from anyshape import _core
 from anyshape._base.originals import np
@@ -29,7 +29,7 @@ from anyshape._ops.elementwise.selection import where
 from anyshape._ops.elementwise.ufuncs import Input, as_input
 from anyshape._ops.indexing.gathers import can_gather, gather
 from anyshape._ops.lowering import known
-from anyshape._ops.lowering.arguments import ArrayLike
+from anyshape._ops.lowering.arguments import ArrayLike, Key
 from anyshape._ops.lowering.emulated import EmulatedView
 from anyshape._ops.lowering.host import (
     Result,
@@ -69,8 +69,6 @@ from anyshape._tracer.values.numbers import (
     weak_type,
 )
 from anyshape._tracer.values.symbolic import is_data_dependent, to_sym
-
-Key: TypeAlias = tuple[Any, ...]
 
 _MOST_SLICES_BY_DATA = 16
 """Slices whose ends come from arrays. Each is a host call, so a long loop is quicker in Python."""

@@ -13,19 +13,12 @@ from anyshape._base.originals import np
 from anyshape._core import DimNames
 from anyshape._ops.elementwise.selection import where
 from anyshape._ops.lowering.arguments import ArrayLike, Shape
-from anyshape._ops.lowering.host_functions import Operand, dims, on_host
+from anyshape._ops.lowering.host_functions import Operand, dims, matrix_sizes, on_host, one_matrix
 from anyshape._ops.lowering.operands import as_array
 from anyshape._ops.lowering.views import iota
 from anyshape._ops.records import Function, HostFunction
-from anyshape._ops.rules.demands import any_sizes
-from anyshape._ops.rules.matrices import (
-    any_matrix,
-    invertible,
-    matrix_sizes,
-    one_matrix,
-    square,
-    stack_names,
-)
+from anyshape._ops.rules.demands import any_matrix, any_sizes, invertible, square
+from anyshape._ops.rules.names import stack_names
 from anyshape._ops.rules.vjp import Pullback, xp
 from anyshape._tracer.trace import abandon, current
 from anyshape._tracer.values.array import TracedArray

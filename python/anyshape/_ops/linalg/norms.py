@@ -13,14 +13,19 @@ from anyshape._ops.elementwise.ufuncs import call
 from anyshape._ops.linalg.products import dot, suits_blas
 from anyshape._ops.lowering.arguments import ArrayLike, Axes, Shape
 from anyshape._ops.lowering.host import Result, host_call
-from anyshape._ops.lowering.host_functions import Operand, folded_shape, on_host
+from anyshape._ops.lowering.host_functions import (
+    Operand,
+    folded_shape,
+    matrix_sizes,
+    on_host,
+    one_matrix,
+)
 from anyshape._ops.lowering.operands import FLOAT64, as_array, as_type, axes_of, is_sequence
 from anyshape._ops.lowering.probing import probe
 from anyshape._ops.lowering.views import reshaped
 from anyshape._ops.records import Function, HostFunction
-from anyshape._ops.rules.demands import not_empty
-from anyshape._ops.rules.matrices import matrix_sizes, one_matrix, square, stack_names
-from anyshape._ops.rules.names import reduced_names
+from anyshape._ops.rules.demands import not_empty, square
+from anyshape._ops.rules.names import reduced_names, stack_names
 from anyshape._ops.rules.vjp import Pullback, differentiated_as, xp
 from anyshape._ops.statistics.reductions import largest, root_of, total
 from anyshape._tracer.trace import abandon

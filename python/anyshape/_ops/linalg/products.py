@@ -23,7 +23,7 @@ from anyshape._ops.elementwise.masked import passes_of
 from anyshape._ops.elementwise.ufuncs import call
 from anyshape._ops.lowering.arguments import ArrayLike, Axis, Out, Shape
 from anyshape._ops.lowering.host import Result, broadcast_on_host, host_call
-from anyshape._ops.lowering.host_functions import Operand, dims
+from anyshape._ops.lowering.host_functions import Operand, dims, one_matrix
 from anyshape._ops.lowering.operands import (
     WHOLE,
     as_array,
@@ -38,8 +38,7 @@ from anyshape._ops.lowering.out import write_out, write_out_exactly
 from anyshape._ops.lowering.probing import DOT_FLAGS
 from anyshape._ops.lowering.views import allocated, copied, reshaped
 from anyshape._ops.records import Function, HostFunction
-from anyshape._ops.rules.demands import any_sizes
-from anyshape._ops.rules.matrices import one_matrix, square
+from anyshape._ops.rules.demands import any_sizes, square
 from anyshape._ops.rules.names import NO_NAMES, raveled
 from anyshape._ops.rules.vjp import Pullback, differentiated_as, xp
 from anyshape._ops.statistics.reductions import total

@@ -15,13 +15,14 @@ from anyshape._ops.lowering.host import broadcast_on_host, data_dependent_size
 from anyshape._ops.lowering.host_functions import (
     Operand,
     dims,
+    matrix_sizes,
     on_host,
+    one_matrix,
     refuse_empty,
     require_plain,
 )
 from anyshape._ops.records import Function, HostFunction
-from anyshape._ops.rules.demands import REGULAR, require, sizes_of
-from anyshape._ops.rules.matrices import any_matrix, invertible, matrix_sizes, one_matrix, square
+from anyshape._ops.rules.demands import REGULAR, any_matrix, invertible, require, sizes_of, square
 from anyshape._ops.rules.names import flipped_names
 from anyshape._ops.rules.vjp import Pullback, xp
 from anyshape._tracer.trace import current, proxy_of

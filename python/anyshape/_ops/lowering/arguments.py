@@ -21,6 +21,8 @@ ShapeLike: TypeAlias = SupportsIndex | Sequence[SupportsIndex]
 DType: TypeAlias = np.dtype[Any]
 DTypeLike: TypeAlias = DType | type | str | TypeProxy | None
 Casting: TypeAlias = Literal["no", "equiv", "safe", "same_kind", "unsafe"]
+Key: TypeAlias = tuple[Any, ...]
+"""An index, as a tuple."""
 Order: TypeAlias = str | None
 Out: TypeAlias = TracedArray | None
 Shape: TypeAlias = tuple[Size, ...]

@@ -196,3 +196,18 @@ def require_plain(*operands: Operand) -> None:
         if as_operand(operand).dtype != FLOAT64 or len(dims(operand)) not in (1, 2, 3):
             reason = "a function of SciPy is given other than `float64` of one to three dimensions"
             abandon(reason, "convert its operands with `astype(np.float64)`")
+
+
+def matrix_sizes(a: Operand) -> tuple[Shape, Size, Size]:
+    """The sizes of the stack, and the rows and the columns of each matrix."""
+    if len(dims(a)) < 2:
+        raise np.linalg.LinAlgError("an array of matrices needs two dimensions")
+    return dims(a)[:-2], dims(a)[-2], dims(a)[-1]
+
+
+def one_matrix(a: Operand) -> Shape:
+    """The sizes of a matrix for SciPy, whose treatment of stacks depends on its version."""
+    require_plain(a)
+    if len(dims(a)) != 2:
+        abandon("a solver of SciPy is given a stack of matrices")
+    return dims(a)

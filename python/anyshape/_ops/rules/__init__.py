@@ -1,1 +1,1 @@
-"""What the rules in a record are given: for derivatives, for sizes and for names."""
+"""The tools for a record's rules: one module for each of `vjp`, `demands` and `names`."""

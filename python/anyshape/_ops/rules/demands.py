@@ -62,3 +62,16 @@ def any_sizes(*args: object, **kwargs: object) -> None: ...
 def not_empty(a: object, axis: Axes = None, *args: object, **kwargs: object) -> None:
     for position in axes_of(axis, len(sizes_of(a))) if sizes_of(a) else ():
         require(sizes_of(a)[position], "gt", 0, "an axis is empty")
+
+
+def square(a: object, *args: object, **kwargs: object) -> None:
+    require(sizes_of(a)[-2], "eq", sizes_of(a)[-1], "the matrix is {} by {}, and must be square")
+
+
+def invertible(a: object, *args: object, **kwargs: object) -> str:
+    square(a)
+    return REGULAR
+
+
+def any_matrix(a: object, *args: object, hermitian: bool = False, **kwargs: object) -> object:
+    return NotImplemented if hermitian or len(args) > 1 else None

@@ -1,4 +1,7 @@
-"""The rules for the names of dimensions that several families share."""
+"""The tools for a record's `names`: the rules that several families share.
+
+`_base/names/calls.py` says how such a rule works.
+"""
 
 from __future__ import annotations
 
@@ -99,6 +102,13 @@ def matrix_names(call: Call) -> DimNames:
     if len(names := call.names()) < 2:
         raise np.linalg.LinAlgError(f"matrices need two dimensions, but the names are {names}")
     return names
+
+
+def stack_names(call: Call, *last: int | None) -> DimNames:
+    """The stack's names, and then the rows' for a 0, the columns' for a 1 and none for `None`."""
+    names = matrix_names(call)
+    stack = len(names) - 2
+    return names.moved([*range(stack), *(None if side is None else stack + side for side in last)])
 
 
 def flipped_names(call: Call) -> DimNames:
