@@ -1,1 +1,1 @@
-"""Products and linear algebra."""
+"""Products, norms, decompositions and solvers."""

@@ -1,1 +1,1 @@
-"""Reductions, scans, sorting and statistics."""
+"""Reductions, running sums and differences, sorting, statistics, and `scipy.special`."""
