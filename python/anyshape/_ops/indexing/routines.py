@@ -128,6 +128,9 @@ def _at_names(call: Call) -> None:
         unified(names, call[2])
 
 
+# NumPy's routines.
+
+
 def _choose(a: Operand, choices: Sequence[ArrayLike], *, mode: str = "raise") -> Shape:
     return tuple(broadcast_on_host(dims(a), *(as_operand(choice).shape for choice in choices)))
 

@@ -135,8 +135,10 @@ def _in_operand_order(result: TracedArray, operands: Sequence[TracedArray]) -> T
     return ordered
 
 
+# The order of the products, for `optimize`.
+
 Pairs: TypeAlias = list[tuple[int, ...]]
-"""The positions of each pair, whose product then goes last. The final pair is left out."""
+"""An order: the positions of each pair, whose product then goes last. The final one is implied."""
 
 _MOST_SEARCHED = 4
 """Four operands have 18 orders, and five have 180."""

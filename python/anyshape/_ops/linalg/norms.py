@@ -114,6 +114,9 @@ def vector_norm(
     return norm(ravel(x), ord, 0) if axis is None else norm(x, ord, axis, keepdims)
 
 
+# Determinants, and their like.
+
+
 def _det(a: Operand) -> Shape:
     return matrix_sizes(a)[0]
 

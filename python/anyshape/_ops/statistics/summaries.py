@@ -224,7 +224,7 @@ def _quantile_vjp(
         back.through(lambda a, q: _linear_quantiles(a, as_operand(q) / whole, axis), a, q)
 
 
-_on_host = partial(HostFunction, result=_reduced, demands=not_empty, names=reduced_names)
+_host_reduction = partial(HostFunction, result=_reduced, demands=not_empty, names=reduced_names)
 _QUANTILE = Rules(
     demands=lambda a, *args, **kwargs: not_empty(a),
     vjp=_quantile_vjp,
@@ -375,9 +375,9 @@ RECORDS = (
     _reduction(np.nanmean, lower=nanmean),
     _reduction(np.nanvar, lower=nanvar),
     _reduction(np.nanstd, lower=nanstd),
-    _on_host(np.nanmax, np.nanmin, vjp=extremum_vjp),
-    _on_host(np.nanargmax, np.nanargmin),
-    _on_host(np.median, np.nanmedian, vjp=_median_vjp),
+    _host_reduction(np.nanmax, np.nanmin, vjp=extremum_vjp),
+    _host_reduction(np.nanargmax, np.nanargmin),
+    _host_reduction(np.median, np.nanmedian, vjp=_median_vjp),
     HostFunction(np.quantile, np.percentile, result=_quantile, **_QUANTILE),
     HostFunction(np.nanquantile, np.nanpercentile, result=_nanquantile, **_QUANTILE),
     HostFunction(np.histogram, result=_histogram, demands=_has_bins, names=unnamed),
