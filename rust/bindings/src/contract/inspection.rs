@@ -21,17 +21,17 @@ struct Seen<'a, 'py> {
     before: Checkpoint,
 }
 
-pub struct Inspection<'a, 'py, W: ValueSource<'py>> {
-    values: &'a W,
-    bindings: Bindings<'a, W::Size>,
+pub struct Inspection<'a, 'py, V: ValueSource<'py>> {
+    values: &'a V,
+    bindings: Bindings<'a, V::Size>,
     seen: SmallVec<[Seen<'a, 'py>; 6]>,
     /// Why the last check failed, and the number of the value at fault.
-    fault: Option<(usize, Problem<'a, W::Size>)>,
+    fault: Option<(usize, Problem<'a, V::Size>)>,
 }
 
-impl<'a, 'py, W: ValueSource<'py>> Inspection<'a, 'py, W> {
+impl<'a, 'py, V: ValueSource<'py>> Inspection<'a, 'py, V> {
     #[inline]
-    pub fn new(values: &'a W) -> Self {
+    pub fn new(values: &'a V) -> Self {
         Self { values, bindings: Bindings::default(), seen: SmallVec::new(), fault: None }
     }
 
@@ -90,7 +90,7 @@ impl<'a, 'py, W: ValueSource<'py>> Inspection<'a, 'py, W> {
         at: usize,
         value: &Object<'py>,
         pattern: &'a ArrayPattern,
-    ) -> PyResult<Option<Problem<'a, W::Size>>> {
+    ) -> PyResult<Option<Problem<'a, V::Size>>> {
         let Some(array) = self.values.array(value, &pattern.dtypes)? else {
             return Ok(Some(Problem::Class));
         };
@@ -183,7 +183,7 @@ impl<'a, 'py, W: ValueSource<'py>> Inspection<'a, 'py, W> {
         });
         let bound: Vec<_> = bound.collect();
         let is_of_sizes = matches!(problem, Problem::Sizes { .. });
-        let is_transposed = W::IS_REAL && is_of_sizes && self.fits_transposed(at)?;
+        let is_transposed = V::IS_REAL && is_of_sizes && self.fits_transposed(at)?;
         let Seen { value, expectation, .. } = &self.seen[at];
         let actual = self.values.describe(value)?;
         (self.path(at), problem.to_string(), &expectation.annotation, actual, bound, is_transposed)

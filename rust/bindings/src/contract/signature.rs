@@ -144,9 +144,9 @@ impl<'a, 'py> Call<'a, 'py> {
 
     /// A parameter that is given no value is not checked: it has a default, or the call will fail.
     #[inline]
-    fn arguments_fit<W: ValueSource<'py>>(
+    fn arguments_fit<V: ValueSource<'py>>(
         self,
-        inspection: &mut Inspection<'a, 'py, W>,
+        inspection: &mut Inspection<'a, 'py, V>,
     ) -> PyResult<bool> {
         for (position, parameter) in self.contract.parameters.iter().enumerate() {
             if let Some(expectation) = &parameter.expectation

@@ -85,8 +85,8 @@ impl<S> Default for Bindings<'_, S> {
     }
 }
 
-type Verdict<'p, J> =
-    Result<Option<Problem<'p, <J as SizeOracle>::Size>>, <J as SizeOracle>::Error>;
+type Verdict<'p, O> =
+    Result<Option<Problem<'p, <O as SizeOracle>::Size>>, <O as SizeOracle>::Error>;
 
 impl<'p, S: Size> Bindings<'p, S> {
     /// The present state.
@@ -117,13 +117,13 @@ impl<'p, S: Size> Bindings<'p, S> {
 
     /// Matches the sizes of the array numbered `source`, and returns the first problem.
     #[inline]
-    pub fn fit<J: SizeOracle<Size = S>>(
+    pub fn fit<O: SizeOracle<Size = S>>(
         &mut self,
         pattern: &'p ShapePattern,
         sizes: &[S],
         source: usize,
-        oracle: &J,
-    ) -> Verdict<'p, J> {
+        oracle: &O,
+    ) -> Verdict<'p, O> {
         let entries = match pattern.spread(sizes.len()) {
             Ok(entries) => entries,
             Err(problem) => return Ok(Some(problem)),
@@ -148,10 +148,10 @@ impl<'p, S: Size> Bindings<'p, S> {
     /// Checks the formulas that were met before their names, and returns the first problem with the
     /// number of its array. One with a name that is still unbound goes on waiting.
     #[inline]
-    pub fn settle<J: SizeOracle<Size = S>>(
+    pub fn settle<O: SizeOracle<Size = S>>(
         &mut self,
-        oracle: &J,
-    ) -> Result<Option<(usize, Problem<'p, S>)>, J::Error> {
+        oracle: &O,
+    ) -> Result<Option<(usize, Problem<'p, S>)>, O::Error> {
         for pending in std::mem::take(&mut self.pending) {
             let source = pending.source;
             if let Some(problem) = self.compare(pending, true, oracle)? {
@@ -162,14 +162,14 @@ impl<'p, S: Size> Bindings<'p, S> {
     }
 
     #[inline]
-    fn bind<J: SizeOracle<Size = S>>(
+    fn bind<O: SizeOracle<Size = S>>(
         &mut self,
         name: &'p Symbol,
         entry: &'p Axis,
         sizes: &[S],
         (source, axis): (usize, usize),
-        oracle: &J,
-    ) -> Verdict<'p, J> {
+        oracle: &O,
+    ) -> Verdict<'p, O> {
         let mut merged: SmallVec<[S; 2]> = SmallVec::new();
         if let Some(known) = self.find(name, entry.is_run) {
             let (old, new) = ((&*known.sizes, known.entry.broadcasts), (sizes, entry.broadcasts));
@@ -189,12 +189,12 @@ impl<'p, S: Size> Bindings<'p, S> {
 
     /// Holds an axis to its formula, or sets it aside. A name that may yet stretch counts as bound
     /// only `at_last`.
-    fn compare<J: SizeOracle<Size = S>>(
+    fn compare<O: SizeOracle<Size = S>>(
         &mut self,
         pending: Pending<'p, S>,
         at_last: bool,
-        oracle: &J,
-    ) -> Verdict<'p, J> {
+        oracle: &O,
+    ) -> Verdict<'p, O> {
         let Pending { entry, formula, ref size, axis, .. } = pending;
         let wanted = match formula.fold(&mut Evaluate { bindings: self, oracle, at_last }) {
             Ok(wanted) => wanted,
@@ -215,12 +215,12 @@ impl<'p, S: Size> Bindings<'p, S> {
 
 /// Finds the sizes that two lists stand for, each with whether it may be broadcast.
 #[inline]
-fn merge<J: SizeOracle>(
-    a: (&[J::Size], bool),
-    b: (&[J::Size], bool),
-    merged: &mut SmallVec<[J::Size; 2]>,
-    oracle: &J,
-) -> Result<bool, J::Error> {
+fn merge<O: SizeOracle>(
+    a: (&[O::Size], bool),
+    b: (&[O::Size], bool),
+    merged: &mut SmallVec<[O::Size; 2]>,
+    oracle: &O,
+) -> Result<bool, O::Error> {
     let ((long, long_stretches), (short, short_stretches)) =
         if a.0.len() >= b.0.len() { (a, b) } else { (b, a) };
     let (lead, rest) = long.split_at(long.len() - short.len());
@@ -228,7 +228,7 @@ fn merge<J: SizeOracle>(
         return Ok(false);
     }
     merged.extend(lead.iter().cloned());
-    let (one, equal) = (J::Size::from(1), |a, b| oracle.holds(a, Comparison::Eq, b));
+    let (one, equal) = (O::Size::from(1), |a, b| oracle.holds(a, Comparison::Eq, b));
     for (x, y) in rest.iter().zip(short) {
         // A plain 1 is seen first, so that no oracle assumes that the other size is 1 as well.
         let size = if long_stretches && *x == one {
@@ -254,14 +254,14 @@ enum Stop<E> {
     SizeOracle(E),
 }
 
-struct Evaluate<'a, 'p, J: SizeOracle> {
-    bindings: &'a Bindings<'p, J::Size>,
-    oracle: &'a J,
+struct Evaluate<'a, 'p, O: SizeOracle> {
+    bindings: &'a Bindings<'p, O::Size>,
+    oracle: &'a O,
     at_last: bool,
 }
 
-impl<J: SizeOracle> Algebra for Evaluate<'_, '_, J> {
-    type Value = Result<J::Size, Stop<J::Error>>;
+impl<O: SizeOracle> Algebra for Evaluate<'_, '_, O> {
+    type Value = Result<O::Size, Stop<O::Error>>;
 
     fn constant(&mut self, value: i64) -> Self::Value {
         Ok(value.into())

@@ -5,11 +5,11 @@
 //!
 //! ```
 //! use anyshape_types::Comparison;
-//! use anyshape_types::contract::{Bindings, Judge, ShapePattern};
+//! use anyshape_types::contract::{Bindings, ShapePattern, SizeOracle};
 //!
 //! struct Numbers;
 //!
-//! impl Judge for Numbers {
+//! impl SizeOracle for Numbers {
 //!     type Size = i64;
 //!     type Error = &'static str;
 //!
