@@ -18,6 +18,7 @@ __all__ = [
     "Account",
     "ArrayPattern",
     "Backward",
+    "Batch",
     "Builder",
     "Checked",
     "Condition",
@@ -27,6 +28,7 @@ __all__ = [
     "DimNames",
     "Dimname",
     "Dispatcher",
+    "Fetched",
     "HostCall",
     "Ir",
     "LongVaryingShape",
@@ -234,7 +236,7 @@ class Builder:
         """Return the product of two stacks of matrices."""
     def call(
         self,
-        function: tuple[str, str | None, Callable[..., object]],
+        function: tuple[str, str | None, Callable[..., object], bool],
         template: tuple[Sequence[object], Sequence[tuple[str, object]]],
         site: Callable[..., object],
         operands: Sequence[int],
@@ -243,8 +245,9 @@ class Builder:
     ) -> list[int]:
         """Return a host call's results, or with `None` the next version of its first operand.
 
-        `function` is its qualified name, that of any substitute, and what to run. `template` is
-        its positional and keyword arguments. It is run as `site(function, arguments)`.
+        `function` is its qualified name, that of any substitute, what to run, and whether it is an
+        effect. `template` is its positional and keyword arguments. It is run as
+        `site(function, arguments)`.
         """
     def index(self, x: int, key: Sequence[Any]) -> int:
         """Return `x[key]`, where an item is `None`, an int, or a slice's three parts."""
@@ -333,12 +336,26 @@ class Operand:
     def __new__(cls, position: int, form: str, part: str | None) -> Self: ...
 
 @final
+class Fetched:
+    """Marks the place of an object that each call fetches or makes, or with `None` of them all."""
+
+    def __new__(cls, position: int | None) -> Self: ...
+
+@final
+class Batch:
+    """A part of a recipe that a plan follows before its end."""
+
+    def __new__(cls, parts: Sequence[tuple[str, list[int], object]]) -> Self: ...
+    def __call__(self, objects: list[object], *operands: NDArray[Any]) -> object:
+        """Add what it makes to `objects`, and return the last."""
+
+@final
 class HostCall:
     """A host call whose function has been looked up, and whose constants have been made."""
 
     def callee(self) -> tuple[str, Callable[..., object]]:
         """Return the function that runs, after its qualified name."""
-    def __call__(self, *operands: NDArray[Any]) -> list[NDArray[Any]]:
+    def __call__(self, *operands: NDArray[Any], fetched: list[object] | None = None) -> list[NDArray[Any]]:
         """Return the results for the operands of its node."""
 
 @final
@@ -395,8 +412,9 @@ class Specialization:
         steps: Sequence[tuple[str, int, object, int]],
         parts: Sequence[tuple[str, list[int], object]] | None,
         income: int,
+        writes: bool,
     ) -> Self:
-        """Compile a graph, given the gate's steps, the result's parts and what a call earns."""
+        """Compile a graph, given the guards' steps, the result's parts and what a call earns."""
     @property
     def calls(self) -> int:
         """How many calls it has served."""

@@ -97,7 +97,6 @@ EXPRESSIONS = {
     "known_test": lines("""
         k > 1
         len(x) % 2
-        other is self
         {key} in {dict}
         self.lazy is None
     """),
@@ -105,6 +104,7 @@ EXPRESSIONS = {
         {scalar} > 2
         {vector}.sum() % 2
         ({V} > 3).any()
+        other is self
         0 < {V}[0] < 4 or {counter} % 2
         {S} > 1 and {list}.pop() > 1
         not {python_stream}.randrange(3)
@@ -216,7 +216,7 @@ WHOLE = {
         {S} = 6 // k
         self.noise = np.linalg.inv(np.eye(2) * ({V}[0] % 3))
         self.noise = np.linalg.solve(np.diag({V}[:2] % 2), np.ones(len(x[:2])))
-        self.noise = 1 / {vector}
+        self.quotients.append(1 / {vector})
         assert {V}[0] != 3, f"three at step {{{counter}}}"
         if {V}[-1] > 3: raise ValueError(f"{{{V}[-1]}} is over 3, for {{len(x)}} values")
         if k == 3: raise KeyError('k is %d' % k)

@@ -33,7 +33,7 @@ class Plain:
     def __init__(self, inner=None):
         self.steps, self.lazy, self.inner = 0, None, inner
         self.log, self.memo = [3, 1, 4, 1, 5, 2], {"p": 2}
-        self.h = vector(3, 0)
+        self.h, self.quotients = vector(3, 0), []
         # A private name is another attribute inside a class than outside it.
         vars(self).update({"__h": vector(3, 1), "_Model__h": vector(3, 2)})
 

@@ -4,7 +4,7 @@ import pkgutil
 
 from anyshape import Graph, GraphExecutor
 from anyshape._core import Ir
-from anyshape._ops.lowering.host import call_site
+from anyshape._tracer.effects.sites import call_site
 
 ELIDED = "constant [...]"
 """How the plain form shows a large constant, which only the complete form holds."""

@@ -12,7 +12,7 @@ import pytest
 from agreement import assert_agrees
 from anyshape import _core, jit
 from anyshape._core import Ir
-from anyshape._ops.lowering.host import call_site
+from anyshape._tracer.effects.sites import call_site
 from round_trip import from_text, lookup, reparsed
 
 

@@ -15,10 +15,11 @@ from anyshape._ops.arrays import (
     shapes,
     sliding,
 )
+from anyshape._ops.effects import draws, output
 from anyshape._ops.elementwise import errstate, functions, operators, selection, ufuncs
 from anyshape._ops.indexing import flat, gathers, routines, subscripts
 from anyshape._ops.linalg import decompositions, einsum, norms, products, solving
-from anyshape._ops.python import library, numeric
+from anyshape._ops.python import library, numeric, pure
 from anyshape._ops.registry import Registry
 from anyshape._ops.signals import filters, fourier
 from anyshape._ops.statistics import calculus, reductions, sorting, special, summaries
@@ -30,7 +31,8 @@ _FAMILIES = (
     *(calculus, reductions, sorting, special, summaries),
     *(decompositions, einsum, norms, products, solving),
     *(filters, fourier),
-    *(library, numeric),
+    *(library, numeric, pure),
+    *(draws, output),
 )
 
 REGISTRY = Registry(record for family in _FAMILIES for record in family.RECORDS)

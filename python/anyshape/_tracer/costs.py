@@ -63,7 +63,7 @@ class CostEstimate:
         self.limit: int | None = None
         """What the function has in its budget, if it has one."""
         self.requests = self.reads = self.host_calls = self.argument_elements = 0
-        self.items_compared = self.numbers_returned = 0
+        self.items_compared = self.numbers_returned = self.writes = 0
         self.location: Location | None = None
         """The line of the last host call that loses time."""
         self._builder = builder
@@ -103,7 +103,9 @@ class CostEstimate:
         self._operations += heavy * _ARRAY_OPERATION + light * _LIGHT_OPERATION
         self._elements += elements * _ELEMENT
         cost = _TRACE + self.requests * _REQUEST + self._nodes * _NODE + self.reads * _READ
-        cost += self._builder.effort() * _REASONING + self.host_calls * _HOST_CALL
+        cost += (
+            self._builder.effort() * _REASONING + self.host_calls * _HOST_CALL + self.writes * _READ
+        )
         return cost, self._operations, self._elements
 
     def can_afford(self, totals: Totals) -> bool:

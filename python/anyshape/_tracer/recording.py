@@ -14,7 +14,8 @@ from anyshape._base.errors import ShapeError
 from anyshape._base.originals import np
 from anyshape._tracer.callbacks import is_interruption
 from anyshape._tracer.costs import CostEstimate
-from anyshape._tracer.results import Part, Recipe
+from anyshape._tracer.effects.journal import Journal
+from anyshape._tracer.effects.recipe import Part
 from anyshape._tracer.sandbox.guards import GuardBuilder, GuardOrigin, GuardStep, Source
 from anyshape._tracer.sandbox.rules import admit_other
 from anyshape._tracer.trace import (
@@ -57,6 +58,8 @@ class Recording(NamedTuple):
     fixed: Failure | None
     """Why every size and int is taken as a constant, if they are."""
     bill: Bill
+    writes: bool = False
+    """Whether the plan changes any of the caller's arrays or objects."""
 
 
 def _parameter_names(function: Callable[..., Any], count: int) -> list[tuple[str, str]]:
@@ -157,7 +160,7 @@ def _finish(trace: Trace, guards: GuardBuilder, call: Callable[[], object]) -> l
     # Constant scalars are real, so a warning from their arithmetic would come only this once.
     with np.errstate(divide="raise", over="raise", invalid="raise"):
         result = call()
-    parts = Recipe(guards, result).parts
+    parts = trace.journal.finish(result)
     trace.costs.numbers_returned = sum(part.kind == "number" for part in parts)
     trace.store_inputs()
     for check in trace.checks_at_end:
@@ -210,6 +213,7 @@ def record(
     call = partial(_call_copy, guards, function, (args, kwargs), static, admit)
     parts, is_too_complex = None, False
     token = CURRENT.set(trace)
+    trace.journal = Journal(guards)
     try:
         parts = run_traced(partial(_finish, trace, guards, call))
     except Abandoned:
@@ -239,5 +243,14 @@ def record(
         return Recording(ir, guards.steps, guards.origins, None, failure, {}, pins, fixed, bill)
     ir = trace.builder.finish()
     return Recording(
-        ir, guards.steps, guards.origins, parts, None, guards.namespaces, pins, fixed, bill
+        ir,
+        guards.steps,
+        guards.origins,
+        parts,
+        None,
+        guards.namespaces,
+        pins,
+        fixed,
+        bill,
+        trace.writes,
     )

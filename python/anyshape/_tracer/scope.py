@@ -64,6 +64,10 @@ class Scope:
         """How to work out any element of a vector such as `np.arange(n)`, with no array read."""
         self.extremes: dict[Node, tuple[int | SymInt, ...]] = {}
         """In a proof: the least and the greatest element of arrays of indices."""
+        self.literals: dict[Node, np.ndarray[Any, Any]] = {}
+        """The elements of each value that was made from constants."""
+        self.captured_numbers: set[str] = set()
+        """The symbols and statements of the numbers that come from globals and cells."""
         self.flags: dict[Node, object] = {}
         """The Python value behind a flag that SciPy returns as an array, as `cho_factor` does."""
 

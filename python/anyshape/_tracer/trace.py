@@ -9,13 +9,16 @@ from contextvars import ContextVar
 from functools import partial
 from itertools import chain
 from types import CodeType, FrameType
-from typing import Any, NamedTuple, NoReturn, TypeVar
+from typing import TYPE_CHECKING, Any, NamedTuple, NoReturn, TypeVar
 
 from anyshape._core import Builder
 from anyshape._tracer.callbacks import is_in_callback
 from anyshape._tracer.costs import CostEstimate
 from anyshape._tracer.scope import Scope
 from anyshape._tracer.vocabulary import Vocabulary
+
+if TYPE_CHECKING:
+    from anyshape._tracer.effects.journal import Journal
 
 T = TypeVar("T")
 
@@ -59,9 +62,13 @@ class Abandoned(BaseException):
 class SandboxGlobals(dict[str, Any]):
     """The globals of a sandboxed copy, by which its frames are told from ours."""
 
+    real: dict[str, Any]
+
 
 class Trace:
     """The graph so far, and what else the proxies share."""
+
+    journal: Journal
 
     def __init__(self, vocabulary: Vocabulary) -> None:
         self.vocabulary = vocabulary
@@ -75,8 +82,6 @@ class Trace:
         self.has_bools_of_data = False
         """Whether any Python bool so far does."""
         self.scope = Scope()
-        self.host_globals: dict[str, dict[str, object]] = {}
-        """For each file, the globals of its host calls, where Python notes warnings once shown."""
         self.checks_at_end: deque[Callable[[], None]] = deque()
         """Functions to call once it is known what is written and what is returned."""
         self.varying: set[int] = set()
@@ -94,12 +99,19 @@ class Trace:
             self._has_stored = True
         self.scope.unstored.clear()
 
-    def before_raising_step(self) -> None:
+    @property
+    def writes(self) -> bool:
+        """Whether the plan so far changes any of the caller's arrays or objects."""
+        return self._has_stored or self.journal.has_written
+
+    def before_raising_step(self, *, commits: bool = True) -> None:
         """Prepares for a step that can raise when the plan runs.
 
-        The caller's arrays must then show every earlier write, and any `finally` would be skipped.
+        The caller's objects must then show every earlier write, and any `finally` would be skipped.
         """
         self.store_inputs()
+        if commits:
+            self.journal.commit()
         frame = user_frame() if self.protected else None
         while frame is not None and frame.f_code not in self.protected:
             frame = frame.f_back
@@ -107,8 +119,8 @@ class Trace:
             self.checks_at_end.append(partial(self._refuse_writes, here()))
 
     def _refuse_writes(self, location: Location | None) -> None:
-        if self._has_stored:
-            reason = "a NumPy call could raise past a `finally`, and an argument is written"
+        if self._has_stored or self.journal.has_effects:
+            reason = "a NumPy call could raise past a `finally`, and the function has effects"
             abandon(reason, "move the `try` to the caller", location)
 
     def builder_at(self, frame: FrameType | None, step: str | None = None) -> Builder:
@@ -158,9 +170,9 @@ def proxy_of(real: object) -> Any:
     return current().vocabulary.proxy_of(real)
 
 
-def user_frame() -> FrameType | None:
-    """The innermost frame of sandboxed code."""
-    frame: FrameType | None = sys._getframe(1)
+def user_frame(start: FrameType | None = None) -> FrameType | None:
+    """The innermost frame of sandboxed code, or the next from `start` outwards."""
+    frame: FrameType | None = start or sys._getframe(1)
     while frame is not None and not isinstance(frame.f_globals, SandboxGlobals):
         frame = frame.f_back
     return frame

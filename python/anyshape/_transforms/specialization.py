@@ -67,6 +67,7 @@ _EXPECTATIONS: dict[str, Callable[[Any, int], str]] = {
     "keys": lambda keys, _: f"a dict with the keys {reprlib.repr(list(keys))}",
     "code": lambda code, _: f"the function `{code.co_name}` of line {code.co_firstlineno}",
     "same_as": lambda label, _: f"the same object as `{label}`",
+    "distinct": lambda *_: "another object than the others that are read",
     "missing": lambda *_: "not defined",
     "foreign": lambda *_: "an array that cannot be compiled",
     "array": _array_text,
@@ -135,7 +136,11 @@ class Specialization(_core.Specialization):
     def compiled(cls, recording: Recording) -> Self:
         """The specialization of `recording`. It is a `ValueError` if its graph can have no plan."""
         specialization = cls(
-            recording.ir, recording.steps, recording.parts, recording.bill.by_operations
+            recording.ir,
+            recording.steps,
+            recording.parts,
+            recording.bill.by_operations,
+            recording.writes,
         )
         specialization.recording = recording
         return specialization
@@ -156,7 +161,7 @@ class Specialization(_core.Specialization):
                 step, (label, location) = steps[position], origins[position]
                 now = (
                     ""
-                    if step.action in ("signature", "same_as", "code")
+                    if step.action in ("signature", "same_as", "distinct", "code")
                     else f", and it is {_value_text(found)}"
                 )
                 text = f"it was assumed that {expectation_text(step, label)}{now}"

@@ -27,6 +27,9 @@ pub struct HostCall {
     pub keywords: Vec<(Arc<str>, Argument)>,
     /// How the results are taken from what the function returns.
     pub returns: Returns,
+    /// Whether it changes or reads the world outside the graph, as a draw or a `print` does. No work
+    /// moves past such a call, and it may keep its operands.
+    pub is_effect: bool,
 }
 
 /// How the results of a host call are taken from what its function returns.
@@ -97,6 +100,11 @@ pub enum Argument {
     /// An object that no other variant describes, such as a user's exception class: its position
     /// among the live objects that the host keeps beside the graph, and a name to print.
     Object(usize, Arc<str>),
+    /// One of the objects that the present call has fetched for its guards or made in its effects,
+    /// such as a random generator. A negative position counts from the newest.
+    Fetched(isize),
+    /// The list of all those objects.
+    AllFetched,
 }
 
 /// An operand of the call's node, and the form in which the function is given it.

@@ -86,6 +86,11 @@ impl Op {
         matches!(self, Self::Store(_)) || self.may_raise()
     }
 
+    /// Whether it is a host call that changes or reads the world outside the graph.
+    pub fn is_effect_call(&self) -> bool {
+        matches!(self, Self::Call(call) if call.is_effect)
+    }
+
     /// Whether it can fail for some contents of its operands.
     pub fn may_raise(&self) -> bool {
         matches!(self, Self::Gather(_) | Self::Call(_))

@@ -22,6 +22,7 @@ const KEPT: usize = 8;
 
 /// How one graph runs, at any sizes and strides.
 pub struct ExecutionPlan {
+    can_warn: bool,
     pub(crate) graph: Arc<Graph>,
     pub(crate) kernels: Kernels,
     pub(crate) routines: PerNode<Routine>,
@@ -117,6 +118,7 @@ impl ExecutionPlan {
             || has(|op| matches!(op, Op::Map(_) | Op::Cast(_) | Op::Reduce(..) | Op::Matmul));
         let mut seen = FxHashSet::default();
         let mut plan = Self {
+            can_warn,
             warns_and_writes: can_warn && has(|op| matches!(op, Op::Store(_))),
             repeated_outputs: graph.outputs.iter().map(|&output| !seen.insert(output)).collect(),
             cache: ScheduleCache::new(graph.nodes.len()).into(),
@@ -204,6 +206,11 @@ impl ExecutionPlan {
     /// The graph after optimisation.
     pub fn graph(&self) -> &Arc<Graph> {
         &self.graph
+    }
+
+    /// Whether a step of its own, as opposed to a host call, may give a warning.
+    pub fn can_warn(&self) -> bool {
+        self.can_warn
     }
 
     /// How much scheduling its calls have needed.

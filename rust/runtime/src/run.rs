@@ -141,7 +141,10 @@ impl<H: Host> Call<'_, H> {
             self.warn(done.is_ok() && stage.call.is_none()).map_err(RunError::Host)?;
             done?;
             if let Some(call) = stage.call {
-                if self.machine.undo.is_some() {
+                if self.machine.plan.graph.nodes[call].op.is_effect_call() {
+                    // An effect cannot be taken back, so from here on the call cannot be run again.
+                    self.machine.undo = None;
+                } else if self.machine.undo.is_some() {
                     self.save_for_host(call, &program.stages[number + 1..])?;
                 }
                 self.call_host(call, number + 1)?;

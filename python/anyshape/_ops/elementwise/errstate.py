@@ -7,9 +7,10 @@ from types import FunctionType
 from typing import Any
 
 from anyshape._base.originals import np
-from anyshape._ops.lowering.host import FLAGS, raise_if, warn_if
+from anyshape._ops.lowering.host import raise_if, warn_if
 from anyshape._ops.records import Function, Instances
 from anyshape._ops.rules.demands import CHECKED
+from anyshape._tracer.effects.sites import FLAGS
 from anyshape._tracer.sandbox.guards import GuardBuilder, Source, attribute
 from anyshape._tracer.trace import abandon, current
 from anyshape._tracer.values.proxy import TracedFunction

@@ -14,6 +14,7 @@ from anyshape._ops.elementwise.selection import where
 from anyshape._ops.elementwise.ufuncs import as_input, call
 from anyshape._ops.lowering.arguments import ArrayLike, Out, Shape
 from anyshape._ops.lowering.emulated import ComplexPart
+from anyshape._ops.lowering.folding import folding
 from anyshape._ops.lowering.host import host_write
 from anyshape._ops.lowering.host_functions import Operand, dims, on_host
 from anyshape._ops.lowering.operands import as_array, as_operand, as_type, value_as
@@ -172,7 +173,7 @@ RECORDS = (
     ),
     _elementwise(np.nan_to_num, lower=nan_to_num),
     _elementwise(np.isposinf, np.isneginf, lower_for=lambda real: partial(_is_infinity, real)),
-    _elementwise(np.isclose, lower=isclose),
+    _elementwise(np.isclose, lower=folding(np.isclose, isclose)),
     _elementwise(np.sinc, lower=sinc),
     _elementwise(np.angle, lower=angle),
     _elementwise(np.isreal, lower=lambda x: imag(x) == 0),
@@ -186,8 +187,8 @@ RECORDS = (
         demands=any_sizes,
         names=elementwise_names,
     ),
-    Function(np.allclose, lower=allclose, names=names_checked),
-    Function(np.array_equal, lower=array_equal, names=names_checked),
+    Function(np.allclose, lower=folding(np.allclose, allclose), names=names_checked),
+    Function(np.array_equal, lower=folding(np.array_equal, array_equal), names=names_checked),
     Function(np.array_equiv, names=names_checked),
     Function(
         method="conj conjugate", lower=lambda a: call(np.conjugate, a) if a.dtype.kind == "c" else a

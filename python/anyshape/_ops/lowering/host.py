@@ -1,18 +1,16 @@
 """Host calls: steps of a plan that NumPy itself runs, between the fused ones.
 
-The function must be pure. Its caller states the dtype and sizes of each result, and the plan
+The function is pure unless it is marked as an effect. Its caller states the dtype and sizes of each result, and the plan
 checks them. The graph holds the call as data: the function's qualified name, and a template of its
 arguments.
 """
 
 from __future__ import annotations
 
-import builtins
 import operator
 import warnings
 from collections.abc import Callable, Mapping, Sequence
 from functools import partial
-from types import FunctionType
 from typing import Any, NamedTuple
 
 from anyshape._base.names.operands import is_named
@@ -22,16 +20,15 @@ from anyshape._ops.lowering.arguments import DType
 from anyshape._ops.lowering.emulated import ComplexPart
 from anyshape._ops.lowering.notes import note_call
 from anyshape._ops.lowering.operands import BOOL, as_operand, can_broadcast, is_sequence
+from anyshape._tracer.effects.sites import current_site
 from anyshape._tracer.sandbox.objects import GuardedProxy
-from anyshape._tracer.trace import abandon, build, current, here, location_of, user_frame
+from anyshape._tracer.trace import abandon, build, current, here
 from anyshape._tracer.values.array import TracedArray
 from anyshape._tracer.values.numbers import Size, TracedNumber, is_data, scalar_of
 from anyshape._tracer.values.proxy import Proxy, describe, real_class
 from anyshape._tracer.values.ranges import TracedRange
 from anyshape._tracer.values.symbolic import from_sym, to_sym
 
-FLAGS = {"divide": 1, "over": 2, "under": 4, "invalid": 8}
-"""The floating-point flags, by their names in `np.errstate`."""
 _COMPARED_MASKS = 16
 
 Regroup = Callable[..., tuple[Sequence[object], Mapping[str, object]]]
@@ -66,7 +63,7 @@ def empty_of_size(size: int) -> np.ndarray[Any, Any]:
 
 
 def size_on_host(size: Any) -> Any:
-    """A data-dependent size if `size` is an integer that comes from an array, and else `size` itself."""
+    """`size`, as a data-dependent size if it is an integer that comes from an array."""
     scalar = scalar_of(size)
     if not (is_data(size) and scalar.is_scalar and scalar.dtype.kind in "iu"):
         return size
@@ -78,7 +75,7 @@ def size_on_host(size: Any) -> Any:
 
 
 def broadcast_on_host(*shapes: Sequence[Size]) -> list[Size]:
-    """The sizes that `shapes` broadcast to. One that only the host can tell is a data-dependent size."""
+    """The sizes that `shapes` broadcast to. One that only the host can tell is data-dependent."""
     sizes: list[Size] = []
     for axis in range(-max(map(len, shapes)), 0):
         given = [[shape[axis]] for shape in shapes if len(shape) >= -axis]
@@ -87,15 +84,6 @@ def broadcast_on_host(*shapes: Sequence[Size]) -> list[Size]:
         else:
             sizes.append(data_dependent_size())
     return sizes
-
-
-def error_modes(ignore: int, warn: int) -> dict[str, Any]:
-    """The arguments of `np.errstate` that set these flags."""
-    return {
-        name: "warn" if warn & bit else "ignore"
-        for name, bit in FLAGS.items()
-        if (ignore | warn) & bit
-    }
 
 
 def short_name(function: Callable[..., Any]) -> str:
@@ -128,31 +116,6 @@ def _template(value: Any, nodes: list[int], part: str | None = None) -> object:
     return real
 
 
-# On one line, so that moving its first line moves the call.
-_CALL = (lambda function, arguments: function(*arguments)).__code__
-
-
-def call_site(
-    location: tuple[str, int, str], error_state: tuple[int, int], namespace: dict[str, object]
-) -> Callable[..., object]:
-    """What a host call is made through, so that its warnings and errors point at the user's line.
-
-    `namespace` names the module for warning filters, and remembers the warnings already shown.
-    """
-    file, line, name = location
-    code = _CALL.replace(co_filename=file, co_firstlineno=line, co_name=name)
-    site, modes = FunctionType(code, namespace), error_modes(*error_state)
-    return np.errstate(**modes)(site) if modes else site
-
-
-def _current_call_site() -> Callable[..., object]:
-    trace, frame = current(), user_frame()
-    location = location_of(frame) if frame else ("<string>", 1, "<lambda>")
-    module = (frame and frame.f_globals["__name__"]) or "<string>"
-    fresh: dict[str, object] = {"__name__": module, "__builtins__": builtins}
-    return call_site(location, trace.error_state, trace.host_globals.setdefault(location[0], fresh))
-
-
 def _emit(
     function: Callable[..., Any],
     nodes: list[int],
@@ -161,6 +124,7 @@ def _emit(
     shortcut: Callable[..., Any] | None = None,
     is_packed: bool = False,
     regroup: Regroup | None = None,
+    is_effect: bool = False,
 ) -> list[int]:
     trace = current()
     args, kwargs = regroup(*call[0], **call[1]) if regroup else call
@@ -168,7 +132,7 @@ def _emit(
     if isinstance(function, partial):
         real, args, kwargs = function.func, (*function.args, *args), {**function.keywords, **kwargs}
     name_of = trace.vocabulary.name_of
-    callee = (name_of(real), name_of(shortcut) if shortcut else None, shortcut or real)
+    callee = (name_of(real), name_of(shortcut) if shortcut else None, shortcut or real, is_effect)
     template = (
         [_template(value, nodes) for value in args],
         [(name, _template(value, nodes)) for name, value in kwargs.items()],
@@ -180,7 +144,7 @@ def _emit(
     if nodes and not any(type(x) is TracedArray and x.ndim for x in steering):
         trace.costs.note_scalar_host_call(here())
     trace.costs.host_calls += 1
-    return builder.call(callee, template, _current_call_site(), nodes, types, is_packed)
+    return builder.call(callee, template, current_site(), nodes, types, is_packed)
 
 
 def host_call(
@@ -192,6 +156,7 @@ def host_call(
     *,
     is_packed: bool = False,
     regroup: Regroup | None = None,
+    is_effect: bool = False,
 ) -> list[TracedArray]:
     """The results of `function(*args, **kwargs)`, none of which may be a view of an argument.
 
@@ -201,9 +166,10 @@ def host_call(
         is_packed: The function returns a sequence even if there is just one result. Any items
             after the results are dropped.
         regroup: Gives the arguments as the function takes them, if its rules see them otherwise.
+        is_effect: The function is not pure, and the journal has been told so.
     """
     is_packed |= len(results) != 1
-    nodes = _emit(function, [], (args, kwargs), results, shortcut, is_packed, regroup)
+    nodes = _emit(function, [], (args, kwargs), results, shortcut, is_packed, regroup, is_effect)
     arrays = [
         TracedArray(node, result.dtype, is_scalar=result.is_scalar)
         for node, result in zip(nodes, results, strict=True)
@@ -217,10 +183,11 @@ def _write(
     call: tuple[Sequence[Any], Mapping[str, Any]],
     target: TracedArray,
     shortcut: Callable[..., Any] | None = None,
+    is_effect: bool = False,
 ) -> None:
     target.check_writable()
     owner = target.storage.source if isinstance(target.storage, ComplexPart) else target
-    (version,) = _emit(function, [owner.storage.version], call, None, shortcut)
+    (version,) = _emit(function, [owner.storage.version], call, None, shortcut, is_effect=is_effect)
     note_call(function, *call, target, version=version)
     owner.supersede(version)
 
@@ -234,6 +201,11 @@ def host_write(
 ) -> None:
     """Runs `function(target, *args, **kwargs)`, which changes `target` and nothing else."""
     _write(function, ((target, *args), kwargs), target, shortcut)
+
+
+def host_effect_on(function: Callable[..., Any], receiver: object, target: TracedArray) -> None:
+    """Runs `function(receiver, target)`, which changes both, as a shuffle does."""
+    _write(function, ((receiver, target), {}), target, is_effect=True)
 
 
 def can_write_into(out: Any) -> bool:

@@ -11,8 +11,8 @@ from anyshape import _core
 from anyshape._base.originals import np
 from anyshape._ops.lowering import known
 from anyshape._ops.lowering.arguments import DType
-from anyshape._tracer.sandbox.containers import ListProxy
 from anyshape._tracer.sandbox.objects import GuardedProxy, source_of
+from anyshape._tracer.sandbox.sequences import ListProxy
 from anyshape._tracer.trace import abandon, build, current, proxy_of
 from anyshape._tracer.values.array import TracedArray
 from anyshape._tracer.values.numbers import (
@@ -119,10 +119,12 @@ def constant(real: Any) -> TracedArray:
         copy = TracedArray(build().cast(build().constant(array), dtype, "C"), dtype)
         if array.ndim == 1 and dtype.kind in "iu":
             known.remember_elements(copy, array.tolist().__getitem__)
+        current().scope.literals[copy.node] = array
         return copy
     nodes, key = current().scope.constants, (dtype, array.tobytes())
     if key not in nodes:
         nodes[key] = build().constant(array)
+        current().scope.literals[nodes[key]] = array
     value = None if dtype.kind == "c" else Known(array.item)
     return TracedArray(nodes[key], dtype, is_scalar=True, known=value)
 
@@ -219,6 +221,8 @@ def _converted_whole(numbers: ListProxy, dtype: DType | None) -> TracedArray:
     if (found := ListProxy._as_array(numbers)) is None:
         GuardedProxy._refuse(numbers)
     whole = as_operand(found)
+    if tail := ListProxy._tail(numbers):
+        whole = proxy_of(np.concatenate)([whole, from_sequence(tail)])
     dtype = dtype or whole.dtype
     if dtype.kind not in "fc" and dtype != whole.dtype:
         abandon(f"{describe(numbers)} is converted to {dtype}, which NumPy checks by value")
@@ -228,6 +232,11 @@ def _converted_whole(numbers: ListProxy, dtype: DType | None) -> TracedArray:
 def _is_converted_whole(numbers: ListProxy, dtype: DType | None) -> bool:
     """Whether each call has NumPy convert a list, as opposed to reading it item by item."""
     source = source_of(numbers)
+    are_numbers = all(
+        is_weak(x) or getattr(x, "is_scalar", False) for x in ListProxy._tail(numbers)
+    )
+    if not (are_numbers and ListProxy._is_convertible(numbers)):
+        return False
     if source.is_argument:
         return np.ndarray not in map(type, source.value)
     is_long = len(source.value) > _LONGEST_READ_BY_ITEM and (dtype is None or dtype.kind in "fc")

@@ -18,7 +18,7 @@ from typing import Any
 from anyshape._base.contracts.annotations import ArrayAnnotation, is_union
 from anyshape._base.originals import math
 from anyshape._ops.records import Function, Value
-from anyshape._tracer.sandbox.containers import DictProxy, ListProxy
+from anyshape._tracer.effects.text import Text
 from anyshape._tracer.sandbox.contracts import fits_annotation
 from anyshape._tracer.sandbox.functions import SandboxedFunction
 from anyshape._tracer.sandbox.guards import attribute
@@ -29,6 +29,7 @@ from anyshape._tracer.sandbox.instances import (
     class_proxy,
     real_classes,
 )
+from anyshape._tracer.sandbox.mappings import DictProxy
 from anyshape._tracer.sandbox.objects import (
     GuardedProxy,
     ModuleProxy,
@@ -36,6 +37,8 @@ from anyshape._tracer.sandbox.objects import (
     source_of,
     state,
 )
+from anyshape._tracer.sandbox.scan import is_special
+from anyshape._tracer.sandbox.sequences import ListProxy
 from anyshape._tracer.sandbox.special import defines
 from anyshape._tracer.trace import abandon, proxy_of
 from anyshape._tracer.values.array import TracedArray
@@ -123,11 +126,17 @@ def _type(value: object, /) -> object:
 
 
 def _getattr(value: object, name: str, /, *default: object) -> object:
-    if name.startswith("__"):
+    if is_special(name := pinned(name)):
         abandon(f"it reads the special attribute `{name}`")
     if default and not _hasattr(value, name):
         return default[0]
     return getattr(value, name)
+
+
+def _setattr(target: object, name: str, value: object, /) -> None:
+    if not issubclass(type(target), GuardedProxy | Instance):
+        abandon(f"`setattr` is given {describe(target)}")
+    setattr(target, pinned(name), value)
 
 
 _OPEN_TO_VIEW = (ObjectProxy, TracedClass, ModuleProxy, SandboxedFunction)
@@ -135,12 +144,12 @@ _OPEN_TO_VIEW = (ObjectProxy, TracedClass, ModuleProxy, SandboxedFunction)
 
 
 def _hasattr(value: Any, name: str, /) -> bool:
-    kind = type(value)
-    if kind in (TracedArray, TracedRange) or is_symbolic(value):
+    kind, name = type(value), pinned(name)
+    if kind in (TracedArray, TracedRange, Text) or is_symbolic(value):
         return defines(real_type(value), name)
     if issubclass(kind, Proxy) and not issubclass(kind, GuardedProxy | Instance):
         abandon(f"the attributes of {describe(value)} are inspected")
-    if name.startswith("__") and issubclass(kind, Proxy | tuple) and kind not in _OPEN_TO_VIEW:
+    if is_special(name) and issubclass(kind, Proxy | tuple) and kind not in _OPEN_TO_VIEW:
         real = source_of(value).value if issubclass(kind, GuardedProxy) else None
         if name in getattr(real, "__dict__", ()):
             GuardedProxy._refuse(value)
@@ -149,7 +158,7 @@ def _hasattr(value: Any, name: str, /) -> bool:
 
 
 def _len(value: Any, /) -> object:
-    if type(value) in (ListProxy, TracedRange):
+    if type(value) in (ListProxy, DictProxy, TracedRange):
         return type(value)._length(value)
     return value.shape[0] if type(value) is TracedArray and value.ndim else len(value)
 
@@ -163,6 +172,7 @@ RECORDS = (
     Function(issubclass, lower=_issubclass),
     Function(callable, lower=_callable),
     Function(getattr, lower=_getattr),
+    Function(setattr, lower=_setattr),
     Function(hasattr, lower=_hasattr),
     Function(len, lower=_len),
     Function(vars, lower=_vars),

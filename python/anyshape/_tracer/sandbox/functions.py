@@ -4,19 +4,22 @@ from __future__ import annotations
 
 import builtins
 import contextlib
+import functools
 import types
+from collections.abc import Mapping, Sequence
 from functools import partial
 from itertools import chain
 from typing import Any
 
 from anyshape._core import check_stack
+from anyshape._tracer.effects.overlay import UNREAD, Write
+from anyshape._tracer.effects.text import TEXT, lazy_text, with_lazy_text
 from anyshape._tracer.sandbox.guards import MISSING, GuardBuilder, Source, attribute, items
 from anyshape._tracer.sandbox.identity import names_a_singleton
 from anyshape._tracer.sandbox.imports import guarded_import
-from anyshape._tracer.sandbox.objects import GuardedProxy, remembered, source_of, state
+from anyshape._tracer.sandbox.objects import GuardedProxy, edited, remembered, source_of, state
 from anyshape._tracer.sandbox.scan import scan
-from anyshape._tracer.trace import Failure, SandboxGlobals, abandon, current
-from anyshape._tracer.values.array import TracedArray
+from anyshape._tracer.trace import Failure, Location, SandboxGlobals, abandon, current
 from anyshape._tracer.values.proxy import FunctionProxy
 
 
@@ -28,25 +31,98 @@ class GuardedGlobals(SandboxGlobals):
         importing = {"__import__": guarded_import(guards, source.value.get("__package__"))}
         super().__init__(__builtins__=importing, __name__=source.value.get("__name__"))
         source.is_static = source.is_argument = False
-        self._guards, self._source = guards, source
+        self.real, self._guards, self._source = source.value, guards, source
+        self._read: dict[str, object] = {}
+        self._assigned: dict[str, Location | None] = {}
+        overlay = current().journal.overlay
+        overlay.globals[id(source.value)] = self
+        overlay.places.append(lambda: source)
 
     def __missing__(self, name: str) -> Any:
         guards = self._guards
 
         def entry(namespace: Source) -> Any:
-            return guards.admit(
-                guards.fetch("entry", namespace, namespace.value.get(name, MISSING), name, name)
-            )
+            value = namespace.value.get(name, MISSING)
+            return guards.admit(guards.fetch("entry", namespace, value, name, name))
 
-        found = entry(self._source)
+        if name == TEXT:
+            return lazy_text
+        if (found := edited(self.real, name)) is UNREAD:
+            found = entry(self._source)
         if found is MISSING:
             found = entry(
                 guards.fetch("constant", None, vars(builtins), "builtins", vars(builtins))
             )
         if found is MISSING:
             raise NameError(f"name {name!r} is not defined")
-        self[name] = found
+        self[name] = self._read[name] = found
         return found
+
+    def watch(self, assigned: Mapping[str, Location]) -> None:
+        """Has assignments to these names journaled. CPython makes them with no call of ours."""
+        if assigned and not self._assigned:
+            current().journal.variables.append(self._look)
+        self._assigned |= assigned
+
+    def _look(self) -> None:
+        journal = current().journal
+        for name, value in [pair for pair in self.items() if pair[0] in self._assigned]:
+            before = journal.overlay.of(self.real).entries.get(name, self._read.get(name, MISSING))
+            if value is not before:
+                write = Write("set_item", (self, name, value))
+                journal.write(name, write, (id(self.real), name), self._assigned[name])
+                journal.overlay.set(self.real, name, value)
+                self[name] = value
+
+
+class _Cell:
+    """A variable of an enclosing function, and its copy in the sandbox, which closures share."""
+
+    def __init__(self, guards: GuardBuilder, function: Source, position: int) -> None:
+        self._guards, self._real = guards, function.value.__closure__[position]
+        self._name = function.value.__code__.co_freevars[position]
+        value = _contents(self._real)
+        self._known = guards.admit(
+            guards.fetch("cell", function, value, self._name, number=position)
+        )
+        self.copy = types.CellType() if self._known is MISSING else types.CellType(self._known)
+        self._source = functools.cache(partial(self._fetch, function, position))
+        self._location: Location | None = None
+        current().journal.overlay.places.append(self._source)
+
+    def _fetch(self, function: Source, position: int) -> Source:
+        """The cell itself, which is fetched only if it matters which one it is."""
+        return self._guards.fetch("cell_object", function, self._real, self._name, number=position)
+
+    def share_with(self, function: Source, position: int) -> None:
+        self._guards.check(
+            "same_as", self._fetch(function, position), self._name, self._source().slot
+        )
+
+    def watch(self, location: Location) -> None:
+        if self._location is None:
+            self._location = location
+            current().journal.variables.append(self._look)
+
+    def _look(self) -> None:
+        if (value := _contents(self.copy)) is not self._known:
+            self._known, journal = value, current().journal
+            self._guards.slots[id(self)] = (self, self._source().slot)
+            write = Write("set_attribute", (self, "cell_contents", value))
+            journal.write(self._name, write, (id(self), None), self._location)
+            journal.overlay.set(self._real, self._name, value)
+
+
+def _contents(cell: types.CellType) -> object:
+    with contextlib.suppress(ValueError):
+        return cell.cell_contents
+    return MISSING
+
+
+def _refuse_if_assigned(path: Sequence[str], test: Failure) -> None:
+    """An `is` was allowed because of what `path` named when the call began."""
+    if not current().journal.overlay.written_names.isdisjoint(path):
+        abandon(test.reason, test.advice, test.location)
 
 
 def _refuse_if_blind(test: Failure) -> None:
@@ -63,6 +139,8 @@ class SandboxedFunction(FunctionProxy, GuardedProxy):
         guards, source = state(self)
         function = source.value
         code = function.__code__
+        if scan(code).formats:
+            code = with_lazy_text(function)
         findings = scan(code)
         doubts = (why for path, why in findings.identities if not names_a_singleton(function, path))
         for failure in chain(findings.failures, doubts):
@@ -71,21 +149,25 @@ class SandboxedFunction(FunctionProxy, GuardedProxy):
             abandon(f"`{source.label}` has globals or builtins of its own making")
         current().protected.update(findings.protected)
         current().checks_at_end += (partial(_refuse_if_blind, why) for why in findings.truth_tests)
+        current().checks_at_end += (
+            partial(_refuse_if_assigned, *each) for each in findings.identities
+        )
         guards.namespaces[code.co_filename] = function.__globals__
         namespace = guards.shared(
             guards.fetch("globals", source, function.__globals__, f"the globals of {source.label}"),
             GuardedGlobals,
+            role=GuardedGlobals,
         )
-        for name, why in findings.updates:
-            if type(array := namespace[name]) is not TracedArray or array.is_scalar:
-                abandon(why.reason, why.advice, why.location)
+        namespace.watch(findings.assigned_globals)
         cells = []
-        for position, name in enumerate(code.co_freevars):
-            value = MISSING
-            with contextlib.suppress(ValueError):
-                value = function.__closure__[position].cell_contents
-            found = guards.admit(guards.fetch("cell", source, value, name, number=position))
-            cells.append(types.CellType() if found is MISSING else types.CellType(found))
+        for position, real in enumerate(function.__closure__ or ()):
+            if cell := guards.cells.get(id(real)):
+                cell.share_with(source, position)
+            else:
+                cell = guards.cells[id(real)] = _Cell(guards, source, position)
+            if location := findings.assigned_cells.get(code.co_freevars[position]):
+                cell.watch(location)
+            cells.append(cell.copy)
         return types.FunctionType(code, namespace, closure=tuple(cells))
 
     def _defaults(self, name: str) -> Any:

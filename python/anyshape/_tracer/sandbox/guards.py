@@ -17,7 +17,7 @@ from anyshape import _core
 from anyshape._base.originals import np
 from anyshape._tracer.trace import Location, abandon, build, current, here, proxy_of
 from anyshape._tracer.values.array import Storage, TracedArray
-from anyshape._tracer.values.numbers import Known, TracedNumber
+from anyshape._tracer.values.numbers import Known, Size, TracedNumber
 from anyshape._tracer.values.ranges import traced_range
 from anyshape._tracer.values.symbolic import from_sym
 
@@ -74,9 +74,11 @@ class GuardBuilder:
         """For each proxy, by its id: itself, and the slot of the real object."""
         self.namespaces: dict[str, dict[str, Any]] = {}
         """The real globals of each file that has been traced."""
+        self.cells: dict[int, Any] = {}
+        """The sandbox's counterpart of each real cell, by its id."""
         self._others = others
         self._sources: list[Source] = []
-        self._shared: dict[int, tuple[Source, Any]] = {}
+        self._shared: dict[tuple[int, object], tuple[Source, Any]] = {}
 
     def _record(self, step: GuardStep, label: str) -> None:
         self.steps.append(step)
@@ -103,18 +105,18 @@ class GuardBuilder:
         return self._sources[-1]
 
     def check(self, action: str, source: Source, expected: object = None, number: int = 0) -> None:
-        """Records that later calls must pass the check `action` on what they fetch for `read`."""
+        """Records that later calls must pass the check `action` on what they fetch for `source`."""
         if type(expected) in (tuple, set, frozenset):
             current().costs.items_compared += len(cast(Sized, expected))
         self._record(GuardStep(action, source.slot, expected, number), source.label)
 
-    def shared(self, source: Source, make: Admission) -> Any:
-        """The one proxy of the object, which `make` gives when it is first met."""
-        if known := self._shared.get(id(source.value)):
+    def shared(self, source: Source, make: Admission, role: object = None) -> Any:
+        """The one proxy of the object, which `make` gives when it is first met in a `role`."""
+        if known := self._shared.get((id(source.value), role)):
             self.check("same_as", source, known[0].label, known[0].slot)
             return known[1]
         proxy = make(self, source)
-        self._shared[id(source.value)] = (source, proxy)
+        self._shared[id(source.value), role] = (source, proxy)
         self.slots[id(proxy)] = (proxy, source.slot)
         return proxy
 
@@ -124,7 +126,7 @@ class GuardBuilder:
             source.value = None
 
     def admit(self, source: Source) -> Any:
-        """The proxy for `read`, which is `MISSING` if the object is."""
+        """The proxy for `source`, which is `MISSING` if the object is."""
         value = source.value
         if rule := _RULES.get(type(value)):
             return rule(self, source)
@@ -160,13 +162,19 @@ def _int(guards: GuardBuilder, source: Source) -> Any:
     if source.is_static or guards.fixes_sizes or not -(2**63) <= source.value < 2**63:
         return _by_value(guards, source)
     guards.check("int", source)
-    return from_sym(build().int_input(source.label, source.value))
+    return _noted(source, from_sym(build().int_input(source.label, source.value)))
 
 
 def _float(guards: GuardBuilder, source: Source) -> Any:
     guards.check("float", source)
     number = TracedNumber.of_float(build().float_input(source.label, source.value))
-    return number._pin() if source.is_static else number
+    return number._pin() if source.is_static else _noted(source, number)
+
+
+def _noted(source: Source, number: Size) -> Size:
+    if type(number) is TracedNumber and not source.is_argument:
+        current().scope.captured_numbers.add(str(number.value))
+    return number
 
 
 def _scalar(guards: GuardBuilder, source: Source) -> TracedArray:

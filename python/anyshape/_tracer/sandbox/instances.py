@@ -19,6 +19,7 @@ from anyshape._tracer.sandbox.objects import (
     ClassProxy,
     GuardedProxy,
     ObjectProxy,
+    member_of,
     remembered,
     source_of,
     state,
@@ -26,7 +27,7 @@ from anyshape._tracer.sandbox.objects import (
 from anyshape._tracer.sandbox.special import UserObject
 from anyshape._tracer.trace import abandon, user_frame
 from anyshape._tracer.values.numbers import ARITHMETIC
-from anyshape._tracer.values.proxy import Proxy, real_class, real_type
+from anyshape._tracer.values.proxy import Proxy, describe, real_class, real_type
 
 
 def is_plain_class(kind: type) -> bool:
@@ -98,7 +99,9 @@ class Instance(UserObject):
     def __getattribute__(self, name: str) -> Any:
         if name == "__class__":
             return Instance
-        if name in fields_of(self):
+        if name == "__dict__" and not hasattr(real_type(self), "__slots__"):
+            return fields_of(self)
+        if name in fields_of(self) and type(_member(self, name)) is not property:
             return fields_of(self)[name]
         kind, member = class_of(self), _member(self, name)
         if isinstance(member, types.MemberDescriptorType) or hasattr(
@@ -109,28 +112,30 @@ class Instance(UserObject):
 
     def __setattr__(self, name: str, value: object) -> None:
         if isinstance(_member(self, "__setattr__"), types.FunctionType):
-            abandon(f"`{name}` is set through the `__setattr__` of `{real_type(self).__name__}`")
-        _set_field(self, name, value)
+            Instance._special(self, "__setattr__", name, value)
+        else:
+            _set_field(self, name, value)
 
     def _special(self, name: str, /, *args: object, **kwargs: object) -> Any:
         if not isinstance(_member(self, name), types.FunctionType | Checked | Dispatcher):
             abandon(f"a `{real_type(self).__name__}` has no `{name}` that can be compiled")
         return getattr(class_of(self), name)(self, *args, **kwargs)
 
-    def __setitem__(self, key: object, value: object) -> None:
-        Instance._special(self, "__setitem__", key, value)
-
     def __delattr__(self, name: str) -> None:
         Instance._special(self, "__delattr__", name)
+
+
+def _accessor(kind: TracedClass, name: str, member: property, role: str) -> Any:
+    """The getter or the setter of a property."""
+    guards, source = state(kind)
+    found = partial(guards.fetch, "attribute", source, member, f"{source.label}.{name}", name)
+    return remembered(kind, (role, name), lambda: attribute(guards, found(), role))
 
 
 def bound_member(kind: TracedClass, name: str, member: object, instance: object) -> Any:
     """What `instance.name` gives, where its class has the real `member` under that name."""
     if type(member) is property:
-        guards, source = state(kind)
-        found = partial(guards.fetch, "attribute", source, member, f"{source.label}.{name}", name)
-        getter = remembered(kind, ("getter", name), lambda: attribute(guards, found(), "fget"))
-        return getter(instance)
+        return _accessor(kind, name, member, "fget")(instance)
     is_bound = hasattr(type(member), "__get__") and not isinstance(
         member, staticmethod | classmethod
     )
@@ -146,19 +151,24 @@ def fields_of(instance: Instance) -> dict[str, object]:
 
 
 def _member(instance: Instance, name: str) -> object:
-    return next(
-        (vars(base)[name] for base in real_type(instance).__mro__ if name in vars(base)), MISSING
-    )
+    return member_of(real_type(instance), name)
 
 
 def _set_field(instance: Any, name: str, value: object) -> None:
+    """Does `object.__setattr__(instance, name, value)`."""
+    if type(instance) is ObjectProxy:
+        return ObjectProxy._set(instance, name, value)
     if type(instance) is not Instance:
-        abandon("`object.__setattr__` changes an object that belongs to the caller")
+        abandon(f"`object.__setattr__` is given {describe(instance)}")
     member = _member(instance, name)
     is_slot = isinstance(member, types.MemberDescriptorType)
-    if not is_slot and (hasattr(type(member), "__set__") or not real_type(instance).__dictoffset__):
+    if type(member) is property and member.fset:
+        _accessor(class_of(instance), name, member, "fset")(instance, value)
+    elif is_slot or (real_type(instance).__dictoffset__ and not hasattr(type(member), "__set__")):
+        fields_of(instance)[name] = value
+    else:
         abandon(f"`{name}` is no plain attribute of a `{real_type(instance).__name__}`")
-    fields_of(instance)[name] = value
+    return None
 
 
 def _forward_in_place(op: str) -> None:
@@ -173,11 +183,15 @@ for _name in (*ARITHMETIC, "matmul"):
     _forward_in_place(_name)
 
 
+def set_fields(instance: object, fields: dict[str, object]) -> None:
+    assign = setattr if type(instance) is types.SimpleNamespace else object.__setattr__
+    for name, value in fields.items():
+        assign(instance, name, value)
+
+
 def rebuild(kind: type, fields: dict[str, object]) -> object:
     """The real instance that has these fields."""
-    instance = kind.__new__(kind)  # type: ignore[call-overload]
-    for name, value in fields.items():
-        (setattr if kind is types.SimpleNamespace else object.__setattr__)(instance, name, value)
+    set_fields(instance := kind.__new__(kind), fields)  # type: ignore[call-overload]
     return instance
 
 
@@ -219,6 +233,8 @@ class Super(Proxy):
             _hold(guards, guards.fetch("constant", None, passed, passed.__name__, passed), name)
         if base is object and name == "__init__":
             return lambda: None
+        if base is object and name == "__setattr__":
+            return partial(_set_field, instance)
         if base is None or not isinstance(vars(base)[name], types.FunctionType | property):
             abandon(f"`super().{name}` is no method or property")
         kind = guards.admit(guards.fetch("constant", None, base, base.__name__, base))

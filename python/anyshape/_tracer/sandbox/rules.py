@@ -4,13 +4,13 @@ from __future__ import annotations
 
 import functools
 import types
-from collections import Counter, OrderedDict, defaultdict
+from collections import Counter, OrderedDict, defaultdict, deque
 from collections.abc import Callable
 from typing import Any
 
 from anyshape._core import Checked, Dispatcher
 from anyshape._tracer.advice import advice_of
-from anyshape._tracer.sandbox import containers, objects
+from anyshape._tracer.sandbox import mappings, objects, sequences
 from anyshape._tracer.sandbox.contracts import checked_function
 from anyshape._tracer.sandbox.functions import SandboxedFunction
 from anyshape._tracer.sandbox.guards import Admission, GuardBuilder, Source, attribute
@@ -21,7 +21,7 @@ from anyshape._tracer.trace import current
 from anyshape._tracer.values.proxy import TracedFunction
 
 
-def _viewed(view: type[objects.GuardedProxy], check: str = "has_type") -> Admission:
+def viewed(view: type[objects.GuardedProxy], check: str = "has_type") -> Admission:
     def make(guards: GuardBuilder, source: Source) -> objects.GuardedProxy:
         expected = {"has_type": type(source.value), "is": source.value}[check]
         guards.check(check, source, expected)
@@ -87,21 +87,27 @@ def _class(guards: GuardBuilder, source: Source) -> Any:
         return tuple_class(guards, source)
     if source.value.__module__ == "builtins" and issubclass(source.value, Exception):
         guards.check("is", source, source.value)
+        guards.slots[id(source.value)] = (source.value, source.slot)
         return source.value
-    return _viewed(TracedClass, "is")(guards, source)
+    return viewed(TracedClass, "is")(guards, source)
 
 
 def _builtin(guards: GuardBuilder, source: Source) -> Any:
-    if not isinstance(source.value.__self__, types.ModuleType):
+    receiver = source.value.__self__
+    if current().vocabulary.admission(type(receiver)) and type(receiver).__module__ != "builtins":
+        guards.check("has_type", source, types.BuiltinMethodType)
+        member = objects.member_of(type(receiver), attribute(guards, source, "__name__"))
+        return objects.bound_to(attribute(guards, source, "__self__"), member, source.label)
+    if not isinstance(receiver, types.ModuleType):
         return objects.opaque(guards, source)
-    return _viewed(objects.GuardedProxy, "is")(guards, source)
+    return viewed(objects.GuardedProxy, "is")(guards, source)
 
 
 _BY_TYPE: dict[type, Admission] = {
-    list: _viewed(containers.ListProxy),
-    **dict.fromkeys((dict, OrderedDict, defaultdict, Counter), _viewed(containers.DictProxy)),
-    **dict.fromkeys((set, frozenset), _viewed(containers.SetProxy)),
-    types.ModuleType: _viewed(objects.ModuleProxy, "is"),
+    **dict.fromkeys((list, deque), viewed(sequences.ListProxy)),
+    **dict.fromkeys((dict, OrderedDict, defaultdict, Counter), viewed(mappings.DictProxy)),
+    **dict.fromkeys((set, frozenset), viewed(mappings.SetProxy)),
+    types.ModuleType: viewed(objects.ModuleProxy, "is"),
     types.FunctionType: _function,
     types.MethodType: _method,
     types.BuiltinFunctionType: _builtin,
@@ -123,9 +129,9 @@ def admit_other(guards: GuardBuilder, source: Source) -> Any:
     if is_named_tuple(kind):
         return named_tuple(guards, source)
     if is_sentinel(value):
-        return _viewed(objects.Singleton, "is")(guards, source)
+        return viewed(objects.Singleton, "is")(guards, source)
     if is_plain_enum(value):
-        return _viewed(objects.EnumMember, "is")(guards, source)
+        return viewed(objects.EnumMember, "is")(guards, source)
     if is_plain_class(kind):
-        return _viewed(objects.ObjectProxy)(guards, source)
+        return viewed(objects.ObjectProxy)(guards, source)
     return guards.shared(source, objects.opaque)

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import dis
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from functools import lru_cache
 from itertools import dropwhile, pairwise
 from types import CodeType, FrameType
@@ -13,7 +13,6 @@ from anyshape._tracer.trace import Failure, Location
 Path = tuple[str, ...]
 
 _IDENTITY = ("it tests identity with `is`", "compare with `==`, or use `isinstance`")
-_PASS_STATE = "return the new value, and assign it outside the function"
 _CATCHES = ("it catches exceptions", "move the `try` to the caller, or test for the case with `if`")
 _ALLOWED = frozenset(
     """
@@ -22,7 +21,7 @@ _ALLOWED = frozenset(
     DELETE_FAST LOAD_FAST LOAD_FAST_AND_CLEAR LOAD_FAST_BORROW LOAD_FAST_BORROW_LOAD_FAST_BORROW
     LOAD_FAST_CHECK LOAD_FAST_LOAD_FAST STORE_FAST STORE_FAST_LOAD_FAST STORE_FAST_STORE_FAST
     COPY_FREE_VARS DELETE_DEREF LOAD_CLOSURE LOAD_DEREF MAKE_CELL STORE_DEREF
-    IMPORT_FROM IMPORT_NAME LOAD_GLOBAL
+    IMPORT_FROM IMPORT_NAME LOAD_GLOBAL STORE_GLOBAL
     DELETE_ATTR LOAD_ATTR LOAD_METHOD LOAD_SUPER_ATTR STORE_ATTR
     BINARY_SLICE BINARY_SUBSCR DELETE_SUBSCR STORE_SLICE STORE_SUBSCR
     BINARY_OP COMPARE_OP CONTAINS_OP IS_OP TO_BOOL
@@ -51,7 +50,6 @@ One that a newer Python adds is refused until someone has read what it does.
 _INLINED = ("all", "any", "list", "set", "tuple")
 """From 3.14, a call of one on a generator is a loop, behind a test that it is the real builtin."""
 _REASONS = {
-    "STORE_GLOBAL": ("it assigns the global `{}`", _PASS_STATE),
     "DELETE_GLOBAL": ("it deletes the global `{}`", ""),
     "LOAD_BUILD_CLASS": ("it defines a class", "define it outside the function"),
     "CHECK_EXC_MATCH": _CATCHES,
@@ -62,10 +60,22 @@ _REASONS = {
     "GET_AWAITABLE": ("it uses `await`", ""),
 }
 _UNKNOWN = ("it uses a feature of Python that cannot be traced (the instruction {name})", "")
-_HARMLESS = ("__setattr__", "__init__", "__post_init__", "__name__")
+_HARMLESS = (
+    "__setattr__",
+    "__init__",
+    "__post_init__",
+    "__name__",
+    "__call__",
+    "__dict__",
+    "__mod__",
+)
 """Special attributes that classes and messages use. Proxies answer them truly or not at all."""
 _CONSTANTS = ("LOAD_CONST", "LOAD_COMMON_CONSTANT")
 _SINGLETONS = (None, True, False, Ellipsis)
+
+
+def is_special(name: str) -> bool:
+    return name.startswith("__") and name.endswith("__")
 
 
 def _objection(at: dis.Instruction, outer: frozenset[str]) -> tuple[str, str] | None:
@@ -74,13 +84,13 @@ def _objection(at: dis.Instruction, outer: frozenset[str]) -> tuple[str, str] | 
     if name not in _ALLOWED:
         reason, advice = _REASONS.get(name, _UNKNOWN)
         return reason.format(at.argval, name=name), advice
-    if at.opname in ("STORE_DEREF", "DELETE_DEREF") and at.argval in outer:
-        return f"it assigns `{at.argval}`, a variable of an enclosing function", _PASS_STATE
+    if at.opname == "DELETE_DEREF" and at.argval in outer:
+        return f"it deletes `{at.argval}`, a variable of an enclosing function", ""
     if at.opname == "STORE_ATTR" and at.argval == "dtype":
         return "it assigns to a `dtype`", "use `astype`"
     if (
         at.opname in ("LOAD_ATTR", "LOAD_METHOD")
-        and at.argval.startswith("__")
+        and is_special(at.argval)
         and at.argval not in _HARMLESS
     ):
         return f"it reads the special attribute `{at.argval}`", ""
@@ -96,8 +106,23 @@ def _builtin_name(at: dis.Instruction) -> str:
     return at.argrepr.removeprefix("<built-in function ").removesuffix(">")
 
 
-def _is_in_place(at: dis.Instruction) -> bool:
-    return at.opname == "BINARY_OP" and at.argrepr.endswith("=")
+def _location(code: CodeType, at: dis.Instruction) -> Location:
+    line = (at.positions and at.positions.lineno) or code.co_firstlineno
+    return Location(code.co_filename, line, code.co_name)
+
+
+def _formats(at: dis.Instruction) -> bool:
+    """Whether `at` is likely to be a part of making text. A wrong guess only costs time."""
+    if at.opname == "LOAD_CONST":
+        return type(at.argval) is str and "%" in at.argval
+    is_called = "NULL" in at.argrepr or at.opname == "LOAD_METHOD"
+    return at.opname.startswith("FORMAT_") or (is_called and at.argval in ("format", "str", "repr"))
+
+
+def is_about_to_raise(steps: Iterable[dis.Instruction]) -> bool:
+    """Whether `steps` come to a `raise` before any jump or return."""
+    ends = (x for x in steps if x.opcode in dis.hasjrel or x.opname.startswith(("RET", "RAISE")))
+    return next((step.opname for step in ends), None) == "RAISE_VARARGS"
 
 
 def _handlers(steps: list[dis.Instruction]) -> tuple[list[dis.Instruction], int]:
@@ -139,8 +164,11 @@ class Findings:
         """What a trace could not see."""
         self.identities: list[tuple[Path, Failure]] = []
         """Each name that `is` tests against, and the failure unless it names a singleton."""
-        self.updates: list[tuple[str, Failure]] = []
-        """Each global that `+=` or its like assigns, and the failure unless it is an array."""
+        self.assigned_globals: dict[str, Location] = {}
+        self.assigned_cells: dict[str, Location] = {}
+        """The variables of enclosing functions that it assigns, each with a line that does."""
+        self.formats = False
+        """Whether it seems to make text from values, other than for an exception."""
         self.truth_tests: list[Failure] = []
         """Each `is True` or `is False`, which would not know a bool that comes from an array."""
         self.protected: set[CodeType] = set()
@@ -148,16 +176,17 @@ class Findings:
 
     def add(self, code: CodeType, outer: frozenset[str]) -> None:
         def failure(at: dis.Instruction, reason: str, advice: str) -> Failure:
-            line = (at.positions and at.positions.lineno) or code.co_firstlineno
-            return Failure(reason, Location(code.co_filename, line, code.co_name), advice)
+            return Failure(reason, _location(code, at), advice)
 
         steps = [step for step in dis.get_instructions(code) if step.opname != "EXTENDED_ARG"]
         for position, at in enumerate(steps):
             if objection := _objection(at, outer):
-                if at.opname == "STORE_GLOBAL" and _is_in_place(steps[position - 1]):
-                    self.updates.append((at.argval, failure(at, *objection)))
-                else:
-                    self.failures.append(failure(at, *objection))
+                self.failures.append(failure(at, *objection))
+            elif at.opname == "STORE_GLOBAL" or (at.opname == "STORE_DEREF" and at.argval in outer):
+                names = self.assigned_globals if "GLOBAL" in at.opname else self.assigned_cells
+                names.setdefault(at.argval, _location(code, at))
+            elif _formats(at):
+                self.formats |= not is_about_to_raise(steps[position:])
             elif at.opname == "IS_OP" and (path := _right_operand(steps, position, outer)) != ():
                 if path is None:
                     self.failures.append(failure(at, *_IDENTITY))

@@ -52,7 +52,7 @@ def _forward(name: str) -> None:
     setattr(UserObject, name, method)
 
 
-for _name in ("call", "getitem", "len", "iter", "reversed", "contains"):
+for _name in ("call", "getitem", "setitem", "delitem", "len", "iter", "reversed", "contains"):
     _forward(f"__{_name}__")
 for _name in OPERATORS:
     _forward(_name)

@@ -15,9 +15,9 @@ from anyshape._base.errors import ShapeError
 from anyshape._base.names.operands import with_names
 from anyshape._base.originals import np
 from anyshape._named import NamedArray
-from anyshape._ops.lowering.host import FLAGS
 from anyshape._ops.lowering.operands import FLOAT64, as_operand
 from anyshape._ops.rules.vjp import sweep
+from anyshape._tracer.effects.sites import FLAGS
 from anyshape._tracer.sandbox.objects import GuardedProxy
 from anyshape._tracer.trace import Location, abandon, build, current
 from anyshape._tracer.values.array import TracedArray
@@ -86,7 +86,9 @@ class TapedCall:
             args[position] = map_leaves(self._watch, label, args[position])
         # A copy, since the function may change the lists and the dicts that it is given.
         self._parameters = copy_of(tuple(args[at] for at in labels))
-        self.result = fn(*args, **kwargs)
+        # A pullback computes the forward pass again, and so would repeat an effect.
+        with current().journal.refusing_effects():
+            self.result = fn(*args, **kwargs)
 
     def _watch(self, label: str, leaf: Any) -> object:
         if type(leaf) is NamedArray:

@@ -14,7 +14,7 @@ from numpy.lib.stride_tricks import as_strided
 
 from anyshape._base.originals import np
 from anyshape._core import Ir, SymInt
-from anyshape._ops.lowering.host import error_modes
+from anyshape._tracer.effects.sites import error_modes
 
 Array: TypeAlias = np.ndarray[Any, Any]
 Sizes: TypeAlias = Sequence[int | SymInt]
@@ -138,6 +138,7 @@ def interpret(
     inputs: Sequence[Array | None],
     known: Sequence[tuple[SymInt, int]],
     floats: Sequence[float],
+    fetched: list[object],
 ) -> list[Array]:
     """The outputs of `ir`, given its inputs and the values of its symbols and its prologue."""
     nodes, outputs, symbols = ir.nodes(), ir.outputs(), dict(known)
@@ -149,7 +150,7 @@ def interpret(
         arrays = [values[operand] for operand in operands]
         step = Operation(attribute, arrays, dtype, dims, inputs, symbols, floats)
         if kind == "call":
-            results = attribute(*step.operands) or step.operands
+            results = attribute(*step.operands, fetched=fetched) or step.operands
         if kind in ("call", "result"):
             value = results[attribute if kind == "result" else 0]
             if value.base is not None and not any(value is given for given in step.operands):

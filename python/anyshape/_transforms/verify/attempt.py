@@ -30,8 +30,8 @@ from anyshape._ops.lowering.operands import as_operand
 from anyshape._ops.lowering.out import write_out, write_out_exactly
 from anyshape._ops.lowering.views import allocated
 from anyshape._ops.rules.vjp import line_of
-from anyshape._tracer.sandbox.containers import DictProxy
 from anyshape._tracer.sandbox.contracts import Tracer
+from anyshape._tracer.sandbox.mappings import DictProxy
 from anyshape._tracer.sandbox.objects import state
 from anyshape._tracer.scope import NotedCall
 from anyshape._tracer.trace import (
@@ -182,6 +182,7 @@ class _Attempt(Trace):
             raise
         finally:
             self.store_inputs()
+            self.journal.poll()
             # These checks are about strides, on which no shape depends.
             self.checks_at_end.clear()
 
@@ -266,6 +267,7 @@ def attempt(
     trace.builder.suppose(conditions, sizes)
     recording = record(trace.run, (cases.target.function, cases.fixed), {}, trace=trace)
     outcome = trace.outcome
+    outcome.writes_outside |= trace.journal.has_effects
     outcome.notes = [note for _, note in sorted(trace.builder.notes, key=operator.itemgetter(0))]
     outcome.failure = failure = recording.failure
     if failure and trace.builder.revisited:

@@ -71,7 +71,7 @@ impl Dispatcher {
             dispatcher.specialization(this.py(), dispatcher.last.load(Relaxed))
             && specialization.get().is_compiled()
         {
-            match Specialization::attempt(&specialization, call)? {
+            match Specialization::attempt(&specialization, call, dispatcher.strict)? {
                 Outcome::Done(result) => {
                     dispatcher.account.get().earn(specialization.get().income);
                     return Ok(Some(result));
@@ -155,7 +155,7 @@ impl Dispatcher {
         let (count, last) = (self.specializations.bind(py).len(), self.last.load(Relaxed));
         for position in (last..count).chain(0..last).skip(skipped) {
             let Some(specialization) = self.specialization(py, position) else { break };
-            let outcome = Specialization::attempt(&specialization, call)?;
+            let outcome = Specialization::attempt(&specialization, call, self.strict)?;
             if let Outcome::Miss(cost) | Outcome::Abandoned(cost) = outcome {
                 *wasted += cost;
             }

@@ -17,6 +17,7 @@ use pyo3::types::{PyDict, PyTuple};
 pub fn register(module: &Bound<'_, PyModule>) -> PyResult<()> {
     module.add_class::<account::Account>()?;
     module.add_class::<specialization::Specialization>()?;
+    module.add_class::<results::Batch>()?;
     module.add_class::<dispatcher::Dispatcher>()?;
     module.add_function(wrap_pyfunction!(lists::holds_only, module)?)?;
     module.add_function(wrap_pyfunction!(reads::is_readable, module)?)

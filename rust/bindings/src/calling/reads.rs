@@ -40,13 +40,15 @@ enum Fetch {
     Globals,
     /// What a cell of a function's closure holds.
     Cell(usize),
+    /// The cell itself.
+    CellObject(usize),
     Attribute,
     Entry,
     Item(usize),
     TypeOf,
     /// An item counted from the end, where 1 is the last.
     ItemFromEnd(usize),
-    /// The length of a list.
+    /// The length of a list, a deque or a dict.
     Length,
     /// What the object, a function of ours, makes of it: a number, say, or an array.
     Converted,
@@ -66,6 +68,8 @@ enum Check {
     /// It is a function with this code.
     Code,
     SameAs(usize),
+    /// No two of the slots that the object lists hold the same object.
+    Distinct,
     Missing,
     /// It is an ndarray or an int, but not one that a plan can take.
     Foreign,
@@ -85,7 +89,12 @@ pub struct Found<'py> {
     items: usize,
 }
 
-impl Found<'_> {
+impl<'py> Found<'py> {
+    /// The slots as the list that a call's effects read and extend.
+    pub fn listed(&self, py: Python<'py>) -> PyResult<Bound<'py, PyList>> {
+        PyList::new(py, &self.slots)
+    }
+
     /// Roughly how many nanoseconds it has taken to find all this, and to check its sizes.
     pub fn cost(&self) -> i64 {
         (40 + 15 * self.slots.len() + 40 * self.items) as i64
@@ -112,6 +121,7 @@ impl FromPyObject<'_, '_> for GuardStep {
             "constant" => fetch(Fetch::Constant),
             "globals" => fetch(Fetch::Globals),
             "cell" => fetch(Fetch::Cell(number)),
+            "cell_object" => fetch(Fetch::CellObject(number)),
             "attribute" => fetch(Fetch::Attribute),
             "entry" => fetch(Fetch::Entry),
             "item" => fetch(Fetch::Item(number)),
@@ -127,6 +137,7 @@ impl FromPyObject<'_, '_> for GuardStep {
             "keys" => check(Check::Keys),
             "code" => check(Check::Code),
             "same_as" => check(Check::SameAs(number)),
+            "distinct" => check(Check::Distinct),
             "missing" => check(Check::Missing),
             "foreign" => check(Check::Foreign),
             "array" => check(Check::Array(dtype::from_python(&object)?, number)),
@@ -175,6 +186,7 @@ pub fn replay<'py>(
                 call.args.len() == count
                     && call.kwargs.map_or_else(no_keywords, |kwargs| has_keys(kwargs, object))
             }
+            (Action::Check(Check::Distinct), _) => are_distinct(object.cast()?, &found.slots),
             (Action::Check(check), None) => matches!(check, Check::Missing),
             (Action::Check(Check::SameAs(other)), Some(subject)) => found
                 .slots
@@ -214,6 +226,32 @@ fn equals(a: &Object<'_>, b: &Object<'_>) -> bool {
     a.is(b) || a.get_type_ptr() == b.get_type_ptr() && a.eq(b).unwrap_or(false)
 }
 
+fn are_distinct(positions: &Bound<'_, PyTuple>, slots: &[Option<Object<'_>>]) -> bool {
+    let address = |position: &Object<'_>| {
+        Some(slots.get(position.extract::<usize>().ok()?)?.as_ref()?.as_ptr())
+    };
+    let mut addresses: SmallVec<[_; 32]> = positions.as_slice().iter().map(address).collect();
+    addresses.sort_unstable();
+    addresses.windows(2).all(|pair| pair[0] != pair[1])
+}
+
+fn cell<'py>(function: &Object<'py>, position: usize) -> Option<Object<'py>> {
+    let cells = function_part(function, ffi::PyFunction_GetClosure)?.cast_into::<PyTuple>().ok()?;
+    cells.as_slice().get(position).cloned()
+}
+
+/// An item of a tuple, a list or a deque. An earlier step has checked that it is one.
+#[inline]
+fn item<'py>(sequence: &Object<'py>, position: usize) -> Option<Object<'py>> {
+    if let Ok(tuple) = sequence.cast::<PyTuple>() {
+        return tuple.as_slice().get(position).cloned();
+    }
+    match sequence.cast::<PyList>() {
+        Ok(list) => list.get_item(position).ok(),
+        Err(_) => sequence.get_item(position).ok(),
+    }
+}
+
 fn has_keys(dict: &Bound<'_, PyDict>, keys: &Object<'_>) -> bool {
     keys.cast::<PyTuple>().is_ok_and(|keys| {
         dict.len() == keys.len()
@@ -236,30 +274,17 @@ impl Fetch {
             Self::Keyword => call.kwargs?.get_item(key).ok()?,
             Self::Constant => Some(key.clone()),
             Self::Globals => function_part(from?, ffi::PyFunction_GetGlobals),
-            Self::Cell(position) => {
-                let cells = function_part(from?, ffi::PyFunction_GetClosure)?
-                    .cast_into::<PyTuple>()
-                    .ok()?;
-                // SAFETY: a closure holds only cells. An empty one gives null, with no exception.
-                unsafe {
-                    Bound::from_owned_ptr_or_opt(
-                        py,
-                        ffi::PyCell_Get(cells.as_slice().get(position)?.as_ptr()),
-                    )
-                }
-            }
+            // SAFETY: a closure holds only cells. An empty one gives null, with no exception.
+            Self::Cell(position) => unsafe {
+                Bound::from_owned_ptr_or_opt(py, ffi::PyCell_Get(cell(from?, position)?.as_ptr()))
+            },
+            Self::CellObject(position) => cell(from?, position),
             Self::Attribute => attribute(from?, key),
             Self::Entry => from?.cast::<PyDict>().ok()?.get_item(key).ok()?,
-            Self::Item(position) => match from?.cast::<PyTuple>() {
-                Ok(tuple) => tuple.as_slice().get(position).cloned(),
-                Err(_) => from?.cast::<PyList>().ok()?.get_item(position).ok(),
-            },
+            Self::Item(position) => item(from?, position),
             Self::TypeOf => Some(from?.get_type().into_any()),
-            Self::ItemFromEnd(distance) => {
-                let list = from?.cast::<PyList>().ok()?;
-                list.get_item(list.len().checked_sub(distance)?).ok()
-            }
-            Self::Length => Some(PyInt::new(py, from?.cast::<PyList>().ok()?.len()).into_any()),
+            Self::ItemFromEnd(distance) => item(from?, from?.len().ok()?.checked_sub(distance)?),
+            Self::Length => Some(PyInt::new(py, from?.len().ok()?).into_any()),
             // `replay` runs it, since it can raise.
             Self::Converted => None,
         }
@@ -290,7 +315,7 @@ impl Check {
                 return subject.is_exact_instance_of::<PyUntypedArray>() && !is_readable(subject)
                     || subject.is_exact_instance_of::<PyInt>() && int().is_none();
             }
-            Self::Signature(_) | Self::SameAs(_) | Self::Missing => return false,
+            Self::Signature(_) | Self::SameAs(_) | Self::Distinct | Self::Missing => return false,
             Self::Array(dtype, rank) => {
                 let fits = |array: &Array<'py>| {
                     array.header().dtype == dtype && array.header().dims.len() == rank

@@ -1,17 +1,18 @@
-//! Putting a call's result together from the graph's outputs.
+//! Following a recipe: making Python objects from the graph's values, and storing or returning them.
 //!
 //! Each part makes one object, perhaps out of earlier ones, and the last is the result. So an
-//! object that the function returned twice is one object here too.
+//! object that the function returned twice is one object here too. The tracer's `effects/recipe.py`
+//! has an example.
 
 use pyo3::exceptions::{PyRuntimeError, PyValueError};
 use pyo3::prelude::*;
 use pyo3::types::{PyDict, PyList, PyString, PyTuple};
-use pyo3::{PyTraverseError, PyVisit, intern};
+use pyo3::{PyTraverseError, PyVisit, ffi};
 use smallvec::SmallVec;
 
 use crate::Object;
 use crate::host::Array;
-use crate::invoke::Invoke;
+use crate::invoke;
 
 pub struct Part {
     kind: Kind,
@@ -29,6 +30,10 @@ enum Kind {
     Number,
     /// An object that the call has read.
     Slot,
+    /// An object of an earlier batch, by how far back it is.
+    Earlier,
+    /// The object of an earlier part of this batch.
+    Again,
     Constant,
     Tuple,
     List,
@@ -36,6 +41,11 @@ enum Kind {
     Dict,
     /// The object, called with the sources.
     Call,
+    /// The first source, called with the items of the second.
+    Apply,
+    /// A store of the third source, in the first and under the second.
+    SetItem,
+    SetAttribute,
 }
 
 impl FromPyObject<'_, '_> for Part {
@@ -54,6 +64,11 @@ impl FromPyObject<'_, '_> for Part {
             "list" => Kind::List,
             "dict" => Kind::Dict,
             "call" => Kind::Call,
+            "earlier" => Kind::Earlier,
+            "again" => Kind::Again,
+            "apply" => Kind::Apply,
+            "set_item" => Kind::SetItem,
+            "set_attribute" => Kind::SetAttribute,
             name => return Err(PyValueError::new_err(format!("unknown part {name:?}"))),
         };
         Ok(Self { kind, sources: sources.into(), object })
@@ -64,36 +79,120 @@ pub fn traverse(parts: &[Part], visit: &PyVisit<'_>) -> Result<(), PyTraverseErr
     parts.iter().try_for_each(|part| visit.call(&part.object))
 }
 
+/// Where a recipe finds the objects that it does not make.
+#[derive(Clone, Copy)]
+pub enum Objects<'a, 'py> {
+    /// What the guards have fetched.
+    Slots(&'a [Option<Object<'py>>]),
+    /// The same, followed by all that earlier batches have made.
+    Listed(&'a Bound<'py, PyList>),
+}
+
+/// Follows the last batch of a recipe, whose last part is the result.
 #[inline]
 pub fn assemble<'py>(
     py: Python<'py>,
     parts: &[Part],
     outputs: &[Array<'py>],
-    slots: &[Option<Object<'py>>],
+    objects: Objects<'_, 'py>,
 ) -> PyResult<Object<'py>> {
-    let lost = || PyRuntimeError::new_err("a part of the result is missing");
-    let mut made: SmallVec<[Object<'py>; 4]> = SmallVec::new();
+    let mut made = Made::new();
+    follow(py, parts, outputs, objects, &mut made)?;
+    made.pop().ok_or_else(lost)
+}
+
+type Made<'py> = SmallVec<[Object<'py>; 16]>;
+
+#[cold]
+fn lost() -> PyErr {
+    PyRuntimeError::new_err("a part of the result is missing")
+}
+
+#[inline]
+fn follow<'py>(
+    py: Python<'py>,
+    parts: &[Part],
+    outputs: &[Array<'py>],
+    objects: Objects<'_, 'py>,
+    made: &mut Made<'py>,
+) -> PyResult<()> {
     for Part { kind, sources, object } in parts {
         let output = || outputs.get(sources[0]).ok_or_else(lost);
+        let item = |position: usize| &made[sources[position]];
         let items = || sources.iter().map(|&part| &made[part]);
-        let part = match kind {
-            Kind::Array => output()?.as_any().clone(),
-            Kind::Scalar => output()?.to_scalar()?,
-            Kind::Number => output()?.as_any().invoke_method(intern!(py, "item"), ())?,
-            Kind::Slot => slots[sources[0]].clone().ok_or_else(lost)?,
-            Kind::Constant => object.bind(py).clone(),
-            Kind::Tuple => PyTuple::new(py, items())?.into_any(),
-            Kind::List => PyList::new(py, items())?.into_any(),
-            Kind::Call => object.bind(py).invoke(PyTuple::new(py, items())?)?,
-            Kind::Dict => {
+        let part = match (kind, objects) {
+            (Kind::Array, _) => output()?.as_any().clone(),
+            (Kind::Scalar, _) => output()?.to_scalar()?,
+            (Kind::Number, _) => output()?.to_number()?,
+            (Kind::Slot, Objects::Slots(slots)) => slots[sources[0]].clone().ok_or_else(lost)?,
+            (Kind::Slot, Objects::Listed(list)) => list.get_item(sources[0])?,
+            (Kind::Earlier, Objects::Slots(_)) => return Err(lost()),
+            (Kind::Earlier, Objects::Listed(list)) => {
+                list.get_item(list.len().wrapping_sub(sources[0]))?
+            }
+            (Kind::Again, _) => item(0).clone(),
+            (Kind::Constant, _) => object.bind(py).clone(),
+            (Kind::Tuple, _) => PyTuple::new(py, items())?.into_any(),
+            (Kind::List, _) => PyList::new(py, items())?.into_any(),
+            (Kind::Dict, _) => {
                 let dict = PyDict::new(py);
                 sources
                     .chunks_exact(2)
                     .try_for_each(|pair| dict.set_item(&made[pair[0]], &made[pair[1]]))?;
                 dict.into_any()
             }
+            (Kind::Call, _) => {
+                let arguments: SmallVec<[_; 4]> = items().cloned().collect();
+                invoke::call(object.bind(py), &arguments, None)?
+            }
+            (Kind::Apply, _) => invoke::call(item(0), item(1).cast::<PyTuple>()?.as_slice(), None)?,
+            (Kind::SetItem, _) => item(0).set_item(item(1), item(2)).map(|()| item(2).clone())?,
+            (Kind::SetAttribute, _) => {
+                let [owner, name, value] = [0, 1, 2].map(|position| item(position).as_ptr());
+                // SAFETY: all three are live. The trace has run any `__setattr__` of the class's.
+                if unsafe { ffi::PyObject_GenericSetAttr(owner, name, value) } < 0 {
+                    return Err(PyErr::fetch(py));
+                }
+                item(2).clone()
+            }
         };
         made.push(part);
     }
-    made.pop().ok_or_else(lost)
+    Ok(())
+}
+
+/// A batch before the last, which a plan runs as a host call.
+#[pyclass(frozen, module = "anyshape._core")]
+pub struct Batch(Vec<Part>);
+
+#[pymethods]
+impl Batch {
+    #[new]
+    fn new(parts: Vec<Part>) -> Self {
+        Self(parts)
+    }
+
+    /// Adds what it makes to `objects`, and returns the last.
+    #[pyo3(signature = (objects, *operands))]
+    fn __call__<'py>(
+        &self,
+        objects: &Bound<'py, PyList>,
+        operands: &Bound<'py, PyTuple>,
+    ) -> PyResult<Object<'py>> {
+        let arrays: Option<SmallVec<[_; 8]>> = operands.as_slice().iter().map(Array::new).collect();
+        let mut made = Made::new();
+        follow(
+            objects.py(),
+            &self.0,
+            &arrays.ok_or_else(lost)?,
+            Objects::Listed(objects),
+            &mut made,
+        )?;
+        made.iter().try_for_each(|object| objects.append(object))?;
+        made.pop().ok_or_else(lost)
+    }
+
+    fn __traverse__(&self, visit: PyVisit<'_>) -> Result<(), PyTraverseError> {
+        traverse(&self.0, &visit)
+    }
 }

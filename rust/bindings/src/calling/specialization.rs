@@ -1,11 +1,12 @@
 //! What one trace has left: which calls are like the traced one, and what to do for them.
 
+use std::cell::Cell;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 
 use anyshape_graph::{Graph, Node, Op, Origin};
 use anyshape_runtime::{
-    Argument, ArgumentSpec, CompileError, GraphExecutor, Mismatch, RunError, Scalars,
+    Argument, ArgumentSpec, CompileError, GraphExecutor, Host, Mismatch, RunError, Scalars,
 };
 use pyo3::exceptions::{PyIndexError, PyMemoryError, PyRuntimeError, PyTypeError, PyValueError};
 use pyo3::prelude::*;
@@ -14,7 +15,7 @@ use pyo3::{IntoPyObjectExt, PyTraverseError, PyVisit};
 
 use super::Call;
 use super::reads::{self, Found, GuardStep};
-use super::results::{self, Part};
+use super::results::{self, Objects, Part};
 use crate::Object;
 use crate::host::{
     Array, Functions, NumPy, NumPyLoops, caller_warnings, kernels, scipy_reports_errors,
@@ -22,12 +23,18 @@ use crate::host::{
 use crate::invoke::Invoke;
 use crate::tracing::{PyIr, Size};
 
+const WARNING_IS_AN_ERROR: &str = "a warning is an error, and an argument is written";
+
 #[pyclass(frozen, subclass, module = "anyshape._core")]
 pub struct Specialization {
     steps: Vec<GuardStep>,
     course: Course,
     functions: Functions,
     runs_scipys_loops: bool,
+    /// Whether the plan has effects before its end, from where a call cannot be run again.
+    has_effects: bool,
+    /// Whether it writes to the caller's arrays or objects, and a step of its own may warn.
+    warns_and_writes: bool,
     /// What each call that it knows adds to the budget.
     pub(super) income: i64,
     calls: AtomicU64,
@@ -76,6 +83,7 @@ impl Specialization {
     pub(super) fn attempt<'py>(
         this: &Bound<'py, Self>,
         call: Call<'_, 'py>,
+        is_strict: bool,
     ) -> PyResult<Outcome<'py>> {
         let (py, specialization, mut found) = (this.py(), this.get(), Found::default());
         if reads::replay(&specialization.steps, call, &mut found)?.is_some() {
@@ -103,13 +111,36 @@ impl Specialization {
             let reason = "`scipy.special.errstate` asks for warnings or errors";
             return Ok(Outcome::Refused(reason.into(), false));
         }
-        let host = NumPy { reporter: this.as_any(), functions: &specialization.functions };
-        let ran = executor.run(&host, &found.inputs, warnings);
+        let fetched = specialization.has_effects.then(|| found.listed(py)).transpose()?;
+        let host = NumPy {
+            reporter: this.as_any(),
+            functions: &specialization.functions,
+            fetched: fetched.as_ref(),
+            has_warning_raised: Cell::new(false),
+        };
+        // Fused work finds a warning late, when the writes around it are no longer in order.
+        if fetched.is_some()
+            && specialization.warns_and_writes
+            && !is_strict
+            && host.warnings_may_raise()
+        {
+            return Ok(Outcome::Refused(WARNING_IS_AN_ERROR.into(), false));
+        }
+        let mut ran = executor.run(&host, &found.inputs, warnings);
+        if host.has_warning_raised.get()
+            && specialization.warns_and_writes
+            && fetched.is_none()
+            && host.warnings_may_raise()
+        {
+            // Nothing has been stored yet, and the runtime has restored any array.
+            ran = Err(RunError::Undone);
+        }
         if !matches!(ran, Err(RunError::Mismatch(_) | RunError::TooBig | RunError::Undone)) {
             count(&specialization.calls);
         }
+        let objects = fetched.as_ref().map_or(Objects::Slots(&found.slots), Objects::Listed);
         match ran {
-            Ok(outputs) => results::assemble(py, parts, &outputs, &found.slots).map(Outcome::Done),
+            Ok(outputs) => results::assemble(py, parts, &outputs, objects).map(Outcome::Done),
             Err(error) => Self::failure(this, error, &found),
         }
     }
@@ -146,10 +177,7 @@ impl Specialization {
                     this.invoke_method("raised_at", (PyIndexError::new_err(words), place))?;
                 Err(PyErr::from_value(error))
             }
-            RunError::Undone => Ok(Outcome::Refused(
-                "a warning is an error, and an argument is written".into(),
-                true,
-            )),
+            RunError::Undone => Ok(Outcome::Refused(WARNING_IS_AN_ERROR.into(), true)),
             RunError::OutOfBounds(origin) => Err(PyRuntimeError::new_err(format!(
                 "anyshape has a bug: its graph reaches outside an array at {origin}"
             ))),
@@ -192,11 +220,13 @@ impl Specialization {
         steps: Vec<GuardStep>,
         parts: Option<Vec<Part>>,
         income: i64,
+        writes: bool,
     ) -> PyResult<Self> {
         let graph = ir.0.clone();
         let is_scipys =
             |node: &Node| matches!(node.op, Op::Map(f) if f.module() == "scipy.special");
         let runs_scipys_loops = graph.nodes.iter().any(|(_, node)| is_scipys(node));
+        let has_effects = graph.nodes.iter().any(|(_, node)| node.op.is_effect_call());
         let course = match parts {
             Some(parts) => {
                 NumPyLoops::lend(py, |loops| GraphExecutor::new(graph, kernels(), loops))?
@@ -207,7 +237,18 @@ impl Specialization {
         let course =
             course.map_err(|error: CompileError| PyValueError::new_err(error.to_string()))?;
         let functions = ir.1.clone_ref(py);
-        Ok(Self { steps, course, functions, runs_scipys_loops, income, calls: AtomicU64::new(0) })
+        let warns_and_writes = writes
+            && matches!(&course, Course::Compiled(executor, _) if executor.plan().can_warn());
+        Ok(Self {
+            steps,
+            course,
+            functions,
+            runs_scipys_loops,
+            has_effects,
+            warns_and_writes,
+            income,
+            calls: AtomicU64::new(0),
+        })
     }
 
     #[getter]
@@ -260,7 +301,7 @@ impl Specialization {
         args: &Bound<'py, PyTuple>,
         kwargs: &Bound<'py, PyDict>,
     ) -> PyResult<Option<(Object<'py>,)>> {
-        Ok(match Self::attempt(this, Call::new(function, args, kwargs))? {
+        Ok(match Self::attempt(this, Call::new(function, args, kwargs), true)? {
             Outcome::Done(result) => Some((result,)),
             Outcome::Miss(_) | Outcome::Abandoned(_) | Outcome::Refused(..) => None,
         })
@@ -284,13 +325,13 @@ impl Specialization {
             .spec()
             .symbol_values(&scalars)
             .map(|(symbol, value)| (Size(symbol.clone().into()), value));
-        let outputs =
-            interpreter.invoke((arrays, symbols.collect::<Vec<_>>(), scalars.floats.to_vec()))?;
+        let (symbols, fetched) = (symbols.collect::<Vec<_>>(), found.listed(function.py())?);
+        let outputs = interpreter.invoke((arrays, symbols, scalars.floats.to_vec(), &fetched))?;
         let outputs: Option<Vec<_>> =
             outputs.extract::<Vec<Object<'py>>>()?.iter().map(Array::new).collect();
         let outputs = outputs
             .ok_or_else(|| PyTypeError::new_err("the interpreter must return plain arrays"))?;
-        Ok(Some((results::assemble(function.py(), parts, &outputs, &found.slots)?,)))
+        Ok(Some((results::assemble(function.py(), parts, &outputs, Objects::Listed(&fetched))?,)))
     }
 
     fn __traverse__(&self, visit: PyVisit<'_>) -> Result<(), PyTraverseError> {

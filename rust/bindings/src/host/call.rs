@@ -26,9 +26,19 @@ use crate::{Object, dtype};
 enum Linked {
     Constant(Py<PyAny>),
     Operand(Operand),
+    Fetched(isize),
+    AllFetched,
     Tuple(Vec<Self>),
     List(Vec<Self>),
     Slice(Vec<Self>),
+}
+
+/// What one run of a host call fills its template with.
+#[derive(Clone, Copy, Default)]
+pub struct Given<'a, 'py> {
+    pub operands: &'a [Array<'py>],
+    /// The objects of the present call. Only a graph with effects has them.
+    pub fetched: Option<&'a Bound<'py, PyList>>,
 }
 
 /// What the names and positions in a call's data refer to.
@@ -61,11 +71,13 @@ impl<'py> Linker<'_, 'py> {
         let is_constant = items.iter().all(|item| matches!(item, Linked::Constant(_)));
         let constant = match argument {
             Argument::Operand(operand) => return Ok(Linked::Operand(*operand)),
+            Argument::Fetched(position) => return Ok(Linked::Fetched(*position)),
+            Argument::AllFetched => return Ok(Linked::AllFetched),
             Argument::List(_) => return Ok(Linked::List(items)),
             Argument::Tuple(_) if !is_constant => return Ok(Linked::Tuple(items)),
             Argument::Slice(_) if !is_constant => return Ok(Linked::Slice(items)),
-            Argument::Tuple(_) => Linked::Tuple(items).build(py, &[]),
-            Argument::Slice(_) => Linked::Slice(items).build(py, &[]),
+            Argument::Tuple(_) => Linked::Tuple(items).build(py, Given::default()),
+            Argument::Slice(_) => Linked::Slice(items).build(py, Given::default()),
             Argument::None => Ok(py.None().into_bound(py)),
             Argument::Ellipsis => Ok(py.Ellipsis().into_bound(py)),
             Argument::Bool(value) => value.into_bound_py_any(py),
@@ -113,20 +125,24 @@ fn array_of<'py>(
 
 impl Linked {
     #[inline]
-    fn build<'py>(&self, py: Python<'py>, operands: &[Array<'py>]) -> PyResult<Object<'py>> {
+    fn build<'py>(&self, py: Python<'py>, given: Given<'_, 'py>) -> PyResult<Object<'py>> {
+        let fetched =
+            || given.fetched.ok_or_else(|| PyValueError::new_err("an effect needs live objects"));
         match self {
+            Self::Fetched(position) => fetched()?.as_any().get_item(position),
+            Self::AllFetched => Ok(fetched()?.clone().into_any()),
             Self::Constant(value) => Ok(value.bind(py).clone()),
-            Self::Operand(operand) => given_as(&operands[operand.position], operand),
-            Self::Tuple(items) => tuple_of(py, items, operands).map(Bound::into_any),
-            Self::List(items) => Ok(tuple_of(py, items, operands)?.to_list().into_any()),
-            Self::Slice(parts) => py.get_type::<PySlice>().invoke(tuple_of(py, parts, operands)?),
+            Self::Operand(operand) => given_as(&given.operands[operand.position], operand),
+            Self::Tuple(items) => tuple_of(py, items, given).map(Bound::into_any),
+            Self::List(items) => Ok(tuple_of(py, items, given)?.to_list().into_any()),
+            Self::Slice(parts) => py.get_type::<PySlice>().invoke(tuple_of(py, parts, given)?),
         }
     }
 
     fn traverse(&self, visit: &PyVisit<'_>) -> Result<(), PyTraverseError> {
         match self {
             Self::Constant(value) => visit.call(value),
-            Self::Operand(_) => Ok(()),
+            Self::Operand(_) | Self::Fetched(_) | Self::AllFetched => Ok(()),
             Self::Tuple(items) | Self::List(items) | Self::Slice(items) => {
                 items.iter().try_for_each(|item| item.traverse(visit))
             }
@@ -137,11 +153,11 @@ impl Linked {
 fn tuple_of<'py>(
     py: Python<'py>,
     items: &[Linked],
-    operands: &[Array<'py>],
+    given: Given<'_, 'py>,
 ) -> PyResult<Bound<'py, PyTuple>> {
     let mut values = SmallVec::<[_; 8]>::new();
     for item in items {
-        values.push(item.build(py, operands)?);
+        values.push(item.build(py, given)?);
     }
     PyTuple::new(py, values)
 }
@@ -172,9 +188,9 @@ pub struct LinkedCall {
 }
 
 impl LinkedCall {
-    /// The results for the node's `operands`. They may share memory with anything.
-    pub fn run<'py>(&self, py: Python<'py>, operands: &[Array<'py>]) -> PyResult<Vec<Array<'py>>> {
-        let call = [self.entry.bind(py).clone(), tuple_of(py, &self.values, operands)?.into_any()];
+    /// The results of one run. They may share memory with anything.
+    pub fn run<'py>(&self, py: Python<'py>, given: Given<'_, 'py>) -> PyResult<Vec<Array<'py>>> {
+        let call = [self.entry.bind(py).clone(), tuple_of(py, &self.values, given)?.into_any()];
         let returned = invoke::call(self.site.bind(py), &call, None)?;
         let as_array =
             |value: &Object<'py>| Array::converted(value)?.ok_or_else(|| self.misdeclared());
@@ -199,13 +215,18 @@ impl LinkedCall {
         (self.data.callee(), &self.function)
     }
 
-    #[pyo3(signature = (*operands))]
-    fn __call__<'py>(&self, operands: &Bound<'py, PyTuple>) -> PyResult<Bound<'py, PyList>> {
+    #[pyo3(signature = (*operands, fetched=None))]
+    fn __call__<'py>(
+        &self,
+        operands: &Bound<'py, PyTuple>,
+        fetched: Option<&Bound<'py, PyList>>,
+    ) -> PyResult<Bound<'py, PyList>> {
         let arrays: Option<Vec<_>> = operands.as_slice().iter().map(Array::new).collect();
         let arrays = arrays.filter(|arrays| self.data.takes(arrays.len())).ok_or_else(|| {
             PyTypeError::new_err("a host call takes one plain array for each operand of its node")
         })?;
-        PyList::new(operands.py(), self.run(operands.py(), &arrays)?.iter().map(Array::as_any))
+        let results = self.run(operands.py(), Given { operands: &arrays, fetched })?;
+        PyList::new(operands.py(), results.iter().map(Array::as_any))
     }
 
     fn __traverse__(&self, visit: PyVisit<'_>) -> Result<(), PyTraverseError> {

@@ -10,11 +10,14 @@ mod recycling;
 mod settings;
 mod template;
 
+use std::cell::Cell;
+
 use anyshape_graph::layout::Layout;
 use anyshape_graph::{HostCall, Origin};
 use anyshape_runtime::{Host, HostArray};
 use anyshape_types::DType;
 pub use array::Array;
+use call::Given;
 pub use call::{LinkedCall, Linker};
 pub use errstate::{caller_warnings, scipy_reports_errors};
 pub use functions::Functions;
@@ -22,8 +25,9 @@ pub use loops::NumPyLoops;
 use pyo3::exceptions::PyRuntimeWarning;
 use pyo3::intern;
 use pyo3::prelude::*;
+use pyo3::types::PyList;
 pub use settings::{kernels, register};
-pub use template::{Describer, PyOperand};
+pub use template::{Describer, Fetched, PyOperand};
 
 use crate::invoke::Invoke;
 
@@ -32,6 +36,10 @@ pub struct NumPy<'a, 'py> {
     /// An object with a method `warn(message, file, line)`.
     pub reporter: &'a Bound<'py, PyAny>,
     pub functions: &'a Functions,
+    /// What the call has fetched for its guards and made in its effects, if it has effects.
+    pub fetched: Option<&'a Bound<'py, PyList>>,
+    /// Set when one of the plan's own warnings is raised as an error.
+    pub has_warning_raised: Cell<bool>,
 }
 
 // SAFETY: `allocate` makes a new array, and `call` copies each result that is not free to write.
@@ -58,7 +66,7 @@ unsafe impl<'py> Host for NumPy<'_, 'py> {
 
     fn call(&self, call: &HostCall, arguments: &[Array<'py>]) -> PyResult<Vec<Array<'py>>> {
         let (py, call) = (self.reporter.py(), self.functions.of(call)?.get());
-        let mut results = call.run(py, arguments)?;
+        let mut results = call.run(py, Given { operands: arguments, fetched: self.fetched })?;
         for position in 0..results.len() {
             let (result, header) = (results[position].as_any(), results[position].header());
             let shared = |other: &Array<'py>| {
@@ -95,7 +103,8 @@ unsafe impl<'py> Host for NumPy<'_, 'py> {
 
     fn warn(&self, message: &str, origin: &Origin) -> PyResult<()> {
         let warn = intern!(self.reporter.py(), "warn");
-        self.reporter.invoke_method(warn, (message, &*origin.file, origin.line)).map(drop)
+        let shown = self.reporter.invoke_method(warn, (message, &*origin.file, origin.line));
+        shown.map(drop).inspect_err(|error| self.has_warning_raised.set(self.is_warning(error)))
     }
 
     fn warnings_may_raise(&self) -> bool {

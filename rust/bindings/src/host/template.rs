@@ -42,6 +42,18 @@ impl PyOperand {
     }
 }
 
+/// Marks the place of an object that each call fetches for itself, or with `None` of them all.
+#[pyclass(frozen, module = "anyshape._core")]
+pub struct Fetched(Option<isize>);
+
+#[pymethods]
+impl Fetched {
+    #[new]
+    fn new(position: Option<isize>) -> Self {
+        Self(position)
+    }
+}
+
 /// Turns Python values into [`Argument`]s, and keeps the objects that those only refer to.
 pub struct Describer<'a, 'py> {
     /// The graph's live objects.
@@ -59,6 +71,8 @@ impl<'py> Describer<'_, 'py> {
         let mut item = |item: Object<'py>| self.describe(&item, depth + 1);
         Ok(if let Ok(operand) = value.cast_exact::<PyOperand>() {
             Argument::Operand(operand.get().0)
+        } else if let Ok(fetched) = value.cast_exact::<Fetched>() {
+            fetched.get().0.map_or(Argument::AllFetched, Argument::Fetched)
         } else if let Ok(tuple) = value.cast_exact::<PyTuple>() {
             Argument::Tuple(tuple.iter().map(item).collect::<PyResult<_>>()?)
         } else if let Ok(list) = value.cast_exact::<PyList>() {

@@ -289,14 +289,14 @@ impl PyBuilder {
 
     fn call<'py>(
         &mut self,
-        function: (String, Option<String>, Object<'py>),
+        function: (String, Option<String>, Object<'py>, bool),
         template: (Vec<Object<'py>>, Vec<(String, Object<'py>)>),
         site: Py<PyAny>,
         operands: Vec<usize>,
         results: Option<Vec<(Dtype, Vec<Size>)>>,
         is_sequence: bool,
     ) -> PyResult<Vec<usize>> {
-        let ((function, substitute, callable), (args, kwargs)) = (function, template);
+        let ((function, substitute, callable, is_effect), (args, kwargs)) = (function, template);
         let py = callable.py();
         let mut describer = Describer { objects: &mut self.2, classes: Vec::new() };
         let mut describe = |value: &Object<'py>| describer.describe(value, 0);
@@ -312,6 +312,7 @@ impl PyBuilder {
                 Some(results) if is_sequence => Returns::Items(results.len()),
                 Some(_) => Returns::Value,
             },
+            is_effect,
         });
         // The tracer already holds all that the names refer to.
         let Describer { objects, classes } = describer;

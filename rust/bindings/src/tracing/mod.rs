@@ -19,6 +19,7 @@ pub fn register(module: &Bound<'_, PyModule>) -> PyResult<()> {
     module.add_class::<builder::PyBuilder>()?;
     module.add_class::<PyIr>()?;
     module.add_class::<PyOperand>()?;
+    module.add_class::<crate::host::Fetched>()?;
     module.add_class::<LinkedCall>()?;
     module.add_class::<autodiff::PyTape>()?;
     module.add_class::<autodiff::PyBackward>()?;

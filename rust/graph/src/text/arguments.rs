@@ -4,7 +4,7 @@
 //! %1  %1.real  scalar(%1)  item(%1)  operand(2.0)    a value of the graph, in each of its forms
 //! (1, 2)  [1, 2]  slice(1, None, None)  range(0, 4, 1)  None  ...  True  "text"  b"bytes"
 //! 2  int(0x10000000000000000)  2.0  complex(1.0+2.0j)  float32(2.0)  array(int64[2], [1, 2])
-//! dtype(float32)  class(builtins.ValueError)  object(0, "MyError")
+//! dtype(float32)  class(builtins.ValueError)  object(0, "MyError")  fetched(3)  fetched(...)
 //! ```
 
 use std::sync::Arc;
@@ -71,6 +71,8 @@ fn argument_text(argument: &Argument, operand: &dyn Fn(usize) -> String) -> Stri
         }
         Argument::Class(name) => format!("class({})", name_text(name, &[])),
         Argument::Object(position, name) => format!("object({position}, {})", quoted(name)),
+        Argument::Fetched(position) => format!("fetched({position})"),
+        Argument::AllFetched => "fetched(...)".into(),
     }
 }
 
@@ -171,6 +173,10 @@ fn constant(cursor: &mut Cursor<'_>) -> Parsed<Argument> {
         "dtype" => |cursor| cursor.dtype().map(Argument::DType),
         "array" => array,
         "class" => |cursor| Ok(Argument::Class(name(cursor, &[])?.into())),
+        "fetched" => |cursor| match cursor.eat("...") {
+            true => Ok(Argument::AllFetched),
+            false => cursor.integer().map(Argument::Fetched),
+        },
         "object" => |cursor| {
             let position = cursor.integer()?;
             cursor.expect(",")?;

@@ -285,9 +285,10 @@ impl<'a> Printer<'a> {
         };
         let via = call.substitute.as_ref().map(|name| format!(" via {}", name_text(name, &[])));
         format!(
-            "{}({arguments}){returns}{}",
+            "{}({arguments}){returns}{}{}",
             name_text(&call.function, &[]),
-            via.unwrap_or_default()
+            via.unwrap_or_default(),
+            if call.is_effect { " effect" } else { "" }
         )
     }
 

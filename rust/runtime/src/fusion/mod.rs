@@ -7,7 +7,8 @@
 //!
 //! Invariant: a node only ever moves later, and never past a write to memory that it reads. All the
 //! versions of an array can therefore share one buffer. A gather, which may raise, is computed in
-//! full, and moves past nothing that the caller could notice.
+//! full, and moves past nothing that the caller could notice. Nothing moves past an effect, so a
+//! warning comes before a later `print`, and a clock times the work before it.
 //!
 //! For a softmax over short rows, all of these become one group, and only `%7` is stored:
 //!
@@ -83,6 +84,10 @@ struct Fuser<'a, 'b> {
     next_write: PerNode<NodeId>,
     /// The position of the first host call, or write to the caller's memory, that has been placed.
     next_effect: NodeId,
+    /// The position of the first effect that has been placed.
+    next_barrier: NodeId,
+    /// The allocations that the caller can see: inputs, and what effects have been given.
+    exposed: FxHashSet<NodeId>,
 }
 
 /// The value that `node` at `at` is an element of, and where: index views are looked through.
@@ -144,8 +149,15 @@ fn place_nodes(
     saves_memory: bool,
 ) -> Result<Option<Fusion>, SymError> {
     let (count, allocations) = (graph.nodes.len(), graph.allocations());
+    let exposed = graph.nodes.iter().flat_map(|(id, node)| {
+        let given = node.operands.iter().filter(|_| node.op.is_effect_call());
+        given
+            .map(|&operand| allocations[operand])
+            .chain(matches!(node.op, Op::Input(_)).then_some(id))
+    });
     let mut fuser = Fuser {
         graph,
+        exposed: exposed.collect(),
         costs: recompute_costs(graph),
         pressure: MemoryPressure::new(graph, &allocations, saves_memory),
         zeros: Zeros::new(graph, &allocations),
@@ -159,6 +171,7 @@ fn place_nodes(
         needed_by: PerNode::filled(count, None),
         next_write: PerNode::filled(count, END),
         next_effect: END,
+        next_barrier: END,
     };
     graph.outputs.iter().for_each(|&output| fuser.need(output, END));
     let mut unfused = Vec::new();
@@ -176,6 +189,9 @@ fn place_nodes(
                 }
                 if node.op.has_effect() {
                     fuser.next_effect = id;
+                }
+                if node.op.is_effect_call() {
+                    fuser.next_barrier = id;
                 }
                 fuser.note_stored(id, id);
                 unfused.push(id);
@@ -242,6 +258,7 @@ impl Fuser<'_, '_> {
         element_operands(self.graph, node).iter().map(next_write).all(|write| position <= write)
             && self.pressure.can_wait((self.graph, &self.allocations), (node, expands), position)
             && self.graph.nodes[node].table().is_none_or(is_intact)
+            && position < self.next_barrier
             && (position < self.next_effect || !self.graph.nodes[node].op.may_raise())
     }
 
@@ -324,7 +341,7 @@ impl Fuser<'_, '_> {
         self.note_stored(node, position);
         let allocation = self.allocations[node];
         self.next_write[allocation] = position;
-        if let Op::Input(_) = self.graph.nodes[allocation].op {
+        if self.exposed.contains(&allocation) {
             self.next_effect = self.next_effect.min(position);
         }
         Ok(())

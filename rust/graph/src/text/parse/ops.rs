@@ -211,6 +211,7 @@ impl Scope {
             arguments: Vec::new(),
             keywords: Vec::new(),
             returns: Returns::Value,
+            is_effect: false,
         };
         let mut operands = Vec::new();
         cursor.expect("(")?;
@@ -230,6 +231,7 @@ impl Scope {
         if cursor.eat_word("via") {
             call.substitute = Some(name(cursor, &[])?.into());
         }
+        call.is_effect = cursor.eat_word("effect");
         Ok((Op::Call(Arc::new(call)), operands))
     }
 

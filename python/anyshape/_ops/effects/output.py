@@ -1,0 +1,96 @@
+"""Printing, logging, warnings and clocks."""
+
+from __future__ import annotations
+
+import operator
+import sys
+from collections.abc import Callable, Iterable, Sequence
+from functools import partial
+from typing import Any
+
+from anyshape._ops.lowering.host import Result, host_call
+from anyshape._ops.lowering.operands import FLOAT64, INT64
+from anyshape._ops.records import Function
+from anyshape._tracer.sandbox.guards import MISSING
+from anyshape._tracer.sandbox.special import UserObject
+from anyshape._tracer.trace import abandon, current
+from anyshape._tracer.values.numbers import TracedNumber, pinned
+from anyshape._tracer.values.proxy import describe, real_type
+
+_LEVELS = ("debug", "info", "warning", "error", "critical", "log")
+_CLOCKS = ("time", "perf_counter", "monotonic", "process_time")
+_CLOCK_BITS = 61
+"""What lets two readings in nanoseconds be subtracted. They stay below twice this until 2116."""
+
+
+def _emit(
+    real: Callable[..., object], args: Sequence[object], kwargs: dict[str, object], frames: int
+) -> None:
+    name = current().vocabulary.name_of(real)
+    reason = f"it calls `{name.removeprefix('builtins.')}`, which has an effect"
+    current().journal.note(reason, "return the values, and report them outside the function")
+    current().journal.call(real, args, kwargs, name=name, frames=frames)
+
+
+def _refuse_objects(values: Iterable[object]) -> None:
+    """The `__str__` of one is code that the trace has not seen."""
+    for value in values:
+        if issubclass(type(value), UserObject):
+            abandon(f"{describe(value)} is turned into text")
+
+
+def _print(real: Callable[..., object], /, *values: object, **options: object) -> None:
+    _refuse_objects(values)
+    _emit(real, values, options, 1)
+
+
+def _log(real: Callable[..., object], /, *args: object, **kwargs: Any) -> None:
+    _refuse_objects(args[real.__qualname__.count(".") :])
+    if kwargs.get("stack_info"):
+        abandon("a log record asks for the whole stack")
+    _emit(real, args, kwargs, operator.index(kwargs.get("stacklevel", 1)))
+
+
+def _warn(
+    real: Callable[..., object], /, message: object, category: object = None, stacklevel: int = 1
+) -> None:
+    if real_type(message) is not str:
+        abandon(f"`warnings.warn` is given {describe(message)}", "give it a string and a category")
+    level = operator.index(stacklevel)
+    _emit(real, (message, category, level), {}, level)
+
+
+def _get_logger(real: Callable[..., object], /, name: str | None = None) -> object:
+    """A logger that exists already is only looked up."""
+    guards, logging = current().journal.guards, sys.modules["logging"]
+    known = logging.Logger.manager.loggerDict if name else vars(logging)
+    key = pinned(name) or "root"
+    table = guards.fetch("constant", None, known, "the loggers", known)
+    logger = guards.admit(guards.fetch("entry", table, known.get(key, MISSING), key, key))
+    if not issubclass(real_type(logger), logging.Logger):
+        abandon(f"the logger `{key}` is made for the first time")
+    return logger
+
+
+def _clock(real: Callable[[], object]) -> TracedNumber:
+    current().journal.note(
+        f"it reads the clock with `{real.__name__}`", "time the call from outside"
+    )
+    dtype = INT64 if real.__name__.endswith("_ns") else FLOAT64
+    (now,) = host_call(real, [], {}, [Result(dtype, (), True)], is_effect=True)
+    return TracedNumber.of_scalar(now, bits=_CLOCK_BITS)
+
+
+RECORDS = (
+    Function("builtins.print", lower_for=lambda real: partial(_print, real)),
+    Function("warnings.warn", lower_for=lambda real: partial(_warn, real)),
+    Function(
+        *(f"{owner}.{level}" for owner in ("logging", "logging.Logger") for level in _LEVELS),
+        lower_for=lambda real: partial(_log, real),
+    ),
+    Function("logging.getLogger", lower_for=lambda real: partial(_get_logger, real)),
+    Function(
+        *(f"time.{name}{unit}" for name in _CLOCKS for unit in ("", "_ns")),
+        lower_for=lambda real: partial(_clock, real),
+    ),
+)

@@ -1,0 +1,188 @@
+"""The effects of one trace, in order."""
+
+from __future__ import annotations
+
+import contextlib
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from functools import partial
+
+from anyshape import _core
+from anyshape._base.originals import np
+from anyshape._tracer.effects.overlay import Overlay, Write
+from anyshape._tracer.effects.recipe import Part, Recipe
+from anyshape._tracer.effects.sites import Site, current_site, sites_of_stack
+from anyshape._tracer.sandbox.guards import GuardBuilder
+from anyshape._tracer.scope import Node
+from anyshape._tracer.trace import Location, abandon, build, current
+from anyshape._tracer.values.array import Storage
+from anyshape._tracer.values.proxy import Proxy, describe
+
+_STORE = "return what has changed, and store it outside the function"
+_NO_RESULT = np.empty(0, bool)
+"""What the host call of a batch returns, since every node has a value."""
+
+
+class Journal:
+    """Keeps each write until it must be committed, and emits the commits."""
+
+    def __init__(self, guards: GuardBuilder) -> None:
+        self.overlay = Overlay(guards)
+        self.has_effects = self.has_written = False
+        self._refusals = 0
+        self.variables: list[Callable[[], None]] = []
+        """Functions that look for assignments to globals and cells, which no proxy sees."""
+        self.guards, self._recipe = guards, Recipe(guards)
+        self._pending: list[Write] = []
+        self._stores: dict[tuple[int, object], int] = {}
+        """The position in `_pending` of the store under each key, which a later one replaces."""
+
+    def note(self, reason: str, advice: str, location: Location | None = None) -> None:
+        """Notes that there is an effect. The words are for a feature that takes none."""
+        if self._refusals:
+            abandon(reason, advice, location)
+        self.has_effects = True
+
+    @contextlib.contextmanager
+    def refusing_effects(self) -> Iterator[None]:
+        """Has any effect of the code inside abandon the trace."""
+        self.poll()
+        self._refusals += 1
+        yield
+        self.poll()
+        self._refusals -= 1
+
+    def write(
+        self,
+        label: str,
+        write: Write,
+        place: tuple[int, object] | None = None,
+        location: Location | None = None,
+    ) -> None:
+        """Notes a write to what the user calls `label`. Of several to a `place`, one is enough."""
+        for value in write.arguments:
+            if not self._recipe.can_make(value):
+                reason = f"it stores {describe(value)} in `{label}`"
+                abandon(reason, "store arrays and numbers, in tuples, lists or dicts", location)
+        self.note(f"it changes `{label}`, which belongs to the caller", _STORE, location)
+        self.has_written = True
+        current().costs.writes += place not in self._stores
+        if place in self._stores:
+            self._pending[self._stores[place]] = write
+            return
+        if place is not None:
+            self._stores[place] = len(self._pending)
+        self._pending.append(write)
+
+    def keep_order(self) -> None:
+        """Stops later stores from replacing earlier ones, as after a key is deleted."""
+        self._stores.clear()
+
+    def poll(self) -> None:
+        """Brings the journal up to date with the function's globals and cells."""
+        for look in self.variables:
+            look()
+
+    def _begin(self, output: Callable[[Node], int]) -> Recipe:
+        """The recipe, with a new batch that does the writes so far."""
+        recipe = self._recipe
+        recipe.begin(output)
+        for how, arguments in self._pending:
+            sources = [*map(recipe.add, arguments)]
+            recipe.append(
+                Part(how, sources) if isinstance(how, str) else Part("call", sources, how)
+            )
+        self._pending.clear()
+        self._stores.clear()
+        return recipe
+
+    def commit(self) -> None:
+        """Has the plan do the writes so far, at this point."""
+        self.poll()
+        if self._pending or (self.has_effects and self._recipe.is_stale):
+            self._run_batch("anyshape.commit", current_site())
+
+    def call(
+        self,
+        function: Callable[..., object],
+        args: Sequence[object],
+        kwargs: Mapping[str, object],
+        *,
+        name: str,
+        frames: int = 1,
+        result: Proxy | None = None,
+    ) -> None:
+        """Has the plan run `function(*args, **kwargs)` for its output, at this point.
+
+        The function sees that many of the user's `frames` above it, as a warning needs to.
+        What it returns is kept, as the real object of `result`. The caller notes the effect.
+        """
+        for value in (*args, *kwargs.values()):
+            if not self._recipe.can_make(value):
+                abandon(f"{describe(value)} is given to `{name.rpartition('.')[2]}`")
+        *inner, outermost = sites_of_stack(frames)
+
+        def add_call(recipe: Recipe) -> None:
+            callee = recipe.append(Part("constant", [], function))
+            if kwargs:
+                callee = recipe.append(Part("call", [callee, recipe.add(dict(kwargs))], _bound))
+            sources = [callee, recipe.add(tuple(args))]
+            for site in inner:
+                pair = recipe.append(Part("tuple", sources))
+                sources = [recipe.append(Part("constant", [], site)), pair]
+            made = recipe.append(Part("apply", sources))
+            if result is not None:
+                recipe.register(result, made)
+
+        self.poll()
+        current().before_raising_step(commits=False)
+        self._run_batch(name, outermost, add_call)
+
+    def fetched(self, proxy: Proxy) -> _core.Fetched:
+        """How the next host call refers to the real object of `proxy`."""
+        return _core.Fetched(self._recipe.place_of(proxy))
+
+    def _run_batch(
+        self, name: str, site: Site, add_more: Callable[[Recipe], None] | None = None
+    ) -> None:
+        operands: list[Node] = []
+
+        def output(node: Node) -> int:
+            operands.append(node)
+            return len(operands) - 1
+
+        recipe = self._begin(output)
+        if add_more:
+            add_more(recipe)
+        recipe.append(Part("constant", [], _NO_RESULT))
+        # An array that was handed out must show each write to it that has come since.
+        for storage, seen in recipe.exposed.items():
+            if type(storage) is not Storage:
+                abandon("it stores a view that a plan cannot make", "store a `.copy()` of it")
+            if storage.version != seen:
+                recipe.exposed[storage] = storage.version
+                output(storage.version)
+        arguments = [
+            _core.Fetched(None),
+            *(_core.Operand(i, "array", None) for i in range(len(operands))),
+        ]
+        callee = (name, "anyshape.follow_recipe", _core.Batch(recipe.end()), True)
+        current().costs.host_calls += 1
+        build().call(callee, (arguments, []), site, operands, [(bool, [0])], False)
+
+    def finish(self, result: object) -> list[Part]:
+        """The last batch: the remaining writes, and then the result."""
+        self.poll()
+        builder = current().builder
+        # As outputs they are never merged with other arrays, and get their last contents.
+        for storage in self._recipe.exposed:
+            if storage.argument is None:
+                builder.output(storage.version)
+        recipe = self._begin(builder.output)
+        if (position := recipe.add(result)) != len(recipe.end()) - 1:
+            recipe.append(Part("again", [position]))
+        self.overlay.guard_aliases()
+        return recipe.end()
+
+
+def _bound(function: Callable[..., object], keywords: dict[str, object]) -> Callable[..., object]:
+    return partial(function, **keywords)
