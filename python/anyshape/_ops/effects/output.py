@@ -40,8 +40,8 @@ def _refuse_objects(values: Iterable[object]) -> None:
 
 
 def _print(real: Callable[..., object], /, *values: object, **options: object) -> None:
-    _refuse_objects(values)
-    _emit(real, values, options, 1)
+    texts = [str(value) if issubclass(type(value), UserObject) else value for value in values]
+    _emit(real, texts, options, 1)
 
 
 def _log(real: Callable[..., object], /, *args: object, **kwargs: Any) -> None:

@@ -6,9 +6,11 @@ ufuncs, dtypes and options. `mean`, `var` and `std` take NumPy's steps, in NumPy
 
 from __future__ import annotations
 
-from collections.abc import Callable
+import functools
+import operator
+from collections.abc import Callable, Sequence
 from functools import partial
-from typing import Any
+from typing import Any, TypeGuard
 
 from anyshape import _core
 from anyshape._base.originals import math, np
@@ -42,7 +44,7 @@ from anyshape._ops.rules.names import reduced_names
 from anyshape._ops.rules.vjp import Pullback, differentiated_as, with_vjp, xp
 from anyshape._tracer.trace import abandon, build, current
 from anyshape._tracer.values.array import TracedArray
-from anyshape._tracer.values.numbers import Number, Size, is_int, pinned
+from anyshape._tracer.values.numbers import Number, Size, is_int, pinned, weak_type
 from anyshape._tracer.values.symbolic import int_apply, is_certain, to_sym
 from anyshape._tracer.vocabulary import Lowering
 
@@ -123,6 +125,7 @@ class Folding:
         return host_call(self._real, [self.array], options, [result])[0]
 
 
+_MOST_SIZES = 64
 _NEUTRAL: dict[str, Callable[[DType], float]] = {
     "add": lambda dtype: 0,
     "maximum": lambda dtype: -np.inf if dtype.kind == "f" else np.iinfo(dtype).min,
@@ -140,6 +143,20 @@ def _fold_deferred(name: str, deferred: DeferredGather, folding: Folding) -> Tra
     return TracedArray.result(build().reduce(name, terms.node, list(range(terms.ndim))), dtype)
 
 
+_OF_SIZES: dict[np.ufunc, Callable[[Size, Size], Size]] = {
+    np.add: operator.add,
+    np.multiply: operator.mul,
+    np.maximum: partial(int_apply, "max"),
+    np.minimum: partial(int_apply, "min"),
+}
+"""The reductions that keep a few ints symbolic, so that `np.prod(x.shape)` is still a size."""
+
+
+def _are_sizes(items: Any) -> TypeGuard[Sequence[Size]]:
+    is_short = type(items) in (tuple, list) and 0 < len(items) <= _MOST_SIZES
+    return is_short and all(weak_type(item) is int and is_int(item) for item in items)
+
+
 def reduce(
     ufunc: np.ufunc,
     array: ArrayLike,
@@ -151,6 +168,9 @@ def reduce(
 ) -> TracedArray:
     if unknown := extras.keys() - {"initial", "where"}:
         raise TypeError(f"a reduction takes no `{min(unknown)}`")
+    is_plain = axis is None and dtype is None and out is None and not (keepdims or extras)
+    if is_plain and ufunc in _OF_SIZES and _are_sizes(array):
+        return number_as_scalar(functools.reduce(_OF_SIZES[ufunc], array), INT64)
     folding, name = Folding(ufunc.reduce, array, axis, keepdims, dtype=dtype), ufunc.__name__
     if out is not None and dtype is None and getattr(out, "dtype", None) != folding.dtype:
         abandon("the `out` of a reduction is not of the result's dtype")
@@ -176,10 +196,6 @@ def _in_dtype(
     keepdims: bool = False,
     **extras: ArrayLike,
 ) -> TracedArray:
-    is_plain = axis is None and dtype is None and out is None and not (keepdims or extras)
-    if is_plain and ufunc is np.multiply and type(a) is tuple and a and all(map(is_int, a)):
-        # `np.prod(x.shape)` stays a size.
-        return number_as_scalar(math.prod(a), INT64)
     return reduce(ufunc, a, axis, dtype, out, keepdims, **extras)
 
 

@@ -5,12 +5,14 @@ from __future__ import annotations
 import itertools
 import operator
 from collections import Counter, OrderedDict, defaultdict
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable
 from functools import partial
 from typing import Any
 
+from anyshape._base.originals import np
 from anyshape._tracer.effects.overlay import UNREAD, Edits, Write
 from anyshape._tracer.sandbox.guards import MISSING, GuardBuilder, Source, attribute
+from anyshape._tracer.sandbox.instances import real_classes
 from anyshape._tracer.sandbox.objects import (
     EnumMember,
     GuardedProxy,
@@ -32,8 +34,18 @@ def _is_plain_key(key: object) -> bool:
     return type(key) in (str, int, bool, bytes, type(None))
 
 
+def _is_inert_key(key: object) -> bool:
+    """Whether hashing and comparing `key` run none of the user's code.
+
+    A class must not reach traced code as itself, so such a key can be looked up but not listed.
+    """
+    if type(key) is tuple:
+        return all(map(_is_inert_key, key))
+    return _is_plain_key(key) or type(key) in (float, type) or isinstance(key, np.dtype)
+
+
 def _pinned_key(key: Any) -> Any:
-    return tuple(map(_pinned_key, key)) if type(key) is tuple else pinned(key, A_KEY)
+    return tuple(map(_pinned_key, key)) if type(key) is tuple else real_classes(pinned(key, A_KEY))
 
 
 def _typed(keys: Iterable[Any]) -> tuple[Any, ...]:
@@ -65,8 +77,8 @@ class DictProxy(GuardedProxy):
         key = _pinned_key(key)
         if type(key) is EnumMember:
             return source_of(key).value
-        if not _is_plain_key(key):
-            abandon(f"{describe(self)} is given a key that is no string, int, enum or tuple")
+        if not _is_inert_key(key) or key != key:
+            abandon(f"{describe(self)} is given a key that is no string, number, type or tuple")
         return key
 
     # Reading
@@ -263,10 +275,10 @@ class SetProxy(GuardedProxy):
         guards, source = state(self)
         if current().journal.overlay.peek(source.value):
             abandon(f"`{source.label}` is changed, and then asked for a member")
-        if not remembered(self, ("plain",), lambda: _is_plain_key(tuple(source.value))):
-            abandon(f"`{source.label}` has a member that is no string, int or tuple")
+        if not remembered(self, ("plain",), lambda: _is_inert_key(tuple(source.value))):
+            abandon(f"`{source.label}` has a member that is no string, number, type or tuple")
         key = _pinned_key(key)
-        if not _is_plain_key(key):
+        if not _is_inert_key(key):
             remembered(
                 self, ("members",), lambda: guards.check("equals", source, source.value.copy())
             )

@@ -4,8 +4,8 @@ from __future__ import annotations
 
 from typing import Any
 
-from anyshape._tracer.trace import abandon
-from anyshape._tracer.values.numbers import ARITHMETIC
+from anyshape._tracer.trace import abandon, is_looked_at
+from anyshape._tracer.values.numbers import ARITHMETIC, pinned
 from anyshape._tracer.values.proxy import Proxy, describe, real_type
 
 OPERATORS = [f"__{form}{op}__" for op in (*ARITHMETIC, "matmul") for form in ("", "r")]
@@ -29,6 +29,26 @@ class UserObject(Proxy):
     def __bool__(self) -> bool:
         name = next((n for n in ("__bool__", "__len__") if defines(real_type(self), n)), None)
         return name is None or bool(type(self)._special(self, name))
+
+    def _as_text(self, *names: str) -> str:
+        """What the first of these special methods gives, of those that the class has written."""
+        if is_looked_at():
+            return Proxy.__format__(self, "")
+        written = (name for base in real_type(self).__mro__[:-1] for name in vars(base))
+        if (name := min(set(written).intersection(names), key=names.index, default=None)) is None:
+            abandon(f"{describe(self)} is turned into text")
+        text: str = pinned(type(self)._special(self, name))
+        return text
+
+    def __repr__(self) -> str:
+        return UserObject._as_text(self, "__repr__")
+
+    def __str__(self) -> str:
+        return UserObject._as_text(self, "__str__", "__repr__")
+
+    def __format__(self, spec: str) -> str:
+        has_own = any("__format__" in vars(base) for base in real_type(self).__mro__[:-1])
+        return Proxy.__format__(self, spec) if spec or has_own else str(self)
 
     def __enter__(self, *exception: object) -> None:
         # Its `__exit__` could swallow an error that only the plan will meet.

@@ -1,0 +1,107 @@
+"""Random draws compile whole, with the stream and the types that plain Python gets."""
+
+import random
+
+import numpy as np
+import pytest
+from anyshape._ops.effects.draws import _PARAMETERS
+from effect_kit import agrees, attempt, ramp
+
+GENERATORS = {"Generator": np.random.default_rng, "RandomState": np.random.RandomState}
+DISTRIBUTIONS = [
+    (kind, name) for kind, make in GENERATORS.items() for name in _PARAMETERS if hasattr(make(), name)
+]
+
+
+@pytest.mark.parametrize(("kind", "name"), DISTRIBUTIONS)
+def test_each_distribution_at_each_form_of_size(kind, name):
+    parameters = tuple(_PARAMETERS[name].values())
+
+    def scenario(jit):
+        @jit
+        def f(rng, x):
+            draw = getattr(rng, name)
+            spread = [np.full(len(x), each) for each in parameters]
+            sized = [draw(*parameters, size) for size in (None, (), len(x), (2, len(x)))]
+            return sized, draw(*spread), draw(*spread, size=(3, len(x)))
+
+        rng = GENERATORS[kind](1)
+        return [f(rng, ramp(n)) for n in (3, 5)], rng.random()
+
+    agrees(scenario)
+
+
+FORMS = [
+    lambda rng, x: rng.choice(x),
+    lambda rng, x: rng.choice(len(x)),
+    lambda rng, x: rng.choice(x, size=2, replace=False, p=x / x.sum()),
+    lambda rng, x: rng.choice(len(x), (2, 3)),
+    lambda rng, x: rng.permutation(len(x)),
+    lambda rng, x: rng.permutation(x),
+    lambda rng, x: (rng.shuffle(x[1:]), x),
+    lambda rng, x: rng.dirichlet(x, 2),
+    lambda rng, x: rng.multinomial(7, x / x.sum()),
+    lambda rng, x: rng.multivariate_normal(x, np.eye(len(x)), size=2),
+    lambda rng, x: x[rng.binomial(len(x) - 1, 0.5)],
+]
+
+
+@pytest.mark.parametrize("kind", GENERATORS)
+@pytest.mark.parametrize("form", FORMS)
+def test_draws_from_arrays(kind, form):
+    def scenario(jit):
+        f, rng = jit(form), GENERATORS[kind](2)
+        return [f(rng, ramp(n, 1)) for n in (4, 7, 4)], rng.random()
+
+    agrees(scenario)
+
+
+def test_the_global_streams_are_shared_with_the_caller():
+    def scenario(jit):
+        @jit
+        def f(x):
+            return x + np.random.randn(*x.shape) * random.random() + random.randint(0, len(x))
+
+        np.random.seed(3)
+        random.seed(4)
+        return [(f(ramp(n)), np.random.rand(), random.random()) for n in (2, 5, 3)]
+
+    agrees(scenario)
+
+
+def test_a_generator_that_the_function_makes_and_keeps():
+    def scenario(jit):
+        @jit
+        def f(x, seed):
+            rng = np.random.default_rng(seed)
+            return x + rng.normal(size=x.shape) * rng.integers(9, dtype=np.uint8), rng
+
+        results = [f(ramp(3), seed) for seed in (1, 2, 1)]
+        return [(y, rng.random()) for y, rng in results]
+
+    agrees(scenario)
+
+
+def test_an_unused_draw_and_equal_draws_all_happen():
+    def scenario(jit):
+        @jit
+        def f(rng, n):
+            rng.random(n)
+            return rng.random(n) - rng.random(n)
+
+        rng = np.random.default_rng(5)
+        return f(rng, 3), f(rng, 4), rng.random()
+
+    agrees(scenario)
+
+
+def test_a_bad_parameter_raises_after_the_earlier_draws():
+    def scenario(jit):
+        @jit
+        def f(rng, scale):
+            return rng.random(2) + rng.normal(0, scale, 2) + rng.random(2)
+
+        rng = np.random.default_rng(6)
+        return [attempt(f, rng, scale) for scale in (1.0, -1.0, 2.0)]
+
+    agrees(scenario)

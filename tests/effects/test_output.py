@@ -1,0 +1,158 @@
+"""Text, printing, logging, warnings, clocks and formatted errors compile whole, and in order."""
+
+import logging
+import time
+import types
+import warnings
+
+import numpy as np
+import pytest
+from anyshape import TraceError, jit
+from effect_kit import agrees, attempt, ramp
+
+TEXTS = [
+    lambda x, n: f"{n:03d} of {len(x)}: {x.sum():.2f} {x[0]!r} {x}",
+    lambda x, n: f"{x.max():{n}.1f} {{braces}}",
+    lambda x, n: "%d and %.3f" % (n, x.mean()),  # noqa: UP031
+    lambda x, n: "{} and {top}".format(n, top=x.max()),  # noqa: UP032
+    lambda x, n: "step " + str(n) + ": " + repr(x[1]),
+    lambda x, n: ", ".join([f"{x[0]}", "and", f"{n}"]),
+]
+
+
+@pytest.mark.parametrize("text", TEXTS)
+def test_text_of_traced_values_needs_no_plan_of_its_own(text):
+    def scenario(jit):
+        @jit
+        def f(x, n):
+            print(text(x, n), end="!\n")
+            return text(x * 2, n)
+
+        return [f(ramp(n, n), n + 3) for n in (2, 3, 5)]
+
+    agrees(scenario)
+
+
+def test_text_shows_an_array_as_it_was_when_it_was_made():
+    def scenario(jit):
+        @jit
+        def f(x):
+            before = f"{x}"
+            x += 1
+            print(before, x)
+
+        return f(ramp(2)), f(ramp(3))
+
+    agrees(scenario)
+
+
+def test_a_log_record_has_the_users_line_and_follows_the_present_level(caplog):
+    def scenario(jit):
+        @jit
+        def f(x):
+            logging.getLogger(__name__).info("sum %s of %d", x.sum(), len(x))
+            return x + 1
+
+        logging.getLogger(__name__)
+        caplog.clear()
+        for n, level in (2, "INFO"), (3, "ERROR"), (4, "DEBUG"):
+            with caplog.at_level(level, __name__):
+                f(ramp(n))
+        return [(r.getMessage(), r.pathname, r.lineno, r.funcName) for r in caplog.records]
+
+    agrees(scenario)
+
+
+@pytest.mark.parametrize("level", [1, 2, 3])
+def test_warnings_keep_their_order_and_their_stack_level(level):
+    class Stale(UserWarning):
+        pass
+
+    def scenario(jit):
+        def complain(x):
+            warnings.warn(f"{len(x)} values", Stale, stacklevel=level)
+
+        @jit
+        def f(x):
+            y = 1 / x
+            complain(x)
+            return y * 2
+
+        with warnings.catch_warnings(record=True, action="always") as shown:
+            f(ramp(3, 1))
+            f(ramp(4))
+        return [(w.category, str(w.message), w.filename, w.lineno) for w in shown]
+
+    agrees(scenario)
+
+
+def test_the_clock_is_read_on_every_call_and_in_order():
+    @jit(strict=True)
+    def f(x):
+        start = time.perf_counter()
+        y = np.exp(x)
+        return start, time.perf_counter(), time.time_ns(), y + 1
+
+    for _ in range(3):
+        before = time.perf_counter()
+        start, end, now, _ = f(ramp(3))
+        assert before <= start <= end <= time.perf_counter()
+        assert (type(start), type(now)) == (float, int)
+
+
+def test_an_error_with_a_message_from_the_data():
+    def scenario(jit):
+        @jit
+        def f(self, x):
+            self.calls += 1
+            if np.any(x < 0):
+                count = int((x < 0).sum())
+                raise ValueError(f"{count} of {len(x)} in call {self.calls}: {sorted(x.tolist())}")
+            self.passed += 1
+            return np.sqrt(x)
+
+        state = types.SimpleNamespace(calls=0, passed=0)
+        return [attempt(f, state, ramp(4, start)) for start in (0, -2, 1)], state
+
+    agrees(scenario)
+
+
+def test_a_message_that_cannot_be_made_is_no_error_until_it_is_due():
+    def scenario(jit):
+        @jit
+        def f(x):
+            if x[0] > 1:
+                raise ValueError(f"{x[7]}")
+            return x * 2
+
+        return [attempt(f, ramp(3, start)) for start in (0, 2)]
+
+    agrees(scenario)
+
+
+def test_the_text_of_an_object_is_that_of_its_own_methods():
+    def scenario(jit):
+        class Layer:
+            width = 3
+
+            def __repr__(self):
+                return f"Layer({self.width})"
+
+        @jit
+        def f(layer):
+            print(layer, f"{layer} {layer!r}")
+            return str(layer).lower()
+
+        layer = Layer()
+        first, layer.width = f(layer), 4
+        return first, f(layer)
+
+    agrees(scenario, traces=2)
+
+
+def test_the_address_of_an_object_is_not_guessed():
+    class Layer:
+        pass
+
+    with pytest.raises(TraceError, match="`layer` is turned into text"):
+        jit(lambda layer: print(layer), strict=True)(Layer())
