@@ -355,7 +355,9 @@ class HostCall:
 
     def callee(self) -> tuple[str, Callable[..., object]]:
         """Return the function that runs, after its qualified name."""
-    def __call__(self, *operands: NDArray[Any], fetched: list[object] | None = None) -> list[NDArray[Any]]:
+    def __call__(
+        self, *operands: NDArray[Any], fetched: list[object] | None = None
+    ) -> list[NDArray[Any]]:
         """Return the results for the operands of its node."""
 
 @final

@@ -204,8 +204,8 @@ def by_rounding(x: Float[Array, "n"]) -> Float[Array, "n"]:
     return x[: int(len(x) * 1.0)]
 
 
-def by_effect(x: Float[Array, "n"]):
-    print(x)
+def by_unknown_call(x: Float[Array, "n"]):
+    id(x)
 
 
 def by_host(x: Float[Array, "n"], keep: Float[Array, "m"]):
@@ -235,7 +235,7 @@ def arrayless(x: int): ...
         (by_loop, "over 64 paths, by the value of n"),
         (by_cubes, "it is not known whether"),
         (by_rounding, "an int that comes from float arithmetic"),
-        (by_effect, "`print`"),
+        (by_unknown_call, "`id`"),
         (by_host, "what `compress` demands"),
         (by_generator, "still to come"),
         (by_coroutine, "still to come"),

@@ -14,7 +14,9 @@ HERE = Path(__file__).parent
 @pytest.mark.skipif(not hasattr(os, "fork"), reason="each case runs in a fork")
 @pytest.mark.parametrize("topic", sorted(path.stem for path in HERE.glob("cases/*.py")))
 def test_cases_agree_and_compile(topic):
-    options = ["--jit", "anyshape:jit", "--compiled-check", "casekit:mostly_compiled"]
+    # Half of the cases about effects have a part that must stay Python.
+    check = "mostly_planned" if topic == "effects" else "mostly_compiled"
+    options = ["--jit", "anyshape:jit", "--compiled-check", f"casekit:{check}"]
     run = subprocess.run(
         [sys.executable, HERE / "run.py", *options, "-k", f"{topic}."],
         capture_output=True,

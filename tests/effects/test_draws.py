@@ -9,7 +9,10 @@ from effect_kit import agrees, attempt, ramp
 
 GENERATORS = {"Generator": np.random.default_rng, "RandomState": np.random.RandomState}
 DISTRIBUTIONS = [
-    (kind, name) for kind, make in GENERATORS.items() for name in _PARAMETERS if hasattr(make(), name)
+    (kind, name)
+    for kind, make in GENERATORS.items()
+    for name in _PARAMETERS
+    if hasattr(make(), name)
 ]
 
 

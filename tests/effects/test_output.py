@@ -33,6 +33,24 @@ def test_text_of_traced_values_needs_no_plan_of_its_own(text):
     agrees(scenario)
 
 
+@pytest.mark.parametrize(
+    "use",
+    [
+        lambda x, n: x.astype(f"f{n}"),
+        lambda x, n: x * int(f"{n}{n}"),
+        lambda x, n: x * len("-".join(f"{n + i}" for i in range(3))),
+        lambda x, n: x * (f"{n}" in "345") + (f"{n}" < "5"),
+        lambda x, n: x * {"w4": 1, "w8": 2}["w" + str(n)],
+    ],
+)
+def test_text_that_python_needs_pins_its_values(use):
+    def scenario(jit):
+        f = jit(use)
+        return [f(ramp(3), n) for n in (4, 8, 4)]
+
+    agrees(scenario, traces=2)
+
+
 def test_text_shows_an_array_as_it_was_when_it_was_made():
     def scenario(jit):
         @jit

@@ -74,7 +74,7 @@ def has_an_effect(x):
         (branches, "a branch depends on the contents of an array"),
         (has_no_rule, "`dawsn` has no derivative"),
         (goes_through_complex_numbers, "a complex value depends on a parameter"),
-        (has_an_effect, "`print` is not a function that can be compiled"),
+        (has_an_effect, "it calls `print`, which has an effect"),
     ],
     ids=lambda value: getattr(value, "__name__", ""),
 )

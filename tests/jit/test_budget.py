@@ -258,7 +258,7 @@ def test_a_lack_of_memory_is_a_passing_trouble(monkeypatch):
 
     compiled = jit(lambda x: x + 1)
     with monkeypatch.context() as patch:
-        patch.setattr(run, "Recipe", exhausted)
+        patch.setattr(run, "_finish", exhausted)
         assert compiled(np.ones(1)) == 2
     assert compiled(np.ones(1)) == 2
     assert (compiled.stats().compiled_calls, compiled.stats().eager_calls) == (1, 1)

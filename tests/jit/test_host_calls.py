@@ -23,7 +23,9 @@ class Axis(enum.IntEnum):
 def graph_of_call(function, *args, **kwargs):
     """The graph of one host call on constants, which returns a float."""
     builder, site = _core.Builder(), call_site(("f.py", 1, "f"), (0, 0), {})
-    builder.call(("spy", None, function), (args, [*kwargs.items()]), site, [], [(float, ())], False)
+    builder.call(
+        ("spy", None, function, False), (args, [*kwargs.items()]), site, [], [(float, ())], False
+    )
     return builder.finish()
 
 

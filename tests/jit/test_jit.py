@@ -1,5 +1,6 @@
 """`jit` as users meet it: options, retraces, explanations and limits."""
 
+import array
 import copy
 import dataclasses
 import enum
@@ -10,7 +11,7 @@ import math
 import pickle
 import types
 import weakref
-from collections import deque
+import zlib
 
 import numpy as np
 import pytest
@@ -75,7 +76,7 @@ def test_bad_arguments_get_numpys_own_error_even_when_strict():
 @pytest.mark.parametrize(
     ("argument", "reason"),
     [
-        (deque([1.0, 2.0]), "is a `deque`"),
+        (array.array("d", [1.0, 2.0]), "is a `array`"),
         (np.ma.ones(2), "is a `MaskedArray`"),
         (np.ones(2, object), "has the dtype object"),
         (np.ones(2, ">f8"), "has the dtype >f8"),
@@ -130,8 +131,8 @@ def test_explain_counts_calls_that_a_plan_refused():
 
 def test_abandonment_is_logged(caplog):
     with caplog.at_level(logging.INFO, "anyshape"):
-        jit(lambda x: print(end=""))(ramp(1))
-    assert "`print` is not a function that can be compiled" in caplog.text
+        jit(lambda x: zlib.crc32(x))(ramp(1))
+    assert "`zlib.crc32` is not a function that can be compiled" in caplog.text
 
 
 def test_static_parameters_are_fixed_for_each_plan():

@@ -30,14 +30,14 @@ class Timeout(Exception):
 
 def during_a_trace(monkeypatch, action):
     """Has `action` run in the middle of the next trace."""
-    recipe, actions = run.Recipe, [action]
+    finish, actions = run._finish, [action]
 
     def interrupted(*args):
         while actions:
             actions.pop()()
-        return recipe(*args)
+        return finish(*args)
 
-    monkeypatch.setattr(run, "Recipe", interrupted)
+    monkeypatch.setattr(run, "_finish", interrupted)
 
 
 @needs_posix

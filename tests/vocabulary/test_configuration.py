@@ -98,10 +98,6 @@ def test_a_missing_entry_is_made_up_only_by_the_real_dict(make):
     assert list(ours) == list(theirs)
 
 
-def test_a_change_to_the_callers_ordered_dict_is_named_as_one():
-    assert "it changes `d`" in refusal(lambda d: d.move_to_end("a"), OrderedDict(a=1))
-
-
 def test_the_standard_library_holds_what_is_traced():
     def f(x, config):
         groups, history = defaultdict(float), deque(maxlen=len(x) // 3)

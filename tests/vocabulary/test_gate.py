@@ -5,7 +5,6 @@ import enum
 import gc
 import itertools
 import logging
-import random
 import sys
 import time
 import types
@@ -269,12 +268,8 @@ RNG, LOG = np.random.default_rng(0), logging.getLogger(__name__)
 @pytest.mark.parametrize(
     ("function", "reason", "advice"),
     [
-        (lambda x: x + np.random.rand(), "`np.random.rand`", "draw the random numbers before"),
-        (lambda x: x + RNG.random(), "`RNG`", "draw the random numbers before"),
-        (lambda x: x + random.random(), "`random.random`", "draw the random numbers before"),
-        (lambda x: print(x), "`print`", "report them outside"),
-        (lambda x: LOG.info("step"), "`LOG.info`", "report them outside"),
-        (lambda x: x * time.time(), "`time.time`", "time the call from outside"),
+        (lambda x: RNG.bytes(len(x)), "`RNG.bytes`", "put `@jit` on the work"),
+        (lambda x: time.sleep(x[0]), "`time.sleep`", "put `@jit` on the work before and after"),
         (lambda x: np.roots(x), "`np.roots`", "put `@jit` on the work before and after"),
         (lambda x: x if x.any() else -x, "a branch", "`np.where`"),
         (lambda x: np.tile(x, x.argmax()), "a size", "pass it in"),

@@ -12,6 +12,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 from anyshape import _core
+from anyshape._ops.python import pure
 from anyshape._ops.records import Instances
 from anyshape._tracer.trace import CURRENT, Trace
 from anyshape._transforms.vocabulary import VOCABULARY
@@ -57,7 +58,8 @@ def vocabulary():
     """For each function, class, method and attribute that compiles, the names that it goes by."""
     names = {}
     for name, value in PUBLIC.items():
-        if not is_elementwise(value) and has_proxy(value):
+        is_only_folded = VOCABULARY.record_of(value) is pure.ON_CONSTANTS
+        if not (is_elementwise(value) or is_only_folded) and has_proxy(value):
             names.setdefault(id(value), []).append(name)
     members = [
         [f"ndarray.{name}"]

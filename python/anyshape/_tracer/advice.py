@@ -5,17 +5,10 @@ from __future__ import annotations
 import re
 
 _AROUND = "call it outside the function, or put `@jit` on the work before and after it"
-_DRAW = "draw the random numbers before the call, and pass them in"
-_REPORT = "return the values, and report them outside the function"
 _FILTER = "use `np.errstate` for NumPy's warnings, and handle others in the caller"
 _BY_MODULE = {
-    "numpy.random": _DRAW,
-    "random": _DRAW,
-    "logging": _REPORT,
-    "_warnings": _REPORT,
     "warnings": _FILTER,
     "_py_warnings": _FILTER,
-    "time": "time the call from outside",
     "numpy.ma": "pass its `.data` and its `.mask` as two arrays",
     "pandas": "pass its `.to_numpy()`",
     "xarray": "pass its `.values`",
@@ -31,8 +24,6 @@ def advice_of(module: str) -> str | None:
 
 def advice_on(value: object) -> str:
     """What to do in place of using `value` in a compiled function."""
-    if value is print:
-        return _REPORT
     homes = [type(value).__module__]
     if callable(value) and not hasattr(type(value), "__getattr__"):
         homes += [

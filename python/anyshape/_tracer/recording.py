@@ -16,6 +16,7 @@ from anyshape._tracer.callbacks import is_interruption
 from anyshape._tracer.costs import CostEstimate
 from anyshape._tracer.effects.journal import Journal
 from anyshape._tracer.effects.recipe import Part
+from anyshape._tracer.effects.text import is_about_text
 from anyshape._tracer.sandbox.guards import GuardBuilder, GuardOrigin, GuardStep, Source
 from anyshape._tracer.sandbox.rules import admit_other
 from anyshape._tracer.trace import (
@@ -194,6 +195,7 @@ def record(
     is_declared: bool = False,
     budget: int | None = None,
     fixed: Failure | None = None,
+    defers_text: bool = True,
     trace: Trace | None = None,
 ) -> Recording:
     """Traces `function(*args, **kwargs)`. If `is_declared`, types may stand for arguments.
@@ -202,13 +204,14 @@ def record(
     plain Python is abandoned. With `fixed`, the plan serves only the sizes and ints of this call.
     A caller that brings its own `trace` may pass a method of it, which runs with no sandbox.
     """
-    can_fix_sizes = not (fixed or is_declared or trace)
+    can_retry = trace is None
     trace, guards = (
         trace or Trace(vocabulary),
         GuardBuilder(_typed if is_declared else admit_other, bool(fixed)),
     )
     arrays = (value for value in (*args, *kwargs.values()) if type(value) is np.ndarray)
     trace.costs.limit, trace.costs.argument_elements = budget, sum(x.size for x in arrays)
+    trace.may_defer_text = defers_text
     admit = _declared if is_declared else GuardBuilder.admit
     call = partial(_call_copy, guards, function, (args, kwargs), static, admit)
     parts, is_too_complex = None, False
@@ -228,10 +231,19 @@ def record(
         guards.close()
     failure = trace.failure
     bill = trace.costs.bill(is_given_up=bool(failure and failure.is_passing))
-    if is_too_complex and can_fix_sizes:
-        budget = budget and budget - bill.cost
+    fixes_sizes = is_too_complex and not (fixed or is_declared)
+    needs_text = bool(failure and trace.has_lazy_text and is_about_text(failure))
+    if can_retry and (fixes_sizes or needs_text):
         again = record(
-            vocabulary, function, args, kwargs, static=static, budget=budget, fixed=failure
+            vocabulary,
+            function,
+            args,
+            kwargs,
+            static=static,
+            is_declared=is_declared,
+            budget=budget and budget - bill.cost,
+            fixed=failure if fixes_sizes else fixed,
+            defers_text=defers_text and not needs_text,
         )
         return again._replace(bill=again.bill._replace(cost=bill.cost + again.bill.cost))
     pins = [

@@ -81,6 +81,8 @@ class Trace:
         """Whether any size so far depends on the contents of an array."""
         self.has_bools_of_data = False
         """Whether any Python bool so far does."""
+        self.may_defer_text, self.has_lazy_text = True, False
+        """Whether text may be left for the plan to make, and whether any has been."""
         self.scope = Scope()
         self.checks_at_end: deque[Callable[[], None]] = deque()
         """Functions to call once it is known what is written and what is returned."""

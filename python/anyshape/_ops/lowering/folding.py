@@ -9,6 +9,7 @@ from typing import Any
 
 from anyshape._base.originals import np
 from anyshape._ops.lowering.operands import as_array, constant, is_sequence
+from anyshape._tracer.advice import advice_on
 from anyshape._tracer.trace import abandon, current
 from anyshape._tracer.values.array import TracedArray
 from anyshape._tracer.values.numbers import is_symbolic, pinned
@@ -68,7 +69,8 @@ def on_constants(real: Callable[..., object], /, *args: object, **kwargs: object
     try:
         return _run(real, args, kwargs, pins=True)
     except _Varies:
-        abandon(f"`{real.__name__}` can be compiled only where its arguments are constants")
+        name = current().vocabulary.name_of(real).replace("numpy.", "np.").removeprefix("builtins.")
+        abandon(f"`{name}` can be compiled only where its arguments are constants", advice_on(real))
 
 
 def folding(real: Callable[..., object], lowering: Lowering) -> Lowering:

@@ -44,10 +44,9 @@ _PURE = {
 }
 
 
-RECORDS = (
-    Function(
-        *(f"{module}.{name}" for module, names in _PURE.items() for name in names.split()),
-        lower_for=lambda real: partial(on_constants, real),
-    ),
-    Function("typing.cast", lower=lambda kind, value, /: value),
+ON_CONSTANTS = Function(
+    *(f"{module}.{name}" for module, names in _PURE.items() for name in names.split()),
+    lower_for=lambda real: partial(on_constants, real),
 )
+
+RECORDS = (ON_CONSTANTS, Function("typing.cast", lower=lambda kind, value, /: value))

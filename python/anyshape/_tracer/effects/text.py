@@ -6,7 +6,8 @@ a function that makes text from a rewritten tree, in which that line is
     print(<text>("step {}: {:.3f}".format, t, loss))
 
 `<text>` gives a `Text`, which the plan makes into a string on each call. With no source, or for any
-use but passing it on, the values are pinned as they would have been.
+use but passing it on, the values are pinned as they would have been. A function written in C may
+refuse a `Text`, and then the call is traced again with no rewriting.
 """
 
 from __future__ import annotations
@@ -22,8 +23,9 @@ from typing import Any, cast, final
 from anyshape._base.originals import np
 from anyshape._tracer.outlining.source import CannotOutline, Definition, source_of
 from anyshape._tracer.outlining.syntax import at, load, mapped
+from anyshape._tracer.trace import Failure, current
 from anyshape._tracer.values.array import TracedArray
-from anyshape._tracer.values.numbers import TracedNumber, pinned
+from anyshape._tracer.values.numbers import AS_TEXT, TracedNumber, pinned
 from anyshape._tracer.values.proxy import Proxy, real_type
 
 TEXT = "<text>"
@@ -48,8 +50,8 @@ class Text(Proxy):
     def _real_type(self) -> type:
         return str
 
-    def _pin(self, why: str = "it is turned into text") -> str:
-        return self.function(*_leaves_mapped(pinned, self.arguments))
+    def _pin(self, why: str = "") -> str:
+        return self.function(*_leaves_mapped(partial(pinned, why=AS_TEXT), self.arguments))
 
     def __add__(self, other: object) -> object:
         return Text(operator.add, (self, other)) if real_type(other) is str else NotImplemented
@@ -59,6 +61,7 @@ class Text(Proxy):
 
     __bool__, __len__, __hash__, __iter__, _text = map(_pinning, (bool, len, hash, iter, format))
     __eq__, __ne__, __getattr__ = map(_pinning, (operator.eq, operator.ne, getattr))
+    __int__, __float__ = map(_pinning, (int, float))
     __getitem__, __contains__ = map(_pinning, (operator.getitem, operator.contains))
 
 
@@ -109,6 +112,7 @@ def lazy_text(function: Any, /, *args: object, **kwargs: object) -> object:
         if any(issubclass(type(leaf), Proxy) for leaf in leaves) and _always_works(
             function, args, kwargs
         ):
+            current().has_lazy_text = True
             return Text(
                 partial(_with_keywords, function), _leaves_mapped(_snapshot, (args, kwargs))
             )
@@ -186,3 +190,8 @@ def original_of(code: CodeType) -> CodeType:
     """The code that `with_lazy_text` has rewritten as `code`, or else `code`."""
     found = (real for real, known in _REWRITTEN.items() if known.get(code.co_filename) is code)
     return next(found, code)
+
+
+def is_about_text(failure: Failure) -> bool:
+    """Whether the trace may have failed only because it had a `Text` where a string was needed."""
+    return failure.raises is TypeError or "a `str`" in failure.reason

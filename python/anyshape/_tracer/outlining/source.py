@@ -6,7 +6,6 @@ import hook has rewritten, as pytest does where there is an `assert`.
 """
 
 from __future__ import annotations
-
 import __future__
 
 import ast

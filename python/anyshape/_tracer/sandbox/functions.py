@@ -139,7 +139,7 @@ class SandboxedFunction(FunctionProxy, GuardedProxy):
         guards, source = state(self)
         function = source.value
         code = function.__code__
-        if scan(code).formats:
+        if scan(code).formats and current().may_defer_text:
             code = with_lazy_text(function)
         findings = scan(code)
         doubts = (why for path, why in findings.identities if not names_a_singleton(function, path))

@@ -486,5 +486,5 @@ class LibraryObject(GuardedProxy):
 def bound_to(receiver: Proxy, member: object, label: str) -> TracedFunction:
     """The traced form of a method that is written in C."""
     if (method := proxy_of(member)) is None:
-        abandon(f"`{label}` is not a function that can be compiled")
+        abandon(f"`{label}` is not a function that can be compiled", advice_on(member))
     return TracedFunction(types.MethodType, label, partial(method, receiver))

@@ -20,6 +20,9 @@ from anyshape._tracer.sandbox.tuples import is_named_tuple, named_tuple, tuple_c
 from anyshape._tracer.trace import current
 from anyshape._tracer.values.proxy import TracedFunction
 
+_LIBRARIES = ("numpy", "scipy", "logging", "random")
+"""The packages whose functions are never traced into. Only their records are used."""
+
 
 def viewed(view: type[objects.GuardedProxy], check: str = "has_type") -> Admission:
     def make(guards: GuardBuilder, source: Source) -> objects.GuardedProxy:
@@ -37,7 +40,7 @@ def _function(guards: GuardBuilder, source: Source) -> Any:
         if rule := current().vocabulary.admission(source.value.__code__):
             return rule(guards, source)
         module = str(source.value.__globals__.get("__name__"))
-        is_library = module.partition(".")[0] in ("numpy", "scipy") or advice_of(module)
+        is_library = module.partition(".")[0] in _LIBRARIES or advice_of(module)
         return (objects.GuardedProxy if is_library else SandboxedFunction)(guards, source)
 
     return guards.shared(source, make)

@@ -216,7 +216,7 @@ class ListProxy(GuardedProxy):
     def _clear(self) -> None:
         kind, edits = GuardedProxy._real_type(self), _edits(self)
         if edits.copy is None:
-            edits.copy = [] if kind is list else deque((), ListProxy._maxlen(self))
+            edits.copy = [] if kind is list else deque(maxlen=ListProxy._maxlen(self))
         edits.copy.clear()
         ListProxy._note(self, kind.clear)  # type: ignore[attr-defined]
 

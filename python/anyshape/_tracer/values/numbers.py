@@ -35,6 +35,7 @@ COMPLEX_ARITHMETIC = ("add", "sub", "mul", "truediv", "pow")
 
 # Why a number is pinned, in the words of `explain()`.
 A_KEY = "it is a key of a dict, or in a set"
+AS_TEXT = "it is turned into text"
 LOOPED_OVER = "a loop over it is unrolled"
 _NEEDED = "Python needs its value"
 
@@ -181,7 +182,7 @@ class TracedNumber(Computed):
         return hash(self._pin(A_KEY))
 
     def _text(self, spec: str) -> str:
-        return format(self._pin("it is turned into text"), spec)
+        return format(self._pin(AS_TEXT), spec)
 
     def __getattr__(self, name: str) -> Any:
         if is_symbolic(self):
