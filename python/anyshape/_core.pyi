@@ -465,7 +465,7 @@ class Account:
     def deposit(self, amount: int) -> None:
         """Add to the balance, or take from it."""
     def set_terms(self, price: int, per_call: int, per_element: float) -> None:
-        """Set the balance that the next trace needs, and what a call with no specialization earns."""
+        """Set the balance that the next trace needs, and what an unknown call earns."""
 
 @disjoint_base
 class Dispatcher:
@@ -493,7 +493,7 @@ class Dispatcher:
     def _use_vectorcall(self) -> None:
         """Have CPython call instances of this class with no tuple of arguments."""
     def _add_specialization(self, specialization: Specialization, position: int) -> bool:
-        """Add a specialization at `position`, unless another thread has. Return whether it was added."""
+        """Add it at `position`, unless another thread has added one. Return whether it did."""
     def _stop_tracing(self) -> None:
         """Never call `_trace` again."""
 

@@ -12,6 +12,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 from anyshape import _core
+from anyshape._ops.effects import draws
 from anyshape._ops.python import pure
 from anyshape._ops.records import Instances
 from anyshape._tracer.trace import CURRENT, Trace
@@ -145,7 +146,9 @@ def test_each_function_of_numpy_or_scipy_in_the_records_is_in_a_listed_module():
         return id(real) in listed or "numpy" not in str(getattr(real, "__module__", ""))
 
     listed = set(map(id, PUBLIC.values()))
-    records = [record for record in VOCABULARY.records if not isinstance(record, Instances)]
+    # `tests/effects` covers the others.
+    records = set(VOCABULARY.records) - {pure.ON_CONSTANTS, *draws.RECORDS}
+    records = [record for record in records if not isinstance(record, Instances)]
     assert [real for record in records for real in record.reals if not is_listed(real)] == []
 
 

@@ -178,7 +178,7 @@ class CompiledFunction(_core.Dispatcher, Decorated, Generic[P, R]):
             mismatches = [mismatch for other in known if (mismatch := other.check(call))]
             if len(mismatches) < len(known):
                 return
-            # The specialization that came closest, and the newest of those, says why this one is needed.
+            # Of those that came closest, the newest says why this one is needed.
             specialization.cause = max(
                 mismatches, key=lambda m: (m.is_about_sizes, m.progress), default=None
             )

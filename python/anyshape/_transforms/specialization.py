@@ -99,10 +99,10 @@ class Mismatch(NamedTuple):
     text: str
     location: Location | None
     progress: int
-    """How many steps the call has passed. The specialization with the most is the one most like it."""
+    """How many steps the call has passed. The more, the closer it has come."""
     is_about_sizes: bool
     is_about_a_value: bool
-    """Whether the specialization serves just one value of something, such as a length or a loop's count."""
+    """Whether the guard allows just one value of something, such as a length or a count."""
 
     @property
     def advice(self) -> str:

@@ -24,23 +24,45 @@ from anyshape._tracer.values.numbers import Size, TracedNumber, is_int, is_weak,
 from anyshape._tracer.values.proxy import Proxy, describe, real_class, real_type
 from anyshape._tracer.values.symbolic import expect, int_apply
 
-_SHARED = """beta a=1 b=1, binomial n=1 p=1, chisquare df=1, exponential scale=1, f dfnum=1 dfden=1,
-    gamma shape=1 scale=1, geometric p=1, gumbel loc=0 scale=1, hypergeometric ngood=1 nbad=1 nsample=1,
-    laplace loc=0 scale=1, logistic loc=0 scale=1, lognormal mean=0 sigma=1, negative_binomial n=1 p=1,
-    noncentral_chisquare df=1 nonc=1, noncentral_f dfnum=1 dfden=1 nonc=1, normal loc=0 scale=1,
-    pareto a=1, poisson lam=1, power a=1, random, rayleigh scale=1, standard_cauchy,
-    standard_exponential, standard_gamma shape=1, standard_normal, standard_t df=1,
-    triangular left=0 mode=0 right=1, uniform low=0 high=1, vonmises mu=0 kappa=1, wald mean=1 scale=1,
-    weibull a=1, zipf a=2, logseries p=0"""
-_PARAMETERS = {
-    name: {key: int(value) for key, _, value in (pair.partition("=") for pair in pairs)}
-    for name, *pairs in map(
-        str.split,
-        f"{_SHARED}, integers low=0 high=1, randint low=0 high=1, random_sample".split(","),
-    )
+_PARAMETERS: dict[str, dict[str, int]] = {
+    "beta": {"a": 1, "b": 1},
+    "binomial": {"n": 1, "p": 1},
+    "chisquare": {"df": 1},
+    "exponential": {"scale": 1},
+    "f": {"dfnum": 1, "dfden": 1},
+    "gamma": {"shape": 1, "scale": 1},
+    "geometric": {"p": 1},
+    "gumbel": {"loc": 0, "scale": 1},
+    "hypergeometric": {"ngood": 1, "nbad": 1, "nsample": 1},
+    "integers": {"low": 0, "high": 1},
+    "laplace": {"loc": 0, "scale": 1},
+    "logistic": {"loc": 0, "scale": 1},
+    "lognormal": {"mean": 0, "sigma": 1},
+    "logseries": {"p": 0},
+    "negative_binomial": {"n": 1, "p": 1},
+    "noncentral_chisquare": {"df": 1, "nonc": 1},
+    "noncentral_f": {"dfnum": 1, "dfden": 1, "nonc": 1},
+    "normal": {"loc": 0, "scale": 1},
+    "pareto": {"a": 1},
+    "poisson": {"lam": 1},
+    "power": {"a": 1},
+    "randint": {"low": 0, "high": 1},
+    "random": {},
+    "random_sample": {},
+    "rayleigh": {"scale": 1},
+    "standard_cauchy": {},
+    "standard_exponential": {},
+    "standard_gamma": {"shape": 1},
+    "standard_normal": {},
+    "standard_t": {"df": 1},
+    "triangular": {"left": 0, "mode": 0, "right": 1},
+    "uniform": {"low": 0, "high": 1},
+    "vonmises": {"mu": 0, "kappa": 1},
+    "wald": {"mean": 1, "scale": 1},
+    "weibull": {"a": 1},
+    "zipf": {"a": 2},
 }
 """For each distribution, the parameters that come before `size`, and a valid value of each."""
-_DISTRIBUTIONS = " ".join(entry.split()[0] for entry in _SHARED.split(","))
 _OF_VECTORS = {
     "dirichlet": ["alpha"],
     "multinomial": ["n", "pvals"],
@@ -254,9 +276,7 @@ def _methods(rule: Callable[..., object], names: str, *classes: str) -> Function
 
 RECORDS = (
     *(Instances(kind, admit=viewed(LibraryObject)) for kind in (_GENERATOR, _LEGACY, _PYTHON)),
-    _methods(_elementwise, _DISTRIBUTIONS, _GENERATOR, _LEGACY),
-    _methods(_elementwise, "integers", _GENERATOR),
-    _methods(_elementwise, "randint random_sample", _LEGACY),
+    _methods(_elementwise, " ".join(_PARAMETERS), _GENERATOR, _LEGACY),
     _methods(_by_sizes, "rand randn", _LEGACY),
     _methods(_vectors, " ".join(_OF_VECTORS), _GENERATOR, _LEGACY),
     _methods(_choice, "choice", _GENERATOR, _LEGACY),

@@ -1,8 +1,8 @@
 """Host calls: steps of a plan that NumPy itself runs, between the fused ones.
 
-The function is pure unless it is marked as an effect. Its caller states the dtype and sizes of each result, and the plan
-checks them. The graph holds the call as data: the function's qualified name, and a template of its
-arguments.
+The function is pure unless it is marked as an effect. Its caller states the dtype and sizes of each
+result, and the plan checks them. The graph holds the call as data: the function's qualified name,
+and a template of its arguments.
 """
 
 from __future__ import annotations

@@ -18,7 +18,8 @@ _PURE = {
         polydiv polyint polymul polysub resize rollaxis roots setxor1d sort_complex trim_zeros
         packbits unpackbits unique_values iterable mask_indices""",
     "numpy.linalg": "tensorinv tensorsolve",
-    "numpy.polynomial.chebyshev": "cheb2poly chebder chebgauss chebint chebpts1 chebpts2 chebroots poly2cheb",
+    "numpy.polynomial.chebyshev": """cheb2poly chebder chebgauss chebint chebpts1 chebpts2
+        chebroots poly2cheb""",
     "numpy.polynomial.hermite": "herm2poly hermgauss hermroots",
     "numpy.polynomial.hermite_e": "herme2poly hermegauss hermeroots",
     "numpy.polynomial.laguerre": "lag2poly laggauss lagroots",
@@ -31,8 +32,8 @@ _PURE = {
     "scipy.signal": """bessel bilinear butter buttord cheby1 cheby2 cont2discrete ellip firls firwin
         firwin2 get_window iirfilter iirnotch iirpeak kaiserord lfilter_zi remez savgol_coeffs
         sosfilt_zi tf2sos tf2zpk zpk2sos zpk2tf""",
-    "scipy.signal.windows": """barthann bartlett blackman blackmanharris bohman boxcar chebwin cosine dpss
-        exponential flattop gaussian hamming hann kaiser nuttall parzen triang tukey""",
+    "scipy.signal.windows": """barthann bartlett blackman blackmanharris bohman boxcar chebwin
+        cosine dpss exponential flattop gaussian hamming hann kaiser nuttall parzen triang tukey""",
     "scipy.special": """bernoulli comb factorial factorial2 jn_zeros perm roots_chebyt roots_hermite
         roots_hermitenorm roots_jacobi roots_laguerre roots_legendre""",
     "builtins": "ascii bin chr hex oct ord",

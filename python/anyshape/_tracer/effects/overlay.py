@@ -1,4 +1,4 @@
-"""What a trace has written to the caller's objects, which later reads see in place of the originals.
+"""What a trace has written to the caller's objects, as its own later reads see it.
 
 Edits are kept for the real dict that they change, so `self.n = 1` shows in `vars(self)` as well.
 That holds a plan to which of the objects that it reads are the same one, and so that is guarded.

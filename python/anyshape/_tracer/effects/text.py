@@ -59,7 +59,8 @@ class Text(Proxy):
     def __radd__(self, other: object) -> object:
         return Text(operator.add, (other, self)) if real_type(other) is str else NotImplemented
 
-    __bool__, __len__, __hash__, __iter__, _text = map(_pinning, (bool, len, hash, iter, format))
+    __bool__, __len__, __hash__ = _pinning(bool), _pinning(len), _pinning(hash)
+    __iter__, _text = _pinning(iter), _pinning(format)
     __eq__, __ne__, __getattr__ = map(_pinning, (operator.eq, operator.ne, getattr))
     __int__, __float__ = map(_pinning, (int, float))
     __getitem__, __contains__ = map(_pinning, (operator.getitem, operator.contains))

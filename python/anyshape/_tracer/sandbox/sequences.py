@@ -209,8 +209,8 @@ class ListProxy(GuardedProxy):
         for item in ListProxy._items(self) if items is self else items:
             ListProxy._append(self, item)
 
-    def __iadd__(self, items: Any) -> ListProxy:
-        ListProxy._extend(self, items)
+    def __iadd__(self, other: Any) -> Any:
+        ListProxy._extend(self, other)
         return self
 
     def _clear(self) -> None:
