@@ -73,10 +73,11 @@ def test_a_global_is_updated_in_place_only_if_it_is_an_array():
         compiled(2.0)
         compiled(3.0)
         assert namespace["total"] == 5
-    assert compiled.stats().compiled_calls == 2
+        assert (namespace["total"] is start) == isinstance(start, np.ndarray)
+    assert compiled.stats().compiled_calls == 6
 
 
-def test_a_store_that_changes_something_is_left_to_python():
+def test_a_store_follows_the_class_of_each_call():
     class Shared:
         u = np.zeros(6)
 
@@ -94,7 +95,8 @@ def test_a_store_that_changes_something_is_left_to_python():
     Shared.__setattr__ = lambda self, name, value: stored.append(name)
     compiled(own, X)
     assert stored == ["u"] * 3
-    assert "changes `pair`" in refusal(swap, [X, X + 1])
+    jit(swap, strict=True)(pair := [X, 1.0])
+    assert pair[1] is X
 
 
 class Interval:

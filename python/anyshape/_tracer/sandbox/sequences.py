@@ -11,7 +11,7 @@ import operator
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator, MutableSequence, Sequence
 from functools import partial
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, cast
 
 from anyshape._base.originals import np
 from anyshape._core import holds_only
@@ -209,8 +209,8 @@ class ListProxy(GuardedProxy):
         for item in ListProxy._items(self) if items is self else items:
             ListProxy._append(self, item)
 
-    def __iadd__(self, other: Any) -> Any:
-        ListProxy._extend(self, other)
+    def __iadd__(self, other: object) -> Any:
+        ListProxy._extend(self, cast(Iterable[object], other))
         return self
 
     def _clear(self) -> None:
