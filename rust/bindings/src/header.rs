@@ -4,7 +4,7 @@ use std::ffi::c_int;
 use std::slice;
 
 use anyshape_types::{DType, Error, TensorDescription};
-use numpy::npyffi::{NPY_ARRAY_ALIGNED, npy_intp};
+use numpy::npyffi::npy_intp;
 use numpy::{PyArrayDescr, PyArrayDescrMethods, PyUntypedArray, PyUntypedArrayMethods};
 use pyo3::prelude::*;
 
@@ -55,11 +55,6 @@ impl<'a> Header<'a> {
     #[inline]
     pub fn is_native(&self) -> bool {
         self.descr.is_native_byteorder() != Some(false)
-    }
-
-    #[inline]
-    pub fn is_aligned(&self) -> bool {
-        self.flags & NPY_ARRAY_ALIGNED != 0
     }
 
     /// The array as the `types` crate sees it.

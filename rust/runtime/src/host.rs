@@ -40,10 +40,10 @@ impl<'a> Header<'a> {
         Layout { dims: self.dims.into(), strides: self.strides.into(), offset: 0 }
     }
 
-    /// Whether the elements are aligned. Those that arrive in a network buffer often are not.
+    /// Whether the elements are aligned. Those of a network buffer or a packed record often are not.
     #[inline]
     pub fn is_aligned(&self) -> bool {
-        is_aligned(self.data, self.dtype.itemsize())
+        is_aligned(self.data, self.strides, self.dtype.itemsize())
     }
 
     /// Whether each element can be changed, and changes no other.
@@ -62,11 +62,11 @@ impl<'a> Header<'a> {
     }
 }
 
-/// Whether an element of `itemsize` bytes may lie at `address`. A complex one is aligned as its
-/// parts.
+/// Whether the elements that `strides` reach from `start` are aligned, complex ones as their parts.
 #[inline]
-pub fn is_aligned(address: *const u8, itemsize: usize) -> bool {
-    address.addr() & (itemsize.min(8) - 1) == 0
+pub fn is_aligned(start: *const u8, strides: &[isize], itemsize: usize) -> bool {
+    let bits = strides.iter().fold(start.addr(), |bits, &stride| bits | stride as usize);
+    bits & (itemsize.min(8) - 1) == 0
 }
 
 /// A counted reference to an array.
@@ -74,7 +74,7 @@ pub fn is_aligned(address: *const u8, itemsize: usize) -> bool {
 /// # Safety
 ///
 /// The header must describe elements in native byte order, which stay valid for as long as a clone
-/// of the reference lives. If the first is aligned, all must be.
+/// of the reference lives.
 pub unsafe trait HostArray: Clone {
     /// Where the elements are.
     fn header(&self) -> Header<'_>;

@@ -3,7 +3,7 @@
 use std::ops::{Add, Mul};
 
 use anyshape_graph::NodeId;
-use anyshape_graph::layout::Layout;
+use anyshape_graph::layout::{Layout, PerAxis};
 use anyshape_types::DType;
 
 use crate::BorrowedLoop;
@@ -51,10 +51,13 @@ impl Product {
             .each_ref()
             .map(|(buffer, layout)| buffers[*buffer].wrapping_offset(layout.offset));
         let mut copies = [None, None];
-        for ((start, copy), (_, layout)) in starts.iter_mut().zip(&mut copies).zip(&self.operands) {
-            if !is_aligned(*start, self.dtype.itemsize()) && !layout.is_empty() {
+        let mut layouts = self.operands.each_ref().map(|(_, layout)| layout);
+        for ((start, layout), copy) in starts.iter_mut().zip(&mut layouts).zip(&mut copies) {
+            if !is_aligned(*start, &layout.strides, self.dtype.itemsize()) && !layout.is_empty() {
                 // SAFETY: by this function's contract.
-                *copy = Some(unsafe { realign(start, layout, self.dtype.itemsize())? });
+                let (block, dense) =
+                    copy.insert(unsafe { realigned(*start, layout, self.dtype.itemsize())? });
+                (*start, *layout) = (block.as_ptr(), dense);
             }
         }
 
@@ -64,14 +67,14 @@ impl Product {
         let (&last, leading) = stack.split_last().unwrap_or((&1, &[]));
         let sizes = [last, matrix[0], self.depth(), matrix[1]].map(|size| size as isize);
         let mut strides = [0; 9];
-        for (index, (_, layout)) in self.operands.iter().enumerate() {
+        for (index, layout) in layouts.iter().enumerate() {
             strides[index] = stack.len().checked_sub(1).map_or(0, |axis| layout.strides[axis]);
             strides[3 + 2 * index..][..2].copy_from_slice(&layout.strides[stack.len()..]);
         }
         for number in 0..leading.iter().product() {
             let (mut pointers, mut rest): (_, usize) = (starts, number);
             for (axis, &size) in leading.iter().enumerate().rev() {
-                for (pointer, (_, layout)) in pointers.iter_mut().zip(&self.operands) {
+                for (pointer, layout) in pointers.iter_mut().zip(layouts) {
                     *pointer =
                         pointer.wrapping_offset((rest % size) as isize * layout.strides[axis]);
                 }
@@ -125,24 +128,46 @@ where
     }
 }
 
-/// Copies the bytes that an operand spans to aligned memory, as BLAS needs, and points `start`
-/// there.
+/// An operand's elements in aligned memory, as BLAS needs. Axes keep their order, and repeats stay.
 ///
 /// # Safety
 ///
 /// `layout`, measured from `start`, must be valid memory and not empty.
 #[cold]
-unsafe fn realign(start: &mut *mut u8, layout: &Layout, itemsize: usize) -> Result<Scratch, Halt> {
-    let reaches = || {
-        layout.dims.iter().zip(&layout.strides).map(|(&dim, stride)| (dim as isize - 1) * stride)
-    };
-    let before = reaches().map(|reach| reach.min(0).unsigned_abs()).sum();
-    let bytes = reaches().map(isize::unsigned_abs).sum::<usize>() + itemsize;
-    let block = Scratch::new(bytes)?;
-    // SAFETY: the bytes from the lowest element to the highest are in one allocation.
-    unsafe {
-        block.as_ptr().copy_from_nonoverlapping(start.sub(before), bytes);
-        *start = block.as_ptr().add(before);
+unsafe fn realigned(
+    start: *const u8,
+    layout: &Layout,
+    itemsize: usize,
+) -> Result<(Scratch, Layout), Halt> {
+    /// `axes` has the size and the two strides of each, and `run` is the bytes inside them all.
+    unsafe fn copy(from: *const u8, to: *mut u8, axes: &[(usize, isize, isize)], run: usize) {
+        // SAFETY: each address is that of an element, in the operand or in its copy.
+        unsafe {
+            let Some((&(dim, from_step, to_step), inner)) = axes.split_last() else {
+                return to.copy_from_nonoverlapping(from, run);
+            };
+            for at in 0..dim as isize {
+                copy(from.offset(at * from_step), to.offset(at * to_step), inner, run);
+            }
+        }
     }
-    Ok(block)
+
+    let mut order: PerAxis<_> = (0..layout.dims.len()).rev().collect();
+    order.sort_by_key(|&axis| layout.strides[axis].unsigned_abs());
+    let (mut dense, mut axes) = (Layout { offset: 0, ..layout.clone() }, PerAxis::new());
+    let (mut bytes, mut run) = (itemsize, itemsize);
+    for axis in order.into_iter().filter(|&axis| layout.strides[axis] != 0) {
+        let (dim, stride) = (layout.dims[axis], layout.strides[axis]);
+        dense.strides[axis] = bytes as isize;
+        bytes = bytes.saturating_mul(dim);
+        if axes.is_empty() && stride == run as isize {
+            run = bytes;
+        } else {
+            axes.push((dim, stride, dense.strides[axis]));
+        }
+    }
+    let block = Scratch::new(bytes)?;
+    // SAFETY: by this function's contract, and the block has room for each distinct element.
+    unsafe { copy(start, block.as_ptr(), &axes, run) };
+    Ok((block, dense))
 }

@@ -22,7 +22,7 @@ use crate::invoke::Invoke;
 /// `np.broadcast_arrays` do. A plan leaves that write to NumPy.
 const WARNS_ON_WRITE: c_int = 1 << 31;
 
-/// A plain ndarray of one of our dtypes, in native byte order, and aligned but for its start.
+/// A plain ndarray of one of our dtypes, in native byte order.
 #[derive(Clone)]
 pub struct Array<'py> {
     object: Bound<'py, PyUntypedArray>,
@@ -64,9 +64,7 @@ impl<'py> Array<'py> {
         let object = object.cast_exact::<PyUntypedArray>().ok()?;
         let header = Header::of(object);
         let dtype = header.dtype.filter(|&dtype| dtype != DType::BFloat16)?;
-        let is_whole = |stride: &i64| stride % dtype.itemsize() as i64 == 0;
-        let is_regular = header.is_aligned() || header.strides.iter().all(is_whole);
-        (header.is_native() && is_regular).then(|| Self { object: object.clone(), dtype })
+        header.is_native().then(|| Self { object: object.clone(), dtype })
     }
 
     /// A NumPy scalar as an array of rank 0.
