@@ -17,14 +17,14 @@ from anyshape._ops.python import pure
 from anyshape._ops.records import Instances
 from anyshape._tracer.trace import CURRENT, Trace
 from anyshape._transforms.vocabulary import VOCABULARY
-from scipy import fft, linalg, ndimage, signal, spatial, special, stats
+from scipy import fft, fftpack, linalg, ndimage, signal, spatial, special, stats
 from test_functions import EXAMPLES
 
 DOCS = Path(__file__).parents[2] / "docs"
 LIST = re.compile(r"(?<=<!-- list -->\n).*(?=<!-- end -->)", re.DOTALL)
 MODULES = {"np": np, "np.linalg": np.linalg, "np.fft": np.fft}
 MODULES["np.lib.stride_tricks"] = np.lib.stride_tricks
-MODULES |= {module.__name__: module for module in (fft, linalg, ndimage, signal, special)}
+MODULES |= {module.__name__: module for module in (fft, fftpack, linalg, ndimage, signal, special)}
 MODULES["scipy.spatial.distance"] = spatial.distance
 PUBLIC = {
     f"{prefix}.{name}": value

@@ -12,6 +12,7 @@ from dataclasses import dataclass
 
 import numpy as np
 import scipy.fft
+import scipy.fftpack
 import scipy.linalg
 import scipy.ndimage
 import scipy.signal

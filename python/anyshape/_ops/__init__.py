@@ -18,6 +18,7 @@ from anyshape._ops.arrays import (
 from anyshape._ops.effects import draws, output
 from anyshape._ops.elementwise import errstate, functions, operators, selection, ufuncs
 from anyshape._ops.indexing import flat, gathers, routines, subscripts
+from anyshape._ops.kinds import frames, strided, structured
 from anyshape._ops.linalg import decompositions, einsum, norms, products, solving
 from anyshape._ops.python import library, numeric, pure
 from anyshape._ops.registry import Registry
@@ -33,6 +34,7 @@ _FAMILIES = (
     *(filters, fourier),
     *(library, numeric, pure),
     *(draws, output),
+    *(frames, strided, structured),
 )
 
 REGISTRY = Registry(record for family in _FAMILIES for record in family.RECORDS)

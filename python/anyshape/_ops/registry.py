@@ -29,6 +29,7 @@ from anyshape._tracer.sandbox.guards import Admission
 from anyshape._tracer.values.array import TracedArray
 from anyshape._tracer.values.overrides import dispatching_on_names, plain_method
 from anyshape._tracer.values.proxy import TracedFunction
+from anyshape._tracer.values.wrappers import dispatching_on_wrappers
 from anyshape._tracer.vocabulary import Lowering, Rules
 
 _PARTS_OF = {"uarray": "scipy", "py_warnings": "warnings", "posixpath": "os", "ntpath": "os"}
@@ -167,6 +168,7 @@ class Registry:
         for each in (record, generic):
             if isinstance(each, Function) and each.lower_for:
                 lowering = dispatching_on_names(real, each.lower_for(real))
+                lowering = dispatching_on_wrappers(real, lowering)
                 return TracedFunction(type(real), short_name(real), lowering, real)
         instances = self._instances.get(type(real))
         return instances and instances.proxy and instances.proxy(real)
@@ -183,7 +185,7 @@ class Registry:
 
     def method(self, name: str) -> Lowering | None:
         if name not in self._methods and (found := self._member(name, is_attribute=False)):
-            self._methods[name] = plain_method(name, found)
+            self._methods[name] = dispatching_on_wrappers(name, plain_method(name, found))
         return self._methods.get(name)
 
     def getter(self, name: str) -> Lowering | None:

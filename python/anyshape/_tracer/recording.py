@@ -17,6 +17,7 @@ from anyshape._tracer.costs import CostEstimate
 from anyshape._tracer.effects.journal import Journal
 from anyshape._tracer.effects.recipe import Part
 from anyshape._tracer.effects.text import is_about_text
+from anyshape._tracer.sandbox.aliases import Wholes, find_wholes
 from anyshape._tracer.sandbox.guards import GuardBuilder, GuardOrigin, GuardStep, Source
 from anyshape._tracer.sandbox.rules import admit_other
 from anyshape._tracer.trace import (
@@ -196,12 +197,14 @@ def record(
     budget: int | None = None,
     fixed: Failure | None = None,
     defers_text: bool = True,
+    wholes: Wholes | None = None,
     trace: Trace | None = None,
 ) -> Recording:
     """Traces `function(*args, **kwargs)`. If `is_declared`, types may stand for arguments.
 
     With a `budget`, a trace that costs more is given up, and one whose plan would be slower than
     plain Python is abandoned. With `fixed`, the plan serves only the sizes and ints of this call.
+    With `wholes`, some arrays are traced as views of others.
     A caller that brings its own `trace` may pass a method of it, which runs with no sandbox.
     """
     can_retry = trace is None
@@ -209,16 +212,19 @@ def record(
         trace or Trace(vocabulary),
         GuardBuilder(_typed if is_declared else admit_other, bool(fixed)),
     )
-    arrays = (value for value in (*args, *kwargs.values()) if type(value) is np.ndarray)
+    guards.wholes = wholes or {}
+    arrays = (np.asarray(x) for x in (*args, *kwargs.values()) if issubclass(type(x), np.ndarray))
     trace.costs.limit, trace.costs.argument_elements = budget, sum(x.size for x in arrays)
     trace.may_defer_text = defers_text
     admit = _declared if is_declared else GuardBuilder.admit
     call = partial(_call_copy, guards, function, (args, kwargs), static, admit)
     parts, is_too_complex = None, False
+    found: Wholes = {}
     token = CURRENT.set(trace)
     trace.journal = Journal(guards)
     try:
         parts = run_traced(partial(_finish, trace, guards, call))
+        found = {} if wholes else find_wholes(guards.inputs)
     except Abandoned:
         pass
     except Exception as error:
@@ -233,7 +239,7 @@ def record(
     bill = trace.costs.bill(is_given_up=bool(failure and failure.is_passing))
     fixes_sizes = is_too_complex and not (fixed or is_declared)
     needs_text = bool(failure and trace.has_lazy_text and is_about_text(failure))
-    if can_retry and (fixes_sizes or needs_text):
+    if can_retry and (fixes_sizes or needs_text or found):
         again = record(
             vocabulary,
             function,
@@ -244,6 +250,7 @@ def record(
             budget=budget and budget - bill.cost,
             fixed=failure if fixes_sizes else fixed,
             defers_text=defers_text and not needs_text,
+            wholes=wholes or found,
         )
         return again._replace(bill=again.bill._replace(cost=bill.cost + again.bill.cost))
     pins = [

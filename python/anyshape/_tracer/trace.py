@@ -102,6 +102,11 @@ class Trace:
         self.scope.unstored.clear()
 
     @property
+    def has_written_inputs(self) -> bool:
+        """Whether any of the caller's arrays has been written so far."""
+        return self._has_stored or bool(self.scope.unstored)
+
+    @property
     def writes(self) -> bool:
         """Whether the plan so far changes any of the caller's arrays or objects."""
         return self._has_stored or self.journal.has_written

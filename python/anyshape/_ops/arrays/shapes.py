@@ -17,7 +17,7 @@ from anyshape._base.names.operands import listed
 from anyshape._base.originals import math, np
 from anyshape._core import DimNames, SymInt
 from anyshape._ops.lowering.arguments import ArrayLike, Axes, Axis, Order, ShapeLike
-from anyshape._ops.lowering.host import Result, data_dependent_size, host_call
+from anyshape._ops.lowering.host import Result, data_dependent_size, host_call, host_write
 from anyshape._ops.lowering.operands import (
     BOOL,
     WHOLE,
@@ -28,7 +28,8 @@ from anyshape._ops.lowering.operands import (
     axis_of,
     shape_of,
 )
-from anyshape._ops.lowering.views import copied, narrowed, reshaped
+from anyshape._ops.lowering.probing import SETTING_SHAPE_WARNS
+from anyshape._ops.lowering.views import allocated, copied, narrowed, reshaped
 from anyshape._ops.records import Function
 from anyshape._ops.rules.names import (
     NO_NAMES,
@@ -227,6 +228,24 @@ def _reshape_method(a: TracedArray, shape: Any, /, *rest: Size, order: Order = "
     return reshape(a, (shape, *rest) if rest else shape, order)
 
 
+def _assign_shape(a: TracedArray, shape: ShapeLike) -> None:
+    storage = a.storage
+    if a.is_scalar or storage.is_held or storage.is_followed:
+        abandon("it assigns to the `shape` of an array that is not its own", "use `reshape`")
+    dims = list(build().reshaped_dims(a.node, [to_sym(size) for size in shape_of(shape)]))
+    if a.ndim > 1 and build().reshape_may_copy(a.node, dims):
+        answer = a.ask(dims)
+        if answer.example is None:
+            reason = "whether `shape` can be assigned depends on strides that are not known yet"
+            abandon(reason, "use `reshape`")
+        if not answer.guard():
+            raise AttributeError("the array cannot take this shape without a copy")
+    if SETTING_SHAPE_WARNS:
+        # NumPy gives its own warning, from the user's line.
+        host_write(setattr, allocated([1], BOOL), "shape", (1,))
+    a.become(build().reshape(a.node, dims))
+
+
 def size_of(a: TracedArray) -> Size:
     return math.prod(a.shape)
 
@@ -261,6 +280,7 @@ RECORDS = (
     Function(np.broadcast_shapes, lower=broadcast_shapes),
     Function(method="view", lower=lambda a: _view_or_scalar(a, a.node)),
     Function(np.reshape, lower=reshape, names=lambda call: NO_NAMES),
+    Function(attribute="shape", lower=lambda a: a.shape, setter=_assign_shape),
     Function(method="reshape", lower=_reshape_method),
     Function(np.ravel, lower=ravel, method="ravel", names=lambda call: raveled(call.names())),
     Function(method="flatten", lower=flatten),

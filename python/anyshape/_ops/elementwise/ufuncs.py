@@ -66,6 +66,7 @@ from anyshape._tracer.values.numbers import (
 from anyshape._tracer.values.overrides import dispatching_on_names
 from anyshape._tracer.values.proxy import FunctionProxy
 from anyshape._tracer.values.symbolic import expect
+from anyshape._tracer.values.wrappers import dispatching_on_wrappers
 
 SCIPY_UFUNCS = "scipy.special._ufuncs"
 """The module that has the ufuncs themselves. Their public names may be wrappers."""
@@ -327,7 +328,7 @@ class TracedUfunc(FunctionProxy):
         if unknown := options.keys() - {"out", "dtype", "casting", "where"}:
             abandon(f"`{self._real.__name__}` with `{min(unknown)}=` is not supported")
         lowering = dispatching_on_names(self._real, partial(apply, self._real))
-        return lowering(*inputs, **options)
+        return dispatching_on_wrappers(self._real, lowering)(*inputs, **options)
 
     def __getattr__(self, name: str) -> object:
         real = getattr(self._real, name)

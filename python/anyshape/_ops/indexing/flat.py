@@ -2,9 +2,10 @@
 
 from __future__ import annotations
 
-from typing import Any, NoReturn
+from collections.abc import Iterator
+from typing import Any
 
-from anyshape._base.originals import np
+from anyshape._base.originals import math, np
 from anyshape._ops.arrays.shapes import size_of
 from anyshape._ops.indexing.subscripts import is_mask
 from anyshape._ops.lowering.emulated import memory_of
@@ -13,9 +14,9 @@ from anyshape._ops.lowering.operands import as_operand
 from anyshape._ops.lowering.views import copied, iota, narrowed, reshaped
 from anyshape._ops.records import Function
 from anyshape._ops.rules.vjp import Pullback, moving
-from anyshape._tracer.trace import abandon, build
+from anyshape._tracer.trace import abandon, build, paced
 from anyshape._tracer.values.array import TracedArray
-from anyshape._tracer.values.numbers import Size, is_int
+from anyshape._tracer.values.numbers import LOOPED_OVER, Size, is_int, pinned
 from anyshape._tracer.values.proxy import Proxy
 from anyshape._tracer.values.symbolic import expect, int_apply, is_data_dependent, to_sym
 
@@ -67,15 +68,17 @@ def _get_demands(array: TracedArray, key: object) -> None:
 
 
 class Flat(Proxy):
-    __slots__ = ("_array",)
+    __slots__ = ("_array", "_elements")
 
     def __init__(self, array: TracedArray) -> None:
         self._array = array
+        self._elements: Iterator[TracedArray] | None = None
 
     def _real_type(self) -> type:
         return np.flatiter
 
     def __getitem__(self, key: Any) -> TracedArray:
+        self._refuse_if_begun()
         array, size = self._array, size_of(self._array)
         is_usual = is_int(key) or type(key) in (slice, TracedArray)
         if not is_usual or (is_mask(key) and key.ndim != 1):
@@ -91,10 +94,23 @@ class Flat(Proxy):
         return host_call(get_flat, [array, key], {}, [Result(array.dtype, shape, not shape)])[0]
 
     def __setitem__(self, key: object, value: object) -> None:
+        self._refuse_if_begun()
         host_write(set_flat, self._array, key, value)
 
-    def __iter__(self) -> NoReturn:
-        abandon("`flat` is iterated", "iterate over `ravel()`")
+    def __iter__(self) -> Iterator[TracedArray]:
+        if self._elements is None:
+            shape = [pinned(size, LOOPED_OVER) for size in self._array.shape]
+            places = (np.unravel_index(i, shape) for i in paced(range(math.prod(shape))))
+            self._elements = map(self._array[...].__getitem__, places)
+        return self._elements
+
+    def __next__(self) -> TracedArray:
+        return next(iter(self))
+
+    def _refuse_if_begun(self) -> None:
+        # Indexing rewinds NumPy's iterator.
+        if self._elements is not None:
+            abandon("one `flat` is both iterated and indexed", "take `.flat` again")
 
 
 def _assign_flat(array: TracedArray, value: object) -> None:

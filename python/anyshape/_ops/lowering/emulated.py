@@ -27,6 +27,7 @@ class EmulatedView(Storage):
         write_back: Callable[[TracedArray], None],
     ) -> None:
         self.argument, self.is_returned = None, False
+        self.is_followed = source.storage.is_followed = True
         self.source, self._fetch, self._write_back = source, fetch, write_back
         self._contents, self._seen = fetch(), source.storage.version
         # First, since the checks on the source ask whether it is returned.

@@ -38,6 +38,7 @@ from anyshape._tracer.values.symbolic import (
     to_sym,
     truncated,
 )
+from anyshape._tracer.values.wrappers import is_wrapper
 
 BOOL, INT64, FLOAT64 = np.dtype(np.bool_), np.dtype(np.int64), np.dtype(np.float64)
 WHOLE = (None, None, None)
@@ -290,6 +291,8 @@ def as_operand(value: Any) -> TracedArray:
         return from_sequence(value)
     if issubclass(kind, GuardedProxy):
         GuardedProxy._refuse(value)
+    if is_wrapper(value):
+        abandon(f"{describe(value)} cannot be used so")
     abandon(f"a `{real_type(value).__name__}` is used as an array")
 
 

@@ -59,6 +59,9 @@ CLIP_PREFERS_BOUND = not np.signbit(np.clip(np.full(2, -0.0), 0, 1)[0])
 FLOAT64_UNWRAPS = _outcome(np.float64, np.ones(1))[0].ndim == 0
 """Whether `np.float64` makes a scalar of an array that has one element."""
 
+SETTING_SHAPE_WARNS = bool(_outcome(setattr, np.ones(1), "shape", (1,))[1])
+"""Whether assigning to `shape` is deprecated."""
+
 
 @functools.cache
 def outer_keeps_numbers_weak() -> bool:

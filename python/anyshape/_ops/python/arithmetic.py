@@ -61,6 +61,7 @@ from anyshape._tracer.values.symbolic import (
     to_sym,
     truncated,
 )
+from anyshape._tracer.values.wrappers import is_wrapper
 from anyshape._tracer.vocabulary import Lowering
 
 _LARGEST_SYMBOLIC_POWER = 8
@@ -88,6 +89,8 @@ def operate(op: str, *numbers: Any) -> object:
         refuse_data()
     if any(issubclass(type(x), TracedArray | np.generic | np.ndarray) for x in numbers):
         return array_operator(op)(a, b)
+    if is_wrapper(b):
+        return NotImplemented
     kinds = {weak_type(a), weak_type(b)}
     if op in COMPLEX_ARITHMETIC and complex in kinds and None not in kinds:
         return complex_on_host(getattr(operator, op), a, b)

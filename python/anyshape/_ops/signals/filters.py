@@ -180,6 +180,17 @@ def _weighted(
     return _image(input)
 
 
+def _weighted_1d(
+    input: Operand,
+    weights: Operand,
+    axis: Axis = -1,
+    *,
+    mode: str = "reflect",
+    cval: Number = 0.0,
+) -> Shape:
+    return _image(input)
+
+
 def _has_weights(input: Operand, weights: Operand, **options: object) -> object:
     not_empty(weights)
     return None if len(sizes_of(input)) == len(sizes_of(weights)) else NotImplemented
@@ -210,4 +221,5 @@ RECORDS = (
     HostFunction(
         *in_scipy("ndimage", "convolve correlate"), result=_weighted, demands=_has_weights
     ),
+    HostFunction(*in_scipy("ndimage", "convolve1d correlate1d"), result=_weighted_1d),
 )

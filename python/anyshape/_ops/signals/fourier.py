@@ -95,6 +95,7 @@ RECORDS = (
     *_transforms("halved", np.fft.rfft, np.fft.rfft2, np.fft.rfftn),
     *_transforms("doubled", np.fft.irfft, np.fft.irfft2, np.fft.irfftn),
     HostFunction(*in_scipy("fft", "dct idct dst idst"), result=_cosine, extent=2),
+    HostFunction(*in_scipy("fftpack", "dct idct dst idst"), result=_cosine, extent=2),
     # These only call NumPy's functions of the same names.
     Function(
         *in_scipy("fft", "fftfreq rfftfreq fftshift ifftshift"),

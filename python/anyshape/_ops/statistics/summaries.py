@@ -12,7 +12,7 @@ from anyshape._ops.elementwise.errstate import ErrorState
 from anyshape._ops.elementwise.functions import real
 from anyshape._ops.elementwise.selection import where
 from anyshape._ops.elementwise.ufuncs import call
-from anyshape._ops.lowering.arguments import ArrayLike, Axes, DTypeLike, Shape
+from anyshape._ops.lowering.arguments import ArrayLike, Axes, DTypeLike, Out, Shape
 from anyshape._ops.lowering.host import data_dependent_size, host_check, raise_if, warn_if
 from anyshape._ops.lowering.host_functions import (
     Operand,
@@ -173,6 +173,10 @@ _reduction = partial(Function, demands=any_sizes, names=reduced_names)
 
 
 def _reduced(a: Operand, axis: Axes = None, *, keepdims: bool = False) -> Shape:
+    return folded_shape(a, axis, keepdims)
+
+
+def _extreme(a: Operand, axis: Axes = None, out: Out = None, keepdims: bool = False) -> Shape:
     return folded_shape(a, axis, keepdims)
 
 
@@ -375,7 +379,7 @@ RECORDS = (
     _reduction(np.nanmean, lower=nanmean),
     _reduction(np.nanvar, lower=nanvar),
     _reduction(np.nanstd, lower=nanstd),
-    _host_reduction(np.nanmax, np.nanmin, vjp=extremum_vjp),
+    _host_reduction(np.nanmax, np.nanmin, result=_extreme, vjp=extremum_vjp),
     _host_reduction(np.nanargmax, np.nanargmin),
     _host_reduction(np.median, np.nanmedian, vjp=_median_vjp),
     HostFunction(np.quantile, np.percentile, result=_quantile, **_QUANTILE),

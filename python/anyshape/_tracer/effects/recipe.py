@@ -30,6 +30,7 @@ from anyshape._tracer.values.array import Storage, TracedArray
 from anyshape._tracer.values.numbers import TracedNumber, refuse_either
 from anyshape._tracer.values.proxy import describe, real_type
 from anyshape._tracer.values.ranges import TracedRange
+from anyshape._tracer.values.wrappers import Wrapper
 
 _IMMUTABLE = (type(None), type(Ellipsis), bool, int, float, complex, str, bytes, range)
 _KNOWN = (*_IMMUTABLE, TracedArray, TracedNumber, TracedRange, Text, slice)
@@ -140,7 +141,8 @@ class Recipe:
         kind = type(value)
         items = value if isinstance(value, tuple) else _contents(value)
         if id(value) in self._slots or items is None:
-            is_known = kind in _KNOWN or issubclass(kind, _NUMPY_CONSTANTS) or is_named(value)
+            is_known = kind in _KNOWN or issubclass(kind, (*_NUMPY_CONSTANTS, Wrapper))
+            is_known |= is_named(value)
             return is_known or id(value) in self._slots or id(value) in self._positions
         return depth < _DEEPEST and all(self.can_make(item, depth + 1) for item in items)
 
@@ -194,6 +196,9 @@ class Recipe:
         if is_named(value):
             names = self.append(Part("constant", [], value._names))
             return Part("call", [self.add(value._array), names], kind)
+        if issubclass(kind, Wrapper):
+            function, arguments = kind._derivation(value)
+            return Part("call", [*map(self.add, arguments)], function)
         if kind is Text:
             return Part("call", [*map(self.add, value.arguments)], value.function)
         if kind in (slice, TracedRange):

@@ -15,6 +15,7 @@ from typing import Any, NamedTuple, cast
 
 from anyshape import _core
 from anyshape._base.originals import np
+from anyshape._tracer.sandbox.aliases import Wholes, as_block
 from anyshape._tracer.trace import Location, abandon, build, current, here, proxy_of
 from anyshape._tracer.values.array import Storage, TracedArray
 from anyshape._tracer.values.numbers import Known, Size, TracedNumber
@@ -46,10 +47,12 @@ class GuardOrigin(NamedTuple):
 class Source:
     """An object that has been fetched, and the slot in which later calls will find theirs."""
 
-    __slots__ = ("is_argument", "is_static", "label", "slot", "value")
+    __slots__ = ("is_argument", "is_static", "label", "parent", "slot", "step", "value")
+    step: GuardStep
+    """What has fetched it from its `parent`."""
 
     def __init__(self, value: Any, slot: int, label: str, parent: Source | None = None) -> None:
-        self.value, self.slot, self.label = value, slot, label
+        self.value, self.slot, self.label, self.parent = value, slot, label, parent
         self.is_static: bool = parent is not None and parent.is_static
         """Whether its numbers and sizes are fixed for the plan."""
         self.is_argument: bool = parent is not None and parent.is_argument
@@ -68,6 +71,10 @@ class GuardBuilder:
     def __init__(self, others: Admission, fixes_sizes: bool = False) -> None:
         self.fixes_sizes = fixes_sizes
         """Whether every int and every size is taken as a constant."""
+        self.wholes: Wholes = {}
+        """The arrays that are to be traced as views of others."""
+        self.inputs: list[tuple[Source, TracedArray]] = []
+        """The arrays that have become inputs of the graph."""
         self.steps: list[GuardStep] = []
         self.origins: list[GuardOrigin] = []
         self.slots: dict[int, tuple[object, int]] = {}
@@ -101,6 +108,7 @@ class GuardBuilder:
             key = sys.intern(key)
         self._record(GuardStep(action, parent.slot if parent else 0, key, number), label)
         self._sources.append(Source(value, len(self._sources), label, parent))
+        self._sources[-1].step = self.steps[-1]
         current().costs.reads += 1
         return self._sources[-1]
 
@@ -122,6 +130,7 @@ class GuardBuilder:
 
     def close(self) -> None:
         """Lets go of the real objects at once, although the proxies and the builder form cycles."""
+        self.wholes = {}
         for source in self._sources:
             source.value = None
 
@@ -190,9 +199,13 @@ def _scalar(guards: GuardBuilder, source: Source) -> TracedArray:
 def _array(guards: GuardBuilder, source: Source) -> Any:
     def make(guards: GuardBuilder, source: Source) -> TracedArray:
         array = source.value
+        if id(array) in guards.wholes:
+            return as_block(guards, source, guards.wholes[id(array)][1])
         guards.check("array", source, array.dtype, array.ndim)
         node = build().array_input(source.label, array, source.is_static or guards.fixes_sizes)
-        return TracedArray(node, array.dtype, storage=Storage(node, argument=node))
+        proxy = TracedArray(node, array.dtype, storage=Storage(node, argument=node))
+        guards.inputs.append((source, proxy))
+        return proxy
 
     return (
         guards.shared(source, make)

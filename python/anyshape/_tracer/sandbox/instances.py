@@ -27,7 +27,7 @@ from anyshape._tracer.sandbox.objects import (
 from anyshape._tracer.sandbox.special import UserObject
 from anyshape._tracer.trace import abandon, user_frame
 from anyshape._tracer.values.numbers import ARITHMETIC
-from anyshape._tracer.values.proxy import Proxy, describe, real_class, real_type
+from anyshape._tracer.values.proxy import Proxy, class_attribute, describe, real_class, real_type
 
 
 def is_plain_class(kind: type) -> bool:
@@ -51,6 +51,8 @@ class TracedClass(ClassProxy):
     __slots__ = ()
 
     def _attribute(self, name: str) -> Any:
+        if name == "__name__":
+            return attribute(*state(self), name)
         # This is how a frozen dataclass sets its fields.
         if source_of(self).value is object and name == "__setattr__":
             return _set_field
@@ -98,7 +100,7 @@ class Instance(UserObject):
 
     def __getattribute__(self, name: str) -> Any:
         if name == "__class__":
-            return Instance
+            return class_attribute(self)
         if name == "__dict__" and not hasattr(real_type(self), "__slots__"):
             return fields_of(self)
         if name in fields_of(self) and type(_member(self, name)) is not property:
@@ -224,7 +226,7 @@ class Super(Proxy):
 
     def __getattribute__(self, name: str) -> Any:
         if name == "__class__":
-            return Super
+            return class_attribute(self)
         owner, instance = (object.__getattribute__(self, slot) for slot in ("_owner", "_instance"))
         (guards, source), bases = state(owner), real_type(instance).__mro__
         later = bases[bases.index(source.value) + 1 :]

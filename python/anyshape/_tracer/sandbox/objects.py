@@ -24,7 +24,7 @@ from anyshape._tracer.sandbox.special import OPERATORS, UserObject
 from anyshape._tracer.trace import CURRENT, abandon, current, proxy_of
 from anyshape._tracer.values.array import TracedArray
 from anyshape._tracer.values.numbers import ARITHMETIC, Size, TracedNumber, is_int
-from anyshape._tracer.values.proxy import Proxy, TracedFunction
+from anyshape._tracer.values.proxy import Proxy, TracedFunction, class_attribute
 from anyshape._tracer.values.symbolic import expect
 
 
@@ -46,12 +46,7 @@ class GuardedProxy(Proxy):
     def _refuse(self, *args: object, **kwargs: object) -> NoReturn:
         source = source_of(self)
         if type(source.value) is np.ndarray:
-            dtype = source.value.dtype
-            fault = (
-                "has elements that are not aligned with each other"
-                if dtype.isnative and dtype.char in "bBhHiIlLqQefdFD"
-                else f"has the dtype {dtype}"
-            )
+            fault = f"has the dtype {source.value.dtype}"
             abandon(
                 f"the array `{source.label}` {fault}", "convert it with `astype` before the call"
             )
@@ -70,8 +65,7 @@ class GuardedProxy(Proxy):
 
     def __getattribute__(self, name: str) -> Any:
         if name == "__class__":
-            # `isinstance` asks this in the tracer's own code. The scan keeps it from the user's.
-            return type(self)
+            return class_attribute(self)
         edited = type(self)._edited(self, name) if _is_written() else UNREAD
         if edited is MISSING:
             raise AttributeError(name)

@@ -8,6 +8,7 @@ from collections import Counter, OrderedDict, defaultdict, deque
 from collections.abc import Callable
 from typing import Any
 
+from anyshape._base.originals import np
 from anyshape._core import Checked, Dispatcher
 from anyshape._tracer.advice import advice_of
 from anyshape._tracer.sandbox import mappings, objects, sequences
@@ -97,7 +98,8 @@ def _class(guards: GuardBuilder, source: Source) -> Any:
 
 def _builtin(guards: GuardBuilder, source: Source) -> Any:
     receiver = source.value.__self__
-    if current().vocabulary.admission(type(receiver)) and type(receiver).__module__ != "builtins":
+    is_data = type(receiver).__module__ == "builtins" or issubclass(type(receiver), np.ndarray)
+    if current().vocabulary.admission(type(receiver)) and not is_data:
         guards.check("has_type", source, types.BuiltinMethodType)
         member = objects.member_of(type(receiver), attribute(guards, source, "__name__"))
         return objects.bound_to(attribute(guards, source, "__self__"), member, source.label)

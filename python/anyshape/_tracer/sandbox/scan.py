@@ -68,6 +68,9 @@ _HARMLESS = (
     "__call__",
     "__dict__",
     "__mod__",
+    "__getitem__",
+    "__setitem__",
+    "__len__",
 )
 """Special attributes that classes and messages use. Proxies answer them truly or not at all."""
 _CONSTANTS = ("LOAD_CONST", "LOAD_COMMON_CONSTANT")
@@ -95,6 +98,17 @@ def _objection(at: dis.Instruction, outer: frozenset[str]) -> tuple[str, str] | 
     ):
         return f"it reads the special attribute `{at.argval}`", ""
     return None
+
+
+def _only_uses_class(steps: list[dis.Instruction], position: int) -> bool:
+    """Whether a step is a `__class__` that is at once called, or asked for an attribute.
+
+    That of a constant is the real class and not its proxy, which `is` could tell if it were kept.
+    """
+    at, loads = steps[position], ("LOAD_ATTR", "LOAD_METHOD")
+    if not (at.opname in loads and at.argval == "__class__"):
+        return False
+    return at.opname == "LOAD_METHOD" or "NULL" in at.argrepr or steps[position + 1].opname in loads
 
 
 def instructions_from(frame: FrameType, offset: int) -> Iterator[dis.Instruction]:
@@ -180,6 +194,8 @@ class Findings:
 
         steps = [step for step in dis.get_instructions(code) if step.opname != "EXTENDED_ARG"]
         for position, at in enumerate(steps):
+            if _only_uses_class(steps, position):
+                continue
             if objection := _objection(at, outer):
                 self.failures.append(failure(at, *objection))
             elif at.opname == "STORE_GLOBAL" or (at.opname == "STORE_DEREF" and at.argval in outer):

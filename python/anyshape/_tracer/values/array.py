@@ -44,7 +44,7 @@ class Answer(NamedTuple):
 class Storage:
     """One allocation."""
 
-    __slots__ = ("argument", "is_returned", "version")
+    __slots__ = ("argument", "is_followed", "is_returned", "version")
 
     def __init__(self, version: int, argument: int | None = None) -> None:
         self.version = version
@@ -52,6 +52,8 @@ class Storage:
         self.argument = argument
         """The graph's input, if the memory is the caller's."""
         self.is_returned = False
+        self.is_followed = False
+        """Whether an emulated view is kept in step with one of its arrays."""
 
     @property
     def is_held(self) -> bool:
@@ -195,7 +197,11 @@ class TracedArray(Computed, Nameable):
 
     @shape.setter
     def shape(self, sizes: object) -> None:
-        abandon("it assigns to the `shape` of an array", "use `reshape`")
+        cast(Lowering, current().vocabulary.setter("shape"))(self, sizes)
+
+    def become(self, view: int) -> None:
+        """Makes this very array `view`, which is taken from its present contents."""
+        self._node, self._version, self._ndim = view, self.storage.version, None
 
     @property
     def ndim(self) -> int:

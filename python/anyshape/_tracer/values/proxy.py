@@ -2,12 +2,14 @@
 
 from __future__ import annotations
 
+import dis
 import inspect
+import sys
 from collections.abc import Callable
 from typing import Any, NoReturn
 
 from anyshape._base.originals import np
-from anyshape._tracer.trace import abandon, is_looked_at
+from anyshape._tracer.trace import SandboxGlobals, abandon, is_looked_at, proxy_of
 
 
 def _refusal(what: str) -> Callable[..., NoReturn]:
@@ -33,6 +35,10 @@ class Proxy:
     def _describe(self) -> str:
         return f"a `{type(self)._real_type(self).__name__}`"
 
+    @property  # type: ignore[misc]
+    def __class__(self) -> Any:
+        return class_attribute(self)
+
     __bool__: Any = _refusal("is tested for truth")
     __eq__: Any = _refusal("is compared")
     __ne__: Any = __eq__
@@ -53,6 +59,25 @@ def real_type(value: object) -> type:
     """The type that `value` has when the function really runs."""
     kind = type(value)
     return kind._real_type(value) if issubclass(kind, Proxy) else real_class(kind)  # type: ignore[arg-type]
+
+
+def class_attribute(proxy: Proxy) -> Any:
+    """`proxy.__class__`: the real class where traced code reads it, and else the proxy's own.
+
+    `isinstance` asks for it too, in the tracer's code and in C.
+    """
+    frame = sys._getframe(2)
+    while frame.f_code.co_name == "__getattribute__" and frame.f_back:
+        frame = frame.f_back
+    if not issubclass(type(frame.f_globals), SandboxGlobals):
+        return type(proxy)
+    # While Python runs a getter in line, the frame is at the caches that follow the instruction.
+    operation = next(filter(None, frame.f_code.co_code[frame.f_lasti :: -2]))
+    if dis.opname[operation] not in ("LOAD_ATTR", "LOAD_METHOD"):
+        return type(proxy)
+    if any("__class__" in vars(base) for base in real_type(proxy).__mro__[:-1]):
+        abandon(f"{describe(proxy)} has a `__class__` of its own")
+    return proxy_of(type)(proxy)
 
 
 def describe(value: object) -> str:

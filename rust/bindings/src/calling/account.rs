@@ -36,7 +36,7 @@ fn add(counter: &AtomicI64, amount: i64) {
 }
 
 fn elements(call: Call<'_, '_>) -> i64 {
-    let size = |value: &Object<'_>| value.cast_exact::<PyUntypedArray>().map_or(0, |a| a.len());
+    let size = |value: &Object<'_>| value.cast::<PyUntypedArray>().map_or(0, |a| a.len());
     let keywords = call.kwargs.into_iter().flat_map(|kwargs| kwargs.iter());
     let sizes = call.args.iter().map(size).chain(keywords.map(|(_, value)| size(&value)));
     sizes.fold(0, |sum: i64, size| sum.saturating_add(size as i64))

@@ -52,6 +52,8 @@ enum Fetch {
     Length,
     /// What the object, a function of ours, makes of it: a number, say, or an array.
     Converted,
+    /// What such a function makes of it and of the object in another slot.
+    Compared(usize),
 }
 
 #[derive(Clone, Copy)]
@@ -129,6 +131,7 @@ impl FromPyObject<'_, '_> for GuardStep {
             "length_of" => fetch(Fetch::Length),
             "type_of" => fetch(Fetch::TypeOf),
             "converted" => fetch(Fetch::Converted),
+            "compared" => fetch(Fetch::Compared(number)),
             "signature" => check(Check::Signature(number)),
             "is" => check(Check::Is),
             "equals" => check(Check::Equals),
@@ -174,6 +177,12 @@ pub fn replay<'py>(
                 found.items += 4 + subject.cast::<PyList>().map_or(0, |list| list.len());
                 let converted = invoke::call(object, std::slice::from_ref(subject), None)?;
                 found.slots.push(Some(converted));
+                true
+            }
+            (Action::Fetch(Fetch::Compared(other)), Some(subject)) => {
+                let other = found.slots.get(other).cloned().flatten();
+                let compare = |other| invoke::call(object, &[subject.clone(), other], None);
+                found.slots.push(other.map(compare).transpose()?);
                 true
             }
             (Action::Fetch(fetch), _) => {
@@ -285,8 +294,8 @@ impl Fetch {
             Self::TypeOf => Some(from?.get_type().into_any()),
             Self::ItemFromEnd(distance) => item(from?, from?.len().ok()?.checked_sub(distance)?),
             Self::Length => Some(PyInt::new(py, from?.len().ok()?).into_any()),
-            // `replay` runs it, since it can raise.
-            Self::Converted => None,
+            // `replay` runs these, since they can raise.
+            Self::Converted | Self::Compared(_) => None,
         }
     }
 }

@@ -1,0 +1,206 @@
+"""The values of a pandas Series or DataFrame, as they reach NumPy code. pandas is never imported.
+
+A guard step has pandas itself run the accessor on each call, and the array that it gives is an
+input of the plan. Its flags and its aliasing are therefore pandas' own. Guards run before the plan,
+so a copy that they make would miss what the plan writes: after a write, only views may be taken.
+"""
+
+from __future__ import annotations
+
+import operator
+from collections.abc import Callable
+from functools import partial
+from typing import Any
+
+from anyshape._base.originals import np
+from anyshape._ops.kinds.arraylike import alias, is_view
+from anyshape._ops.lowering.arguments import DType, DTypeLike
+from anyshape._ops.lowering.operands import as_operand, dtype_of, is_sequence
+from anyshape._ops.records import Instances
+from anyshape._tracer.sandbox.guards import MISSING, GuardBuilder, Source
+from anyshape._tracer.sandbox.objects import GuardedProxy, remembered, source_of, state
+from anyshape._tracer.trace import abandon, current, proxy_of
+from anyshape._tracer.values.array import TracedArray
+from anyshape._tracer.values.numbers import pinned
+from anyshape._tracer.values.proxy import TracedFunction, describe
+from anyshape._tracer.values.wrappers import Call, Wrapper, leaves
+
+Accessor = Callable[[Any], object]
+"""Takes a Series or a DataFrame. It has no effect, and gives `None` where pandas would raise."""
+
+_CONVERSIONS = (
+    *(np.array, np.asarray, np.asanyarray, np.ascontiguousarray, np.asfortranarray),
+    *(np.atleast_1d, np.atleast_2d),
+)
+CONVERTING = (
+    *(np.where, np.interp, np.dot, np.vdot, np.inner, np.outer, np.tensordot, np.einsum),
+    *(np.concatenate, np.stack, np.hstack, np.vstack, np.column_stack, np.diff, np.sort),
+    *(np.convolve, np.correlate, np.cov, np.corrcoef, np.median, np.percentile, np.quantile),
+    *(np.histogram, np.bincount, np.digitize, np.unique, np.isin, np.count_nonzero, np.polyval),
+    *(np.zeros_like, np.ones_like, np.full_like, np.linalg.norm, np.fft.fft, np.fft.rfft),
+    *("__getitem__", "__setitem__", "dot"),
+)
+"""The functions and methods that convert a Series at once. Many others call its own methods."""
+_SIZES = ("shape", "size", "ndim", "empty")
+
+
+def _has_numbers(dtype: object, kinds: str = "biufc") -> bool:
+    return isinstance(dtype, np.dtype) and dtype.kind in kinds
+
+
+def _of_series(accessor: Accessor, series: Any) -> object:
+    return accessor(series) if _has_numbers(series.dtype) else None
+
+
+def _to_floats(dtype: DType, frame: Any) -> object:
+    if not all(_has_numbers(column, "biuf") for column in frame.dtypes):
+        return None
+    try:
+        with np.errstate(all="raise"):
+            return frame.to_numpy(dtype)
+    except FloatingPointError:
+        return None
+
+
+def _columns(key: object, frame: Any) -> object:
+    # A lookup in a `MultiIndex` may warn.
+    try:
+        return frame[key] if frame.columns.nlevels == 1 else None
+    except (KeyError, TypeError):
+        return None
+
+
+def _column_named(name: str, frame: Any) -> object:
+    return getattr(frame, name, None) if frame.columns.nlevels == 1 else None
+
+
+def _taken(table: _Pandas, accessor: Accessor, text: str) -> Any:
+    """The proxy of what `accessor` gives. `text` is how the user wrote that."""
+    guards, source = state(table)
+    label = f"{source.label}{text}"
+    found = guards.admit(guards.fetch("converted", source, accessor(source.value), label, accessor))
+    if found is None:
+        abandon(f"`{label}` is missing, or is not held as NumPy's numbers")
+    if issubclass(type(found), _Pandas):
+        # One proxy stands for each use of a column, where pandas would make a new Series.
+        guards.slots.pop(id(found), None)
+    return found
+
+
+def _refuse_if_stale(table: _Pandas) -> None:
+    if current().has_written_inputs:
+        reason = f"{describe(table)} may be copied after an array that it could share is written"
+        abandon(reason, "take its values before the write")
+
+
+class _Pandas(Wrapper, GuardedProxy):
+    __slots__ = ()
+
+    def _values(self, accessor: Accessor, text: str) -> TracedArray:
+        raise NotImplementedError
+
+    def _converted(self, dtype: DType) -> TracedArray:
+        """What `to_numpy(dtype)` gives."""
+        raise NotImplementedError
+
+    def _to_numpy(self, dtype: DTypeLike = None, copy: bool = False) -> TracedArray:
+        if dtype is None:
+            array = type(self)._values(self, operator.methodcaller("to_numpy"), ".to_numpy()")
+        else:
+            array = type(self)._converted(self, dtype_of(dtype))
+        return proxy_of(np.array)(array) if copy else array
+
+    def _attribute(self, name: str) -> Any:
+        if name == "to_numpy":
+            return TracedFunction(type(len), name, partial(_Pandas._to_numpy, self))
+        if name in _SIZES:
+            return _taken(self, operator.attrgetter(name), f".{name}")
+        abandon(f"`{source_of(self).label}.{name}` is computed by pandas", "use its `.to_numpy()`")
+
+    def __getattribute__(self, name: str) -> Any:
+        if name == "values":
+            return type(self)._values(self, operator.attrgetter(name), ".values")
+        return GuardedProxy.__getattribute__(self, name)
+
+    def _takes(self, call: Call) -> bool:
+        if call.real in _CONVERSIONS:
+            # pandas has its own errors for this.
+            return call.kwargs.get("copy") is not False
+        return call.real is len or (type(self) is Series and call.real in CONVERTING)
+
+    def _make(self, call: Call) -> Any:
+        if call.real is len:
+            return remembered(self, ("len",), lambda: _taken(self, len, ".shape[0]"))
+        array = type(self)._values(self, np.asarray, ".values")
+        result = call.mapped(lambda value: array if value is self else value).lower()
+        # Such as `np.diff(s, 0)`, which is the Series itself.
+        if call.real not in _CONVERSIONS and any(is_view(x, array) for x in leaves([result])):
+            GuardedProxy._refuse(self)
+        return result
+
+
+class Series(_Pandas):
+    """Its values are always a view, so a write to them from elsewhere shows as an overlap."""
+
+    __slots__ = ()
+
+    def _values(self, accessor: Accessor, text: str) -> TracedArray:
+        take = partial(_taken, self, partial(_of_series, accessor), text)
+        return alias(as_operand(remembered(self, (repr(accessor),), take)))
+
+    def _converted(self, dtype: DType) -> TracedArray:
+        return proxy_of(np.asarray)(_Pandas._to_numpy(self), dtype)  # type: ignore[no-any-return]
+
+    def _attribute(self, name: str) -> Any:
+        return self.values.dtype if name == "dtype" else _Pandas._attribute(self, name)
+
+
+class DataFrame(_Pandas):
+    __slots__ = ()
+
+    def _values(self, accessor: Accessor, text: str) -> TracedArray:
+        _refuse_if_stale(self)
+        return as_operand(_taken(self, accessor, text))
+
+    def _converted(self, dtype: DType) -> TracedArray:
+        if dtype.kind != "f":
+            abandon(f"{describe(self)} is converted to {dtype}, which pandas checks by value")
+        return DataFrame._values(self, partial(_to_floats, dtype), ".to_numpy()")
+
+    def _column(self, accessor: Accessor, text: str) -> Any:
+        found = remembered(self, (text,), partial(_taken, self, accessor, text))
+        if type(found) is not Series:
+            abandon(f"`{source_of(self).label}{text}` is not one column")
+        return found
+
+    def _attribute(self, name: str) -> Any:
+        if (
+            name.startswith("_")
+            or getattr(type(source_of(self).value), name, MISSING) is not MISSING
+        ):
+            return _Pandas._attribute(self, name)
+        return DataFrame._column(self, partial(_column_named, name), f".{name}")
+
+    def __getitem__(self, key: Any) -> Any:
+        is_list = is_sequence(key) and not isinstance(key, tuple)
+        labels = [pinned(x, "it names a column") for x in (key if is_list else [key])]
+        if not all(type(x) in (str, int) for x in labels):
+            abandon(f"rows are picked from {describe(self)}", "pick them from its `.to_numpy()`")
+        if not is_list:
+            return DataFrame._column(self, partial(_columns, labels[0]), f"[{labels[0]!r}]")
+        _refuse_if_stale(self)
+        return _taken(self, partial(_columns, labels), f"[{labels}]")
+
+
+def _admit(proxy: type[_Pandas], guards: GuardBuilder, source: Source) -> object:
+    def make(guards: GuardBuilder, source: Source) -> _Pandas:
+        guards.check("has_type", source, type(source.value))
+        return proxy(guards, source)
+
+    return guards.shared(source, make)
+
+
+RECORDS = (
+    Instances("pandas.Series", admit=partial(_admit, Series)),
+    Instances("pandas.DataFrame", admit=partial(_admit, DataFrame)),
+)
