@@ -2,7 +2,7 @@
 
 import builtins
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
-from types import EllipsisType
+from types import CellType, CodeType, EllipsisType
 from typing import Any, Literal, Self, SupportsIndex, TypeAlias, final, overload
 
 import numpy as np
@@ -471,7 +471,7 @@ class Account:
 class Dispatcher:
     """A callable that runs the first specialization that serves a call, or else the function."""
 
-    def __new__(cls, function: _Function, strict: bool, account: Account) -> Self:
+    def __new__(cls, function: _Function | None, strict: bool, account: Account) -> Self:
         """Start with no specialization."""
     def __call__(self, *args: Any, **kwargs: Any) -> Any:
         """Call the function, one way or the other."""
@@ -489,13 +489,60 @@ class Dispatcher:
         """Whether `_refuse` is called before every run of the real function."""
     @property
     def _eager_calls(self) -> int:
-        """How often the real function has run."""
+        """How many calls have run no plan."""
+    @property
+    def _split_calls(self) -> int:
+        """How many calls have run both plans and Python."""
+    @property
+    def _site(self) -> Site | None:
+        """The way into the function's split form, if it has one."""
+    def _split_at(self, site: Site) -> None:
+        """Send the calls that no plan takes through `site`, unless there is one already."""
+    def _expect_error(self) -> None:
+        """Call `_did_not_raise` if the present call returns."""
     def _use_vectorcall(self) -> None:
         """Have CPython call instances of this class with no tuple of arguments."""
     def _add_specialization(self, specialization: Specialization, position: int) -> bool:
         """Add it at `position`, unless another thread has added one. Return whether it did."""
     def _stop_tracing(self) -> None:
-        """Never call `_trace` again."""
+        """Do not call `_trace` again."""
+    def _resume_tracing(self) -> None:
+        """Undo `_stop_tracing`."""
+
+@disjoint_base
+class Splitter:
+    """Finds the split form of a function, and calls `_split` for one that it does not know."""
+
+    def __new__(cls, account: Account) -> Self:
+        """Start with no form. What the plans of the splits save is earned by `account`."""
+    @property
+    def _forms(self) -> dict[int, tuple[CodeType, tuple[CellType | int, ...], int] | None]:
+        """By the id of a function's code: new code, its closure, and what they add to a call.
+
+        An int in the closure stands for the function's own cell at that position.
+        """
+
+@disjoint_base
+class Site:
+    """What split code calls. It calls `_stop` once it has cost more than plans have saved."""
+
+    def __new__(cls, splitter: Splitter) -> Self:
+        """Start with a little credit."""
+    @property
+    def _splitter(self) -> Any:
+        """The splitter that it was made with."""
+    def run(self, function: _Function, /, *inputs: object) -> tuple[Any, ...] | None:
+        """Give `function` the code from `_open`, and return its result if a plan takes the call."""
+    def turn(self) -> None:
+        """Note that a turn of a loop begins."""
+    def enter(self, callee: object) -> Any:
+        """Return the split form of what is about to be called, or else `callee`."""
+    def leave(self) -> None:
+        """Note that the calls of a statement have returned."""
+    def _miss(self) -> None:
+        """Charge for an attempt that did not get as far as `run`."""
+    def _renew(self) -> None:
+        """Restore the credit."""
 
 # Contracts
 

@@ -61,7 +61,7 @@ def small_allowance(monkeypatch):
 def test_a_long_loop_is_given_up_after_a_few_turns(f, args, bills):
     compiled = jit(f)
     assert_same(compiled(*args), f(*args))
-    assert (compiled.stats().eager_calls, compiled.stats().traces) == (1, 1)
+    assert (compiled.stats().compiled_calls, compiled.stats().traces) == (0, 1)
     assert bills[0].cost < _budget.ALLOWANCE / 25
     assert "given up for now, because a loop of" in compiled.explain()
 
@@ -109,14 +109,14 @@ def test_a_call_on_large_arrays_pays_for_its_own_trace(small_allowance):
 def test_a_short_call_is_compiled_after_a_long_one_was_given_up():
     compiled = jit(relaxed)
     compiled(np.ones(3), 50_000), compiled(np.ones(3), 5)
-    assert (compiled.stats().compiled_calls, compiled.stats().eager_calls) == (1, 1)
+    assert (compiled.stats().compiled_calls, compiled.stats().split_calls) == (1, 1)
 
 
 def test_one_long_call_among_many_short_ones_does_not_stop_their_tracing():
     compiled = jit(smoothed)
     for length in (4, 5, 6, 7, 5000, 8, 9):
         compiled(np.ones((length, 2)))
-    assert (compiled.stats().compiled_calls, compiled.stats().eager_calls) == (6, 1)
+    assert (compiled.stats().compiled_calls, compiled.stats().split_calls) == (6, 1)
 
 
 def test_strict_calls_gradients_and_graphs_have_no_budget(small_allowance):

@@ -85,7 +85,7 @@ def test_bad_arguments_get_numpys_own_error_even_when_strict():
 def test_objects_that_are_not_compiled_run_eagerly(argument, reason):
     f = jit(lambda x: np.sum(x))
     assert f(argument) == f(argument) == np.sum(argument)
-    assert dataclasses.astuple(f.stats()) == (0, 2, 1)
+    assert dataclasses.astuple(f.stats()) == (0, 2, 1, 0)
     assert reason in f.explain()
     with pytest.raises(TraceError, match=reason):
         jit(f.__wrapped__, strict=True)(argument)
@@ -153,7 +153,7 @@ def test_past_the_trace_limit_new_calls_run_eagerly():
     f = jit(lambda x, n: sum(x for _ in range(n)))
     for n in [*range(1, TRACE_LIMIT + 4), 1]:
         assert f(ramp(1), n) == n
-    assert dataclasses.astuple(f.stats()) == (TRACE_LIMIT + 1, 3, TRACE_LIMIT)
+    assert dataclasses.astuple(f.stats()) == (TRACE_LIMIT + 1, 3, TRACE_LIMIT, 0)
     assert "limit of 64 traces" in f.explain()
 
 

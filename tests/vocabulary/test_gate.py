@@ -62,7 +62,7 @@ def test_a_first_import_runs_once_and_the_next_call_compiles(tmp_path, monkeypat
     monkeypatch.setitem(sys.modules, "late_constants", types.ModuleType("late_constants"))
     sys.modules["late_constants"].SCALE = 3.0
     assert f(X)[1] == 3
-    assert (f.stats().eager_calls, f.stats().compiled_calls) == (1, 2)
+    assert (f.stats().split_calls, f.stats().compiled_calls) == (1, 2)
 
 
 def test_finally_runs_after_the_body():

@@ -41,6 +41,8 @@ class Bill(NamedTuple):
     argument_elements: int
     needed: int = 0
     """If the trace was given up, the balance with which it is worth another try."""
+    saving: int | None = None
+    """What the plan saves at any size, which may be negative. `None` if it fuses no arrays."""
 
 
 class Budget(_core.Account):
@@ -87,6 +89,11 @@ class Budget(_core.Account):
             self._unspent_allowance = RESERVE
         price = self._price(bill) if self._is_wary and not is_an_outlier else 0
         self._expect_calls_like(bill, price)
+
+    def pay(self, cost: int) -> None:
+        """Pays for work on a split, which says nothing of the price of the next whole trace."""
+        self.deposit(-cost)
+        self._unspent_allowance -= cost
 
     def _price(self, bill: Bill) -> int:
         price = min((bill.needed or bill.cost) * self._markup, MOST)

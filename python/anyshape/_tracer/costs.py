@@ -92,10 +92,13 @@ class CostEstimate:
     @property
     def is_mostly_overhead(self) -> bool:
         """Whether guards and results would take longer than NumPy takes for the work."""
-        overhead = self.reads * _GUARD + self.items_compared * _ITEM_COMPARED
-        overhead += self.numbers_returned * _NUMBER_RETURNED
         _, operations, elements = self.totals()
-        return overhead > _TOLERATED_OVERHEAD + operations + elements
+        return self._overhead > _TOLERATED_OVERHEAD + operations + elements
+
+    @property
+    def _overhead(self) -> int:
+        guards = self.reads * _GUARD + self.items_compared * _ITEM_COMPARED
+        return guards + self.numbers_returned * _NUMBER_RETURNED
 
     def totals(self) -> Totals:
         heavy, light, elements = self._builder.work_from(self._nodes)
@@ -145,4 +148,7 @@ class CostEstimate:
             int(min(amount, MOST))
             for amount in (now[0], SHARE * operations, SHARE * elements, needed)
         )
-        return Bill(cost, by_operations, by_elements, self.argument_elements, needed)
+        saving = None
+        if self._saved >= _SAVED_ON_ARRAYS:
+            saving = self._saved - self.host_calls * _LOST_ON_HOST - self._overhead
+        return Bill(cost, by_operations, by_elements, self.argument_elements, needed, saving)

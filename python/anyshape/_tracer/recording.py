@@ -24,11 +24,13 @@ from anyshape._tracer.trace import (
     CURRENT,
     Abandoned,
     Failure,
+    Instruction,
     Location,
     Pin,
     SandboxGlobals,
     Trace,
     abandon,
+    abandon_for,
     build,
     current,
     give_up,
@@ -135,12 +137,18 @@ def _call_copy(
 
 
 def _failure_of(error: Exception) -> Failure:
-    location, entry = None, error.__traceback__
+    location, stack, entry = None, [], error.__traceback__
     while entry is not None:
         if isinstance(entry.tb_frame.f_globals, SandboxGlobals):
             code = entry.tb_frame.f_code
             location = Location(code.co_filename, entry.tb_lineno, code.co_name)
+            stack.append(Instruction.at(code, entry.tb_lasti))
         entry = entry.tb_next
+    is_too_long = isinstance(error, _core.TooLong)
+    return _described(error, location)._replace(stack=tuple(stack), is_too_long=is_too_long)
+
+
+def _described(error: Exception, location: Location | None) -> Failure:
     if isinstance(error, RecursionError | MemoryError):
         return Failure(str(error) or "memory ran out", location, is_passing=True)
     if isinstance(error, _core.Untraceable):
@@ -177,7 +185,7 @@ def _require_gain(costs: CostEstimate) -> None:
     if costs.is_a_loss:
         reason = "it loops over single elements that NumPy must look up, which no plan speeds up"
         advice = "use whole arrays: `a[indices]`, `np.add.at`, and `np.exp` for `math.exp`"
-        abandon(reason, advice, costs.location)
+        abandon_for(Failure(reason, costs.location, advice, is_too_long=True))
     if costs.is_mostly_overhead:
         reason = "it reads or returns many Python objects, and does too little with arrays to gain"
         give_up(reason, "keep long runs of numbers in arrays")

@@ -2,12 +2,13 @@
 
 from __future__ import annotations
 
+import dis
 import sys
 from collections import deque
 from collections.abc import Callable, Iterator
 from contextvars import ContextVar
 from functools import partial
-from itertools import chain
+from itertools import chain, islice
 from types import CodeType, FrameType
 from typing import TYPE_CHECKING, Any, NamedTuple, NoReturn, TypeVar
 
@@ -34,6 +35,20 @@ class Location(NamedTuple):
     function: str
 
 
+class Instruction(NamedTuple):
+    """An instruction of the user's code, and the part of the source that it comes from."""
+
+    code: CodeType
+    name: str
+    positions: tuple[int | None, int | None, int | None, int | None]
+    """The first and last line, and the first and last column."""
+
+    @classmethod
+    def at(cls, code: CodeType, offset: int) -> Instruction:
+        positions = next(islice(code.co_positions(), offset // 2, None))
+        return cls(code, dis.opname[code.co_code[offset]], positions)
+
+
 class Failure(NamedTuple):
     """Why a trace was abandoned."""
 
@@ -44,6 +59,10 @@ class Failure(NamedTuple):
     """What the copy raised, if it did. The real function then most likely raises too."""
     is_passing: bool = False
     """Whether the same call might be traced another time: with more budget, stack or memory."""
+    stack: tuple[Instruction, ...] = ()
+    """Where each sandboxed frame was, from the outermost. A split cuts the functions there."""
+    is_too_long: bool = False
+    """Whether a loop on that stack is to blame, and not whichever instruction was last."""
 
 
 class Pin(NamedTuple):
@@ -215,22 +234,31 @@ def run_traced(work: Callable[[], T]) -> T:
     return work()
 
 
-def _leave(failure: Failure) -> NoReturn:
+def _sandboxed_stack() -> Iterator[Instruction]:
+    frame: FrameType | None = sys._getframe()
+    while frame is not None and frame.f_code is not run_traced.__code__:
+        if isinstance(frame.f_globals, SandboxGlobals):
+            yield Instruction.at(frame.f_code, frame.f_lasti)
+        frame = frame.f_back
+
+
+def abandon_for(failure: Failure) -> NoReturn:
+    """Ends the trace. The stack of `failure` has only what is beyond the present frames."""
     if is_looked_at():
         raise TypeError(f"a value that is being traced cannot be used so: {failure.reason}")
-    trace = current()
-    trace.failure = trace.failure or failure
+    trace, stack = current(), (*reversed([*_sandboxed_stack()]), *failure.stack)
+    trace.failure = trace.failure or failure._replace(stack=stack)
     raise Abandoned
 
 
 def abandon(reason: str, advice: str = "", location: Location | None = None) -> NoReturn:
     """Gives up the trace, so that the real function runs instead."""
-    _leave(Failure(reason, location or here(), advice))
+    abandon_for(Failure(reason, location or here(), advice))
 
 
 def give_up(reason: str, advice: str = _LOOP_ADVICE) -> NoReturn:
     """As `abandon`, but a later call may be traced: one with more budget, or larger arrays."""
-    _leave(Failure(reason, here(), advice, is_passing=True))
+    abandon_for(Failure(reason, here(), advice, is_passing=True, is_too_long=bool(here())))
 
 
 def paced(turns: range) -> Iterator[int]:

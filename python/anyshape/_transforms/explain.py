@@ -38,7 +38,7 @@ def _pin_lines(recording: Recording) -> Iterator[str]:
         yield f"pinned: more, at {counted(len(groups) - _MOST_PINNING_LINES, 'other line')}"
 
 
-def _trace_lines(specialization: Specialization) -> Iterator[str]:
+def trace_lines(specialization: Specialization) -> Iterator[str]:
     recording = specialization.recording
     if specialization.cause:
         yield located(
@@ -62,12 +62,14 @@ def explanation(
     specializations: Sequence[Specialization],
     refusals: Mapping[str, int],
     notes: Sequence[str],
+    *,
+    is_split: bool,
 ) -> str:
     """Each trace, each other reason for which calls ran as plain Python, and `notes`."""
-    sections = [heading]
+    sections, in_python = [heading], "runs split" if is_split else "runs as plain Python"
     for number, specialization in enumerate(specializations, 1):
-        outcome = "runs as plain Python" if specialization.recording.failure else "compiled"
-        body = indent("\n".join(_trace_lines(specialization)), "  ")
+        outcome = in_python if specialization.recording.failure else "compiled"
+        body = indent("\n".join(trace_lines(specialization)), "  ")
         sections.append(
             f"trace {number}: {outcome}, {counted(specialization.calls, 'call')}\n{body}"
         )

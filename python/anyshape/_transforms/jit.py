@@ -13,7 +13,7 @@ from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any, Generic, ParamSpec, Self, TypeVar, overload
 
 from anyshape import _core
-from anyshape._base.budget import Budget
+from anyshape._base.budget import SMALL_TRACE, Budget
 from anyshape._base.errors import TraceError
 from anyshape._transforms.decorated import Decorated
 from anyshape._transforms.graphs.executor import GraphExecutorState
@@ -22,6 +22,7 @@ from anyshape._transforms.loading import load_tracer
 if TYPE_CHECKING:
     from anyshape._tracer.trace import Failure
     from anyshape._transforms.specialization import Call, Specialization
+    from anyshape._transforms.splitting.splitter import Splitter
 
 P = ParamSpec("P")
 R = TypeVar("R", covariant=True)
@@ -32,16 +33,23 @@ _LIMIT_REACHED = f"the limit of {TRACE_LIMIT} traces has been reached"
 _OVER_BUDGET = "because tracing, or finding a plan, would have cost more than the calls had earned"
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, repr=False)
 class Stats:
     """How the calls of a compiled function have gone."""
 
     compiled_calls: int
-    """Calls that ran a plan, those that traced first included."""
+    """Calls that ran whole as a plan, those that traced first included."""
     eager_calls: int
-    """Calls that ran the Python function."""
+    """Calls that ran no plan."""
     traces: int
-    """Traces so far, abandoned ones included."""
+    """Traces of the whole function so far, abandoned ones included."""
+    split_calls: int = 0
+    """Calls in which both a plan and the function's own Python ran."""
+
+    def __repr__(self) -> str:
+        counts = f"compiled_calls={self.compiled_calls}, eager_calls={self.eager_calls}"
+        split = f", split_calls={self.split_calls}" if self.split_calls else ""
+        return f"Stats({counts}, traces={self.traces}{split})"
 
 
 class CompiledFunction(_core.Dispatcher, Decorated, Generic[P, R]):
@@ -68,6 +76,8 @@ class CompiledFunction(_core.Dispatcher, Decorated, Generic[P, R]):
     _refusals: Counter[str]
     _given_up: Counter[Failure]
     """The traces that left no specialization, because another try may succeed."""
+    _raised: Failure
+    """The last trace that ended in an exception."""
 
     if TYPE_CHECKING:
         _budget: Budget
@@ -96,95 +106,99 @@ class CompiledFunction(_core.Dispatcher, Decorated, Generic[P, R]):
     def _name(self) -> str:
         return str(getattr(self, "__qualname__", None) or getattr(self, "__name__", "the function"))
 
+    @property
+    def _plans(self) -> list[Specialization]:
+        return [known for known in self._specializations if not known.recording.failure]
+
+    @property
+    def _splitter(self) -> Splitter | None:
+        return None if self._site is None else self._site._splitter
+
     def stats(self) -> Stats:
-        """How many calls ran compiled, how many as plain Python, and how many traces were made."""
-        compiled = sum(
-            specialization.calls
-            for specialization in self._specializations
-            if not specialization.recording.failure
-        )
-        return Stats(
-            compiled, self._eager_calls, len(self._specializations) + self._given_up.total()
-        )
+        """How many calls ran whole, split or as plain Python, and how many traces were made."""
+        compiled = sum(plan.calls for plan in self._plans)
+        traces = len(self._specializations) + self._given_up.total()
+        return Stats(compiled, self._eager_calls, traces, self._split_calls)
 
     def state(self) -> GraphExecutorState:
         """A snapshot: the newest graph, its fallback, and the plan for each kind of call."""
         from anyshape._transforms.graphs.executor import snapshot
 
-        return snapshot(
-            self._function,
-            [
-                specialization
-                for specialization in self._specializations
-                if not specialization.recording.failure
-            ],
-        )
+        return snapshot(self._function, self._plans)
 
     def explain(self) -> str:
-        """Each plan's guards and steps, and why any call retraced or ran as plain Python."""
+        """Each plan's guards and steps, each obstacle and split, and why any call retraced."""
         from anyshape._transforms.explain import counted, explanation
         from anyshape._transforms.specialization import failure_text
+        from anyshape._transforms.splitting.report import report
 
-        stats = self.stats()
+        stats, known = self.stats(), self._specializations
         counts = (
             counted(stats.compiled_calls, "compiled call"),
+            *[counted(stats.split_calls, "split call")] * (stats.split_calls > 0),
             counted(stats.eager_calls, "eager call"),
             counted(stats.traces, "trace"),
         )
+        outcome = "ran split" if stats.split_calls else "ran as plain Python"
         notes = ["ANYSHAPE_DISABLE is set, so every call runs as plain Python"] * self._is_disabled
         notes += [
             f"{counted(count, 'trace')} given up for now, because {failure_text(failure)}"
             for failure, count in self._given_up.items()
         ]
-        failed = sum(
-            specialization.calls
-            for specialization in self._specializations
-            if specialization.recording.failure
-        )
-        unserved = stats.eager_calls - failed - self._refusals.total()
-        if len(self._specializations) >= TRACE_LIMIT:
+        failed = sum(other.calls for other in known if other.recording.failure)
+        unserved = stats.eager_calls + stats.split_calls - failed - self._refusals.total()
+        if len(known) >= TRACE_LIMIT:
             notes.append(f"{_LIMIT_REACHED}, so calls of a new kind run as plain Python")
         elif unserved > 0 and not self._is_disabled:
-            notes.append(f"{counted(unserved, 'call')} ran as plain Python {_OVER_BUDGET}")
-        return explanation(
-            f"{self._name}: {', '.join(counts)}", self._specializations, self._refusals, notes
-        )
+            notes.append(f"{counted(unserved, 'call')} {outcome} {_OVER_BUDGET}")
+        notes += report(self._splitter) if self._splitter else ()
+        heading = f"{self._name}: {', '.join(counts)}"
+        return explanation(heading, known, self._refusals, notes, is_split=stats.split_calls > 0)
 
-    def _trace(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> None:
+    def _trace(
+        self, function: Callable[..., Any], args: tuple[Any, ...], kwargs: dict[str, Any]
+    ) -> None:
         """Adds a specialization for a call that none serves, unless the trace is given up."""
-        call = (self._function, args, kwargs)
-        specialization = self._specialize(call)
-        failure = specialization.recording.failure
+        call = (function, args, kwargs)
+        new = self._specialize(call)
+        failure = new.recording.failure
         if failure and failure.is_passing:
-            self._given_up[failure] += 1
+            self._given_up[failure._replace(stack=())] += 1
             if self._strict:
-                self._refuse(specialization, None, args, kwargs)
+                self._refuse(new, None, args, kwargs)
         else:
-            self._keep(specialization, call)
-        specializations = self._specializations
+            new.join(self, call, TRACE_LIMIT)
+        known = self._specializations
+        if len(known) >= TRACE_LIMIT:
+            self._stop_tracing()
+        are_unused = sum(other.calls for other in known) < 2 * len(known)
         self._budget.settle(
-            specialization.recording.bill,
-            is_for_another_value=bool(
-                specialization.cause and specialization.cause.is_about_a_value
-            ),
-            unused_plans=len(specializations)
-            if sum(other.calls for other in specializations) < 2 * len(specializations)
-            else 0,
+            new.recording.bill,
+            is_for_another_value=bool(new.cause and new.cause.is_about_a_value),
+            unused_plans=len(known) if are_unused else 0,
         )
+        if failure is None or self._strict:
+            return
+        if failure.raises:
+            self._raised = failure
+            self._expect_error()
+        elif failure.is_too_long or not failure.is_passing:
+            self._split(failure)
 
-    def _keep(self, specialization: Specialization, call: Call) -> None:
-        # Threads trace side by side, with no lock for a fork to lose, and the first to finish wins.
-        while len(known := self._specializations[::-1]) < TRACE_LIMIT:
-            mismatches = [mismatch for other in known if (mismatch := other.check(call))]
-            if len(mismatches) < len(known):
-                return
-            # Of those that came closest, the newest says why this one is needed.
-            specialization.cause = max(
-                mismatches, key=lambda m: (m.is_about_sizes, m.progress), default=None
-            )
-            if self._add_specialization(specialization, len(known)):
-                break
-        if len(self._specializations) >= TRACE_LIMIT:
+    def _did_not_raise(self) -> None:
+        """The function has returned where its trace raised. So the tracer met an obstacle."""
+        self._split(self._raised)
+
+    def _split(self, failure: Failure) -> None:
+        if self._splitter is None:
+            self._split_at(load_tracer().Splitter(self._budget).entrance)
+        assert self._splitter
+        self._splitter.begin_again(failure)
+        # The split serves every kind of call, so there is little point in paying for this again.
+        where = failure.reason, failure.location
+        failed = [known.recording for known in self._specializations if known.recording.failure]
+        same = [x.bill.cost for x in failed if x.failure and x.failure[:2] == where]
+        if sum(same[1:]) > SMALL_TRACE and self._splitter.compiled_segments:
             self._stop_tracing()
 
     def _specialize(self, call: Call) -> Specialization:
@@ -198,7 +212,7 @@ class CompiledFunction(_core.Dispatcher, Decorated, Generic[P, R]):
             log = logging.getLogger("anyshape")
             if failure := specialization.recording.failure:
                 why = tracer.failure_text(failure)
-                log.info("%s runs as plain Python because %s", self._name, why)
+                log.info("%s is not compiled whole because %s", self._name, why)
             elif log.isEnabledFor(logging.DEBUG):
                 inputs = ", ".join(specialization.recording.ir.inputs())
                 log.debug("%s is compiled for %s", self._name, inputs)
@@ -255,13 +269,13 @@ def jit(
 def jit(fn: Any = None, *, static: str | Iterable[str] = (), strict: bool = False) -> Any:
     """Compiles a function of NumPy arrays on its first call, into one plan for all sizes.
 
-    The function's answers do not change. What cannot be compiled runs as plain Python, and
-    `explain()` on the result says why.
+    The function's answers do not change. What cannot be compiled runs as plain Python, the rest
+    around it still compiles, and `explain()` on the result says why.
 
     Args:
         fn: The function. Leave it out to get a decorator, as in `@jit(strict=True)`.
         static: The parameters whose values, or for an array its sizes, are fixed for each plan.
-        strict: Raise `TraceError` instead of running the function as plain Python.
+        strict: Raise `TraceError` instead of running any of the function as plain Python.
     """
     if fn is None:
         return functools.partial(jit, static=static, strict=strict)

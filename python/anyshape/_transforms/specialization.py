@@ -175,6 +175,18 @@ class Specialization(_core.Specialization):
                 return Mismatch(text, where, len(steps), True, is_pinned)
         return None
 
+    def join(self, dispatcher: _core.Dispatcher, call: Call, limit: int) -> None:
+        """Adds this to `dispatcher`, unless that has `limit` others or one that serves `call`."""
+        # Threads trace side by side, with no lock for a fork to lose, and the first to finish wins.
+        while len(known := dispatcher._specializations[::-1]) < limit:
+            mismatches = [mismatch for other in known if (mismatch := other.check(call))]
+            if len(mismatches) < len(known):
+                return
+            # The one that came closest, and the newest of those, says why this one is needed.
+            self.cause = max(mismatches, key=lambda m: (m.is_about_sizes, m.progress), default=None)
+            if dispatcher._add_specialization(self, len(known)):
+                return
+
     def raised_at(self, error: Exception, location: tuple[str, int, str]) -> Exception:
         """An error of the plan's, with the user's line in its traceback."""
         file, line, function = location

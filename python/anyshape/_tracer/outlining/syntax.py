@@ -8,6 +8,8 @@ from typing import TypeVar
 
 N = TypeVar("N", bound=ast.AST)
 Located = ast.stmt | ast.expr
+Span = tuple[int, int | None, int, int | None]
+"""The first and last line, and the first and last column."""
 
 COMPREHENSIONS = (ast.ListComp, ast.SetComp, ast.DictComp, ast.GeneratorExp)
 DEFINITIONS = (ast.FunctionDef, ast.AsyncFunctionDef, ast.ClassDef)
@@ -53,6 +55,15 @@ def walk(nodes: Iterable[ast.AST], stop: tuple[type, ...] = ()) -> list[ast.AST]
 
 def names_in(nodes: Iterable[ast.AST]) -> set[str]:
     return {node.id for node in walk(nodes) if isinstance(node, ast.Name)}
+
+
+def span(node: Located) -> Span:
+    return node.lineno, node.end_lineno, node.col_offset, node.end_col_offset
+
+
+def has_copy_of(original: Located, nodes: Iterable[ast.AST]) -> bool:
+    kind = type(original)
+    return any(isinstance(node, kind) and span(node) == span(original) for node in walk(nodes))
 
 
 def at(place: Located, node: N) -> N:

@@ -19,7 +19,7 @@ from anyshape._tracer.sandbox.identity import names_a_singleton
 from anyshape._tracer.sandbox.imports import guarded_import
 from anyshape._tracer.sandbox.objects import GuardedProxy, edited, remembered, source_of, state
 from anyshape._tracer.sandbox.scan import scan
-from anyshape._tracer.trace import Failure, Location, SandboxGlobals, abandon, current
+from anyshape._tracer.trace import Failure, Location, SandboxGlobals, abandon, abandon_for, current
 from anyshape._tracer.values.proxy import FunctionProxy
 
 
@@ -144,7 +144,7 @@ class SandboxedFunction(FunctionProxy, GuardedProxy):
         findings = scan(code)
         doubts = (why for path, why in findings.identities if not names_a_singleton(function, path))
         for failure in chain(findings.failures, doubts):
-            abandon(failure.reason, failure.advice, failure.location)
+            abandon_for(failure)
         if type(function.__globals__) is not dict or function.__builtins__ is not vars(builtins):
             abandon(f"`{source.label}` has globals or builtins of its own making")
         current().protected.update(findings.protected)

@@ -8,7 +8,7 @@ from functools import lru_cache
 from itertools import dropwhile, pairwise
 from types import CodeType, FrameType
 
-from anyshape._tracer.trace import Failure, Location
+from anyshape._tracer.trace import Failure, Instruction, Location
 
 Path = tuple[str, ...]
 
@@ -173,7 +173,8 @@ def _right_operand(
 class Findings:
     """What there is to say of a function, and of those nested in it."""
 
-    def __init__(self) -> None:
+    def __init__(self, function: CodeType) -> None:
+        self._function = function
         self.failures: list[Failure] = []
         """What a trace could not see."""
         self.identities: list[tuple[Path, Failure]] = []
@@ -190,7 +191,9 @@ class Findings:
 
     def add(self, code: CodeType, outer: frozenset[str]) -> None:
         def failure(at: dis.Instruction, reason: str, advice: str) -> Failure:
-            return Failure(reason, _location(code, at), advice)
+            # What is in an inner function is in the source of the outer one too.
+            instruction = Instruction.at(code, at.offset)._replace(code=self._function)
+            return Failure(reason, _location(code, at), advice, stack=(instruction,))
 
         steps = [step for step in dis.get_instructions(code) if step.opname != "EXTENDED_ARG"]
         for position, at in enumerate(steps):
@@ -221,7 +224,7 @@ class Findings:
 
 @lru_cache(maxsize=512)
 def _scan_once(code: CodeType, file: str) -> Findings:
-    findings = Findings()
+    findings = Findings(code)
     findings.add(code, frozenset(code.co_freevars))
     return findings
 

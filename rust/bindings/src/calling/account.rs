@@ -31,7 +31,7 @@ pub struct Account {
 }
 
 /// The GIL orders the threads, so there is no need for a locked instruction.
-fn add(counter: &AtomicI64, amount: i64) {
+pub(super) fn add(counter: &AtomicI64, amount: i64) {
     counter.store(counter.load(Relaxed).saturating_add(amount), Relaxed);
 }
 

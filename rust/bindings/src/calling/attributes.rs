@@ -18,6 +18,20 @@ unsafe extern "C" {
     ) -> *mut ffi::PyObject;
 }
 
+/// What `class` or one of its bases holds under `name`.
+pub fn member_of<'py>(
+    class: &Bound<'py, PyType>,
+    name: &Bound<'py, PyString>,
+) -> Option<Object<'py>> {
+    // SAFETY: the class is live, and the name is a string.
+    unsafe {
+        Bound::from_borrowed_ptr_or_opt(
+            class.py(),
+            _PyType_Lookup(class.as_type_ptr(), name.as_ptr()),
+        )
+    }
+}
+
 /// `owner.name`, or the descriptor itself if that would compute it. No guard takes one for the other.
 #[inline]
 pub fn attribute<'py>(owner: &Object<'py>, name: &Object<'py>) -> Option<Object<'py>> {

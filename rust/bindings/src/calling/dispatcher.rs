@@ -1,9 +1,10 @@
 //! The callable that `jit` returns, as far as a call that has been seen before needs it.
 //!
 //! The Python subclass supplies the rest: `_trace` for a new kind of call, and `_refuse` for one
-//! that cannot be compiled. Unless it is strict, it searches its specializations and traces only as far as its
-//! [`Account`] allows, and otherwise runs the function as Python at once.
+//! that cannot be compiled. Unless it is strict, it searches and traces only as far as its
+//! [`Account`] allows. A call that no plan takes runs as Python, split if the function has been.
 
+use std::sync::OnceLock;
 use std::sync::atomic::{AtomicBool, AtomicU64, AtomicUsize, Ordering::Relaxed};
 
 use pyo3::exceptions::PyRecursionError;
@@ -14,6 +15,7 @@ use pyo3::{PyTraverseError, PyVisit, ffi, intern};
 use super::Call;
 use super::account::Account;
 use super::specialization::{Outcome, Specialization, count};
+use super::splits::Site;
 use super::vectorcall::Entry;
 use crate::Object;
 use crate::invoke::{self, Invoke, check_stack};
@@ -31,7 +33,13 @@ pub struct Dispatcher {
     /// The position of the specialization that served the last call, which is tried first.
     last: AtomicUsize,
     is_tracing: AtomicBool,
+    /// The way into the function's split form.
+    split: OnceLock<Py<Site>>,
+    /// Whether a trace of the present call has raised, so that the function is expected to.
+    expects_error: AtomicBool,
+    abandoned_in_a_row: AtomicU64,
     eager_calls: AtomicU64,
+    split_calls: AtomicU64,
     entry: Entry,
 }
 
@@ -50,18 +58,49 @@ impl Dispatcher {
         let is_shutting_down = unsafe { ffi::Py_IsInitialized() } == 0;
         // The modules that plans and traces rely on may have been emptied by then.
         if (dispatcher.strict || !is_shutting_down)
+            && !dispatcher.skips_guards()
             && let Some(result) = Self::run_compiled(this, call)?
         {
             return Ok(result);
         }
         check_stack()?;
-        count(&dispatcher.eager_calls);
-        invoke::call(call.function, args, kwargs)
+        let expects_error = dispatcher.expects_error.load(Relaxed);
+        dispatcher.expects_error.store(false, Relaxed);
+        let (result, is_split) = match dispatcher.split.get() {
+            Some(site) if !is_shutting_down => Site::call(site.bind(this.py()), call),
+            _ => (invoke::call(call.function, args, kwargs), false),
+        };
+        count(if is_split { &dispatcher.split_calls } else { &dispatcher.eager_calls });
+        if expects_error && result.is_ok() {
+            this.invoke_method(intern!(this.py(), "_did_not_raise"), ())?;
+        }
+        result
+    }
+
+    /// Whether to go straight to the split form, which is right for any call. If nothing but failed
+    /// traces has been found for long, their guards are only sampled.
+    fn skips_guards(&self) -> bool {
+        const LONG: u64 = 64;
+        const SAMPLED: u64 = 16;
+        let streak = self.abandoned_in_a_row.load(Relaxed);
+        if streak < LONG || self.split.get().is_none() || streak.is_multiple_of(SAMPLED) {
+            return false;
+        }
+        count(&self.abandoned_in_a_row);
+        true
+    }
+
+    pub(super) fn account(&self) -> &Account {
+        self.account.get()
+    }
+
+    pub(super) fn is_tracing(&self) -> bool {
+        self.is_tracing.load(Relaxed)
     }
 
     /// The result, if a plan gives it. Its large frame is gone before the function runs as Python.
     #[inline(never)]
-    fn run_compiled<'py>(
+    pub(super) fn run_compiled<'py>(
         this: &Bound<'py, Self>,
         call: Call<'_, 'py>,
     ) -> PyResult<Option<Object<'py>>> {
@@ -111,12 +150,18 @@ impl Dispatcher {
             && (dispatcher.strict || account.can_trace())
         {
             check_stack()?;
-            match this.invoke_method(intern!(py, "_trace"), (positional()?, keywords())) {
+            match this
+                .invoke_method(intern!(py, "_trace"), (call.function, positional()?, keywords()))
+            {
                 // The function itself needs fewer frames than the tracer does.
                 Err(error)
                     if !dispatcher.strict && error.is_instance_of::<PyRecursionError>(py) => {}
                 traced => known = traced.and_then(|_| dispatcher.search(call, 0, &mut wasted))?,
             }
+        }
+        match known {
+            Some((_, Outcome::Abandoned(_))) => count(&dispatcher.abandoned_in_a_row),
+            _ => dispatcher.abandoned_in_a_row.store(0, Relaxed),
         }
         let (specialization, refusal) = match known {
             Some((_, Outcome::Done(result))) => return Ok(Some(result)),
@@ -180,7 +225,11 @@ impl Dispatcher {
             account,
             last: AtomicUsize::new(0),
             is_tracing,
+            split: OnceLock::new(),
+            expects_error: AtomicBool::new(false),
+            abandoned_in_a_row: AtomicU64::new(0),
             eager_calls: AtomicU64::new(0),
+            split_calls: AtomicU64::new(0),
             entry: Entry::NEW,
         }
     }
@@ -203,6 +252,25 @@ impl Dispatcher {
         self.eager_calls.load(Relaxed)
     }
 
+    #[getter]
+    fn _split_calls(&self) -> u64 {
+        self.split_calls.load(Relaxed)
+    }
+
+    #[getter]
+    fn _site(&self) -> Option<&Py<Site>> {
+        self.split.get()
+    }
+
+    fn _split_at(&self, site: Py<Site>) {
+        // Another thread may have been first.
+        let _ = self.split.set(site);
+    }
+
+    fn _expect_error(&self) {
+        self.expects_error.store(true, Relaxed);
+    }
+
     fn _add_specialization(
         &self,
         specialization: &Bound<'_, Specialization>,
@@ -219,9 +287,14 @@ impl Dispatcher {
         self.is_tracing.store(false, Relaxed);
     }
 
+    fn _resume_tracing(&self) {
+        self.is_tracing.store(true, Relaxed);
+    }
+
     fn __traverse__(&self, visit: PyVisit<'_>) -> Result<(), PyTraverseError> {
         visit.call(&self.function)?;
         visit.call(&self.account)?;
+        visit.call(self.split.get())?;
         visit.call(&self.specializations)
     }
 }

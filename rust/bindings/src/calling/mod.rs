@@ -4,11 +4,13 @@
 
 mod account;
 mod attributes;
+mod callees;
 mod dispatcher;
 mod lists;
 mod reads;
 mod results;
 mod specialization;
+mod splits;
 mod vectorcall;
 
 use pyo3::prelude::*;
@@ -19,6 +21,8 @@ pub fn register(module: &Bound<'_, PyModule>) -> PyResult<()> {
     module.add_class::<specialization::Specialization>()?;
     module.add_class::<results::Batch>()?;
     module.add_class::<dispatcher::Dispatcher>()?;
+    module.add_class::<splits::Site>()?;
+    module.add_class::<splits::Splitter>()?;
     module.add_function(wrap_pyfunction!(lists::holds_only, module)?)?;
     module.add_function(wrap_pyfunction!(reads::is_readable, module)?)
 }

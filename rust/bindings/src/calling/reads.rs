@@ -221,7 +221,7 @@ fn is_function(object: &Object<'_>) -> bool {
 }
 
 /// A part of a Python function, which `part` gives as a borrowed reference or null.
-fn function_part<'py>(
+pub(super) fn function_part<'py>(
     function: &Object<'py>,
     part: unsafe extern "C" fn(*mut ffi::PyObject) -> *mut ffi::PyObject,
 ) -> Option<Object<'py>> {
