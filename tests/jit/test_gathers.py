@@ -192,4 +192,4 @@ def test_a_loop_of_lookups_compiles():
         return total
 
     assert_agrees(walk, np.arange(7.0), np.arange(7) * 3 % 7, 1, rtol=0)
-    assert walk.stats().eager_calls == 0
+    assert walk.stats().eager_calls == walk.stats().split_calls == 0

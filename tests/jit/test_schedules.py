@@ -198,7 +198,7 @@ def test_one_overlap_is_found_among_many_written_arguments(parts):
     table, gradients = np.zeros((100, 100)), list(np.ones((100, 100)))
     descend(parts(table), gradients)
     assert (table == -0.5).all()
-    assert descend.stats().eager_calls == 0
+    assert descend.stats().eager_calls == descend.stats().split_calls == 0
     descend(parts(table), [*gradients[:-1], parts(table)[7][::-1]])
     assert (parts(table)[-1] == 0).all()
     assert descend.stats().eager_calls == 1

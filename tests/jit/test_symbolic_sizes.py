@@ -27,6 +27,7 @@ def test_a_deep_decoder_has_one_plan_for_the_prompt_and_one_for_tokens(decode):
     got = list(decode(lambda f: steps.append(jit(f)) or steps[0], layers=24, steps=50))
     np.testing.assert_allclose(got, list(decode(lambda f: f, layers=24, steps=50)), atol=1e-8)
     assert (steps[0].stats().traces, steps[0].stats().eager_calls) == (2, 0)
+    assert steps[0].stats().split_calls == 0
 
 
 def halved_and_mixed(x, weights):

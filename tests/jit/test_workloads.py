@@ -20,4 +20,5 @@ def test_one_plan_serves_every_size(program):
     assert_same(compiled(*ours), program.fn(*theirs))
     assert_same(ours, theirs, rtol=0)
     assert (compiled.stats().traces, compiled.stats().eager_calls) == (1, 0)
+    assert compiled.stats().split_calls == 0
     assert len(compiled.state().execution_plans) == 1

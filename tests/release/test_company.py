@@ -136,7 +136,7 @@ def test_quitting_a_debugger_in_a_trace_quits_the_call():
         debugger.clear_all_breaks()
         sys.settrace(old)
     assert "<an array, traced>" in output.getvalue()
-    assert compiled.stats().eager_calls == 0
+    assert compiled.stats().eager_calls == compiled.stats().split_calls == 0
 
 
 class Sample:

@@ -37,7 +37,7 @@ def test_a_long_captured_list_is_converted_whole():
 def test_a_list_of_any_length_has_one_plan():
     compiled = jit(lambda numbers: np.sum(numbers))
     assert [compiled([1] * length) for length in (101, 5000, 3)] == [101, 5000, 3]
-    assert (compiled.stats().eager_calls, compiled.stats().traces) == (0, 1)
+    assert (compiled.stats().compiled_calls, compiled.stats().traces) == (3, 1)
 
 
 @pytest.mark.parametrize(

@@ -59,6 +59,7 @@ def test_the_same_error_comes_after_the_same_writes_and_before_any_warning(check
     # From Python 3.13 a comparison tests its own result, as that of two tuples does many.
     if "x.min() " not in check:
         assert (compiled.stats().traces, compiled.stats().eager_calls) == (1, 0)
+        assert compiled.stats().split_calls == 0
 
 
 @pytest.mark.parametrize(

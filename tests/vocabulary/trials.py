@@ -147,8 +147,8 @@ def check(line, trials, *, exact=True):
     plain = function_of(line)
     compiled, eager = jit(plain[0]), []
     for trial in trials:
-        before = compiled.stats().eager_calls
+        before = compiled.stats().compiled_calls
         has_ended = assert_agrees(line, compiled, trial, exact=exact, plain=plain)
-        if compiled.stats().eager_calls != before and has_ended:
+        if compiled.stats().compiled_calls == before and has_ended:
             eager.append(trial)
     return compiled, eager

@@ -202,6 +202,7 @@ def record(
     *,
     static: Collection[str] = (),
     is_declared: bool = False,
+    is_segment: bool = False,
     budget: int | None = None,
     fixed: Failure | None = None,
     defers_text: bool = True,
@@ -223,7 +224,7 @@ def record(
     guards.wholes = wholes or {}
     arrays = (np.asarray(x) for x in (*args, *kwargs.values()) if issubclass(type(x), np.ndarray))
     trace.costs.limit, trace.costs.argument_elements = budget, sum(x.size for x in arrays)
-    trace.may_defer_text = defers_text
+    trace.may_defer_text, trace.is_segment = defers_text, is_segment
     admit = _declared if is_declared else GuardBuilder.admit
     call = partial(_call_copy, guards, function, (args, kwargs), static, admit)
     parts, is_too_complex = None, False
@@ -243,7 +244,11 @@ def record(
     finally:
         CURRENT.reset(token)
         guards.close()
-    failure = trace.failure
+    if failure := trace.failure:
+        stack = (
+            at._replace(code=trace.originals.get(id(at.code), at.code)) for at in failure.stack
+        )
+        failure = failure._replace(stack=tuple(stack))
     bill = trace.costs.bill(is_given_up=bool(failure and failure.is_passing))
     fixes_sizes = is_too_complex and not (fixed or is_declared)
     needs_text = bool(failure and trace.has_lazy_text and is_about_text(failure))
@@ -255,6 +260,7 @@ def record(
             kwargs,
             static=static,
             is_declared=is_declared,
+            is_segment=is_segment,
             budget=budget and budget - bill.cost,
             fixed=failure if fixes_sizes else fixed,
             defers_text=defers_text and not needs_text,

@@ -107,6 +107,10 @@ class Trace:
         """Functions to call once it is known what is written and what is returned."""
         self.varying: set[int] = set()
         """The floats that depend on the parameter of a gradient, and so must not be pinned."""
+        self.is_segment = False
+        """Whether the function is a part of another, whose frame will be above the plan."""
+        self.originals: dict[int, CodeType] = {}
+        """By the id of the code that a sandboxed copy runs, the function's own."""
         self.protected: set[CodeType] = set()
         """The functions met so far that have a `finally`."""
         self._has_stored = False

@@ -11,7 +11,7 @@ from types import FrameType, FunctionType
 from typing import Any, TypeAlias, cast
 
 from anyshape._base.originals import np
-from anyshape._tracer.trace import SandboxGlobals, current, location_of, user_frame
+from anyshape._tracer.trace import SandboxGlobals, abandon, current, location_of, user_frame
 
 Site: TypeAlias = Callable[[Callable[..., object], tuple[object, ...]], object]
 
@@ -58,4 +58,6 @@ def sites_of_stack(depth: int) -> list[Site]:
     frames = [user_frame()]
     while len(frames) < depth and frames[-1] and (outer := user_frame(frames[-1].f_back)):
         frames.append(outer)
+    if len(frames) < depth and current().is_segment:
+        abandon("its `stacklevel` points at the caller of a function that is split")
     return [_site_of(frame, (0, 0)) for frame in frames]

@@ -177,7 +177,7 @@ class Function:
             f"return ({''.join(f'{name},' for name in outputs)})\n{' = '.join([*used, 'None'])}",
         )
         function = definition(place, positional(place, inputs), [*prologue, *statements, *epilogue])
-        return self.source.compile(function, cells)
+        return self.source.outline(function, cells)
 
     def with_body(self, body: Sequence[ast.stmt], more_cells: Iterable[str]) -> CodeType:
         """The function with another `body`, whose closure has `more_cells` as well."""

@@ -15,6 +15,7 @@ import inspect
 import linecache
 import re
 import warnings
+import weakref
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from types import CodeType, FunctionType
@@ -36,6 +37,7 @@ _IGNORE_OURS: Any = ("ignore", None, Warning, re.compile(_FILE), 0)
 _FUTURE_FLAGS = __future__.annotations.compiler_flag
 _PLACE_FLAGS = inspect.CO_NESTED | getattr(inspect, "CO_METHOD", 0)
 """The flags that only say where a function was defined."""
+_OUTLINED = weakref.WeakKeyDictionary[CodeType, tuple[Definition, str | None, Sequence[str]]]()
 
 
 class CannotOutline(Exception):
@@ -97,6 +99,12 @@ class Source:
         return self._moved(code, code.co_qualname).replace(
             co_name=self.code.co_name, co_flags=flags
         )
+
+    def outline(self, function: ast.FunctionDef, cells: Iterable[str]) -> CodeType:
+        """As `compile`, for code that will be traced, and so may be asked for its own source."""
+        code = self.compile(function, cells)
+        _OUTLINED[code] = function, self.owner, self.imports
+        return code
 
     def _moved(self, code: CodeType, qualified_name: str) -> CodeType:
         """`code` and the code in it, with the real function's file and qualified name."""
@@ -164,6 +172,8 @@ def _texts(function: FunctionType) -> Iterator[Sequence[str]]:
 def source_of(function: FunctionType) -> Source:
     """The source of `function`, or else `CannotOutline`."""
     code, reason = function.__code__, "its source is not available"
+    if outlined := _OUTLINED.get(code):
+        return Source(code, *outlined, file_lines=0)
     for lines in filter(None, _texts(function)):
         reason = "its code is not what its source compiles to, as after an edit or under pytest"
         with contextlib.suppress(SyntaxError, ValueError):

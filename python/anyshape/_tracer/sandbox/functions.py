@@ -141,6 +141,7 @@ class SandboxedFunction(FunctionProxy, GuardedProxy):
         code = function.__code__
         if scan(code).formats and current().may_defer_text:
             code = with_lazy_text(function)
+            current().originals[id(code)] = function.__code__
         findings = scan(code)
         doubts = (why for path, why in findings.identities if not names_a_singleton(function, path))
         for failure in chain(findings.failures, doubts):

@@ -56,7 +56,7 @@ class Segment(_core.Dispatcher):
         if any(plan.recording.pins for plan in self.plans):
             # A loop that is unrolled again and again is better left in Python, around one plan.
             available = min(available, SMALL_TRACE)
-        recording = record(function, args, kwargs, budget=available)
+        recording = record(function, args, kwargs, is_segment=True, budget=available)
         self._funds.pay(recording.bill.cost)
         if recording.failure and _is_bad_luck(recording.failure):
             return
