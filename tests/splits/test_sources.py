@@ -141,3 +141,34 @@ def test_a_generator_runs_as_python():
     compiled = jit(rows)
     assert_same(list(compiled(X)), [X * 2 + 1])
     assert (compiled.stats().split_calls, compiled.stats().eager_calls) == (0, 1)
+
+
+NOTEBOOK = """
+import linecache, subprocess, sys
+import cloudpickle
+import numpy as np
+from anyshape import jit
+
+CELLS = [
+    "import zlib\\nSECRET = 'stays here'\\nclass Layer:\\n"
+    "    def __call__(self, x):\\n        return zlib.crc32(np.floor(x) * 2) % 1 + x * x - 1",
+    "layer = Layer()\\n@jit\\ndef f(x):\\n    return layer(x)",
+    "@jit\\ndef whole(x):\\n    return x * 2",
+]
+for number, text in enumerate(CELLS):
+    name = f"<cell {number}>"
+    linecache.cache[name] = (len(text), None, text.splitlines(True), name)
+    exec(compile(text, name, "exec"))
+
+whole(np.ones(2))
+assert b"def whole" not in cloudpickle.dumps(whole)
+sent = cloudpickle.dumps(f)
+assert b"stays here" not in sent
+worker = "import pickle, sys, numpy; f = pickle.load(sys.stdin.buffer); "
+worker += "print(f(numpy.arange(3.0)), f.stats().split_calls)"
+subprocess.run([sys.executable, "-c", worker], input=sent, check=True)
+"""
+
+
+def test_a_pickle_takes_the_source_of_notebook_cells_to_a_worker(run_python):
+    assert run_python(NOTEBOOK).stdout == "[-1.  0.  3.] 1\n"

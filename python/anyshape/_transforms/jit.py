@@ -95,11 +95,16 @@ class CompiledFunction(_core.Dispatcher, Decorated, Generic[P, R]):
         return f"<jit of {self._function!r}>"
 
     def _taken_apart(self) -> tuple[Any, tuple[Any, ...]]:
-        return self._function, (sorted(self._static), self._strict)
+        options = sorted(self._static), self._strict
+        may_split = not self._strict and (self._splitter or not self._plans)
+        excerpts = may_split and load_tracer().pack_sources(self._function, self._splitter)
+        return self._function, (*options, excerpts) if excerpts else options
 
     @classmethod
     def _around(cls, function: Any, options: tuple[Any, ...]) -> Self:
-        static, strict = options
+        static, strict, *excerpts = options
+        if excerpts:
+            load_tracer().unpack_sources(*excerpts)
         return cls(function, frozenset(static), strict)
 
     @property
@@ -191,7 +196,7 @@ class CompiledFunction(_core.Dispatcher, Decorated, Generic[P, R]):
 
     def _split(self, failure: Failure) -> None:
         if self._splitter is None:
-            self._split_at(load_tracer().Splitter(self._budget).entrance)
+            self._split_at(load_tracer().new_splitter(self._budget).entrance)
         assert self._splitter
         self._splitter.begin_again(failure)
         # The split serves every kind of call, so there is little point in paying for this again.

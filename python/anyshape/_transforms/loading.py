@@ -18,6 +18,7 @@ if TYPE_CHECKING:
     from anyshape._tracer.recording import Recording
     from anyshape._tracer.trace import Failure
     from anyshape._transforms.specialization import Specialization
+    from anyshape._transforms.splitting.shipping import Excerpts
     from anyshape._transforms.splitting.splitter import Splitter
 
 
@@ -26,17 +27,20 @@ class Tracer(NamedTuple):
 
     record: Callable[..., Recording]
     Specialization: type[Specialization]
-    Splitter: type[Splitter]
+    new_splitter: type[Splitter]
+    pack_sources: Callable[[object, Splitter | None], Excerpts]
+    unpack_sources: Callable[[Excerpts], None]
     failure_text: Callable[[Failure], str]
 
 
 @functools.cache
 def load_tracer() -> Tracer:
     from anyshape._transforms.specialization import Specialization, failure_text
+    from anyshape._transforms.splitting.shipping import pack_sources, unpack_sources
     from anyshape._transforms.splitting.splitter import Splitter
     from anyshape._transforms.vocabulary import record
 
-    return Tracer(record, Specialization, Splitter, failure_text)
+    return Tracer(record, Specialization, Splitter, pack_sources, unpack_sources, failure_text)
 
 
 def _finish_loading() -> None:

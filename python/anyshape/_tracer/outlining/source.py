@@ -37,6 +37,10 @@ _IGNORE_OURS: Any = ("ignore", None, Warning, re.compile(_FILE), 0)
 _FUTURE_FLAGS = __future__.annotations.compiler_flag
 _PLACE_FLAGS = inspect.CO_NESTED | getattr(inspect, "CO_METHOD", 0)
 """The flags that only say where a function was defined."""
+EXCERPTS: dict[tuple[str, int], set[str]] = {}
+"""Source that has come from another process, by the name and first line of its function.
+
+The file is no help, since cloudpickle may leave it out."""
 _OUTLINED = weakref.WeakKeyDictionary[CodeType, tuple[Definition, str | None, Sequence[str]]]()
 
 
@@ -68,7 +72,8 @@ class Source:
     """The class around the function, whose name goes into names such as `self.__x`."""
     imports: Sequence[str]
     """The module's imported names. The compiler treats `np.f()` differently if `np` is one."""
-    file_lines: int
+    lines: Sequence[str]
+    """The text in which the tree was found."""
 
     def mangled(self, name: str) -> str:
         """`name` as the function's code has it."""
@@ -105,6 +110,14 @@ class Source:
         code = self.compile(function, cells)
         _OUTLINED[code] = function, self.owner, self.imports
         return code
+
+    def excerpt(self) -> str:
+        """As little of the text as gives this source again, on the same lines."""
+        statements = _module("".join(self.lines)).body
+        around = next(x for x in statements if (x.end_lineno or 0) >= self.tree.lineno)
+        start = _first_line(around) - 1
+        imports = (f"\nimport {name}" for name in self.imports)
+        return "".join(["\n" * start, *self.lines[start : around.end_lineno], *imports])
 
     def _moved(self, code: CodeType, qualified_name: str) -> CodeType:
         """`code` and the code in it, with the real function's file and qualified name."""
@@ -155,25 +168,27 @@ def _candidates(code: CodeType, lines: Sequence[str]) -> Iterator[Source]:
     imported = {(alias.asname or alias.name).partition(".")[0] for alias in aliases}
     imports = sorted(imported - {"*"})
     for tree, owner in _definitions(module, code.co_firstlineno, None):
-        yield Source(code, tree, owner, imports, len(lines))
+        yield Source(code, tree, owner, imports, lines)
         # A notebook compiles each statement by itself, and so sees no imports.
-        yield Source(code, tree, owner, (), len(lines))
+        yield Source(code, tree, owner, (), lines)
 
 
 def _texts(function: FunctionType) -> Iterator[Sequence[str]]:
     """The lines that `function` may have come from."""
-    file = function.__code__.co_filename
+    code, file = function.__code__, function.__code__.co_filename
     yield linecache.getlines(file, function.__globals__)
     # The module may have been reloaded since those were cached.
     linecache.checkcache(file)
     yield linecache.getlines(file, function.__globals__)
+    for excerpt in [*EXCERPTS.get((code.co_name, code.co_firstlineno), ())]:
+        yield [line + "\n" for line in excerpt.split("\n")]
 
 
 def source_of(function: FunctionType) -> Source:
     """The source of `function`, or else `CannotOutline`."""
     code, reason = function.__code__, "its source is not available"
     if outlined := _OUTLINED.get(code):
-        return Source(code, *outlined, file_lines=0)
+        return Source(code, *outlined, lines=())
     for lines in filter(None, _texts(function)):
         reason = "its code is not what its source compiles to, as after an edit or under pytest"
         with contextlib.suppress(SyntaxError, ValueError):

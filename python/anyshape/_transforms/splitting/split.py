@@ -34,6 +34,7 @@ _SITE = 25
 class Split:
     def __init__(self, splitter: Splitter, code: CodeType) -> None:
         self.splitter, self.code = splitter, code
+        self.module = ""
         self.function: Function | None = None
         self.form: Form | None = None
         self.board: Switchboard | None = None
@@ -74,7 +75,7 @@ class Split:
             raise CannotOutline("a function that it calls may look at its variables")
         if self.function is None:
             source = source_of(real)
-            self.splitter.pay(source.file_lines * _LINE_OF_FILE)
+            self.splitter.pay(len(source.lines) * _LINE_OF_FILE)
             self.function = Function(source)
         function, body = self.function, self.function.body
         for site in self.board.runs() if self.board else ():

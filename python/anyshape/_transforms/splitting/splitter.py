@@ -92,7 +92,7 @@ class Splitter(_core.Splitter):
     def _split(self, function: FunctionType) -> Form | None:
         """Makes the split form of a function that is about to be called."""
         split = self._split_of(function.__code__)
-        module = str(function.__globals__.get("__name__"))
+        module = split.module = str(function.__globals__.get("__name__"))
         if module.partition(".")[0] in _LIBRARIES or advice_of(module):
             split.form = None
         elif self._can_rewrite():
