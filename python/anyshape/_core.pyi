@@ -35,6 +35,7 @@ __all__ = [
     "NamedTensorMeta",
     "NoGradient",
     "Operand",
+    "RegionBuilder",
     "Rejected",
     "ShapeSymbol",
     "Specialization",
@@ -336,6 +337,60 @@ class Operand:
     def __new__(cls, position: int, form: str, part: str | None) -> Self: ...
 
 @final
+class RegionBuilder:
+    """A builder's methods for control flow. Once there is one, its graph may have side exits."""
+
+    def __new__(cls, builder: Builder) -> Self: ...
+    def guard(self, x: int) -> None:
+        """Exit unless the bool `x` is true."""
+    def guard_fits(self, size: _Int) -> None:
+        """Exit unless 64 bits hold `size`."""
+    def needs_snapshot(self, is_at_start: bool) -> bool:
+        """Return whether a guard lacks one: at the start of the present body, or further on."""
+    def has_changed_since(self, count: int) -> bool:
+        """Return whether a write, an effect or a region has followed the first `count` nodes."""
+    def attach_snapshot(self, call: int, count: int, is_at_start: bool) -> None:
+        """Make a host call the snapshot of those guards. It is of the state at `count` nodes."""
+    def item(self, x: int, name: str) -> _Int:
+        """Return the `int64` scalar `x` as a size expression."""
+    def math(self, op: str, operands: Sequence[int]) -> int:
+        """Return Python's function of `float64` scalars, or NaN where it has no finite answer."""
+    def complex(self, real: int, imag: int) -> int:
+        """Return the complex scalar that has these parts."""
+    def open_body(self, is_arm: bool) -> int:
+        """Enter a new body, and return its number."""
+    def enter_body(self, body: int) -> None:
+        """Go back into a body of the present one."""
+    def leave_body(self) -> None:
+        """Go out to the body around the present one."""
+    def start_body(self) -> None:
+        """Say that the present body has all its parameters."""
+    def loop_index(self, name: str) -> _Int:
+        """Return the number of the turn."""
+    def parameter(self, dtype: DTypeLike, shape: Sequence[_Int]) -> int:
+        """Return a value that the present body is given on each turn."""
+    def given(self, a: _Int, how: str, b: _Int) -> None:
+        """Note a comparison that holds wherever the present body runs."""
+    def add_loop(
+        self,
+        body: int,
+        count: int | None,
+        carried: Sequence[tuple[tuple[int, int, int], Sequence[_Int]]],
+        go_on: int,
+    ) -> list[int]:
+        """Add a loop, and return the last `go_on` and what is carried.
+
+        Each of those is its value before, inside and after a turn, and its sizes at the end.
+        """
+    def add_branch(
+        self,
+        test: int,
+        arms: Sequence[tuple[int, Sequence[int]]],
+        shapes: Sequence[Sequence[_Int]],
+    ) -> list[int]:
+        """Add a branch, given each arm's body and outputs, and return its results."""
+
+@final
 class Fetched:
     """Marks the place of an object that each call fetches or makes, or with `None` of them all."""
 
@@ -345,9 +400,9 @@ class Fetched:
 class Batch:
     """A part of a recipe that a plan follows before its end."""
 
-    def __new__(cls, parts: Sequence[tuple[str, list[int], object]]) -> Self: ...
+    def __new__(cls, parts: Sequence[tuple[str, list[int], object]], kept: Sequence[tuple[int, int]]) -> Self: ...
     def __call__(self, objects: list[object], *operands: NDArray[Any]) -> object:
-        """Add what it makes to `objects`, and return the last."""
+        """Put the parts that are kept in `objects`, and return the last."""
 
 @final
 class HostCall:
@@ -385,6 +440,8 @@ class Ir:
         """Return the name and type of each input."""
     def input_types(self) -> list[TensorType]:
         """Return the type of each array input."""
+    def input_symbols(self) -> list[SymInt | None]:
+        """Return the symbol of each input that is an int."""
     def output_types(self) -> list[TensorType]:
         """Return the type of each output."""
     def guards(self) -> list[str]:
@@ -415,6 +472,7 @@ class Specialization:
         parts: Sequence[tuple[str, list[int], object]] | None,
         income: int,
         writes: bool,
+        made: int,
     ) -> Self:
         """Compile a graph, given the guards' steps, the result's parts and what a call earns."""
     @property

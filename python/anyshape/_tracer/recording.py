@@ -64,6 +64,8 @@ class Recording(NamedTuple):
     bill: Bill
     writes: bool = False
     """Whether the plan changes any of the caller's arrays or objects."""
+    made: int = 0
+    """How many objects its effects keep for later."""
 
 
 def _parameter_names(function: Callable[..., Any], count: int) -> list[tuple[str, str]]:
@@ -286,4 +288,5 @@ def record(
         fixed,
         bill,
         trace.writes,
+        trace.journal.recipe.made,
     )

@@ -141,6 +141,7 @@ class Specialization(_core.Specialization):
             recording.parts,
             recording.bill.by_operations,
             recording.writes,
+            recording.made,
         )
         specialization.recording = recording
         return specialization

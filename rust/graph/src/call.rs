@@ -101,7 +101,7 @@ pub enum Argument {
     /// among the live objects that the host keeps beside the graph, and a name to print.
     Object(usize, Arc<str>),
     /// One of the objects that the present call has fetched for its guards or made in its effects,
-    /// such as a random generator. A negative position counts from the newest.
+    /// such as a random generator. Those that it makes have negative positions.
     Fetched(isize),
     /// The list of all those objects.
     AllFetched,

@@ -221,7 +221,7 @@ pub fn infer<'a>(
     }
     let (dims, source) = (sizes.dims(node.dims())?, || operand(node.operands[0]).0);
     match &node.op {
-        Op::Input(_) | Op::Call(_) | Op::Result(_) => None,
+        op if op.defines_sizes() => None,
         Op::View(View::Index(map)) => source().indexed(map, dims, sizes),
         Op::View(View::Reshape) => {
             let view = source().reshaped(dims.clone(), node.dtype().itemsize());

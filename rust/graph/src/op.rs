@@ -12,9 +12,10 @@
 
 use std::sync::Arc;
 
-use anyshape_types::SymInt;
+use anyshape_types::{SymInt, Symbol};
 
-use crate::{Axes, Dims, FloatId, HostCall, Returns, Ufunc, View};
+use crate::region::Test;
+use crate::{Axes, Body, Dims, FloatId, FloatOp, HostCall, Returns, Ufunc, View};
 
 /// What a node computes. Its operands are listed in brackets.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
@@ -53,8 +54,25 @@ pub enum Op {
     Matmul,
     /// `[arguments...]`: the first result of a function that the host runs.
     Call(Arc<HostCall>),
-    /// `[call]`: the result at this position, after the first.
+    /// `[call or region]`: the result at this position, after the first.
     Result(usize),
+    /// A loop of a number of turns, which may stop early. See [`region`](crate::region).
+    For(Body),
+    /// A loop that runs until its body says to stop.
+    While(Body),
+    /// A branch: the body for a true test, and the one for a false test.
+    If(Arc<[Body; 2]>),
+    /// `[x]`: defines a symbol as this `int64` scalar, which is also its value.
+    Item(Symbol),
+    /// `[x]` or `[x, y]`: Python's function of `float64` scalars. It is NaN where it has no answer.
+    Math(FloatOp),
+    /// `[real, imaginary]`: the `complex128` scalar that has these parts.
+    Complex,
+    /// `[variables...]`: a host call that hands the rest of the call to Python. It is made only
+    /// when a guard that has it fails.
+    Snapshot(Arc<HostCall>),
+    /// `[snapshot]` or `[snapshot, bool]`: a side exit, unless the test holds.
+    Guard(Test),
 }
 
 impl Op {
@@ -78,12 +96,22 @@ impl Op {
             Self::Matmul => "matmul",
             Self::Call(_) => "call",
             Self::Result(_) => "result",
+            Self::For(_) => "for",
+            Self::While(_) => "while",
+            Self::If(_) => "if",
+            Self::Item(_) => "item",
+            Self::Math(_) => "math",
+            Self::Complex => "complex",
+            Self::Snapshot(_) => "snapshot",
+            Self::Guard(_) => "check",
         }
     }
 
     /// Whether the node must run even if nothing reads it: it writes for the caller, or may raise.
     pub fn has_effect(&self) -> bool {
-        matches!(self, Self::Store(_)) || self.may_raise()
+        matches!(self, Self::Store(_) | Self::Guard(_))
+            || self.may_raise()
+            || !self.bodies().is_empty()
     }
 
     /// Whether it is a host call that changes or reads the world outside the graph.
@@ -94,6 +122,12 @@ impl Op {
     /// Whether it can fail for some contents of its operands.
     pub fn may_raise(&self) -> bool {
         matches!(self, Self::Gather(_) | Self::Call(_))
+    }
+
+    /// Whether a symbol among its sizes, if nothing has defined that yet, is defined by its value.
+    pub fn defines_sizes(&self) -> bool {
+        matches!(self, Self::Input(_) | Self::Call(_) | Self::Result(_))
+            || !self.bodies().is_empty()
     }
 
     /// Whether the result is the next version of the first operand, and so takes its memory.

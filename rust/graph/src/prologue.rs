@@ -163,6 +163,14 @@ impl PartialEq for FloatOp {
     }
 }
 
+impl Eq for FloatOp {}
+
+impl std::hash::Hash for FloatOp {
+    fn hash<H: std::hash::Hasher>(&self, state: &mut H) {
+        self.name().hash(state);
+    }
+}
+
 impl fmt::Debug for FloatOp {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.write_str(self.name())

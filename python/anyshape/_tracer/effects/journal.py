@@ -31,7 +31,7 @@ class Journal:
         self._refusals = 0
         self.variables: list[Callable[[], None]] = []
         """Functions that look for assignments to globals and cells, which no proxy sees."""
-        self.guards, self._recipe = guards, Recipe(guards)
+        self.guards, self.recipe = guards, Recipe(guards)
         self._pending: list[Write] = []
         self._stores: dict[tuple[int, object], int] = {}
         """The position in `_pending` of the store under each key, which a later one replaces."""
@@ -60,7 +60,7 @@ class Journal:
     ) -> None:
         """Notes a write to what the user calls `label`. Of several to a `place`, one is enough."""
         for value in write.arguments:
-            if not self._recipe.can_make(value):
+            if not self.recipe.can_make(value):
                 reason = f"it stores {describe(value)} in `{label}`"
                 abandon(reason, "store arrays and numbers, in tuples, lists or dicts", location)
         self.note(f"it changes `{label}`, which belongs to the caller", _STORE, location)
@@ -84,7 +84,7 @@ class Journal:
 
     def _begin(self, output: Callable[[Node], int]) -> Recipe:
         """The recipe, with a new batch that does the writes so far."""
-        recipe = self._recipe
+        recipe = self.recipe
         recipe.begin(output)
         for how, arguments in self._pending:
             sources = [*map(recipe.add, arguments)]
@@ -98,7 +98,7 @@ class Journal:
     def commit(self) -> None:
         """Has the plan do the writes so far, at this point."""
         self.poll()
-        if self._pending or (self.has_effects and self._recipe.is_stale):
+        if self._pending or (self.has_effects and self.recipe.is_stale):
             self._run_batch("anyshape.commit", current_site())
 
     def call(
@@ -117,7 +117,7 @@ class Journal:
         What it returns is kept, as the real object of `result`. The caller notes the effect.
         """
         for value in (*args, *kwargs.values()):
-            if not self._recipe.can_make(value):
+            if not self.recipe.can_make(value):
                 abandon(f"{describe(value)} is given to `{name.rpartition('.')[2]}`")
         *inner, outermost = sites_of_stack(frames)
 
@@ -139,7 +139,7 @@ class Journal:
 
     def fetched(self, proxy: Proxy) -> _core.Fetched:
         """How the next host call refers to the real object of `proxy`."""
-        return _core.Fetched(self._recipe.place_of(proxy))
+        return _core.Fetched(self.recipe.place_of(proxy))
 
     def _run_batch(
         self, name: str, site: Site, add_more: Callable[[Recipe], None] | None = None
@@ -165,7 +165,7 @@ class Journal:
             _core.Fetched(None),
             *(_core.Operand(i, "array", None) for i in range(len(operands))),
         ]
-        callee = (name, "anyshape.follow_recipe", _core.Batch(recipe.end()), True)
+        callee = (name, "anyshape.follow_recipe", _core.Batch(recipe.end(), recipe.keep()), True)
         current().costs.host_calls += 1
         build().call(callee, (arguments, []), site, operands, [(bool, [0])], False)
 
@@ -174,7 +174,7 @@ class Journal:
         self.poll()
         builder = current().builder
         # As outputs they are never merged with other arrays, and get their last contents.
-        for storage in self._recipe.exposed:
+        for storage in self.recipe.exposed:
             if storage.argument is None:
                 builder.output(storage.version)
         recipe = self._begin(builder.output)

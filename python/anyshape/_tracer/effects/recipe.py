@@ -85,18 +85,20 @@ class Recipe:
         self._slots = guards.slots
         self._parts: list[Part] = []
         """Those of the present batch."""
-        self._earlier = 0
-        """How many the batches before it have."""
+        self.made = 1
+        """How many objects batches keep for later ones. The first place is for an exit."""
         self._output: Callable[[Node], int] = current().builder.output
-        self._positions: dict[int, tuple[object, int]] = {}
+        self._present: dict[int, tuple[object, int]] = {}
+        """The part of the present batch for each value, by its id."""
+        self._earlier: dict[int, tuple[object, int]] = {}
+        """The place of each value that an earlier batch has made."""
         self._containers: dict[int, tuple[object, list[object]]] = {}
         self.exposed: dict[Storage, Node] = {}
         """The memory that earlier batches have handed out, and the version that it then held."""
 
     def begin(self, output: Callable[[Node], int]) -> None:
         """Starts a batch, which gets values from `output`, by updating what has been handed out."""
-        self._earlier += len(self._parts)
-        self._parts, self._output = [], output
+        self._parts, self._present, self._output = [], {}, output
         for container in [value for value, _ in self._containers.values() if self._is_stale(value)]:
             self._containers[id(container)] = (container, contents := _contents(container) or [])
             new = self.append(self._collection(container, contents))
@@ -104,6 +106,15 @@ class Recipe:
 
     def end(self) -> list[Part]:
         return self._parts
+
+    def keep(self) -> list[tuple[int, int]]:
+        """Keeps the objects of the present batch for later ones. Returns their parts and places."""
+        kept = []
+        for key, (value, part) in self._present.items():
+            if self._parts[part].kind not in ("slot", "constant", "earlier"):
+                kept.append((part, self.made))
+                self._earlier[key], self.made = (value, self.made), self.made + 1
+        return kept
 
     @property
     def is_stale(self) -> bool:
@@ -121,20 +132,21 @@ class Recipe:
         return len(self._parts) - 1
 
     def register(self, value: object, position: int) -> None:
-        self._positions[id(value)] = (value, self._earlier + position)
+        self._present[id(value)] = (value, position)
 
     def place_of(self, value: object) -> int:
-        """The slot of an object from outside, or how far back a finished batch has made it."""
+        """The slot of an object from outside, or from the end the place of one that is kept."""
         if id(value) in self._slots:
             return self._slots[id(value)][1]
-        return self._positions[id(value)][1] - self._earlier - len(self._parts)
+        return -1 - self._earlier[id(value)][1]
 
     def add(self, value: object) -> int:
         """The position, in the present batch, of the part that gives the real `value`."""
-        if id(value) not in self._positions:
-            self.register(value, self.append(self._part(value)))
-        position = self._positions[id(value)][1] - self._earlier
-        return position if position >= 0 else self.append(Part("earlier", [-position]))
+        if id(value) not in self._present:
+            earlier = self._earlier.get(id(value))
+            part = Part("earlier", [earlier[1]]) if earlier else self._part(value)
+            self.register(value, self.append(part))
+        return self._present[id(value)][1]
 
     def can_make(self, value: object, depth: int = 0) -> bool:
         """Whether `add` knows the type of `value`, and of all in it."""
@@ -143,7 +155,7 @@ class Recipe:
         if id(value) in self._slots or items is None:
             is_known = kind in _KNOWN or issubclass(kind, (*_NUMPY_CONSTANTS, Wrapper))
             is_known |= is_named(value)
-            return is_known or id(value) in self._slots or id(value) in self._positions
+            return is_known or id(value) in self._slots or id(value) in self._earlier
         return depth < _DEEPEST and all(self.can_make(item, depth + 1) for item in items)
 
     def _number(self, number: TracedNumber) -> Part:

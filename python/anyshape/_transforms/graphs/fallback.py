@@ -5,14 +5,18 @@ It shares no code with the optimised plan, and so is what every plan is tested a
 
 from __future__ import annotations
 
+import builtins
 import importlib
-from collections.abc import Callable, Sequence
+import itertools
+import operator
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
+from functools import partial
 from typing import Any, TypeAlias
 
 from numpy.lib.stride_tricks import as_strided
 
-from anyshape._base.originals import np
+from anyshape._base.originals import math, np
 from anyshape._core import Ir, SymInt
 from anyshape._tracer.effects.sites import error_modes
 
@@ -114,6 +118,16 @@ def _roll(step: Operation) -> Any:
     return np.roll(step.operands[0], list(map(step.size, shifts)), axes)
 
 
+def _math(step: Operation) -> float:
+    name = step.attribute
+    function = getattr(operator, name, None) or getattr(math, name, None) or getattr(builtins, name)
+    try:
+        result = function(*map(float, step.operands))
+    except (ArithmeticError, ValueError):
+        return math.nan
+    return math.nan if type(result) is complex else float(result)
+
+
 _RULES: dict[str, Callable[[Operation], Any]] = {
     "input": lambda step: step.inputs[step.attribute],
     "constant": lambda step: np.frombuffer(step.attribute, step.dtype).reshape(step.shape).copy(),
@@ -129,7 +143,114 @@ _RULES: dict[str, Callable[[Operation], Any]] = {
     "view": lambda step: _view(step, step.operands[0], *step.attribute),
     "update": _update,
     "store": lambda step: step.operands[0],
+    "math": _math,
+    "complex": lambda step: complex(*map(float, step.operands)),
     "matmul": lambda step: np.matmul(*step.operands),
+}
+
+
+class _Exit(Exception):
+    """A guard has failed, and its snapshot has left the rest of the call among the objects."""
+
+
+@dataclass
+class _Run:
+    """One call. Symbols have one name in every body, so all bodies share their values."""
+
+    symbols: dict[SymInt, int]
+    floats: Sequence[float]
+    fetched: list[object]
+
+    def graph(self, ir: Ir, inputs: Sequence[Array | None]) -> list[Array]:
+        nodes, outputs = ir.nodes(), ir.outputs()
+        last_uses = {operand: at for at, node in enumerate(nodes) for operand in node[2]}
+        last_uses |= dict.fromkeys(outputs, len(nodes))
+        values: dict[int, Any] = {}
+        results: Sequence[Array] = ()
+        for position, (kind, attribute, operands, dtype, dims, error_state) in enumerate(nodes):
+            arrays = [values[operand] for operand in operands]
+            step = Operation(attribute, arrays, dtype, dims, inputs, self.symbols, self.floats)
+            if kind in _CONTROL:
+                results = _CONTROL[kind](self, step)
+            if kind in _CONTROL or kind == "result":
+                value = results[attribute if kind == "result" else 0]
+            else:
+                with np.errstate(**error_modes(*error_state)):
+                    value = np.asarray(_RULES[kind](step))
+            if kind in ("input", "call", "result", "for", "while", "if"):
+                self.symbols |= {
+                    dim: size
+                    for dim, size in zip(dims, value.shape, strict=True)
+                    if isinstance(dim, SymInt) and dim.symbols() == [dim]
+                }
+            values[position] = value
+            for operand in set(operands):
+                if last_uses[operand] == position:
+                    del values[operand]
+        return [values[output] for output in outputs]
+
+    def body(self, ir: Ir, inputs: Sequence[Array]) -> list[Array]:
+        pairs = zip(ir.input_symbols(), inputs, strict=True)
+        self.symbols |= {symbol: int(value) for symbol, value in pairs if symbol is not None}
+        return [value if value.ndim else value.copy() for value in self.graph(ir, inputs)]
+
+    def call(self, step: Operation) -> Sequence[Array]:
+        def is_view(value: Array) -> bool:
+            return any(np.may_share_memory(value, operand) for operand in step.operands)
+
+        # A view, as `a[i]` is, must not follow later writes to its source.
+        results = step.attribute(*step.operands, fetched=self.fetched)
+        return [x.copy("K") if is_view(x) else x for x in results] or step.operands
+
+    def loop(self, body: Ir, indices: Iterable[list[Array]], operands: list[Array]) -> list[Array]:
+        count = len(body.outputs()) - 1
+        results = [np.asarray(True), *operands[:count]]
+        for index in indices:
+            results = self.body(body, [*index, *results[1:], *operands[count:]])
+            if not results[0]:
+                break
+        return results
+
+    def for_(self, step: Operation) -> list[Array]:
+        indices = ([np.asarray(turn)] for turn in range(int(step.operands[0])))
+        return self.loop(step.attribute[0], indices, step.operands[1:])
+
+    def while_(self, step: Operation) -> list[Array]:
+        return self.loop(step.attribute[0], itertools.repeat([]), step.operands)
+
+    def if_(self, step: Operation) -> list[Array]:
+        (then, otherwise), (test, *captured) = step.attribute, step.operands
+        count = len(then.input_symbols())
+        return self.body(then, captured[:count]) if test else self.body(otherwise, captured[count:])
+
+    def item(self, step: Operation) -> list[Array]:
+        self.symbols[step.attribute] = int(step.operands[0])
+        return step.operands
+
+    def snapshot(self, step: Operation) -> list[Any]:
+        return [partial(step.attribute, *step.operands, fetched=self.fetched)]
+
+    def guard(self, step: Operation) -> list[Any]:
+        try:
+            holds = _holds(step)
+        except ArithmeticError:
+            holds = False
+        if not holds:
+            step.operands[0]()
+            raise _Exit
+        return [None]
+
+
+def _holds(guard: Operation) -> bool:
+    if guard.attribute is None:
+        return bool(guard.operands[1])
+    size, comparison = guard.size(guard.attribute[0]), guard.attribute[1]
+    return comparison is None or bool(getattr(operator, comparison)(size, 0))
+
+
+_CONTROL: dict[str, Callable[[_Run, Operation], Sequence[Any]]] = {
+    kind.rstrip("_"): getattr(_Run, kind)
+    for kind in ("call", "for_", "while_", "if_", "item", "snapshot", "guard")
 }
 
 
@@ -139,34 +260,12 @@ def interpret(
     known: Sequence[tuple[SymInt, int]],
     floats: Sequence[float],
     fetched: list[object],
-) -> list[Array]:
-    """The outputs of `ir`, given its inputs and the values of its symbols and its prologue."""
-    nodes, outputs, symbols = ir.nodes(), ir.outputs(), dict(known)
-    last_uses = {operand: position for position, node in enumerate(nodes) for operand in node[2]}
-    last_uses |= dict.fromkeys(outputs, len(nodes))
-    values: dict[int, Array] = {}
-    results: Sequence[Array] = ()
-    for position, (kind, attribute, operands, dtype, dims, error_state) in enumerate(nodes):
-        arrays = [values[operand] for operand in operands]
-        step = Operation(attribute, arrays, dtype, dims, inputs, symbols, floats)
-        if kind == "call":
-            results = attribute(*step.operands, fetched=fetched) or step.operands
-        if kind in ("call", "result"):
-            value = results[attribute if kind == "result" else 0]
-            if value.base is not None and not any(value is given for given in step.operands):
-                # A view, as `a[i]` is, must not follow later writes to its source.
-                value = value.copy("K")
-            symbols |= {
-                dim: size
-                for dim, size in zip(dims, value.shape, strict=True)
-                if isinstance(dim, SymInt) and dim.symbols() == [dim]
-            }
-        else:
-            with np.errstate(**error_modes(*error_state)):
-                value = np.asarray(_RULES[kind](step))
-        values[position] = value
-        for operand in set(operands):
-            if last_uses[operand] == position and nodes[operand][0] != "call":
-                del values[operand]
-    # An output is never the very object that the caller passed.
-    return [values[output].view() for output in outputs]
+) -> list[Array] | None:
+    """The outputs of `ir`, or `None` after a side exit, given its inputs, symbols and prologue."""
+    try:
+        outputs = _Run(dict(known), floats, fetched).graph(ir, inputs)
+    except _Exit:
+        return None
+    # In a flat graph, an output is never the very object that the caller passed.
+    is_flat = not any(node[0] in ("for", "while", "if") for node in ir.nodes())
+    return [output.view() for output in outputs] if is_flat else outputs

@@ -92,9 +92,9 @@ pub struct Found<'py> {
 }
 
 impl<'py> Found<'py> {
-    /// The slots as the list that a call's effects read and extend.
-    pub fn listed(&self, py: Python<'py>) -> PyResult<Bound<'py, PyList>> {
-        PyList::new(py, &self.slots)
+    /// The slots as the list that a call's effects use, with room for the objects that they make.
+    pub fn listed(&self, py: Python<'py>, made: usize) -> PyResult<Bound<'py, PyList>> {
+        PyList::new(py, (0..self.slots.len() + made).map(|at| self.slots.get(at)?.as_ref()))
     }
 
     /// Roughly how many nanoseconds it has taken to find all this, and to check its sizes.

@@ -30,7 +30,7 @@ enum Kind {
     Number,
     /// An object that the call has read.
     Slot,
-    /// An object of an earlier batch, by how far back it is.
+    /// An object of an earlier batch, by its position among those that batches make.
     Earlier,
     /// The object of an earlier part of this batch.
     Again,
@@ -84,7 +84,7 @@ pub fn traverse(parts: &[Part], visit: &PyVisit<'_>) -> Result<(), PyTraverseErr
 pub enum Objects<'a, 'py> {
     /// What the guards have fetched.
     Slots(&'a [Option<Object<'py>>]),
-    /// The same, followed by all that earlier batches have made.
+    /// The same, and from the end backwards what batches have made.
     Listed(&'a Bound<'py, PyList>),
 }
 
@@ -102,6 +102,10 @@ pub fn assemble<'py>(
 }
 
 type Made<'py> = SmallVec<[Object<'py>; 16]>;
+
+fn place_of(objects: &Bound<'_, PyList>, made: usize) -> usize {
+    objects.len().wrapping_sub(made + 1)
+}
 
 #[cold]
 fn lost() -> PyErr {
@@ -127,9 +131,7 @@ fn follow<'py>(
             (Kind::Slot, Objects::Slots(slots)) => slots[sources[0]].clone().ok_or_else(lost)?,
             (Kind::Slot, Objects::Listed(list)) => list.get_item(sources[0])?,
             (Kind::Earlier, Objects::Slots(_)) => return Err(lost()),
-            (Kind::Earlier, Objects::Listed(list)) => {
-                list.get_item(list.len().wrapping_sub(sources[0]))?
-            }
+            (Kind::Earlier, Objects::Listed(list)) => list.get_item(place_of(list, sources[0]))?,
             (Kind::Again, _) => item(0).clone(),
             (Kind::Constant, _) => object.bind(py).clone(),
             (Kind::Tuple, _) => PyTuple::new(py, items())?.into_any(),
@@ -163,16 +165,19 @@ fn follow<'py>(
 
 /// A batch before the last, which a plan runs as a host call.
 #[pyclass(frozen, module = "anyshape._core")]
-pub struct Batch(Vec<Part>);
+pub struct Batch {
+    parts: Vec<Part>,
+    /// The parts that are needed later, each with its position among those that batches make.
+    kept: Vec<(usize, usize)>,
+}
 
 #[pymethods]
 impl Batch {
     #[new]
-    fn new(parts: Vec<Part>) -> Self {
-        Self(parts)
+    fn new(parts: Vec<Part>, kept: Vec<(usize, usize)>) -> Self {
+        Self { parts, kept }
     }
 
-    /// Adds what it makes to `objects`, and returns the last.
     #[pyo3(signature = (objects, *operands))]
     fn __call__<'py>(
         &self,
@@ -180,19 +185,15 @@ impl Batch {
         operands: &Bound<'py, PyTuple>,
     ) -> PyResult<Object<'py>> {
         let arrays: Option<SmallVec<[_; 8]>> = operands.as_slice().iter().map(Array::new).collect();
-        let mut made = Made::new();
-        follow(
-            objects.py(),
-            &self.0,
-            &arrays.ok_or_else(lost)?,
-            Objects::Listed(objects),
-            &mut made,
-        )?;
-        made.iter().try_for_each(|object| objects.append(object))?;
+        let (arrays, mut made) = (arrays.ok_or_else(lost)?, Made::new());
+        follow(objects.py(), &self.parts, &arrays, Objects::Listed(objects), &mut made)?;
+        for &(part, position) in &self.kept {
+            objects.set_item(place_of(objects, position), made.get(part).ok_or_else(lost)?)?;
+        }
         made.pop().ok_or_else(lost)
     }
 
     fn __traverse__(&self, visit: PyVisit<'_>) -> Result<(), PyTraverseError> {
-        traverse(&self.0, &visit)
+        traverse(&self.parts, &visit)
     }
 }

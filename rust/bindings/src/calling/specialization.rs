@@ -4,7 +4,7 @@ use std::cell::Cell;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 
-use anyshape_graph::{Graph, Node, Op, Origin};
+use anyshape_graph::{Graph, Op, Origin};
 use anyshape_runtime::{
     Argument, ArgumentSpec, CompileError, GraphExecutor, Host, Mismatch, RunError, Scalars,
 };
@@ -31,8 +31,9 @@ pub struct Specialization {
     course: Course,
     functions: Functions,
     runs_scipys_loops: bool,
-    /// Whether the plan has effects before its end, from where a call cannot be run again.
-    has_effects: bool,
+    /// If the plan has effects or exits, after which a call cannot be run again: how many objects
+    /// those make. The first is the function that finishes the call after an exit.
+    made: Option<usize>,
     /// Whether it writes to the caller's arrays or objects, and a step of its own may warn.
     warns_and_writes: bool,
     /// What each call that it knows adds to the budget.
@@ -111,7 +112,7 @@ impl Specialization {
             let reason = "`scipy.special.errstate` asks for warnings or errors";
             return Ok(Outcome::Refused(reason.into(), false));
         }
-        let fetched = specialization.has_effects.then(|| found.listed(py)).transpose()?;
+        let fetched = specialization.made.map(|made| found.listed(py, made)).transpose()?;
         let host = NumPy {
             reporter: this.as_any(),
             functions: &specialization.functions,
@@ -221,12 +222,14 @@ impl Specialization {
         parts: Option<Vec<Part>>,
         income: i64,
         writes: bool,
+        made: usize,
     ) -> PyResult<Self> {
         let graph = ir.0.clone();
-        let is_scipys =
-            |node: &Node| matches!(node.op, Op::Map(f) if f.module() == "scipy.special");
-        let runs_scipys_loops = graph.nodes.iter().any(|(_, node)| is_scipys(node));
-        let has_effects = graph.nodes.iter().any(|(_, node)| node.op.is_effect_call());
+        let has = |is_wanted: fn(&Op) -> bool| {
+            graph.with_bodies().iter().any(|each| each.nodes.iter().any(|(_, n)| is_wanted(&n.op)))
+        };
+        let runs_scipys_loops = has(|op| matches!(op, Op::Map(f) if f.module() == "scipy.special"));
+        let made = has(|op| op.is_effect_call() || op.is_control()).then_some(made);
         let course = match parts {
             Some(parts) => {
                 NumPyLoops::lend(py, |loops| GraphExecutor::new(graph, kernels(), loops))?
@@ -244,7 +247,7 @@ impl Specialization {
             course,
             functions,
             runs_scipys_loops,
-            has_effects,
+            made,
             warns_and_writes,
             income,
             calls: AtomicU64::new(0),
@@ -325,8 +328,12 @@ impl Specialization {
             .spec()
             .symbol_values(&scalars)
             .map(|(symbol, value)| (Size(symbol.clone().into()), value));
-        let (symbols, fetched) = (symbols.collect::<Vec<_>>(), found.listed(function.py())?);
+        let (symbols, fetched) =
+            (symbols.collect::<Vec<_>>(), found.listed(function.py(), self.made.unwrap_or(0))?);
         let outputs = interpreter.invoke((arrays, symbols, scalars.floats.to_vec(), &fetched))?;
+        if outputs.is_none() {
+            return Ok(Some((fetched.as_any().get_item(-1)?.invoke(())?,)));
+        }
         let outputs: Option<Vec<_>> =
             outputs.extract::<Vec<Object<'py>>>()?.iter().map(Array::new).collect();
         let outputs = outputs

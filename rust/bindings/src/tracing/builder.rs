@@ -30,15 +30,15 @@ use crate::types::PyDimNames;
 #[derive(Default)]
 pub struct PyBuilder(pub(super) Builder, Functions, Vec<Py<PyAny>>);
 
-fn node(index: usize) -> NodeId {
+pub(super) fn node(index: usize) -> NodeId {
     NodeId::new(index)
 }
 
-fn nodes(indices: Vec<usize>) -> Vec<NodeId> {
+pub(super) fn nodes(indices: Vec<usize>) -> Vec<NodeId> {
     indices.into_iter().map(node).collect()
 }
 
-fn value(built: Result<NodeId, BuildError>) -> PyResult<usize> {
+pub(super) fn value(built: Result<NodeId, BuildError>) -> PyResult<usize> {
     built.map(NodeId::index).map_err(raise)
 }
 

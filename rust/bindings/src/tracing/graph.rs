@@ -2,6 +2,7 @@
 
 use std::sync::Arc;
 
+use anyshape_graph::region::Test;
 use anyshape_graph::{Graph, InputKind, Node, Number, Op, View};
 use anyshape_types::SymInt;
 use pyo3::exceptions::PyValueError;
@@ -69,6 +70,23 @@ fn op_data<'py>(
         Op::Matmul => ("matmul", none()),
         Op::Call(call) => ("call", functions.of(call)?.into_bound_py_any(py)),
         Op::Result(position) => ("result", position.into_bound_py_any(py)),
+        Op::For(_) | Op::While(_) | Op::If(_) => {
+            let bodies = node.op.bodies().iter();
+            let bodies = bodies.map(|body| PyIr(body.0.clone(), functions.clone_ref(py)));
+            let kind = ["for", "while", "if"].into_iter().find(|&kind| kind == node.op.name());
+            (kind.unwrap_or_default(), bodies.collect::<Vec<_>>().into_bound_py_any(py))
+        }
+        Op::Item(symbol) => ("item", Size(symbol.clone().into()).into_pyobject(py)),
+        Op::Math(op) => ("math", op.name().into_bound_py_any(py)),
+        Op::Complex => ("complex", none()),
+        Op::Snapshot(call) => ("snapshot", functions.of(call)?.into_bound_py_any(py)),
+        Op::Guard(Test::True) => ("guard", none()),
+        Op::Guard(Test::Fits(size)) => {
+            ("guard", (Size(size.clone()), None::<&str>).into_bound_py_any(py))
+        }
+        Op::Guard(Test::Holds(test)) => {
+            ("guard", (Size(test.expr().clone()), test.comparison().name()).into_bound_py_any(py))
+        }
     };
     Ok((kind, attribute?))
 }
@@ -123,6 +141,14 @@ impl PyIr {
             InputKind::Int(_) | InputKind::Float => None,
         });
         arrays.collect()
+    }
+
+    fn input_symbols(&self) -> Vec<Option<Size>> {
+        let symbol = |input: &anyshape_graph::Input| match &input.kind {
+            InputKind::Int(symbol) => Some(Size(symbol.clone().into())),
+            InputKind::Array(_) | InputKind::Float => None,
+        };
+        self.0.inputs.iter().map(symbol).collect()
     }
 
     fn output_types(&self) -> Vec<PyTensorType> {

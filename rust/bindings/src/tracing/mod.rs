@@ -4,6 +4,7 @@ mod autodiff;
 mod builder;
 mod convert;
 mod graph;
+mod regions;
 
 use anyshape_graph::{Builder, Reduction, Ufunc};
 use anyshape_types::DType;
@@ -19,6 +20,7 @@ pub fn register(module: &Bound<'_, PyModule>) -> PyResult<()> {
     module.add_class::<builder::PyBuilder>()?;
     module.add_class::<PyIr>()?;
     module.add_class::<PyOperand>()?;
+    module.add_class::<regions::RegionBuilder>()?;
     module.add_class::<crate::host::Fetched>()?;
     module.add_class::<LinkedCall>()?;
     module.add_class::<autodiff::PyTape>()?;

@@ -54,7 +54,9 @@ impl Backward {
                 unreachable!("it depends on no parameter")
             }
             Op::Gather(_) => Err(obstacle(builder, Obstacle::NoDerivative("gather", None))),
-            Op::Number(_) | Op::Call(_) | Op::Result(_) => unreachable!("it is not visited"),
+            _ => unreachable!(
+                "numbers and host calls are not visited, and a tape has no control flow"
+            ),
         }
     }
 

@@ -164,10 +164,20 @@ impl Builder {
             let base = &self.graph.nodes[operands[0]];
             types.push((base.dtype(), base.dims().into()));
         }
+        self.push_with_results(Op::Call(call), operands, types)
+    }
+
+    /// Adds an op that has a value of each of `types`.
+    pub(super) fn push_with_results(
+        &mut self,
+        op: Op,
+        operands: &[NodeId],
+        types: Vec<(DType, Dims)>,
+    ) -> Result<Vec<NodeId>> {
         let mut results: Vec<NodeId> = Vec::new();
         for (dtype, dims) in types {
             results.push(match results.first() {
-                None => self.push(Op::Call(call.clone()), operands, dtype, dims)?,
+                None => self.push(op.clone(), operands, dtype, dims)?,
                 Some(&first) => self.push(Op::Result(results.len()), &[first], dtype, dims)?,
             });
         }

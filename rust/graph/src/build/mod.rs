@@ -18,6 +18,8 @@
 
 mod compute;
 mod floats;
+mod outline;
+mod regions;
 mod repeats;
 mod sizes;
 mod views;
@@ -26,6 +28,9 @@ mod work;
 use anyshape_types::{
     Comparison, Condition, DType, NamedTensorMeta, SymInt, Symbol, TensorFields, TensorType,
 };
+use outline::Outliner;
+pub use regions::Carried;
+use regions::Drafts;
 use rustc_hash::{FxHashMap, FxHashSet};
 pub use sizes::{Pin, Sizes};
 pub use views::Subscript;
@@ -49,6 +54,7 @@ pub struct Builder {
     pub(crate) graph: Graph,
     pub(crate) sizes: Sizes,
     pub(crate) tapes: Tapes,
+    drafts: Drafts,
     state: TraceState<NodeId>,
     /// The names of the symbols so far.
     names: FxHashSet<String>,
@@ -67,6 +73,7 @@ impl Default for Builder {
             graph,
             sizes: Sizes::default(),
             tapes: Tapes::default(),
+            drafts: Drafts::default(),
             state: TraceState::new(Vec::new(), 0),
             names: FxHashSet::default(),
             float_examples: Vec::new(),
@@ -120,7 +127,7 @@ impl Builder {
 
     fn is_same_within(&self, a: NodeId, b: NodeId, steps: u8) -> bool {
         let (left, right) = (&self.graph.nodes[a], &self.graph.nodes[b]);
-        let is_pure = !matches!(left.op, Op::Empty(_) | Op::Call(_) | Op::Result(_));
+        let is_pure = !(matches!(left.op, Op::Empty(_)) || left.op.defines_sizes());
         let mut operands = left.operands.iter().zip(&right.operands);
         a == b
             || steps > 0
@@ -217,6 +224,7 @@ impl Builder {
             let why = format!("an array cannot have {} dimensions", dims.len());
             return Err(BuildError::Rejected(why));
         }
+        self.adopt(&op);
         let ty = TensorType::array(dtype, dims);
         Ok(self.graph.nodes.push(Node {
             op,
@@ -257,6 +265,10 @@ impl Builder {
 
     /// Warns with `message` on the calls in which `count` is not positive.
     pub fn warn_unless_positive(&mut self, count: &SymInt, message: &str) -> Result<()> {
+        if self.sizes.is_left_to_exits(count) {
+            // Python gives the warning.
+            return self.sizes.demand((count, Comparison::Gt, &SymInt::ZERO));
+        }
         if self.sizes.prove(count, Comparison::Gt, &SymInt::ZERO) != Some(true) {
             let condition = Condition::new(count, Comparison::Le, &SymInt::ZERO)?;
             self.graph.size_warnings.push(SizeWarning {
@@ -280,9 +292,15 @@ impl Builder {
     }
 
     /// The finished graph, with every size in the simplest form that the whole trace allows.
-    pub fn finish(self) -> Result<Graph> {
+    pub fn finish(mut self) -> Result<Graph> {
         self.state.debug_asserts()?;
-        let Self { mut graph, sizes, state, tapes, .. } = self;
+        self.place_conditions();
+        let Self { mut graph, mut sizes, state, tapes, drafts, .. } = self;
+        sizes.forget_exits();
+        graph.outputs = state.outputs.into_iter().flatten().collect();
+        if drafts.all.len() > 1 || !drafts.all[0].guards.is_empty() || graph.has_control_flow() {
+            graph = Outliner::new(&graph, &drafts, 0).top_level()?;
+        }
         let mut simplest = FxHashMap::default();
         let mut simplify = |size: &mut SymInt| {
             if size.as_const().is_none() {
@@ -300,14 +318,14 @@ impl Builder {
                 node.ty = ty.with_requires_grad(requires_grad).with_undefined(undefined);
             }
         }
-        graph.outputs = state.outputs.into_iter().flatten().collect();
         (graph.constraints, graph.premises) = (sizes.constraints, sizes.premises);
         if tapes.is_swept { autodiff::settle(graph) } else { Ok(graph) }
     }
 
     /// What is left of a trace that was abandoned: a graph that does nothing, and that accepts the
     /// calls which would be abandoned in the same way.
-    pub fn abandon(self) -> Graph {
+    pub fn abandon(mut self) -> Graph {
+        self.sizes.forget_exits();
         let Graph { inputs, prologue, origins, .. } = self.graph;
         let Sizes { constraints, premises, .. } = self.sizes;
         Graph { inputs, constraints, premises, prologue, origins, ..Graph::default() }

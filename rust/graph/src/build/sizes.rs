@@ -6,6 +6,10 @@
 //! For example, `if len(x) > 2` asks [`Sizes::decide`]. If the constraints do not settle it, the
 //! size in the traced call does, and `x_0 >= 3` becomes a guard. A later `if len(x) > 1` is then
 //! proved.
+//!
+//! In a trace that can [exit](crate::region), a demand that only a run can test is assumed, and
+//! guarded where it is made. So is one in a body, since the body may never run. Neither holds the
+//! plan to anything.
 
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 use std::sync::{Mutex, PoisonError};
@@ -13,7 +17,8 @@ use std::sync::{Mutex, PoisonError};
 use anyshape_types::{
     Comparison, Condition, Constraints, SymError, SymInt, Symbol, Values, tuple_text,
 };
-use rustc_hash::{FxHashMap, FxHashSet};
+use indexmap::IndexSet;
+use rustc_hash::FxHashMap;
 
 use super::repeats::Repeats;
 use crate::OriginId;
@@ -62,7 +67,15 @@ pub struct Sizes {
     /// Whether a real call is being traced, and not declared types or one branch of a proof by
     /// `verify`.
     is_by_example: bool,
-    data_dependent: FxHashSet<Symbol>,
+    /// The symbols that only a run can tell, in the order in which they were made.
+    data_dependent: IndexSet<Symbol>,
+    /// If the trace can exit: the part of `constraints` that the plan's own guards make sure of.
+    of_plan: Option<Constraints>,
+    /// What is known in each of the bodies around the present one.
+    enclosing: Vec<Constraints>,
+    pub(super) is_in_arm: bool,
+    /// The demands that are still to get a guard.
+    pub(super) unplaced: Vec<Condition>,
 }
 
 impl Sizes {
@@ -80,12 +93,81 @@ impl Sizes {
 
     /// A new size that only a host call will know.
     pub fn data_dependent(&mut self) -> SymInt {
-        let symbol = Symbol::named(&format!("_data{}", self.data_dependent.len()));
+        let symbol = Symbol::data_dependent(self.data_dependent.len());
         self.data_dependent.insert(symbol.clone());
         symbol.into()
     }
 
-    /// Whether `size` is unknown until a host call has run.
+    pub(super) fn define_at_run_time(&mut self, symbol: Symbol) {
+        self.data_dependent.insert(symbol);
+    }
+
+    pub(super) fn run_time_symbols(&self) -> usize {
+        self.data_dependent.len()
+    }
+
+    /// Whether `size` needs no run-time symbol but the first `count`.
+    pub(super) fn is_among_first(&self, size: &SymInt, count: usize) -> bool {
+        let position = |symbol| self.data_dependent.get_index_of(symbol);
+        size.symbols().iter().filter_map(position).all(|position| position < count)
+    }
+
+    pub(super) fn allow_exits(&mut self) {
+        self.of_plan = Some(self.constraints.clone());
+    }
+
+    /// Keeps only what the plan's own guards make sure of.
+    pub(super) fn forget_exits(&mut self) {
+        if let Some(of_plan) = self.of_plan.take() {
+            (self.constraints, self.simplest) = (of_plan, Mutex::default());
+        }
+    }
+
+    /// Enters a body in which this much is `known`.
+    pub(super) fn enter(&mut self, known: Constraints) {
+        self.simplest = Mutex::default();
+        self.enclosing.push(std::mem::replace(&mut self.constraints, known));
+    }
+
+    /// Leaves a body, and returns what is known in it.
+    pub(super) fn leave(&mut self) -> Constraints {
+        self.simplest = Mutex::default();
+        std::mem::replace(&mut self.constraints, self.enclosing.pop().unwrap_or_default())
+    }
+
+    /// Assumes `condition` in the present body alone.
+    pub(super) fn learn(&mut self, condition: Condition) -> Result<()> {
+        self.simplest = Mutex::default();
+        Ok(self.constraints.assume(condition)?)
+    }
+
+    /// Whether a demand on `size` is guarded where it is made.
+    pub(super) fn is_left_to_exits(&self, size: &SymInt) -> bool {
+        !self.enclosing.is_empty() || self.of_plan.is_some() && self.depends_on_data(size)
+    }
+
+    /// Assumes a comparison from here on, and has the run exit where it does not hold.
+    pub(super) fn demand(
+        &mut self,
+        (a, comparison, b): (&SymInt, Comparison, &SymInt),
+    ) -> Result<()> {
+        let condition = Condition::new(a, comparison, b)?;
+        if self.prove(a, comparison, b) != Some(true) {
+            let impossible = |_| BuildError::Rejected(format!("{condition} cannot hold"));
+            self.learn(condition.clone()).map_err(impossible)?;
+            self.unplaced.push(condition);
+        }
+        Ok(())
+    }
+
+    /// Whether two sizes in a body could agree, but do not broadcast in the traced call.
+    pub(super) fn is_sure_to_clash(&self, a: &SymInt, b: &SymInt) -> bool {
+        !self.enclosing.is_empty()
+            && self.value(a).zip(self.value(b)).is_some_and(|(a, b)| a != b && a != 1 && b != 1)
+            && self.prove(a, Comparison::Eq, b).is_none()
+    }
+
+    /// Whether `size` is unknown until the plan runs.
     pub fn depends_on_data(&self, size: &SymInt) -> bool {
         !self.data_dependent.is_empty()
             && size.symbols().into_iter().any(|symbol| self.data_dependent.contains(&symbol))
@@ -143,10 +225,17 @@ impl Sizes {
             return Ok(outcome);
         }
         let condition = Condition::new(a, comparison, b)?;
+        let example = condition.evaluate(&|symbol| self.examples.get(symbol).copied());
+        // A loop mostly runs, and sizes that are equal for the whole plan keep its types simple.
+        let is_for_plan = example == Ok(false)
+            || example == Ok(true) && comparison == Comparison::Eq && !self.is_in_arm;
+        if otherwise == Some(true) && !is_for_plan && self.is_left_to_exits(condition.expr()) {
+            return self.demand((a, comparison, b)).map(|()| true);
+        }
         if self.depends_on_data(condition.expr()) {
             return Err(BuildError::DependsOnData);
         }
-        let outcome = match condition.evaluate(&|symbol| self.examples.get(symbol).copied()) {
+        let outcome = match example {
             Err(SymError::Unbound(_)) => {
                 let why = || format!("whether {condition} is not settled by the declared types");
                 otherwise.ok_or_else(|| BuildError::Untraceable(why()))?
@@ -163,9 +252,11 @@ impl Sizes {
 
     fn assume(&mut self, premise: Condition) -> Result<()> {
         self.simplest = Mutex::default();
-        self.constraints.assume(premise.clone())?;
-        self.premises.push((premise, self.origin));
-        Ok(())
+        for known in self.of_plan.iter_mut().chain(&mut self.enclosing) {
+            known.assume(premise.clone())?;
+        }
+        self.premises.push((premise.clone(), self.origin));
+        Ok(self.constraints.assume(premise)?)
     }
 
     /// Keeps the nonlinear guards few, by assuming something linear from which `premise` follows.
@@ -230,6 +321,11 @@ impl Sizes {
         (a, comparison, b): (&SymInt, Comparison, &SymInt),
         why: impl FnOnce(&Self) -> String,
     ) -> Result<()> {
+        let fails =
+            || self.value(a).zip(self.value(b)).is_some_and(|(a, b)| !comparison.holds(a, b));
+        if !self.enclosing.is_empty() && fails() && self.prove(a, comparison, b).is_none() {
+            return self.demand((a, comparison, b));
+        }
         if self.expect(a, comparison, b)? { Ok(()) } else { Err(BuildError::Rejected(why(self))) }
     }
 
@@ -243,7 +339,13 @@ impl Sizes {
             let why = format!("the value of {size} is needed, and is not known while tracing");
             return Err(BuildError::Untraceable(why));
         };
-        if self.prove(&size, Comparison::Eq, &value.into()).is_none() {
+        let proof = self.prove(&size, Comparison::Eq, &value.into());
+        if proof == Some(false) {
+            let why =
+                format!("the value of {size} is needed in code that this call does not reach");
+            return Err(BuildError::Untraceable(why));
+        }
+        if proof.is_none() {
             self.decide(&size, Comparison::Eq, &value.into())?;
             self.pins.push(Pin { size, value, origin: self.origin, why: why.into() });
         }

@@ -74,6 +74,10 @@ impl Sizes {
     /// Whether an axis of `size` must be stretched to `target`, as opposed to matching it.
     /// `None` if it can do neither.
     fn stretches(&mut self, size: &SymInt, target: &SymInt) -> Result<Option<bool>> {
+        if self.is_sure_to_clash(size, target) {
+            // The body may not run in this call, and then its plan should serve sizes that agree.
+            return self.demand((size, Eq, target)).map(|()| Some(false));
+        }
         if *size != SymInt::ONE && self.expect(size, Eq, target)? {
             return Ok(Some(false));
         }
@@ -285,7 +289,7 @@ impl Builder {
             let Op::View(step) = &node.op else {
                 return Err(BuildError::Untraceable(format!("{view} is no view of {base}")));
             };
-            path.push((step.clone(), self.dims(view)));
+            path.push((step.clone(), node.dims().into()));
             view = node.operands[0];
         }
         Ok(path.into_iter().rev().collect())

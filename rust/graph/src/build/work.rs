@@ -27,7 +27,8 @@ impl Builder {
             let visited = match node.op {
                 Op::Input(_) | Op::Constant(_) | Op::Number(_) => continue,
                 Op::Empty(_) | Op::Store(_) | Op::Result(_) => continue,
-                Op::View(_) => None,
+                Op::For(_) | Op::While(_) | Op::If(_) | Op::Snapshot(_) | Op::Guard(_) => continue,
+                Op::View(_) | Op::Item(_) | Op::Math(_) | Op::Complex => None,
                 Op::Iota | Op::Map(_) | Op::Cast(_) | Op::Gather(_) | Op::Roll(_) => Some(node),
                 Op::Update(_) => Some(operand(1)),
                 Op::Reduce(..) => Some(operand(0)),

@@ -9,6 +9,7 @@ use super::arguments::arguments_text;
 use super::tokens::{element_text, elements_text, name_text, quoted, scalar_text};
 use super::{FLAGS, index_variable};
 use crate::layout::LayoutQuery;
+use crate::region::Test;
 use crate::{
     AxisIndex, ErrorState, FloatId, Graph, HostCall, InputKind, LayoutGuard, Node, NodeId, Number,
     Op, Order, OriginId, Returns, Statement, View,
@@ -260,6 +261,24 @@ impl<'a> Printer<'a> {
             }
             Op::Call(call) => format!("{name} {}", self.call(call, &node.operands)),
             Op::Result(position) => format!("{name} {position} of {operands}"),
+            Op::Complex => format!("{name} {operands}"),
+            Op::Item(symbol) => format!("{name} {operands} as {symbol}"),
+            Op::Math(op) => format!("{name}.{op:?} {operands}"),
+            Op::Snapshot(_) if self.form == Form::Brief => name.into(),
+            Op::Snapshot(call) => format!("{name} {}", self.call(call, &node.operands)),
+            Op::Guard(test) => {
+                let test = match test {
+                    Test::True => self.operand(node.operands[1]),
+                    Test::Holds(condition) => condition.to_string(),
+                    Test::Fits(size) => format!("int64({size})"),
+                };
+                format!("{name} {test} or {}", self.operand(node.operands[0]))
+            }
+            Op::For(_) | Op::While(_) | Op::If(_) => {
+                let bodies = node.op.bodies().iter().filter(|_| self.form != Form::Brief);
+                let texts = bodies.map(|body| format!("\n{}", **body).replace('\n', "\n    "));
+                format!("{name} {operands}{}", texts.collect::<String>())
+            }
         };
         text.trim_end().into()
     }

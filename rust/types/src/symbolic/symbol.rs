@@ -14,6 +14,8 @@ static LAST_SERIAL: AtomicU64 = AtomicU64::new(0);
 /// The greatest serial that text may reserve, far enough from the end that minting cannot wrap.
 const MAX_RESERVED_SERIAL: u64 = 1 << 48;
 
+const DATA: &str = "_data";
+
 fn random_origin() -> u64 {
     RandomState::new().hash_one((std::process::id(), std::time::SystemTime::now()))
 }
@@ -57,6 +59,16 @@ impl Symbol {
     /// Whether it stands for a size, and so is never negative.
     pub fn is_size(&self) -> bool {
         !matches!(self.0, Identity::Integer(_))
+    }
+
+    /// The size that only a run can tell, with this number among those of its graph.
+    pub fn data_dependent(number: usize) -> Self {
+        Self::named(&format!("{DATA}{number}"))
+    }
+
+    /// Whether it is such a size.
+    pub fn is_data_dependent(&self) -> bool {
+        matches!(&self.0, Identity::Named(name) if name.starts_with(DATA))
     }
 
     /// The serial number and the origin of a fresh symbol, which identify it in any process.
