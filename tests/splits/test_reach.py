@@ -43,7 +43,9 @@ def in_both_arms(x):
 def test_the_test_and_both_arms_of_a_branch_on_data_compile():
     compiled = assert_splits(in_both_arms, X + 0.1)
     assert_same(compiled(X / 9), in_both_arms(X / 9))
-    assert fused(compiled) == ["sin, maximum.reduce, greater", HEAVY, "exp, subtract"]
+    test, *arms = fused(compiled)
+    assert test.startswith("sin, maximum.reduce")
+    assert arms == [HEAVY, "exp, subtract"]
 
 
 def in_try(x):

@@ -20,6 +20,7 @@ X = np.arange(1.0, 6.0)
 TOTAL = 0.0
 
 
+@pytest.mark.filterwarnings("ignore:'return' in a 'finally'")
 @pytest.mark.parametrize("first", range(0, 60, 20))
 def test_random_programs_agree_with_python(first):
     compiled = map(check, range(first, first + 20))
