@@ -1,5 +1,6 @@
 """A split must pay for itself. These count calls and traces, and time nothing."""
 
+import linecache
 import sys
 
 import numpy as np
@@ -141,3 +142,12 @@ def test_the_same_calls_are_split_alike_on_every_run():
         return [(compiled(X), compiled.stats())[1] for _ in range(300)], compiled.explain()
 
     assert history() == history()
+
+
+def test_an_expression_too_deep_to_rewrite_is_tried_only_once(monkeypatch):
+    name, text = "<deep>", f"def f(x):\n    return unknown({' + '.join('x' * 600)})\n"
+    monkeypatch.setitem(linecache.cache, name, (len(text), None, text.splitlines(True), name))
+    exec(compile(text, name, "exec"), namespace := {"unknown": unknown})
+    compiled = jit(namespace["f"])
+    assert_same(compiled(X), X * 600)
+    assert calls_made(compiled, X)[0] == ["f", "<lambda>"]

@@ -35,6 +35,8 @@ _ELEMENT = 0.3
 _LOST_ON_HOST = 1000
 _SAVED_ON_SCALARS = 80
 _SAVED_ON_ARRAYS = 500
+_SAVED_ON_REDUCTION = 1000
+"""Beyond that, since NumPy gets to a reduction through layers of Python."""
 _TOLERATED = 16 * _LOST_ON_HOST
 """A few such calls are no loop, and the arrays around them may be large."""
 _MOST_SMALL_HOST_CALLS = 64
@@ -63,7 +65,7 @@ class CostEstimate:
         self.limit: int | None = None
         """What the function has in its budget, if it has one."""
         self.requests = self.reads = self.host_calls = self.argument_elements = 0
-        self.items_compared = self.numbers_returned = self.writes = 0
+        self.items_compared = self.numbers_returned = self.writes = self.reductions = 0
         self.location: Location | None = None
         """The line of the last host call that loses time."""
         self._builder = builder
@@ -150,5 +152,7 @@ class CostEstimate:
         )
         saving = None
         if self._saved >= _SAVED_ON_ARRAYS:
-            saving = self._saved - self.host_calls * _LOST_ON_HOST - self._overhead
+            # The figures above are on the safe side. This one should be right on average.
+            saving = self._saved + self.reductions * _SAVED_ON_REDUCTION - self._overhead
+            saving -= self.host_calls * _LOST_ON_HOST // 2
         return Bill(cost, by_operations, by_elements, self.argument_elements, needed, saving)

@@ -203,7 +203,7 @@ class CompiledFunction(_core.Dispatcher, Decorated, Generic[P, R]):
         where = failure.reason, failure.location
         failed = [known.recording for known in self._specializations if known.recording.failure]
         same = [x.bill.cost for x in failed if x.failure and x.failure[:2] == where]
-        if sum(same[1:]) > SMALL_TRACE and self._splitter.compiled_segments:
+        if sum(same[1:]) > SMALL_TRACE and self._splitter.has_plans:
             self._stop_tracing()
 
     def _specialize(self, call: Call) -> Specialization:

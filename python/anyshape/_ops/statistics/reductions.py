@@ -76,6 +76,7 @@ class Folding:
     def fold(self, name: str, array: TracedArray, dtype: DType) -> TracedArray:
         """The primitive reduction `name` of `array`, computed in `dtype`."""
         current().costs.note_fused(is_scalar=False)
+        current().costs.reductions += 1
 
         def primitive(array: TracedArray) -> TracedArray:
             node = build().reduce(name, converted(array, dtype), list(self.axes))

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import ast
 import bisect
+import itertools
 import os
 from collections.abc import Iterator, Sequence
 from textwrap import indent
@@ -27,13 +28,22 @@ def _needs_frame(function: Function, node: ast.AST) -> str | None:
     return never_outlined(node)
 
 
+def _untraced(function: Function) -> Iterator[tuple[Failure, set[Location]]]:
+    """The obstacles that need no trace, and the lines at which a trace may have met each."""
+    code = function.source.code
+    for node in walk(function.body, CLOSURES):
+        if isinstance(node, ast.stmt | ast.expr) and (reason := _needs_frame(function, node)):
+            parts = (node, *getattr(node, "handlers", ()))
+            lines = [Location(code.co_filename, part.lineno, code.co_name) for part in parts]
+            yield Failure(reason, lines[0]), set(lines)
+
+
 def _obstacles(splitter: Splitter, splits: Sequence[Split]) -> list[Failure]:
     found = [*splitter.failures.values()]
     for split in splits:
-        for node in walk(split.function.body, CLOSURES) if split.function and split.form else ():
-            if split.function and (reason := _needs_frame(split.function, node)):
-                place = Location(split.code.co_filename, vars(node)["lineno"], split.code.co_name)
-                found += [Failure(reason, place)] * all(x.location != place for x in found)
+        for failure, lines in _untraced(split.function) if split.function and split.form else ():
+            if lines.isdisjoint(known.location for known in found):
+                found.append(failure)
     return sorted(found, key=lambda failure: failure.location or ())
 
 
@@ -71,7 +81,8 @@ def _split_text(split: Split) -> str:
     }
     heading = f"{name} is split: plans run all or part of {len(planned)} of its"
     details = (text for site in runs for text in _run_text(site, board.on[site.hook.switch]))
-    body = indent(function.in_users_terms("\n".join(details)), "  ")
+    unique = (text for text, _ in itertools.groupby(details))
+    body = indent(function.in_users_terms("\n".join(unique)), "  ")
     return f"{heading} {counted(len(starts), 'statement')}\n{body}".rstrip()
 
 

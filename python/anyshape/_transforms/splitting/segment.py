@@ -15,8 +15,8 @@ from anyshape._transforms.vocabulary import record
 MOST_PLANS = 16
 _MOST_WASTED = 40_000_000
 """What a segment may spend on plans that each serve a single call."""
-_PLAN_CALL = 500
-"""What it costs to get into a plan and out again."""
+_PLAN_CALL = 650
+"""What it costs to get through a site into a plan, and out again."""
 
 
 def _is_bad_luck(failure: Failure) -> bool:
@@ -78,9 +78,12 @@ class Segment(_core.Dispatcher):
         """Whether a plan with this bill is worth trying. If so, notes what each call saves."""
         if bill.saving is None or bill.saving + bill.by_elements <= 0:
             return False
-        by_size = bill.by_elements if bill.argument_elements else 0
-        per_call = bill.saving - _PLAN_CALL + bill.by_elements - by_size
-        self._budget.set_terms(-MOST, per_call, by_size / max(bill.argument_elements, 1))
+        per_call = bill.saving - _PLAN_CALL
+        if bill.argument_elements:
+            # Rounded up, since the bill for small arguments has been rounded down to nothing.
+            self._budget.set_terms(-MOST, per_call, (bill.by_elements + 1) / bill.argument_elements)
+        else:
+            self._budget.set_terms(-MOST, per_call + bill.by_elements, 0.0)
         return True
 
     def _too_many_plans(self, newest: Specialization) -> Failure | None:

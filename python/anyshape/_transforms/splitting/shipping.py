@@ -59,7 +59,7 @@ def pack_sources(root: object, splitter: Splitter | None) -> Excerpts:
         seen.update(new)
     splits = splitter.splits if splitter else ()
     sources = [
-        split.function.source for split in splits if split.function and split.module == "__main__"
+        split.function.source for split in splits if split.function and split.package == "__main__"
     ]
     for function in found:
         if type(function) is FunctionType and _is_main(function):

@@ -24,6 +24,7 @@ Form = tuple[CodeType, tuple[CellType | int, ...], int]
 
 # What rewriting costs, in the nanoseconds of the budget.
 _LINE_OF_FILE = 15_000
+_BYTE_OF_CODE = 5_000
 _SWITCH = 200_000
 _OUTLINE = 400_000
 # What split code adds to each call, and to that for each site.
@@ -34,7 +35,7 @@ _SITE = 25
 class Split:
     def __init__(self, splitter: Splitter, code: CodeType) -> None:
         self.splitter, self.code = splitter, code
-        self.module = ""
+        self.package, self.spent = "", 0
         self.function: Function | None = None
         self.form: Form | None = None
         self.board: Switchboard | None = None
@@ -49,6 +50,18 @@ class Split:
         """The steps that have been traced with no obstacle."""
         self._distrusted: set[Span] = set()
         """The steps of runs that have failed in spite of that."""
+
+    @property
+    def compiled_segments(self) -> int:
+        return sum(bool(segment.plans) for segment in [*self.segments.values()])
+
+    @property
+    def likely_cost(self) -> int:
+        return len(self.code.co_code) * _BYTE_OF_CODE
+
+    def _pay(self, cost: int) -> None:
+        self.spent += cost
+        self.splitter.budget.pay(cost)
 
     def add_obstacle(self, instruction: Instruction, *, blames_loop: bool) -> None:
         if (obstacle := (instruction, blames_loop)) not in self._obstacles:
@@ -75,7 +88,7 @@ class Split:
             raise CannotOutline("a function that it calls may look at its variables")
         if self.function is None:
             source = source_of(real)
-            self.splitter.pay(len(source.lines) * _LINE_OF_FILE)
+            self._pay(len(source.lines) * _LINE_OF_FILE)
             self.function = Function(source)
         function, body = self.function, self.function.body
         for site in self.board.runs() if self.board else ():
@@ -83,7 +96,7 @@ class Split:
         obstacles = {node for known in [*self._obstacles] for node in culprits(body, *known)}
         lifted = Lifted(function, body, obstacles)
         rewrite = Rewrite(function, lifted, self._cleared - self._distrusted)
-        self.splitter.pay(rewrite.switches * _SWITCH)
+        self._pay(rewrite.switches * _SWITCH)
         if not rewrite.hooks:
             return None
         board = self.board = Switchboard(self, rewrite.switches, rewrite.hooks)
@@ -94,7 +107,7 @@ class Split:
 
     def segment_of(self, run: Run) -> Segment:
         assert self.function
-        self.splitter.pay(_OUTLINE)
+        self._pay(_OUTLINE)
         code = self.function.outline(run.steps, run.inputs, run.outputs)
         return self.segments.setdefault(code, Segment(code, self.splitter.budget))
 

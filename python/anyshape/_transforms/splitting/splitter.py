@@ -16,9 +16,8 @@ from anyshape._tracer.advice import advice_of
 from anyshape._tracer.trace import Failure, Location
 from anyshape._transforms.splitting.split import Form, Split
 
-_SPENT_PER_SEGMENT = 100_000_000
-"""The most that rewriting may cost for each segment that has compiled, and before the first."""
-_OVER_BUDGET = "that would have cost more than the calls had earned"
+_SPENT_PER_SEGMENT = 60_000_000
+"""What rewriting a package may cost for each segment of it that compiles, and before the first."""
 _LIBRARIES = frozenset(("anyshape", "numpy", "scipy", *sys.stdlib_module_names))
 
 
@@ -37,8 +36,7 @@ class Splitter(_core.Splitter):
     _splits: dict[int, Split]
     """By the id of the code, since code objects from different files may be equal."""
     _put_off: list[Split]
-    """Those that could not be rewritten for want of budget."""
-    _spent = 0
+    """Those that could not be rewritten, for want of budget or of stack."""
 
     def __new__(cls, budget: Budget) -> Self:
         self = super().__new__(cls, budget)
@@ -51,12 +49,8 @@ class Splitter(_core.Splitter):
         return [*self._splits.values()]
 
     @property
-    def compiled_segments(self) -> int:
-        return sum(bool(x.plans) for split in self.splits for x in [*split.segments.values()])
-
-    def pay(self, cost: int) -> None:
-        self.budget.pay(cost)
-        self._spent += cost
+    def has_plans(self) -> bool:
+        return any(split.compiled_segments for split in self.splits)
 
     def begin_again(self, failure: Failure) -> None:
         """Takes in the failed trace of a new kind of call, for which old verdicts may not hold."""
@@ -91,19 +85,26 @@ class Splitter(_core.Splitter):
 
     def _split(self, function: FunctionType) -> Form | None:
         """Makes the split form of a function that is about to be called."""
-        split = self._split_of(function.__code__)
-        module = split.module = str(function.__globals__.get("__name__"))
-        if module.partition(".")[0] in _LIBRARIES or advice_of(module):
-            split.form = None
-        elif self._can_rewrite():
-            split.rewrite(function)
-        else:
-            split.refusal = None if split.form else _OVER_BUDGET
-            self._put_off.append(split)
+        split, module = self._split_of(function.__code__), str(function.__globals__.get("__name__"))
+        split.package = module.partition(".")[0]
+        if not (split.package in _LIBRARIES or advice_of(module)):
+            self._rewrite_or_put_off(split, function)
         self._forms[id(split.code)] = split.form
         return split.form
 
-    def _can_rewrite(self) -> bool:
-        """A call into a large library that does no array work must not use up the allowance."""
-        limit = (self.compiled_segments + 1) * _SPENT_PER_SEGMENT
-        return self.budget.available > 0 and self._spent < limit
+    def _rewrite_or_put_off(self, split: Split, function: FunctionType) -> None:
+        reason = "that would have cost more than the calls had earned"
+        try:
+            if self._can_afford(split):
+                return split.rewrite(function)
+        except RecursionError:
+            reason = "it is nested too deeply"
+        split.refusal = None if split.form else reason
+        self._put_off.append(split)
+
+    def _can_afford(self, split: Split) -> bool:
+        """A large package that does no array work must not use up the budget, as it is entered."""
+        related = [other for other in self.splits if other.package == split.package]
+        allowed = (1 + sum(other.compiled_segments for other in related)) * _SPENT_PER_SEGMENT
+        is_fruitful = sum(other.spent for other in related) < allowed
+        return is_fruitful and self.budget.available > split.likely_cost

@@ -15,7 +15,7 @@ use pyo3::{PyTraverseError, PyVisit, ffi, intern};
 use super::Call;
 use super::account::Account;
 use super::specialization::{Outcome, Specialization, count};
-use super::splits::Site;
+use super::splits::{Site, unless_too_deep};
 use super::vectorcall::Entry;
 use crate::Object;
 use crate::invoke::{self, Invoke, check_stack};
@@ -58,7 +58,7 @@ impl Dispatcher {
         let is_shutting_down = unsafe { ffi::Py_IsInitialized() } == 0;
         // The modules that plans and traces rely on may have been emptied by then.
         if (dispatcher.strict || !is_shutting_down)
-            && !dispatcher.skips_guards()
+            && !dispatcher.skips_guards(this.py())
             && let Some(result) = Self::run_compiled(this, call)?
         {
             return Ok(result);
@@ -72,14 +72,17 @@ impl Dispatcher {
         };
         count(if is_split { &dispatcher.split_calls } else { &dispatcher.eager_calls });
         if expects_error && result.is_ok() {
-            this.invoke_method(intern!(this.py(), "_did_not_raise"), ())?;
+            unless_too_deep(
+                this.py(),
+                this.invoke_method(intern!(this.py(), "_did_not_raise"), ()),
+            )?;
         }
         result
     }
 
     /// Whether to go straight to the split form, which is right for any call. If nothing but failed
     /// traces has been found for long, their guards are only sampled.
-    fn skips_guards(&self) -> bool {
+    fn skips_guards(&self, py: Python<'_>) -> bool {
         const LONG: u64 = 64;
         const SAMPLED: u64 = 16;
         let streak = self.abandoned_in_a_row.load(Relaxed);
@@ -87,6 +90,9 @@ impl Dispatcher {
             return false;
         }
         count(&self.abandoned_in_a_row);
+        if let Some(last) = self.specialization(py, self.last.load(Relaxed)) {
+            count(&last.get().calls);
+        }
         true
     }
 

@@ -41,7 +41,7 @@ thread_local! {
 }
 
 /// `None` in place of a `RecursionError`. The function itself needs fewer frames than we do.
-fn unless_too_deep<T>(py: Python<'_>, result: PyResult<T>) -> PyResult<Option<T>> {
+pub(super) fn unless_too_deep<T>(py: Python<'_>, result: PyResult<T>) -> PyResult<Option<T>> {
     match result {
         Err(error) if error.is_instance_of::<PyRecursionError>(py) => Ok(None),
         result => result.map(Some),
@@ -192,7 +192,9 @@ impl Site {
         inputs: &Bound<'py, PyTuple>,
     ) -> PyResult<Option<Object<'py>>> {
         let py = this.py();
-        let Some((code, dispatcher)) = Self::segment(this)? else { return Ok(None) };
+        let Some((code, dispatcher)) = Self::segment(this)? else {
+            return Self::settle(this, -MOST_CREDIT).map(|()| None);
+        };
         // The function is new, and has the caller's globals and cells. Guards read them through it.
         function.setattr(intern!(py, "__code__"), code)?;
         let call = Call { function, args: inputs.as_slice(), kwargs: None };
