@@ -113,6 +113,13 @@ impl Node {
         symbols
     }
 
+    /// The symbols that it defines, unless an input or an earlier node has.
+    pub fn defined_symbols(&self) -> impl Iterator<Item = &Symbol> {
+        let item = if let Op::Item(symbol) = &self.op { Some(symbol) } else { None };
+        let dims = if self.op.defines_sizes() { self.dims() } else { &[] };
+        dims.iter().filter_map(SymInt::as_symbol).filter(|symbol| symbol.is_size()).chain(item)
+    }
+
     /// For a gather or a roll, what it looks its elements up in, and the axes that it indexes.
     pub fn table(&self) -> Option<(NodeId, Axes)> {
         let axes = match &self.op {

@@ -24,7 +24,7 @@
 //! statement and the guard has an effect, so nothing that can be seen happens twice.
 
 use std::hash::{Hash, Hasher};
-use std::ops::Deref;
+use std::ops::{Deref, Range};
 use std::sync::Arc;
 
 use anyshape_types::{Condition, SymInt};
@@ -70,6 +70,32 @@ impl Op {
             Self::For(body) | Self::While(body) => std::slice::from_ref(body),
             Self::If(bodies) => &bodies[..],
             _ => &[],
+        }
+    }
+
+    /// Each body, with the position of the operand that goes with its first input. The others
+    /// follow in order. The count of a `For` goes with the index.
+    pub fn bound_bodies(&self) -> impl Iterator<Item = (&Body, usize)> {
+        let first = usize::from(matches!(self, Self::If(_)));
+        self.bodies().iter().scan(first, |next, body| {
+            Some((body, std::mem::replace(next, *next + body.inputs.len())))
+        })
+    }
+
+    /// The positions of a loop's carried values among its operands, and among its body's inputs.
+    pub fn carried(&self) -> Range<usize> {
+        match self {
+            Self::For(body) => 1..body.outputs.len(),
+            Self::While(body) => 0..body.outputs.len().saturating_sub(1),
+            _ => 0..0,
+        }
+    }
+
+    /// How many values a host call or a region gives. An [`Op::Result`] has each but the first.
+    pub fn result_count(&self) -> usize {
+        match self {
+            Self::Call(call) => call.returns.count(),
+            _ => self.bodies().first().map_or(0, |body| body.outputs.len()),
         }
     }
 

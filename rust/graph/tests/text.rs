@@ -174,7 +174,7 @@ fn each_fault_has_its_own_words() {
         ("%1: float64[2] = constant [1.0]", "the bytes do not match the sizes"),
         ("%1: float64[n] = %x[n-2*i0]", "expected `start + step*i0`"),
         ("%1: float64[n] = call f(item(%x))", "a scalar argument is not of rank 0"),
-        ("%1: float64[n] = call f(%x)[:2]", "the results of a call do not follow it"),
+        ("%1: float64[n] = call f(%x)[:2]", "the results of a call or a region do not follow"),
         ("%1: float64[n] = call f(a=1, a=2)", "this keyword is already given"),
         ("%1: float64[n] = call f(\"open)", "the string does not end"),
         ("%1 = update %x[0] with 1.0", "a written input is never stored"),

@@ -1,10 +1,13 @@
 //! Dead code elimination.
 
-use super::rewrite;
+use super::{dead_in_regions, rewrite};
 use crate::{Graph, Op, PerNode};
 
 /// Drops the nodes on which no output, effect or guard depends.
 pub fn remove_dead_code(graph: Graph) -> Graph {
+    if graph.has_control_flow() {
+        return dead_in_regions::remove(&graph);
+    }
     let mut live = PerNode::filled(graph.nodes.len(), false);
     let guarded = graph.layout_guards.iter().map(|guard| guard.value);
     for value in graph.outputs.iter().copied().chain(guarded) {

@@ -5,6 +5,7 @@
 
 mod common;
 mod dead;
+mod dead_in_regions;
 mod fold;
 #[cfg(test)]
 mod tests;
@@ -15,16 +16,18 @@ pub use fold::fold_constants;
 
 use crate::{Graph, Node, NodeId, PerNode};
 
-/// Runs every pass.
+/// Runs every pass that is right for `graph`. With [control flow](crate::region), any write may
+/// change any array, so no value is folded or merged with another.
 pub fn optimize(graph: Graph) -> Graph {
-    [fold_constants, merge_common_subexpressions, remove_dead_code].iter().fold(
-        graph,
-        |graph, pass| {
-            let graph = pass(graph);
-            debug_assert_eq!(crate::verify(&graph), Ok(()), "{graph}");
-            graph
-        },
-    )
+    let passes: &[fn(Graph) -> Graph] = match graph.has_control_flow() {
+        true => &[remove_dead_code],
+        false => &[fold_constants, merge_common_subexpressions, remove_dead_code],
+    };
+    passes.iter().fold(graph, |graph, pass| {
+        let graph = pass(graph);
+        debug_assert_eq!(crate::verify(&graph), Ok(()), "{graph}");
+        graph
+    })
 }
 
 /// Rebuilds a graph node by node. `rule` is given each node, with its operands already renamed,

@@ -2,26 +2,49 @@
 //!
 //! - every operand and output is an earlier node, and each op has the operands that it takes;
 //! - dtypes and ranks follow each op's rule, and sizes do as far as the constraints can tell;
-//! - a host call uses each of its operands, and its further results come straight after it;
+//! - a host call uses each of its operands;
+//! - the further results of a call or a region come straight after it.
+//!
+//! In a flat graph:
+//!
 //! - a write's base is the newest version of memory that may be written, never a view;
 //! - no version is read once a newer one exists, so all can share one buffer;
 //! - each input that is written has its newest version stored before any op that may raise, and
 //!   at the end.
+//!
+//! In a graph with [control flow](crate::region), and in each of its bodies:
+//!
+//! - a region's operands and results match the inputs and outputs of its bodies;
+//! - each symbol is defined before it is used, by an input or a node of the same body;
+//! - a snapshot is the first operand of each guard, and is used in no other way;
+//! - a body has no store, prologue, layout guard or size warning.
+
+mod regions;
+mod versions;
 
 use anyshape_types::{Comparison, Condition, DType, SymInt};
-use rustc_hash::FxHashSet;
+use versions::Versions;
 
 use crate::call::{Form, Operand};
-use crate::{Axes, Graph, InputKind, Node, NodeId, Op, PerNode, View};
+use crate::region::Test;
+use crate::{Axes, Graph, InputKind, Node, NodeId, Op, View};
 
 /// A rule that a graph breaks.
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
-#[error("invalid graph at {node}: {rule}")]
+#[error("invalid graph at {node}{}: {rule}", self.place())]
 pub struct VerifyError {
     /// The first node at fault.
     pub node: NodeId,
+    /// The regions around it, from the inside out, each with the position of the body.
+    pub within: Vec<(NodeId, usize)>,
     /// What is wrong with it.
     pub rule: &'static str,
+}
+
+impl VerifyError {
+    fn place(&self) -> String {
+        self.within.iter().map(|(region, body)| format!(" in body {body} of {region}")).collect()
+    }
 }
 
 type Verdict = Result<(), &'static str>;
@@ -30,49 +53,73 @@ fn ensure(holds: bool, rule: &'static str) -> Verdict {
     if holds { Ok(()) } else { Err(rule) }
 }
 
-/// Checks everything that passes and the runtime take for granted.
-pub fn verify(graph: &Graph) -> Result<(), VerifyError> {
-    let at = |node| move |rule| VerifyError { node, rule };
-    let mut versions = Versions::default();
-    for (id, node) in graph.nodes.iter() {
-        let ordered = node.operands.iter().all(|&operand| operand < id);
-        ensure(ordered, "an operand comes later").map_err(at(id))?;
-        check_type(graph, node).map_err(at(id))?;
-        check_results(graph, id, node).map_err(at(id))?;
-        versions.step(graph, id, node).map_err(at(id))?;
-    }
-    for &output in &graph.outputs {
-        ensure(output.index() < graph.nodes.len(), "an output is no node").map_err(at(output))?;
-        ensure(versions.is_newest(output), "an output is an old version").map_err(at(output))?;
-    }
-    let unstored = versions.unstored.iter().min();
-    unstored.map_or(Ok(()), |&input| Err(at(input)("a written input is never stored")))
+fn at(node: NodeId) -> impl Fn(&'static str) -> VerifyError {
+    move |rule| VerifyError { node, within: Vec::new(), rule }
 }
 
-/// The runtime pairs what a host call returns with the nodes that come straight after it.
+/// Says whether two sizes may be equal.
+type Equality<'a> = &'a dyn Fn(&SymInt, &SymInt) -> bool;
+
+/// Checks everything that passes and the runtime take for granted.
+pub fn verify(graph: &Graph) -> Result<(), VerifyError> {
+    if graph.has_control_flow() {
+        return regions::verify(graph);
+    }
+    let equal = |a: &SymInt, b: &SymInt| {
+        let proof = || graph.constraints.prove(&Condition::new(a, Comparison::Eq, b).ok()?);
+        a == b || proof().unwrap_or(!(is_plain(a) && is_plain(b)))
+    };
+    let mut versions = Versions::default();
+    for (id, node) in graph.nodes.iter() {
+        check_node(graph, id, &equal).map_err(at(id))?;
+        versions.step(graph, id, node).map_err(at(id))?;
+    }
+    check_outputs(graph)?;
+    versions.finish(graph)
+}
+
+/// The prover may fail on two equal expressions that it has rewritten differently. So an unproved
+/// equality is an error only between numbers and lone symbols.
+fn is_plain(size: &SymInt) -> bool {
+    size.as_const().is_some() || size.as_symbol().is_some()
+}
+
+fn check_outputs(graph: &Graph) -> Result<(), VerifyError> {
+    let missing = graph.outputs.iter().find(|output| output.index() >= graph.nodes.len());
+    missing.map_or(Ok(()), |&output| Err(at(output)("an output is no node")))
+}
+
+/// The rules that hold for a node of any graph.
+fn check_node(graph: &Graph, id: NodeId, equal: Equality<'_>) -> Verdict {
+    let node = &graph.nodes[id];
+    ensure(node.operands.iter().all(|&operand| operand < id), "an operand comes later")?;
+    check_type(graph, node, equal)?;
+    check_results(graph, id, node)
+}
+
+/// The runtime pairs what a host call or a region gives with the nodes that come straight after it.
 fn check_results(graph: &Graph, id: NodeId, node: &Node) -> Verdict {
     let is_result = |position: usize| {
         let later = graph.nodes.get(NodeId::new(id.index() + position));
         later.is_some_and(|x| x.op == Op::Result(position) && x.operands[..] == [id])
     };
     let in_place = match &node.op {
-        Op::Call(call) => (1..call.returns.count()).all(is_result),
         Op::Result(position) => node.operands[0].index() + position == id.index(),
-        _ => true,
+        op => (1..op.result_count()).all(is_result),
     };
-    ensure(in_place, "the results of a call do not follow it in order")
+    ensure(in_place, "the results of a call or a region do not follow it in order")
 }
 
-fn check_type(graph: &Graph, node: &Node) -> Verdict {
+fn is_scalar(node: &Node, dtype: DType) -> bool {
+    node.dims().is_empty() && node.dtype() == dtype
+}
+
+fn check_type(graph: &Graph, node: &Node, equal: Equality<'_>) -> Verdict {
     let operands: Vec<&Node> = node.operands.iter().map(|&id| &graph.nodes[id]).collect();
     let (dtype, dims) = (node.dtype(), node.dims());
-    let equal = |a: &SymInt, b: &SymInt| {
-        let condition = Condition::new(a, Comparison::Eq, b);
-        // The prover may fail on two equal expressions that it has rewritten differently. So an
-        // unproved equality is an error only between numbers and lone symbols.
-        let is_plain = |size: &SymInt| size.as_const().is_some() || size.as_symbol().is_some();
-        let proof = || condition.ok().and_then(|equal| graph.constraints.prove(&equal));
-        a == b || proof().unwrap_or(!(is_plain(a) && is_plain(b)))
+    let scalars = |from: DType, to: DType| {
+        let fits = is_scalar(node, to) && operands.iter().all(|x| is_scalar(x, from));
+        ensure(fits, "not a scalar of the dtype that the op has")
     };
     let same = |a: &[SymInt], b: &[SymInt]| {
         ensure(a.len() == b.len() && a.iter().zip(b).all(|(a, b)| equal(a, b)), "sizes differ")
@@ -148,7 +195,7 @@ fn check_type(graph: &Graph, node: &Node) -> Verdict {
             keeps_dtype(a).and(keeps_dtype(b))?;
             same(a.dims(), &stacked([rows, inner])).and(same(b.dims(), &stacked([inner, columns])))
         }
-        (Op::Call(call), operands) => {
+        (Op::Call(call) | Op::Snapshot(call), operands) => {
             ensure(call.takes(operands.len()), "its arguments do not use each operand in order")?;
             let fits =
                 |x: &Operand| x.form == Form::Array || operands[x.position].dims().is_empty();
@@ -158,62 +205,21 @@ fn check_type(graph: &Graph, node: &Node) -> Verdict {
                 None => Ok(()),
             }
         }
-        (Op::Result(position), [Node { op: Op::Call(call), .. }]) => {
-            ensure((1..call.returns.count()).contains(position), "no such result")
+        (Op::Result(position), [source]) => {
+            ensure((1..source.op.result_count()).contains(position), "no such result")
+        }
+        (Op::Item(_), [_]) => scalars(DType::Int64, DType::Int64),
+        (Op::Math(op), inputs) if inputs.len() == op.arity() => {
+            scalars(DType::Float64, DType::Float64)
+        }
+        (Op::Complex, [_, _]) => scalars(DType::Float64, DType::Complex128),
+        (Op::Guard(Test::Holds(_) | Test::Fits(_)), [_]) | (Op::While(_), _) => Ok(()),
+        (Op::Guard(Test::True), [_, test]) | (Op::If(_), [test, ..]) => {
+            ensure(is_scalar(test, DType::Bool), "the test is not a bool of rank 0")
+        }
+        (Op::For(_), [count, ..]) => {
+            ensure(is_scalar(count, DType::Int64), "the count is not an int64 of rank 0")
         }
         _ => Err("the op does not take these operands"),
-    }
-}
-
-/// Follows the versions of each allocation through a graph.
-#[derive(Default)]
-struct Versions {
-    /// The version that each node is, or is a view of, and its allocation.
-    of: PerNode<(NodeId, NodeId)>,
-    /// The newest version of each allocation.
-    newest: PerNode<NodeId>,
-    /// The inputs whose newest version is not stored yet.
-    unstored: FxHashSet<NodeId>,
-}
-
-impl Versions {
-    fn is_newest(&self, value: NodeId) -> bool {
-        let (version, allocation) = self.of[value];
-        self.newest[allocation] == version
-    }
-
-    fn step(&mut self, graph: &Graph, id: NodeId, node: &Node) -> Verdict {
-        if !matches!(node.op, Op::Empty(_) | Op::Result(_) | Op::View(View::Index(_))) {
-            let current = node.operands.iter().all(|&operand| self.is_newest(operand));
-            ensure(current, "it reads a version that has been overwritten")?;
-        }
-        if node.op.may_raise() {
-            ensure(self.unstored.is_empty(), "it may raise before an earlier write is stored")?;
-        }
-        self.newest.push(id);
-        let mut place = (id, id);
-        match node.op {
-            Op::View(_) => place = self.of[node.operands[0]],
-            Op::Store(position) => {
-                place = self.of[node.operands[0]];
-                let own = graph.nodes[place.1].op == Op::Input(position);
-                ensure(own && place.0 == node.operands[0], "not a version of that input")?;
-                self.unstored.remove(&place.1);
-            }
-            _ if node.op.is_write() => {
-                let (version, allocation) = self.of[node.operands[0]];
-                ensure(version == node.operands[0], "its base is a view")?;
-                match graph.nodes[allocation].op {
-                    Op::Constant(_) | Op::Number(_) => return Err("its base cannot be written"),
-                    Op::Input(_) => _ = self.unstored.insert(allocation),
-                    _ => {}
-                }
-                self.newest[allocation] = id;
-                place = (id, allocation);
-            }
-            _ => {}
-        }
-        self.of.push(place);
-        Ok(())
     }
 }
