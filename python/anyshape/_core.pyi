@@ -38,7 +38,9 @@ __all__ = [
     "RegionBuilder",
     "Rejected",
     "ShapeSymbol",
+    "Site",
     "Specialization",
+    "Splitter",
     "Stride",
     "StrideVaryingShape",
     "SymInt",
@@ -551,6 +553,9 @@ class Dispatcher:
     @property
     def _split_calls(self) -> int:
         """How many calls have run both plans and Python."""
+    @property
+    def _unguarded_calls(self) -> int:
+        """How many calls have gone straight to the split form, with no look for a plan."""
     @property
     def _site(self) -> Site | None:
         """The way into the function's split form, if it has one."""

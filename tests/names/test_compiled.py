@@ -164,7 +164,7 @@ def test_what_cannot_be_compiled_keeps_its_names():
     assert_same(compiled(x), x.T)
     swapped = named(np.ones((2, 3), ">f8"), "a b")
     assert_same(compiled(swapped), swapped.T)
-    assert compiled.stats().eager_calls == 2
+    assert (compiled.stats().eager_calls, compiled.stats().split_calls) == (1, 1)
 
 
 @pytest.mark.parametrize(

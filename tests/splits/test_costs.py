@@ -116,6 +116,19 @@ def test_a_run_that_misses_on_every_turn_is_given_up(traces):
     assert len(calls_made(compiled, X, table)[0]) == 2
 
 
+def test_text_in_a_segment_needs_no_plan_for_each_value(traces, capsys):
+    def f(x):
+        for turn in unknown(range(30)):
+            x = (x * 0.5 + 1) * 2 - x
+            print(f"turn {turn}: {x.max():.1f}")
+            x = x * x / x
+        return x
+
+    jit(f)(X)
+    assert capsys.readouterr().out.splitlines() == [f"turn {turn}: 2.0" for turn in range(30)]
+    assert len(traces) == 1
+
+
 def test_segments_and_callees_share_the_functions_budget(monkeypatch, traces):
     monkeypatch.setattr(budget, "ALLOWANCE", 10_000_000)
     functions = [lambda x, k=k: unknown(x * k + 1) for k in b"abcdefgh"]

@@ -237,6 +237,37 @@ def test_a_traceback_is_that_of_python(picks):
     assert compiled.stats().split_calls == 6
 
 
+def test_a_call_in_a_chain_of_methods_keeps_its_line():
+    class Chain:
+        line = staticmethod(opaque(lambda _: sys._getframe(1).f_lineno))
+
+    def f(x):
+        return (
+            Chain()
+            .line(x * x + 1)
+        )  # fmt: skip
+
+    assert_splits(f, X)
+
+
+class Scaled:
+    def __init__(self, by):
+        self.by = by
+
+    def factors(self):
+        return self.by, 2 * self.by
+
+
+class Summed(Scaled):
+    def total(self, another, x):
+        y = unknown(x * x + 1)
+        return sum(y * by * another.by for by in super().factors())
+
+
+def test_super_in_an_inner_scope_finds_the_right_instance():
+    assert_splits(Summed(2.0).total, Summed(5.0), X)
+
+
 def test_warnings_and_logs_name_the_users_lines(caplog):
     log = logging.getLogger("splits")
 

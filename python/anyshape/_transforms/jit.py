@@ -151,6 +151,7 @@ class CompiledFunction(_core.Dispatcher, Decorated, Generic[P, R]):
             for failure, count in self._given_up.items()
         ]
         failed = sum(other.calls for other in known if other.recording.failure)
+        failed += self._unguarded_calls
         unserved = stats.eager_calls + stats.split_calls - failed - self._refusals.total()
         if len(known) >= TRACE_LIMIT:
             notes.append(f"{_LIMIT_REACHED}, so calls of a new kind run as plain Python")

@@ -51,6 +51,12 @@ def _quoted_words(body: Sequence[ast.stmt]) -> Iterator[str]:
             yield from re.findall(r"\w+", node.value)
 
 
+def _is_credited_to_name(call: ast.Call) -> bool:
+    """Whether tracebacks give a later line for `call` than its first, as in a chain of methods."""
+    is_plain = all(x.arg for x in call.keywords) and ast.Starred not in map(type, call.args)
+    return is_plain and call.func.end_lineno != call.lineno
+
+
 def _deleted(body: Sequence[ast.stmt]) -> Iterator[str]:
     for node in walk(body):
         match node:
@@ -100,10 +106,11 @@ class Function:
         self.quoted = self.locals.intersection(_quoted_words(self.body))
         """The locals that a call such as `numexpr.evaluate("a * b")` may take from the frame."""
         self._temporaries: dict[tuple[ast.AST, str], str] = {}
+        self._numbers = itertools.count()
         self.temporaries: dict[str, ast.AST] = {}
         """The locals that rewriting has added, and the expression that each one holds."""
 
-    def _simplified(self, node: ast.AST, is_own_scope: bool = True) -> ast.AST:
+    def _simplified(self, node: ast.AST) -> ast.AST:
         """`node` without the forms that mean something else, or nothing, in another function."""
         match node:
             case ast.Global(names) | ast.Nonlocal(names):
@@ -113,13 +120,15 @@ class Function:
                 node = at(node, ast.Assign([target], value))
             case ast.AnnAssign(ast.Name(name)):
                 return parsed(node, f"if False: {name} = None")[0]
-            case ast.Call(ast.Name("super"), [], []) if is_own_scope and self._is_method:
+            case ast.Call(ast.Name("super"), [], []) if self._is_method:
                 arguments = (load("__class__"), load(self._parameters[0].arg))
                 return replaced(node, args=[at(node, argument) for argument in arguments])
-        if isinstance(node, CLOSURES):
-            return node
-        is_own_scope = is_own_scope and not isinstance(node, COMPREHENSIONS)
-        return mapped(node, lambda child: self._simplified(child, is_own_scope))
+            case ast.Call(ast.Attribute(_, name) as method) if _is_credited_to_name(node):
+                # The compiler does this only as long as it sees that a method is called.
+                column = max((method.end_col_offset or 0) - len(name), 0)
+                node = replaced(node, lineno=method.end_lineno, col_offset=column)
+        is_inner_scope = isinstance(node, CLOSURES + COMPREHENSIONS)
+        return node if is_inner_scope else mapped(node, self._simplified)
 
     @property
     def _is_method(self) -> bool:
@@ -133,9 +142,11 @@ class Function:
     def temporary(self, holding: ast.AST, purpose: str = "") -> str:
         """A local for the value of an expression, which is the same in each rewrite."""
         if (key := (holding, purpose)) not in self._temporaries:
-            name = self._temporaries[key] = self.fresh(f"_part{len(self._temporaries)}_")
+            # In this order, two threads that rewrite at once cannot confuse their names.
+            name = self.fresh(f"_part{next(self._numbers)}_")
             self.temporaries[name] = holding
             self.locals |= {name}
+            self._temporaries.setdefault(key, name)
         return self._temporaries[key]
 
     def in_users_terms(self, text: str) -> str:

@@ -58,6 +58,14 @@ def never_outlined(node: ast.AST) -> str | None:
     return None
 
 
+def _is_bare_super(node: ast.AST) -> bool:
+    """Those that `Function` has left are in inner scopes, and may look at the frame for `self`."""
+    match node:
+        case ast.Call(ast.Name("super"), []):
+            return True
+    return False
+
+
 def _is_heavy(node: ast.AST) -> bool:
     match node:
         case ast.Call(ast.Name(name) | ast.Attribute(_, name)):
@@ -134,7 +142,8 @@ class Lifted:
     def __init__(
         self, function: Function, statements: Sequence[ast.stmt], obstacles: Collection[ast.AST]
     ) -> None:
-        self._function, self._obstacles = function, obstacles
+        self._function = function
+        self._obstacles = {*obstacles, *filter(_is_bare_super, walk(statements))}
         self._blocked: set[ast.AST] = set()
         """The obstacles, and the nodes around them."""
         self._note_blocked(ast.Module(list(statements), []))
@@ -192,9 +201,7 @@ class Lifted:
         """Adds the steps of a statement that cannot be outlined as it is."""
         step, in_python = node, True
         match node:
-            case ast.Assign() | ast.AugAssign() | ast.Expr() | ast.Return() if self._is_hopeless(
-                node
-            ):
+            case _ if self._is_hopeless(node):
                 pass
             case ast.While(test, body, []) if self._is_worth_lifting(test):
                 leave = ast.If(at(test, ast.UnaryOp(ast.Not(), test)), [ast.Break()], [])
@@ -225,7 +232,8 @@ class Lifted:
 
     def _is_hopeless(self, node: ast.stmt) -> bool:
         """Each obstacle takes a rewrite to find, and leaves less between them to compile."""
-        return sum(part in self._obstacles for part in walk([node])) > _MOST_OBSTACLES
+        is_simple = isinstance(node, ast.Assign | ast.AugAssign | ast.Expr | ast.Return)
+        return is_simple and len(self._obstacles.intersection(walk([node]))) > _MOST_OBSTACLES
 
     def _update(self, node: ast.AugAssign) -> None:
         """Adds `a[i] += b` as what it is: a load, an operation in place, and a store."""

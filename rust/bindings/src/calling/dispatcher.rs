@@ -38,6 +38,7 @@ pub struct Dispatcher {
     /// Whether a trace of the present call has raised, so that the function is expected to.
     expects_error: AtomicBool,
     abandoned_in_a_row: AtomicU64,
+    unguarded_calls: AtomicU64,
     eager_calls: AtomicU64,
     split_calls: AtomicU64,
     entry: Entry,
@@ -58,7 +59,7 @@ impl Dispatcher {
         let is_shutting_down = unsafe { ffi::Py_IsInitialized() } == 0;
         // The modules that plans and traces rely on may have been emptied by then.
         if (dispatcher.strict || !is_shutting_down)
-            && !dispatcher.skips_guards(this.py())
+            && !dispatcher.skips_guards()
             && let Some(result) = Self::run_compiled(this, call)?
         {
             return Ok(result);
@@ -82,7 +83,7 @@ impl Dispatcher {
 
     /// Whether to go straight to the split form, which is right for any call. If nothing but failed
     /// traces has been found for long, their guards are only sampled.
-    fn skips_guards(&self, py: Python<'_>) -> bool {
+    fn skips_guards(&self) -> bool {
         const LONG: u64 = 64;
         const SAMPLED: u64 = 16;
         let streak = self.abandoned_in_a_row.load(Relaxed);
@@ -90,9 +91,7 @@ impl Dispatcher {
             return false;
         }
         count(&self.abandoned_in_a_row);
-        if let Some(last) = self.specialization(py, self.last.load(Relaxed)) {
-            count(&last.get().calls);
-        }
+        count(&self.unguarded_calls);
         true
     }
 
@@ -234,6 +233,7 @@ impl Dispatcher {
             split: OnceLock::new(),
             expects_error: AtomicBool::new(false),
             abandoned_in_a_row: AtomicU64::new(0),
+            unguarded_calls: AtomicU64::new(0),
             eager_calls: AtomicU64::new(0),
             split_calls: AtomicU64::new(0),
             entry: Entry::NEW,
@@ -261,6 +261,11 @@ impl Dispatcher {
     #[getter]
     fn _split_calls(&self) -> u64 {
         self.split_calls.load(Relaxed)
+    }
+
+    #[getter]
+    fn _unguarded_calls(&self) -> u64 {
+        self.unguarded_calls.load(Relaxed)
     }
 
     #[getter]

@@ -38,7 +38,7 @@ pub struct Specialization {
     warns_and_writes: bool,
     /// What each call that it knows adds to the budget.
     pub(super) income: i64,
-    pub(super) calls: AtomicU64,
+    calls: AtomicU64,
 }
 
 enum Course {
