@@ -5,7 +5,7 @@ from __future__ import annotations
 import dis
 import sys
 from collections import deque
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextvars import ContextVar
 from functools import partial
 from itertools import chain, islice
@@ -255,8 +255,20 @@ def abandon_for(failure: Failure) -> NoReturn:
     raise Abandoned
 
 
+def is_about_to_raise(steps: Iterable[dis.Instruction]) -> bool:
+    """Whether `steps` come to a `raise` before any jump, return or yield."""
+    leaving = ("RET", "RAISE", "YIELD")
+    ends = (x for x in steps if x.opcode in dis.hasjrel or x.opname.startswith(leaving))
+    return next((step.opname for step in ends), None) == "RAISE_VARARGS"
+
+
 def abandon(reason: str, advice: str = "", location: Location | None = None) -> NoReturn:
     """Gives up the trace, so that the real function runs instead."""
+    if frame := user_frame():
+        ahead = (x for x in dis.get_instructions(frame.f_code) if x.offset >= frame.f_lasti)
+        if is_about_to_raise(ahead):
+            # The user needs their own error, and not to hear that its message cannot be compiled.
+            abandon_for(Failure("it raises an exception", here(), raises=Exception))
     abandon_for(Failure(reason, location or here(), advice))
 
 

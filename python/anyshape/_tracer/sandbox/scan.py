@@ -3,12 +3,12 @@
 from __future__ import annotations
 
 import dis
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 from functools import lru_cache
 from itertools import dropwhile, pairwise
 from types import CodeType, FrameType
 
-from anyshape._tracer.trace import Failure, Instruction, Location
+from anyshape._tracer.trace import Failure, Instruction, Location, is_about_to_raise
 
 Path = tuple[str, ...]
 
@@ -131,12 +131,6 @@ def _formats(at: dis.Instruction) -> bool:
         return type(at.argval) is str and "%" in at.argval
     is_called = "NULL" in at.argrepr or at.opname == "LOAD_METHOD"
     return at.opname.startswith("FORMAT_") or (is_called and at.argval in ("format", "str", "repr"))
-
-
-def is_about_to_raise(steps: Iterable[dis.Instruction]) -> bool:
-    """Whether `steps` come to a `raise` before any jump or return."""
-    ends = (x for x in steps if x.opcode in dis.hasjrel or x.opname.startswith(("RET", "RAISE")))
-    return next((step.opname for step in ends), None) == "RAISE_VARARGS"
 
 
 def _handlers(steps: list[dis.Instruction]) -> tuple[list[dis.Instruction], int]:
