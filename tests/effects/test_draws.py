@@ -59,6 +59,58 @@ def test_draws_from_arrays(kind, form):
     agrees(scenario)
 
 
+GENERATOR_FORMS = [
+    lambda rng, x: (rng.random(out=x), x),
+    lambda rng, x: (rng.standard_gamma(2.0, len(x) - 1, out=x[1:]), x),
+    lambda rng, x: rng.normal(size=rng.poisson(3)),
+    lambda rng, x: rng.uniform(size=[(x > 2).sum(), 2]),
+    lambda rng, x: rng.choice(x, 3, replace=False, shuffle=False),
+    lambda rng, x: rng.choice(np.outer(x[1:], x), (2, 3), axis=1),
+    lambda rng, x: rng.choice(np.outer(x[1:], x), 2, True, None, -1),
+    lambda rng, x: rng.permutation(x=np.outer(x, x + 1), axis=1),
+    lambda rng, x: rng.permuted(np.outer(x[1:], x).T, axis=1),
+    lambda rng, x: (rng.permuted(x, out=x) + 1, x),
+    lambda rng, x: (rng.shuffle(z := np.outer(x, x + 1), axis=1), z),
+    lambda rng, x: np.random.default_rng(rng.integers(99)).random(len(x)),
+    lambda rng, x: (np.random.default_rng([1, len(x)]) or rng).random(),
+    lambda rng, x: np.random.RandomState(seed=len(x)).randn(*x.shape),
+    lambda rng, x: random.Random(len(x)).gauss(0, 1),
+]
+
+
+@pytest.mark.parametrize("form", GENERATOR_FORMS)
+def test_the_options_of_a_generator(form):
+    def scenario(jit):
+        f, rng = jit(form), np.random.default_rng(2)
+        return [f(rng, ramp(n, 1)) for n in (4, 7, 4)], rng.random()
+
+    agrees(scenario)
+
+
+GLOBAL_FORMS = [
+    lambda x: x * random.choice([-1, 1]),
+    lambda x: x * random.choice((0.5, 1 / len(x))),
+    lambda x: x[random.choice(range(1, len(x), 2))],
+    lambda x: x[random.sample(range(len(x)), 2)],
+    lambda x: random.sample([1.5, 2.5, 3.5], k=1),
+    lambda x: (random.gauss(mu=0, sigma=x.max()), random.uniform(x[0], 9)),
+    lambda x: (random.randint(0, 2**40), random.randrange(0, len(x), step=2)),
+    lambda x: (np.random.ranf(len(x)), np.random.sample()),
+    lambda x: (np.random.seed([len(x), 2]), random.seed("words"), random.random()),
+]
+
+
+@pytest.mark.parametrize("form", GLOBAL_FORMS)
+def test_the_forms_of_the_modules(form):
+    def scenario(jit):
+        f = jit(form)
+        np.random.seed(3)
+        random.seed(4)
+        return [(f(ramp(n)), np.random.rand(), random.random()) for n in (4, 7, 5)]
+
+    agrees(scenario)
+
+
 def test_the_global_streams_are_shared_with_the_caller():
     def scenario(jit):
         @jit

@@ -1,5 +1,7 @@
 """Text, printing, logging, warnings, clocks and formatted errors compile whole, and in order."""
 
+import collections
+import enum
 import logging
 import time
 import types
@@ -10,6 +12,7 @@ import pytest
 from anyshape import TraceError, jit
 from effect_kit import agrees, attempt, ramp
 
+TEMPLATE = "{:.2f} at {}"
 TEXTS = [
     lambda x, n: f"{n:03d} of {len(x)}: {x.sum():.2f} {x[0]!r} {x}",
     lambda x, n: f"{x.max():{n}.1f} {{braces}}",
@@ -17,6 +20,11 @@ TEXTS = [
     lambda x, n: "{} and {top}".format(n, top=x.max()),  # noqa: UP032
     lambda x, n: "step " + str(n) + ": " + repr(x[1]),
     lambda x, n: ", ".join([f"{x[0]}", "and", f"{n}"]),
+    lambda x, n: f"{x.sum():.1f}".rjust(n).upper() + "{}",
+    lambda x, n: ("%d and " + "%d") % (n, x.sum()),
+    lambda x, n: TEMPLATE.format(x.sum(), n),
+    lambda x, n: f"{type(x)} {float!r} {x.dtype} {x.sum():.{n}f}",
+    lambda x, n: f"{x} {np.add(x, 1, out=x)} {(held := [n])} {held.append(2)}",
 ]
 
 
@@ -165,7 +173,7 @@ def test_the_text_of_an_object_is_that_of_its_own_methods():
         first, layer.width = f(layer), 4
         return first, f(layer)
 
-    agrees(scenario, traces=2)
+    agrees(scenario)
 
 
 def test_the_address_of_an_object_is_not_guessed():
@@ -174,3 +182,120 @@ def test_the_address_of_an_object_is_not_guessed():
 
     with pytest.raises(TraceError, match="`layer` is turned into text"):
         jit(lambda layer: print(layer), strict=True)(Layer())
+
+
+def test_text_that_may_fail_is_made_in_its_turn():
+    def scenario(jit):
+        @jit
+        def f(log, x):
+            log.append("before")
+            "%d" % x.sum(), f"{x.argmax() - 1:c}"  # noqa: UP031
+            log.append("after")
+
+        log, firsts = [], (0.0, np.inf, np.nan, 9.0)
+        return [attempt(f, log, np.array([first, 1])) for first in firsts], log
+
+    agrees(scenario)
+
+
+def test_text_shows_the_callers_objects_as_they_were_when_it_was_made():
+    mode, pair = enum.Enum("Mode", "FAST").FAST, collections.namedtuple("Pair", "x n")
+
+    def scenario(jit):
+        @jit
+        def f(history, x):
+            history.append(x.sum())
+            text = f"{history} {mode} {pair(x, len(x))}"
+            history.append(None)
+            return text
+
+        history = []
+        return [f(history, ramp(n)) for n in (2, 3, 4)]
+
+    agrees(scenario)
+
+
+class Counted:
+    """An object that notices each time that output uses it."""
+
+    uses = 0
+
+    def __repr__(self):
+        self.uses += 1
+        return f"used {self.uses} times"
+
+    def write(self, text):
+        self.uses += 1
+
+
+def test_the_text_of_an_object_may_show_its_counter():
+    def scenario(jit):
+        @jit
+        def f(counted):
+            print(counted, f"{counted!r}", str(counted))
+
+        counted = Counted()
+        return [f(counted) for _ in range(4)], counted.uses
+
+    agrees(scenario)
+
+
+@pytest.mark.parametrize(
+    "output", [lambda it: print([it]), lambda it: print({1: (it,)}), lambda it: print(1, file=it)]
+)
+def test_what_output_does_to_an_object_is_seen(output):
+    def f(counted, x):
+        output(counted)
+        return x * counted.uses
+
+    np.testing.assert_array_equal(jit(f)(Counted(), ramp(3)), f(Counted(), ramp(3)))
+
+
+def test_adapters_and_tests_of_the_level(caplog):
+    logger = logging.getLogger(__name__)
+    adapter = logging.LoggerAdapter(logger, {"run": 7})
+
+    def scenario(jit):
+        @jit
+        def f(x):
+            if logger.isEnabledFor(logging.DEBUG):
+                adapter.debug("sum %s", x.sum())
+            logger.exception("size %d", len(x), extra={"run": x.max()})
+
+        caplog.clear()
+        for n, level in (2, "INFO"), (3, "DEBUG"), (4, "ERROR"):
+            with caplog.at_level(level, __name__):
+                f(ramp(n))
+        return [(r.getMessage(), r.run, r.lineno, r.funcName) for r in caplog.records]
+
+    agrees(scenario, traces=2)
+
+
+def test_a_warning_that_is_given_as_an_instance():
+    def scenario(jit):
+        f = jit(lambda x: warnings.warn(RuntimeWarning(f"sum {x.sum()}"), stacklevel=1))
+        with warnings.catch_warnings(record=True, action="always") as shown:
+            f(ramp(3))
+            f(ramp(4))
+        return [(w.category, w.message.args, w.lineno) for w in shown]
+
+    agrees(scenario)
+
+
+class Refused(Exception):
+    pass
+
+
+@pytest.mark.parametrize("error", [ValueError, Refused])
+def test_strict_gives_the_users_own_error_whatever_its_message_needs(error):
+    @jit(strict=True)
+    def f(log, x):
+        log.append(len(x))
+        if len(x) > 2:
+            message = f"{x.sum()} of {x.tolist()}"
+            raise error(message)
+
+    log = []
+    f(log, ramp(2))
+    assert attempt(f, log, ramp(3)) == (error, "3.0 of [0.0, 1.0, 2.0]")
+    assert log == [2, 3]

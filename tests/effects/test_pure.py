@@ -5,22 +5,73 @@ import types
 
 import numpy as np
 import pytest
+import scipy.linalg
 import scipy.signal
+import scipy.stats
 from anyshape import Float, ShapeError, TraceError, grad, jit, verify
-from anyshape._ops.python.pure import _PURE
-from effect_kit import agrees, ramp
+from anyshape._ops.python.pure import _PURE, ON_CONSTANTS
+from anyshape._transforms.vocabulary import VOCABULARY
+from effect_kit import agrees, attempt, ramp
 
 ORDER = 3
 
 
-def test_every_listed_function_exists():
+def test_every_listed_function_is_found_by_the_registry():
     missing = [
         f"{module}.{name}"
         for module, names in _PURE.items()
         for name in names.split()
-        if not hasattr(importlib.import_module(module), name)
+        if VOCABULARY.record_of(getattr(importlib.import_module(module), name)) is not ON_CONSTANTS
     ]
     assert missing == []
+
+
+@pytest.mark.parametrize(
+    "constant",
+    [
+        lambda: scipy.linalg.expm([[0, 1], [0, 0]]),
+        lambda: scipy.stats.chi2.ppf(0.95, ORDER),
+        lambda: np.unravel_index(3, (5,)),
+        lambda: np.emath.sqrt(-4),
+    ],
+)
+def test_a_form_that_has_no_rule_runs_on_constants(constant):
+    def scenario(jit):
+        f = jit(lambda x: (x * 2, constant()))
+        return f(ramp(3)), f(ramp(4))
+
+    agrees(scenario)
+
+
+def writes_through_a_view():
+    whole = np.array([0.0, 1.0, 2.0])
+    np.trim_zeros(whole)[0] = 5
+    return whole
+
+
+def overwrites_its_argument():
+    matrix = np.array([4.0, 2.0, 1.0, 3.0])
+    np.percentile(matrix, 50, overwrite_input=True)
+    return matrix
+
+
+def compares_addresses():
+    whole = np.array([0.0, 1.0])
+    return np.shares_memory(whole, whole, max_work=-1)
+
+
+@pytest.mark.parametrize("f", [writes_through_a_view, overwrites_its_argument, compares_addresses])
+def test_a_call_that_reaches_its_argument_is_not_run_on_a_copy(f):
+    np.testing.assert_array_equal(jit(f)(), f())
+
+
+@pytest.mark.parametrize("edit", [lambda x: np.delete(x, 3), lambda x: np.insert(x, -4, 0.5)])
+def test_a_literal_position_is_checked_against_the_real_size(edit):
+    def scenario(jit):
+        f = jit(edit)
+        return [attempt(f, ramp(n)) for n in (5, 2, 4)]
+
+    agrees(scenario)
 
 
 def test_a_result_is_fresh_on_each_call():

@@ -202,3 +202,30 @@ def test_a_warning_that_is_an_error_keeps_the_stores_before_it(sorts):
     with warnings.catch_warnings(action="error"), pytest.raises(RuntimeWarning):
         compiled(state, ramp(3))
     assert (state.before, state.between, state.after) == (2, 2, 1)
+
+
+def test_methods_that_are_reached_in_other_ways():
+    def scenario(jit):
+        class Base:
+            @staticmethod
+            def scaled(x):
+                return x * 2
+
+        class Total(Base):
+            value = 0
+
+            def __iadd__(self, x):
+                self.value = self.value + super().scaled(x).sum()
+                return self
+
+        @jit
+        def f(self, x):
+            self.total += x
+            delattr(self, "stale")
+            self.stale = x
+
+        state = types.SimpleNamespace(total=Total(), stale=None)
+        state.total.value = np.float64(0)
+        return [f(state, ramp(n)) for n in (2, 3)], state.total.value, state.stale
+
+    agrees(scenario, traces=2)

@@ -114,6 +114,8 @@ class Instances:
     """Gives the proxy of an instance that later calls must find again itself, or `None`."""
     admit: Admission | None = None
     """For instances that are guarded in some other way."""
+    construct: Lowering | None = None
+    """The traced form of a call of the class. It is given the class first."""
 
 
 Record: TypeAlias = Function | Value | Instances

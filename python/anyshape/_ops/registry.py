@@ -9,6 +9,7 @@ from __future__ import annotations
 import inspect
 import sys
 from collections.abc import Callable, Iterable
+from functools import partial
 from types import (
     BuiltinMethodType,
     CodeType,
@@ -22,6 +23,7 @@ from typing import Any
 from anyshape._base.names.calls import NameRule
 from anyshape._base.originals import np
 from anyshape._ops.elementwise.ufuncs import module_of
+from anyshape._ops.lowering.folding import folding_if_refused
 from anyshape._ops.lowering.host import short_name
 from anyshape._ops.python import arithmetic, raising
 from anyshape._ops.records import Function, Instances, Record, Value
@@ -68,6 +70,8 @@ def _author(real: Any) -> str:
     kind = type(real)
     if kind is MethodType:
         return _author(real.__func__)
+    if kind.__name__ == "_lru_cache_wrapper":
+        return _author(real.__wrapped__)
     if kind is FunctionType:
         module = real.__globals__.get("__name__")
     elif kind in (type, BuiltinMethodType) or kind.__name__ == "cython_function_or_method":
@@ -167,7 +171,8 @@ class Registry:
         generic = self.record_of(_generic(real))
         for each in (record, generic):
             if isinstance(each, Function) and each.lower_for:
-                lowering = dispatching_on_names(real, each.lower_for(real))
+                lowering = folding_if_refused(real, each.lower_for(real))
+                lowering = dispatching_on_names(real, lowering)
                 lowering = dispatching_on_wrappers(real, lowering)
                 return TracedFunction(type(real), short_name(real), lowering, real)
         instances = self._instances.get(type(real))
@@ -176,6 +181,11 @@ class Registry:
     def admission(self, key: type | CodeType) -> Admission | None:
         record = self._instances.get(key) or self._by_path.get(self._path_of(key))
         return record.admit if isinstance(record, Instances) else None
+
+    def constructor(self, kind: type) -> Lowering | None:
+        record = self._instances.get(kind) or self._by_path.get(self._path_of(kind))
+        construct = record.construct if isinstance(record, Instances) else None
+        return construct and partial(construct, kind)
 
     def _member(self, name: str, *, is_attribute: bool) -> Lowering | None:
         record = self._members.get(name)

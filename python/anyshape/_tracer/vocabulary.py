@@ -43,6 +43,9 @@ class Vocabulary(Protocol):
     def admission(self, key: type | CodeType) -> Admission | None:
         """The special rule for instances of a class, or for functions that have this code."""
 
+    def constructor(self, kind: type) -> Lowering | None:
+        """What makes an instance of a library's class, such as a random generator."""
+
     def method(self, name: str) -> Lowering | None:
         """A method of arrays, such as `sum` or `__add__`."""
 

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import operator
 import sys
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Sequence
 from functools import partial
 from typing import Any
 
@@ -12,15 +12,18 @@ from anyshape._ops.lowering.host import Result, host_call
 from anyshape._ops.lowering.operands import FLOAT64, INT64
 from anyshape._ops.records import Function
 from anyshape._tracer.sandbox.guards import MISSING
-from anyshape._tracer.sandbox.special import UserObject
+from anyshape._tracer.sandbox.objects import GuardedProxy, state
+from anyshape._tracer.sandbox.special import holds_user_object, shown
 from anyshape._tracer.trace import abandon, current
 from anyshape._tracer.values.numbers import TracedNumber, pinned
 from anyshape._tracer.values.proxy import describe, real_type
 
-_LEVELS = ("debug", "info", "warning", "error", "critical", "log")
-_CLOCKS = ("time", "perf_counter", "monotonic", "process_time")
+_LEVELS = ("debug", "info", "warning", "error", "exception", "critical", "log")
+_LOGGERS = ("logging", "logging.Logger", "logging.LoggerAdapter")
+_CLOCKS = ("time", "perf_counter", "monotonic", "process_time", "thread_time")
 _CLOCK_BITS = 61
-"""What lets two readings in nanoseconds be subtracted. They stay below twice this until 2116."""
+"""The size that we claim for a reading in nanoseconds, so that the difference of two is known to
+fit in 64 bits. It does for any readings up to `2**62`, which is in the year 2116."""
 
 
 def _emit(
@@ -32,28 +35,44 @@ def _emit(
     current().journal.call(real, args, kwargs, name=name, frames=frames)
 
 
-def _refuse_objects(values: Iterable[object]) -> None:
-    """The `__str__` of one is code that the trace has not seen."""
-    for value in values:
-        if issubclass(type(value), UserObject):
-            abandon(f"{describe(value)} is turned into text")
+def _refuse_objects(name: str, values: object) -> None:
+    """A plan would run their `__repr__` or `write` unseen, and miss whatever that changes."""
+    if holds_user_object(values):
+        abandon(f"`{name}` is given an object with methods of its own", "give it a string")
 
 
 def _print(real: Callable[..., object], /, *values: object, **options: object) -> None:
-    texts = [str(value) if issubclass(type(value), UserObject) else value for value in values]
+    texts = [shown(value, is_repr=False) for value in values]
+    _refuse_objects("print", [texts, options])
     _emit(real, texts, options, 1)
 
 
 def _log(real: Callable[..., object], /, *args: object, **kwargs: Any) -> None:
-    _refuse_objects(args[real.__qualname__.count(".") :])
+    owner, _, name = real.__qualname__.rpartition(".")
+    _refuse_objects(name, args[bool(owner) :])
+    if owner == "LoggerAdapter" and real_type(args[0]).__module__ != "logging":
+        abandon(f"`{name}` is called on a subclass of `LoggerAdapter`")
     if kwargs.get("stack_info"):
         abandon("a log record asks for the whole stack")
     _emit(real, args, kwargs, operator.index(kwargs.get("stacklevel", 1)))
 
 
+def _ask_logger(real: Callable[..., object], logger: GuardedProxy, /, *level: object) -> object:
+    """`isEnabledFor` and `getEffectiveLevel`, which the guards of each call ask again."""
+    guards, source = state(logger)
+    if current().journal.overlay.written_names & {"level", "disabled", "disable", "parent"}:
+        abandon(f"`{real.__name__}` is called after a store that may have changed its answer")
+    ask = operator.methodcaller(real.__name__, *map(pinned, level))
+    label = f"{source.label}.{real.__name__}()"
+    return guards.admit(guards.fetch("converted", source, ask(source.value), label, ask))
+
+
 def _warn(
-    real: Callable[..., object], /, message: object, category: object = None, stacklevel: int = 1
+    real: Callable[..., object], /, message: Any, category: object = None, stacklevel: int = 1
 ) -> None:
+    if issubclass(type(message), Warning) and len(message.args) == 1 and not vars(message):
+        # `warn` makes the same instance from these.
+        message, category = message.args[0], type(message)
     if real_type(message) is not str:
         abandon(f"`warnings.warn` is given {describe(message)}", "give it a string and a category")
     level = operator.index(stacklevel)
@@ -85,8 +104,13 @@ RECORDS = (
     Function("builtins.print", lower_for=lambda real: partial(_print, real)),
     Function("warnings.warn", lower_for=lambda real: partial(_warn, real)),
     Function(
-        *(f"{owner}.{level}" for owner in ("logging", "logging.Logger") for level in _LEVELS),
+        *(f"{owner}.{level}" for owner in _LOGGERS for level in _LEVELS),
         lower_for=lambda real: partial(_log, real),
+    ),
+    Function(
+        "logging.Logger.isEnabledFor",
+        "logging.Logger.getEffectiveLevel",
+        lower_for=lambda real: partial(_ask_logger, real),
     ),
     Function("logging.getLogger", lower_for=lambda real: partial(_get_logger, real)),
     Function(

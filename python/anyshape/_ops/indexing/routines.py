@@ -7,7 +7,7 @@ NumPy's routines, such as `nonzero`, `delete` and `put`.
 from __future__ import annotations
 
 import operator
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from functools import partial
 
 from anyshape._base.names.calls import Call
@@ -176,6 +176,15 @@ def _insert(arr: Operand, obj: Operand, values: ArrayLike, axis: Axis | None = N
     return resized(arr, axis, length(arr, axis) + 1 if is_one else data_dependent_size())
 
 
+def _at_start(real: Callable[..., object]) -> Callable[..., object]:
+    """`real` for dummies, which are too short for most positions."""
+
+    def model(arr: object, obj: object, *args: object, **kwargs: object) -> object:
+        return real(arr, 0 if type(obj) is int else obj, *args, **kwargs)
+
+    return model
+
+
 def _insert_names(call: Call) -> DimNames:
     names, axis = flat_axis(call)
     others = list(range(len(names)))
@@ -241,8 +250,22 @@ RECORDS = (
     HostFunction(np.triu_indices_from, np.tril_indices_from, result=_triangle_indices_from),
     HostFunction(np.compress, result=_compress, vjp=moving(1), names=_compress_names),
     HostFunction(np.extract, result=_extract, vjp=moving(1), names=unnamed),
-    HostFunction(np.delete, result=_delete, extent=2, vjp=moving(0), names=along_axis_or_flat),
-    HostFunction(np.insert, result=_insert, extent=2, vjp=moving(0, 2), names=_insert_names),
+    HostFunction(
+        np.delete,
+        result=_delete,
+        extent=2,
+        model_of=_at_start(np.delete),
+        vjp=moving(0),
+        names=along_axis_or_flat,
+    ),
+    HostFunction(
+        np.insert,
+        result=_insert,
+        extent=2,
+        model_of=_at_start(np.insert),
+        vjp=moving(0, 2),
+        names=_insert_names,
+    ),
     _writing(np.put, result=_put, method="put"),
     _writing(np.put_along_axis, result=_put_along_axis, names=along_axis_names),
     _writing(np.putmask, result=_putmask, names=names_checked, parameters=lambda *arrays: None),

@@ -203,9 +203,14 @@ def host_write(
     _write(function, ((target, *args), kwargs), target, shortcut)
 
 
-def host_effect_on(function: Callable[..., Any], receiver: object, target: TracedArray) -> None:
-    """Runs `function(receiver, target)`, which changes both, as a shuffle does."""
-    _write(function, ((receiver, target), {}), target, is_effect=True)
+def host_effect_on(
+    function: Callable[..., Any],
+    args: Sequence[Any],
+    kwargs: Mapping[str, Any],
+    target: TracedArray,
+) -> None:
+    """Runs a function that is not pure and changes its argument `target`, as a shuffle does."""
+    _write(function, (args, kwargs), target, is_effect=True)
 
 
 def can_write_into(out: Any) -> bool:

@@ -139,6 +139,12 @@ def _setattr(target: object, name: str, value: object, /) -> None:
     setattr(target, pinned(name), value)
 
 
+def _delattr(target: object, name: str, /) -> None:
+    if not issubclass(type(target), GuardedProxy | Instance):
+        abandon(f"`delattr` is given {describe(target)}")
+    delattr(target, pinned(name))
+
+
 _OPEN_TO_VIEW = (ObjectProxy, TracedClass, ModuleProxy, SandboxedFunction)
 """The proxies that can fetch a special attribute under a guard."""
 
@@ -173,6 +179,7 @@ RECORDS = (
     Function(callable, lower=_callable),
     Function(getattr, lower=_getattr),
     Function(setattr, lower=_setattr),
+    Function(delattr, lower=_delattr),
     Function(hasattr, lower=_hasattr),
     Function(len, lower=_len),
     Function(vars, lower=_vars),

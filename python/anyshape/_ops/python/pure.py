@@ -1,8 +1,9 @@
-"""Pure functions that have no record of their own. On constants they run while tracing.
+"""The list of pure functions, which run while tracing where their arguments are constants.
 
 `np.polynomial.legendre.leggauss(8)` or `scipy.signal.butter(4, 0.2)` then costs a plan nothing but
 a copy of its result. A function is listed only if its result depends on its arguments alone, and it
-changes none of them: `np.load` and `np.empty` are not here.
+changes none of them: `np.load` and `heapq.heappush` are not here. Nor is a function of NumPy or
+SciPy that has a record of its own, since `folding_if_refused` does the same for all of those.
 """
 
 from __future__ import annotations
@@ -12,38 +13,60 @@ from functools import partial
 from anyshape._ops.lowering.folding import on_constants
 from anyshape._ops.records import Function
 
+_SERIES = {
+    "chebyshev": "cheb",
+    "hermite": "herm",
+    "hermite_e": "herme",
+    "laguerre": "lag",
+    "legendre": "leg",
+}
+_OF_A_SERIES = """{0}2poly poly2{0} {0}add {0}companion {0}der {0}div {0}fit {0}fromroots {0}gauss
+    {0}int {0}line {0}mul {0}mulx {0}pow {0}roots {0}sub {0}val {0}vander {0}weight"""
+
 _PURE = {
-    "numpy": """base_repr binary_repr common_type format_float_positional format_float_scientific
-        histogram_bin_edges histogramdd min_scalar_type mintypecode piecewise poly polyadd polyder
-        polydiv polyint polymul polysub resize rollaxis roots setxor1d sort_complex trim_zeros
-        packbits unpackbits unique_values iterable mask_indices""",
+    "numpy": """base_repr binary_repr common_type einsum_path format_float_positional
+        format_float_scientific fromiter fromstring histogram_bin_edges histogramdd iterable
+        mask_indices min_scalar_type mintypecode packbits piecewise poly polyadd polyder polydiv
+        polyint polymul polysub resize rollaxis roots setxor1d sort_complex trim_zeros
+        unique_values unpackbits""",
+    "numpy.lib.scimath": "arccos arcsin arctanh log log10 log2 logn power sqrt",
     "numpy.linalg": "tensorinv tensorsolve",
-    "numpy.polynomial.chebyshev": """cheb2poly chebder chebgauss chebint chebpts1 chebpts2
-        chebroots poly2cheb""",
-    "numpy.polynomial.hermite": "herm2poly hermgauss hermroots",
-    "numpy.polynomial.hermite_e": "herme2poly hermegauss hermeroots",
-    "numpy.polynomial.laguerre": "lag2poly laggauss lagroots",
-    "numpy.polynomial.legendre": "leg2poly legder leggauss legint legroots poly2leg",
+    **{f"numpy.polynomial.{name}": _OF_A_SERIES.format(short) for name, short in _SERIES.items()},
+    "numpy.polynomial.polynomial": """polyadd polycompanion polyder polydiv polyfit polyfromroots
+        polyint polyline polymul polymulx polypow polyroots polysub polyvander""",
+    "scipy.constants": "convert_temperature lambda2nu nu2lambda",
     "scipy.fft": "next_fast_len prev_fast_len",
-    "scipy.linalg": """block_diag circulant companion dft eig eigh eigvals eigvalsh hadamard hankel
-        helmert hilbert invhilbert logm lu null_space orth pascal pinv qr solve_continuous_are
-        solve_continuous_lyapunov solve_discrete_are solve_discrete_lyapunov sqrtm svd toeplitz""",
+    "scipy.integrate": "newton_cotes",
+    "scipy.linalg": """block_diag circulant companion convolution_matrix cosm dft eig
+        eigh eigh_tridiagonal eigvals eigvalsh fiedler hadamard hankel helmert hessenberg hilbert
+        invhilbert invpascal ldl leslie logm lu null_space orth pascal pinv pinvh polar qr rq schur
+        sinm solve_continuous_are solve_continuous_lyapunov solve_discrete_are
+        solve_discrete_lyapunov solve_sylvester sqrtm svd svdvals toeplitz""",
     "scipy.ndimage": "generate_binary_structure iterate_structure",
-    "scipy.signal": """bessel bilinear butter buttord cheby1 cheby2 cont2discrete ellip firls firwin
-        firwin2 get_window iirfilter iirnotch iirpeak kaiserord lfilter_zi remez savgol_coeffs
-        sosfilt_zi tf2sos tf2zpk zpk2sos zpk2tf""",
+    "scipy.signal": """bessel bilinear bilinear_zpk buttap butter buttord cheb1ap cheb1ord cheb2ap
+        cheb2ord cheby1 cheby2 cont2discrete correlation_lags ellip ellipap ellipord firls firwin
+        firwin2 freqs freqz freqz_zpk gammatone get_window group_delay iircomb iirdesign iirfilter
+        iirnotch iirpeak kaiser_atten kaiser_beta kaiserord lfilter_zi lfiltic lp2bp lp2bs lp2hp
+        lp2lp minimum_phase normalize remez residue residuez savgol_coeffs sos2tf sos2zpk sosfilt_zi
+        ss2tf ss2zpk tf2sos tf2ss tf2zpk unit_impulse zpk2sos zpk2ss zpk2tf""",
     "scipy.signal.windows": """barthann bartlett blackman blackmanharris bohman boxcar chebwin
-        cosine dpss exponential flattop gaussian hamming hann kaiser nuttall parzen triang tukey""",
-    "scipy.special": """bernoulli comb factorial factorial2 jn_zeros perm roots_chebyt roots_hermite
-        roots_hermitenorm roots_jacobi roots_laguerre roots_legendre""",
+        cosine dpss exponential flattop gaussian general_cosine general_gaussian general_hamming
+        hamming hann kaiser lanczos nuttall parzen taylor triang tukey""",
+    "scipy.special": """ai_zeros bernoulli comb euler factorial factorial2 factorialk jn_zeros
+        jnp_zeros multigammaln perm polygamma roots_chebyt roots_chebyu roots_gegenbauer
+        roots_genlaguerre roots_hermite roots_hermitenorm roots_jacobi roots_laguerre roots_legendre
+        roots_sh_legendre yn_zeros""",
+    "bisect": "bisect_left bisect_right",
     "builtins": "ascii bin chr hex oct ord",
     "math": "nextafter ulp",
-    "os.path": "basename dirname join splitext",
-    "re": "escape findall split sub",
-    "statistics": "fmean mean median pstdev pvariance stdev variance",
+    "os.path": "basename dirname isabs join normpath split splitext",
+    "re": "escape findall split sub subn",
+    "statistics": """fmean geometric_mean harmonic_mean mean median mode pstdev pvariance quantiles
+        stdev variance""",
+    "struct": "calcsize pack unpack",
     "textwrap": "dedent fill indent shorten wrap",
 }
-
+_PURE["numpy.polynomial.chebyshev"] += " chebpts1 chebpts2"
 
 ON_CONSTANTS = Function(
     *(f"{module}.{name}" for module, names in _PURE.items() for name in names.split()),

@@ -3,11 +3,11 @@
 CPython joins the pieces of an f-string with no call that a proxy could answer. So the sandbox runs
 a function that makes text from a rewritten tree, in which that line is
 
-    print(<text>("step {}: {:.3f}".format, t, loss))
+    print(<text>.joined("step ", <text>.field("", t), ": ", <text>.field("", loss, ".3f")))
 
-`<text>` gives a `Text`, which the plan makes into a string on each call. With no source, or for any
-use but passing it on, the values are pinned as they would have been. A function written in C may
-refuse a `Text`, and then the call is traced again with no rewriting.
+That gives a `Text`, which the plan makes into a string on each call. If the function looks into the
+string, or has no source, the values are pinned instead. A function written in C may refuse a
+`Text`, and then the call is traced again with no rewriting.
 """
 
 from __future__ import annotations
@@ -15,23 +15,27 @@ from __future__ import annotations
 import ast
 import operator
 import weakref
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from functools import partial
-from types import BuiltinMethodType, CodeType, FunctionType, MethodWrapperType
+from types import BuiltinMethodType, CodeType, FunctionType
 from typing import Any, cast, final
 
 from anyshape._base.originals import np
 from anyshape._tracer.outlining.source import CannotOutline, Definition, source_of
 from anyshape._tracer.outlining.syntax import at, load, mapped
+from anyshape._tracer.sandbox.special import has_format, holds_user_object, shown
 from anyshape._tracer.trace import Failure, current
 from anyshape._tracer.values.array import TracedArray
-from anyshape._tracer.values.numbers import AS_TEXT, TracedNumber, pinned
+from anyshape._tracer.values.numbers import AS_TEXT, TracedNumber, is_symbolic, pinned
 from anyshape._tracer.values.proxy import Proxy, real_type
 
 TEXT = "<text>"
-"""The global under which rewritten code finds `lazy_text`."""
+"""The global under which rewritten code finds `TextMaker`."""
 _REWRITTEN = weakref.WeakKeyDictionary[CodeType, dict[str, CodeType]]()
 """By file, since code objects from different files compare equal."""
+_PLAIN = (bool, int, float, complex, str, type(None))
+_TIDYING = ("center", "ljust", "lower", "lstrip", "replace", "rjust", "rstrip", "strip", "upper")
+"""The methods of a `Text` that give another."""
 
 
 def _pinning(use: Any) -> Any:
@@ -42,10 +46,12 @@ def _pinning(use: Any) -> Any:
 class Text(Proxy):
     """The string `function(*arguments)`."""
 
-    __slots__ = ("arguments", "function")
+    __slots__ = ("arguments", "function", "template")
 
     def __init__(self, function: Callable[..., str], arguments: Sequence[object]) -> None:
         self.function, self.arguments = function, arguments
+        self.template: str | None = None
+        """The string whose `format` is `function`, where it may be joined to others."""
 
     def _real_type(self) -> type:
         return str
@@ -54,14 +60,19 @@ class Text(Proxy):
         return self.function(*_leaves_mapped(partial(pinned, why=AS_TEXT), self.arguments))
 
     def __add__(self, other: object) -> object:
-        return Text(operator.add, (self, other)) if real_type(other) is str else NotImplemented
+        return TextMaker.joined(self, other) if real_type(other) is str else NotImplemented
 
     def __radd__(self, other: object) -> object:
-        return Text(operator.add, (other, self)) if real_type(other) is str else NotImplemented
+        return TextMaker.joined(other, self) if real_type(other) is str else NotImplemented
+
+    def __getattr__(self, name: str) -> Any:
+        if name in _TIDYING:
+            return lambda *args, **kwargs: _text(getattr(str, name), (self, *args), kwargs)
+        return getattr(self._pin(), name)
 
     __bool__, __len__, __hash__ = _pinning(bool), _pinning(len), _pinning(hash)
     __iter__, _text = _pinning(iter), _pinning(format)
-    __eq__, __ne__, __getattr__ = map(_pinning, (operator.eq, operator.ne, getattr))
+    __eq__, __ne__ = map(_pinning, (operator.eq, operator.ne))
     __int__, __float__ = map(_pinning, (int, float))
     __getitem__, __contains__ = map(_pinning, (operator.getitem, operator.contains))
 
@@ -74,20 +85,26 @@ def _leaves_mapped(function: Callable[[object], object], value: Any) -> Any:
     return function(value)
 
 
-def _dummy(value: object) -> object:
-    """A value of the same type. Whatever takes NaN for a float from the data takes any."""
+def _worst_case(value: object) -> object:
+    """A value of the same type that a format refuses if it refuses any: NaN, or a negative int."""
     if type(value) is TracedArray:
-        dummy = np.full((2,) * value.ndim, np.nan if value.dtype.kind == "f" else 1, value.dtype)
-        return dummy[()] if value.is_scalar else dummy
+        worst = np.full((2,) * value.ndim, np.nan if value.dtype.kind == "f" else -1)
+        return worst.astype(value.dtype)[() if value.is_scalar else ...]
     if type(value) is TracedNumber:
-        return np.nan if value.kind is float else value.kind(1)
+        return np.nan if value.kind is float else value.kind(-1)
     if type(value) is Text:
-        return ""
-    if type(value) not in (bool, int, float, complex, str, type(None)) and not issubclass(
-        type(value), np.generic | np.dtype
-    ):
-        raise TypeError
+        return value.function(*_leaves_mapped(_worst_case, value.arguments))
+    if not (type(value) in _PLAIN or issubclass(type(value), np.generic | np.dtype)):
+        raise TypeError("its text depends on more than its value")
     return value
+
+
+def _never_fails(text: Text) -> bool:
+    try:
+        _worst_case(text)
+    except Exception:
+        return False
+    return True
 
 
 def _snapshot(value: object) -> object:
@@ -100,56 +117,85 @@ def _with_keywords(
     return function(*args, **kwargs)
 
 
-def lazy_text(function: Any, /, *args: object, **kwargs: object) -> object:
-    """`function(*args, **kwargs)`, which is put off if it makes text of traced values."""
-    is_method = type(function) in (BuiltinMethodType, MethodWrapperType)
-    if any(function is each for each in (str, repr, format)) or (
-        is_method and type(function.__self__) is str
-    ):
-        if function.__name__ == "join" and len(args) == 1:
-            args = (list(cast(Iterable[object], args[0])),)
-        leaves: list[object] = []
-        _leaves_mapped(leaves.append, (args, kwargs))
-        if any(issubclass(type(leaf), Proxy) for leaf in leaves) and _always_works(
-            function, args, kwargs
-        ):
-            current().has_lazy_text = True
-            return Text(
-                partial(_with_keywords, function), _leaves_mapped(_snapshot, (args, kwargs))
-            )
-    return function(*args, **kwargs)
+def _text(
+    function: Callable[..., str], args: Sequence[object], kwargs: Mapping[str, object]
+) -> Text | str:
+    """`function(*args, **kwargs)`, which is left to the plan if any argument is traced."""
+    if kwargs:
+        function, args = partial(_with_keywords, function), (args, dict(kwargs))
+    leaves: list[object] = []
+    _leaves_mapped(leaves.append, tuple(args))
+    traced = [leaf for leaf in leaves if issubclass(type(leaf), Proxy | tuple)]
+    trace = current()
+    if not traced or holds_user_object(args) or not trace.journal.recipe.can_make(tuple(args)):
+        return function(*args)
+    text = Text(function, _leaves_mapped(_snapshot, tuple(args)))
+    if not _never_fails(text):
+        if all(map(is_symbolic, traced)):
+            return text._pin()
+        # It may raise, or it shows an object that may change. So the plan makes it right here.
+        trace.journal.note("it makes text of an array or an object", "make the text in the caller")
+        trace.journal.call(function, args, {}, name="anyshape.text", result=text)
+    trace.has_lazy_text = True
+    return text
 
 
-def _always_works(
-    function: Callable[..., str], args: Sequence[object], kwargs: dict[str, object]
-) -> bool:
-    try:
-        _with_keywords(function, *_leaves_mapped(_dummy, (args, kwargs)))
-    except Exception:
-        return False
-    return True
+class TextMaker:
+    """What rewritten code calls in place of each way of making text."""
 
+    @staticmethod
+    def field(conversion: str, value: object, *spec: object) -> object:
+        """One pair of braces in an f-string. `conversion` is `"!r"` or its like, or empty."""
+        is_converted = conversion in ("!s", "!r") or not (conversion or spec or has_format(value))
+        if is_converted and (own := shown(value, is_repr=conversion == "!r")) is not value:
+            value, conversion = own, ""
+        template = "{" + conversion + ":{}" * len(spec) + "}"
+        text = _text(template.format, (value, *spec), {})
+        if type(text) is Text and _never_fails(text):
+            text.template = template
+        return text
 
-def _template(node: ast.JoinedStr, values: list[ast.expr]) -> str:
-    """The f-string as a template for `str.format`. Its expressions go on `values`."""
-    pieces = []
-    for part in node.values:
-        if isinstance(part, ast.FormattedValue):
-            values.append(part.value)
-            conversion = f"!{chr(part.conversion)}" if part.conversion > 0 else ""
-            # The spec is an argument too, so that it may hold anything.
-            values += [part.format_spec] if part.format_spec else []
-            pieces.append(f"{{{conversion}{':{}' if part.format_spec else ''}}}")
-        elif isinstance(part, ast.Constant):
-            pieces.append(str(part.value).replace("{", "{{").replace("}", "}}"))
-    return "".join(pieces)
+    @staticmethod
+    def joined(*pieces: object) -> object:
+        """The pieces as one string, which takes the plan a single call of `format`."""
+        if Text not in map(type, pieces):
+            return "".join(cast(Sequence[str], pieces))
+        template, arguments = "", list[object]()
+        for piece in pieces:
+            if type(piece) is not Text:
+                template += cast(str, piece).replace("{", "{{").replace("}", "}}")
+            else:
+                template += piece.template or "{}"
+                arguments += piece.arguments if piece.template else [piece]
+        text = Text(template.format, tuple(arguments))
+        text.template = template
+        return text
+
+    @staticmethod
+    def modulo(left: Any, right: object) -> object:
+        return _text(left.__mod__, (right,), {}) if type(left) is str else left % right
+
+    @staticmethod
+    def call(function: Any, /, *args: object, **kwargs: object) -> object:
+        """A call that is spelled as `str`, `repr`, `format` or a method of a string would be."""
+        if function is str or function is repr:
+            if len(args) == 1 and not kwargs:
+                return TextMaker.field("!s" if function is str else "!r", args[0])
+        elif type(function) is BuiltinMethodType and type(function.__self__) is str:
+            if function.__name__ == "join" and len(args) == 1:
+                args = (list(cast(Iterable[object], args[0])),)
+            if function.__name__ in ("format", "join"):
+                return _text(function, args, kwargs)
+        elif function is format:
+            return _text(function, args, kwargs)
+        return function(*args, **kwargs)
 
 
 def _rewritten(node: ast.AST) -> ast.AST:
     """`node`, with each way of making text sent through `<text>`."""
 
-    def lazily(function: ast.expr, args: list[ast.expr], keywords: list[ast.keyword]) -> ast.AST:
-        call = ast.Call(load(TEXT), [function, *args], keywords)
+    def through(method: str, args: list[ast.expr], keywords: Sequence[ast.keyword] = ()) -> ast.AST:
+        call = ast.Call(ast.Attribute(load(TEXT), method, ast.Load()), args, list(keywords))
         return at(cast(ast.expr, node), call)
 
     match node:
@@ -157,18 +203,18 @@ def _rewritten(node: ast.AST) -> ast.AST:
             ast.Raise() | ast.Subscript(slice=ast.JoinedStr()) | ast.match_case() | ast.arguments()
         ):
             return node
-        case ast.JoinedStr():
-            values: list[ast.expr] = []
-            method = ast.Attribute(ast.Constant(_template(node, values)), "format", ast.Load())
-            return lazily(method, [cast(ast.expr, _rewritten(value)) for value in values], [])
     match rewritten := mapped(node, _rewritten):
-        case ast.BinOp(ast.Constant(str()) as left, ast.Mod(), right):
-            return lazily(ast.Attribute(left, "__mod__", ast.Load()), [right], [])
+        case ast.JoinedStr(pieces):
+            return through("joined", pieces)
+        case ast.FormattedValue(value, conversion, spec):
+            how = ast.Constant(f"!{chr(conversion)}" if conversion > 0 else "")
+            return through("field", [how, value, *filter(None, [spec])])
+        case ast.BinOp(left, ast.Mod(), right):
+            return through("modulo", [left, right])
         case ast.Call(
-            ast.Name("str" | "repr" | "format")
-            | ast.Attribute(ast.Constant(str()), "format" | "join")
+            ast.Name("str" | "repr" | "format") | ast.Attribute(attr="format" | "join")
         ) as call:
-            return lazily(call.func, call.args, call.keywords)
+            return through("call", [call.func, *call.args], call.keywords)
     return rewritten
 
 

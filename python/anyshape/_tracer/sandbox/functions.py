@@ -13,7 +13,7 @@ from typing import Any
 
 from anyshape._core import check_stack
 from anyshape._tracer.effects.overlay import UNREAD, Write
-from anyshape._tracer.effects.text import TEXT, lazy_text, with_lazy_text
+from anyshape._tracer.effects.text import TEXT, TextMaker, with_lazy_text
 from anyshape._tracer.sandbox.guards import MISSING, GuardBuilder, Source, attribute, items
 from anyshape._tracer.sandbox.identity import names_a_singleton
 from anyshape._tracer.sandbox.imports import guarded_import
@@ -46,7 +46,7 @@ class GuardedGlobals(SandboxGlobals):
             return guards.admit(guards.fetch("entry", namespace, value, name, name))
 
         if name == TEXT:
-            return lazy_text
+            return TextMaker
         if (found := edited(self.real, name)) is UNREAD:
             found = entry(self._source)
         if found is MISSING:

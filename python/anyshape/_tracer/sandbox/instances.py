@@ -25,8 +25,7 @@ from anyshape._tracer.sandbox.objects import (
     state,
 )
 from anyshape._tracer.sandbox.special import UserObject
-from anyshape._tracer.trace import abandon, user_frame
-from anyshape._tracer.values.numbers import ARITHMETIC
+from anyshape._tracer.trace import abandon, current, user_frame
 from anyshape._tracer.values.proxy import Proxy, class_attribute, describe, real_class, real_type
 
 
@@ -58,8 +57,10 @@ class TracedClass(ClassProxy):
             return _set_field
         return ClassProxy._attribute(self, name)
 
-    def __call__(self, /, *args: object, **kwargs: object) -> Instance:
+    def __call__(self, /, *args: object, **kwargs: object) -> object:
         kind, instance = source_of(self).value, Instance(self)
+        if construct := current().vocabulary.constructor(kind):
+            return construct(*args, **kwargs)
         if kind is types.SimpleNamespace and not args:
             fields_of(instance).update(kwargs)
             return instance
@@ -173,18 +174,6 @@ def _set_field(instance: Any, name: str, value: object) -> None:
     return None
 
 
-def _forward_in_place(op: str) -> None:
-    def method(self: Instance, other: object) -> Any:
-        has_own = _member(self, f"__i{op}__") is not MISSING
-        return getattr(class_of(self), f"__i{op}__")(self, other) if has_own else NotImplemented
-
-    setattr(Instance, f"__i{op}__", method)
-
-
-for _name in (*ARITHMETIC, "matmul"):
-    _forward_in_place(_name)
-
-
 def set_fields(instance: object, fields: dict[str, object]) -> None:
     assign = setattr if type(instance) is types.SimpleNamespace else object.__setattr__
     for name, value in fields.items():
@@ -237,7 +226,8 @@ class Super(Proxy):
             return lambda: None
         if base is object and name == "__setattr__":
             return partial(_set_field, instance)
-        if base is None or not isinstance(vars(base)[name], types.FunctionType | property):
+        methods = (types.FunctionType, property, staticmethod, Checked, Dispatcher)
+        if base is None or not isinstance(vars(base)[name], methods):
             abandon(f"`super().{name}` is no method or property")
         kind = guards.admit(guards.fetch("constant", None, base, base.__name__, base))
         return bound_member(kind, name, vars(base)[name], instance)
