@@ -25,7 +25,7 @@ from anyshape._base.originals import np
 from anyshape._ops.elementwise.ufuncs import module_of
 from anyshape._ops.lowering.folding import folding_if_refused
 from anyshape._ops.lowering.host import short_name
-from anyshape._ops.python import arithmetic, raising
+from anyshape._ops.python import arithmetic, lists, raising, run_time
 from anyshape._ops.records import Function, Instances, Record, Value
 from anyshape._tracer.sandbox.guards import Admission
 from anyshape._tracer.values.array import TracedArray
@@ -87,6 +87,9 @@ class Registry:
 
     operate = staticmethod(arithmetic.operate)
     branch = staticmethod(raising.branch)
+    truth = staticmethod(run_time.truth)
+    size_of = staticmethod(run_time.size_of)
+    run_time_list = staticmethod(lists.run_time_list)
 
     def __init__(self, records: Iterable[Record]) -> None:
         self.records = tuple(records)

@@ -73,3 +73,10 @@ def is_interruption(error: Exception, is_traced: Callable[[FrameType], bool]) ->
     if type(error) is TimeoutError:
         return not (is_raised and is_traced(last.tb_frame))
     return _package(type(error).__module__) not in _LIBRARIES and not is_raised
+
+
+def is_at_for(frame: FrameType) -> bool:
+    """Whether `frame` is working out what a `for` will run over."""
+    steps = (x.opname for x in dis.get_instructions(frame.f_code) if x.offset >= frame.f_lasti)
+    ends = (name for name in steps if name.startswith(("FOR_ITER", "STORE", "POP", "RETURN")))
+    return next(ends, None) == "FOR_ITER"

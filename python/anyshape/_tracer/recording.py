@@ -18,6 +18,7 @@ from anyshape._tracer.effects.journal import Journal
 from anyshape._tracer.effects.recipe import Part
 from anyshape._tracer.effects.text import is_about_text
 from anyshape._tracer.sandbox.aliases import Wholes, find_wholes
+from anyshape._tracer.sandbox.functions import SandboxedFunction
 from anyshape._tracer.sandbox.guards import GuardBuilder, GuardOrigin, GuardStep, Source
 from anyshape._tracer.sandbox.rules import admit_other
 from anyshape._tracer.trace import (
@@ -38,7 +39,7 @@ from anyshape._tracer.trace import (
     run_traced,
 )
 from anyshape._tracer.values.array import Storage, TracedArray
-from anyshape._tracer.values.numbers import TracedNumber
+from anyshape._tracer.values.numbers import UNROLLED, TracedNumber
 from anyshape._tracer.vocabulary import Vocabulary
 
 _ADVICE: dict[type, str] = {
@@ -66,6 +67,8 @@ class Recording(NamedTuple):
     """Whether the plan changes any of the caller's arrays or objects."""
     made: int = 0
     """How many objects its effects keep for later."""
+    unrolled: Failure | None = None
+    """Why its loops are not regions, if that was tried."""
 
 
 def _parameter_names(function: Callable[..., Any], count: int) -> list[tuple[str, str]]:
@@ -135,7 +138,17 @@ def _call_copy(
         return function(*positional, **keywords)
     name = getattr(function, "__name__", "the function")
     copy = guards.admit(guards.fetch("function", None, function, name))
-    return copy(*positional, **keywords)
+    trace = current()
+    if not trace.rolls:
+        trace.may_roll &= type(copy) is SandboxedFunction or type(function) in (MethodType, partial)
+        return copy(*positional, **keywords)
+    # Most functions have no need of this code, which takes a while to load.
+    from anyshape._tracer.control import flow, interpreter
+
+    trace.flow = flow.Flow(trace)
+    result = interpreter.call(copy, *positional, **keywords)
+    trace.flow.finish()
+    return result
 
 
 def _failure_of(error: Exception) -> Failure:
@@ -147,14 +160,16 @@ def _failure_of(error: Exception) -> Failure:
             stack.append(Instruction.at(code, entry.tb_lasti))
         entry = entry.tb_next
     is_too_long = isinstance(error, _core.TooLong)
-    return _described(error, location)._replace(stack=tuple(stack), is_too_long=is_too_long)
+    failure = _described(error, location)._replace(stack=tuple(stack), is_too_long=is_too_long)
+    return failure._replace(is_too_complex=isinstance(error, _core.TooComplex))
 
 
 def _described(error: Exception, location: Location | None) -> Failure:
     if isinstance(error, RecursionError | MemoryError):
         return Failure(str(error) or "memory ran out", location, is_passing=True)
     if isinstance(error, _core.Untraceable):
-        return Failure(str(error), location, _ADVICE.get(type(error), ""))
+        advice, needs_values = _ADVICE.get(type(error), ""), type(error) is _core.DependsOnData
+        return Failure(str(error), location, advice, needs_values=needs_values)
     if isinstance(error, _core.Rejected):
         return Failure(str(error), location, raises=_core.Rejected)
     if isinstance(error, ShapeError):
@@ -177,7 +192,7 @@ def _finish(trace: Trace, guards: GuardBuilder, call: Callable[[], object]) -> l
     trace.store_inputs()
     for check in trace.checks_at_end:
         check()
-    if trace.costs.limit is not None:
+    if trace.costs.limit is not None and not (trace.rolls and trace.has_data_dependent_sizes):
         _require_gain(trace.costs)
     return parts
 
@@ -196,6 +211,39 @@ def _require_gain(costs: CostEstimate) -> None:
         give_up(reason, "give those functions whole arrays, and an `axis`")
 
 
+class Way(NamedTuple):
+    """How a call is traced. Some failures are a reason to try again in another way."""
+
+    fixed: Failure | None = None
+    """Why every size and int is to be taken as a constant, if they are."""
+    defers_text: bool = True
+    wholes: Wholes | None = None
+    """The arrays that are traced as views of others."""
+    rolls: Failure | None = None
+    """Why loops and branches are to be regions, if they are."""
+    unrolls: Failure | None = None
+    """Why they are not, although that has been tried."""
+
+
+def _next_way(way: Way, trace: Trace, failure: Failure | None, *, is_declared: bool) -> Way | None:
+    if failure is None:
+        found = {} if way.wholes else find_wholes(trace.journal.guards.inputs)
+        return way._replace(wholes=found) if found else None
+    if trace.has_lazy_text and is_about_text(failure):
+        return way._replace(defers_text=False)
+    if way.rolls and not way.unrolls:
+        # What regions cannot do, a plain trace may, or it shows better where to split.
+        is_of_regions = failure.needs_values or (
+            trace.has_data_dependent_sizes and way.rolls.reason == UNROLLED
+        )
+        return way._replace(unrolls=failure) if is_of_regions else None
+    if trace.may_roll and (failure.needs_values or failure.is_too_long):
+        return way._replace(rolls=failure)
+    if failure.is_too_complex and not (way.fixed or is_declared):
+        return way._replace(fixed=failure)
+    return None
+
+
 def record(
     vocabulary: Vocabulary,
     function: Callable[..., Any],
@@ -206,87 +254,89 @@ def record(
     is_declared: bool = False,
     is_segment: bool = False,
     budget: int | None = None,
-    fixed: Failure | None = None,
-    defers_text: bool = True,
-    wholes: Wholes | None = None,
     trace: Trace | None = None,
 ) -> Recording:
     """Traces `function(*args, **kwargs)`. If `is_declared`, types may stand for arguments.
 
     With a `budget`, a trace that costs more is given up, and one whose plan would be slower than
-    plain Python is abandoned. With `fixed`, the plan serves only the sizes and ints of this call.
-    With `wholes`, some arrays are traced as views of others.
-    A caller that brings its own `trace` may pass a method of it, which runs with no sandbox.
+    plain Python is abandoned. A caller that brings its own `trace` may pass a method of it, which
+    runs with no sandbox, and only once.
     """
-    can_retry = trace is None
-    trace, guards = (
-        trace or Trace(vocabulary),
-        GuardBuilder(_typed if is_declared else admit_other, bool(fixed)),
-    )
-    guards.wholes = wholes or {}
     arrays = (np.asarray(x) for x in (*args, *kwargs.values()) if issubclass(type(x), np.ndarray))
-    trace.costs.limit, trace.costs.argument_elements = budget, sum(x.size for x in arrays)
-    trace.may_defer_text, trace.is_segment = defers_text, is_segment
+    elements, way, spent = sum(x.size for x in arrays), Way(), 0
     admit = _declared if is_declared else GuardBuilder.admit
-    call = partial(_call_copy, guards, function, (args, kwargs), static, admit)
-    parts, is_too_complex = None, False
-    found: Wholes = {}
+    while True:
+        now = trace or Trace(vocabulary)
+        guards = GuardBuilder(_typed if is_declared else admit_other, bool(way.fixed))
+        guards.wholes, now.is_segment = way.wholes or {}, is_segment
+        now.costs.limit, now.costs.argument_elements = budget and budget - spent, elements
+        now.may_defer_text, now.may_roll = (
+            way.defers_text,
+            not (way.rolls or trace) and hasattr(_core.Specialization, "exits"),
+        )
+        now.rolls = bool(way.rolls and not way.unrolls)
+        call = partial(_call_copy, guards, function, (args, kwargs), static, admit)
+        try:
+            recording = _attempt(now, guards, call, way)
+            next_way = _next_way(way, now, recording.failure, is_declared=is_declared)
+        finally:
+            guards.close()
+        spent += recording.bill.cost
+        if trace or not next_way:
+            return _with_reasons(recording._replace(bill=recording.bill._replace(cost=spent)), way)
+        way = next_way
+
+
+def _with_reasons(recording: Recording, way: Way) -> Recording:
+    """`recording`, with why regions could not be used, where that is the better explanation."""
+    failure, unrolls = recording.failure, way.unrolls
+    if failure and unrolls and not failure.raises and (failure.needs_values or failure.is_too_long):
+        if unrolls.raises or not unrolls.needs_values:
+            failure = failure if unrolls.raises or unrolls.is_passing else unrolls
+        elif unrolls.reason != failure.reason:
+            failure = failure._replace(reason=f"{failure.reason}, and {unrolls.reason}")
+    return recording._replace(failure=failure, unrolled=None if failure else unrolls)
+
+
+def _attempt(trace: Trace, guards: GuardBuilder, call: Callable[[], object], way: Way) -> Recording:
+    parts, ir, pins = None, None, []
     token = CURRENT.set(trace)
     trace.journal = Journal(guards)
     try:
         parts = run_traced(partial(_finish, trace, guards, call))
-        found = {} if wholes else find_wholes(guards.inputs)
+        if not trace.failure:
+            pins, bill = _pins(trace), trace.costs.bill(is_given_up=False)
+            ir = trace.builder.finish()
     except Abandoned:
         pass
     except Exception as error:
         if is_interruption(error, is_traced):
             raise
-        is_too_complex = isinstance(error, _core.TooComplex) and not trace.failure
         trace.failure = trace.failure or _failure_of(error)
     finally:
         CURRENT.reset(token)
-        guards.close()
-    if failure := trace.failure:
-        stack = (
-            at._replace(code=trace.originals.get(id(at.code), at.code)) for at in failure.stack
+    steps, origins = guards.steps, guards.origins
+    if ir is not None:
+        writes, made = trace.writes, trace.journal.recipe.made
+        return Recording(
+            ir, steps, origins, parts, None, guards.namespaces, pins, way.fixed, bill, writes, made
         )
-        failure = failure._replace(stack=tuple(stack))
-    bill = trace.costs.bill(is_given_up=bool(failure and failure.is_passing))
-    fixes_sizes = is_too_complex and not (fixed or is_declared)
-    needs_text = bool(failure and trace.has_lazy_text and is_about_text(failure))
-    if can_retry and (fixes_sizes or needs_text or found):
-        again = record(
-            vocabulary,
-            function,
-            args,
-            kwargs,
-            static=static,
-            is_declared=is_declared,
-            is_segment=is_segment,
-            budget=budget and budget - bill.cost,
-            fixed=failure if fixes_sizes else fixed,
-            defers_text=defers_text and not needs_text,
-            wholes=wholes or found,
-        )
-        return again._replace(bill=again.bill._replace(cost=bill.cost + again.bill.cost))
-    pins = [
-        Pin(size, value, why, Location(*line) if line[0] else None)
-        for size, value, why, line in trace.builder.pins()
-    ]
-    if failure:
-        ir = trace.builder.abandon()
-        return Recording(ir, guards.steps, guards.origins, None, failure, {}, pins, fixed, bill)
-    ir = trace.builder.finish()
-    return Recording(
-        ir,
-        guards.steps,
-        guards.origins,
-        parts,
-        None,
-        guards.namespaces,
-        pins,
-        fixed,
-        bill,
-        trace.writes,
-        trace.journal.recipe.made,
+    assert trace.failure
+    stack = (
+        at._replace(code=trace.originals.get(id(at.code), at.code)) for at in trace.failure.stack
     )
+    failure = trace.failure._replace(
+        stack=tuple(stack),
+        needs_values=trace.failure.needs_values or (trace.rolls and parts is not None),
+    )
+    pins, bill = _pins(trace), trace.costs.bill(is_given_up=failure.is_passing)
+    return Recording(
+        trace.builder.abandon(), steps, origins, None, failure, {}, pins, way.fixed, bill
+    )
+
+
+def _pins(trace: Trace) -> list[Pin]:
+    pins = trace.builder.pins()
+    return [
+        Pin(size, value, why, Location(*at) if at[0] else None) for size, value, why, at in pins
+    ]

@@ -13,11 +13,14 @@ from typing import TYPE_CHECKING, Any, NamedTuple, TypeAlias
 if TYPE_CHECKING:
     from anyshape._base.originals import np
     from anyshape._core import SymInt
+    from anyshape._tracer.values.array import Storage
     from anyshape._tracer.values.numbers import Size
     from anyshape._tracer.vocabulary import Rules
 
 Node: TypeAlias = int
 """A value of the graph, by its position."""
+
+Condition: TypeAlias = "tuple[int | SymInt, str, int | SymInt]"
 
 
 class NotedCall(NamedTuple):
@@ -39,7 +42,16 @@ class NotedCall(NamedTuple):
 class Scope:
     """One typed field for each kind of fact."""
 
-    def __init__(self) -> None:
+    def __init__(self, parent: Scope | None = None) -> None:
+        self.parent = parent
+        self.written: dict[Storage, Node] = {}
+        """Each array that has been written, and the version that it had before."""
+        self.symbols: set[int | SymInt] = set()
+        """The symbols that it defines."""
+        self.items: dict[Node, Size] = dict(parent.items) if parent else {}
+        """The Python int that each integer scalar has given."""
+        self.conditions: dict[Node, Condition] = dict(parent.conditions) if parent else {}
+        """The comparison of ints that a bool stands for, which an arm may take as given."""
         self.constants: dict[tuple[np.dtype[Any], bytes], Node] = {}
         """The node of each scalar constant, so that equal ones share it."""
         self.unstored: dict[Node, Node] = {}
@@ -66,7 +78,7 @@ class Scope:
         """In a proof: the least and the greatest element of arrays of indices."""
         self.literals: dict[Node, np.ndarray[Any, Any]] = {}
         """The elements of each value that was made from constants."""
-        self.captured_numbers: set[str] = set()
+        self.captured_numbers: set[str] = parent.captured_numbers if parent else set()
         """The symbols and statements of the numbers that come from globals and cells."""
         self.flags: dict[Node, object] = {}
         """The Python value behind a flag that SciPy returns as an array, as `cho_factor` does."""
@@ -76,3 +88,7 @@ class Scope:
         """The arrays that NumPy makes without a pass over their elements, such as `np.zeros`."""
         self.sweeps: Counter[Node] = Counter()
         """How many sweeps have been charged to the pass that computed each array."""
+
+    def forget_contents(self) -> None:
+        for facts in (self.mask_counts, self.elements, self.literals):
+            facts.clear()

@@ -12,13 +12,14 @@ from itertools import chain, islice
 from types import CodeType, FrameType
 from typing import TYPE_CHECKING, Any, NamedTuple, NoReturn, TypeVar
 
-from anyshape._core import Builder
+from anyshape._core import Builder, SymInt
 from anyshape._tracer.callbacks import is_in_callback
 from anyshape._tracer.costs import CostEstimate
 from anyshape._tracer.scope import Scope
 from anyshape._tracer.vocabulary import Vocabulary
 
 if TYPE_CHECKING:
+    from anyshape._tracer.control.flow import Flow
     from anyshape._tracer.effects.journal import Journal
 
 T = TypeVar("T")
@@ -63,6 +64,10 @@ class Failure(NamedTuple):
     """Where each sandboxed frame was, from the outermost. A split cuts the functions there."""
     is_too_long: bool = False
     """Whether a loop on that stack is to blame, and not whichever instruction was last."""
+    is_too_complex: bool = False
+    """Whether an expression of sizes has grown too big."""
+    needs_values: bool = False
+    """Whether Python needed a value that the trace lacks. Tracing in another way may get past it."""
 
 
 class Pin(NamedTuple):
@@ -88,6 +93,8 @@ class Trace:
     """The graph so far, and what else the proxies share."""
 
     journal: Journal
+    flow: Flow
+    """Only if it `rolls`."""
 
     def __init__(self, vocabulary: Vocabulary) -> None:
         self.vocabulary = vocabulary
@@ -102,6 +109,13 @@ class Trace:
         """Whether any Python bool so far does."""
         self.may_defer_text, self.has_lazy_text = True, False
         """Whether text may be left for the plan to make, and whether any has been."""
+        self.rolls = self.may_roll = False
+        """Whether loops and branches become regions, and whether one should start that over."""
+        self.settings: set[int | SymInt] = set()
+        """The ints that are attributes or globals, and so seldom change."""
+        self.epoch = 0
+        """Counts the points at which any array may have changed with no new version."""
+        self.origin = 0
         self.scope = Scope()
         self.checks_at_end: deque[Callable[[], None]] = deque()
         """Functions to call once it is known what is written and what is returned."""
@@ -119,10 +133,22 @@ class Trace:
 
     def store_inputs(self) -> None:
         """Brings the caller's arrays up to date, as they must be wherever a call can end."""
+        if self.scope.parent:
+            return
         for argument, version in self.scope.unstored.items():
             self.builder.store(argument, version)
             self._has_stored = True
         self.scope.unstored.clear()
+
+    def mark_written(self, arguments: Iterable[int]) -> None:
+        """Says that regions may have written to these of the caller's arrays."""
+        for argument in sorted(arguments):
+            self.scope.unstored.setdefault(argument, argument)
+
+    def forget_contents(self) -> None:
+        """Drops what is known of what arrays hold, since one may be another under a new name."""
+        self.epoch += 1
+        self.scope.forget_contents()
 
     @property
     def has_written_inputs(self) -> bool:
@@ -160,6 +186,7 @@ class Trace:
             self.audit()
         if (origin := self._origin_at(frame, step)) is not None:
             self.builder.set_origin(origin)
+            self.origin = origin
         return self.builder
 
     def audit(self) -> None:
@@ -270,6 +297,11 @@ def abandon(reason: str, advice: str = "", location: Location | None = None) -> 
             # The user needs their own error, and not to hear that its message cannot be compiled.
             abandon_for(Failure("it raises an exception", here(), raises=Exception))
     abandon_for(Failure(reason, location or here(), advice))
+
+
+def need_values(reason: str, advice: str = "") -> NoReturn:
+    """As `abandon`, where tracing with regions, or with none, may do better."""
+    abandon_for(Failure(reason, here(), advice, needs_values=True))
 
 
 def give_up(reason: str, advice: str = _LOOP_ADVICE) -> NoReturn:

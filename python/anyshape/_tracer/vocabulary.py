@@ -13,8 +13,9 @@ from typing import TYPE_CHECKING, Any, Protocol, TypeAlias, TypedDict
 if TYPE_CHECKING:
     from anyshape._base.names.calls import Rule
     from anyshape._tracer.sandbox.guards import Admission
+    from anyshape._tracer.scope import Node
     from anyshape._tracer.values.array import TracedArray
-    from anyshape._tracer.values.numbers import Computed
+    from anyshape._tracer.values.numbers import Computed, Size
 
 Lowering: TypeAlias = Callable[..., Any]
 """The form of a function that takes proxies, and adds its work to the graph."""
@@ -60,6 +61,15 @@ class Vocabulary(Protocol):
 
     def branch(self, condition: Computed, frame: FrameType) -> bool:
         """Which way `frame` goes at a test on data, if just one way needs tracing."""
+
+    def truth(self, value: object) -> bool | Node:
+        """`bool(value)`, or its node if only a run can tell."""
+
+    def size_of(self, value: Computed) -> Size:
+        """An integer of the graph as a Python int, in a trace that has side exits."""
+
+    def run_time_list(self, items: object, example: object) -> object:
+        """The proxy that takes the place of a list which is about to grow in a region."""
 
     def rules_of(self, real: object) -> Rules:
         """What the transforms need to know of a function."""

@@ -19,7 +19,6 @@ from anyshape._core import DimNames
 from anyshape._ops.arrays.shapes import size_of, swapaxes
 from anyshape._ops.indexing.gathers import MOST_INDICES
 from anyshape._ops.lowering.arguments import ArrayLike, Axes, Axis, Shape, ShapeLike
-from anyshape._ops.lowering.host import data_dependent_size
 from anyshape._ops.lowering.host_functions import Operand, dims, on_host
 from anyshape._ops.lowering.operands import (
     as_array,
@@ -53,7 +52,7 @@ from anyshape._ops.rules.vjp import Pullback, moving
 from anyshape._tracer.trace import abandon, build
 from anyshape._tracer.values.array import TracedArray
 from anyshape._tracer.values.numbers import Size, as_size, is_data, is_weak
-from anyshape._tracer.values.symbolic import expect, int_apply, to_sym
+from anyshape._tracer.values.symbolic import expect, int_apply, new_size, to_sym
 
 
 def flip(m: ArrayLike, axis: Axes = None) -> TracedArray:
@@ -130,7 +129,7 @@ def tile(A: ArrayLike, reps: ShapeLike) -> TracedArray:
 
 
 def _repeat_shape(a: Operand, repeats: Operand, axis: Axis) -> Shape:
-    return spliced(dims(a), axis_of(axis, len(dims(a))), data_dependent_size())
+    return spliced(dims(a), axis_of(axis, len(dims(a))), new_size())
 
 
 def repeat(a: ArrayLike, repeats: ArrayLike, axis: Axis | None = None) -> TracedArray:

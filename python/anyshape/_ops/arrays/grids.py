@@ -19,7 +19,6 @@ from anyshape._ops.arrays.shapes import atleast, moveaxis, size_of
 from anyshape._ops.elementwise.selection import where
 from anyshape._ops.elementwise.ufuncs import Input, as_input, call
 from anyshape._ops.lowering.arguments import ArrayLike, Axis, DTypeLike, Shape, ShapeLike
-from anyshape._ops.lowering.host import data_dependent_size
 from anyshape._ops.lowering.host_functions import Operand, dims, on_host
 from anyshape._ops.lowering.known import remember_elements
 from anyshape._ops.lowering.operands import (
@@ -44,6 +43,7 @@ from anyshape._tracer.values.numbers import (
     Size,
     TracedNumber,
     as_size,
+    before_unrolling,
     is_data,
     is_int,
     is_weak,
@@ -52,7 +52,7 @@ from anyshape._tracer.values.numbers import (
     weak_type,
 )
 from anyshape._tracer.values.proxy import Proxy, real_type
-from anyshape._tracer.values.symbolic import float_apply, int_apply, truncated
+from anyshape._tracer.values.symbolic import float_apply, int_apply, new_size, truncated
 
 End: TypeAlias = float | TracedNumber | TracedArray
 """The start, the stop or the step of a range."""
@@ -65,7 +65,7 @@ def _steps_between(start: float | Size, stop: float | Size, step: float | Size) 
 
 
 def _arange_shape(start: Operand, stop: Operand, step: Operand, dtype: DTypeLike) -> Shape:
-    return (data_dependent_size(),)
+    return (new_size(),)
 
 
 def arange(
@@ -192,8 +192,9 @@ def diag_indices_from(arr: ArrayLike) -> tuple[TracedArray, ...]:
 
 
 def ndindex(*shape: ShapeLike) -> Iterator[tuple[int, ...]]:
-    sizes = [operator.index(size) for size in shape_of(shape[0] if len(shape) == 1 else shape)]
-    return np.ndindex(*sizes)
+    sizes = shape_of(shape[0] if len(shape) == 1 else shape)
+    before_unrolling(math.prod(sizes))
+    return np.ndindex(*map(operator.index, sizes))
 
 
 def ndenumerate(arr: ArrayLike) -> Iterator[tuple[tuple[int, ...], TracedArray]]:

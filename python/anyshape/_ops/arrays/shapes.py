@@ -17,7 +17,7 @@ from anyshape._base.names.operands import listed
 from anyshape._base.originals import math, np
 from anyshape._core import DimNames, SymInt
 from anyshape._ops.lowering.arguments import ArrayLike, Axes, Axis, Order, ShapeLike
-from anyshape._ops.lowering.host import Result, data_dependent_size, host_call, host_write
+from anyshape._ops.lowering.host import Result, host_call, host_write
 from anyshape._ops.lowering.operands import (
     BOOL,
     WHOLE,
@@ -42,7 +42,7 @@ from anyshape._ops.rules.names import (
 from anyshape._tracer.trace import abandon, build, current
 from anyshape._tracer.values.array import TracedArray, guard_if_shared
 from anyshape._tracer.values.numbers import Size
-from anyshape._tracer.values.symbolic import expect, from_sym, is_data_dependent, to_sym
+from anyshape._tracer.values.symbolic import expect, from_sym, is_data_dependent, new_size, to_sym
 
 
 def _view_or_scalar(source: TracedArray, view: int) -> TracedArray:
@@ -200,7 +200,7 @@ def _start_if_it_fits(line: np.ndarray[Any, Any], sizes: list[int]) -> np.ndarra
 def _reshaped_on_host(line: TracedArray, sizes: list[Size]) -> TracedArray:
     """A view of a vector whose length only the host can check, such as that of `bincount`."""
     # The start is always 0, but depending on it keeps every use of the view after the check.
-    start = data_dependent_size()
+    start = new_size()
     host_call(_start_if_it_fits, [line, sizes], {}, [Result(BOOL, [start])])
     return reshaped(narrowed(line, 0, start, math.prod(sizes)), sizes)
 

@@ -97,10 +97,13 @@ def defer_gather(
     """`array[mask]` for a mask over all axes. `fetch` does the gather, if one is needed."""
     if not (passes := passes_of(mask, array)):
         return fetch(array, mask)
-    nodes, copies = (array.node, mask.node), (copied(array, "K"), copied(mask, "K"))
+    nodes, copies = (
+        (array.node, mask.node, current().epoch),
+        (copied(array, "K"), copied(mask, "K")),
+    )
 
     def gather() -> TracedArray:
-        is_intact = nodes == (array.node, mask.node)
+        is_intact = nodes == (array.node, mask.node, current().epoch)
         return fetch(array, mask) if is_intact else fetch(*copies)
 
     deferred = DeferredGather(*copies, mask.node, gather, passes)

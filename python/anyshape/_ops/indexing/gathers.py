@@ -22,7 +22,7 @@ from anyshape._ops.rules.names import flat_axis, picked_names
 from anyshape._ops.rules.vjp import moving
 from anyshape._tracer.trace import build, current
 from anyshape._tracer.values.array import TracedArray
-from anyshape._tracer.values.symbolic import is_data_dependent, prefer
+from anyshape._tracer.values.symbolic import can_guard, prefer
 
 MOST_INDICES = 8
 """The most arrays of indices that the gather kernel takes."""
@@ -38,7 +38,7 @@ def can_gather(table: TracedArray, indices: Mapping[int, TracedArray]) -> bool:
         and all(index.dtype.kind in "iu" for index in indices.values())
         and can_broadcast([index.shape for index in indices.values()])
         # NumPy checks the indices even if the parts that they pick are empty.
-        and all(not is_data_dependent(size) and prefer(size, "gt", 0) for size in kept)
+        and all(can_guard(size) and prefer(size, "gt", 0) for size in kept)
     )
 
 

@@ -17,14 +17,7 @@ from anyshape._core import DimNames, WithNames
 from anyshape._ops.indexing.gathers import along_axis_names
 from anyshape._ops.indexing.subscripts import is_mask, widths_of
 from anyshape._ops.lowering.arguments import ArrayLike, Axis, Key, Shape, ShapeLike
-from anyshape._ops.lowering.host import (
-    Result,
-    broadcast_on_host,
-    count_of,
-    data_dependent_size,
-    host_call,
-    host_write,
-)
+from anyshape._ops.lowering.host import Result, broadcast_on_host, count_of, host_call, host_write
 from anyshape._ops.lowering.host_functions import Operand, dims, length, resized
 from anyshape._ops.lowering.operands import BOOL, INT64, as_operand, shape_of
 from anyshape._ops.records import Function, HostFunction
@@ -48,7 +41,7 @@ from anyshape._ops.rules.vjp import Pullback, may_repeat, moving, scatter_add, x
 from anyshape._tracer.trace import abandon
 from anyshape._tracer.values.array import TracedArray
 from anyshape._tracer.values.numbers import Size, is_int
-from anyshape._tracer.values.symbolic import expect, int_apply, is_certain
+from anyshape._tracer.values.symbolic import expect, int_apply, is_certain, new_size
 
 
 def _last_writes(shape: tuple[int, ...], key: Key) -> object:
@@ -168,12 +161,12 @@ def _compress_names(call: Call) -> DimNames:
 def _delete(arr: Operand, obj: Operand, axis: Axis | None = None) -> Shape:
     if is_int(obj):
         return resized(arr, axis, int_apply("max", length(arr, axis) - 1, 0))
-    return resized(arr, axis, data_dependent_size())
+    return resized(arr, axis, new_size())
 
 
 def _insert(arr: Operand, obj: Operand, values: ArrayLike, axis: Axis | None = None) -> Shape:
     is_one = is_int(obj) and not as_operand(values).ndim
-    return resized(arr, axis, length(arr, axis) + 1 if is_one else data_dependent_size())
+    return resized(arr, axis, length(arr, axis) + 1 if is_one else new_size())
 
 
 def _at_start(real: Callable[..., object]) -> Callable[..., object]:
@@ -206,11 +199,11 @@ def _unravel_index(indices: ArrayLike, shape: ShapeLike) -> tuple[TracedArray, .
 
 
 def _triangle_indices_from(arr: Operand, k: Size = 0) -> list[Shape]:
-    return [(data_dependent_size(),)] * 2
+    return [(new_size(),)] * 2
 
 
 def _triangle_indices(n: Size, k: Size = 0, m: Size | None = None) -> list[Shape]:
-    return [(data_dependent_size(),)] * 2
+    return [(new_size(),)] * 2
 
 
 def _put(a: Operand, ind: Operand, v: ArrayLike, /, mode: str = "raise") -> None: ...

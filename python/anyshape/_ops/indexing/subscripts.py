@@ -35,7 +35,6 @@ from anyshape._ops.lowering.host import (
     Result,
     broadcast_on_host,
     count_of,
-    data_dependent_size,
     empty_of_size,
     host_call,
     host_write,
@@ -57,10 +56,11 @@ from anyshape._ops.lowering.operands import (
 from anyshape._ops.lowering.views import narrowed, spliced, with_axes_at
 from anyshape._ops.records import Function
 from anyshape._ops.rules.demands import any_sizes, require_indices
-from anyshape._tracer.trace import abandon, build, current
+from anyshape._tracer.trace import abandon, build, current, need_values, proxy_of
 from anyshape._tracer.values.array import TracedArray
 from anyshape._tracer.values.numbers import (
     TracedNumber,
+    as_size,
     either_of,
     is_data,
     is_symbolic_int,
@@ -68,7 +68,7 @@ from anyshape._tracer.values.numbers import (
     scalar_of,
     weak_type,
 )
-from anyshape._tracer.values.symbolic import is_data_dependent, to_sym
+from anyshape._tracer.values.symbolic import can_guard, new_size, to_sym
 
 _MOST_SLICES_BY_DATA = 16
 """Slices whose ends come from arrays. Each is a host call, so a long loop is quicker in Python."""
@@ -90,11 +90,18 @@ def _typed(item: object) -> object:
     return item.value if type(item) is TracedNumber and item.either and item.kind is int else item
 
 
+def _is_integer_of_a_run(item: object) -> bool:
+    scalar = scalar_of(item)
+    return type(scalar) is TracedArray and scalar.is_scalar and scalar.dtype.kind in "iu"
+
+
 def _item(item: object) -> object:
     if item is None or item is Ellipsis or type(item) is slice or _is_integer(item):
         return item
     if type(item) is TracedArray and item.known and item.dtype.kind in "iu":
         return item.known.number
+    if current().rolls and _is_integer_of_a_run(item):
+        return as_size(item)
     is_empty_list = (is_sequence(item) or is_range(item)) and not item
     array = from_sequence([], INT64) if is_empty_list else as_operand(item)
     if array.dtype.kind not in "biu":
@@ -138,11 +145,11 @@ def _sliced_by_data(array: TracedArray, axis: int, item: slice) -> TracedArray:
     scope = current().scope
     scope.slices_by_data += 1
     if scope.slices_by_data > _MOST_SLICES_BY_DATA:
-        abandon(
+        need_values(
             f"more than {_MOST_SLICES_BY_DATA} slices depend on the contents of arrays",
             "work on all the pieces at once, as `np.add.reduceat` and `np.bincount` do",
         )
-    start, length = data_dependent_size(), data_dependent_size()
+    start, length = new_size(), new_size()
     step = operator.index(item.step or 1)
     arguments = [array.shape[axis], _typed(item.start), _typed(item.stop), item.step]
     host_call(slice_bounds, arguments, {}, [Result(BOOL, (0, start, length))])
@@ -162,7 +169,7 @@ def _row_by_data(table: TracedArray, picks: dict[int, object]) -> TracedArray | 
     scope.rows_by_data += 1
     if scope.rows_by_data > _MOST_ROWS_BY_DATA:
         return None
-    starts = {axis: data_dependent_size() for axis in picks}
+    starts = {axis: new_size() for axis in picks}
     for axis, start in starts.items():
         host_call(
             _checked_index, [picks[axis], table.shape[axis], axis], {}, [Result(BOOL, (0, start))]
@@ -180,7 +187,7 @@ def _view(array: TracedArray, key: Key) -> int:
             subscripts += [WHOLE] * (array.ndim - sum(other is not None for other in key) + 1)
         elif type(item) is not slice:
             subscripts.append(None if item is None else to_sym(item))
-        elif is_data(item.start) or is_data(item.stop):
+        elif (is_data(item.start) or is_data(item.stop)) and not current().rolls:
             array = _sliced_by_data(array, len(subscripts) - subscripts.count(None), item)
             subscripts.append(WHOLE)
         else:
@@ -217,7 +224,7 @@ def _separated(array: TracedArray, key: Key) -> tuple[TracedArray, dict[int, obj
 
 def _check_integer(table: TracedArray, axis: int, item: object) -> None:
     """NumPy checks an integer even where the arrays beside it pick nothing."""
-    if _is_integer(item) and not is_data_dependent(table.shape[axis]):
+    if _is_integer(item) and can_guard(table.shape[axis]):
         along(table, axis, item)
     else:
         shape = spliced([1] * table.ndim, axis, table.shape[axis])
@@ -281,7 +288,7 @@ def getitem(array: TracedArray, key: object) -> TracedArray:
     if (windows := sliced_windows(array, key)) is not None:
         return windows
     is_element, has_any = _is_element(array, key), current().has_data_dependent_sizes
-    if is_element and has_any and any(map(is_data_dependent, array.shape)):
+    if is_element and has_any and not all(map(can_guard, array.shape)):
         # Only the run can tell whether the index is in bounds.
         return _gather(array, tuple(map(as_operand, key)))
     view = _view(array, key)
@@ -354,6 +361,14 @@ def _scatter(array: TracedArray, key: Key, value: Input) -> None:
         host_write(operator.setitem, array, key, value)
 
 
+def _is_converted_by_value(value: object, array: TracedArray) -> bool:
+    """Whether NumPy stores `value` in a signed integer array as it would `int(value)`."""
+    scalar = scalar_of(value)
+    if not (type(scalar) is TracedArray and scalar.is_scalar and array.dtype.kind == "i"):
+        return False
+    return scalar.dtype.kind in "iuf" and not np.can_cast(scalar.dtype, array.dtype)
+
+
 def setitem(array: TracedArray, key: object, value: ArrayLike) -> None:
     array.check_writable()
     key = _parsed(key)
@@ -368,6 +383,8 @@ def setitem(array: TracedArray, key: object, value: ArrayLike) -> None:
         value = from_sequence(value, array.dtype)
         if value.ndim > target.ndim:
             raise ValueError("setting an array element with a sequence")
+    if current().rolls and array.dtype.kind in "iu" and _is_converted_by_value(value, array):
+        value = proxy_of(int)(value)
     if not is_weak(value):
         value = as_operand(value)
         narrows = array.dtype.kind in "iu" and not np.can_cast(value.dtype, array.dtype)

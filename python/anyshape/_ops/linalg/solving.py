@@ -11,7 +11,7 @@ from anyshape._base.originals import np
 from anyshape._core import DimNames
 from anyshape._ops.linalg.decompositions import in_triangle, singular_values
 from anyshape._ops.lowering.arguments import ArrayLike, Shape
-from anyshape._ops.lowering.host import broadcast_on_host, data_dependent_size
+from anyshape._ops.lowering.host import broadcast_on_host
 from anyshape._ops.lowering.host_functions import (
     Operand,
     dims,
@@ -27,6 +27,7 @@ from anyshape._ops.rules.names import flipped_names
 from anyshape._ops.rules.vjp import Pullback, xp
 from anyshape._tracer.trace import current, proxy_of
 from anyshape._tracer.values.array import TracedArray
+from anyshape._tracer.values.symbolic import new_size
 from anyshape._tracer.vocabulary import Lowering
 
 _ROWS = "the matrix has {} rows, and the right-hand side {}"
@@ -142,7 +143,7 @@ def _cho_solve_vjp(back: Pullback, c: TracedArray, b: TracedArray, lower: bool, 
 
 
 def _lstsq(a: Operand, b: Operand, rcond: ArrayLike | None = None) -> list[Shape]:
-    return [(matrix_sizes(a)[2], *dims(b)[1:]), (data_dependent_size(),), (), singular_values(a)]
+    return [(matrix_sizes(a)[2], *dims(b)[1:]), (new_size(),), (), singular_values(a)]
 
 
 def _same_rows(a: Operand, b: Operand, rcond: object = None) -> None:

@@ -26,12 +26,15 @@ class EmulatedView(Storage):
         fetch: Callable[[], TracedArray],
         write_back: Callable[[TracedArray], None],
     ) -> None:
-        self.argument, self.is_returned = None, False
+        self.argument, self.is_returned, self.aliases = None, False, frozenset()
         self.is_followed = source.storage.is_followed = True
         self.source, self._fetch, self._write_back = source, fetch, write_back
-        self._contents, self._seen = fetch(), source.storage.version
+        self._contents, self._seen = fetch(), self._stamp()
         # First, since the checks on the source ask whether it is returned.
         current().checks_at_end.appendleft(self._check)
+
+    def _stamp(self) -> tuple[int, int]:
+        return self.source.storage.version, current().epoch
 
     def whole(self) -> TracedArray:
         dtype, is_writable = self._contents.dtype, self.source.is_writable
@@ -39,15 +42,15 @@ class EmulatedView(Storage):
 
     @property
     def version(self) -> int:
-        if self._seen != self.source.storage.version:
-            self._contents, self._seen = self._fetch(), self.source.storage.version
+        if self._seen != self._stamp():
+            self._contents, self._seen = self._fetch(), self._stamp()
         return self._contents.node
 
     @version.setter
     def version(self, version: int) -> None:
         self._contents = TracedArray(version, self._contents.dtype)
         self._write_back(self._contents)
-        self._seen = self.source.storage.version
+        self._seen = self._stamp()
 
     @property
     def is_held(self) -> bool:

@@ -27,7 +27,7 @@ from anyshape._tracer.values.array import TracedArray
 from anyshape._tracer.values.numbers import Size, TracedNumber, is_data, scalar_of
 from anyshape._tracer.values.proxy import Proxy, describe, real_class
 from anyshape._tracer.values.ranges import TracedRange
-from anyshape._tracer.values.symbolic import from_sym, to_sym
+from anyshape._tracer.values.symbolic import from_sym, new_size, to_sym
 
 _COMPARED_MASKS = 16
 
@@ -42,19 +42,13 @@ class Result(NamedTuple):
     is_scalar: bool = False
 
 
-def data_dependent_size() -> Size:
-    """A size that depends on the data. The first host call that has it as a size defines it."""
-    current().has_data_dependent_sizes = True
-    return from_sym(build().data_dependent_size())
-
-
 def count_of(mask: TracedArray) -> Size:
     """How many elements of `mask` are not zero: one size for each value, however often asked."""
     node, counts = mask.node, current().scope.mask_counts
     recent = reversed(counts[-_COMPARED_MASKS:])
     size = next((size for other, size in recent if build().is_same(node, other)), None)
     if size is None:
-        counts.append((node, size := data_dependent_size()))
+        counts.append((node, size := new_size()))
     return size
 
 
@@ -69,7 +63,7 @@ def size_on_host(size: Any) -> Any:
         return size
     sizes, node = current().scope.sizes_of_scalars, scalar.node
     if node not in sizes:
-        sizes[node] = data_dependent_size()
+        sizes[node] = new_size()
         host_call(empty_of_size, [scalar], {}, [Result(BOOL, (0, sizes[node]))])
     return sizes[node]
 
@@ -82,7 +76,7 @@ def broadcast_on_host(*shapes: Sequence[Size]) -> list[Size]:
         if can_broadcast(given):
             sizes += map(from_sym, build().broadcast_shapes([[to_sym(size)] for (size,) in given]))
         else:
-            sizes.append(data_dependent_size())
+            sizes.append(new_size())
     return sizes
 
 

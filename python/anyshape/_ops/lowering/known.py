@@ -62,7 +62,8 @@ _NUMBERS = (bool, int, float, complex)
 def is_known(value: Any) -> bool:
     """Whether `value` is a number or a scalar that no array decides, nor a gradient's parameter."""
     is_plain = type(value) in _NUMBERS or is_symbolic(value) or issubclass(type(value), np.generic)
-    return not varies(value) if is_plain else known_of(value) is not None
+    is_late = current().rolls and is_data_dependent(value)
+    return not (varies(value) or is_late) if is_plain else known_of(value) is not None
 
 
 def number_in(dtype: np.dtype[Any], value: Any) -> Any:
@@ -109,4 +110,6 @@ def remember_elements(vector: TracedArray, element: Callable[[Size], Any]) -> No
 
 def of_element(vector: TracedArray, index: Size) -> Known | None:
     element = current().scope.elements.get(vector.node)
-    return Known(lambda: element(as_size(index) % vector.shape[0])) if element else None
+    if not element or is_data_dependent(index):
+        return None
+    return Known(lambda: element(as_size(index) % vector.shape[0]))

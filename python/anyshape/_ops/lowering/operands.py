@@ -13,7 +13,7 @@ from anyshape._ops.lowering import known
 from anyshape._ops.lowering.arguments import DType
 from anyshape._tracer.sandbox.objects import GuardedProxy, source_of
 from anyshape._tracer.sandbox.sequences import ListProxy
-from anyshape._tracer.trace import abandon, build, current, proxy_of
+from anyshape._tracer.trace import abandon, build, current, need_values, proxy_of
 from anyshape._tracer.values.array import TracedArray
 from anyshape._tracer.values.numbers import (
     Known,
@@ -31,9 +31,9 @@ from anyshape._tracer.values.numbers import (
 from anyshape._tracer.values.proxy import Proxy, describe, real_class, real_type
 from anyshape._tracer.values.ranges import TracedRange
 from anyshape._tracer.values.symbolic import (
+    can_guard,
     expect,
     is_certain,
-    is_data_dependent,
     statement_of,
     to_sym,
     truncated,
@@ -91,7 +91,7 @@ def axes_of(axes: Any, rank: int) -> tuple[int, ...]:
 
 
 def _can_compare(a: Size, b: Size) -> bool:
-    if not (is_data_dependent(a) or is_data_dependent(b)):
+    if can_guard(a) and can_guard(b):
         return True
     return is_certain(a, "eq", b) or is_certain(a, "eq", 1) or is_certain(b, "eq", 1)
 
@@ -165,9 +165,11 @@ def fits(value: Size, dtype: DType) -> bool:
 
 def number_as(number: Any, dtype: DType) -> int:
     """The value of a Python number in `dtype`, converted as NumPy converts one."""
+    if current().rolls and is_in_graph(number) and number.kind is int and dtype.kind in "iu":
+        number = as_size(number)
     if is_in_graph(number):
         if dtype.kind in "iu" and dtype != scalar_of(number).dtype:
-            abandon(f"whether a number fits in {dtype} depends on the contents of an array")
+            need_values(f"whether a number fits in {dtype} depends on the contents of an array")
         return converted(scalar_of(number), dtype)
     if is_symbolic_float(number) and dtype.kind in "iu":
         number = truncated(number)
@@ -281,7 +283,7 @@ def as_operand(value: Any) -> TracedArray:
         return value  # type: ignore[no-any-return]
     if is_symbolic(value):
         return number_as_scalar(value, INT64 if value.kind is int else FLOAT64)
-    if kind is TracedNumber and value.weak:
+    if kind is TracedNumber and (value.weak or value.kind is bool):
         return value.value  # type: ignore[no-any-return]
     if kind in (bool, int, float, complex, range, np.ndarray) or issubclass(kind, np.generic):
         return constant(value)

@@ -25,6 +25,7 @@ from anyshape._ops.lowering.scalars import (
     is_either_float,
     python_number,
 )
+from anyshape._ops.python import run_time
 from anyshape._tracer.trace import abandon, build, current, here
 from anyshape._tracer.values.array import TracedArray
 from anyshape._tracer.values.numbers import (
@@ -42,6 +43,7 @@ from anyshape._tracer.values.numbers import (
     is_int,
     is_real_number,
     is_symbolic,
+    is_traced_bool,
     is_weak,
     number_of,
     pinned,
@@ -80,15 +82,19 @@ _MIRRORED = {"lt": "gt", "le": "ge", "gt": "lt", "ge": "le"}
 
 def operate(op: str, *numbers: Any) -> object:
     """`op(*numbers)`, where at least one is a `TracedNumber`."""
+    if current().rolls and (result := run_time.operate(op, *numbers)) is not NotImplemented:
+        return result
     if op not in (*ARITHMETIC, *COMPARISONS):
         return (_symbolic_unary if is_symbolic(numbers[0]) else _unary)(op, *numbers)
     a, b = numbers
     if is_real_number(a) and is_real_number(b):
         return _compare(op, a, b) if op in COMPARISONS else _symbolic(op, a, b)
-    if any(is_in_graph(x) and not (x.weak or x.either) for x in numbers):
+    if any(is_in_graph(x) and not (x.weak or x.either or x.kind is bool) for x in numbers):
         refuse_data()
     if any(issubclass(type(x), TracedArray | np.generic | np.ndarray) for x in numbers):
-        return array_operator(op)(a, b)
+        return array_operator(op)(*(scalar_of(x) if is_traced_bool(x) else x for x in numbers))
+    if any(map(is_traced_bool, numbers)):
+        refuse_data()
     if is_wrapper(b):
         return NotImplemented
     kinds = {weak_type(a), weak_type(b)}
@@ -259,6 +265,8 @@ def extremum(name: str, a: Any, b: Any) -> object:
     if len(kinds) > 1 or either_of(a):
         return _pick(beats, a, b)
     picked = where(call(beats, scalar_of(b), scalar_of(a)), scalar_of(b), scalar_of(a))[()]
+    if kinds == {int} and current().rolls:
+        return as_size(picked)
     if kinds == {int}:
         return TracedNumber.of_scalar(picked, bits=max(_bits(a), _bits(b)))
     return picked if type(a) is TracedArray else python_number(picked)

@@ -17,16 +17,19 @@ from anyshape._ops.elementwise.ufuncs import SCIPY_UFUNCS, call
 from anyshape._ops.lowering.arguments import OPERATORS
 from anyshape._ops.lowering.operands import as_operand
 from anyshape._ops.lowering.scalars import complex_on_host, float_on_host, python_number
+from anyshape._ops.python import run_time
 from anyshape._ops.python.arithmetic import extremum, is_real_scalar
 from anyshape._ops.records import Function, Instances, Value
 from anyshape._ops.rules.demands import any_sizes
 from anyshape._ops.rules.vjp import Pullback, flat_vjp, xp
 from anyshape._tracer.sandbox.guards import GuardBuilder, Source, attribute
+from anyshape._tracer.trace import current, proxy_of
 from anyshape._tracer.values.array import TracedArray
 from anyshape._tracer.values.numbers import (
     Size,
     TracedNumber,
     as_size,
+    either_of,
     is_data,
     is_int,
     is_real_number,
@@ -40,7 +43,7 @@ from anyshape._tracer.values.numbers import (
     would_pin,
 )
 from anyshape._tracer.values.overrides import dispatching_on_names
-from anyshape._tracer.values.proxy import Proxy, TypeProxy
+from anyshape._tracer.values.proxy import Proxy, TypeProxy, real_type
 from anyshape._tracer.values.symbolic import (
     float_apply,
     int_apply,
@@ -55,11 +58,19 @@ def _has_proxy(numbers: Sequence[object]) -> bool:
     return any(issubclass(type(number), Proxy) for number in numbers)
 
 
+def _is_of_a_run(number: object) -> bool:
+    """Whether `number` is a real one from the data, in a trace that can guard what is done to it."""
+    scalar = scalar_of(number)
+    return current().rolls and is_data(number) and is_real_scalar(scalar) and not either_of(number)
+
+
 def _int(*args: Any, **kwargs: Any) -> object:
     if len(args) != 1 or kwargs or not _has_proxy(args):
         return int(*args, **kwargs)
     if weak_type(args[0]) is int:
         return args[0]
+    if _is_of_a_run(args[0]):
+        return run_time.to_int(args[0])
     value = scalar_of(number_of(args[0]))
     if type(value) is TracedArray and not value.ndim and value.dtype.kind in "biu":
         return python_number(value, np.int64 if value.dtype.kind == "b" else None)
@@ -85,8 +96,16 @@ def _bool(value: object = False, /) -> object:
 
 def _complex(*parts: Any) -> object:
     if _has_proxy(parts) and all(map(is_real_scalar, parts)):
-        return complex_on_host(complex, *parts)
+        return run_time.complex_of(*parts) if current().rolls else complex_on_host(complex, *parts)
     return complex(*parts)
+
+
+def _differ(a: object, b: object) -> bool:
+    """Whether the data picks between two numbers of different types."""
+    if not any(is_data(x) or is_data_dependent(x) for x in (a, b)) or either_of(a) or either_of(b):
+        return False
+    kinds = {real_type(a), real_type(b)}
+    return len(kinds) == 2 and all(issubclass(kind, int | float | np.number) for kind in kinds)
 
 
 def _extremum(real: Callable[..., Any], /, *args: Any, **kwargs: object) -> object:
@@ -95,6 +114,8 @@ def _extremum(real: Callable[..., Any], /, *args: Any, **kwargs: object) -> obje
     def pick(a: Any, b: Any) -> object:
         if is_named(a) and is_named(b) and a.ndim == b.ndim == 0:
             return a._with(pick(a._array, b._array), a._names)
+        if may_split and _differ(a, b):
+            return run_time.picked(run_time.BEATS[real.__name__], a, b)
         if is_data(a) or is_data(b):
             return extremum(real.__name__, a, b)
         is_alike = is_real_number(a) and is_real_number(b) and weak_type(a) is weak_type(b)
@@ -102,6 +123,8 @@ def _extremum(real: Callable[..., Any], /, *args: Any, **kwargs: object) -> obje
             return (int_apply if is_int(a) else float_apply)(real.__name__, a, b)
         return real(a, b)
 
+    trace = current()
+    may_split = trace.rolls and trace.flow.take_whole_step(proxy_of(real)) and len(args) == 2
     values = list(args[0]) if len(args) == 1 else args
     return functools.reduce(pick, values) if values and not kwargs else real(values, **kwargs)
 
@@ -168,7 +191,16 @@ def _of_floats(real: Callable[..., float], *args: Any) -> object:
     if real is math.log and len(args) == 2 and all(map(is_real_number, args)):
         return operator.truediv(*(_of_floats(real, number) for number in args))
     is_in_prologue = _IN_PROLOGUE.get(real.__name__) == len(args)
-    if not is_in_prologue or any(is_data(x) or is_data_dependent(x) or would_pin(x) for x in args):
+    is_late = any(is_data(x) or is_data_dependent(x) or would_pin(x) for x in args)
+    trace = current()
+    if (
+        is_in_prologue
+        and trace.rolls
+        and (is_late or trace.flow.is_in_body)
+        and not any(map(either_of, args))
+    ):
+        return run_time.math_function(real.__name__, *args)
+    if not is_in_prologue or is_late:
         return float_on_host(real, *args)
     numbers = tuple(map(number_of, args))
     return float_apply(real.__name__, *numbers) if _has_proxy(numbers) else real(*numbers)
@@ -197,6 +229,8 @@ def _int_or_bool(real: Callable[[Any], object], x: object, /) -> object:
     name = real.__name__
     if name.startswith("is") and is_data(x) and is_real_scalar(x):
         return python_number(call(getattr(np, name), scalar_of(x)))
+    if _is_of_a_run(x):
+        return run_time.to_int(x, name)
     number = number_of(x) if _has_proxy((x,)) else x
     return _ON_SYMBOLIC[name](number) if is_symbolic(number) else real(number)
 

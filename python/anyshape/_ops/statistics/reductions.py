@@ -45,7 +45,7 @@ from anyshape._ops.rules.vjp import Pullback, differentiated_as, with_vjp, xp
 from anyshape._tracer.trace import abandon, build, current
 from anyshape._tracer.values.array import TracedArray
 from anyshape._tracer.values.numbers import Number, Size, is_int, pinned, weak_type
-from anyshape._tracer.values.symbolic import int_apply, is_certain, to_sym
+from anyshape._tracer.values.symbolic import can_guard, int_apply, is_certain, to_sym
 from anyshape._tracer.vocabulary import Lowering
 
 _WITH_IDENTITY = ("add", "multiply", "logical_and", "logical_or")
@@ -98,7 +98,7 @@ class Folding:
         if name not in _PRIMITIVES or not _core.can_reduce(name, dtype):
             return False
         # Whether a size that comes from the data is 0, and NumPy raises, is not known in advance.
-        return name in _WITH_IDENTITY or not build().depends_on_data(to_sym(self.count))
+        return name in _WITH_IDENTITY or can_guard(self.count)
 
     def deferred(self, name: str) -> DeferredGather | None:
         """The array, if it is `x[mask]` and can be reduced with no gathering."""

@@ -7,7 +7,6 @@ from functools import partial
 
 from anyshape._base.originals import np
 from anyshape._ops.lowering.arguments import ArrayLike, Axis, Shape
-from anyshape._ops.lowering.host import data_dependent_size
 from anyshape._ops.lowering.host_functions import Operand, dims, length, refuse_empty, resized
 from anyshape._ops.lowering.operands import INT64, as_operand
 from anyshape._ops.lowering.views import reshaped
@@ -23,6 +22,7 @@ from anyshape._ops.rules.names import (
 from anyshape._ops.rules.vjp import Pullback, xp
 from anyshape._tracer.values.array import TracedArray
 from anyshape._tracer.values.numbers import Size, is_int
+from anyshape._tracer.values.symbolic import new_size
 
 
 def _sort(
@@ -80,7 +80,7 @@ def _digitize(x: Operand, bins: Operand, right: bool = False) -> Shape:
 def _bincount(x: Operand, /, weights: Operand = None, minlength: Size = 0) -> Shape:
     if weights is not None:
         refuse_empty(x)
-    return (data_dependent_size(),)
+    return (new_size(),)
 
 
 def _countable(x: Operand, weights: Operand = None, minlength: Size = 0) -> None:
@@ -100,7 +100,7 @@ def _unique(
     return_counts: bool = False,
     axis: Axis | None = None,
 ) -> Shape | list[Shape]:
-    count = data_dependent_size()
+    count = new_size()
     inverse = dims(ar) if axis is None else (length(ar, axis),)
     extras = [((count,), return_index), (inverse, return_inverse), ((count,), return_counts)]
     shapes = [resized(ar, axis, count), *(shape for shape, is_wanted in extras if is_wanted)]
@@ -114,7 +114,7 @@ def _isin(
 
 
 def _two_sets(ar1: Operand, ar2: Operand) -> Shape:
-    return (data_dependent_size(),)
+    return (new_size(),)
 
 
 _sorting = partial(HostFunction, result=_sort, demands=any_sizes, names=along_axis_or_flat)

@@ -13,7 +13,7 @@ from anyshape._ops.elementwise.functions import real
 from anyshape._ops.elementwise.selection import where
 from anyshape._ops.elementwise.ufuncs import call
 from anyshape._ops.lowering.arguments import ArrayLike, Axes, DTypeLike, Out, Shape
-from anyshape._ops.lowering.host import data_dependent_size, host_check, raise_if, warn_if
+from anyshape._ops.lowering.host import host_check, raise_if, warn_if
 from anyshape._ops.lowering.host_functions import (
     Operand,
     dims,
@@ -59,7 +59,7 @@ from anyshape._ops.statistics.reductions import (
 from anyshape._tracer.trace import abandon
 from anyshape._tracer.values.array import TracedArray
 from anyshape._tracer.values.numbers import Number, Size, is_int
-from anyshape._tracer.values.symbolic import expect
+from anyshape._tracer.values.symbolic import expect, new_size
 from anyshape._tracer.vocabulary import Rules
 
 _DIFFERENTIABLE_METRICS = ("euclidean", "sqeuclidean", "cityblock")
@@ -238,7 +238,7 @@ _QUANTILE = Rules(
 
 def _bin_count(bins: object) -> Size:
     if type(bins) is str:
-        return data_dependent_size()
+        return new_size()
     edges = as_operand(bins)
     if not (is_int(bins) or edges.ndim == 1):
         abandon("the number of bins depends on the contents of an array")

@@ -5,13 +5,15 @@ from __future__ import annotations
 import contextlib
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from functools import partial
+from typing import NamedTuple
 
 from anyshape import _core
 from anyshape._base.originals import np
+from anyshape._tracer.effects import overlay, recipe
 from anyshape._tracer.effects.overlay import Overlay, Write
 from anyshape._tracer.effects.recipe import Part, Recipe
 from anyshape._tracer.effects.sites import Site, current_site, sites_of_stack
-from anyshape._tracer.sandbox.guards import GuardBuilder
+from anyshape._tracer.sandbox.guards import MISSING, GuardBuilder
 from anyshape._tracer.scope import Node
 from anyshape._tracer.trace import Location, abandon, build, current
 from anyshape._tracer.values.array import Storage
@@ -20,6 +22,15 @@ from anyshape._tracer.values.proxy import Proxy, describe
 _STORE = "return what has changed, and store it outside the function"
 _NO_RESULT = np.empty(0, bool)
 """What the host call of a batch returns, since every node has a value."""
+
+
+class Saved(NamedTuple):
+    """A journal at one moment."""
+
+    pending: list[Write]
+    stores: dict[tuple[int, object], int]
+    overlay: overlay.Saved
+    recipe: recipe.Saved
 
 
 class Journal:
@@ -82,6 +93,24 @@ class Journal:
         for look in self.variables:
             look()
 
+    def saved(self) -> Saved:
+        self.poll()
+        return Saved([*self._pending], {**self._stores}, self.overlay.saved(), self.recipe.saved())
+
+    def restore(self, saved: Saved) -> None:
+        self._pending, self._stores = [*saved.pending], {**saved.stores}
+        self.overlay.restore(saved.overlay)
+        self.recipe.restore(saved.recipe)
+
+    def held(self) -> Iterator[object]:
+        """All that has been stored, and the variables of enclosing functions."""
+        yield from self.overlay.held()
+        yield from (cell.copy for cell in self.guards.cells.values())
+        yield from self.recipe.containers()
+
+    def is_from_outside(self, value: object) -> bool:
+        return id(value) in self.guards.slots or value is MISSING
+
     def _begin(self, output: Callable[[Node], int]) -> Recipe:
         """The recipe, with a new batch that does the writes so far."""
         recipe = self.recipe
@@ -137,13 +166,29 @@ class Journal:
         current().before_raising_step(commits=False)
         self._run_batch(name, outermost, add_call)
 
+    def snapshot(self, function: Callable[..., object], value: object) -> Node:
+        """A host call that does the writes so far, and keeps `function(value)` for after the plan."""
+
+        def add_call(recipe: Recipe) -> list[tuple[int, int]]:
+            recipe.makes_functions = True
+            try:
+                return [(recipe.append(Part("call", [recipe.add(value)], function)), 0)]
+            finally:
+                recipe.makes_functions = False
+
+        return self._run_batch("anyshape.resume", current_site(), add_call)
+
     def fetched(self, proxy: Proxy) -> _core.Fetched:
         """How the next host call refers to the real object of `proxy`."""
         return _core.Fetched(self.recipe.place_of(proxy))
 
     def _run_batch(
-        self, name: str, site: Site, add_more: Callable[[Recipe], None] | None = None
-    ) -> None:
+        self,
+        name: str,
+        site: Site,
+        add_more: Callable[[Recipe], list[tuple[int, int]] | None] | None = None,
+    ) -> Node:
+        """`add_more` adds parts. If it says which to keep, the batch is a snapshot and no effect."""
         operands: list[Node] = []
 
         def output(node: Node) -> int:
@@ -151,8 +196,7 @@ class Journal:
             return len(operands) - 1
 
         recipe = self._begin(output)
-        if add_more:
-            add_more(recipe)
+        kept = add_more and add_more(recipe)
         recipe.append(Part("constant", [], _NO_RESULT))
         # An array that was handed out must show each write to it that has come since.
         for storage, seen in recipe.exposed.items():
@@ -165,9 +209,14 @@ class Journal:
             _core.Fetched(None),
             *(_core.Operand(i, "array", None) for i in range(len(operands))),
         ]
-        callee = (name, "anyshape.follow_recipe", _core.Batch(recipe.end(), recipe.keep()), True)
+        callee = (
+            name,
+            "anyshape.follow_recipe",
+            _core.Batch(recipe.end(), kept or recipe.keep()),
+            not kept,
+        )
         current().costs.host_calls += 1
-        build().call(callee, (arguments, []), site, operands, [(bool, [0])], False)
+        return build().call(callee, (arguments, []), site, operands, [(bool, [0])], False)[0]
 
     def finish(self, result: object) -> list[Part]:
         """The last batch: the remaining writes, and then the result."""

@@ -11,16 +11,18 @@ stored early and is returned later is one object, as in plain Python.
 
 from __future__ import annotations
 
+import contextlib
 import operator
 from collections import OrderedDict
 from collections.abc import Callable
 from functools import partial
-from typing import Any, NamedTuple
+from types import CellType, CodeType, FunctionType
+from typing import Any, NamedTuple, TypeAlias
 
 from anyshape._base.names.operands import is_named, stripped
 from anyshape._base.originals import np
 from anyshape._core import SymInt
-from anyshape._tracer.effects.text import Text
+from anyshape._tracer.effects.text import TEXT, Text
 from anyshape._tracer.sandbox.guards import GuardBuilder
 from anyshape._tracer.sandbox.instances import Instance, fields_of, rebuild, set_fields
 from anyshape._tracer.sandbox.tuples import is_named_tuple
@@ -78,11 +80,28 @@ def _contents(value: object) -> list[object] | None:
     return None
 
 
+def _function(code: CodeType, namespace: Any, closure: Any, defaults: Any, named: Any) -> object:
+    function = FunctionType(code, namespace, argdefs=defaults, closure=closure)
+    function.__kwdefaults__ = named
+    return function
+
+
+def _has_lazy_text(code: CodeType) -> bool:
+    inner = (each for each in code.co_consts if isinstance(each, CodeType))
+    return TEXT in code.co_names or any(map(_has_lazy_text, inner))
+
+
+Saved: TypeAlias = tuple[dict[Any, Any], ...]
+
+
 class Recipe:
     """The parts that a call follows, batch by batch."""
 
     def __init__(self, guards: GuardBuilder) -> None:
-        self._slots = guards.slots
+        self._slots, self._cells = guards.slots, guards.cells
+        self.makes_functions = False
+        """Whether closures may be made, as a snapshot may, since nothing comes after it."""
+        self._making: set[int] = set()
         self._parts: list[Part] = []
         """Those of the present batch."""
         self.made = 1
@@ -115,6 +134,20 @@ class Recipe:
                 kept.append((part, self.made))
                 self._earlier[key], self.made = (value, self.made), self.made + 1
         return kept
+
+    def saved(self) -> Saved:
+        return {**self._earlier}, {**self._containers}, {**self.exposed}
+
+    def restore(self, saved: Saved) -> None:
+        self._earlier, self._containers, self.exposed = map(dict, saved)
+
+    def containers(self) -> list[object]:
+        """The trace's own containers that have been handed out."""
+        return [container for container, _ in self._containers.values()]
+
+    def forget(self, container: object) -> None:
+        """Stops keeping the real counterpart of `container` up to date."""
+        self._containers.pop(id(container), None)
 
     @property
     def is_stale(self) -> bool:
@@ -184,6 +217,24 @@ class Recipe:
     def _collection(self, container: object, contents: list[object]) -> Part:
         return Part("list" if type(container) is list else "dict", [*map(self.add, contents)])
 
+    def _closure(self, value: Any) -> Part | None:
+        """A function that the trace has made, or one of its cells."""
+        if type(value) is CellType:
+            if real := next((x for x in self._cells.values() if x.copy is value), None):
+                return Part("slot", [real.slot()])
+            with contextlib.suppress(ValueError):
+                return Part("call", [self.add(value.cell_contents)], CellType)
+            return Part("call", [], CellType)
+        is_ours = type(value) is FunctionType and id(value.__globals__) in self._slots
+        if not is_ours or id(value) in self._making or _has_lazy_text(value.__code__):
+            return None
+        self._making.add(id(value))
+        try:
+            parts = (value.__globals__, value.__closure__, value.__defaults__, value.__kwdefaults__)
+            return Part("call", [*map(self.add, parts)], partial(_function, value.__code__))
+        finally:
+            self._making.remove(id(value))
+
     def _part(self, value: Any) -> Part:
         kind = type(value)
         if id(value) in self._slots:
@@ -208,7 +259,9 @@ class Recipe:
         if is_named(value):
             names = self.append(Part("constant", [], value._names))
             return Part("call", [self.add(value._array), names], kind)
-        if issubclass(kind, Wrapper):
+        if self.makes_functions and (part := self._closure(value)):
+            return part
+        if hasattr(kind, "_derivation"):
             function, arguments = kind._derivation(value)
             return Part("call", [*map(self.add, arguments)], function)
         if kind is Text:

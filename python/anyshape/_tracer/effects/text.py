@@ -21,8 +21,8 @@ from types import BuiltinMethodType, CodeType, FunctionType
 from typing import Any, cast, final
 
 from anyshape._base.originals import np
-from anyshape._tracer.outlining.source import CannotOutline, Definition, source_of
-from anyshape._tracer.outlining.syntax import at, load, mapped
+from anyshape._tracer.outlining.source import CannotOutline, source_of
+from anyshape._tracer.outlining.syntax import N, at, load, mapped
 from anyshape._tracer.sandbox.special import has_format, holds_user_object, shown
 from anyshape._tracer.trace import Failure, current
 from anyshape._tracer.values.array import TracedArray
@@ -218,6 +218,10 @@ def _rewritten(node: ast.AST) -> ast.AST:
     return rewritten
 
 
+def with_text_put_off(node: N) -> N:
+    return cast(N, _rewritten(node))
+
+
 def with_lazy_text(function: FunctionType) -> CodeType:
     """The code of `function`, rewritten if its source can be had."""
     code = function.__code__
@@ -227,9 +231,7 @@ def with_lazy_text(function: FunctionType) -> CodeType:
             source = source_of(function)
         except CannotOutline:
             return code
-        known[code.co_filename] = source.compile(
-            cast(Definition, _rewritten(source.tree)), code.co_freevars
-        )
+        known[code.co_filename] = source.compile(with_text_put_off(source.tree), code.co_freevars)
     return known[code.co_filename]
 
 

@@ -171,6 +171,12 @@ class Function:
         text = "\n".join(f"{keyword} {name}" for name, keyword in declared.items())
         return parsed(self.source.tree, text)
 
+    def declaring(self, names: Iterable[str]) -> list[ast.stmt]:
+        """The statements that let another function assign to these variables of this one."""
+        own = self.locals | self.cells
+        words = {name: self._declared.get(name, "nonlocal") for name in sorted(names)}
+        return self._declarations({x: w for x, w in words.items() if x in own or w == "global"})
+
     def outline(
         self, statements: Sequence[ast.stmt], inputs: Iterable[str], outputs: Iterable[str]
     ) -> CodeType:

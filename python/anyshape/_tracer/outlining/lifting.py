@@ -106,7 +106,7 @@ def _has_heavy_work(node: ast.AST) -> bool:
     return any(map(_is_heavy, walk([node])))
 
 
-def _operands(node: ast.expr) -> list[ast.expr]:
+def operands_of(node: ast.expr) -> list[ast.expr]:
     """All that `node` evaluates before it acts, in order. It has none if it cannot be broken up."""
     match node:
         case ast.Call(function, args, keywords) if all(keyword.arg for keyword in keywords):
@@ -123,7 +123,7 @@ def _operands(node: ast.expr) -> list[ast.expr]:
     return [] if any(isinstance(operand, ast.Starred) for operand in operands) else operands
 
 
-def _substituted(node: ast.AST, new: dict[ast.AST, ast.expr]) -> ast.AST:
+def substituted(node: ast.AST, new: dict[ast.AST, ast.expr]) -> ast.AST:
     if isinstance(node, ast.keyword):
         return replaced(node, value=new.get(node.value, node.value))
     return new.get(node, node)
@@ -242,7 +242,7 @@ class Lifted:
             return self._add(node, in_python=True)
         kept = {
             operand: self._saved(operand, *self._last_step(operand))
-            for operand in _operands(target)
+            for operand in operands_of(target)
             if not self._is_stable(operand)
         }
         loaded = mapped(target, lambda x: at(target, load(kept[x])) if x in kept else x)
@@ -296,7 +296,7 @@ class Lifted:
             arms = (assign(arm, name, arm) for arm in (node.body, node.orelse))
             self._add(self._branch(self._test(node.test), *arms), in_python=True)
             return _taken(node, name), False
-        if not (operands := _operands(node)):
+        if not (operands := operands_of(node)):
             return node, True
         # Whatever is evaluated before an operand that moves must move too.
         moves = [has_work(x) if is_obstacle else x in self._blocked for x in operands]
@@ -304,7 +304,7 @@ class Lifted:
         new: dict[ast.AST, ast.expr] = {
             x: self._held(x, in_python=self._is_method_of(node, x)) for x in operands[:count]
         }
-        return mapped(node, lambda child: _substituted(child, new)), is_obstacle
+        return mapped(node, lambda child: substituted(child, new)), is_obstacle
 
     def _is_method_of(self, call: ast.expr, operand: ast.expr) -> bool:
         """Whether `call` calls `operand`, and that may be a bound method, which no plan returns."""

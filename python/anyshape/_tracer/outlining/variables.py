@@ -11,12 +11,7 @@ import functools
 from collections.abc import Iterable, Sequence
 from typing import NamedTuple
 
-from anyshape._tracer.outlining.syntax import (
-    COMPREHENSIONS,
-    DEFINITIONS,
-    names_in,
-    walk,
-)
+from anyshape._tracer.outlining.syntax import COMPREHENSIONS, DEFINITIONS, names_in, walk
 
 Names = frozenset[str]
 NONE: Names = frozenset()

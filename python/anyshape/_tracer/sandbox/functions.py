@@ -19,7 +19,16 @@ from anyshape._tracer.sandbox.identity import names_a_singleton
 from anyshape._tracer.sandbox.imports import guarded_import
 from anyshape._tracer.sandbox.objects import GuardedProxy, edited, remembered, source_of, state
 from anyshape._tracer.sandbox.scan import scan
-from anyshape._tracer.trace import Failure, Location, SandboxGlobals, abandon, abandon_for, current
+from anyshape._tracer.trace import (
+    Failure,
+    Location,
+    SandboxGlobals,
+    abandon,
+    abandon_for,
+    current,
+    need_values,
+)
+from anyshape._tracer.values.numbers import UNROLLED
 from anyshape._tracer.values.proxy import FunctionProxy
 
 
@@ -38,20 +47,20 @@ class GuardedGlobals(SandboxGlobals):
         overlay.globals[id(source.value)] = self
         overlay.places.append(lambda: source)
 
+    def _original(self, name: str, namespace: Source | None = None) -> object:
+        namespace = namespace or self._source
+        value = namespace.value.get(name, MISSING)
+        return self._guards.admit(self._guards.fetch("entry", namespace, value, name, name))
+
     def __missing__(self, name: str) -> Any:
         guards = self._guards
-
-        def entry(namespace: Source) -> Any:
-            value = namespace.value.get(name, MISSING)
-            return guards.admit(guards.fetch("entry", namespace, value, name, name))
-
         if name == TEXT:
             return TextMaker
         if (found := edited(self.real, name)) is UNREAD:
-            found = entry(self._source)
+            found = self._original(name)
         if found is MISSING:
-            found = entry(
-                guards.fetch("constant", None, vars(builtins), "builtins", vars(builtins))
+            found = self._original(
+                name, guards.fetch("constant", None, vars(builtins), "builtins", vars(builtins))
             )
         if found is MISSING:
             raise NameError(f"name {name!r} is not defined")
@@ -71,7 +80,7 @@ class GuardedGlobals(SandboxGlobals):
             if value is not before:
                 write = Write("set_item", (self, name, value))
                 journal.write(name, write, (id(self.real), name), self._assigned[name])
-                journal.overlay.set(self.real, name, value)
+                journal.overlay.set(self.real, name, value, partial(self._original, name))
                 self[name] = value
 
 
@@ -89,6 +98,8 @@ class _Cell:
         self._source = functools.cache(partial(self._fetch, function, position))
         self._location: Location | None = None
         current().journal.overlay.places.append(self._source)
+        if current().rolls:
+            current().flow.adopt(self.copy)
 
     def _fetch(self, function: Source, position: int) -> Source:
         """The cell itself, which is fetched only if it matters which one it is."""
@@ -104,10 +115,13 @@ class _Cell:
             self._location = location
             current().journal.variables.append(self._look)
 
+    def slot(self) -> int:
+        return self._source().slot
+
     def _look(self) -> None:
         if (value := _contents(self.copy)) is not self._known:
             self._known, journal = value, current().journal
-            self._guards.slots[id(self)] = (self, self._source().slot)
+            self._guards.slots[id(self)] = (self, self.slot())
             write = Write("set_attribute", (self, "cell_contents", value))
             journal.write(self._name, write, (id(self), None), self._location)
             journal.overlay.set(self._real, self._name, value)
@@ -148,6 +162,8 @@ class SandboxedFunction(FunctionProxy, GuardedProxy):
             abandon_for(failure)
         if type(function.__globals__) is not dict or function.__builtins__ is not vars(builtins):
             abandon(f"`{source.label}` has globals or builtins of its own making")
+        if findings.has_while and current().may_roll:
+            need_values(UNROLLED)
         current().protected.update(findings.protected)
         current().checks_at_end += (partial(_refuse_if_blind, why) for why in findings.truth_tests)
         current().checks_at_end += (
@@ -182,13 +198,19 @@ class SandboxedFunction(FunctionProxy, GuardedProxy):
     def __call__(self, /, *args: object, **kwargs: object) -> Any:
         # Each call of a copy goes through C, which the real function's calls do not.
         check_stack()
-        copy = remembered(self, ("copy",), lambda: SandboxedFunction._copy(self))
+        return SandboxedFunction._ready(self, len(args))(*args, **kwargs)
+
+    def _ready(self, positional: int) -> types.FunctionType:
+        """The copy, fit to be called with so many positional arguments."""
+        copy: types.FunctionType = remembered(
+            self, ("copy",), lambda: SandboxedFunction._copy(self)
+        )
         # Defaults cost a guard on every call, so they are read only where one may be used.
-        if len(args) < copy.__code__.co_argcount and copy.__defaults__ is None:
+        if positional < copy.__code__.co_argcount and copy.__defaults__ is None:
             copy.__defaults__ = SandboxedFunction._defaults(self, "__defaults__")
         if copy.__code__.co_kwonlyargcount and copy.__kwdefaults__ is None:
             copy.__kwdefaults__ = dict(SandboxedFunction._defaults(self, "__kwdefaults__") or {})
-        return copy(*args, **kwargs)
+        return copy
 
     def _attribute(self, name: str) -> Any:
         return attribute(*state(self), name)

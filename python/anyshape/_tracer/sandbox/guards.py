@@ -18,9 +18,9 @@ from anyshape._base.originals import np
 from anyshape._tracer.sandbox.aliases import Wholes, as_block
 from anyshape._tracer.trace import Location, abandon, build, current, here, proxy_of
 from anyshape._tracer.values.array import Storage, TracedArray
-from anyshape._tracer.values.numbers import Known, Size, TracedNumber
+from anyshape._tracer.values.numbers import Known, Size, TracedNumber, is_symbolic_int
 from anyshape._tracer.values.ranges import traced_range
-from anyshape._tracer.values.symbolic import from_sym
+from anyshape._tracer.values.symbolic import from_sym, to_sym
 
 READ_LIMIT = 4096
 """The most objects that one trace may read from outside."""
@@ -181,6 +181,8 @@ def _float(guards: GuardBuilder, source: Source) -> Any:
 
 
 def _noted(source: Source, number: Size) -> Size:
+    if is_symbolic_int(number) and ("." in source.label or not source.is_argument):
+        current().settings.add(to_sym(number))
     if type(number) is TracedNumber and not source.is_argument:
         current().scope.captured_numbers.add(str(number.value))
     return number

@@ -26,6 +26,7 @@ from anyshape._tracer.sandbox.objects import (
 from anyshape._tracer.trace import abandon, current
 from anyshape._tracer.values.numbers import A_KEY, Size, is_symbolic_int, pinned
 from anyshape._tracer.values.proxy import describe
+from anyshape._tracer.values.symbolic import is_data_dependent
 
 
 def _is_plain_key(key: object) -> bool:
@@ -94,6 +95,7 @@ class DictProxy(GuardedProxy):
         found = (
             edits.entries.get(key, UNREAD) if edits.copy is None else edits.copy.get(key, MISSING)
         )
+        edits.read(key)
         if found is UNREAD:
             found = DictProxy._original(self, key)
         return default if found is MISSING else found
@@ -101,6 +103,7 @@ class DictProxy(GuardedProxy):
     def _copy(self, *, reads_values: bool = False) -> Any:
         """The dict as one that the trace owns, and keeps up to date. It guards the keys."""
         (guards, source), edits = state(self), DictProxy._edits(self)
+        edits.read_all()
         kind = OrderedDict if type(source.value) is OrderedDict else dict
         if edits.copy is None:
             if not _is_plain_key(keys := tuple(source.value)):
@@ -141,6 +144,7 @@ class DictProxy(GuardedProxy):
 
     def _length(self) -> Size:
         edits = DictProxy._edits(self)
+        edits.read_all()
         if edits.copy is not None or source_of(self).is_static:
             return len(self)
         return symbolic_length(self) + sum(
@@ -175,6 +179,8 @@ class DictProxy(GuardedProxy):
             journal.keep_order()
             journal.write(source.label, write)
             journal.overlay.is_written = True
+            if current().scope.parent or is_data_dependent(key):
+                return journal.overlay.spoil(source.value)
             return edits.unpinned.append((key, value))
         real_key = DictProxy._key(self, key)
         held = DictProxy._edits(self).entries.get(real_key, UNREAD)
@@ -182,7 +188,8 @@ class DictProxy(GuardedProxy):
             held = seen_by(self).get(("entry", real_key))
         if not (is_shared(self, value) and held is value):
             journal.write(f"{source.label}[{real_key!r}]", write, (id(source.value), real_key))
-            journal.overlay.set(source.value, real_key, value)
+            original = partial(DictProxy._original, self, real_key)
+            journal.overlay.set(source.value, real_key, value, original)
         return None
 
     def _note(self, how: Callable[..., object], *arguments: object) -> None:
@@ -190,6 +197,8 @@ class DictProxy(GuardedProxy):
         journal = current().journal
         journal.keep_order()
         journal.write(source_of(self).label, Write(how, (self, *arguments)))
+        if current().scope.parent:
+            journal.overlay.spoil(source_of(self).value)
         journal.overlay.is_written = True
 
     def _pop(self, key: object, default: object = MISSING, /) -> object:

@@ -7,6 +7,7 @@ Their attributes are the real object's, so their own methods are called through 
 from __future__ import annotations
 
 import abc
+import contextlib
 import enum
 import functools
 import inspect
@@ -104,7 +105,7 @@ def edited(real: object, key: object) -> object:
         return UNREAD
     if edits.unpinned:
         abandon("a namespace is stored to under a key that is no string")
-    return edits.entries.get(key, UNREAD)
+    return edits.read(key)
 
 
 def store(view: GuardedProxy, place: object, name: str, value: object, write: Write) -> None:
@@ -115,7 +116,13 @@ def store(view: GuardedProxy, place: object, name: str, value: object, write: Wr
         journal.keep_order()
     label = f"{source_of(view).label}.{name}"
     journal.write(label, write, None if value is MISSING else (id(place), name))
-    journal.overlay.set(place, name, value)
+
+    def original() -> object:
+        with contextlib.suppress(AttributeError):
+            return remembered(view, name, lambda: type(view)._attribute(view, name))
+        return MISSING
+
+    journal.overlay.set(place, name, value, original)
 
 
 def _refuse_if_class_is_edited(kind: type, name: str) -> None:

@@ -65,7 +65,7 @@ def _method(guards: GuardBuilder, source: Source) -> Any:
             "__self__",
         )
     )
-    return _calling(source, lambda *args, **kwargs: function(receiver, *args, **kwargs))
+    return _calling(source, functools.partial(function, receiver))
 
 
 def _partial(guards: GuardBuilder, source: Source) -> Any:
@@ -73,9 +73,7 @@ def _partial(guards: GuardBuilder, source: Source) -> Any:
     function, leading, keywords = (
         attribute(guards, source, name) for name in ("func", "args", "keywords")
     )
-    return _calling(
-        source, lambda *args, **kwargs: function(*leading, *args, **{**keywords, **kwargs})
-    )
+    return _calling(source, functools.partial(function, *leading, **keywords))
 
 
 def _compiled(guards: GuardBuilder, source: Source) -> Any:
@@ -83,7 +81,7 @@ def _compiled(guards: GuardBuilder, source: Source) -> Any:
     function = guards.admit(
         guards.fetch("attribute", source, source.value._function, source.label, "_function")
     )
-    return _calling(source, lambda *args, **kwargs: function(*args, **kwargs))
+    return _calling(source, functools.partial(function))
 
 
 def _class(guards: GuardBuilder, source: Source) -> Any:

@@ -176,6 +176,7 @@ class Findings:
         self.assigned_globals: dict[str, Location] = {}
         self.assigned_cells: dict[str, Location] = {}
         """The variables of enclosing functions that it assigns, each with a line that does."""
+        self.has_while = False
         self.formats = False
         """Whether it seems to make text from values, other than for an exception."""
         self.truth_tests: list[Failure] = []
@@ -207,6 +208,10 @@ class Findings:
                     self.identities.append((path, failure(at, *_IDENTITY)))
             elif at.opname == "IS_OP" and type(steps[position - 1].argval) is bool:
                 self.truth_tests.append(failure(at, *_IDENTITY))
+        heads = {step.offset for step in steps if step.opname in ("FOR_ITER", "SEND")}
+        self.has_while |= any(
+            "BACKWARD" in at.opname and heads.isdisjoint((at.argval, at.argval + 2)) for at in steps
+        )
         handlers, endings = _handlers(steps)
         if handlers:
             self.protected.add(code)

@@ -15,7 +15,7 @@ from typing import Any, NamedTuple, cast
 
 from anyshape._base.originals import np
 from anyshape._core import holds_only
-from anyshape._tracer.effects.overlay import Write
+from anyshape._tracer.effects.overlay import Grows, Write
 from anyshape._tracer.sandbox.guards import MISSING, GuardBuilder, Source, attribute
 from anyshape._tracer.sandbox.objects import (
     GuardedProxy,
@@ -196,6 +196,8 @@ class ListProxy(GuardedProxy):
 
     def _note(self, how: Callable[..., object], *arguments: object) -> None:
         journal = current().journal
+        if current().scope.parent:
+            raise Grows(self, arguments[-1] if arguments else None)
         journal.write(source_of(self).label, Write(how, (self, *arguments)))
         journal.overlay.is_written = journal.overlay.has_written_lists = True
         _edits(self).is_changed = True

@@ -17,13 +17,14 @@ from typing import Any, NamedTuple, cast, final
 from anyshape._base.names.operands import Nameable
 from anyshape._base.originals import np
 from anyshape._core import DimNames, Untraceable
-from anyshape._tracer.trace import abandon, build, current, here, paced
+from anyshape._tracer.trace import abandon, build, current, here, need_values, paced
 from anyshape._tracer.values.numbers import (
     COMPARISONS,
     LOOPED_OVER,
     Computed,
     Known,
     Size,
+    before_unrolling,
     pinned,
     refuse_data,
 )
@@ -44,16 +45,23 @@ class Answer(NamedTuple):
 class Storage:
     """One allocation."""
 
-    __slots__ = ("argument", "is_followed", "is_returned", "version")
+    __slots__ = ("aliases", "argument", "is_followed", "is_returned", "version")
 
     def __init__(self, version: int, argument: int | None = None) -> None:
         self.version = version
         """The value that holds its present contents."""
         self.argument = argument
         """The graph's input, if the memory is the caller's."""
+        self.aliases: frozenset[int] = frozenset()
+        """For what has come out of a region: the inputs whose memory it may be."""
         self.is_returned = False
         self.is_followed = False
         """Whether an emulated view is kept in step with one of its arrays."""
+
+    @property
+    def arguments(self) -> frozenset[int]:
+        """The inputs that a write to it may change."""
+        return self.aliases if self.argument is None else frozenset([self.argument])
 
     @property
     def is_held(self) -> bool:
@@ -73,6 +81,18 @@ class Storage:
     def derivation(self, array: TracedArray) -> tuple[TracedArray, Callable[[Any], Any]] | None:
         """If a plan cannot return `array` itself: one that it can, and how to get from it."""
         return None
+
+
+def note_write(storage: Storage, version: int) -> None:
+    """Makes `version` the contents of `storage`."""
+    trace = current()
+    if storage.argument is not None and version != storage.argument:
+        trace.scope.unstored[storage.argument] = version
+    if trace.rolls and trace.flow.may_alias and type(storage) is Storage:
+        trace.scope.written.setdefault(storage, storage.version)
+        trace.flow.written_inputs |= storage.arguments
+        trace.forget_contents()
+    storage.version = version
 
 
 def _method(name: str) -> Callable[..., TracedArray]:
@@ -184,10 +204,7 @@ class TracedArray(Computed, Nameable):
 
     def supersede(self, version: int) -> None:
         """Makes `version` the contents of the whole storage."""
-        storage = self.storage
-        if storage.argument is not None and version != storage.argument:
-            current().scope.unstored[storage.argument] = version
-        storage.version = version
+        note_write(self.storage, version)
 
     @property
     def shape(self) -> tuple[Size, ...]:
@@ -201,6 +218,8 @@ class TracedArray(Computed, Nameable):
 
     def become(self, view: int) -> None:
         """Makes this very array `view`, which is taken from its present contents."""
+        if current().scope.parent:
+            need_values("it assigns to the `shape` of an array in a loop or a branch")
         self._node, self._version, self._ndim = view, self.storage.version, None
 
     @property
@@ -234,6 +253,8 @@ class TracedArray(Computed, Nameable):
         return int(pinned(self.shape[0], LOOPED_OVER))
 
     def __iter__(self) -> Iterator[TracedArray]:
+        if self.ndim:
+            before_unrolling(self.shape[0])
         return map(self.__getitem__, paced(range(len(self))))
 
     def _as_size(self) -> Size:
@@ -251,6 +272,8 @@ class TracedArray(Computed, Nameable):
             raise TypeError(f"type {self._real_type().__name__} doesn't define __round__ method")
         if digits is not None:
             return _method("round")(self, digits)
+        if current().rolls and not self.known:
+            return round(current().vocabulary.method("item")(self))  # type: ignore[misc]
         return round(self._number())
 
     def _proxy_of(self, function: Callable[..., object]) -> Lowering:

@@ -16,12 +16,21 @@ from __future__ import annotations
 import operator
 import sys
 from collections.abc import Callable
-from functools import cached_property
 from typing import TYPE_CHECKING, Any, NamedTuple, NoReturn, TypeAlias, TypeGuard, cast, final
 
 from anyshape._base.originals import np
 from anyshape._core import SymInt
-from anyshape._tracer.trace import Location, abandon, build, current
+from anyshape._tracer.callbacks import is_at_for
+from anyshape._tracer.trace import (
+    Failure,
+    Location,
+    abandon_for,
+    build,
+    current,
+    here,
+    need_values,
+    user_frame,
+)
 from anyshape._tracer.values.proxy import Proxy
 
 if TYPE_CHECKING:
@@ -33,27 +42,45 @@ ARITHMETIC = ("add", "sub", "mul", "truediv", "floordiv", "mod", "divmod", "pow"
 """Python's operators, as their special methods are named."""
 COMPLEX_ARITHMETIC = ("add", "sub", "mul", "truediv", "pow")
 
+SHORT, LONG = 8, 64
+"""A loop of known length is unrolled up to the first, or if it has no branch up to the second."""
+
 # Why a number is pinned, in the words of `explain()`.
 A_KEY = "it is a key of a dict, or in a set"
 AS_TEXT = "it is turned into text"
 LOOPED_OVER = "a loop over it is unrolled"
+UNROLLED = "a loop would be unrolled"
 _NEEDED = "Python needs its value"
 
+_A_SIZE = "a size or a count"
 _ADVICE = {
     "a Python number": "keep it a NumPy scalar until it is returned",
-    "a size or a count": "compute it outside the function, and pass it in",
+    _A_SIZE: "compute it outside the function, and pass it in",
     "a branch": "choose with `np.where`, or put `@jit` on the code around the branch instead",
 }
 
 
 def refuse_data(use: str = "a Python number") -> NoReturn:
     """Abandons the trace, because Python needs a value that only the plan will have."""
-    abandon(f"{use} depends on the contents of an array", _ADVICE[use])
+    need_values(f"{use} depends on the contents of an array", _ADVICE[use])
 
 
 def refuse_either(location: Location | None = None) -> NoReturn:
     reason = "the type of a `min` or a `max` depends on the contents of an array"
-    abandon(reason, "use `np.minimum` or `np.maximum`", location)
+    advice = "use `np.minimum` or `np.maximum`"
+    abandon_for(Failure(reason, location or here(), advice, needs_values=True))
+
+
+def before_unrolling(turns: Size) -> None:
+    """Starts the trace over with regions, if a `for` is about to go round this many times."""
+    trace, frame = current(), user_frame()
+    if not (trace.may_roll and frame and is_at_for(frame)):
+        return
+    size = turns if isinstance(turns, int) else cast(SymInt, turns.value)
+    count = trace.builder.example(size)
+    is_steady = isinstance(size, int) or trace.settings.issuperset(size.symbols())
+    if count is None or count > LONG or not is_steady:
+        need_values(UNROLLED)
 
 
 class Known:
@@ -64,13 +91,18 @@ class Known:
 
     def __init__(self, work_out: Callable[[], Any], pins: bool = False) -> None:
         self.work_out = work_out
+        self._number: object = None
         self.pins = pins
         """Whether working it out holds the plan to the numbers that it comes from."""
 
-    @cached_property
+    @property
     def number(self) -> Any:
         """A Python number, which may be symbolic."""
-        return self.work_out()
+        if current().scope.parent:
+            # What holds only in this body may shape it.
+            return self.work_out() if self._number is None else self._number
+        self._number = self.work_out() if self._number is None else self._number
+        return self._number
 
 
 class Computed(Proxy):
@@ -83,7 +115,9 @@ class Computed(Proxy):
         return self.known.number if self.known else refuse_data()
 
     def _as_size(self) -> Size:
-        return as_size(self.known.number) if self.known else refuse_data("a size or a count")
+        if self.known:
+            return as_size(self.known.number)
+        return current().vocabulary.size_of(self) if current().rolls else refuse_data(_A_SIZE)
 
     def __index__(self) -> int:
         return int(self._as_size())
@@ -174,7 +208,7 @@ class TracedNumber(Computed):
     _number = _pin
 
     def _as_size(self) -> Size:
-        if is_symbolic_float(self):
+        if self.kind in (float, complex):
             raise TypeError("'float' object cannot be interpreted as an integer")
         return self if is_symbolic(self) else super()._as_size()
 
@@ -297,3 +331,7 @@ def as_size(value: Any) -> Size:
 def pinned(value: Any, why: str = _NEEDED) -> Any:
     """The real number or range that `value` stands for, if it stands for one."""
     return value._pin(why) if hasattr(type(value), "_pin") else value
+
+
+def is_traced_bool(value: object) -> bool:
+    return type(value) is TracedNumber and value.kind is bool

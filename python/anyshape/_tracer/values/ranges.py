@@ -9,18 +9,24 @@ import operator
 from collections.abc import Iterator
 from typing import Any
 
-from anyshape._tracer.trace import paced
-from anyshape._tracer.values.numbers import LOOPED_OVER, Size, TracedNumber, as_size, pinned
+from anyshape._tracer.trace import current, paced
+from anyshape._tracer.values.numbers import (
+    LOOPED_OVER,
+    SHORT,
+    Size,
+    TracedNumber,
+    as_size,
+    before_unrolling,
+    pinned,
+)
 from anyshape._tracer.values.proxy import Proxy
-from anyshape._tracer.values.symbolic import int_apply
-
-_SHORT = 8
+from anyshape._tracer.values.symbolic import expect, int_apply, is_certain
 
 
 class TracedRange(Proxy):
     __slots__ = ("start", "step", "stop")
 
-    def __init__(self, start: Size, stop: Size, step: int) -> None:
+    def __init__(self, start: Size, stop: Size, step: Size) -> None:
         self.start, self.stop, self.step = start, stop, step
 
     def _real_type(self) -> type:
@@ -28,20 +34,27 @@ class TracedRange(Proxy):
 
     @property
     def _is_symbolic(self) -> bool:
-        return TracedNumber in (type(self.start), type(self.stop))
+        return TracedNumber in map(type, (self.start, self.stop, self.step))
 
     def _length(self) -> Size:
-        span = self.stop - self.start if self.step > 0 else self.start - self.stop
-        steps = (span + abs(self.step) - 1) // abs(self.step)
+        is_forwards = not is_certain(self.step, "lt", 0) and expect(self.step, "gt", 0)
+        span, stride = (
+            (self.stop - self.start, self.step)
+            if is_forwards
+            else (self.start - self.stop, -self.step)
+        )
+        steps = span if type(stride) is int and stride == 1 else (span - 1) // stride + 1
         return max(steps, 0) if type(steps) is int else int_apply("max", steps, 0)
 
     def _pin(self, why: str = "the numbers of a `range` are needed") -> range:
-        return range(pinned(self.start, why), pinned(self.stop, why), self.step)
+        return range(pinned(self.start, why), pinned(self.stop, why), pinned(self.step, why))
 
     def __iter__(self) -> Iterator[int]:
+        before_unrolling(self._length())
         return paced(self._pin(LOOPED_OVER))
 
     def __reversed__(self) -> Iterator[int]:
+        before_unrolling(self._length())
         return paced(self._pin(LOOPED_OVER)[::-1])
 
     def __len__(self) -> int:
@@ -79,7 +92,9 @@ def traced_range(*args: Any) -> range | TracedRange:
         return range(*args)
     sizes = [as_size(arg) for arg in args]
     start, stop, step = (0, sizes[0], 1) if len(sizes) == 1 else (*sizes, 1)[:3]
+    if type(step) is not int and current().rolls and expect(step, "ne", 0):
+        return TracedRange(start, stop, step)
     step = operator.index(pinned(step, "it is the step of a `range`"))
-    if not step or (type(start) is type(stop) is int and not range(start, stop, step)[_SHORT:]):
+    if not step or (type(start) is type(stop) is int and not range(start, stop, step)[SHORT:]):
         return range(start, stop, step)
     return TracedRange(start, stop, step)

@@ -5,7 +5,7 @@ from __future__ import annotations
 from typing import Literal, TypeAlias
 
 from anyshape._core import SymInt
-from anyshape._tracer.trace import abandon, build, current
+from anyshape._tracer.trace import abandon, build, current, need_values
 from anyshape._tracer.values.numbers import (
     Size,
     TracedNumber,
@@ -67,7 +67,9 @@ def statement_of(number: float | TracedNumber) -> int:
         return number.value
     if is_data_dependent(number):
         advice = "count with `mask.sum()`, and keep the count a NumPy scalar"
-        abandon("a length that depends on the contents of an array is needed as a float", advice)
+        need_values(
+            "a length that depends on the contents of an array is needed as a float", advice
+        )
     if is_symbolic_int(number):
         return build().float_from_int(to_sym(number))
     if type(number) is int and float(number) != number:
@@ -92,3 +94,27 @@ def varies(value: object) -> bool:
 def truncated(number: TracedNumber) -> Size:
     """`int(number)`, for a symbolic float."""
     return from_sym(build().float_truncate(statement_of(number)))
+
+
+def new_size() -> Size:
+    """A size that only a run can tell. The first value that has it as a size defines it."""
+    trace = current()
+    trace.has_data_dependent_sizes = True
+    trace.scope.symbols.add(symbol := build().data_dependent_size())
+    return from_sym(symbol)
+
+
+def item(scalar: int) -> Size:
+    """The `int64` scalar with this node, as a Python int that can be a size or an index."""
+    trace = current()
+    if scalar not in trace.scope.items:
+        trace.has_data_dependent_sizes, first = True, build().node_count()
+        trace.scope.items[scalar] = from_sym(symbol := trace.flow.regions.item(scalar, "i"))
+        if trace.builder.node_count() > first:
+            trace.scope.symbols.add(symbol)
+    return trace.scope.items[scalar]
+
+
+def can_guard(size: object) -> bool:
+    """Whether a demand on `size` can be guarded: by the plan, or by a side exit."""
+    return current().rolls or not is_data_dependent(size)

@@ -19,7 +19,7 @@ from anyshape._ops.lowering.operands import FLOAT64, as_operand
 from anyshape._ops.rules.vjp import sweep
 from anyshape._tracer.effects.sites import FLAGS
 from anyshape._tracer.sandbox.objects import GuardedProxy
-from anyshape._tracer.trace import Location, abandon, build, current
+from anyshape._tracer.trace import Location, abandon, build, current, need_values
 from anyshape._tracer.values.array import TracedArray
 from anyshape._tracer.values.numbers import TracedNumber, is_in_graph, is_symbolic_float, is_weak
 from anyshape._tracer.values.proxy import real_type
@@ -80,6 +80,8 @@ class TapedCall:
         labels: Mapping[int, str],
     ) -> None:
         """Makes the call. `labels` has a name for each position that holds parameters."""
+        if current().rolls:
+            need_values("it takes a derivative, for which every loop is unrolled")
         self._tape = _core.Tape(build())
         args = list(args)
         for position, label in labels.items():
@@ -87,6 +89,7 @@ class TapedCall:
         # A copy, since the function may change the lists and the dicts that it is given.
         self._parameters = copy_of(tuple(args[at] for at in labels))
         # A pullback computes the forward pass again, and so would repeat an effect.
+        current().may_roll = False
         with current().journal.refusing_effects():
             self.result = fn(*args, **kwargs)
 

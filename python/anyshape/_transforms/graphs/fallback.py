@@ -118,6 +118,11 @@ def _roll(step: Operation) -> Any:
     return np.roll(step.operands[0], list(map(step.size, shifts)), axes)
 
 
+def _cast(step: Operation) -> Any:
+    (source,) = step.operands
+    return (source if step.dtype.kind in "cb" else source.real).astype(step.dtype, step.attribute)
+
+
 def _math(step: Operation) -> float:
     name = step.attribute
     function = getattr(operator, name, None) or getattr(math, name, None) or getattr(builtins, name)
@@ -136,7 +141,7 @@ _RULES: dict[str, Callable[[Operation], Any]] = {
     "iota": lambda step: np.arange(*step.shape, dtype=step.dtype),
     "empty": _empty,
     "map": _map,
-    "cast": lambda step: step.operands[0].astype(step.dtype, step.attribute),
+    "cast": _cast,
     "reduce": _reduce,
     "gather": _gather,
     "roll": _roll,

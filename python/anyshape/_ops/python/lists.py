@@ -1,0 +1,172 @@
+"""Lists whose length only a run can tell, since they grow in a loop or a branch.
+
+Such a list is a real one while the plan runs. Each change is an effect, and each read is a host call
+that also says whether it has found what the trace expects. If it has not, the plan exits.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from functools import partial
+from typing import Any
+
+from anyshape._base.originals import np
+from anyshape._ops.lowering.host import Result, host_call
+from anyshape._ops.lowering.operands import BOOL, INT64, as_operand
+from anyshape._ops.records import Function
+from anyshape._tracer.effects.overlay import Write
+from anyshape._tracer.sandbox.guards import Source
+from anyshape._tracer.sandbox.objects import GuardedProxy, seen_by, source_of
+from anyshape._tracer.sandbox.sequences import ListProxy
+from anyshape._tracer.trace import current, need_values
+from anyshape._tracer.values.array import TracedArray
+from anyshape._tracer.values.numbers import Size, TracedNumber, as_size
+from anyshape._tracer.values.proxy import describe, real_type
+from anyshape._tracer.values.symbolic import expect, new_size
+from anyshape._tracer.values.wrappers import Call, Wrapper
+
+_JOINS = (np.stack, np.concatenate, np.vstack, np.hstack, np.column_stack, np.dstack)
+_CHANGES = ("append", "appendleft", "clear", "extend")
+
+
+def _same(items: object) -> object:
+    return items
+
+
+def checked_item(items: Sequence[object], index: int, kind: type, model: Any) -> tuple[bool, Any]:
+    """Whether `items[index]` is there and is like `model`, and that item or else the model."""
+    found: Any = items[index] if -len(items) <= index < len(items) else None
+    if type(found) is not kind or (kind is int and not -(2**63) <= found < 2**63):
+        return False, model
+    is_like = kind is not np.ndarray or (_is_like(found, model) and found.flags.carray)
+    return (True, found) if is_like else (False, model)
+
+
+def checked_join(join: str, model: Any, *args: object, **kwargs: object) -> Any:
+    """Whether NumPy's `join` gives an array like `model`, and that array or else the model."""
+    found = getattr(np, join)(*args, **kwargs)
+    return (True, found) if _is_like(found, model) else (False, model)
+
+
+def _is_like(array: Any, model: Any) -> bool:
+    return type(array) is np.ndarray and (array.dtype, array.ndim) == (model.dtype, model.ndim)
+
+
+def _model(value: object) -> Any:
+    """A small real value of the same type."""
+    if type(value) is TracedArray and not value.is_scalar:
+        return np.zeros((1,) * value.ndim, value.dtype)
+    if type(value) in (tuple, list):
+        return [_model(item) for item in value]  # type: ignore[attr-defined]
+    kind = real_type(value)
+    if not issubclass(kind, int | float | complex | np.number | np.bool_):
+        need_values(f"a list that grows in a loop or a branch holds {describe(value)}, and is read")
+    return kind(0)
+
+
+def _read(function: Callable[..., object], args: Sequence[object], kwargs: Any, model: Any) -> Any:
+    """The second result of a host call, on the paths where its first is true."""
+    dummy = np.asarray(model)
+    result = Result(dummy.dtype, [new_size() for _ in dummy.shape], type(model) is not np.ndarray)
+    is_like, found = host_call(function, args, kwargs, [Result(BOOL, (), True), result])
+    current().flow.regions.guard(is_like.node)
+    return found if isinstance(model, np.ndarray | np.generic) else TracedNumber.of_scalar(found)
+
+
+class RunTimeList(GuardedProxy, Wrapper):
+    """A list or a deque, of which the trace knows only the type of the last item that it added."""
+
+    __slots__ = ()
+
+    def _real(self) -> object:
+        current().before_raising_step()
+        return current().journal.fetched(self)
+
+    def _length(self) -> Size:
+        (length,) = host_call(len, [RunTimeList._real(self)], {}, [Result(INT64, (), True)])
+        expect(size := as_size(length), "ge", 0)
+        return size
+
+    def __bool__(self) -> bool:
+        return RunTimeList._length(self) != 0
+
+    def __getitem__(self, index: object) -> Any:
+        model = _model(example := seen_by(self)["example",])
+        if type(index) is slice or type(model) is list:
+            RunTimeList._refuse(self)
+        args = [RunTimeList._real(self), as_size(index), real_type(example), np.asarray(model)]
+        return _read(checked_item, args, {}, model)
+
+    def _change(self, name: str, /, *args: Any) -> None:
+        if name == "extend":
+            (items,) = args
+            for item in [*items]:
+                RunTimeList._change(self, "append", item)
+            return
+        method = getattr(GuardedProxy._real_type(self), name)
+        current().journal.write(source_of(self).label, Write(method, (self, *args)))
+        if args:
+            seen_by(self)["example",] = args[0]
+
+    def __iadd__(self, items: object) -> Any:
+        RunTimeList._change(self, "extend", items)
+        return self
+
+    def _attribute(self, name: str) -> Any:
+        if name not in _CHANGES or not hasattr(GuardedProxy._real_type(self), name):
+            RunTimeList._refuse(self)
+        return partial(RunTimeList._change, self, name)
+
+    def _refuse(self, *args: object, **kwargs: object) -> Any:
+        need_values(
+            "a list that grows in a loop or a branch is used in a way that needs its length"
+        )
+
+    __iter__ = __len__ = __setitem__ = __delitem__ = __radd__ = __eq__ = _refuse
+
+    def _takes(self, call: Call) -> bool:
+        return call.real is not hasattr
+
+    def _joined(self, join: Callable[..., Any], /, *args: object, **kwargs: object) -> TracedArray:
+        if any(type(x) not in (int, str, type(None)) for x in (*args, *kwargs.values())):
+            RunTimeList._refuse(self)
+        model = np.asarray(join([_model(seen_by(self)["example",])], *args, **kwargs))
+        given = [join.__name__, model, RunTimeList._real(self), *args]
+        return as_operand(_read(checked_join, given, kwargs, model))
+
+    def _make(self, call: Call) -> Any:
+        if call.real is len:
+            return RunTimeList._length(self)
+        if any(call.real is join for join in _JOINS):
+            if call.args[0] is not self:
+                RunTimeList._refuse(self)
+            return RunTimeList._joined(self, call.real, *call.args[1:], **call.kwargs)  # type: ignore[arg-type]
+        if not any(call.real is each for each in _CONVERT_FIRST) or call.args[0] is not self:
+            RunTimeList._refuse(self)
+        return call._replace(args=[RunTimeList._joined(self, np.array), *call.args[1:]]).lower()
+
+
+_CONVERT_FIRST = (
+    *(np.array, np.asarray, np.ascontiguousarray, np.sum, np.mean, np.std, np.var, np.max, np.min),
+    *(np.argmax, np.argmin, np.median, np.cumsum, np.diff, np.sort),
+)
+"""The functions that begin by making an array of their first argument."""
+
+
+def run_time_list(items: Any, example: object) -> RunTimeList:
+    """The proxy that takes the place of a list, which is the trace's own or the caller's."""
+    journal = current().journal
+    proxy: RunTimeList = items
+    if type(items) is ListProxy:
+        object.__setattr__(proxy, "__class__", RunTimeList)
+        seen_by(proxy).clear()
+    else:
+        proxy = RunTimeList(journal.guards, Source([], -1, "a list"))
+        journal.call(_same, [items], {}, name="anyshape.share", result=proxy)
+        journal.recipe.forget(items)
+    journal.overlay.is_written = journal.overlay.has_written_lists = True
+    seen_by(proxy)["example",] = example
+    return proxy
+
+
+RECORDS = (Function(checked_item, checked_join),)

@@ -1,0 +1,283 @@
+"""The types of variables, and how their values pass through a region.
+
+A variable may be of one *kind* on one path and of another on the next: `total = 0.0` is a Python
+float before a loop, and a NumPy scalar after its first turn. Its *form* is all the kinds that it may
+have. Where there are several, its value is a `Union`, which has a tag and a value of each. A step
+that reads one is traced once for each kind.
+"""
+
+from __future__ import annotations
+
+import enum
+from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence, Set
+from functools import partial
+from typing import Any, NamedTuple, NoReturn, TypeAlias, cast
+
+from anyshape._base.names.operands import is_named
+from anyshape._base.originals import np
+from anyshape._core import SymbolicShape, SymInt, TensorType
+from anyshape._tracer.control.resuming import UNBOUND
+from anyshape._tracer.effects.overlay import Unsettled
+from anyshape._tracer.scope import Node
+from anyshape._tracer.trace import build, current, need_values
+from anyshape._tracer.values.array import Storage, TracedArray
+from anyshape._tracer.values.numbers import TracedNumber, as_size
+from anyshape._tracer.values.proxy import Proxy, describe, real_type
+from anyshape._tracer.values.symbolic import new_size, to_sym
+
+Symbols: TypeAlias = Set[int | SymInt]
+_MOST_KINDS = 6
+_NUMBERS: dict[type, np.dtype[Any]] = {kind: np.dtype(kind) for kind in (bool, int, float, complex)}
+_TAG = np.dtype(np.int64)
+
+
+class Status(enum.Enum):
+    """How the statements so far have ended."""
+
+    NEXT, CONTINUE, BREAK, RETURN = range(4)
+
+
+class _Absent(Proxy):
+    def _real_type(self) -> type:
+        need_values("a variable is read that was taken to be dead")
+
+
+ABSENT = _Absent()
+"""The value of a variable that will not be read."""
+
+
+def _pick(tags: Sequence[int], tag: int, *values: object) -> object:
+    return values[tags.index(tag)]
+
+
+class Union(Unsettled):
+    """One of some `values`, by their tags."""
+
+    __slots__ = ("tag", "values")
+
+    def __init__(self, tag: Node, values: dict[int, object]) -> None:
+        self.tag, self.values = tag, values
+
+    def _derivation(self) -> tuple[Callable[..., object], Sequence[object]]:
+        tag = TracedArray(self.tag, _TAG, is_scalar=True)
+        return partial(_pick, [*self.values]), [tag, *self.values.values()]
+
+    def has(self, tag: int) -> Node:
+        """The bool that says whether it is the value with this tag."""
+        return build().map("equal", [self.tag, build().int_value(tag)], np.dtype(bool))
+
+    def without(self, tag: int) -> object:
+        return union_of(self.tag, {each: x for each, x in self.values.items() if each != tag})
+
+
+def union_of(tag: Node, values: dict[int, object]) -> object:
+    return Union(tag, values) if len(values) > 1 else next(iter(values.values()), ABSENT)
+
+
+def alternatives(value: object) -> Iterable[object]:
+    return value.values.values() if type(value) is Union else [value] * (value is not ABSENT)
+
+
+class Slot(NamedTuple):
+    """One value of the graph that a kind needs. A size is `None` if it differs between paths."""
+
+    dtype: np.dtype[Any]
+    dims: tuple[int | SymInt | None, ...] = ()
+
+    def type(self) -> TensorType:
+        shape = SymbolicShape(self.dims)
+        return TensorType.get().with_scalar_type(self.dtype).with_symbolic_shapes(shape)
+
+    def fresh_dims(self) -> list[int | SymInt]:
+        return [to_sym(new_size()) if size is None else size for size in self.dims]
+
+    def filler(self) -> Node:
+        """A value for a path on which the slot is not used."""
+        if not self.dims:
+            return build().constant(np.zeros((), self.dtype))
+        dims = [build().int_apply("max", 0 if size is None else size, 0) for size in self.dims]
+        return build().empty(self.dtype, dims, "C", [])
+
+
+class Kind(NamedTuple):
+    """What two values must share to pass through the same slots, and how to make one again."""
+
+    key: tuple[object, ...]
+    make: Callable[..., object]
+    """Takes the node of the slot, or the value of each part."""
+    slot: Slot | None = None
+    parts: tuple[Form, ...] = ()
+    arguments: frozenset[Node] = frozenset()
+    """For an array: the inputs whose memory it may share."""
+
+
+Form: TypeAlias = dict[int, Kind]
+"""Kinds by their tags."""
+
+
+def _refuse(value: object) -> NoReturn:
+    need_values(f"{describe(value)} cannot be passed out of a branch, or from turn to turn")
+
+
+def _number(kind: type, node: Node) -> object:
+    current().has_bools_of_data |= kind is bool
+    number = TracedNumber.of_scalar(TracedArray(node, _NUMBERS[kind], is_scalar=True))
+    return as_size(number) if kind is int else number
+
+
+def _array(array: TracedArray, own: Symbols) -> Kind:
+    dtype, is_writable, storage = array.dtype, array.is_writable, array.storage
+    if type(storage) is not Storage or not array.ndim:
+        _refuse(array)
+    dims = [*map(to_sym, array.shape)]
+    known = (
+        size if isinstance(size, int) or own.isdisjoint(size.symbols()) else None for size in dims
+    )
+    make = partial(TracedArray, dtype=dtype, is_writable=is_writable)
+    key, slot = ("array", dtype, len(dims), is_writable), Slot(dtype, tuple(known))
+    return Kind(key, make, slot, arguments=storage.arguments)
+
+
+def parts_of(value: Any) -> Sequence[object]:
+    if is_named(value):
+        return [value._array]
+    return [*value.values()] if type(value) is dict else value
+
+
+def _kind(value: Any, own: Symbols = frozenset()) -> Kind:
+    kind = type(value)
+    if kind is TracedArray and not value.is_scalar:
+        return _array(value, own)
+    if kind is TracedArray or issubclass(kind, np.number | np.bool_):
+        make = partial(TracedArray, dtype=value.dtype, is_scalar=True)
+        return Kind(("scalar", value.dtype), make, Slot(value.dtype))
+    if kind is TracedNumber or (kind in _NUMBERS and (kind is not int or value.bit_length() < 64)):
+        python = real_type(value)
+        return Kind((python,), partial(_number, python), Slot(_NUMBERS[python]))
+    key: Hashable
+    remake: Callable[..., object]
+    if is_named(value):
+        key, remake = value._names, lambda array: value._with(array, value._names)
+    elif kind is dict:
+        key, remake = (*value,), lambda *parts: dict(zip(value, parts, strict=True))
+    elif kind is list:
+        key, remake = len(value), lambda *parts: [*parts]
+    elif issubclass(kind, tuple):
+        key, remake = len(value), lambda *parts: tuple.__new__(kind, parts)
+    elif kind in (str, bytes, int, type(None), Status) or value is UNBOUND:
+        return Kind(("constant", value), lambda: value)
+    elif current().journal.is_from_outside(value):
+        return Kind(("object", id(value)), lambda: value)
+    else:
+        _refuse(value)
+    parts = tuple(form_of(part, own) for part in parts_of(value))
+    if kind in (list, dict) and any(len(part) > 1 for part in parts):
+        _refuse(value)
+    return Kind((kind, key), remake, parts=parts)
+
+
+def tag_of(key: Hashable) -> int:
+    tags = current().flow.tags
+    return tags.setdefault(key, len(tags))
+
+
+def tagged(value: object) -> dict[int, object]:
+    """Each value that `value` may be, by its tag."""
+    if type(value) is Union:
+        return value.values
+    return {tag_of(_kind(each).key): each for each in alternatives(value)}
+
+
+def form_of(value: object, own: Symbols = frozenset()) -> Form:
+    """The form of `value`, as seen from outside a body that has these symbols of its `own`."""
+    kinds = (_kind(each, own) for each in alternatives(value))
+    return {tag_of(kind.key): kind for kind in kinds}
+
+
+def _same_size(a: int | SymInt | None, b: int | SymInt | None) -> bool:
+    return a is not None and b is not None and build().prove(a, "eq", b) is True
+
+
+def _joined_slot(a: Slot, b: Slot) -> Slot:
+    """`merge` keeps the numbers on which two types agree. Equal symbols need a proof."""
+    if not a.dims:
+        return a
+    merged = a.type().merge(b.type()).symbolic_sizes()
+    sizes = zip(merged, a.dims, b.dims, strict=True)
+    return a._replace(
+        dims=tuple(m if x.is_static() or _same_size(m, n) else None for x, m, n in sizes)
+    )
+
+
+def joined(a: Form, b: Form) -> Form:
+    """The form of a value that has either."""
+    both = a | b
+    for tag in a.keys() & b.keys():
+        first, second = a[tag], b[tag]
+        both[tag] = first._replace(
+            slot=first.slot and second.slot and _joined_slot(first.slot, second.slot),
+            parts=tuple(map(joined, first.parts, second.parts)),
+            arguments=first.arguments | second.arguments,
+        )
+        if first.key[0] in (list, dict) and any(len(part) > 1 for part in both[tag].parts):
+            need_values("the type of an item of a list or a dict depends on the path")
+    if len(both) > _MOST_KINDS:
+        need_values(f"a variable may have more than {_MOST_KINDS} types")
+    return both
+
+
+def summary(form: Form) -> object:
+    """All that `joined` can change."""
+    return {tag: (x.slot, x.arguments, [*map(summary, x.parts)]) for tag, x in form.items()}
+
+
+def slots_of(form: Form) -> Iterator[Slot]:
+    if len(form) > 1:
+        yield Slot(_TAG)
+    for kind in form.values():
+        yield from filter(None, [kind.slot])
+        for part in kind.parts:
+            yield from slots_of(part)
+
+
+def _node(value: Any, dtype: np.dtype[Any]) -> Node:
+    if type(value) is TracedArray:
+        # It may now be reached under another name, as if it had been returned.
+        value.storage.is_returned = True
+        return value.node
+    if type(value) is not TracedNumber:
+        return build().constant(np.asarray(value, dtype))
+    if value.kind is int:
+        return build().int_value(to_sym(value))
+    held: Any = value.value
+    return build().float_value(held) if type(held) is int else cast(Node, held.node)
+
+
+def nodes_of(value: object, form: Form) -> Iterator[Node]:
+    """The value of each slot of `form`."""
+    values = tagged(value)
+    if len(form) > 1:
+        yield value.tag if type(value) is Union else build().int_value(min(values or form))
+    for tag, kind in form.items():
+        if kind.slot:
+            yield _node(values[tag], kind.slot.dtype) if tag in values else kind.slot.filler()
+        parts = (
+            parts_of(values[tag]) if kind.parts and tag in values else [ABSENT] * len(kind.parts)
+        )
+        for part, part_form in zip(parts, kind.parts, strict=True):
+            yield from nodes_of(part, part_form)
+
+
+def value_of(form: Form, nodes: Iterator[Node]) -> object:
+    """The value whose slots are the next of `nodes`."""
+
+    def made(kind: Kind) -> object:
+        if not kind.slot:
+            return kind.make(*(value_of(part, nodes) for part in kind.parts))
+        value = kind.make(next(nodes))
+        if type(value) is TracedArray:
+            value.storage.aliases, value.storage.is_returned = kind.arguments, True
+        return value
+
+    tag = next(nodes) if len(form) > 1 else -1
+    return union_of(tag, {each: made(kind) for each, kind in form.items()})

@@ -1,0 +1,366 @@
+"""Walking a function's statements: Python runs each step, and this decides where to go next.
+
+A test that the trace knows stays Python's, and one on data becomes a region. `break`, `continue` and
+`return` set the frame's status, which is a variable like any other. Where the data decides it, the
+statements that follow are the arm of a branch.
+"""
+
+from __future__ import annotations
+
+import ast
+from collections.abc import Callable, Hashable, Iterator, Sequence
+from functools import partial
+from types import CellType, FunctionType
+from typing import Any
+
+from anyshape._base.originals import np
+from anyshape._core import Untraceable, check_stack
+from anyshape._tracer.control import iteration, regions
+from anyshape._tracer.control.flow import Frame, Raises
+from anyshape._tracer.control.forms import (
+    ABSENT,
+    Form,
+    Status,
+    Union,
+    alternatives,
+    tag_of,
+    union_of,
+)
+from anyshape._tracer.control.iteration import Indexed, Rest
+from anyshape._tracer.control.program import CALLEE, LAZY, VIEW, program_of
+from anyshape._tracer.control.resuming import UNBOUND
+from anyshape._tracer.control.state import Place, cell_place, contents
+from anyshape._tracer.outlining.syntax import walk
+from anyshape._tracer.sandbox.functions import SandboxedFunction
+from anyshape._tracer.sandbox.objects import source_of
+from anyshape._tracer.sandbox.special import UserObject, defines
+from anyshape._tracer.scope import Node
+from anyshape._tracer.trace import (
+    Abandoned,
+    Failure,
+    SandboxGlobals,
+    build,
+    current,
+    here,
+    need_values,
+)
+from anyshape._tracer.values.array import TracedArray
+from anyshape._tracer.values.numbers import LONG, LOOPED_OVER, SHORT, Size, pinned
+from anyshape._tracer.values.proxy import TracedFunction, real_type
+from anyshape._tracer.values.symbolic import int_apply, is_certain, is_data_dependent, to_sym
+
+_ENDINGS = {ast.Break: Status.BREAK, ast.Continue: Status.CONTINUE, ast.Return: Status.RETURN}
+_INT64 = np.dtype(np.int64)
+
+
+def _forwarded(function: Any) -> tuple[object, tuple[object, ...], dict[str, object]] | None:
+    """What `function` only passes its arguments on to, and those that it adds."""
+    if issubclass(type(function), UserObject):
+        is_callable = defines(real_type(function), "__call__")
+        return (function.__call__, (), {}) if is_callable else None
+    inner = function._implementation if type(function) is TracedFunction else function
+    return (inner.func, inner.args, inner.keywords) if type(inner) is partial else None
+
+
+def call(function: Any, /, *args: object, **kwargs: object) -> object:
+    """`function(*args, **kwargs)`, interpreted if it is the user's and its source can be had."""
+    trace, callee, given, named = current(), function, args, kwargs
+    while forwarded := _forwarded(callee):
+        callee, given, named = forwarded[0], (*forwarded[1], *given), forwarded[2] | named
+    if type(callee) is SandboxedFunction:
+        copy, real = SandboxedFunction._ready(callee, len(given)), source_of(callee).value
+    elif type(callee) is FunctionType and isinstance(callee.__globals__, SandboxGlobals):
+        copy = real = callee
+    else:
+        trace.flow.whole_step = function
+        return function(*args, **kwargs)
+    program = program_of(real, defers_text=trace.may_defer_text)
+    if isinstance(program, str):
+        if not trace.flow.frames:
+            need_values(program)
+        return function(*args, **kwargs)
+    check_stack()
+    hooks = {CALLEE: lambda f: partial(call, f), LAZY: iteration.lazy, VIEW: iteration.view}
+    frame = Frame(program, copy, callee, {name: CellType(hook) for name, hook in hooks.items()})
+    binder = FunctionType(program.binder, {}, argdefs=copy.__defaults__)
+    binder.__kwdefaults__ = copy.__kwdefaults__
+    for name, value in binder(*given, **named).items():
+        frame.cells[name].cell_contents = value
+    trace.flow.frames.append(frame)
+    try:
+        Interpreter(frame).block(program.normal.body)
+    finally:
+        trace.flow.frames.pop()
+    return contents(frame.cells[program.normal.result])
+
+
+def _unions(value: object, *, is_deep: bool) -> Iterator[Union]:
+    if type(value) is Union:
+        yield value
+    elif is_deep and issubclass(type(value), tuple):
+        yield from (found for item in value for found in _unions(item, is_deep=True))  # type: ignore[attr-defined]
+
+
+def _substituted(value: Any, old: Union, new: object) -> object:
+    if not issubclass(type(value), tuple) or not any(
+        x is old for x in _unions(value, is_deep=True)
+    ):
+        return new if value is old else value
+    return tuple.__new__(type(value), (_substituted(item, old, new) for item in value))
+
+
+def _only_moves(node: ast.expr) -> bool:
+    return isinstance(node, ast.Name | ast.Constant) or (
+        isinstance(node, ast.Tuple) and all(map(_only_moves, node.elts))
+    )
+
+
+class Interpreter:
+    def __init__(self, frame: Frame) -> None:
+        self._frame, self._program = frame, frame.program
+        self._flow, self._status = current().flow, cell_place(frame.status, takes_unions=True)
+
+    def block(self, statements: Sequence[ast.stmt]) -> None:
+        for position, node in enumerate(statements):
+            if self._status.get() is not Status.NEXT:
+                return self._if_running(partial(self.block, statements[position:]))
+            self._statement(node)
+            step, is_running = self._program.steps[node], self._status.get() is Status.NEXT
+            self._frame.keep(step.live_after if is_running else step.live_anywhere)
+        return None
+
+    def _if_running(self, work: Callable[[], object]) -> None:
+        """Does `work` on the paths that have met no `break`, `continue` or `return`."""
+        status, tag = self._status.get(), tag_of(("constant", Status.NEXT))
+        if status is Status.NEXT:
+            work()
+        elif type(status) is Union and tag in status.values:
+            self._split([self._status], status, tag, work, lambda: None)
+
+    def _split(
+        self,
+        places: Sequence[Place],
+        union: Union,
+        tag: int,
+        then: Callable[[], object],
+        otherwise: Callable[[], object],
+    ) -> None:
+        """Branches on whether `union` is its value with this `tag`."""
+
+        def arm(value: object, work: Callable[[], object]) -> None:
+            olds = [place.get() for place in places]
+            news = [_substituted(old, union, value) for old in olds]
+            for place, new in zip(places, news, strict=True):
+                place.set(new)
+            work()
+            for place, old, new in zip(places, olds, news, strict=True):
+                if place.get() is new and place is not self._status:
+                    place.set(old)
+
+        first, others = union.values[tag], union.without(tag)
+        regions.branch(union.has(tag), partial(arm, first, then), partial(arm, others, otherwise))
+
+    def _read_places(self, node: ast.stmt) -> list[Place]:
+        step = self._program.steps[node]
+        places = [*map(self._frame.place, step.reads)]
+        outside = current().journal.overlay.unsettled(step.keys)
+        return places + [Place(key, get, put, is_outside=True) for key, get, put in outside]
+
+    def _statement(self, node: ast.stmt) -> None:
+        frame, flow = self._frame, self._flow
+        flow.reach(frame, node)
+        if type(node) in _ENDINGS:
+            return self._status.set(_ENDINGS[type(node)])
+        if isinstance(node, ast.Raise | ast.Assert) and flow.is_in_body:
+            raise Raises
+        is_move = isinstance(node, ast.Assign) and _only_moves(node.value)
+        target = node.targets[0] if isinstance(node, ast.Assign) and is_move else None
+        is_unpacked = isinstance(target, ast.Tuple) and all(
+            isinstance(part, ast.Name) and self._program.name(part.id) in frame.locals
+            for part in target.elts
+        )
+        is_moved = isinstance(target, ast.Name) and self._program.name(target.id) in frame.locals
+        places = self._read_places(node) if flow.tags else []
+        for place in places:
+            self._require_bound(place)
+        for place in (place for place in places if place.is_outside or not is_moved):
+            for union in _unions(place.get(), is_deep=not is_unpacked):
+                again = partial(self._statement, node)
+                return self._split(places, union, min(union.values), again, again)
+        if isinstance(node, ast.If):
+            return self._if(node)
+        if isinstance(node, ast.For | ast.While):
+            return self._loop(node)
+        if isinstance(node, ast.With) and node in self._program.normal.blocks:
+            with frame.run(node):
+                return self.block(node.body)
+        return frame.run(node)  # type: ignore[no-any-return]
+
+    def _require_bound(self, place: Place) -> None:
+        """Leaves it to Python to say that a variable has no value."""
+        value, tag = place.get(), self._flow.tags.get(("constant", UNBOUND))
+        if type(value) is Union and tag in value.values:
+            self._flow.regions.guard(_negated(value.has(tag)))
+            place.set(value.without(tag))
+
+    def _if(self, node: ast.If) -> None:
+        frame, trace = self._frame, current()
+        if isinstance(node.test, ast.Constant):
+            return self.block(node.body if node.test.value else node.orelse)
+        value = contents(frame.cells[self._program.name(ast.unparse(node.test))])
+        if value is UNBOUND:
+            raise UnboundLocalError(ast.unparse(node.test))
+        truth = frame.run(node, partial(trace.vocabulary.truth, value))
+        if type(truth) is bool:
+            return self._arm(node, node.body if truth else node.orelse)
+        for raising, other, holds in (
+            (node.body, node.orelse, False),
+            (node.orelse, node.body, True),
+        ):
+            if self._only_raises(raising):
+                self._flow.regions.guard(truth if holds else _negated(truth))
+                return self._arm(node, other)
+        arms = (partial(self._arm, node, block) for block in (node.body, node.orelse))
+        frame.run(node, build)
+        return regions.branch(truth, *arms)
+
+    def _arm(self, node: ast.If, block: Sequence[ast.stmt]) -> None:
+        self.block(block)
+        if not block:
+            self._frame.keep(self._program.steps[node].live_after)
+
+    def _only_raises(self, block: Sequence[ast.stmt]) -> bool:
+        usage = self._program.function.usages.of(*block)
+        ends_so = bool(block) and isinstance(block[-1], ast.Raise | ast.Assert)
+        return ends_so and not usage.exits
+
+    # Loops
+
+    def _loop(self, node: ast.For | ast.While) -> None:
+        frame, trace = self._frame, current()
+        items, count, found = None, None, None
+        if isinstance(node, ast.For):
+            items = contents(frame.cells[ast.unparse(node.iter)])
+            if not (found := frame.run(node, partial(iteration.indexed, items))):
+                return self._unroll(node, items)
+            if self._is_short(node, count := found.length):
+                return self._unroll(node, items)
+            self._flow.regions.guard_fits(to_sym(count))
+        try:
+            self._roll(node, items, found)
+        except (Abandoned, Untraceable) as error:
+            failure = trace.failure or Failure(str(error), frame.run(node, here), needs_values=True)
+            if failure.is_passing or is_data_dependent(count):
+                raise
+            trace.failure = None
+            self._unroll_instead(node, items, count, failure)
+
+    def _is_short(self, node: ast.For, count: Size) -> bool:
+        """Whether to unroll. Straight work fuses from turn to turn, so it may have more of them."""
+        if type(count) is not int:
+            return is_certain(count, "le", 0)
+        is_straight = not any(map(self._program.is_compound, node.body))
+        return count <= (LONG if is_straight else SHORT)
+
+    def _unroll_instead(
+        self, node: ast.For | ast.While, items: object, count: Size | None, why: Failure
+    ) -> None:
+        trace = current()
+        try:
+            self._frame.run(node, partial(pinned, count, f"{LOOPED_OVER}, since {why.reason}"))
+            self._unroll(node, items)
+        except Abandoned:
+            if trace.failure and trace.failure.needs_values:
+                trace.failure = why
+            raise
+
+    def _turn(self, node: ast.For, items: object, position: Size, item: object) -> None:
+        cells = self._frame.cells
+        cells[ast.unparse(node.iter)].cell_contents = Rest(items, position)
+        cells[ast.unparse(node.target)].cell_contents = item
+        self.block(node.body)
+        cells[ast.unparse(node.iter)].cell_contents = items
+        self._end(Status.CONTINUE)
+
+    def _end(self, *ended: Status) -> None:
+        """Has the paths with these statuses go on."""
+        status, running = self._status.get(), tag_of(("constant", Status.NEXT))
+        if type(status) is not Union:
+            return self._status.set(Status.NEXT if status in ended else status)
+        tag, values = status.tag, dict(status.values)
+        for each in [each for each, value in values.items() if value in ended]:
+            tag = build().map("where", [status.has(each), build().int_value(running), tag], _INT64)
+            del values[each]
+            values[running] = Status.NEXT
+        return self._status.set(union_of(tag, values))
+
+    def _unroll(self, node: ast.For | ast.While, items: Any) -> None:
+        frame = self._frame
+        if isinstance(node, ast.While):
+            while self._status.get() is Status.NEXT:
+                self.block(node.body)
+                self._end(Status.CONTINUE)
+            if Status.NEXT in alternatives(self._status.get()):
+                frame.run(node, partial(need_values, "a loop depends on the contents of an array"))
+            return self._end(Status.BREAK)
+        rest, position = frame.run(node, partial(iter, items)), 0
+        while Status.NEXT in alternatives(self._status.get()):
+            if self._status.get() is not Status.NEXT and not iteration.can_look_ahead(items):
+                frame.run(node, partial(need_values, "a loop may leave an iterator half used"))
+            if (item := frame.run(node, partial(next, rest, ABSENT))) is ABSENT:
+                break
+            position += 1
+            self._if_running(partial(self._turn, node, items, position, item))
+        return self._end(Status.BREAK)
+
+    def _guess(self, node: ast.For | ast.While) -> dict[Hashable, tuple[Place, Form | None]]:
+        """The variables that a loop carries, as far as its source and its last trace can tell."""
+        program, frame = self._program, self._frame
+        updated = {x.target for x in walk(node.body) if isinstance(x, ast.AugAssign)}
+        stores = (x for x in walk(node.body) if isinstance(x, ast.Name) and x not in updated)
+        assigned = program.named(x.id for x in stores if not isinstance(x.ctx, ast.Load))
+        written = program.named(program.function.usages.of(*node.body).writes)
+        live = program.steps[node].live | program.steps[node].live_after | program.cells
+        carried: dict[Hashable, tuple[Place, Form | None]] = {}
+        for name in sorted(written & live & {*frame.locals, *frame.own}):
+            place = frame.place(name)
+            value = place.get()
+            # `x += 1` leaves an array where it is.
+            stays = type(value) is list or (type(value) is TracedArray and not value.is_scalar)
+            if name in assigned or not stays:
+                carried[place.key] = place, frame.settled.get((node, place.key), {})
+        return carried
+
+    def _roll(self, node: ast.For | ast.While, items: object, found: Indexed | None) -> None:
+        frame = self._frame
+
+        def turn(index: Size) -> None:
+            self._status.set(Status.NEXT)
+            if isinstance(node, ast.For) and found:
+                item = frame.run(node, partial(found.item, index))
+                self._turn(node, items, int_apply("add", index, 1), item)
+            else:
+                self.block(node.body)
+                self._end(Status.CONTINUE)
+
+        def go_on() -> Node:
+            status, running = self._status.get(), tag_of(("constant", Status.NEXT))
+            if type(status) is Union and running in status.values:
+                test = status.has(running)
+            else:
+                test = build().constant(np.asarray(status is Status.NEXT))
+            self._end(Status.BREAK)
+            step = self._program.steps[node]
+            frame.keep(step.live | step.live_anywhere)
+            return test
+
+        carried = self._guess(node)
+        frame.run(node, build)
+        regions.loop(found and found.length, carried, turn, go_on)
+        for key, (_, form) in carried.items():
+            kinds = (form or {}).items()
+            frame.settled[node, key] = {tag: x for tag, x in kinds if x.slot and not x.slot.dims}
+
+
+def _negated(test: Node) -> Node:
+    return build().map("logical_not", [test], np.dtype(bool))

@@ -1,0 +1,172 @@
+"""A function's normal form, with the code of each step and the variables that are live at it.
+
+Every variable is a cell, which all the steps of one call share. Each step's code has the function's
+own name and lines, so it is the frame that warnings and messages point at.
+"""
+
+from __future__ import annotations
+
+import ast
+import weakref
+from collections.abc import Iterable, Sequence
+from types import CodeType, FunctionType
+from typing import NamedTuple
+
+from anyshape._tracer.effects.text import TEXT, with_text_put_off
+from anyshape._tracer.outlining.function import Function
+from anyshape._tracer.outlining.normal_form import DICT_VIEWS, NormalForm
+from anyshape._tracer.outlining.source import CannotOutline, inner_codes, source_of
+from anyshape._tracer.outlining.syntax import (
+    CLOSURES,
+    assign,
+    at,
+    definition,
+    load,
+    parsed,
+    positional,
+    replaced,
+    walk,
+)
+from anyshape._tracer.outlining.variables import Liveness, Names
+
+HOOKS = CALLEE, LAZY, VIEW = "<callee>", "<lazy>", "<view>"
+"""The variables through which a step calls the interpreter."""
+_WORK = "<work>"
+
+
+class Step(NamedTuple):
+    """What the interpreter needs to know of a statement. Names are as the compiler has them."""
+
+    live: Names
+    """The variables that may yet be read, just before it."""
+    live_after: Names
+    live_anywhere: Names
+    """The same, whether it comes to its end or leaves by a `break`, a `continue` or a `return`."""
+    reads: Sequence[str]
+    """The variables that it reads itself, and not through the statements in it."""
+    keys: frozenset[str]
+    """The names, the attributes and the strings that it mentions."""
+
+
+def _lazily(node: ast.expr) -> ast.expr:
+    """The items of a `for`, with each call of `zip` or its like made through a hook."""
+    match node:
+        case ast.Call(ast.Attribute(owner, name), [], []) if name in DICT_VIEWS:
+            return at(node, ast.Call(load(VIEW), [owner, ast.Constant(name)], []))
+        case ast.Call(function, args):
+            hooked = at(function, ast.Call(load(LAZY), [function], []))
+            return replaced(node, func=hooked, args=[*map(_lazily, args)])
+    return node
+
+
+def inner_blocks(node: ast.stmt) -> list[list[ast.stmt]]:
+    return [getattr(node, part) for part in ("body", "orelse") if hasattr(node, part)]
+
+
+class Program:
+    def __init__(self, real: FunctionType, *, defers_text: bool) -> None:
+        self.function = function = Function(source_of(real))
+        self.normal = NormalForm(function)
+        self.name = name = function.source.mangled
+        self.locals = frozenset(map(name, function.locals))
+        self.cells = frozenset(map(name, function.cells)) | set(real.__code__.co_freevars)
+        self.steps: dict[ast.stmt, Step] = {}
+        self.parents: dict[ast.stmt, ast.stmt] = {}
+        self._note(self.normal.body, Liveness(), frozenset())
+        self._defers_text = defers_text
+        self.binder, *codes = self._compile([self._binder(), *map(self._definition, self.steps)])
+        self.codes = dict(zip(self.steps, codes, strict=True))
+        self.parameters = self.binder.co_varnames
+
+    def is_compound(self, node: ast.stmt) -> bool:
+        return isinstance(node, ast.If | ast.For | ast.While) or node in self.normal.blocks
+
+    def _note(self, block: Sequence[ast.stmt], liveness: Liveness, held: Names) -> None:
+        """`held` are the items of the loops around `block`."""
+        usage = self.function.usages.of
+        for node in reversed(block):
+            own: Sequence[ast.AST] = [node]
+            if self.is_compound(node):
+                own = [getattr(node, part) for part in ("test", "iter") if hasattr(node, part)]
+                is_loop = isinstance(node, ast.For | ast.While)
+                inside = liveness.in_loop(usage(node)) if is_loop else liveness
+                items = usage(node.iter).reads if isinstance(node, ast.For) else frozenset()
+                for inner in inner_blocks(node):
+                    self.parents |= dict.fromkeys(inner, node)
+                    self._note(inner, inside, held | items)
+            elif usage(node).exits and not isinstance(node, ast.Return | ast.Break | ast.Continue):
+                raise CannotOutline("it leaves a `try`, a `with` or a `match` early")
+            after, liveness = liveness.after, liveness.before(usage(node))
+            words = (
+                getattr(x, field, None) for x in walk(own) for field in ("attr", "value", "id")
+            )
+            self.steps[node] = Step(
+                self.named(liveness.after | held),
+                self.named(after | held),
+                self.named(after | held | liveness.on_jump | {self.normal.result}),
+                sorted(self.named(usage(*own).reads) & self.locals),
+                frozenset(self.name(word) for word in words if type(word) is str),
+            )
+
+    def named(self, names: Iterable[str]) -> Names:
+        return frozenset(map(self.name, names))
+
+    def _binder(self) -> ast.FunctionDef:
+        """A function with the same parameters, which returns them by name."""
+        tree = self.function.source.tree
+        bare = {
+            field: [replaced(x, annotation=None) for x in value]
+            if type(value) is list
+            else value and replaced(value, annotation=None)
+            for field, value in ast.iter_fields(tree.args)
+            if not field.endswith("defaults")
+        }
+        parameters = replaced(
+            tree.args, **bare, defaults=[], kw_defaults=[None] * len(tree.args.kwonlyargs)
+        )
+        items = ", ".join(f"{self.name(name)!r}: {name}" for name in self.function.parameters)
+        return definition(tree, parameters, parsed(tree, f"return {{{items}}}"))
+
+    def _definition(self, node: ast.stmt) -> ast.FunctionDef:
+        """A step runs itself. Any other statement's code only calls its argument, at that line."""
+        if isinstance(node, ast.With) and node in self.normal.blocks:
+            manager = at(node, ast.Return(node.items[0].context_expr))
+            return definition(node, positional(node, []), [manager])
+        if self.is_compound(node) or isinstance(node, ast.Return | ast.Break | ast.Continue):
+            place = getattr(node, "iter", None) or getattr(node, "test", node)
+            work = at(place, ast.Return(ast.Call(load(_WORK), [], [])))
+            return definition(node, positional(node, [_WORK]), [work])
+        match step := node:
+            case ast.Assign([ast.Name(name)], ast.Call() as call) if node in self.normal.calls:
+                hooked = at(call.func, ast.Call(load(CALLEE), [call.func], []))
+                if ast.unparse(with_text_put_off(call).func) != TEXT:
+                    step = assign(node, name, replaced(call, func=hooked))
+            case ast.Assign([ast.Name(name)], value) if node in self.normal.headers:
+                step = assign(node, name, _lazily(value))
+        if self._defers_text and not any(isinstance(x, CLOSURES[:-1]) for x in walk([step])):
+            step = with_text_put_off(step)
+        written = self.function.usages.of(node).writes
+        return definition(node, positional(node, []), [*self.function.declaring(written), step])
+
+    def _compile(self, definitions: Sequence[ast.FunctionDef]) -> list[CodeType]:
+        source = self.function.source
+        body: list[ast.stmt] = [replaced(x, name=f"<{i}>") for i, x in enumerate(definitions)]
+        whole = definition(source.tree, positional(source.tree, []), body)
+        codes = inner_codes(source.compile(whole, [*self.locals, *self.cells, *HOOKS]))
+        own = source.code
+        return [code.replace(co_name=own.co_name, co_qualname=own.co_qualname) for code in codes]
+
+
+_PROGRAMS = weakref.WeakKeyDictionary[CodeType, dict[tuple[str, bool], Program | str]]()
+
+
+def program_of(real: FunctionType, *, defers_text: bool) -> Program | str:
+    """The program of a function, or why it has none."""
+    # Code objects from different files compare equal.
+    known, key = _PROGRAMS.setdefault(real.__code__, {}), (real.__code__.co_filename, defers_text)
+    if key not in known:
+        try:
+            known[key] = Program(real, defers_text=defers_text)
+        except CannotOutline as refusal:
+            return str(refusal)
+    return known[key]

@@ -1,0 +1,104 @@
+"""The Python that finishes a call after a side exit.
+
+Each frame on the stack goes on from a statement of its normal form, the innermost first. To resume in
+the middle of a loop, the rest of that turn is run as a loop of one turn:
+
+    for _ in [None]:
+        <the rest of the turn>      a `break` here skips the `else`
+    else:
+        <the loop itself, over the items that are left>
+"""
+
+from __future__ import annotations
+
+import ast
+import functools
+from collections.abc import Callable, Sequence
+from types import CellType, CodeType, FunctionType
+from typing import NamedTuple
+
+from anyshape._tracer.control.program import Program, inner_blocks
+from anyshape._tracer.outlining.syntax import at, definition, parsed, positional, replaced
+
+_VALUES = "_values_"
+
+
+class _Unbound:
+    def _derivation(self) -> tuple[Callable[[], object], Sequence[object]]:
+        return (lambda: self), ()
+
+
+UNBOUND = _Unbound()
+"""Stands for the value of a variable that has none."""
+
+
+class Point(NamedTuple):
+    """Where a frame goes on."""
+
+    program: Program
+    statement: ast.stmt
+    is_calling: bool
+    """Whether the statement's call has begun, so that only its result is left to assign."""
+
+
+def _filled(node: ast.stmt, program: Program) -> ast.stmt:
+    """`node`, with a `pass` in each block that is empty."""
+    if not program.is_compound(node):
+        return node
+    body, *others = ([_filled(inner, program) for inner in block] for block in inner_blocks(node))
+    return replaced(node, body=body or [at(node, ast.Pass())], **{"orelse": x for x in others})
+
+
+def _rest_of_call(point: Point) -> list[ast.stmt]:
+    program, node = point.program, point.statement
+    rest = [] if point.is_calling else [_filled(node, program)]
+    while True:
+        parent = program.parents.get(node)
+        blocks = inner_blocks(parent) if parent else [program.normal.body]
+        block = next(block for block in blocks if node in block)
+        rest += [_filled(later, program) for later in block[block.index(node) + 1 :]]
+        if parent is None:
+            return rest
+        body = rest or [at(parent, ast.Pass())]
+        if isinstance(parent, ast.With):
+            rest = [replaced(parent, body=body)]
+        elif not isinstance(parent, ast.If):
+            (once,) = parsed(parent, f"for {_VALUES} in [None]: pass")
+            rest = [replaced(once, body=body, orelse=[_filled(parent, program)])]
+        node = parent
+
+
+@functools.lru_cache(maxsize=256)
+def _code(point: Point) -> CodeType:
+    """A function that takes the variables out of a dict, and goes on from `point`."""
+    function, name = point.program.function, point.program.name
+    place = function.source.tree
+    taking = "\n".join(
+        f"if {name(local)!r} in {_VALUES}: {local} = {_VALUES}.pop({name(local)!r})"
+        for local in sorted(function.locals)
+    )
+    shared = function.names - function.locals
+    body = [*function.declaring(shared), *parsed(place, taking), *_rest_of_call(point)]
+    rest = definition(place, positional(place, [_VALUES]), body)
+    return function.source.compile(rest, point.program.cells)
+
+
+Suspended = tuple[FunctionType, dict[str, object], dict[str, CellType]]
+"""A frame's real function, its locals, and the cells that it has made."""
+
+
+def resume(points: Sequence[Point], frames: list[Suspended]) -> object:
+    """Runs the rest of the call. Both sequences begin with the outermost frame."""
+    result = None
+    for point in reversed(points):
+        function, values, cells = frames.pop()
+        for name in [name for name, value in values.items() if value is UNBOUND]:
+            del values[name]
+        if point.is_calling:
+            assert isinstance(point.statement, ast.Assign)
+            values[point.program.name(ast.unparse(point.statement.targets[0]))] = result
+        cells |= zip(function.__code__.co_freevars, function.__closure__ or (), strict=True)
+        code = _code(point)
+        closure = tuple(cells[name] for name in code.co_freevars)
+        result = FunctionType(code, function.__globals__, closure=closure)(values)
+    return result
