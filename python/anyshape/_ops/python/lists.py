@@ -36,9 +36,11 @@ def _same(items: object) -> object:
 def checked_item(items: Sequence[object], index: int, kind: type, model: Any) -> tuple[bool, Any]:
     """Whether `items[index]` is there and is like `model`, and that item or else the model."""
     found: Any = items[index] if -len(items) <= index < len(items) else None
-    if type(found) is not kind or (kind is int and not -(2**63) <= found < 2**63):
-        return False, model
-    is_like = kind is not np.ndarray or (_is_like(found, model) and found.flags.carray)
+    is_like = bool(type(found) is kind)
+    if is_like and kind is int:
+        is_like = -(2**63) <= found < 2**63
+    elif is_like and kind is np.ndarray:
+        is_like = _is_like(found, model) and found.flags.carray
     return (True, found) if is_like else (False, model)
 
 

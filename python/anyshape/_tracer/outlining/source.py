@@ -27,6 +27,7 @@ from anyshape._tracer.outlining.syntax import (
     parsed,
     positional,
     replaced,
+    retrying,
     walk,
 )
 
@@ -54,7 +55,7 @@ def _compile(source: str | ast.Module, flags: int) -> Any:
     filters: Any = warnings.filters
     filters.insert(0, _IGNORE_OURS)
     try:
-        return compile(source, _FILE, "exec", flags, dont_inherit=True)
+        return retrying(lambda: compile(source, _FILE, "exec", flags, dont_inherit=True))
     finally:
         with contextlib.suppress(ValueError):
             filters.remove(_IGNORE_OURS)

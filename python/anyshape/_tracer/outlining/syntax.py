@@ -3,10 +3,13 @@
 from __future__ import annotations
 
 import ast
+import contextlib
 from collections.abc import Callable, Iterable
+from functools import partial
 from typing import TypeVar
 
 N = TypeVar("N", bound=ast.AST)
+T = TypeVar("T")
 Located = ast.stmt | ast.expr
 Span = tuple[int, int | None, int, int | None]
 """The first and last line, and the first and last column."""
@@ -75,9 +78,16 @@ def at(place: Located, node: N) -> N:
     return node
 
 
+def retrying(parse: Callable[[], T]) -> T:
+    """In some releases of CPython 3.11, a parse fails if another thread starts one meanwhile."""
+    with contextlib.suppress(SystemError):
+        return parse()
+    return parse()
+
+
 def parsed(place: Located, text: str) -> list[ast.stmt]:
     """The statements in `text`, credited to the line on which `place` begins."""
-    statements = ast.parse(text).body
+    statements = retrying(partial(ast.parse, text)).body
     for node in walk(statements):
         # The others, such as `Load()`, are shared by every tree in the process.
         if isinstance(node, _PLACED):
