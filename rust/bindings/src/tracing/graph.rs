@@ -106,8 +106,11 @@ impl PyIr {
     fn linked<'py>(&self, lookup: &Object<'py>, call_site: &Object<'py>) -> PyResult<Self> {
         let (py, mut functions) = (lookup.py(), Functions::default());
         let linker = Linker { py, lookup: &|name| lookup.invoke((name,)), objects: &[] };
-        for (id, node) in self.0.nodes.iter() {
-            let (Op::Call(call), origin) = (&node.op, self.0.origin(id)) else { continue };
+        let graphs = self.0.with_bodies().into_iter();
+        let nodes =
+            graphs.flat_map(|graph| graph.nodes.iter().map(|(id, x)| (x, graph.origin(id))));
+        for (node, origin) in nodes {
+            let (Op::Call(call) | Op::Snapshot(call)) = &node.op else { continue };
             let flags = (origin.error_state.ignore, origin.error_state.warn);
             let site = call_site.invoke((origin.place(), flags))?;
             functions.add(py, linker.link(call.clone(), site.unbind())?)?;

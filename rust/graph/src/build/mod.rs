@@ -224,7 +224,7 @@ impl Builder {
             let why = format!("an array cannot have {} dimensions", dims.len());
             return Err(BuildError::Rejected(why));
         }
-        self.adopt(&op);
+        self.adopt(&op, &dims);
         let ty = TensorType::array(dtype, dims);
         Ok(self.graph.nodes.push(Node {
             op,

@@ -3,9 +3,9 @@
 //! A value from an enclosing body becomes an input. Constants and index views are made again
 //! instead, so that a view follows its base when a loop carries that.
 
-use anyshape_types::{SymInt, Symbol, TensorType};
+use anyshape_types::{Symbol, TensorType};
 use indexmap::IndexSet;
-use rustc_hash::{FxHashMap, FxHashSet};
+use rustc_hash::FxHashMap;
 
 use super::regions::{BodyId, Drafts, FLOATING, Guard};
 use crate::error::{BuildError, Result};
@@ -17,14 +17,24 @@ pub(super) struct Outliner<'a> {
     body: BodyId,
     nodes: PerNode<Node>,
     renamed: FxHashMap<NodeId, NodeId>,
-    /// The outer values that have become inputs.
-    captured: Vec<NodeId>,
+    /// What is carried, and then what is captured.
+    inputs: Vec<ArrayInput>,
+}
+
+/// A value of the whole graph, and the input's node that stands for it in the body.
+struct ArrayInput {
+    outside: NodeId,
+    inside: NodeId,
+}
+
+fn int_input(symbol: &Symbol) -> Input {
+    Input { name: symbol.to_string().into(), kind: InputKind::Int(symbol.clone()) }
 }
 
 impl<'a> Outliner<'a> {
     pub fn new(whole: &'a Graph, drafts: &'a Drafts, body: BodyId) -> Self {
         let (nodes, renamed) = (PerNode::default(), FxHashMap::default());
-        Self { whole, drafts, body, nodes, renamed, captured: Vec::new() }
+        Self { whole, drafts, body, nodes, renamed, inputs: Vec::new() }
     }
 
     /// The top level, with no node of any body.
@@ -51,66 +61,49 @@ impl<'a> Outliner<'a> {
         let outputs = outputs.iter().map(|&output| self.value(output)).collect::<Result<_>>()?;
         let symbols = self.free_symbols();
 
-        let int = |symbol: &Symbol| Input {
-            name: symbol.to_string().into(),
-            kind: InputKind::Int(symbol.clone()),
-        };
         let mut graph = Graph { outputs, ..Graph::default() };
-        graph.inputs.extend(draft.index.iter().map(int));
-        for (position, value) in self.captured.iter().enumerate() {
-            if position == parameters.len() {
-                graph.inputs.extend(symbols.iter().map(int));
-            }
-            let node = &mut self.nodes[self.renamed[value]];
-            node.op = Op::Input(graph.inputs.len());
-            let name = match whole.nodes[*value].op {
-                Op::Input(outer) if outer < whole.inputs.len() => whole.inputs[outer].name.clone(),
-                _ => format!("v{position}").into(),
-            };
-            graph.inputs.push(Input { name, kind: InputKind::Array(node.ty.clone()) });
-        }
-        if self.captured.len() == parameters.len() {
-            graph.inputs.extend(symbols.iter().map(int));
-        }
+        let mut carried = std::mem::take(&mut self.inputs);
+        let captured = carried.split_off(parameters.len());
+        graph.inputs.extend(draft.index.iter().map(int_input));
+        self.declare(&carried, &mut graph.inputs);
+        graph.inputs.extend(symbols.iter().map(int_input));
+        self.declare(&captured, &mut graph.inputs);
         draft.given.iter().try_for_each(|given| graph.constraints.restore(given.clone()))?;
         graph.origins.insert(whole.origins[0].clone());
         for node in self.nodes.values_mut() {
             let origin = whole.origins[node.origin.index()].clone();
             node.origin = OriginId::new(graph.origins.insert_full(origin).0);
         }
+        let is_own = |id: &NodeId| self.drafts.owners[*id] == self.body && !parameters.contains(id);
+        let own = self.renamed.iter().filter(|(old, _)| is_own(old));
+        graph
+            .names
+            .extend(own.filter_map(|(old, &new)| Some((new, whole.names.get(old)?.clone()))));
         graph.nodes = self.nodes;
-        Ok((graph, symbols, self.captured.split_off(parameters.len())))
+        Ok((graph, symbols, captured.into_iter().map(|input| input.outside).collect()))
+    }
+
+    /// Gives each of `arrays` the next position among `inputs`.
+    fn declare(&mut self, arrays: &[ArrayInput], inputs: &mut Vec<Input>) {
+        for array in arrays {
+            let name = match self.whole.nodes[array.outside].op {
+                Op::Input(position) => self.whole.inputs.get(position).map(|x| x.name.clone()),
+                _ => None,
+            };
+            let name = name.unwrap_or_else(|| format!("v{}", inputs.len()).into());
+            let node = &mut self.nodes[array.inside];
+            node.op = Op::Input(inputs.len());
+            inputs.push(Input { name, kind: InputKind::Array(node.ty.clone()) });
+        }
     }
 
     /// The symbols that the body uses, and that an enclosing one has defined.
     fn free_symbols(&self) -> Vec<Symbol> {
-        let (draft, mut outer) = (&self.drafts.all[self.body], FxHashSet::default());
-        for (id, node) in self.whole.nodes.iter().take(draft.first) {
-            if self.encloses(self.drafts.owners[id]) && node.op.defines_sizes() {
-                outer.extend(node.dims().iter().filter_map(SymInt::as_symbol));
-            }
-        }
-        let mut own: FxHashSet<_> = draft.index.iter().cloned().collect();
-        for (id, node) in self.whole.nodes.iter().skip(draft.first) {
-            match &node.op {
-                _ if self.drafts.owners[id] != self.body => {}
-                Op::Item(symbol) => _ = own.insert(symbol.clone()),
-                op if op.defines_sizes() => {
-                    let sizes = node.dims().iter().filter_map(SymInt::as_symbol);
-                    let is_new = |size: &&Symbol| size.is_data_dependent() && !outer.contains(size);
-                    own.extend(sizes.filter(is_new).cloned());
-                }
-                _ => {}
-            }
-        }
+        let draft = &self.drafts.all[self.body];
         let given = draft.given.iter().flat_map(|condition| condition.expr().symbols());
         let used = self.nodes.iter().flat_map(|(_, node)| node.symbols()).chain(given);
-        used.filter(|symbol| !own.contains(symbol)).collect::<IndexSet<_>>().into_iter().collect()
-    }
-
-    fn encloses(&self, other: BodyId) -> bool {
-        let parent = |&body: &BodyId| (body != 0).then(|| self.drafts.all[body].parent);
-        std::iter::successors(parent(&self.body), parent).any(|body| body == other)
+        let free: IndexSet<_> = used.filter(|symbol| !draft.defined.contains(symbol)).collect();
+        free.into_iter().collect()
     }
 
     fn add_own_nodes(&mut self) -> Result<()> {
@@ -118,12 +111,13 @@ impl<'a> Outliner<'a> {
         let mut guards: Vec<_> = draft.guards.iter().collect();
         guards.sort_by_key(|guard| guard.position);
         let mut guards = guards.into_iter().peekable();
-        for (id, node) in self.whole.nodes.iter().skip(draft.first) {
+        for id in (draft.first..self.whole.nodes.len()).map(NodeId::new) {
             while let Some(guard) = guards.next_if(|guard| guard.position <= id.index()) {
                 self.guard(guard)?;
             }
             // A number is placed where it is used, and so after the guards on its symbols.
-            if self.drafts.owners[id] == self.body && !matches!(node.op, Op::Number(_)) {
+            let is_number = matches!(self.whole.nodes[id].op, Op::Number(_));
+            if self.drafts.owners[id] == self.body && !is_number {
                 self.value(id)?;
             }
         }
@@ -150,10 +144,10 @@ impl<'a> Outliner<'a> {
         let outer = &self.whole.nodes[value];
         let ty = TensorType::array(outer.dtype(), outer.dims().iter().cloned());
         let node = Node { op: Op::Input(0), operands: [][..].into(), ty, origin: outer.origin };
-        self.captured.push(value);
-        let input = self.nodes.push(node);
-        self.renamed.insert(value, input);
-        input
+        let inside = self.nodes.push(node);
+        self.inputs.push(ArrayInput { outside: value, inside });
+        self.renamed.insert(value, inside);
+        inside
     }
 
     /// What `value` is called in the new graph, to which it is added if it is not there yet.
@@ -164,6 +158,7 @@ impl<'a> Outliner<'a> {
         let (node, owner) = (&self.whole.nodes[value], self.drafts.owners[value]);
         let is_made_again = match &node.op {
             Op::Constant(_) | Op::View(View::Index(_)) => true,
+            // Any other expression of the call's sizes is worked out once, at the top level.
             Op::Number(Number::Int(size)) => {
                 owner != 0 || size.as_const().is_some() || size.as_symbol().is_some()
             }
@@ -171,7 +166,7 @@ impl<'a> Outliner<'a> {
         };
         if owner != self.body && !is_made_again {
             let why = "a value is used outside the loop or the branch that has made it";
-            return match self.encloses(owner) {
+            return match self.drafts.outwards(self.body).any(|body| body == owner) {
                 true => Ok(self.input(value)),
                 false => Err(BuildError::Untraceable(why.into())),
             };

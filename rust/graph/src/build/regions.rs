@@ -5,8 +5,8 @@
 //! its region is added, and of the top level's at the end. A body that no region takes is dropped.
 //!
 //! ```text
-//! let body = builder.open_body();
-//! let index = builder.loop_index(&count)?;
+//! let body = builder.open_body(false);
+//! let index = builder.loop_index("i");
 //! let total = builder.parameter(Float64, dims)?;
 //! builder.start_body();
 //! ...
@@ -17,6 +17,7 @@
 use std::sync::Arc;
 
 use anyshape_types::{Comparison, Condition, Constraints, DType, SymInt, Symbol};
+use rustc_hash::FxHashSet;
 
 use super::Builder;
 use super::outline::Outliner;
@@ -45,11 +46,15 @@ pub(super) struct Guard {
 
 #[derive(Debug, Default)]
 pub(super) struct Draft {
-    pub parent: BodyId,
+    parent: BodyId,
+    /// How many nodes there were when it was opened.
     pub first: usize,
-    /// Where its parameters end, and how many run-time symbols there were by then.
-    start: (usize, usize),
+    /// How many nodes, and how many run-time symbols, there were once its parameters were made.
+    nodes_at_start: usize,
+    symbols_at_start: usize,
     pub index: Option<Symbol>,
+    /// The run-time symbols that it defines. It captures any other.
+    pub defined: FxHashSet<Symbol>,
     /// What holds by construction.
     pub given: Vec<Condition>,
     pub guards: Vec<Guard>,
@@ -73,6 +78,20 @@ impl Default for Drafts {
     }
 }
 
+impl Drafts {
+    /// `body`, and then each body around it.
+    pub fn outwards(&self, body: BodyId) -> impl Iterator<Item = BodyId> {
+        std::iter::successors(Some(body), |&body| (body != 0).then(|| self.all[body].parent))
+    }
+
+    /// Has the present body define `symbol`, unless one around it has.
+    fn define(&mut self, symbol: &Symbol) {
+        if !self.outwards(self.current).any(|body| self.all[body].defined.contains(symbol)) {
+            self.all[self.current].defined.insert(symbol.clone());
+        }
+    }
+}
+
 /// A value that passes from each turn of a loop to the next.
 pub struct Carried {
     /// Its value before the loop.
@@ -91,9 +110,13 @@ impl Builder {
         self.sizes.allow_exits();
     }
 
-    /// Notes who owns the node that is about to be added.
-    pub(super) fn adopt(&mut self, op: &Op) {
+    /// Notes who owns the node that is about to be added, and the sizes that it defines.
+    pub(super) fn adopt(&mut self, op: &Op, dims: &[SymInt]) {
         self.place_conditions();
+        if op.defines_sizes() {
+            let symbols = dims.iter().filter_map(SymInt::as_symbol);
+            symbols.filter(|x| x.is_data_dependent()).for_each(|x| self.drafts.define(x));
+        }
         let is_of_the_call = match op {
             Op::Input(_) | Op::Number(Number::Float(_)) => true,
             Op::Number(Number::Int(value)) => !self.sizes.depends_on_data(value),
@@ -114,7 +137,8 @@ impl Builder {
 
     fn add_guard(&mut self, test: Test, operand: Option<NodeId>) {
         let draft = &mut self.drafts.all[self.drafts.current];
-        let is_known_at_start = |size: &SymInt| self.sizes.is_among_first(size, draft.start.1);
+        let is_known_at_start =
+            |size: &SymInt| self.sizes.is_among_first(size, draft.symbols_at_start);
         let is_at_start = self.drafts.current != 0
             && match &test {
                 Test::True => false,
@@ -124,7 +148,7 @@ impl Builder {
         if operand.is_none() && draft.guards.iter().rev().take(32).any(|guard| guard.test == test) {
             return;
         }
-        let position = if is_at_start { draft.start.0 } else { self.graph.nodes.len() };
+        let position = if is_at_start { draft.nodes_at_start } else { self.graph.nodes.len() };
         let origin = self.sizes.origin;
         draft.guards.push(Guard { test, operand, position, origin, snapshot: None, is_at_start });
     }
@@ -199,6 +223,7 @@ impl Builder {
     fn run_time_int(&mut self, name: &str) -> Symbol {
         let symbol = Symbol::integer(&self.unique_name(name));
         self.sizes.define_at_run_time(symbol.clone());
+        self.drafts.define(&symbol);
         symbol
     }
 
@@ -263,8 +288,9 @@ impl Builder {
 
     /// Says that all the parameters of the present body have been made.
     pub fn start_body(&mut self) {
-        let start = (self.graph.nodes.len(), self.sizes.run_time_symbols());
-        self.drafts.all[self.drafts.current].start = start;
+        let draft = &mut self.drafts.all[self.drafts.current];
+        draft.nodes_at_start = self.graph.nodes.len();
+        draft.symbols_at_start = self.sizes.run_time_symbols();
     }
 
     /// Adds a `For` of `count` turns, or else a `While`. Returns `go_on`, and then what is carried.

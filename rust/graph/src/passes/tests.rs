@@ -2,7 +2,7 @@
 
 use insta::assert_snapshot;
 
-use super::{fold_constants, merge_common_subexpressions, remove_dead_code};
+use super::{fold_constants, merge_common_subexpressions, optimize, remove_dead_code};
 use crate::text::parse_unverified;
 use crate::{Graph, autodiff, verify};
 
@@ -239,6 +239,186 @@ fn settling_moves_the_reader_of_a_total_past_what_does_not_wait_for_it() {
       %2: float64[n] = negative %x
       %3: float64[] = sqrt %1
       return %3, %2
+    }
+    ");
+}
+
+#[test]
+fn a_loop_stops_carrying_what_only_feeds_itself() {
+    let before = "graph(%x: float64[n], %y: float64[n]) {
+        %loop = for i < (n) carry(%a: float64[] = 0.0, %b: float64[] = 0.0, %c: float64[] = 1.0) with(n, %y, %x) {
+            %p: float64[] = %x[i]
+            %q: float64[] = %y[i]
+            %idle = add %a, %q
+            %sum = add %b, %c
+            %product = multiply %c, %p
+            yield %idle, %sum, %product
+        }
+        %a: float64[] = result 1 of %loop
+        %b: float64[] = result 2 of %loop
+        %c: float64[] = result 3 of %loop
+        return %b
+    }";
+    assert_snapshot!(run_pass(optimize, before), @r"
+    graph(%x: float64[n], %y: float64[n]) {
+      %4: bool[] = for i < (n) carry(%b: float64[] = 0.0, %c: float64[] = 1.0) with(n, %x) {
+        %1: float64[] = %x[i]
+        %4: float64[] = add %b, %c
+        %5: float64[] = multiply %c, %1
+        yield %4, %5
+      }
+      %5: float64[] = result 1 of %4
+      %6: float64[] = result 2 of %4
+      return %5
+    }
+    ");
+}
+
+#[test]
+fn a_branch_keeps_the_result_that_is_used_and_the_one_that_defines_a_size() {
+    let before = "graph(%x: float64[n], %test: bool[]) {
+        %unused: float64[n] = if %test with(n, %x) {
+            %e = exp %x
+            %half: float64[n//2] = %x[i0]
+            yield %e, %half, 1.0
+        } else with(n, %x) {
+            yield %x, %x, 2.0
+        }
+        %part: float64[_data0] = result 1 of %unused
+        %scale: float64[] = result 2 of %unused
+        return %scale, (_data0)
+    }";
+    assert_snapshot!(run_pass(optimize, before), @r"
+    graph(%x: float64[n], %test: bool[]) {
+      %3: float64[_data0] = if %test with(n, %x) {
+        %1: float64[n//2] = %x[i0]
+        yield %1, 1.0
+      } else with(n, %x) {
+        yield %x, 2.0
+      }
+      %4: float64[] = result 1 of %3
+      return %4, (_data0)
+    }
+    ");
+}
+
+#[test]
+fn regions_with_no_effect_go_but_a_while_may_never_end() {
+    let before = "graph(%test: bool[], n: int) {
+        %0: float64[] = if %test {
+            yield 1.0
+        } else {
+            yield 2.0
+        }
+        %for = for i < (n) {
+            %own: float64[3] = empty.C
+            %written = update %own with 0.0
+            yield
+        }
+        %while = while with(%test) {
+            yield while %test
+        }
+        return
+    }";
+    assert_snapshot!(run_pass(optimize, before), @r"
+    graph(%test: bool[], n: int) {
+      %1: bool[] = while with(%test) {
+        yield while %test
+      }
+      return
+    }
+    ");
+}
+
+#[test]
+fn a_write_to_memory_from_outside_the_body_is_an_effect() {
+    let before = "graph(%x: float64[3], %test: bool[]) {
+        %local = exp %x
+        %new: float64[3] = if %test with(%v: float64[3] = %local) {
+            %written = update %v[0] with 1.0
+            yield %written
+        } else with(%v: float64[3] = %local) {
+            yield %v
+        }
+        return
+    }";
+    assert_snapshot!(run_pass(optimize, before), @r"
+    graph(%x: float64[3], %test: bool[]) {
+      %1: float64[3] = exp %x
+      %3: bool[] = if %test with(%v: float64[3] = %1) {
+        %2: float64[3] = update %v[0] with 1.0
+        yield true
+      } else {
+        yield true
+      }
+      return
+    }
+    ");
+}
+
+#[test]
+fn a_write_stays_if_its_memory_may_be_seen_under_another_name() {
+    let before = "graph(%x: float64[3], %test: bool[]) {
+        %seen = exp %x
+        %twin = exp %x
+        %either: float64[3] = if %test with(%v: float64[3] = %seen) {
+            yield %v
+        } else with(%x) {
+            yield %x
+        }
+        %a = update %seen[0] with 1.0
+        %b = update %twin[0] with 2.0
+        return %either
+    }";
+    assert_snapshot!(run_pass(optimize, before), @r"
+    graph(%x: float64[3], %test: bool[]) {
+      %1: float64[3] = exp %x
+      %3: float64[3] = if %test with(%v: float64[3] = %1) {
+        yield %v
+      } else with(%x) {
+        yield %x
+      }
+      %5: float64[3] = update %1[0] with 1.0
+      return %3
+    }
+    ");
+}
+
+#[test]
+fn an_item_stays_for_its_symbol_and_a_check_for_its_exit() {
+    let before = "graph(%x: float64[n], %at: int64[], %other: int64[]) {
+        %item = item %at as k
+        %idle = item %other as m
+        %early = negative (k*n)
+        %unused = snapshot %other
+        %exit = snapshot %x
+        check k < n or exit %exit
+        return (k*n)
+    }";
+    assert_snapshot!(run_pass(optimize, before), @r"
+    graph(%x: float64[n], %at: int64[], %other: int64[]) {
+      %1: int64[] = item %at as k
+      %3 = snapshot %x
+      check n >= k+1 or exit %3
+      return (n*k)
+    }
+    ");
+}
+
+#[test]
+fn a_graph_with_control_flow_never_becomes_flat() {
+    let before = "graph(%x: float64[3]) {
+        %root = math.sqrt 2.0
+        %new = update %x[0] with 1.0
+        %late = exp %x
+        return %late
+    }";
+    assert_snapshot!(run_pass(optimize, before), @r"
+    graph(%x: float64[3]) {
+      %1: float64[] = math.sqrt 2.0
+      %4: float64[3] = update %x[0] with 1.0
+      %5: float64[3] = exp %x
+      return %5
     }
     ");
 }

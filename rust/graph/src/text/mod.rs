@@ -19,7 +19,8 @@
 //! - The *plain* form, `{}`, is for people. Inputs and scalars are written where they are used, so
 //!   equal scalars parse as one node. It abridges source locations, and leaves out the elements of
 //!   a large constant, in which case it does not parse. Otherwise it parses to a graph that
-//!   computes the same and prints the same.
+//!   prints the same and computes the same, up to a side exit: a snapshot lists only its operands,
+//!   and parses as a call of [`ABRIDGED`].
 //! - The *complete* form, `{:#}`, has a line for every node, statement, premise and location. It
 //!   parses to an equal graph.
 //!
@@ -39,6 +40,10 @@
 //!   errstate(divide=ignore, over=warn, ...)
 //!   %1[: type] = op
 //!   store operand in %x
+//!   check test or exit %1
+//!   %1: type = for index < operand [carry(input, ...)] [with(input, ...)] { body }
+//!   %1: type = while [carry(input, ...)] [with(input, ...)] { body }
+//!   %1: type = if operand [with(input, ...)] { body } else [with(input, ...)] { body }
 //!   return operand, ...
 //! }
 //!
@@ -50,7 +55,28 @@
 //!          | roll operand by size along axis, ... | update operand view... with operand
 //!          | matmul operand, operand | iota | constant [element, ...] | input %x | number operand
 //!          | call name(argument, ..., keyword=argument, ...) [[:count] | writing operand] [via name]
-//!          | result 1 of operand
+//!          | result 1 of operand | item operand as symbol | math.sqrt operand
+//!          | complex operand, operand | snapshot operand, ... | snapshot call name(argument, ...)
+//! test     = operand | condition | fits(size)
+//! input    = %x: type = operand | symbol = operand | %x | symbol
+//! ```
+//!
+//! A [body](crate::region) starts on the line after its `{`. It has its own names, numbers and
+//! locations, and sees nothing outside it. An input that is only a name is the outer input or symbol
+//! of that name. A constraint is `given condition`, and the last line is `yield operand, ...`. In a
+//! loop, that lists what is carried, and may end in `while operand`, which says whether to go on.
+//!
+//! ```text
+//! graph(%x: float64[n]) {
+//!   %3: bool[] = for i < (n) carry(%total: float64[] = 0.0) with(n, %x) {
+//!     given i >= 0
+//!     %2: float64[] = %x[i]
+//!     %3: float64[] = add %total, %2
+//!     yield %3
+//!   }
+//!   %4: float64[] = result 1 of %3
+//!   return %4
+//! }
 //! ```
 //!
 //! A statement, a premise, a warning or a node may end in `at @1`, which gives its location. A node
@@ -60,11 +86,15 @@ mod arguments;
 mod describe;
 mod parse;
 mod print;
+mod regions;
 mod tokens;
 
 pub use parse::TextError;
 #[cfg(test)]
 pub(crate) use parse::parse_unverified;
+
+/// The function of a snapshot that has been parsed from the plain form. No host has it.
+const ABRIDGED: &str = "...";
 
 /// The floating-point flags, by their names in `np.errstate`, with NumPy's bits.
 const FLAGS: [(&str, u8); 5] =

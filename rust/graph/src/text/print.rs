@@ -1,6 +1,6 @@
 //! Printing a graph. The [parent module](super) gives the grammar.
 
-use std::fmt::{self, Display, Formatter};
+use std::fmt::{self, Display, Formatter, Write};
 
 use anyshape_types::{DType, NamedTensorMeta, SymInt, Symbol, TensorType, list};
 use rustc_hash::{FxHashMap, FxHashSet};
@@ -9,7 +9,6 @@ use super::arguments::arguments_text;
 use super::tokens::{element_text, elements_text, name_text, quoted, scalar_text};
 use super::{FLAGS, index_variable};
 use crate::layout::LayoutQuery;
-use crate::region::Test;
 use crate::{
     AxisIndex, ErrorState, FloatId, Graph, HostCall, InputKind, LayoutGuard, Node, NodeId, Number,
     Op, Order, OriginId, Returns, Statement, View,
@@ -34,8 +33,8 @@ pub(super) enum Form {
 }
 
 pub(super) struct Printer<'a> {
-    graph: &'a Graph,
-    form: Form,
+    pub graph: &'a Graph,
+    pub form: Form,
     /// The name of each input as the parser needs it. The brief form has none.
     labels: Vec<String>,
 }
@@ -133,7 +132,7 @@ impl<'a> Printer<'a> {
         Self { graph, form, labels }
     }
 
-    fn input(&self, position: usize) -> &str {
+    pub fn input(&self, position: usize) -> &str {
         self.labels.get(position).map_or(&self.graph.inputs[position].name, String::as_str)
     }
 
@@ -264,27 +263,18 @@ impl<'a> Printer<'a> {
             Op::Complex => format!("{name} {operands}"),
             Op::Item(symbol) => format!("{name} {operands} as {symbol}"),
             Op::Math(op) => format!("{name}.{op:?} {operands}"),
-            Op::Snapshot(_) if self.form == Form::Brief => name.into(),
-            Op::Snapshot(call) => format!("{name} {}", self.call(call, &node.operands)),
-            Op::Guard(test) => {
-                let test = match test {
-                    Test::True => self.operand(node.operands[1]),
-                    Test::Holds(condition) => condition.to_string(),
-                    Test::Fits(size) => format!("int64({size})"),
-                };
-                format!("{name} {test} or {}", self.operand(node.operands[0]))
+            Op::Snapshot(call) if self.form == Form::Complete => {
+                format!("{name} call {}", self.call(call, &node.operands))
             }
-            Op::For(_) | Op::While(_) | Op::If(_) => {
-                let bodies = node.op.bodies().iter().filter(|_| self.form != Form::Brief);
-                let texts = bodies.map(|body| format!("\n{}", **body).replace('\n', "\n    "));
-                format!("{name} {operands}{}", texts.collect::<String>())
-            }
+            Op::Snapshot(_) => format!("{name} {operands}"),
+            Op::Guard(test) => self.check(test, &node.operands),
+            Op::For(_) | Op::While(_) | Op::If(_) => self.region(node),
         };
         text.trim_end().into()
     }
 
     /// The sizes that the text gives a value. An input's node may have simpler ones.
-    fn stated_dims(&self, id: NodeId) -> &[SymInt] {
+    pub fn stated_dims(&self, id: NodeId) -> &[SymInt] {
         let node = &self.graph.nodes[id];
         if let Op::Input(position) = node.op
             && let InputKind::Array(ty) = &self.graph.inputs[position].kind
@@ -336,7 +326,7 @@ impl<'a> Printer<'a> {
         }))
     }
 
-    fn write_origins(&self, f: &mut Formatter<'_>) -> fmt::Result {
+    fn write_origins(&self, f: &mut dyn Write) -> fmt::Result {
         for (index, origin) in self.graph.origins.iter().enumerate().skip(1) {
             let (id, modes) = (OriginId::new(index), error_state_text(origin.error_state));
             let (file, function) = (quoted(&origin.file), quoted(&origin.function));
@@ -346,10 +336,10 @@ impl<'a> Printer<'a> {
         Ok(())
     }
 
-    fn write_guards(&self, f: &mut Formatter<'_>) -> fmt::Result {
+    fn write_guards(&self, f: &mut dyn Write, word: &str) -> fmt::Result {
         let graph = self.graph;
         for condition in graph.constraints.conditions() {
-            writeln!(f, "  guard {condition}")?;
+            writeln!(f, "  {word} {condition}")?;
         }
         for (condition, origin) in graph.premises.iter().filter(|_| self.form == Form::Complete) {
             writeln!(f, "  premise {condition}{}", self.at(*origin))?;
@@ -369,7 +359,16 @@ impl<'a> Printer<'a> {
         Ok(())
     }
 
-    fn write_nodes(&self, f: &mut Formatter<'_>) -> fmt::Result {
+    /// All the lines between the header and the outputs. `word` starts that of a constraint.
+    pub fn write_lines(&self, f: &mut dyn Write, word: &str) -> fmt::Result {
+        if self.form == Form::Complete {
+            self.write_origins(f)?;
+        }
+        self.write_guards(f, word)?;
+        self.write_nodes(f)
+    }
+
+    fn write_nodes(&self, f: &mut dyn Write) -> fmt::Result {
         let (graph, is_complete) = (self.graph, self.form == Form::Complete);
         let operands = graph.nodes.iter().flat_map(|(_, node)| &node.operands);
         let guarded = graph.layout_guards.iter().map(|guard| &guard.value);
@@ -382,10 +381,13 @@ impl<'a> Printer<'a> {
                 writeln!(f, "  {}", error_state_text(error_state))?;
             }
             f.write_str("  ")?;
-            if is_complete || !matches!(node.op, Op::Store(_)) || used.contains(&id) {
-                write!(f, "{id}: {} = ", type_text(&node.ty, graph.names.get(&id)))?;
+            match node.op {
+                Op::Store(_) | Op::Guard(_) if !is_complete && !used.contains(&id) => {}
+                Op::Snapshot(_) if !is_complete => write!(f, "{id} = ")?,
+                _ => write!(f, "{id}: {} = ", type_text(&node.ty, graph.names.get(&id)))?,
             }
-            write!(f, "{}{}", self.operation(node), self.at(node.origin))?;
+            let brace = if node.op.bodies().is_empty() { "" } else { " {" };
+            write!(f, "{}{}{brace}", self.operation(node), self.at(node.origin))?;
             if !is_complete {
                 let place = origin.to_string().replace(char::is_control, " ");
                 if origin.line > 0 && place != last_place {
@@ -394,6 +396,7 @@ impl<'a> Printer<'a> {
                 }
             }
             writeln!(f)?;
+            self.write_bodies(f, node)?;
         }
         Ok(())
     }
@@ -404,11 +407,7 @@ impl Display for Graph {
     fn fmt(&self, f: &mut Formatter<'_>) -> fmt::Result {
         let printer = Printer::new(self, if f.alternate() { Form::Complete } else { Form::Plain });
         writeln!(f, "graph({}) {{", printer.header())?;
-        if f.alternate() {
-            printer.write_origins(f)?;
-        }
-        printer.write_guards(f)?;
-        printer.write_nodes(f)?;
+        printer.write_lines(f, "guard")?;
         let outputs = list(self.outputs.iter().map(|&id| printer.operand(id)));
         write!(f, "  {}\n}}", format!("return {outputs}").trim_end())
     }

@@ -154,8 +154,10 @@ impl<'a> Scope<'a> {
             if let InputKind::Int(symbol) = kind
                 && self.is_taken(symbol)
             {
-                let is_same = matches!(&operand.op, Op::Number(Number::Int(value))
-                    if self.may_equal(value, &symbol.clone().into()));
+                let is_same = match &operand.op {
+                    Op::Number(Number::Int(value)) => self.may_equal(value, &symbol.clone().into()),
+                    _ => self.guarded.contains(symbol),
+                };
                 let is_captured = position >= node.op.carried().end;
                 ensure(is_same && is_captured, "a symbol is defined twice")?;
             }

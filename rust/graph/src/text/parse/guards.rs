@@ -88,7 +88,7 @@ impl<'a> Parser<'a> {
     pub fn truncation(&mut self, cursor: &mut Cursor<'a>, name: &str) -> Parsed<()> {
         expect_word(cursor, "int")?;
         let float = self.scope.float_operand(cursor)?;
-        let symbol = self.new_integer(cursor, name)?;
+        let symbol = self.scope.new_integer(cursor, name)?;
         let id = self.add_statement(cursor, Statement::Truncate(float, symbol.clone()))?;
         self.scope.symbols.insert(symbol, KnownFrom { statement: id.index() + 1, node: 0 });
         Ok(())

@@ -6,22 +6,22 @@
 
 mod guards;
 mod ops;
+mod regions;
 mod slots;
 mod values;
 
 use std::str::FromStr;
 
-use anyshape_types::{
-    Cursor, DType, Mark, NamedTensorMeta, ParseError, Parsed, Symbol, TensorType,
-};
+use anyshape_types::{Cursor, DType, Mark, NamedTensorMeta, ParseError, Parsed, TensorType};
+use regions::OpenRegion;
 use rustc_hash::FxHashMap;
 use values::{KnownFrom, Label, Scope, Value, label, leaf, scalar_type, value_type};
 
 use super::FLAGS;
-use super::tokens::{is_in_word, string};
+use super::tokens::string;
 use crate::{
     Dims, ErrorState, Graph, Input, InputKind, Literal, Node, NodeId, Op, Origin, OriginId,
-    PerNode, Statement, verify,
+    PerNode, Statement, VerifyError, verify,
 };
 
 /// Text that is no valid graph: what is wrong, and where.
@@ -51,27 +51,42 @@ impl FromStr for Graph {
     fn from_str(text: &str) -> Result<Self, TextError> {
         let (graph, lines) = parse_unverified(text)?;
         let Err(error) = verify(&graph) else { return Ok(graph) };
-        let (line, mut cursor) = (lines[error.node], Cursor::default());
+        let (line, mut cursor) = (lines.of(&error), Cursor::default());
         cursor.restart(text.lines().nth(line - 1).unwrap_or_default());
         Err(TextError::new(line, &cursor.mark().error(error.rule)))
     }
 }
 
+/// The number of the line that each node of a graph has come from.
+#[derive(Default)]
+pub(crate) struct Lines {
+    nodes: PerNode<usize>,
+    /// The same for each body, by its region and its position there.
+    bodies: FxHashMap<(NodeId, usize), Self>,
+}
+
+impl Lines {
+    fn of(&self, error: &VerifyError) -> usize {
+        error.within.iter().rev().fold(self, |lines, body| &lines.bodies[body]).nodes[error.node]
+    }
+}
+
 /// The graph that `text` describes, which may break the verifier's rules, and each node's line.
-pub(crate) fn parse_unverified(text: &str) -> Result<(Graph, PerNode<usize>), TextError> {
-    let (mut parser, mut cursor) = (Parser::default(), Cursor::default());
-    parser.graph.origins.insert(Origin::default());
+pub(crate) fn parse_unverified(text: &str) -> Result<(Graph, Lines), TextError> {
+    let (mut parser, mut cursor) = (Parser::new(), Cursor::default());
     for (index, line) in text.lines().enumerate() {
         cursor.restart(line);
         parser.read(&mut cursor, index + 1, Parser::line)?;
+        if parser.section == Section::Done {
+            for (number, mark, rule) in std::mem::take(&mut parser.deferred) {
+                cursor.reset(mark);
+                parser.read(&mut cursor, number, rule)?;
+            }
+        }
     }
     if parser.section != Section::Done {
-        let problem = cursor.mark().error(format_args!("expected {}", parser.section.next()));
-        return Err(TextError::new(parser.scope.line.max(1), &problem));
-    }
-    for (number, mark, rule) in std::mem::take(&mut parser.deferred) {
-        cursor.reset(mark);
-        parser.read(&mut cursor, number, rule)?;
+        let problem = cursor.mark().error(format_args!("expected {}", parser.awaited()));
+        return Err(TextError::new(text.lines().count().max(1), &problem));
     }
     Ok(parser.finish())
 }
@@ -86,21 +101,10 @@ enum Section {
     Done,
 }
 
-impl Section {
-    /// What ends it.
-    fn next(self) -> &'static str {
-        match self {
-            Self::Header => "`graph(`",
-            Self::Body => "`return`",
-            Self::Closing => "`}`",
-            Self::Done => "the end of the text",
-        }
-    }
-}
-
 /// A rule that reads the rest of a line.
 type Rule<'a> = fn(&mut Parser<'a>, &mut Cursor<'a>) -> Parsed<()>;
 
+/// Reads the top level, or one body.
 #[derive(Default)]
 struct Parser<'a> {
     /// All but the parts that are in `scope`.
@@ -115,6 +119,19 @@ struct Parser<'a> {
     input_names: Vec<(usize, NamedTensorMeta)>,
     /// The lines that are read last, with their numbers.
     deferred: Vec<(usize, Mark<'a>, Rule<'a>)>,
+    /// In a body, the region that it belongs to.
+    region: Option<Box<OpenRegion<'a>>>,
+    /// The number of regions around it.
+    depth: usize,
+    lines: Lines,
+}
+
+/// The left side of a node's line.
+struct Target<'a> {
+    label: Option<(Label, Mark<'a>)>,
+    ty: Option<TensorType>,
+    names: Option<NamedTensorMeta>,
+    at_type: Mark<'a>,
 }
 
 fn expect_word(cursor: &mut Cursor<'_>, word: &str) -> Parsed<()> {
@@ -159,6 +176,23 @@ fn commented_place(comment: &str) -> Option<Origin> {
 }
 
 impl<'a> Parser<'a> {
+    fn new() -> Self {
+        let mut parser = Self::default();
+        parser.graph.origins.insert(Origin::default());
+        parser
+    }
+
+    /// What ends the present section.
+    fn awaited(&self) -> &'static str {
+        match self.section {
+            Section::Header => "`graph(`",
+            Section::Body if self.region.is_some() => "`yield`",
+            Section::Body => "`return`",
+            Section::Closing => "`}`",
+            Section::Done => "the end of the text",
+        }
+    }
+
     /// Reads the rest of the line with this `number` by `rule`.
     fn read(
         &mut self,
@@ -171,7 +205,8 @@ impl<'a> Parser<'a> {
             true => Ok(()),
             false => cursor.expected("the end of the line"),
         });
-        read.map_err(|error| TextError::new(number, &error))
+        // The end of a region goes back to the region's own line, to define its node.
+        read.map_err(|error| TextError::new(self.scope.line, &error))
     }
 
     fn line(&mut self, cursor: &mut Cursor<'a>) -> Parsed<()> {
@@ -183,13 +218,22 @@ impl<'a> Parser<'a> {
                 cursor.expect("{")?;
                 Section::Body
             }
-            Section::Body if cursor.eat_word("return") => {
+            Section::Body if self.region.is_some() && cursor.eat_word("yield") => {
+                self.graph.outputs = self.yielded(cursor)?;
+                Section::Closing
+            }
+            Section::Body if self.region.is_none() && cursor.eat_word("return") => {
                 self.graph.outputs = self.scope.operands(cursor)?;
                 Section::Closing
             }
             Section::Body => return self.body_line(cursor),
-            Section::Closing if cursor.eat("}") => Section::Done,
-            section => return cursor.expected(section.next()),
+            Section::Closing if cursor.eat("}") => {
+                if self.region.is_some() {
+                    self.defer(cursor, cursor.mark(), Self::close_body);
+                }
+                Section::Done
+            }
+            _ => return cursor.expected(self.awaited()),
         };
         Ok(())
     }
@@ -209,9 +253,13 @@ impl<'a> Parser<'a> {
         let rule: Rule<'a> = match word {
             Some(name) if cursor.eat("=") => return self.truncation(cursor, name),
             Some("errstate") => return error_state(cursor).map(|new| self.place.error_state = new),
-            Some("store") => {
+            Some("store" | "check") => {
                 cursor.reset(start);
                 return self.node(cursor, None);
+            }
+            Some("given") if self.region.is_some() => Self::given,
+            _ if self.region.is_some() => {
+                return Err(start.error("expected a node, a check, `given` or `yield`"));
             }
             Some("guard") => match self.scope.float_guard(cursor)? {
                 Some(statement) => return self.add_statement(cursor, statement).map(drop),
@@ -221,9 +269,14 @@ impl<'a> Parser<'a> {
             Some("warn") => Self::size_warning,
             _ => return Err(start.error("expected a node, a statement, a guard or `return`")),
         };
-        self.deferred.push((self.scope.line, rest, rule));
-        cursor.take_while(|_| true);
+        self.defer(cursor, rest, rule);
         Ok(())
+    }
+
+    /// Leaves the line, from `start` on, until the graph or the body has ended.
+    fn defer(&mut self, cursor: &mut Cursor<'a>, start: Mark<'a>, rule: Rule<'a>) {
+        self.deferred.push((self.scope.line, start, rule));
+        cursor.take_while(|_| true);
     }
 
     fn input(&mut self, cursor: &mut Cursor<'a>) -> Parsed<()> {
@@ -249,7 +302,7 @@ impl<'a> Parser<'a> {
             )
         } else if cursor.eat_word("int") {
             let symbol = if cursor.eat_word("as") { cursor.word() } else { Some(&*name) };
-            let symbol = self.new_integer(cursor, symbol.unwrap_or_default())?;
+            let symbol = self.scope.new_integer(cursor, symbol.unwrap_or_default())?;
             (InputKind::Int(symbol), false)
         } else if cursor.eat_word("float") {
             (InputKind::Float, self.scope.float_inputs.insert(label, position).is_some())
@@ -258,18 +311,6 @@ impl<'a> Parser<'a> {
         };
         self.scope.inputs.push(Input { name: name.into(), kind });
         if is_taken { Err(start.error("this name is already taken")) } else { Ok(()) }
-    }
-
-    /// Defines a symbol that may have any sign.
-    fn new_integer(&mut self, cursor: &mut Cursor<'a>, name: &str) -> Parsed<Symbol> {
-        if name.is_empty() || !name.chars().all(is_in_word) || name.starts_with(char::is_numeric) {
-            return cursor.expected("`as` and an identifier, which stands for the int in sizes");
-        } else if self.scope.is_symbol(name) {
-            return Err(cursor.mark().error(format_args!("`{name}` is already a size or an int")));
-        }
-        cursor.declare_integer(name);
-        self.scope.symbols.insert(Symbol::integer(name), KnownFrom::default());
-        Ok(Symbol::integer(name))
     }
 
     /// Reads the rest of a line that starts with `@`.
@@ -311,27 +352,44 @@ impl<'a> Parser<'a> {
         }
         let has_type = label.is_some() && cursor.eat(":");
         let at_type = cursor.mark();
-        let (stated, names) = has_type.then(|| value_type(cursor)).transpose()?.unzip();
+        let (ty, names) = has_type.then(|| value_type(cursor)).transpose()?.unzip();
         if label.is_some() {
             cursor.expect("=")?;
         }
-        let (op, operands) = self.scope.operation(cursor, stated.as_ref())?;
-        let ty = stated.or_else(|| self.scope.infer(&op, &operands));
+        let target = Target { label, ty, names: names.flatten(), at_type };
+        if let Some(kind) = regions::kind(cursor) {
+            return self.open_region(cursor, kind, target);
+        }
+        let (op, operands) = self.scope.operation(cursor, target.ty.as_ref())?;
+        let origin = self.node_origin(cursor)?;
+        self.define(target, op, operands, origin).map(drop)
+    }
+
+    /// Reads the location that a node's line states, or else takes the last one in a comment.
+    fn node_origin(&mut self, cursor: &mut Cursor<'a>) -> Parsed<OriginId> {
+        if let Some(origin) = self.stated_origin(cursor)? {
+            return Ok(origin);
+        }
+        if let Some(place) = commented_place(cursor.rest().trim_start_matches(['{', ' '])) {
+            self.place = Origin { error_state: self.place.error_state, ..place };
+        }
+        Ok(self.origin_id(self.place.clone()))
+    }
+
+    fn define(
+        &mut self,
+        Target { label, ty, names, at_type }: Target<'a>,
+        op: Op,
+        operands: Vec<NodeId>,
+        origin: OriginId,
+    ) -> Parsed<NodeId> {
+        let ty = ty.or_else(|| self.scope.infer(&op, &operands));
         let ty = at_type.blame(ty.ok_or("the type of this result must be stated"))?;
-        let origin = match self.stated_origin(cursor)? {
-            Some(origin) => origin,
-            None => {
-                if let Some(place) = commented_place(cursor.rest()) {
-                    self.place = Origin { error_state: self.place.error_state, ..place };
-                }
-                self.origin_id(self.place.clone())
-            }
-        };
         let id = self.add_node(Node { op, operands: operands.into(), ty, origin }, at_type)?;
-        self.scope.names.extend(names.flatten().map(|names| (id, names)));
+        self.scope.names.extend(names.map(|names| (id, names)));
         match label.map(|(label, at)| (self.scope.values.insert(label, Value::Node(id)), at)) {
             Some((Some(_), at)) => Err(at.error("this name is already taken")),
-            _ => Ok(()),
+            _ => Ok(id),
         }
     }
 
@@ -344,9 +402,10 @@ impl<'a> Parser<'a> {
             {
                 return Err(at.error("this input already has a node"));
             }
-            // A symbol that is new in the result of a host call is a data-dependent size.
-            Op::Call(_) | Op::Result(_) if !node.op.is_write() => {
-                for symbol in node.dims().iter().filter_map(|dim| dim.as_symbol()) {
+            Op::Guard(_) => scope.after_checks = id.index() + 1,
+            // A symbol that is new in the result of a host call or a region depends on the data.
+            _ if !matches!(node.op, Op::Input(_)) && !node.op.is_write() => {
+                for symbol in node.defined_symbols() {
                     let known = KnownFrom { statement: 0, node: id.index() + 1 };
                     scope.symbols.entry(symbol.clone()).or_insert(known);
                 }
@@ -356,22 +415,24 @@ impl<'a> Parser<'a> {
         node.dims().iter().try_for_each(|dim| scope.check(dim, at)).map(|()| id)
     }
 
-    fn finish(self) -> (Graph, PerNode<usize>) {
-        let Self { mut graph, mut scope, input_names, .. } = self;
+    fn finish(self) -> (Graph, Lines) {
+        let Self { mut graph, mut scope, input_names, mut lines, .. } = self;
         for (position, names) in input_names {
             let id = scope.node_of(Value::Input(position));
             scope.names.insert(id, names);
         }
         // A gap in the numbers that nothing has filled holds a scalar that nothing uses.
         let unused = || leaf(Op::Constant(Literal::new(&[0])), scalar_type(DType::Bool));
-        let mut lines = PerNode::default();
         for (node, line) in scope.nodes.finish(|| (unused(), 1)) {
             graph.nodes.push(node);
-            lines.push(line);
+            lines.nodes.push(line);
         }
         let unused = || (Statement::Constant(0.0), OriginId::default());
         graph.prologue = scope.prologue.finish(unused).collect();
         (graph.inputs, graph.names) = (scope.inputs, scope.names);
+        if self.depth > 0 {
+            return (graph, lines);
+        }
         // As the builder does, give an input's node the simplest sizes that the guards allow.
         for id in scope.implied_inputs {
             let node = &mut graph.nodes[id];

@@ -4,15 +4,17 @@ use std::sync::Arc;
 
 use anyshape_types::{Cursor, DType, Parsed, SymInt, TensorType};
 
-use super::values::{Scope, Value, scalar_type};
+use super::values::{Scope, Value};
 use super::{at_end, expect_word};
 use crate::call::{Argument, HostCall, Returns};
 use crate::text::arguments::read_arguments;
 use crate::text::index_variable;
 use crate::text::tokens::{elements, is_in_word, name};
-use crate::{Axes, AxisIndex, Dims, Literal, NodeId, Number, Op, Order, Reduction, Ufunc, View};
+use crate::{
+    Axes, AxisIndex, Dims, FloatOp, Literal, NodeId, Number, Op, Order, Reduction, Ufunc, View,
+};
 
-type Operation = (Op, Vec<NodeId>);
+pub(super) type Operation = (Op, Vec<NodeId>);
 
 fn axis(cursor: &mut Cursor<'_>) -> Parsed<usize> {
     let (start, axis) = (cursor.mark(), cursor.integer()?);
@@ -106,7 +108,17 @@ impl Scope {
                 (Op::Store(self.array_input(cursor)?), vec![version])
             }
             "matmul" => (Op::Matmul, self.operands(cursor)?),
-            "call" => self.call(cursor)?,
+            "call" => self.call(cursor).map(|(call, operands)| (Op::Call(call), operands))?,
+            "snapshot" => self.snapshot(cursor)?,
+            "check" => self.check_line(cursor)?,
+            "item" => self.item(cursor)?,
+            "complex" => (Op::Complex, self.operands(cursor)?),
+            "math" => {
+                cursor.expect(".")?;
+                let (at, op) = (cursor.mark(), cursor.word().and_then(FloatOp::from_name));
+                let op = at.blame(op.ok_or("expected a function such as `sqrt`"))?;
+                (Op::Math(op), self.operands(cursor)?)
+            }
             "result" => {
                 let position = cursor.integer()?;
                 expect_word(cursor, "of")?;
@@ -204,7 +216,7 @@ impl Scope {
         if cursor.eat_word(variable) { Ok(index) } else { cursor.expected("`start + step*i0`") }
     }
 
-    fn call(&mut self, cursor: &mut Cursor<'_>) -> Parsed<Operation> {
+    pub fn call(&mut self, cursor: &mut Cursor<'_>) -> Parsed<(Arc<HostCall>, Vec<NodeId>)> {
         let mut call = HostCall {
             function: name(cursor, &[])?.into(),
             substitute: None,
@@ -232,7 +244,7 @@ impl Scope {
             call.substitute = Some(name(cursor, &[])?.into());
         }
         call.is_effect = cursor.eat_word("effect");
-        Ok((Op::Call(Arc::new(call)), operands))
+        Ok((Arc::new(call), operands))
     }
 
     /// The type of a result that follows from the operands. A ufunc is taken to keep the dtype of
@@ -241,8 +253,12 @@ impl Scope {
         let operands: Vec<_> = operands.iter().map(|&id| self.node(id)).collect();
         let (dtype, dims): (DType, Vec<&SymInt>) = match (op, &operands[..]) {
             (Op::Input(position), _) => return Some(self.input_type(*position).clone()),
-            (Op::Number(Number::Int(_)), _) => return Some(scalar_type(DType::Int64)),
-            (Op::Number(Number::Float(_)), _) => return Some(scalar_type(DType::Float64)),
+            (Op::Number(Number::Int(_)) | Op::Item(_), _) => (DType::Int64, Vec::new()),
+            (Op::Number(Number::Float(_)) | Op::Math(_), _) => (DType::Float64, Vec::new()),
+            (Op::Complex, _) => (DType::Complex128, Vec::new()),
+            (Op::For(_) | Op::While(_) | Op::Snapshot(_) | Op::Guard(_), _) => {
+                (DType::Bool, Vec::new())
+            }
             (Op::Map(ufunc), [.., last]) => {
                 let dims = operands.iter().map(|x| x.dims()).max_by_key(|dims| dims.len())?;
                 let dtype = if ufunc.is_predicate() { DType::Bool } else { last.dtype() };

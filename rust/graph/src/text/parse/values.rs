@@ -6,7 +6,7 @@ use rustc_hash::FxHashMap;
 use super::slots::Slots;
 use crate::text::arguments::bracketed;
 use crate::text::print::ATTRIBUTES;
-use crate::text::tokens::{name, scalar, word_of};
+use crate::text::tokens::{is_in_word, name, scalar, word_of};
 use crate::{FloatId, Input, InputKind, Literal, Node, NodeId, Number, Op, OriginId, Statement};
 
 /// What follows a `%`, a `$` or an `@`, or the name of a Python number.
@@ -71,6 +71,8 @@ pub(super) struct Scope {
     pub inline_values: FxHashMap<Value, NodeId>,
     /// The nodes of inputs that have no line of their own.
     pub implied_inputs: Vec<NodeId>,
+    /// The first node that comes after all the checks so far.
+    pub after_checks: usize,
     /// The number of the line that is being read.
     pub line: usize,
 }
@@ -83,6 +85,18 @@ impl Scope {
     /// Whether a size or an int has this name.
     pub fn is_symbol(&self, name: &str) -> bool {
         [Symbol::named(name), Symbol::integer(name)].iter().any(|s| self.symbols.contains_key(s))
+    }
+
+    /// Defines a symbol that may have any sign.
+    pub fn new_integer(&mut self, cursor: &mut Cursor<'_>, name: &str) -> Parsed<Symbol> {
+        if name.is_empty() || !name.chars().all(is_in_word) || name.starts_with(char::is_numeric) {
+            return cursor.expected("`as` and an identifier, which stands for the int in sizes");
+        } else if self.is_symbol(name) {
+            return Err(cursor.mark().error(format_args!("`{name}` is already a size or an int")));
+        }
+        cursor.declare_integer(name);
+        self.symbols.insert(Symbol::integer(name), KnownFrom::default());
+        Ok(Symbol::integer(name))
     }
 
     /// Checks that every symbol in `size` is defined.
@@ -195,7 +209,14 @@ impl Scope {
                 (Op::Number(Number::Float(self.statement_of(float))), scalar_type(DType::Float64))
             }
         };
-        let earliest = if let Value::Int(size) = &value { self.known_from(size).node } else { 0 };
+        let earliest = match &value {
+            Value::Int(size) if size.as_symbol().is_some() => self.known_from(size).node,
+            // A check may be what keeps an expression from overflowing.
+            Value::Int(size) if size.as_const().is_none() => {
+                self.known_from(size).node.max(self.after_checks)
+            }
+            _ => 0,
+        };
         let id = NodeId::new(self.nodes.fill(earliest, (leaf(op, ty), self.line)));
         self.implied_inputs.extend(matches!(value, Value::Input(_)).then_some(id));
         self.inline_values.insert(value, id);
