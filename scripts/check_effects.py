@@ -21,8 +21,8 @@ from effect_programs import MODES, generate
 COUNTS = {"whole": "compiled_calls", "split": "split_calls", "eager": "eager_calls"}
 
 
-def parse_options():
-    parser = argparse.ArgumentParser(description=__doc__)
+def parse_options(description):
+    parser = argparse.ArgumentParser(description=description)
     parser.add_argument("--programs", type=int, default=50_000)
     parser.add_argument("--start", type=int, default=0, help="the first seed")
     parser.add_argument("--seed", type=int, help="check and explain this one program")
@@ -33,8 +33,12 @@ def parse_options():
     return parser.parse_args()
 
 
-def main() -> int:
-    options = parse_options()
+def count_calls(function):
+    return {label: getattr(function.stats(), field) for label, field in COUNTS.items()}
+
+
+def main(description=__doc__, generate=generate, check=check, count_calls=count_calls) -> int:
+    options = parse_options(description)
     jit = functools.partial(anyshape.jit, strict=options.strict)
     seeds = range(options.start, options.start + options.programs)
     calls = collections.defaultdict(collections.Counter)
@@ -48,13 +52,12 @@ def main() -> int:
             error.add_note(f"--seed {seed} --mode {mode}")
             raise
         programs += 1
-        for label, field in COUNTS.items():
-            calls[mode][label] += getattr(function.stats(), field, 0)
+        calls[mode].update(count_calls(function))
         if options.seed is not None:
             print(f"{program}\n\n{function.explain()}\n")
         if fault:
             failures += 1
-            small = shrunk(program, jit)
+            small = shrunk(program, jit, check)
             print(f"--seed {seed} --mode {mode}, shrunk:\n{small}\n", flush=True)
             print(f"{check(small, jit).fault or fault}\n", flush=True)
         if failures >= options.failures or time.monotonic() - start > options.seconds:

@@ -30,14 +30,16 @@ def compiled_with_source(source):
         linecache.cache.pop(name, None)
 
 
+def run(program, code, decorate=lambda function: function):
+    """The world that is left by the script of `program`, whose source has compiled to `code`."""
+    world = World(code, set(re.findall(r"(?<![.\w])\w+", str(program))), decorate)
+    world.run(program.script)
+    return world
+
+
 def check(program, decorate):
-    worlds, source = [], program.source
-    words = set(re.findall(r"(?<![.\w])\w+", " ".join([source, *program.script])))
-    with compiled_with_source(source) as code:
-        for wrap in (lambda function: function), decorate:
-            worlds.append(World(code, words, wrap))
-            worlds[-1].run(program.script)
-    plain, decorated = worlds
+    with compiled_with_source(program.source) as code:
+        plain, decorated = run(program, code), run(program, code, decorate)
     return Verdict(first_difference(plain.events, decorated.events), decorated.function)
 
 
@@ -72,7 +74,7 @@ def shown(path, entry):
     return f"{path}: {getattr(kind, '__name__', kind)} {contents}"
 
 
-def shrunk(program, decorate):
+def shrunk(program, decorate, check=check):
     """A failing program from which no one statement can be taken without mending it."""
 
     def fails(candidate):

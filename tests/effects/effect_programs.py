@@ -8,6 +8,7 @@ import random
 import re
 import string
 from dataclasses import dataclass, replace
+from typing import ClassVar
 
 from effect_grammar import (
     BETWEEN,
@@ -53,6 +54,7 @@ class Program:
     script: tuple[str, ...]
     is_method: bool
     """Whether `f` is defined in the class, or beside it and then set on it."""
+    opening: ClassVar = OPENING
 
     @property
     def source(self):
@@ -60,7 +62,7 @@ class Program:
         outer, inner, used = [], [], ""
         for name in "f", "method", "helper":
             if name == "f" or f"{name}(" in used:
-                text = function_lines(name, getattr(self, name))
+                text = function_lines(name, getattr(self, name), self.opening)
                 used += "".join(text)
                 is_inner = name == "method" or (name == "f" and self.is_method)
                 (inner if is_inner else outer).extend(text)
@@ -89,15 +91,15 @@ def body_lines(body):
             text.append(statement)
             continue
         for header, inner in zip(statement.headers, statement.bodies, strict=True):
-            text += [header, *indented(body_lines(inner))]
+            text += [*header.splitlines(), *indented(body_lines(inner))]
     return text or ["pass"]
 
 
-def function_lines(name, body):
+def function_lines(name, body, opening):
     text = body_lines(body)
     words = set(re.findall(r"\w+", " ".join(text)))
-    opening = [line for word, line in OPENING.items() if word in words]
-    return [f"def {name}({PARAMETERS}):", *indented(opening + text)]
+    first = [line for word, line in opening.items() if word in words]
+    return [f"def {name}({PARAMETERS}):", *indented(first + text)]
 
 
 def smaller_bodies(body):
@@ -128,19 +130,23 @@ SHALLOW = {"vector": "V", "scalar": "S"}
 class Writer:
     """Makes the random choices for one program."""
 
+    rules: ClassVar = EXPRESSIONS
+    shallow: ClassVar = SHALLOW
+    """The rules that take the place of others, deep in an expression."""
+
     def __init__(self, seed, mode):
         self.rng, self.mode = random.Random(seed), mode
 
     def expand(self, template, depth=0):
         """Fills in a template. Each `{stored}` in it is the same array."""
-        text, stored = "", self.rng.choice(EXPRESSIONS["array"])
+        text, stored = "", self.rng.choice(self.rules["array"])
         for literal, rule, *_ in string.Formatter().parse(template):
             text += literal
             if rule == "stored":
                 text += stored
             elif rule:
-                rule = SHALLOW.get(rule, rule) if depth > 1 else rule
-                text += self.expand(self.rng.choice(EXPRESSIONS[rule]), depth + 1)
+                rule = self.shallow.get(rule, rule) if depth > 1 else rule
+                text += self.expand(self.rng.choice(self.rules[rule]), depth + 1)
         return text
 
     def statements(self, most, callees, around=()):

@@ -7,6 +7,7 @@ import heapq
 import io
 import itertools
 import logging
+import math
 import operator
 import random
 import struct
@@ -15,7 +16,7 @@ import zlib
 
 import numpy as np
 
-MODULES = [contextlib, heapq, logging, operator, random, struct, warnings, zlib]
+MODULES = [contextlib, heapq, logging, math, operator, random, struct, warnings, zlib]
 ALWAYS_WATCHED = {"model", "second", "history", "arrays", "kept", "count", "cache"}
 VALUES = np.random.default_rng(0).integers(-2, 6, 6000).astype(float)
 
@@ -236,7 +237,7 @@ SUMMARIES = {
     io.StringIO: io.StringIO.getvalue,
     type(iter(range(0))): operator.length_hint,
 }
-NUMBERS = {int, float, bool, str, type(None), np.float64, np.int64}
+NUMBERS = {int, float, bool, str, type(None), complex, *np.sctypeDict.values()}
 
 
 def flattened(roots):

@@ -8,7 +8,7 @@ from anyshape._tracer.effects.sites import call_site
 
 ELIDED = "constant [...]"
 """How the plain form shows a large constant, which only the complete form holds."""
-
+REGIONS = ("for", "while", "if")
 
 _OUR_FUNCTIONS = {}
 """The functions of anyshape's own that graphs have called so far, by their names there."""
@@ -19,21 +19,33 @@ def lookup(name):
     return _OUR_FUNCTIONS[name] if name.startswith("anyshape.") else pkgutil.resolve_name(name)
 
 
+def all_nodes(ir):
+    """The kind and the attribute of each node, with those in the bodies of regions."""
+    for kind, attribute, *_ in ir.nodes():
+        yield kind, attribute
+        for body in attribute if kind in REGIONS else ():
+            yield from all_nodes(body)
+
+
 def _note_our_functions(ir):
-    for name, function in (node[1].callee() for node in ir.nodes() if node[0] == "call"):
+    calls = (call for kind, call in all_nodes(ir) if kind in ("call", "snapshot"))
+    for name, function in (call.callee() for call in calls):
         if name.startswith("anyshape."):
             assert "<" not in name, "a closure has state that its name does not give"
             assert _OUR_FUNCTIONS.setdefault(name, function) is function, f"two are called {name}"
 
 
 def reparsed(ir):
-    """Checks both forms of the text of `ir`, and returns the plainest that parses, parsed."""
+    """Checks both forms of the text of `ir`, and returns the plainest that says all, parsed."""
     complete, plain = ir.complete_text(), str(ir)
     parsed = Ir.parse(complete)
     assert parsed.equals(ir), complete
     if ELIDED not in plain:
-        parsed = Ir.parse(plain)
-        assert str(parsed) == plain
+        from_plain = Ir.parse(plain)
+        assert str(from_plain) == plain, f"{plain}\n{from_plain}"
+        # The plain form leaves out how a snapshot goes on in Python.
+        if all(kind != "snapshot" for kind, _ in all_nodes(ir)):
+            return from_plain
     return parsed
 
 

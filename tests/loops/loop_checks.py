@@ -1,0 +1,42 @@
+"""Runs a random program as plain Python, rolled and unrolled, and compares the three."""
+
+import linecache
+
+from effect_checks import Verdict, compiled_with_source, first_difference, run
+from round_trip import REGIONS, all_nodes
+
+
+def runs(program, decorate):
+    """The worlds after the three runs. With no source to outline, loops can only be unrolled."""
+    with compiled_with_source(program.source) as code:
+        plain, rolled = run(program, code), run(program, code, decorate)
+        del linecache.cache[code.co_filename]
+        again = compile(program.source, code.co_filename, "exec")
+        return plain, rolled, run(program, again, decorate)
+
+
+def check(program, decorate):
+    """The first fault, and the function that was rolled."""
+    plain, rolled, unrolled = runs(program, decorate)
+    for name, world in ("rolled", rolled), ("unrolled", unrolled):
+        if fault := first_difference(plain.events, world.events):
+            return Verdict(f"{name}: {fault}", rolled.function)
+    return Verdict(None, rolled.function)
+
+
+def graphs(function):
+    """The graph of each plan that `function` has, as it runs."""
+    if not function.stats().compiled_calls:
+        return []
+    return [plan.graph for plan in function.state().execution_plans.values()]
+
+
+def has_regions(function):
+    return any(kind in REGIONS for graph in graphs(function) for kind, _ in all_nodes(graph._ir))
+
+
+def count_calls(function):
+    """How many calls ran in each way."""
+    stats = function.stats()
+    whole = "with regions" if has_regions(function) else "flat"
+    return {whole: stats.compiled_calls, "split": stats.split_calls, "eager": stats.eager_calls}
