@@ -93,6 +93,9 @@ GLOBAL_FORMS = [
     lambda x: x[random.choice(range(1, len(x), 2))],
     lambda x: x[random.sample(range(len(x)), 2)],
     lambda x: random.sample([1.5, 2.5, 3.5], k=1),
+    lambda x: (random.shuffle(order := [0, 1, 2]), x[order], order),
+    lambda x: (np.random.shuffle(rates := [0.1, 1 / len(x)]), rates),
+    lambda x: random.choices([0, 1, 5], weights=x[1:4], k=2) + random.choices(x),
     lambda x: (random.gauss(mu=0, sigma=x.max()), random.uniform(x[0], 9)),
     lambda x: (random.randint(0, 2**40), random.randrange(0, len(x), step=2)),
     lambda x: (np.random.ranf(len(x)), np.random.sample()),
@@ -158,5 +161,31 @@ def test_a_bad_parameter_raises_after_the_earlier_draws():
 
         rng = np.random.default_rng(6)
         return [attempt(f, rng, scale) for scale in (1.0, -1.0, 2.0)]
+
+    agrees(scenario)
+
+
+def test_a_draw_reads_a_memmap_as_its_values(tmp_path):
+    def scenario(jit):
+        @jit
+        def f(rng, x):
+            return rng.normal(x), rng.choice(x, 2), rng.permutation(x), rng.permuted(x)
+
+        rng, mapped = np.random.default_rng(7), np.memmap(tmp_path / "x", float, "w+", shape=5)
+        mapped[:] = ramp(5)
+        return f(rng, mapped), f(rng, mapped[1:])
+
+    agrees(scenario)
+
+
+def test_the_callers_list_is_shuffled_in_place():
+    def scenario(jit):
+        @jit
+        def f(rng, rates):
+            rng.shuffle(rates)
+            return rates[0]
+
+        rng, rates = np.random.default_rng(8), [0.1, 0.2, 0.3, 0.4]
+        return [f(rng, rates) for _ in range(3)], rates
 
     agrees(scenario)

@@ -299,3 +299,44 @@ def test_strict_gives_the_users_own_error_whatever_its_message_needs(error):
     f(log, ramp(2))
     assert attempt(f, log, ramp(3)) == (error, "3.0 of [0.0, 1.0, 2.0]")
     assert log == [2, 3]
+
+
+def test_a_log_call_that_is_switched_off_is_no_step_of_the_plan(caplog):
+    logger = logging.getLogger(__name__)
+
+    @jit(strict=True)
+    def f(x):
+        logger.debug(f"median {np.median(x)}")
+        return x + 1
+
+    with caplog.at_level("INFO", __name__):
+        f(ramp(3))
+        assert "debug" not in f.explain().split("steps:")[1]
+    with caplog.at_level("DEBUG", __name__):
+        f(ramp(4))
+    assert caplog.messages == ["median 1.5"]
+
+
+def test_a_key_may_be_made_from_a_counter():
+    def scenario(jit):
+        @jit
+        def f(self, x):
+            self.step += 1
+            self.saved[f"step {self.step}"] = x * 2
+
+        state = types.SimpleNamespace(step=0, saved={})
+        return [f(state, ramp(n)) for n in (2, 3, 4)], state
+
+    agrees(scenario)
+
+
+def test_such_a_key_is_found_by_a_later_read():
+    def scenario(jit):
+        @jit
+        def f(saved, own, n):
+            saved[f"k{n}"] = own[f"k{n}"] = n
+            return saved["k1"], own
+
+        return [f({"k1": 0}, {}, n) for n in (1, 2)]
+
+    agrees(scenario, traces=2)

@@ -229,3 +229,28 @@ def test_methods_that_are_reached_in_other_ways():
         return [f(state, ramp(n)) for n in (2, 3)], state.total.value, state.stale
 
     agrees(scenario, traces=2)
+
+
+def test_a_wrapper_that_passes_reads_on():
+    def scenario(jit):
+        class Wrapper:
+            def __init__(self, inner):
+                self.inner = inner
+
+            def __getattr__(self, name):
+                return getattr(self.inner, name)
+
+        @jit
+        def f(wrapper, x):
+            wrapper.inner.scale += 1
+            return x * wrapper.scale
+
+        wrapper = Wrapper(types.SimpleNamespace(scale=1.0))
+        results = [f(wrapper, ramp(n)) for n in (2, 3)]
+        Wrapper.scale = 7.0
+        results.append(f(wrapper, ramp(2)))
+        del Wrapper.scale
+        wrapper.scale = 9
+        return results, f(wrapper, ramp(2))
+
+    agrees(scenario, traces=3)

@@ -15,7 +15,7 @@ from anyshape._ops.arrays import (
     shapes,
     sliding,
 )
-from anyshape._ops.effects import draws, output
+from anyshape._ops.effects import draws, generators, output, python_draws
 from anyshape._ops.elementwise import errstate, functions, operators, selection, ufuncs
 from anyshape._ops.indexing import flat, gathers, routines, subscripts
 from anyshape._ops.kinds import frames, strided, structured
@@ -33,7 +33,7 @@ _FAMILIES = (
     *(decompositions, einsum, norms, products, solving),
     *(filters, fourier),
     *(library, lists, numeric, pure),
-    *(draws, output),
+    *(draws, generators, output, python_draws),
     *(frames, strided, structured),
 )
 

@@ -12,7 +12,7 @@ from anyshape._ops.lowering.host import Result, host_call
 from anyshape._ops.lowering.operands import FLOAT64, INT64
 from anyshape._ops.records import Function
 from anyshape._tracer.sandbox.guards import MISSING
-from anyshape._tracer.sandbox.objects import GuardedProxy, state
+from anyshape._tracer.sandbox.objects import GuardedProxy, remembered, source_of, state
 from anyshape._tracer.sandbox.special import holds_user_object, shown
 from anyshape._tracer.trace import abandon, current
 from anyshape._tracer.values.numbers import TracedNumber, pinned
@@ -21,6 +21,7 @@ from anyshape._tracer.values.proxy import describe, real_type
 _LEVELS = ("debug", "info", "warning", "error", "exception", "critical", "log")
 _LOGGERS = ("logging", "logging.Logger", "logging.LoggerAdapter")
 _CLOCKS = ("time", "perf_counter", "monotonic", "process_time", "thread_time")
+_REPORT = "return the values, and report them outside the function"
 _CLOCK_BITS = 61
 """The size that we claim for a reading in nanoseconds, so that the difference of two is known to
 fit in 64 bits. It does for any readings up to `2**62`, which is in the year 2116."""
@@ -31,7 +32,7 @@ def _emit(
 ) -> None:
     name = current().vocabulary.name_of(real)
     reason = f"it calls `{name.removeprefix('builtins.')}`, which has an effect"
-    current().journal.note(reason, "return the values, and report them outside the function")
+    current().journal.note(reason, _REPORT)
     current().journal.call(real, args, kwargs, name=name, frames=frames)
 
 
@@ -54,17 +55,39 @@ def _log(real: Callable[..., object], /, *args: object, **kwargs: Any) -> None:
         abandon(f"`{name}` is called on a subclass of `LoggerAdapter`")
     if kwargs.get("stack_info"):
         abandon("a log record asks for the whole stack")
-    _emit(real, args, kwargs, operator.index(kwargs.get("stacklevel", 1)))
+    if owner == "Logger" and not kwargs and len(args) > 1 and _is_switched_off(args[0], name):
+        # A call that does nothing is left out, and with it all the work for its message.
+        current().journal.note(f"it calls `logging.Logger.{name}`, which has an effect", _REPORT)
+    else:
+        _emit(real, args, kwargs, operator.index(kwargs.get("stacklevel", 1)))
+
+
+def _may_have_set_a_level() -> bool:
+    settings = {"level", "disabled", "disable", "parent", "isEnabledFor"}
+    return not current().journal.overlay.written_names.isdisjoint(settings)
+
+
+def _is_switched_off(logger: Any, method: str) -> bool:
+    """Whether `debug` or `info` would do nothing. If so, later calls are held to that."""
+    logging = sys.modules["logging"]
+    if method not in ("debug", "info") or real_type(logger) is not logging.Logger:
+        return False
+    level = getattr(logging, method.upper())
+    if _may_have_set_a_level() or source_of(logger).value.isEnabledFor(level):
+        return False
+    return not _ask_logger(vars(logging.Logger)["isEnabledFor"], logger, level)
 
 
 def _ask_logger(real: Callable[..., object], logger: GuardedProxy, /, *level: object) -> object:
     """`isEnabledFor` and `getEffectiveLevel`, which the guards of each call ask again."""
     guards, source = state(logger)
-    if current().journal.overlay.written_names & {"level", "disabled", "disable", "parent"}:
+    if _may_have_set_a_level():
         abandon(f"`{real.__name__}` is called after a store that may have changed its answer")
-    ask = operator.methodcaller(real.__name__, *map(pinned, level))
+    levels = [*map(pinned, level)]
+    ask = operator.methodcaller(real.__name__, *levels)
     label = f"{source.label}.{real.__name__}()"
-    return guards.admit(guards.fetch("converted", source, ask(source.value), label, ask))
+    found = partial(guards.fetch, "converted", source, ask(source.value), label, ask)
+    return remembered(logger, (real.__name__, *levels), lambda: guards.admit(found()))
 
 
 def _warn(

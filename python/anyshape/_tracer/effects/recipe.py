@@ -271,6 +271,8 @@ class Recipe:
             return Part("call", ends, real_type(value))
         if issubclass(kind, tuple) and is_named_tuple(real := real_type(value)):
             return Part("call", [self.add(tuple(value))], partial(tuple.__new__, real))
+        if current().is_segment:
+            abandon(f"it makes {describe(value)}, which a plan cannot hand on to Python")
         abandon(
             f"it returns {describe(value)}", "return arrays and numbers, in tuples, lists or dicts"
         )

@@ -199,9 +199,10 @@ def _rewritten(node: ast.AST) -> ast.AST:
         return at(cast(ast.expr, node), call)
 
     match node:
-        case (
-            ast.Raise() | ast.Subscript(slice=ast.JoinedStr()) | ast.match_case() | ast.arguments()
-        ):
+        case ast.Raise() | ast.match_case() | ast.arguments():
+            return node
+        case ast.Subscript(slice=ast.JoinedStr(), ctx=ast.Load()):
+            # A lookup needs the real key.
             return node
     match rewritten := mapped(node, _rewritten):
         case ast.JoinedStr(pieces):

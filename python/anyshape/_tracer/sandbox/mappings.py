@@ -11,6 +11,7 @@ from typing import Any
 
 from anyshape._base.originals import np
 from anyshape._tracer.effects.overlay import UNREAD, Edits, Write
+from anyshape._tracer.effects.text import Text
 from anyshape._tracer.sandbox.guards import MISSING, GuardBuilder, Source, attribute
 from anyshape._tracer.sandbox.instances import real_classes
 from anyshape._tracer.sandbox.objects import (
@@ -174,7 +175,7 @@ class DictProxy(GuardedProxy):
     def __setitem__(self, key: object, value: object) -> None:  # type: ignore[override]
         journal, source = current().journal, source_of(self)
         write, edits = Write("set_item", (self, key, value)), journal.overlay.of(source.value)
-        if is_symbolic_int(key) and edits.copy is None:
+        if (is_symbolic_int(key) or type(key) is Text) and edits.copy is None:
             # As in `history[step] = loss`, which should not need a plan for each step.
             journal.keep_order()
             journal.write(source.label, write)

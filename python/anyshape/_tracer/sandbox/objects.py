@@ -388,7 +388,12 @@ class ObjectProxy(UserObject, GuardedProxy):
             ObjectProxy._own(self, name)
             abandon(f"`{source.label}.{name}` is not cached yet")
         if member is MISSING and hasattr(type(source.value), "__getattr__"):
-            abandon(f"`{source.label}.{name}` is computed by `__getattr__`")
+            if name.startswith("__") or not type(source.value).__dictoffset__:
+                abandon(f"`{source.label}.{name}` is computed by `__getattr__`")
+            # These hold later calls to an instance and a class that still lack it.
+            ObjectProxy._own(self, name)
+            ObjectProxy._hold_member(self, name)
+            return _Computed(lambda self: ObjectProxy._special(self, "__getattr__", name))
         if type(member) is property:
             return _Computed(attribute(guards, ObjectProxy._of_class(self, name), "fget"))
         is_own = getattr(source.value, "__dict__", {}).get(name, MISSING) is member
@@ -417,9 +422,9 @@ class ObjectProxy(UserObject, GuardedProxy):
 
 
 class _Computed:
-    """A property, whose getter runs on each read."""
+    """A property, or what `__getattr__` gives. Its getter runs on each read."""
 
-    def __init__(self, getter: Callable[[object], object]) -> None:
+    def __init__(self, getter: Callable[[Any], object]) -> None:
         self.getter = getter
 
 
