@@ -14,17 +14,29 @@ from effect_programs import MODES, Program, generate
 PROGRAMS = int(os.environ.get("ANYSHAPE_TEST_PROGRAMS", "200"))
 
 
-def test_jit_agrees_with_python():
-    planned = 0
-    for seed in range(PROGRAMS):
-        mode = MODES[seed % 2]
+LEAST_SHARES = {"whole": (0.85, 0.85), "everything": (0.05, 0.9)}
+"""Of the calls in each mode, how many must run as one plan, and how many must use some plan.
+
+Most of the rest raise where the trace can see it, and so run as Python.
+"""
+
+
+@pytest.mark.parametrize("mode", MODES)
+def test_jit_agrees_with_python(mode):
+    whole = split = eager = 0
+    for seed in range(MODES.index(mode), PROGRAMS, len(MODES)):
         program = generate(seed, mode)
         fault, function = check(program, jit)
         if fault:
             small = shrunk(program, jit)
             pytest.fail(f"--seed {seed} --mode {mode}\n{small}\n{check(small, jit).fault}")
-        planned += function.stats().compiled_calls + getattr(function.stats(), "split_calls", 0)
-    assert planned > 0
+        stats = function.stats()
+        whole += stats.compiled_calls
+        split += stats.split_calls
+        eager += stats.eager_calls
+    least_whole, least_planned = LEAST_SHARES[mode]
+    assert whole / (whole + split + eager) >= least_whole
+    assert (whole + split) / (whole + split + eager) >= least_planned
 
 
 def runs_twice(f):
