@@ -12,7 +12,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 from anyshape import _core
-from anyshape._ops.effects import draws, output
+from anyshape._ops.effects import draws, generators, output, python_draws
 from anyshape._ops.python import pure
 from anyshape._ops.records import Instances
 from anyshape._tracer.trace import CURRENT, Trace
@@ -147,7 +147,8 @@ def test_each_function_of_numpy_or_scipy_in_the_records_is_in_a_listed_module():
 
     listed = set(map(id, PUBLIC.values()))
     # `tests/effects` covers the others.
-    records = set(VOCABULARY.records) - {*draws.RECORDS, *output.RECORDS, *pure.RECORDS}
+    tested_elsewhere = draws, generators, output, pure, python_draws
+    records = set(VOCABULARY.records).difference(*(family.RECORDS for family in tested_elsewhere))
     records = [record for record in records if not isinstance(record, Instances)]
     assert [real for record in records for real in record.reals if not is_listed(real)] == []
 
