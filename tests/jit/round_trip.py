@@ -44,7 +44,7 @@ def reparsed(ir):
         from_plain = Ir.parse(plain)
         assert str(from_plain) == plain, f"{plain}\n{from_plain}"
         # The plain form leaves out how a snapshot goes on in Python.
-        if all(kind != "snapshot" for kind, _ in all_nodes(ir)):
+        if "= snapshot" not in plain:
             return from_plain
     return parsed
 

@@ -1,25 +1,32 @@
 """Runs a random program as plain Python, rolled and unrolled, and compares the three."""
 
 import linecache
+from dataclasses import replace
 
 from effect_checks import Verdict, compiled_with_source, first_difference, run
 from round_trip import REGIONS, all_nodes
 
 
 def runs(program, decorate):
-    """The worlds after the three runs. With no source to outline, loops can only be unrolled."""
+    """The worlds after the three runs. With no source to outline, loops can only be unrolled.
+
+    That takes a trace for each call, so the third run stops halfway through the script.
+    """
     with compiled_with_source(program.source) as code:
         plain, rolled = run(program, code), run(program, code, decorate)
         del linecache.cache[code.co_filename]
         again = compile(program.source, code.co_filename, "exec")
-        return plain, rolled, run(program, again, decorate)
+        half = replace(program, script=program.script[: (len(program.script) + 1) // 2])
+        return plain, rolled, run(half, again, decorate)
 
 
 def check(program, decorate):
     """The first fault, and the function that was rolled."""
     plain, rolled, unrolled = runs(program, decorate)
-    for name, world in ("rolled", rolled), ("unrolled", unrolled):
-        if fault := first_difference(plain.events, world.events):
+    # A run ends with an event that names its last line, so it cannot match a part of a call.
+    half = plain.events[: len(unrolled.events)]
+    for name, expected, world in ("rolled", plain.events, rolled), ("unrolled", half, unrolled):
+        if fault := first_difference(expected, world.events):
             return Verdict(f"{name}: {fault}", rolled.function)
     return Verdict(None, rolled.function)
 

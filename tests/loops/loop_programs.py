@@ -19,6 +19,7 @@ from loop_grammar import (
 
 STATEMENTS = {"whole": choices(WHOLE), "everything": choices(WHOLE | AWKWARD)}
 SIZES = [(1, 2, 3, 4), (3, 4, 5), (2, 4, 7)]
+BLOCK_SHARE = 0.4
 MOST_DEPTH = 3
 MOST_LOOPS = 2
 """How deep loops nest in one function. With the loops of its callees, there are enough turns."""
@@ -32,11 +33,15 @@ class LoopWriter(Writer):
     rules = EXPRESSIONS
     shallow = Writer.shallow | {"scalar": "number", "int": "small", "test": "simple_test"}
 
-    def function(self, name, most, callees):
-        self.name, self.callees = name, callees
+    def function(self, name, budget, callees):
+        """Once `budget` statements have been begun, each open block gets only one more.
+
+        Tracing is nearly all the cost of a check, and small programs find more in the same time.
+        """
+        self.name, self.budget, self.callees = name, budget, callees
         self.is_awkward = self.mode == "everything"
         body = [self.loop(0, 0) if self.rng.random() < 0.8 else self.branch(0, 0)]
-        for _ in range(self.rng.randint(0, most)):
+        while self.budget > 0 and self.rng.random() < 0.6:
             position = self.rng.randint(0, len(body))
             body[position:position] = self.statement(0, 0)
         return (*body, self.last_return(body))
@@ -55,20 +60,23 @@ class LoopWriter(Writer):
 
     def statement(self, depth, loops):
         """The lines of one choice, inside so many blocks, of which so many are loops."""
-        luck = self.rng.random()
-        if luck < 0.13 and depth < MOST_DEPTH and loops < MOST_LOOPS:
+        self.budget -= 1
+        luck = self.rng.uniform(0 if self.budget > 0 else BLOCK_SHARE, 1)
+        if luck < 0.15 and depth < MOST_DEPTH and loops < MOST_LOOPS:
             return [self.loop(depth, loops)]
-        if luck < 0.33 and depth < MOST_DEPTH:
+        if luck < BLOCK_SHARE and depth < MOST_DEPTH:
             return [self.branch(depth, loops)]
-        if luck > 0.94 and self.callees and loops < MOST_LOOPS:
+        if luck > 0.96 and self.callees and loops < MOST_LOOPS:
             callee = self.rng.choice(self.callees)
             return [self.expand(self.rng.choice(USES[callee]).replace("CALL", CALLS[callee]))]
         (template,) = self.rng.choices(*STATEMENTS[self.mode])
         return self.expand(template).split("; ")
 
     def body(self, most, depth, loops):
-        count = self.rng.randint(1, most)
-        return tuple(line for _ in range(count) for line in self.statement(depth, loops))
+        body = self.statement(depth, loops)
+        for _ in range(self.rng.randrange(most)):
+            body += self.statement(depth, loops) if self.budget > 0 else []
+        return tuple(body)
 
     def loop(self, depth, loops):
         header = self.rng.choice(LOOPS + AWKWARD_LOOPS * self.is_awkward)
@@ -109,9 +117,9 @@ class LoopWriter(Writer):
 def generate(seed, mode):
     writer = LoopWriter(seed, mode)
     return LoopProgram(
-        f=writer.function("f", 2, list(CALLS)),
-        method=writer.function("method", 0, []),
-        helper=writer.function("helper", 1, []),
+        f=writer.function("f", writer.rng.choice([3, 3, 4, 4, 8]), list(CALLS)),
+        method=writer.function("method", 1, []),
+        helper=writer.function("helper", 2, []),
         script=writer.script(),
         is_method=writer.rng.random() < 0.5,
     )
