@@ -4,6 +4,7 @@ import random
 
 import numpy as np
 import pytest
+from anyshape import jit
 from anyshape._ops.effects.draws import _PARAMETERS
 from effect_kit import agrees, attempt, ramp
 
@@ -189,3 +190,8 @@ def test_the_callers_list_is_shuffled_in_place():
         return [f(rng, rates) for _ in range(3)], rates
 
     agrees(scenario)
+
+
+def test_strict_gives_numpys_error_for_an_option_that_it_lacks():
+    with pytest.raises(TypeError, match="axis"):
+        jit(lambda rng, x: rng.choice(x, axis=0), strict=True)(np.random.RandomState(0), ramp(3))

@@ -340,3 +340,11 @@ def test_such_a_key_is_found_by_a_later_read():
         return [f({"k1": 0}, {}, n) for n in (1, 2)]
 
     agrees(scenario, traces=2)
+
+
+def test_an_index_in_a_template_is_checked_even_if_the_text_is_not_used():
+    def scenario(jit):
+        f = jit(lambda x: ("{[1]}".format(x), x + 1)[1])
+        return [attempt(f, ramp(n)) for n in (3, 1)]
+
+    agrees(scenario)

@@ -86,9 +86,9 @@ def _leaves_mapped(function: Callable[[object], object], value: Any) -> Any:
 
 
 def _worst_case(value: object) -> object:
-    """A value of the same type that a format refuses if it refuses any: NaN, or a negative int."""
+    """The value of this type that a format is likeliest to refuse: NaN, -1 or an empty array."""
     if type(value) is TracedArray:
-        worst = np.full((2,) * value.ndim, np.nan if value.dtype.kind == "f" else -1)
+        worst = np.full((0,) * value.ndim, np.nan if value.dtype.kind == "f" else -1)
         return worst.astype(value.dtype)[() if value.is_scalar else ...]
     if type(value) is TracedNumber:
         return np.nan if value.kind is float else value.kind(-1)

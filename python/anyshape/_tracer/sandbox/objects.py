@@ -493,4 +493,7 @@ def bound_to(receiver: Proxy, member: object, label: str) -> TracedFunction:
     """The traced form of a method that is written in C."""
     if (method := proxy_of(member)) is None:
         abandon(f"`{label}` is not a function that can be compiled", advice_on(member))
-    return TracedFunction(types.MethodType, label, partial(method, receiver))
+    # Not a `partial`, whose signature `inspect` would look for in the proxy.
+    return TracedFunction(
+        types.MethodType, label, lambda *args, **kwargs: method(receiver, *args, **kwargs)
+    )
