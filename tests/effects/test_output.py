@@ -344,7 +344,7 @@ def test_such_a_key_is_found_by_a_later_read():
 
 def test_an_index_in_a_template_is_checked_even_if_the_text_is_not_used():
     def scenario(jit):
-        f = jit(lambda x: ("{[1]}".format(x), x + 1)[1])
+        f = jit(lambda x: ("{[1]}".format(x), x + 1)[1])  # noqa: UP032
         return [attempt(f, ramp(n)) for n in (3, 1)]
 
     agrees(scenario)
