@@ -480,6 +480,12 @@ class Specialization:
     @property
     def calls(self) -> int:
         """How many calls it has served."""
+    @property
+    def exits(self) -> int:
+        """How many calls Python has finished after a side exit. They are not among `calls`."""
+    @property
+    def last_exit(self) -> tuple[str, int, str] | None:
+        """The file, the line and the function of the guard that the last of those failed."""
     def optimized(self) -> Ir | None:
         """Return the plan's graph."""
     def programs(self) -> list[str]:

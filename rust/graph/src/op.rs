@@ -145,7 +145,7 @@ impl Op {
     }
 
     /// Every size expression among the attributes that the graph's constraints may simplify.
-    pub(crate) fn visit_sizes(&mut self, visit: &mut impl FnMut(&mut SymInt)) {
+    pub fn visit_sizes(&mut self, visit: &mut impl FnMut(&mut SymInt)) {
         let visit_view = |view: &mut View, visit: &mut dyn FnMut(&mut SymInt)| {
             if let View::Index(map) = view {
                 map.sizes_mut().for_each(visit);

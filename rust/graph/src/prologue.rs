@@ -67,6 +67,7 @@ struct Spec {
     name: &'static str,
     arity: usize,
     apply: fn(f64, f64) -> Option<f64>,
+    foreign: extern "C" fn(f64, f64) -> f64,
 }
 
 /// Python raises, or turns complex, for some results that are not finite: refuse them all.
@@ -87,10 +88,17 @@ fn divide_with_remainder(a: f64, b: f64) -> Option<(f64, f64)> {
 macro_rules! table {
     (binary { $($op:literal => $apply:expr,)* } unary { $($name:literal => $function:expr,)* }) => {
         &[
-            $(Spec { name: $op, arity: 2, apply: $apply },)*
-            $(Spec { name: $name, arity: 1, apply: |x, _| ($function)(x) },)*
+            $(table!($op, 2, $apply),)*
+            $(table!($name, 1, |x, _| ($function)(x)),)*
         ]
     };
+    ($name:literal, $arity:literal, $apply:expr) => {{
+        const APPLY: fn(f64, f64) -> Option<f64> = $apply;
+        extern "C" fn foreign(a: f64, b: f64) -> f64 {
+            APPLY(a, b).unwrap_or(f64::NAN)
+        }
+        Spec { name: $name, arity: $arity, apply: APPLY, foreign }
+    }};
 }
 
 static TABLE: &[Spec] = table! {
@@ -154,6 +162,11 @@ impl FloatOp {
     #[inline]
     pub fn apply(self, a: f64, b: f64) -> Option<f64> {
         (self.0.apply)(a, b)
+    }
+
+    /// The same for machine code to call, with NaN in place of `None`.
+    pub fn foreign(self) -> extern "C" fn(f64, f64) -> f64 {
+        self.0.foreign
     }
 }
 

@@ -9,7 +9,8 @@ use anyshape_types::Symbol;
 
 use crate::schedule::ScheduleError;
 use crate::{
-    Argument, ArgumentSpec, ExecutionPlan, Host, HostArray, Loops, Mismatch, Outputs, Scalars,
+    Argument, ArgumentSpec, ControlPlan, ExecutionPlan, Host, HostArray, Loops, Mismatch, Outputs,
+    Scalars,
 };
 
 /// Why a graph has no plan.
@@ -55,6 +56,9 @@ pub enum RunError<E> {
     /// A warning was raised as an error, and the writes to arguments have been taken back. Only a
     /// run of one operation at a time can tell which of them come before it.
     Undone,
+    /// The guard from this line has failed, and its snapshot has left the rest of the call to the
+    /// host.
+    Exited(Origin),
     /// The host call of this name returned other types than it declared.
     Misdeclared(String),
     /// The host raised.
@@ -65,7 +69,49 @@ pub enum RunError<E> {
 pub struct GraphExecutor {
     graph: Arc<Graph>,
     spec: ArgumentSpec,
-    plan: Arc<ExecutionPlan>,
+    plan: Plan,
+}
+
+/// How one graph runs, at any sizes and strides.
+pub enum Plan {
+    /// For a graph with no control flow.
+    Flat(Box<ExecutionPlan>),
+    /// For any other.
+    Control(Box<ControlPlan>),
+}
+
+impl Plan {
+    /// The graph after optimisation.
+    pub fn graph(&self) -> &Arc<Graph> {
+        match self {
+            Self::Flat(plan) => plan.graph(),
+            Self::Control(plan) => &plan.graph,
+        }
+    }
+
+    /// Whether a step of its own, as opposed to a host call, may give a warning.
+    pub fn can_warn(&self) -> bool {
+        match self {
+            Self::Flat(plan) => plan.can_warn(),
+            Self::Control(plan) => plan.can_warn(),
+        }
+    }
+
+    /// How many schedules, and how many loop nests, its calls have needed.
+    pub fn scheduled(&self) -> (u64, u64) {
+        match self {
+            Self::Flat(plan) => (plan.made().schedules(), plan.made().nests()),
+            Self::Control(plan) => plan.scheduled(),
+        }
+    }
+
+    /// The steps, one to a line, of each way of fusing that calls have needed, the newest first.
+    pub fn describe(&self) -> Vec<String> {
+        match self {
+            Self::Flat(plan) => plan.describe(),
+            Self::Control(plan) => vec![plan.describe()],
+        }
+    }
 }
 
 impl GraphExecutor {
@@ -78,7 +124,11 @@ impl GraphExecutor {
         verify(&graph)?;
         let spec = ArgumentSpec::new(&graph)?;
         let optimized = passes::optimize(Graph::clone(&graph));
-        let plan = ExecutionPlan::new(optimized, spec.symbols.clone(), kernels, loops)?.into();
+        let symbols = spec.symbols.clone();
+        let plan = match optimized.has_control_flow() {
+            true => Plan::Control(ControlPlan::new(optimized, symbols, kernels, loops)?.into()),
+            false => Plan::Flat(ExecutionPlan::new(optimized, symbols, kernels, loops)?.into()),
+        };
         Ok(Self { graph, spec, plan })
     }
 
@@ -93,7 +143,7 @@ impl GraphExecutor {
     }
 
     /// The plan.
-    pub fn plan(&self) -> &Arc<ExecutionPlan> {
+    pub fn plan(&self) -> &Plan {
         &self.plan
     }
 
@@ -104,8 +154,12 @@ impl GraphExecutor {
         scalars: &mut Scalars,
     ) -> Result<(), Mismatch> {
         self.spec.admit(arguments, scalars)?;
-        match self.plan.schedule_for(arguments, scalars, &mut || false) {
-            Ok(schedule) => self.plan.keep_schedule(schedule),
+        let plan = match &self.plan {
+            Plan::Flat(plan) => plan,
+            Plan::Control(plan) => return plan.check_layouts(arguments, scalars),
+        };
+        match plan.schedule_for(arguments, scalars, &mut || false) {
+            Ok(schedule) => plan.keep_schedule(schedule),
             Err(ScheduleError::Mismatch(mismatch)) => return Err(mismatch),
             Err(
                 ScheduleError::TooBig | ScheduleError::OutOfBounds(_) | ScheduleError::Interrupted,
@@ -123,6 +177,23 @@ impl GraphExecutor {
     ) -> Result<Outputs<H::Array>, RunError<H::Error>> {
         let mut scalars = Scalars::default();
         self.spec.admit(arguments, &mut scalars).map_err(RunError::Mismatch)?;
-        self.plan.run(host, (arguments, &mut scalars), warnings)
+        match &self.plan {
+            Plan::Flat(plan) => plan.run(host, (arguments, &mut scalars), warnings),
+            Plan::Control(plan) => plan.run(host, (arguments, &scalars), warnings),
+        }
+    }
+
+    /// The same for a graph that is known to be flat. A piece's host cannot be given to a control
+    /// plan, which would wrap it in another, and so on without end.
+    pub(crate) fn run_flat<H: Host>(
+        &self,
+        host: &H,
+        arguments: &[Argument<H::Array>],
+        warnings: Flags,
+    ) -> Result<Outputs<H::Array>, RunError<H::Error>> {
+        let Plan::Flat(plan) = &self.plan else { unreachable!("a piece is flat") };
+        let mut scalars = Scalars::default();
+        self.spec.admit(arguments, &mut scalars).map_err(RunError::Mismatch)?;
+        plan.run(host, (arguments, &mut scalars), warnings)
     }
 }

@@ -186,6 +186,21 @@ pub unsafe trait Host {
     /// Runs `work` while other threads may use the host. Fails if `work` was interrupted.
     fn detach(&self, work: &mut (dyn FnMut() + Send)) -> Result<(), Self::Error>;
 
+    /// Lets other threads use the host until [`relock`](Self::relock).
+    ///
+    /// # Safety
+    ///
+    /// Until then, nothing of the host's may be used, cloned or dropped, apart from the elements of
+    /// arrays.
+    unsafe fn unlock(&self) {}
+
+    /// Ends that.
+    ///
+    /// # Safety
+    ///
+    /// It must follow each [`unlock`](Self::unlock) once, on the same thread.
+    unsafe fn relock(&self) {}
+
     /// Whether the user has interrupted. Long work asks now and then, on the detached thread.
     fn is_interrupted() -> bool {
         false

@@ -9,9 +9,12 @@
 //! | `Schedule` | program, and is then updated for each call's sizes | layouts, addresses |
 //! | `Nest` | step and class of extents | loop order, tiles, registers |
 //!
+//! A graph with control flow has a [`ControlPlan`] instead, which runs such plans as its pieces.
+//!
 //! A call that finds its schedule only allocates results and runs tiles. NumPy is reached through
 //! the [`Host`] trait alone, so this crate builds and tests with no Python.
 
+mod control;
 mod describe;
 mod dot;
 mod executor;
@@ -43,8 +46,9 @@ mod warnings;
 
 pub use anyshape_kernels::Kernels;
 pub use anyshape_kernels::fp::Flags;
+pub use control::ControlPlan;
 pub use dot::to_dot;
-pub use executor::{CompileError, GraphExecutor, RunError};
+pub use executor::{CompileError, GraphExecutor, Plan, RunError};
 pub use host::{Argument, BorrowedLoop, Header, Host, HostArray, Loops, StridedLoop};
 pub use plan::{ExecutionPlan, SchedulingCounts};
 pub use pool::{MAX_THREADS, set_thread_count, thread_count};

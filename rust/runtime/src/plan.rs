@@ -117,12 +117,14 @@ impl ExecutionPlan {
         let can_warn = !graph.size_warnings.is_empty()
             || has(|op| matches!(op, Op::Map(_) | Op::Cast(_) | Op::Reduce(..) | Op::Matmul));
         let mut seen = FxHashSet::default();
+        // A piece of a graph with control flow is given sizes that depend on data.
+        let given = |x: &Symbol| SymbolInfo { stage: 0, is_dynamic: x.is_data_dependent() };
         let mut plan = Self {
             can_warn,
             warns_and_writes: can_warn && has(|op| matches!(op, Op::Store(_))),
             repeated_outputs: graph.outputs.iter().map(|&output| !seen.insert(output)).collect(),
             cache: ScheduleCache::new(graph.nodes.len()).into(),
-            symbol_info: vec![SymbolInfo { stage: 0, is_dynamic: false }; symbols.len()],
+            symbol_info: symbols.iter().map(given).collect(),
             made: SchedulingCounts::default(),
             routines: routine::choose(&graph, kernels, loops)?,
             graph: Arc::new(graph),

@@ -72,7 +72,8 @@ pub fn can_reduce(reduction: Reduction, dtype: DType, kernels: Kernels) -> bool 
     elem(dtype).and_then(|elem| kernels.reducer(reduction.name(), elem)).is_some()
 }
 
-fn routine(op: &Op, dtypes: &[DType], kernels: Kernels, loops: &dyn Loops) -> Option<Routine> {
+/// The routine of `op` for the dtypes of its operands and then of its result.
+pub fn find(op: &Op, dtypes: &[DType], kernels: Kernels, loops: &dyn Loops) -> Option<Routine> {
     match (op, dtypes) {
         (Op::Map(ufunc), _) => map_routine(*ufunc, dtypes, kernels, loops),
         (Op::Cast(_), [from, to]) if from != to => {
@@ -117,7 +118,7 @@ pub fn choose(
             return Ok(Routine::Borrowed(borrowed));
         }
         let found = chosen.entry((node.op.clone(), dtypes));
-        let found = *found.or_insert_with_key(|(op, dtypes)| routine(op, dtypes, kernels, loops));
+        let found = *found.or_insert_with_key(|(op, dtypes)| find(op, dtypes, kernels, loops));
         found.ok_or_else(|| CompileError::NoLoop(format!("{}: {}", graph.node_text(node), node.ty)))
     };
     graph.nodes.iter().map(choose).collect()

@@ -1,6 +1,6 @@
 //! Giving a call's warnings: each once, and before the next host call can give its own.
 
-use anyshape_graph::NodeId;
+use anyshape_graph::{NodeId, Origin};
 use anyshape_kernels::fp::Flags;
 use rustc_hash::{FxHashMap, FxHashSet};
 
@@ -13,6 +13,18 @@ const WORDS: [(Flags, &str); 4] = [
     (Flags::UNDERFLOW, "underflow"),
     (Flags::INVALID, "invalid value"),
 ];
+
+/// Those of `flags` that are reported at `origin`, if the caller has `wanted` these.
+pub fn due(flags: Flags, wanted: Flags, origin: &Origin) -> Flags {
+    let [warn, ignore] = [origin.error_state.warn, origin.error_state.ignore].map(Flags::from_bits);
+    flags & (wanted | warn) & !ignore
+}
+
+/// NumPy's warning for each of `flags`, raised by the operation called `step`.
+pub fn messages(flags: Flags, step: &str) -> impl Iterator<Item = String> {
+    let raised = WORDS.iter().filter(move |(flag, _)| !(flags & *flag).is_empty());
+    raised.map(move |(_, what)| format!("{what} encountered in {step}"))
+}
 
 /// What one call has warned of so far.
 #[derive(Default)]
@@ -61,14 +73,10 @@ impl<H: Host> Reporter<'_, H> {
         raised.sort_unstable_by_key(|&(node, _)| node);
         for (node, flags) in raised {
             let (origin, warned) = (graph.origin(node), self.warned.flags.entry(node).or_default());
-            let [warn, ignore] =
-                [origin.error_state.warn, origin.error_state.ignore].map(Flags::from_bits);
-            let due = flags & (self.wanted | warn) & !ignore & !*warned;
+            let due = due(flags, self.wanted, origin) & !*warned;
             *warned |= due;
             let step = origin.step.as_deref().unwrap_or(graph.nodes[node].op.name());
-            for (_, what) in WORDS.iter().filter(|(flag, _)| !(due & *flag).is_empty()) {
-                self.host.warn(&format!("{what} encountered in {step}"), origin)?;
-            }
+            messages(due, step).try_for_each(|message| self.host.warn(&message, origin))?;
         }
         Ok(())
     }

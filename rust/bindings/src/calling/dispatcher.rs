@@ -170,6 +170,10 @@ impl Dispatcher {
         }
         let (specialization, refusal) = match known {
             Some((_, Outcome::Done(result))) => return Ok(Some(result)),
+            Some((_, Outcome::Resumed(result))) => {
+                count(&dispatcher.split_calls);
+                return Ok(Some(result));
+            }
             Some((specialization, Outcome::Refused(reason, raises))) => {
                 (Some(specialization), Some((reason, raises)))
             }

@@ -1,8 +1,8 @@
 //! What one trace has left: which calls are like the traced one, and what to do for them.
 
 use std::cell::Cell;
-use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
+use std::sync::{Arc, Mutex, PoisonError};
 
 use anyshape_graph::{Graph, Op, Origin};
 use anyshape_runtime::{
@@ -10,7 +10,7 @@ use anyshape_runtime::{
 };
 use pyo3::exceptions::{PyIndexError, PyMemoryError, PyRuntimeError, PyTypeError, PyValueError};
 use pyo3::prelude::*;
-use pyo3::types::{PyDict, PyTuple};
+use pyo3::types::{PyDict, PyList, PyTuple};
 use pyo3::{IntoPyObjectExt, PyTraverseError, PyVisit};
 
 use super::Call;
@@ -39,6 +39,9 @@ pub struct Specialization {
     /// What each call that it knows adds to the budget.
     pub(super) income: i64,
     calls: AtomicU64,
+    /// How many calls Python has finished after a side exit, and the guard of the last one.
+    exits: AtomicU64,
+    last_exit: Mutex<Option<Origin>>,
 }
 
 enum Course {
@@ -49,6 +52,8 @@ enum Course {
 
 pub(super) enum Outcome<'py> {
     Done(Object<'py>),
+    /// The plan has taken a side exit, and Python has finished the call with this result.
+    Resumed(Object<'py>),
     /// The call is not like the traced one. Finding that out took about so many nanoseconds.
     Miss(i64),
     /// It is, and so would be abandoned too.
@@ -118,6 +123,7 @@ impl Specialization {
             functions: &specialization.functions,
             fetched: fetched.as_ref(),
             has_warning_raised: Cell::new(false),
+            thread: Cell::default(),
         };
         // Fused work finds a warning late, when the writes around it are no longer in order.
         if fetched.is_some()
@@ -136,6 +142,9 @@ impl Specialization {
             // Nothing has been stored yet, and the runtime has restored any array.
             ran = Err(RunError::Undone);
         }
+        if let (Err(RunError::Exited(origin)), Some(fetched)) = (&ran, &fetched) {
+            return specialization.resume(fetched, origin);
+        }
         if !matches!(ran, Err(RunError::Mismatch(_) | RunError::TooBig | RunError::Undone)) {
             count(&specialization.calls);
         }
@@ -144,6 +153,16 @@ impl Specialization {
             Ok(outputs) => results::assemble(py, parts, &outputs, objects).map(Outcome::Done),
             Err(error) => Self::failure(this, error, &found),
         }
+    }
+
+    /// Has Python finish a call from the guard at `origin`. To raise is no failure of the plan's.
+    #[cold]
+    fn resume<'py>(&self, fetched: &Bound<'py, PyList>, origin: &Origin) -> PyResult<Outcome<'py>> {
+        let result = fetched.as_any().get_item(-1).and_then(|rest| rest.invoke(()));
+        let result = result.inspect_err(|_| count(&self.calls))?;
+        count(&self.exits);
+        *self.last_exit.lock().unwrap_or_else(PoisonError::into_inner) = Some(origin.clone());
+        Ok(Outcome::Resumed(result))
     }
 
     #[cold]
@@ -182,6 +201,7 @@ impl Specialization {
             RunError::OutOfBounds(origin) => Err(PyRuntimeError::new_err(format!(
                 "anyshape has a bug: its graph reaches outside an array at {origin}"
             ))),
+            RunError::Exited(_) => unreachable!("a plan that can exit has a list of objects"),
             RunError::Misdeclared(name) => Err(PyRuntimeError::new_err(format!(
                 "{name} returned other types than anyshape expects"
             ))),
@@ -251,12 +271,28 @@ impl Specialization {
             warns_and_writes,
             income,
             calls: AtomicU64::new(0),
+            exits: AtomicU64::new(0),
+            last_exit: Mutex::default(),
         })
     }
 
     #[getter]
     fn calls(&self) -> u64 {
         self.calls.load(Relaxed)
+    }
+
+    #[getter]
+    fn exits(&self) -> u64 {
+        self.exits.load(Relaxed)
+    }
+
+    #[getter]
+    fn last_exit(&self) -> Option<(String, u32, String)> {
+        let origin = self.last_exit.lock().unwrap_or_else(PoisonError::into_inner);
+        origin
+            .as_ref()
+            .map(Origin::place)
+            .map(|(file, line, name)| (file.into(), line, name.into()))
     }
 
     fn optimized(&self, py: Python<'_>) -> Option<PyIr> {
@@ -271,7 +307,7 @@ impl Specialization {
 
     fn scheduled(&self) -> (u64, u64) {
         let Course::Compiled(executor, _) = &self.course else { return (0, 0) };
-        (executor.plan().made().schedules(), executor.plan().made().nests())
+        executor.plan().scheduled()
     }
 
     fn inputs<'py>(
@@ -305,7 +341,7 @@ impl Specialization {
         kwargs: &Bound<'py, PyDict>,
     ) -> PyResult<Option<(Object<'py>,)>> {
         Ok(match Self::attempt(this, Call::new(function, args, kwargs), true)? {
-            Outcome::Done(result) => Some((result,)),
+            Outcome::Done(result) | Outcome::Resumed(result) => Some((result,)),
             Outcome::Miss(_) | Outcome::Abandoned(_) | Outcome::Refused(..) => None,
         })
     }

@@ -23,9 +23,9 @@ pub use errstate::{caller_warnings, scipy_reports_errors};
 pub use functions::Functions;
 pub use loops::NumPyLoops;
 use pyo3::exceptions::PyRuntimeWarning;
-use pyo3::intern;
 use pyo3::prelude::*;
 use pyo3::types::PyList;
+use pyo3::{ffi, intern};
 pub use settings::{kernels, register};
 pub use template::{Describer, Fetched, PyOperand};
 
@@ -40,6 +40,8 @@ pub struct NumPy<'a, 'py> {
     pub fetched: Option<&'a Bound<'py, PyList>>,
     /// Set when one of the plan's own warnings is raised as an error.
     pub has_warning_raised: Cell<bool>,
+    /// This thread's state, while a loop has given up the GIL.
+    pub thread: Cell<*mut ffi::PyThreadState>,
 }
 
 // SAFETY: `allocate` makes a new array, and `call` copies each result that is not free to write.
@@ -88,6 +90,16 @@ unsafe impl<'py> Host for NumPy<'_, 'py> {
         py.detach(work);
         // An interruption leaves its exception on this thread, as does a borrowed loop that fails.
         PyErr::take(py).map_or(Ok(()), Err)
+    }
+
+    unsafe fn unlock(&self) {
+        // SAFETY: the GIL is held, and by the contract nothing needs it until `relock`.
+        self.thread.set(unsafe { ffi::PyEval_SaveThread() });
+    }
+
+    unsafe fn relock(&self) {
+        // SAFETY: by the contract, `unlock` has saved this thread's state.
+        unsafe { ffi::PyEval_RestoreThread(self.thread.get()) };
     }
 
     fn check_interruption(&self) -> PyResult<()> {

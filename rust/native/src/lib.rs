@@ -1,0 +1,19 @@
+//! Register programs: loops and branches over numbers and the elements of arrays.
+//!
+//! A [`Builder`] makes a [`Program`]. As it goes it folds constants, shares equal subexpressions,
+//! hoists invariants out of loops, and drops the checks that it can prove. All that a register
+//! cannot hold, such as an operation on whole arrays, is a numbered *step* that the program asks its
+//! [`Runtime`] to take.
+//!
+//! This crate knows nothing of graphs, NumPy or Python.
+
+mod build;
+mod interpret;
+mod live;
+mod op;
+mod program;
+
+pub use build::{Arm, Builder, Guess, Linear};
+pub use interpret::{Failed, Options, Runtime, Stop};
+pub use op::{Cell, Function, Int, Kind, Real};
+pub use program::{Exit, ExitBlock, Program, Reg};

@@ -1,0 +1,105 @@
+//! Ufuncs and casts on single scalars, by the loops that arrays use.
+
+use anyshape_graph::Op;
+use anyshape_kernels::fp::{self, Flags};
+use anyshape_kernels::{FlagUse, Loop, Operand};
+use anyshape_native::Cell;
+use anyshape_types::DType;
+use smallvec::SmallVec;
+
+use super::piece::Toolkit;
+use super::step::{parts, take};
+use crate::routine::{self, Routine};
+
+/// A scalar as it lies in memory.
+pub type Element = [u64; 2];
+
+/// The type in memory of a scalar, or of each part of a complex one.
+pub fn cell(dtype: DType) -> Cell {
+    match dtype {
+        DType::Int8 => Cell::I8,
+        DType::Int16 => Cell::I16,
+        DType::Int32 => Cell::I32,
+        DType::Int64 | DType::UInt64 => Cell::I64,
+        DType::Bool | DType::UInt8 => Cell::U8,
+        DType::UInt16 | DType::Float16 | DType::BFloat16 => Cell::U16,
+        DType::UInt32 => Cell::U32,
+        DType::Float32 | DType::Complex64 => Cell::F32,
+        DType::Float64 | DType::Complex128 => Cell::F64,
+    }
+}
+
+/// Takes a scalar from the front of `words`. Both of our architectures are little-endian.
+#[inline]
+pub fn pack(dtype: DType, words: &mut &[u64]) -> Element {
+    match *take(words, parts(dtype)) {
+        [real, imaginary] if dtype == DType::Complex64 => [real | imaginary << 32, 0],
+        [real, imaginary] => [real, imaginary],
+        ref one => [one[0], 0],
+    }
+}
+
+/// The words of a scalar, of which a real one has only the first.
+#[inline]
+pub fn unpack(dtype: DType, [low, high]: Element) -> [u64; 2] {
+    match dtype {
+        DType::Bool => [(low as u8 != 0).into(), 0],
+        DType::Complex64 => [Cell::F32.extend(low), low >> 32],
+        _ => [cell(dtype).extend(low), high],
+    }
+}
+
+#[derive(Clone)]
+pub struct ScalarKernel {
+    routine: Routine,
+    inputs: SmallVec<[DType; 3]>,
+    pub output: DType,
+}
+
+impl ScalarKernel {
+    /// The kernel of a map or a cast, for `dtypes` of which the output's is last.
+    pub fn new(op: &Op, dtypes: &[DType], toolkit: &Toolkit) -> Option<Self> {
+        let (&output, inputs) = dtypes.split_last()?;
+        let routine = routine::find(op, dtypes, toolkit.kernels, toolkit)?;
+        let computes =
+            matches!(routine, Routine::Kernel(_) | Routine::Link(..) | Routine::Borrowed(_));
+        computes.then(|| Self { routine, inputs: inputs.into(), output })
+    }
+
+    /// Whether it can raise a flag that NumPy reports.
+    pub fn may_warn(&self) -> bool {
+        !matches!(self.routine, Routine::Kernel(Loop { flags, .. }) if flags != FlagUse::Reported)
+    }
+
+    /// The result and the flags, for operands that are taken from the front of `words`.
+    pub fn run(&self, words: &mut &[u64]) -> ([u64; 2], Flags) {
+        let (count, mut elements) = (self.inputs.len(), [Element::default(); 4]);
+        for (element, &dtype) in elements[1..].iter_mut().zip(&self.inputs) {
+            *element = pack(dtype, words);
+        }
+        let (first, itemsize) = (elements.as_mut_ptr(), self.output.itemsize() as isize);
+        let operands: [_; 4] = std::array::from_fn(|at| Operand {
+            ptr: first.wrapping_add(at).cast(),
+            row_stride: 0,
+            col_stride: if at == 0 { itemsize } else { 0 },
+        });
+        let operands = &operands[..=count];
+        fp::take();
+        // SAFETY: each operand is one element of the loop's dtype, and the output is apart.
+        unsafe {
+            match self.routine {
+                Routine::Kernel(kernel) => (kernel.run)(1, 1, operands),
+                Routine::Link(link, chain) => chain(1, 1, operands, &[link]),
+                Routine::Borrowed(borrowed) => {
+                    // NumPy puts the output last.
+                    let operands: [_; 4] =
+                        std::array::from_fn(|at| *operands.get(at + 1).unwrap_or(&operands[0]));
+                    borrowed.call(&operands.map(|x| x.ptr), &[1], &operands.map(|x| x.col_stride));
+                }
+                _ => unreachable!("`new` takes no other routine"),
+            }
+        }
+        let flags = if self.may_warn() { fp::take() } else { Flags::NONE };
+        (unpack(self.output, elements[0]), flags)
+    }
+}

@@ -1,0 +1,57 @@
+//! Host calls, and the snapshots that side exits make.
+
+use std::sync::Arc;
+
+use anyshape_graph::call::Form;
+use anyshape_graph::{HostCall, NodeId, Op};
+use anyshape_native::ExitBlock;
+
+use super::value::{Value, flatten};
+use super::{Body, Result, invalid};
+use crate::control::step::Step;
+
+impl Body<'_> {
+    /// The operands of `call`. One that it takes as a number is read first.
+    fn operands(&mut self, id: NodeId, call: &HostCall) -> Result<Vec<Value>> {
+        let forms = call.operands();
+        let is_number = |at| forms.iter().any(|x| x.position == at && x.form != Form::Array);
+        let operands = self.graph.nodes[id].operands.iter().enumerate();
+        let value = |(at, &operand)| match is_number(at) {
+            true => self.scalar(operand).map(Value::from),
+            false => self.value(operand),
+        };
+        operands.map(value).collect()
+    }
+
+    /// The results of a host call.
+    pub(super) fn call(&mut self, id: NodeId, call: &Arc<HostCall>) -> Result<Vec<Value>> {
+        let operands = self.operands(id, call)?;
+        operands.iter().for_each(|operand| self.shared.classes.show(operand));
+        let results = self.graph.nodes.iter().skip(id.index()).take(call.returns.count());
+        let types: Vec<_> = results.map(|(_, node)| (node.dtype(), node.dims().len())).collect();
+        let shapes = operands.iter().map(Value::shape).collect();
+        let step = self.add_step(Step::Call(call.clone(), shapes, types.clone()));
+        self.note(&format!("call {}", call.function), id);
+        let class = self.shared.classes.add();
+        let results = self.new_arrays(step, flatten(&operands), &types, class);
+        Ok(results.into_iter().map(Value::from).collect())
+    }
+
+    /// The block that makes the host call of the snapshot `id`.
+    pub(super) fn snapshot(&mut self, id: NodeId) -> Result<ExitBlock> {
+        if let Some(&block) = self.snapshots.get(&id) {
+            return Ok(block);
+        }
+        let Op::Snapshot(call) = &self.graph.nodes[id].op else {
+            return Err(invalid(id, "it is no snapshot"));
+        };
+        self.b().open_exit();
+        let operands = self.operands(id, call)?;
+        let shapes = operands.iter().map(Value::shape).collect();
+        let step = self.add_step(Step::Call(call.clone(), shapes, Vec::new()));
+        self.b().step(step, flatten(&operands), &[]);
+        let block = self.b().close_exit();
+        self.snapshots.insert(id, block);
+        Ok(block)
+    }
+}

@@ -1,0 +1,164 @@
+//! The steps that a register program asks of its frame, and the form in which values pass to them.
+//!
+//! A scalar is one word, or two if it is complex. An array is a *descriptor*: its owner, its flags,
+//! the address of its first element, its sizes and its strides.
+
+use std::sync::Arc;
+
+use anyshape_graph::layout::{Layout, PerAxis};
+use anyshape_graph::{HostCall, Literal, Origin};
+use anyshape_types::{DType, DTypeKind};
+
+use super::kernel::ScalarKernel;
+use crate::{Header, HostArray};
+
+/// The flag of an array whose elements may be changed.
+pub const WRITABLE: u64 = 1;
+/// The flag of an array that is its owner itself, and no view of it.
+pub const WHOLE: u64 = 2;
+/// No array has a longer axis, so that sums of a few sizes are known not to overflow.
+pub const LONGEST_AXIS: usize = 1 << 56;
+
+/// The type of a value among the words of a step.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Shape {
+    Scalar(DType),
+    /// The dtype and the rank.
+    Array(DType, usize),
+}
+
+/// How many words a scalar has.
+pub fn parts(dtype: DType) -> usize {
+    if dtype.kind() == DTypeKind::Complex { 2 } else { 1 }
+}
+
+pub enum Step {
+    /// Gives the symbols, the floats of the prologue, and the descriptor of each array argument.
+    Enter,
+    /// Takes the call's results, each with the earlier one that it repeats if there is one.
+    Return { outputs: Vec<(Shape, Option<usize>)>, gives_views: bool },
+    /// Takes so many symbols and the inputs of the piece of this number, and gives its outputs.
+    Piece { number: usize, symbols: usize, inputs: Vec<Shape>, class: Class },
+    /// Takes a scalar, and gives a new array of rank 0 that holds it.
+    Box(DType, Class),
+    /// Takes the sizes and strides of an array and new sizes. Gives whether those can be a view,
+    /// and its strides.
+    Reshape { ranks: [usize; 2], itemsize: usize },
+    /// Takes the operands of a host call, and gives its results, of these dtypes and ranks.
+    Call(Arc<HostCall>, Vec<Shape>, Vec<(DType, usize)>),
+    /// Takes the operands of a ufunc or a cast, and gives its result and the flags that it raised.
+    Kernel(ScalarKernel),
+    /// Takes the operands of some operations on scalars, and does each again to find its warnings.
+    Replay(Vec<Site>, Delivery),
+    /// Holds this warning.
+    Warn(Arc<str>, Origin),
+    /// Gives the warnings that are held.
+    Flush,
+    /// Takes an index and the size of this axis, and fails.
+    BadIndex(usize, Origin),
+}
+
+/// Arrays that may be one another, as two that a loop swaps.
+#[derive(Clone, Copy, Debug, Default)]
+pub struct Class {
+    pub number: usize,
+    /// Whether the host may be given one, and so must allocate them.
+    pub is_seen: bool,
+}
+
+/// When a warning is given.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Delivery {
+    Now,
+    /// At the next [`Step::Flush`], unless a side exit comes first.
+    Held,
+}
+
+/// An operation on scalars that may warn.
+#[derive(Clone)]
+pub struct Site {
+    pub kernel: ScalarKernel,
+    /// What NumPy calls it.
+    pub name: Arc<str>,
+    pub origin: Origin,
+}
+
+/// What a check that fails means.
+#[derive(Clone, PartialEq, Eq, Hash)]
+pub enum Stop {
+    /// A guard has failed, and its snapshot has been made.
+    Exited(Origin),
+    TooBig,
+    OutOfBounds(Origin),
+    Misdeclared(String),
+}
+
+/// A constant row-major array.
+pub struct Table {
+    pub dtype: DType,
+    pub layout: Layout,
+    pub elements: Literal,
+}
+
+/// An array, in the form that steps and pieces use.
+#[derive(Clone, Debug)]
+pub struct Descriptor {
+    pub dtype: DType,
+    pub owner: u64,
+    pub flags: u64,
+    pub data: *mut u8,
+    pub dims: PerAxis<usize>,
+    pub strides: PerAxis<isize>,
+}
+
+// SAFETY: a descriptor is made only from live memory, within a step. The heap frees none during a
+// piece, which is the only thing that is given one as an array.
+unsafe impl HostArray for Descriptor {
+    #[inline]
+    fn header(&self) -> Header<'_> {
+        let Self { dtype, data, ref dims, ref strides, flags, .. } = *self;
+        Header { dtype, data, dims, strides, writable: flags & WRITABLE != 0 }
+    }
+}
+
+impl Descriptor {
+    /// All of the array that `owner` holds.
+    #[inline]
+    pub fn whole(owner: usize, header: &Header<'_>) -> Self {
+        let Header { dtype, data, dims, strides, writable } = *header;
+        let flags = WHOLE | if writable { WRITABLE } else { 0 };
+        let (dims, strides) = (PerAxis::from_slice(dims), PerAxis::from_slice(strides));
+        Self { dtype, owner: owner as u64, flags, data, dims, strides }
+    }
+
+    /// Takes one from the front of `words`.
+    #[inline]
+    pub fn read(dtype: DType, rank: usize, words: &mut &[u64]) -> Self {
+        let own = take(words, 3 + 2 * rank);
+        let (mut dims, mut strides) = (PerAxis::new(), PerAxis::new());
+        for axis in 0..rank {
+            dims.push(own[3 + axis] as usize);
+            strides.push(own[3 + rank + axis] as isize);
+        }
+        let data = std::ptr::with_exposed_provenance_mut(own[2] as usize);
+        Self { dtype, owner: own[0], flags: own[1], data, dims, strides }
+    }
+
+    /// Puts it at the front of `words`, and returns the rest. `None` if an axis is too long.
+    #[inline]
+    pub fn write<'a>(&self, words: &'a mut [u64]) -> Option<&'a mut [u64]> {
+        let rank = self.dims.len();
+        let (own, rest) = words.split_at_mut(3 + 2 * rank);
+        own[..3].copy_from_slice(&[self.owner, self.flags, self.data.expose_provenance() as u64]);
+        for (axis, (&dim, &stride)) in self.dims.iter().zip(&self.strides).enumerate() {
+            (own[3 + axis], own[3 + rank + axis]) = (dim as u64, stride as u64);
+        }
+        self.dims.iter().all(|&dim| dim <= LONGEST_AXIS).then_some(rest)
+    }
+}
+
+/// Takes `count` from the front of `words`.
+#[inline]
+pub fn take<'a>(words: &mut &'a [u64], count: usize) -> &'a [u64] {
+    words.split_off(..count).expect("a step is given all its inputs")
+}
