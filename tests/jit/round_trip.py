@@ -40,6 +40,8 @@ def reparsed(ir):
     complete, plain = ir.complete_text(), str(ir)
     parsed = Ir.parse(complete)
     assert parsed.equals(ir), complete
+    # Types are equal whatever their symbols are called.
+    assert parsed.complete_text() == complete
     if ELIDED not in plain:
         from_plain = Ir.parse(plain)
         assert str(from_plain) == plain, f"{plain}\n{from_plain}"

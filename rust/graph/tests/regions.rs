@@ -357,6 +357,21 @@ fn a_check_explains_a_difference_of_sizes() {
 }
 
 #[test]
+fn an_input_with_a_size_of_its_own_states_its_type() {
+    let carried = "carry(%x: float64[_data0] = %x)";
+    let text = format!(
+        "graph(%x: float64[n]) {{
+            %loop = while {carried} {{
+                yield %x
+            }}
+            %last: float64[_data1] = result 1 of %loop
+            return
+        }}"
+    );
+    assert!(parse(&text).to_string().contains(carried));
+}
+
+#[test]
 fn nesting_is_bounded() {
     let text = format!("graph() {{\n{}", "%0 = while {\n".repeat(100_000));
     assert!(text.parse::<Graph>().unwrap_err().problem.contains("nested too deeply"));

@@ -80,7 +80,9 @@ impl Printer<'_> {
                 let name = format!("%{}", inner.input(input));
                 let dims = self.stated_dims(operand).iter().cloned();
                 let outer = TensorType::array(self.graph.nodes[operand].dtype(), dims);
-                if name == value && outer == *ty { name } else { format!("{name}: {ty} = {value}") }
+                // Types that differ only in the names of their symbols are equal.
+                let is_same = name == value && outer == *ty && outer.dims() == ty.dims();
+                if is_same { name } else { format!("{name}: {ty} = {value}") }
             }
         }
     }
