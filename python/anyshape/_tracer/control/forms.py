@@ -78,6 +78,11 @@ def alternatives(value: object) -> Iterable[object]:
     return value.values.values() if type(value) is Union else [value] * (value is not ABSENT)
 
 
+def _clamped(size: int | SymInt) -> int | SymInt:
+    """A size from a body, such as `n - 1`, may be negative on a path where that has not run."""
+    return build().int_apply("max", size, 0)
+
+
 class Slot(NamedTuple):
     """One value of the graph that a kind needs. A size is `None` if it differs between paths."""
 
@@ -89,13 +94,13 @@ class Slot(NamedTuple):
         return TensorType.get().with_scalar_type(self.dtype).with_symbolic_shapes(shape)
 
     def fresh_dims(self) -> list[int | SymInt]:
-        return [to_sym(new_size()) if size is None else size for size in self.dims]
+        return [to_sym(new_size()) if size is None else _clamped(size) for size in self.dims]
 
     def filler(self) -> Node:
         """A value for a path on which the slot is not used."""
         if not self.dims:
             return build().constant(np.zeros((), self.dtype))
-        dims = [build().int_apply("max", 0 if size is None else size, 0) for size in self.dims]
+        dims = [0 if size is None else _clamped(size) for size in self.dims]
         return build().empty(self.dtype, dims, "C", [])
 
 
