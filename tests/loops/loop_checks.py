@@ -2,9 +2,16 @@
 
 import linecache
 from dataclasses import replace
+from types import CodeType
 
 from effect_checks import Verdict, compiled_with_source, first_difference, run
 from round_trip import REGIONS, all_nodes
+
+
+def unequal(code):
+    """Code that does the same. Equal code would be given the source that has been found already."""
+    constants = (unequal(each) if type(each) is CodeType else each for each in code.co_consts)
+    return code.replace(co_consts=(*constants, "unused"))
 
 
 def runs(program, decorate):
@@ -15,9 +22,8 @@ def runs(program, decorate):
     with compiled_with_source(program.source) as code:
         plain, rolled = run(program, code), run(program, code, decorate)
         del linecache.cache[code.co_filename]
-        again = compile(program.source, code.co_filename, "exec")
         half = replace(program, script=program.script[: (len(program.script) + 1) // 2])
-        return plain, rolled, run(half, again, decorate)
+        return plain, rolled, run(half, unequal(code), decorate)
 
 
 def check(program, decorate):

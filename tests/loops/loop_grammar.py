@@ -221,7 +221,7 @@ AWKWARD = {
         u = {small} / {int}
         u = 2 ** ({I} % 5 - 2)
         u = u / float({scalar})
-        u = 1 / {V}[{index}]
+        self.quotients.append(1 / {V}[{index}])
         u = u * u * 1e100
         u = math.log({scalar})
         u = math.sqrt({scalar})
