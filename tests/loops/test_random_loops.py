@@ -41,6 +41,18 @@ def test_only_the_rolled_run_has_regions():
     assert not has_regions(unrolled.function)
 
 
+@pytest.mark.parametrize(
+    ("statement", "size"),
+    [("count = v % 9", 4), ("part = part.astype(np.float32)", 0)],
+)
+def test_a_loop_that_changes_a_type(statement, size):
+    script = (f"call(model, vector({size}, 0), vector({size}, 1), 2)",)
+    body = (Block(("for v in x:",), ((statement,),)), "return part")
+    fault, function = check(LoopProgram(body, (), (), script, False), jit)
+    assert fault is None
+    assert has_regions(function)
+
+
 class Miscompiler(ast.NodeTransformer):
     """A wrong decorator, which changes the source of a function where it has that."""
 

@@ -153,6 +153,8 @@ class Interpreter:
             for place, new in zip(places, news, strict=True):
                 place.set(new)
             work()
+            # An assignment to a global shows in its place only once the journal has looked.
+            current().journal.poll()
             for place, old, new in zip(places, olds, news, strict=True):
                 if place.get() is new and place is not self._status:
                     place.set(old)
