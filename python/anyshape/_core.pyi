@@ -345,6 +345,8 @@ class RegionBuilder:
     def __new__(cls, builder: Builder) -> Self: ...
     def guard(self, x: int) -> None:
         """Exit unless the bool `x` is true."""
+    def demands(self) -> list[tuple[list[Condition], tuple[str, int, str]]]:
+        """Return what is known at each side exit on sizes, its test last, and its line."""
     def guard_fits(self, size: _Int) -> None:
         """Exit unless 64 bits hold `size`."""
     def needs_snapshot(self, is_at_start: bool) -> bool:
@@ -365,6 +367,8 @@ class RegionBuilder:
         """Go back into a body of the present one."""
     def leave_body(self) -> None:
         """Go out to the body around the present one."""
+    def discard_body(self, body: int) -> None:
+        """Drop a try at a loop's body, and the guards that it has given the plan."""
     def start_body(self) -> None:
         """Say that the present body has all its parameters."""
     def loop_index(self, name: str) -> _Int:
@@ -402,7 +406,9 @@ class Fetched:
 class Batch:
     """A part of a recipe that a plan follows before its end."""
 
-    def __new__(cls, parts: Sequence[tuple[str, list[int], object]], kept: Sequence[tuple[int, int]]) -> Self: ...
+    def __new__(
+        cls, parts: Sequence[tuple[str, list[int], object]], kept: Sequence[tuple[int, int]]
+    ) -> Self: ...
     def __call__(self, objects: list[object], *operands: NDArray[Any]) -> object:
         """Put the parts that are kept in `objects`, and return the last."""
 

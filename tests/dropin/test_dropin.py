@@ -10,9 +10,6 @@ import pytest
 
 HERE = Path(__file__).parent
 MAY_SPLIT = {
-    "control_flow.branch_on_a_reduction",
-    "control_flow.while_loop_until_converged",
-    "control_flow.in_place_write_before_a_data_branch",
     "effects.untaken_branch_draws_nothing",
     "effects.unknown_call_reads_and_writes_an_array",
     "effects.callback_sees_and_changes_state_in_mid_function",

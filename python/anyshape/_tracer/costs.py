@@ -7,14 +7,10 @@ the clock.
 from __future__ import annotations
 
 from collections.abc import Sequence
-from typing import TYPE_CHECKING
 
 from anyshape._base.budget import MOST, SHARE, Bill
 from anyshape._base.originals import math
 from anyshape._core import Builder
-
-if TYPE_CHECKING:
-    from anyshape._tracer.trace import Location
 
 # What tracing and compiling cost. A request is one use of the builder.
 _TRACE = 300_000
@@ -31,14 +27,12 @@ _LIGHT_OPERATION = 50
 _ELEMENT = 0.3
 
 # A host call costs about a microsecond more than NumPy's own call. That is lost in the work on an
-# array, but a loop such as `counts[bins[i]] += 1` does nothing else, and is quicker in Python.
+# array, but a loop that does nothing else is quicker in Python.
 _LOST_ON_HOST = 1000
 _SAVED_ON_SCALARS = 80
 _SAVED_ON_ARRAYS = 500
 _SAVED_ON_REDUCTION = 1000
 """Beyond that, since NumPy gets to a reduction through layers of Python."""
-_TOLERATED = 16 * _LOST_ON_HOST
-"""A few such calls are no loop, and the arrays around them may be large."""
 _MOST_SMALL_HOST_CALLS = 64
 
 # What each call of a plan spends on guards and results. A function that sums a long list of Python
@@ -66,24 +60,13 @@ class CostEstimate:
         """What the function has in its budget, if it has one."""
         self.requests = self.reads = self.host_calls = self.argument_elements = 0
         self.items_compared = self.numbers_returned = self.writes = self.reductions = 0
-        self.location: Location | None = None
-        """The line of the last host call that loses time."""
         self._builder = builder
-        self._saved = self._lost = self._nodes = 0
+        self._saved = self._nodes = 0
         self._operations, self._elements = float(_CALL), 0.0
         self._forecast: Totals | None = None
 
     def note_fused(self, *, is_scalar: bool) -> None:
         self._saved += _SAVED_ON_SCALARS if is_scalar else _SAVED_ON_ARRAYS
-
-    def note_scalar_host_call(self, location: Location | None) -> None:
-        self._lost += _LOST_ON_HOST
-        self.location = location
-
-    @property
-    def is_a_loss(self) -> bool:
-        """Whether the plan so far would be slower than plain Python."""
-        return self._lost > max(self._saved, _TOLERATED)
 
     @property
     def is_mostly_host_calls(self) -> bool:

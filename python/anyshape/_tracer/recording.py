@@ -31,7 +31,6 @@ from anyshape._tracer.trace import (
     SandboxGlobals,
     Trace,
     abandon,
-    abandon_for,
     build,
     current,
     give_up,
@@ -138,15 +137,20 @@ def _call_copy(
         return function(*positional, **keywords)
     name = getattr(function, "__name__", "the function")
     copy = guards.admit(guards.fetch("function", None, function, name))
+    current().may_roll &= type(copy) is SandboxedFunction or type(function) in (MethodType, partial)
+    return call_root(copy, positional, keywords)
+
+
+def call_root(copy: Callable[..., object], args: Sequence[Any], kwargs: dict[str, Any]) -> object:
+    """Calls the function that is being traced, with regions if the trace has them."""
     trace = current()
     if not trace.rolls:
-        trace.may_roll &= type(copy) is SandboxedFunction or type(function) in (MethodType, partial)
-        return copy(*positional, **keywords)
+        return copy(*args, **kwargs)
     # Most functions have no need of this code, which takes a while to load.
     from anyshape._tracer.control import flow, interpreter
 
     trace.flow = flow.Flow(trace)
-    result = interpreter.call(copy, *positional, **keywords)
+    result = interpreter.call(copy, *args, **kwargs)
     trace.flow.finish()
     return result
 
@@ -199,10 +203,6 @@ def _finish(trace: Trace, guards: GuardBuilder, call: Callable[[], object]) -> l
 
 def _require_gain(costs: CostEstimate) -> None:
     """Abandons a finished trace whose plan would be slower than plain Python."""
-    if costs.is_a_loss:
-        reason = "it loops over single elements that NumPy must look up, which no plan speeds up"
-        advice = "use whole arrays: `a[indices]`, `np.add.at`, and `np.exp` for `math.exp`"
-        abandon_for(Failure(reason, costs.location, advice, is_too_long=True))
     if costs.is_mostly_overhead:
         reason = "it reads or returns many Python objects, and does too little with arrays to gain"
         give_up(reason, "keep long runs of numbers in arrays")
@@ -270,11 +270,9 @@ def record(
         guards = GuardBuilder(_typed if is_declared else admit_other, bool(way.fixed))
         guards.wholes, now.is_segment = way.wholes or {}, is_segment
         now.costs.limit, now.costs.argument_elements = budget and budget - spent, elements
-        now.may_defer_text, now.may_roll = (
-            way.defers_text,
-            not (way.rolls or trace) and hasattr(_core.Specialization, "exits"),
-        )
-        now.rolls = bool(way.rolls and not way.unrolls)
+        now.may_defer_text = way.defers_text
+        if not trace:
+            now.may_roll, now.rolls = not way.rolls, bool(way.rolls and not way.unrolls)
         call = partial(_call_copy, guards, function, (args, kwargs), static, admit)
         try:
             recording = _attempt(now, guards, call, way)

@@ -64,8 +64,6 @@ class Scope:
         """The number of true elements of each mask, so that `a[m]` and `b[m]` agree in size."""
         self.sizes_of_scalars: dict[Node, Size] = {}
         """The size that each integer scalar has given, as `k.max()` does in `np.zeros(k.max())`."""
-        self.slices_by_data = 0
-        """How many slices have had ends that come from arrays."""
         self.rows_by_data = 0
         """How many views have been taken at an index that comes from an array."""
 

@@ -67,7 +67,7 @@ class Failure(NamedTuple):
     is_too_complex: bool = False
     """Whether an expression of sizes has grown too big."""
     needs_values: bool = False
-    """Whether Python needed a value that the trace lacks. Tracing in another way may get past it."""
+    """Whether Python needed a value that the trace lacks. Another way of tracing may do."""
 
 
 class Pin(NamedTuple):
@@ -159,6 +159,9 @@ class Trace:
     def writes(self) -> bool:
         """Whether the plan so far changes any of the caller's arrays or objects."""
         return self._has_stored or self.journal.has_written
+
+    def end_body(self, error: Exception | None) -> None:
+        """Is told when the body of a region ends, with what it is sure to raise, if anything."""
 
     def before_raising_step(self, *, commits: bool = True) -> None:
         """Prepares for a step that can raise when the plan runs.

@@ -52,6 +52,11 @@ def trace_lines(specialization: Specialization) -> Iterator[str]:
     yield f"inputs: {', '.join(recording.ir.inputs()) or 'none'}"
     yield f"guards: {_abridged(recording.ir.guards()) or 'none on sizes'}"
     yield from _pin_lines(recording)
+    if why := recording.unrolled:
+        yield located(f"unrolled, because {why.reason}", why.location)
+    if place := specialization.last_exit:
+        exits = counted(specialization.exits, "call")
+        yield located(f"side exits: Python finished {exits}, the last from", Location(*place))
     for position, steps in enumerate(specialization.programs()):
         yield "steps at other sizes:" if position else "steps:"
         yield indent(steps or "none", "  ")

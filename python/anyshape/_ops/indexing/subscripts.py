@@ -56,7 +56,7 @@ from anyshape._ops.lowering.operands import (
 from anyshape._ops.lowering.views import narrowed, spliced, with_axes_at
 from anyshape._ops.records import Function
 from anyshape._ops.rules.demands import any_sizes, require_indices
-from anyshape._tracer.trace import abandon, build, current, need_values, proxy_of
+from anyshape._tracer.trace import abandon, build, current, proxy_of
 from anyshape._tracer.values.array import TracedArray
 from anyshape._tracer.values.numbers import (
     TracedNumber,
@@ -70,8 +70,6 @@ from anyshape._tracer.values.numbers import (
 )
 from anyshape._tracer.values.symbolic import can_guard, new_size, to_sym
 
-_MOST_SLICES_BY_DATA = 16
-"""Slices whose ends come from arrays. Each is a host call, so a long loop is quicker in Python."""
 _MOST_ROWS_BY_DATA = 4
 """Rows at an index from an array that are views. Each adds a size, so later ones are copied."""
 
@@ -142,13 +140,6 @@ def slice_bounds(size: int, *ends: int | None) -> np.ndarray[Any, Any]:
 
 def _sliced_by_data(array: TracedArray, axis: int, item: slice) -> TracedArray:
     """A slice whose ends come from arrays. The host works out where it lies."""
-    scope = current().scope
-    scope.slices_by_data += 1
-    if scope.slices_by_data > _MOST_SLICES_BY_DATA:
-        need_values(
-            f"more than {_MOST_SLICES_BY_DATA} slices depend on the contents of arrays",
-            "work on all the pieces at once, as `np.add.reduceat` and `np.bincount` do",
-        )
     start, length = new_size(), new_size()
     step = operator.index(item.step or 1)
     arguments = [array.shape[axis], _typed(item.start), _typed(item.stop), item.step]

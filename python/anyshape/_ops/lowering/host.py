@@ -7,7 +7,6 @@ and a template of its arguments.
 
 from __future__ import annotations
 
-import operator
 import warnings
 from collections.abc import Callable, Mapping, Sequence
 from functools import partial
@@ -22,7 +21,7 @@ from anyshape._ops.lowering.notes import note_call
 from anyshape._ops.lowering.operands import BOOL, as_operand, can_broadcast, is_sequence
 from anyshape._tracer.effects.sites import current_site
 from anyshape._tracer.sandbox.objects import GuardedProxy
-from anyshape._tracer.trace import abandon, build, current, here
+from anyshape._tracer.trace import abandon, build, current
 from anyshape._tracer.values.array import TracedArray
 from anyshape._tracer.values.numbers import Size, TracedNumber, is_data, scalar_of
 from anyshape._tracer.values.proxy import Proxy, describe, real_class
@@ -134,9 +133,6 @@ def _emit(
     types = None if results is None else [(r.dtype, [*map(to_sym, r.shape)]) for r in results]
     builder = build()
     trace.before_raising_step()
-    steering = call[0][1] if function in (operator.getitem, operator.setitem) else call[0]
-    if nodes and not any(type(x) is TracedArray and x.ndim for x in steering):
-        trace.costs.note_scalar_host_call(here())
     trace.costs.host_calls += 1
     return builder.call(callee, template, current_site(), nodes, types, is_packed)
 

@@ -1,7 +1,7 @@
 """Lists whose length only a run can tell, since they grow in a loop or a branch.
 
-Such a list is a real one while the plan runs. Each change is an effect, and each read is a host call
-that also says whether it has found what the trace expects. If it has not, the plan exits.
+Such a list is a real one while the plan runs. Each change is an effect, and each read is a host
+call that also says whether it has found what the trace expects. If it has not, the plan exits.
 """
 
 from __future__ import annotations
@@ -160,7 +160,8 @@ def run_time_list(items: Any, example: object) -> RunTimeList:
     journal = current().journal
     proxy: RunTimeList = items
     if type(items) is ListProxy:
-        object.__setattr__(proxy, "__class__", RunTimeList)
+        # In place, since the proxies of the caller's objects may hold it.
+        vars(object)["__class__"].__set__(proxy, RunTimeList)
         seen_by(proxy).clear()
     else:
         proxy = RunTimeList(journal.guards, Source([], -1, "a list"))

@@ -59,7 +59,7 @@ def _has_proxy(numbers: Sequence[object]) -> bool:
 
 
 def _is_of_a_run(number: object) -> bool:
-    """Whether `number` is a real one from the data, in a trace that can guard what is done to it."""
+    """Whether `number` is a real one from the data, in a trace that has side exits."""
     scalar = scalar_of(number)
     return current().rolls and is_data(number) and is_real_scalar(scalar) and not either_of(number)
 

@@ -1,8 +1,8 @@
 """Python's arithmetic on numbers that only a run can tell, in a trace that has side exits.
 
-An int is a size expression, whose symbols the graph defines, and any other number is a scalar of the
-graph. Each operation is guarded to give what 64 bits can hold. Where Python would raise, or go on with
-a big int or a complex number, the plan exits and Python does.
+An int is a size expression, whose symbols the graph defines, and any other number is a scalar of
+the graph. Each operation is guarded to give what 64 bits can hold. Where Python would raise, or go
+on with a big int or a complex number, the plan exits and Python does.
 """
 
 from __future__ import annotations

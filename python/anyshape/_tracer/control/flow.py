@@ -1,8 +1,8 @@
 """One trace's stack of frames and bodies, and its side exits.
 
 A guard needs a snapshot: the variables at some earlier statement, since which nothing has happened
-that could be seen. So a *checkpoint* is taken at the first statement of a body, and at the first after
-each write or effect. It becomes a snapshot only if a guard turns out to need it.
+that could be seen. So a *checkpoint* is taken at the first statement of a body, and at the first
+after each write or effect. It becomes a snapshot only if a guard turns out to need it.
 """
 
 from __future__ import annotations
@@ -22,7 +22,7 @@ from anyshape._tracer.control.program import Program
 from anyshape._tracer.control.resuming import UNBOUND, Point, resume
 from anyshape._tracer.control.state import Place, State, cell_place, contents
 from anyshape._tracer.scope import Node, Scope
-from anyshape._tracer.trace import Abandoned, Trace, current, need_values
+from anyshape._tracer.trace import Abandoned, Location, Trace, current, need_values
 from anyshape._tracer.values.array import Storage
 
 T = TypeVar("T")
@@ -50,7 +50,7 @@ class Frame:
         self.status = CellType(Status.NEXT)
         self.statement = program.normal.body[0]
         self.settled: dict[tuple[ast.stmt, Hashable], Form] = {}
-        """The scalar kinds that a loop's variable had in its last trace, as a guess for the next."""
+        """The scalar kinds that a loop's variable had in its last trace, to start the next."""
 
     def place(self, name: str) -> Place:
         return cell_place(self.cells[name], takes_unions=name in self.locals)
@@ -107,6 +107,11 @@ class Flow:
         """The caller's arrays that a body may write, or a write to what has come out of one."""
         self.whole_step: object = None
         """The function that is being called as a whole step, whose result may be a `Union`."""
+        self.has_while = False
+        self.raising: dict[Location | None, None] = {}
+        """The lines that are left to Python, since they raise if they are reached."""
+        self.item_symbols: set[str] = set()
+        """The symbols of the ints that the plan computes."""
 
     def take_whole_step(self, function: object) -> bool:
         callee, self.whole_step = self.whole_step, None

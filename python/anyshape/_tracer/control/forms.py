@@ -1,9 +1,9 @@
 """The types of variables, and how their values pass through a region.
 
 A variable may be of one *kind* on one path and of another on the next: `total = 0.0` is a Python
-float before a loop, and a NumPy scalar after its first turn. Its *form* is all the kinds that it may
-have. Where there are several, its value is a `Union`, which has a tag and a value of each. A step
-that reads one is traced once for each kind.
+float before a loop, and a NumPy scalar after its first turn. Its *form* is all the kinds that it
+may have. Where there are several, its value is a `Union`, which has a tag and a value of each. A
+step that reads one is traced once for each kind.
 """
 
 from __future__ import annotations

@@ -1,8 +1,8 @@
 """Walking a function's statements: Python runs each step, and this decides where to go next.
 
-A test that the trace knows stays Python's, and one on data becomes a region. `break`, `continue` and
-`return` set the frame's status, which is a variable like any other. Where the data decides it, the
-statements that follow are the arm of a branch.
+A test that the trace knows stays Python's, and one on data becomes a region. `break`, `continue`
+and `return` set the frame's status, which is a variable like any other. Where the data decides it,
+the statements that follow are the arm of a branch.
 """
 
 from __future__ import annotations
@@ -27,7 +27,7 @@ from anyshape._tracer.control.forms import (
     union_of,
 )
 from anyshape._tracer.control.iteration import Indexed, Rest
-from anyshape._tracer.control.program import CALLEE, LAZY, VIEW, program_of
+from anyshape._tracer.control.program import CALLEE, LAZY, VIEW, Depth, program_of
 from anyshape._tracer.control.resuming import UNBOUND
 from anyshape._tracer.control.state import Place, cell_place, contents
 from anyshape._tracer.outlining.syntax import walk
@@ -109,23 +109,19 @@ def _substituted(value: Any, old: Union, new: object) -> object:
     return tuple.__new__(type(value), (_substituted(item, old, new) for item in value))
 
 
-def _only_moves(node: ast.expr) -> bool:
-    return isinstance(node, ast.Name | ast.Constant) or (
-        isinstance(node, ast.Tuple) and all(map(_only_moves, node.elts))
-    )
-
-
 class Interpreter:
     def __init__(self, frame: Frame) -> None:
         self._frame, self._program = frame, frame.program
         self._flow, self._status = current().flow, cell_place(frame.status, takes_unions=True)
 
     def block(self, statements: Sequence[ast.stmt]) -> None:
-        for position, node in enumerate(statements):
+        position = 0
+        while position < len(statements):
             if self._status.get() is not Status.NEXT:
                 return self._if_running(partial(self.block, statements[position:]))
-            self._statement(node)
-            step, is_running = self._program.steps[node], self._status.get() is Status.NEXT
+            position += self._statement(statements[position : position + 2])
+            step = self._program.steps[statements[position - 1]]
+            is_running = self._status.get() is Status.NEXT
             self._frame.keep(step.live_after if is_running else step.live_anywhere)
         return None
 
@@ -133,26 +129,26 @@ class Interpreter:
         """Does `work` on the paths that have met no `break`, `continue` or `return`."""
         status, tag = self._status.get(), tag_of(("constant", Status.NEXT))
         if status is Status.NEXT:
-            work()
+            work(value)
         elif type(status) is Union and tag in status.values:
-            self._split([self._status], status, tag, work, lambda: None)
+            self._split([self._status], status, tag, lambda _: work(), lambda _: None)
 
     def _split(
         self,
         places: Sequence[Place],
         union: Union,
         tag: int,
-        then: Callable[[], object],
-        otherwise: Callable[[], object],
+        then: Callable[[object], object],
+        otherwise: Callable[[object], object],
     ) -> None:
         """Branches on whether `union` is its value with this `tag`."""
 
-        def arm(value: object, work: Callable[[], object]) -> None:
+        def arm(value: object, work: Callable[[object], object]) -> None:
             olds = [place.get() for place in places]
             news = [_substituted(old, union, value) for old in olds]
             for place, new in zip(places, news, strict=True):
                 place.set(new)
-            work()
+            work(value)
             # An assignment to a global shows in its place only once the journal has looked.
             current().journal.poll()
             for place, old, new in zip(places, olds, news, strict=True):
@@ -162,46 +158,68 @@ class Interpreter:
         first, others = union.values[tag], union.without(tag)
         regions.branch(union.has(tag), partial(arm, first, then), partial(arm, others, otherwise))
 
-    def _read_places(self, node: ast.stmt) -> list[Place]:
-        step = self._program.steps[node]
-        places = [*map(self._frame.place, step.reads)]
-        outside = current().journal.overlay.unsettled(step.keys)
-        return places + [Place(key, get, put, is_outside=True) for key, get, put in outside]
-
-    def _statement(self, node: ast.stmt) -> None:
-        frame, flow = self._frame, self._flow
+    def _statement(self, statements: Sequence[ast.stmt]) -> int:
+        """Traces the first of `statements`, or if it must the second too. Returns how many."""
+        frame, flow, node = self._frame, self._flow, statements[0]
         flow.reach(frame, node)
-        if type(node) in _ENDINGS:
-            return self._status.set(_ENDINGS[type(node)])
         if isinstance(node, ast.Raise | ast.Assert) and flow.is_in_body:
+            self._note_raising(node)
             raise Raises
-        is_move = isinstance(node, ast.Assign) and _only_moves(node.value)
-        target = node.targets[0] if isinstance(node, ast.Assign) and is_move else None
-        is_unpacked = isinstance(target, ast.Tuple) and all(
-            isinstance(part, ast.Name) and self._program.name(part.id) in frame.locals
-            for part in target.elts
-        )
-        is_moved = isinstance(target, ast.Name) and self._program.name(target.id) in frame.locals
-        places = self._read_places(node) if flow.tags else []
-        for place in places:
-            self._require_bound(place)
-        for place in (place for place in places if place.is_outside or not is_moved):
-            for union in _unions(place.get(), is_deep=not is_unpacked):
-                again = partial(self._statement, node)
-                return self._split(places, union, min(union.values), again, again)
-        if isinstance(node, ast.If):
-            return self._if(node)
-        if isinstance(node, ast.For | ast.While):
-            return self._loop(node)
-        if isinstance(node, ast.With) and node in self._program.normal.blocks:
+        if type(node) in _ENDINGS:
+            self._status.set(_ENDINGS[type(node)])
+        elif flow.tags and (count := self._split_by_kinds(statements)):
+            return count
+        elif isinstance(node, ast.If):
+            self._if(node)
+        elif isinstance(node, ast.For | ast.While):
+            self._loop(node)
+        elif isinstance(node, ast.With) and node in self._program.normal.blocks:
             with frame.run(node):
-                return self.block(node.body)
-        return frame.run(node)  # type: ignore[no-any-return]
+                self.block(node.body)
+        else:
+            frame.run(node)
+        return 1
 
-    def _require_bound(self, place: Place) -> None:
+    def _split_by_kinds(self, statements: Sequence[ast.stmt]) -> int:
+        """Traces a statement once for each kind of a union that it reads, if there is any."""
+        node, step = statements[0], self._program.steps[statements[0]]
+        places = [*map(self._frame.place, step.reads)]
+        for place in places:
+            self._require_bound(node, place)
+        outside = current().journal.overlay.unsettled(step.keys)
+        places += [Place(*access, is_outside=True) for access in outside]
+        looked_at = (x.get() for x in places if x.is_outside or step.depth > Depth.MOVES)
+        unions = (
+            x for value in looked_at for x in _unions(value, is_deep=step.depth > Depth.UNPACKS)
+        )
+        if (union := next(unions, None)) is None:
+            return 0
+        # After `if best is None`, each arm should know which it is.
+        is_tested = step.is_a_test and any(value is None for value in union.values.values())
+        together = statements[: 1 + is_tested]
+
+        def arm(value: object) -> None:
+            try:
+                self.block(together)
+            except Abandoned:
+                # The tracer refuses `None` as an operand, where NumPy would raise.
+                if value is not None or self._program.is_compound(together[-1]):
+                    raise
+                current().failure = None
+                self._note_raising(node)
+                raise Raises from None
+
+        self._split(places, union, min(union.values), arm, arm)
+        return len(together)
+
+    def _note_raising(self, node: ast.stmt) -> None:
+        self._flow.raising[self._frame.run(node, here)] = None
+
+    def _require_bound(self, node: ast.stmt, place: Place) -> None:
         """Leaves it to Python to say that a variable has no value."""
         value, tag = place.get(), self._flow.tags.get(("constant", UNBOUND))
         if type(value) is Union and tag in value.values:
+            self._note_raising(node)
             self._flow.regions.guard(_negated(value.has(tag)))
             place.set(value.without(tag))
 
@@ -220,6 +238,7 @@ class Interpreter:
             (node.orelse, node.body, True),
         ):
             if self._only_raises(raising):
+                self._note_raising(node)
                 self._flow.regions.guard(truth if holds else _negated(truth))
                 return self._arm(node, other)
         arms = (partial(self._arm, node, block) for block in (node.body, node.orelse))
@@ -334,7 +353,7 @@ class Interpreter:
         return carried
 
     def _roll(self, node: ast.For | ast.While, items: object, found: Indexed | None) -> None:
-        frame = self._frame
+        frame, may_go_past = self._frame, found is not None
 
         def turn(index: Size) -> None:
             self._status.set(Status.NEXT)
@@ -346,6 +365,8 @@ class Interpreter:
                 self._end(Status.CONTINUE)
 
         def go_on() -> Node:
+            nonlocal may_go_past
+            may_go_past |= Status.BREAK in alternatives(self._status.get())
             status, running = self._status.get(), tag_of(("constant", Status.NEXT))
             if type(status) is Union and running in status.values:
                 test = status.has(running)
@@ -359,6 +380,9 @@ class Interpreter:
         carried = self._guess(node)
         frame.run(node, build)
         regions.loop(found and found.length, carried, turn, go_on)
+        status, running = self._status.get(), tag_of(("constant", Status.NEXT))
+        if not may_go_past and type(status) is Union and running in status.values:
+            self._status.set(status.without(running))
         for key, (_, form) in carried.items():
             kinds = (form or {}).items()
             frame.settled[node, key] = {tag: x for tag, x in kinds if x.slot and not x.slot.dims}

@@ -1,8 +1,8 @@
 """What a `for` runs over.
 
 A loop can be a region if its items can be had by position: those of a `range` or an array, and of
-`enumerate`, `zip`, `reversed` and `np.ndindex` of those. So in the head of a `for`, these calls are put
-off, as an `Iteration`.
+`enumerate`, `zip`, `reversed` and `np.ndindex` of those. So in the head of a `for`, these calls are
+put off, as an `Iteration`.
 """
 
 from __future__ import annotations

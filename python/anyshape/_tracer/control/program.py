@@ -7,6 +7,8 @@ own name and lines, so it is the frame that warnings and messages point at.
 from __future__ import annotations
 
 import ast
+import enum
+import itertools
 import weakref
 from collections.abc import Iterable, Sequence
 from types import CodeType, FunctionType
@@ -22,6 +24,7 @@ from anyshape._tracer.outlining.syntax import (
     at,
     definition,
     load,
+    names_in,
     parsed,
     positional,
     replaced,
@@ -32,6 +35,12 @@ from anyshape._tracer.outlining.variables import Liveness, Names
 HOOKS = CALLEE, LAZY, VIEW = "<callee>", "<lazy>", "<view>"
 """The variables through which a step calls the interpreter."""
 _WORK = "<work>"
+
+
+class Depth(enum.IntEnum):
+    """How far a statement looks into the values of its variables."""
+
+    MOVES, UNPACKS, LOOKS = range(3)
 
 
 class Step(NamedTuple):
@@ -46,6 +55,9 @@ class Step(NamedTuple):
     """The variables that it reads itself, and not through the statements in it."""
     keys: frozenset[str]
     """The names, the attributes and the strings that it mentions."""
+    depth: Depth
+    is_a_test: bool
+    """Whether it works out the test of the `if` that follows it."""
 
 
 def _lazily(node: ast.expr) -> ast.expr:
@@ -84,7 +96,7 @@ class Program:
     def _note(self, block: Sequence[ast.stmt], liveness: Liveness, held: Names) -> None:
         """`held` are the items of the loops around `block`."""
         usage = self.function.usages.of
-        for node in reversed(block):
+        for node, following in reversed([*itertools.zip_longest(block, block[1:])]):
             own: Sequence[ast.AST] = [node]
             if self.is_compound(node):
                 own = [getattr(node, part) for part in ("test", "iter") if hasattr(node, part)]
@@ -106,7 +118,23 @@ class Program:
                 self.named(after | held | liveness.on_jump | {self.normal.result}),
                 sorted(self.named(usage(*own).reads) & self.locals),
                 frozenset(self.name(word) for word in words if type(word) is str),
+                self._depth(node),
+                isinstance(following, ast.If)
+                and isinstance(node, ast.Assign)
+                and names_in([following.test]) == usage(node).binds,
             )
+
+    def _depth(self, node: ast.stmt) -> Depth:
+        def is_only_names(part: ast.expr) -> bool:
+            if isinstance(part, ast.Tuple):
+                return all(map(is_only_names, part.elts))
+            return isinstance(part, ast.Constant) or getattr(part, "id", "") in self.function.locals
+
+        if not (
+            isinstance(node, ast.Assign) and all(map(is_only_names, [*node.targets, node.value]))
+        ):
+            return Depth.LOOKS
+        return Depth.MOVES if isinstance(node.targets[0], ast.Name) else Depth.UNPACKS
 
     def named(self, names: Iterable[str]) -> Names:
         return frozenset(map(self.name, names))

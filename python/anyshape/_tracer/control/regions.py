@@ -90,8 +90,10 @@ def _traced(
         except Exception as raised:
             if _is_obstacle(raised) or outcome.body.start is None:
                 raise
+            current().end_body(raised)
             outcome.error = error or raised
         else:
+            current().end_body(None)
             current().journal.commit()
             end(outcome)
         if outcome.error is error:
@@ -222,7 +224,7 @@ def loop(
     turn: Callable[[Size], object],
     go_on: Callable[[], Node],
 ) -> None:
-    """Adds a `For` of `count` turns, or else a `While`. `carried` starts as a guess, and is widened."""
+    """Adds a `For` of `count` turns, or else a `While`. It widens `carried` as needed."""
     _with_lists(lambda before: _loop(before, count, carried, turn, go_on))
 
 
@@ -235,6 +237,7 @@ def _loop(
 ) -> None:
     trace = current()
     flow, origin = trace.flow, trace.origin
+    flow.has_while |= count is None
     index: list[Size] = [0]
     parameters: list[Node] = []
     results: list[Node] = []
@@ -277,6 +280,7 @@ def _loop(
         outcome = _traced(before, start, lambda: turn(index[0]), end, is_arm=False)
         if is_settled(outcome):
             break
+        flow.regions.discard_body(outcome.body.number)
         for key, (place, value, form) in outcome.changes.items():
             if value is not ABSENT:
                 carried[key] = place, _form(place, place.get(), form)

@@ -1,7 +1,7 @@
 """The Python that finishes a call after a side exit.
 
-Each frame on the stack goes on from a statement of its normal form, the innermost first. To resume in
-the middle of a loop, the rest of that turn is run as a loop of one turn:
+Each frame on the stack goes on from a statement of its normal form, the innermost first. To resume
+in the middle of a loop, the rest of that turn is run as a loop of one turn:
 
     for _ in [None]:
         <the rest of the turn>      a `break` here skips the `else`
@@ -46,7 +46,8 @@ def _filled(node: ast.stmt, program: Program) -> ast.stmt:
     if not program.is_compound(node):
         return node
     body, *others = ([_filled(inner, program) for inner in block] for block in inner_blocks(node))
-    return replaced(node, body=body or [at(node, ast.Pass())], **{"orelse": x for x in others})
+    filled = replaced(node, body=body or [at(node, ast.Pass())])
+    return replaced(filled, orelse=others[0]) if others else filled
 
 
 def _rest_of_call(point: Point) -> list[ast.stmt]:

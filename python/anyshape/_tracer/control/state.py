@@ -1,7 +1,7 @@
 """All that a body could change: variables, the containers that they hold, and the caller's objects.
 
-A `State` is a copy of those at one moment. It tells what has changed since, and can be gone back to,
-as it is before the second arm of a branch.
+A `State` is a copy of those at one moment. It tells what has changed since, and can be gone back
+to, as it is before the second arm of a branch.
 """
 
 from __future__ import annotations

@@ -167,7 +167,7 @@ class Journal:
         self._run_batch(name, outermost, add_call)
 
     def snapshot(self, function: Callable[..., object], value: object) -> Node:
-        """A host call that does the writes so far, and keeps `function(value)` for after the plan."""
+        """A host call that does the writes so far, and keeps `function(value)` for an exit."""
 
         def add_call(recipe: Recipe) -> list[tuple[int, int]]:
             recipe.makes_functions = True
@@ -188,7 +188,7 @@ class Journal:
         site: Site,
         add_more: Callable[[Recipe], list[tuple[int, int]] | None] | None = None,
     ) -> Node:
-        """`add_more` adds parts. If it says which to keep, the batch is a snapshot and no effect."""
+        """`add_more` adds parts. If it says which to keep, the batch is a snapshot."""
         operands: list[Node] = []
 
         def output(node: Node) -> int:

@@ -14,8 +14,8 @@
 Each other statement is a *step*, with at most one store and one call of a user's function. So every
 value that is in the middle of being used has a name, and Python can resume before any statement.
 
-Invariant: the normal form is itself Python, and evaluates the same things in the same order. The one
-exception is that a method is looked up after its arguments, if those take steps of their own.
+Invariant: the normal form is itself Python, and evaluates the same things in the same order. The
+one exception is that a method is looked up after its arguments, if those take steps of their own.
 """
 
 from __future__ import annotations

@@ -250,11 +250,10 @@ class TracedArray(Computed, Nameable):
     def __len__(self) -> int:
         if not self.shape:
             raise TypeError("len() of unsized object")
+        before_unrolling(self.shape[0])
         return int(pinned(self.shape[0], LOOPED_OVER))
 
     def __iter__(self) -> Iterator[TracedArray]:
-        if self.ndim:
-            before_unrolling(self.shape[0])
         return map(self.__getitem__, paced(range(len(self))))
 
     def _as_size(self) -> Size:

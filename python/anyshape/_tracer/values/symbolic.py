@@ -110,6 +110,7 @@ def item(scalar: int) -> Size:
     if scalar not in trace.scope.items:
         trace.has_data_dependent_sizes, first = True, build().node_count()
         trace.scope.items[scalar] = from_sym(symbol := trace.flow.regions.item(scalar, "i"))
+        trace.flow.item_symbols.add(str(symbol))
         if trace.builder.node_count() > first:
             trace.scope.symbols.add(symbol)
     return trace.scope.items[scalar]

@@ -30,6 +30,7 @@ from anyshape._ops.lowering.operands import as_operand
 from anyshape._ops.lowering.out import write_out, write_out_exactly
 from anyshape._ops.lowering.views import allocated
 from anyshape._ops.rules.vjp import line_of
+from anyshape._tracer.recording import call_root
 from anyshape._tracer.sandbox.contracts import Tracer
 from anyshape._tracer.sandbox.mappings import DictProxy
 from anyshape._tracer.sandbox.objects import state
@@ -47,7 +48,7 @@ from anyshape._tracer.trace import (
     user_frame,
 )
 from anyshape._tracer.values.array import Storage, TracedArray
-from anyshape._tracer.values.numbers import TracedNumber, is_data, number_of, pinned
+from anyshape._tracer.values.numbers import LOOPED_OVER, TracedNumber, is_data, number_of, pinned
 from anyshape._tracer.values.proxy import Proxy, real_type
 from anyshape._tracer.values.symbolic import float_apply, from_sym
 from anyshape._transforms.verify.builder import ProofBuilder
@@ -69,7 +70,11 @@ class Outcome:
     shaped_at: Location | None = None
     """Where the result that is at fault took its shape."""
     doubt: Failure | None = None
-    """The first call whose demands are not known."""
+    """The first call whose demands are not known, or the first demand in a body left unproved."""
+    has_unrolled: bool = False
+    """Whether the path holds only for one count of turns."""
+    may_not_end: bool = False
+    """Whether the real function, on made-up data, might go round a loop for ever."""
     notes: list[str] = field(default_factory=list)
     """What was assumed of the data and of floats."""
     writes_outside: bool = False
@@ -93,8 +98,9 @@ class _Attempt(Trace):
 
     builder: ProofBuilder
 
-    def __init__(self, target: Target, case: Case) -> None:
+    def __init__(self, target: Target, case: Case, *, rolls: bool) -> None:
         super().__init__(VOCABULARY)
+        self.rolls = rolls
         self.builder, self.outcome = ProofBuilder(), Outcome()
         self._target, self._case = target, case
         self._frame: FrameType | None = None
@@ -138,11 +144,21 @@ class _Attempt(Trace):
             self._apply_demands()
             raise
         self._apply_demands()
+        if self.rolls:
+            _judge_exits(self)
+
+    def end_body(self, error: Exception | None) -> None:
+        """A proof takes every body to run, so an error in one is a fault, unless it is meant."""
+        from anyshape._tracer.control.flow import Raises
+
+        self._apply_demands()
+        if error is not None and not isinstance(error, Raises):
+            raise error
 
     def _apply_demands(self) -> None:
         """Raises at the first call that fails, which comes before the trace's own failure."""
         scope, traced, failure, self.failure = self.scope, self.outcome, self.failure, None
-        masks, doubt = scope.mask_counts, None
+        masks, doubt, revisited = scope.mask_counts, traced.doubt, self.builder.revisited
         for node, call in list(scope.calls.items()):
             # If this call fails, nothing that was traced after it has happened.
             self.builder.revisit(node)
@@ -160,13 +176,13 @@ class _Attempt(Trace):
                     reason = f"what `{name}` demands of its arguments' sizes is not known"
                     doubt = Failure(reason, line_of(node))
                 pending += scope.calls.values()
-        traced.doubt = doubt
-        self.outcome, self.failure, self.builder.revisited = traced, failure, None
+        traced.doubt, scope.calls = doubt, {}
+        self.outcome, self.failure, self.builder.revisited = traced, failure, revisited
 
     def _trace(self, function: Callable[..., object], fixed: DictProxy) -> None:
         def body(*args: object, **kwargs: object) -> object:
             self.outcome.is_entered = True
-            self._result = function(*args, **kwargs)
+            self._result = call_root(function, args, kwargs)
             if issubclass(real_type(self._result), Iterator | Awaitable | AsyncIterator):
                 getattr(self._result, "close", lambda: None)()
                 abandon("it returns an iterator or a coroutine, whose work is still to come")
@@ -262,13 +278,53 @@ def doubt_of_rounding(location: Location | None) -> Failure:
 def attempt(
     cases: Cases, case: Case, conditions: Sequence[_core.Condition], sizes: dict[str, int]
 ) -> Outcome:
-    """Traces `case`, given `conditions`, along the path that `sizes` take."""
-    trace = _Attempt(cases.target, case)
+    """Traces `case`, given `conditions`, along the path that `sizes` take.
+
+    Regions can prove a loop for every count. Where they do not, unrolling may find a fault.
+    """
+    plain = _outcome(cases, case, conditions, sizes, rolls=False)
+    failure = plain.failure
+    if not (failure.needs_values or failure.is_too_long if failure else plain.has_unrolled):
+        return plain
+    rolled = _outcome(cases, case, conditions, sizes, rolls=True)
+    if failure:
+        return rolled if not rolled.failure or rolled.failure.raises else plain
+    return plain if rolled.failure or rolled.doubt else rolled
+
+
+def _judge_exits(trace: _Attempt) -> None:
+    """Accounts for each check that a plan would leave to a side exit."""
+    flow, outcome = trace.flow, trace.outcome
+    notes = [("that nothing is raised", location) for location in flow.raising]
+    for (*known, condition), line in flow.regions.demands():
+        names = {name: 2 for each in (*known, condition) for name in each.symbols()}
+        if _core.solve([*known, condition.negated()], names) == (True, None):
+            continue
+        if flow.item_symbols.intersection(condition.symbols()):
+            notes.append(("that computed ints are in range", Location(*line)))
+        else:
+            reason = f"it is not known whether {condition} holds on every turn"
+            outcome.doubt = outcome.doubt or Failure(reason, Location(*line))
+    for note, location in notes:
+        trace.builder.assume(note, location)
+
+
+def _outcome(
+    cases: Cases,
+    case: Case,
+    conditions: Sequence[_core.Condition],
+    sizes: dict[str, int],
+    *,
+    rolls: bool,
+) -> Outcome:
+    trace = _Attempt(cases.target, case, rolls=rolls)
     trace.builder.suppose(conditions, sizes)
     recording = record(trace.run, (cases.target.function, cases.fixed), {}, trace=trace)
     outcome = trace.outcome
     outcome.writes_outside |= trace.journal.has_effects
     outcome.notes = [note for _, note in sorted(trace.builder.notes, key=operator.itemgetter(0))]
+    outcome.may_not_end = hasattr(trace, "flow") and trace.flow.has_while
+    outcome.has_unrolled = any(pin.why.startswith(LOOPED_OVER) for pin in recording.pins)
     outcome.failure = failure = recording.failure
     if failure and trace.builder.revisited:
         outcome.failure = failure = failure._replace(location=trace.builder.revisited[1])

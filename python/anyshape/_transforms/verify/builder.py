@@ -88,8 +88,8 @@ class ProofBuilder(_core.Builder):
         self.rounded: set[str] = set()
         """The symbols of the ints that are made from floats."""
 
-    def assume(self, note: str) -> None:
-        place, location = self.revisited or (self.node_count(), here())
+    def assume(self, note: str, location: Location | None = None) -> None:
+        place, location = self.revisited or (self.node_count(), location or here())
         if location:
             self.notes.append((place, f"{note}, at line {location.line} in {location.function}"))
 

@@ -69,7 +69,7 @@ class Fault:
         failure = self.outcome.failure
         assert failure, "only a failure is a fault"
         is_small = math.prod(max(size, 1) for size in self.sizes.values()) <= LARGEST_RUN
-        is_run = is_small and not self.outcome.writes_outside
+        is_run = is_small and not (self.outcome.writes_outside or self.outcome.may_not_end)
         raised = self._run() if is_run else None
         if is_run and raised is None:
             reason = f"NumPy does not fail{self._where()}, where the trace does: {failure.reason}"

@@ -2,9 +2,11 @@
 
 use anyshape_graph::{Builder, Carried, FloatOp, NodeId};
 use pyo3::prelude::*;
+use pyo3::types::PyTuple;
 
 use super::builder::{PyBuilder, node, nodes, value};
 use super::convert::{Dtype, Size, comparison, dims, named, raise};
+use crate::contract::PyCondition;
 
 /// A view of a builder that may have control flow.
 #[pyclass(frozen, module = "anyshape._core")]
@@ -30,6 +32,15 @@ impl RegionBuilder {
 
     fn guard(&self, py: Python<'_>, x: usize) {
         self.with(py, |builder| builder.guard(node(x)));
+    }
+
+    fn demands<'py>(&self, py: Python<'py>) -> PyResult<Vec<Bound<'py, PyTuple>>> {
+        let builder = self.0.borrow(py);
+        let demands = builder.0.demands().map(|(known, origin)| {
+            let known: Vec<_> = known.iter().cloned().map(PyCondition).collect();
+            (known, origin.place()).into_pyobject(py)
+        });
+        demands.collect()
     }
 
     fn guard_fits(&self, py: Python<'_>, size: Size) {
@@ -78,6 +89,10 @@ impl RegionBuilder {
 
     fn leave_body(&self, py: Python<'_>) {
         self.with(py, Builder::leave_body);
+    }
+
+    fn discard_body(&self, py: Python<'_>, body: usize) -> PyResult<()> {
+        self.with(py, |builder| builder.discard_body(body)).map_err(raise)
     }
 
     fn start_body(&self, py: Python<'_>) {

@@ -21,9 +21,10 @@ use rustc_hash::FxHashSet;
 
 use super::Builder;
 use super::outline::Outliner;
+use super::sizes::Mark;
 use crate::error::{BuildError, Result};
 use crate::region::Test;
-use crate::{Dims, FloatOp, NodeId, Number, Op, OriginId, PerNode};
+use crate::{Dims, FloatOp, NodeId, Number, Op, Origin, OriginId, PerNode, Statement};
 
 /// A body under construction, by its position. The top level is 0.
 pub type BodyId = usize;
@@ -61,6 +62,8 @@ pub(super) struct Draft {
     /// All that is known inside it, while the builder is elsewhere.
     known: Constraints,
     is_in_arm: bool,
+    /// What the plan had assumed before it, and the length of the prologue then.
+    mark: Option<(Mark, usize)>,
 }
 
 #[derive(Debug)]
@@ -108,6 +111,12 @@ impl Builder {
     /// Lets conditions that only a run can test be guarded by side exits.
     pub fn allow_exits(&mut self) {
         self.sizes.allow_exits();
+    }
+
+    /// In a proof: for each side exit on sizes, what is known there, then its test, and its line.
+    pub fn demands(&self) -> impl Iterator<Item = (&[Condition], &Origin)> {
+        let origins = &self.graph.origins;
+        self.sizes.demands.iter().map(|(known, origin)| (&known[..], &origins[origin.index()]))
     }
 
     /// Notes who owns the node that is about to be added, and the sizes that it defines.
@@ -242,7 +251,8 @@ impl Builder {
         let (parent, first) = (self.drafts.current, self.graph.nodes.len());
         let is_in_arm = is_arm || self.drafts.all[parent].is_in_arm;
         let known = self.sizes.constraints.clone();
-        self.drafts.all.push(Draft { parent, first, known, is_in_arm, ..Draft::default() });
+        let mark = (!is_arm).then(|| (self.sizes.mark(), self.graph.prologue.len()));
+        self.drafts.all.push(Draft { parent, first, known, is_in_arm, mark, ..Draft::default() });
         self.enter_body(self.drafts.all.len() - 1);
         self.drafts.current
     }
@@ -261,6 +271,17 @@ impl Builder {
         let draft = &mut self.drafts.all[self.drafts.current];
         (draft.known, self.drafts.current) = (self.sizes.leave(), draft.parent);
         self.sizes.is_in_arm = self.drafts.all[self.drafts.current].is_in_arm;
+    }
+
+    /// Drops a try at a loop's body, which has just been left, and the guards that it gave the plan.
+    pub fn discard_body(&mut self, body: BodyId) -> Result<()> {
+        let Some((mark, statements)) = self.drafts.all[body].mark.take() else { return Ok(()) };
+        for (statement, _) in &mut self.graph.prologue[statements..] {
+            if let Statement::Compare(..) = statement {
+                *statement = Statement::Constant(0.0);
+            }
+        }
+        self.sizes.rewind(mark)
     }
 
     /// The number of the turn, in the body of a `For`.

@@ -49,6 +49,15 @@ pub struct Pin {
     pub why: String,
 }
 
+/// What was known at one point of a trace.
+#[derive(Debug)]
+pub(super) struct Mark {
+    known: Vec<Constraints>,
+    premises: usize,
+    demands: usize,
+    pins: usize,
+}
+
 /// The constraints of a trace, and the values that its symbols have in the traced call.
 #[derive(Debug, Default)]
 pub struct Sizes {
@@ -76,6 +85,8 @@ pub struct Sizes {
     pub(super) is_in_arm: bool,
     /// The demands that are still to get a guard.
     pub(super) unplaced: Vec<Condition>,
+    /// In a proof: each demand that is left to an exit, after all that is known where it is made.
+    pub(super) demands: Vec<(Vec<Condition>, OriginId)>,
 }
 
 impl Sizes {
@@ -123,6 +134,31 @@ impl Sizes {
         }
     }
 
+    pub(super) fn mark(&self) -> Mark {
+        let known = self.of_plan.iter().chain(&self.enclosing).chain([&self.constraints]);
+        Mark {
+            known: known.cloned().collect(),
+            premises: self.premises.len(),
+            demands: self.demands.len(),
+            pins: self.pins.len(),
+        }
+    }
+
+    /// Drops the premises since `mark`, other than pins, whose values the tracer may have kept.
+    pub(super) fn rewind(&mut self, mark: Mark) -> Result<()> {
+        let known =
+            self.of_plan.iter_mut().chain(&mut self.enclosing).chain([&mut self.constraints]);
+        known.zip(mark.known).for_each(|(now, then)| *now = then);
+        self.premises.truncate(mark.premises);
+        self.demands.truncate(mark.demands);
+        self.simplest = Mutex::default();
+        for position in mark.pins..self.pins.len() {
+            let Pin { size, value, .. } = &self.pins[position];
+            self.assume(Condition::new(size, Comparison::Eq, &(*value).into())?)?;
+        }
+        Ok(())
+    }
+
     /// Enters a body in which this much is `known`.
     pub(super) fn enter(&mut self, known: Constraints) {
         self.simplest = Mutex::default();
@@ -143,7 +179,13 @@ impl Sizes {
 
     /// Whether a demand on `size` is guarded where it is made.
     pub(super) fn is_left_to_exits(&self, size: &SymInt) -> bool {
-        !self.enclosing.is_empty() || self.of_plan.is_some() && self.depends_on_data(size)
+        self.may_skip() || self.of_plan.is_some() && self.depends_on_data(size)
+    }
+
+    /// Whether a real call is being traced, in a body that it may not run. A proof takes every body
+    /// to run.
+    fn may_skip(&self) -> bool {
+        self.is_by_example && !self.enclosing.is_empty()
     }
 
     /// Assumes a comparison from here on, and has the run exit where it does not hold.
@@ -153,6 +195,10 @@ impl Sizes {
     ) -> Result<()> {
         let condition = Condition::new(a, comparison, b)?;
         if self.prove(a, comparison, b) != Some(true) {
+            if !self.is_by_example {
+                let known = self.constraints.conditions().chain([condition.clone()]);
+                self.demands.push((known.collect(), self.origin));
+            }
             let impossible = |_| BuildError::Rejected(format!("{condition} cannot hold"));
             self.learn(condition.clone()).map_err(impossible)?;
             self.unplaced.push(condition);
@@ -162,7 +208,7 @@ impl Sizes {
 
     /// Whether two sizes in a body could agree, but do not broadcast in the traced call.
     pub(super) fn is_sure_to_clash(&self, a: &SymInt, b: &SymInt) -> bool {
-        !self.enclosing.is_empty()
+        self.may_skip()
             && self.value(a).zip(self.value(b)).is_some_and(|(a, b)| a != b && a != 1 && b != 1)
             && self.prove(a, Comparison::Eq, b).is_none()
     }
@@ -323,7 +369,7 @@ impl Sizes {
     ) -> Result<()> {
         let fails =
             || self.value(a).zip(self.value(b)).is_some_and(|(a, b)| !comparison.holds(a, b));
-        if !self.enclosing.is_empty() && fails() && self.prove(a, comparison, b).is_none() {
+        if self.may_skip() && fails() && self.prove(a, comparison, b).is_none() {
             return self.demand((a, comparison, b));
         }
         if self.expect(a, comparison, b)? { Ok(()) } else { Err(BuildError::Rejected(why(self))) }
