@@ -105,7 +105,7 @@ def load(name):
 
 def measure(workload, size, peers, rounds):
     """Our speed-up, the best peer's, and that peer's name."""
-    contenders = {"anyshape": anyshape.jit(strict=getattr(workload, "compiles", True))}
+    contenders = {"anyshape": anyshape.jit(strict=True)}
     contenders |= {name: PEERS[name] for name in peers}
     args = workload.make_inputs(size, np.random.default_rng(0))
     speedups = race(workload.fn, args, contenders, rounds)

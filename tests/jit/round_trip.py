@@ -8,6 +8,8 @@ from anyshape._tracer.effects.sites import call_site
 
 ELIDED = "constant [...]"
 """How the plain form shows a large constant, which only the complete form holds."""
+RECIPE = "anyshape.follow_recipe"
+"""The callee of a snapshot or a commit. Each holds live objects, which no text can give back."""
 REGIONS = ("for", "while", "if")
 
 _OUR_FUNCTIONS = {}
@@ -54,13 +56,17 @@ def reparsed(ir):
 def from_text(compiled, **options):
     """An executor of what the text of the newest graph of `compiled` says, and of nothing else.
 
-    It first checks that the graph parses as it prints, both as traced and optimised.
+    It first checks that the graph parses as it prints, both as traced and optimised. A graph with
+    a recipe is only checked so, and is then run as it is.
     """
     state = compiled.state()
     graph = state.graph
     reparsed(list(state.execution_plans.values())[-1].graph._ir)
+    ir = reparsed(graph._ir)
+    if RECIPE in graph._ir.complete_text():
+        return GraphExecutor(graph, **options)
     _note_our_functions(graph._ir)
-    ir = reparsed(graph._ir).linked(lookup, lambda place, flags: call_site(place, flags, {}))
+    ir = ir.linked(lookup, lambda place, flags: call_site(place, flags, {}))
     recording = graph._recording._replace(ir=ir)
     return GraphExecutor(
         Graph._of(_function=graph._function, _recording=recording, _ir=ir), **options

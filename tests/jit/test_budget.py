@@ -11,21 +11,31 @@ from anyshape._tracer import recording as run
 from anyshape._transforms.jit import TRACE_LIMIT
 
 
+def one_by_one(items):
+    """A loop over a generator is never a region, so the loops here are unrolled."""
+    yield from items
+
+
+def countdown(turns):
+    while turns > 0:
+        yield (turns := turns - 1)
+
+
 def relaxed(x, turns):
-    for _ in range(turns):
+    for _ in one_by_one(range(turns)):
         x = x * 0.5 + 0.1
     return x
 
 
 def relaxed_by_count(x, turns):
-    while turns > 0:
-        x, turns = x * 0.5 + 0.1, turns - 1
+    for _ in countdown(turns):
+        x = x * 0.5 + 0.1
     return x
 
 
 def smoothed(rows):
     state = np.zeros(rows.shape[1])
-    for row in rows:
+    for row in one_by_one(rows):
         state = 0.9 * state + row
     return state
 
@@ -177,7 +187,7 @@ def test_calls_that_keep_missing_stop_trying_every_plan():
 
 def test_the_guards_of_a_failed_trace_are_not_replayed_on_every_call():
     numbers = [0.5] * 2000
-    compiled = jit(lambda numbers, x: (sum(numbers), bool(x[0]) or None))
+    compiled = jit(lambda numbers, x: (sum(numbers), bool(x.tolist()[0]) or None))
     for _ in range(2000):
         assert compiled(numbers, np.ones(1)) == (1000, True)
     (case,) = compiled._specializations

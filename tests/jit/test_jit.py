@@ -16,7 +16,7 @@ import zlib
 import numpy as np
 import pytest
 from agreement import assert_agrees, assert_same
-from anyshape import TraceError, jit
+from anyshape import TraceError, grad, jit
 from anyshape._transforms.jit import TRACE_LIMIT
 
 
@@ -91,17 +91,17 @@ def test_objects_that_are_not_compiled_run_eagerly(argument, reason):
         jit(f.__wrapped__, strict=True)(argument)
 
 
-def test_explain_gives_the_line_of_a_branch_on_data():
-    @jit
+def test_a_gradient_gives_the_line_of_a_branch_on_data():
     def f(x):
         if x.sum() > 0:
-            return x
-        return -x
+            return x.sum()
+        return -x.sum()
 
-    f(ramp(3))
-    text = f.explain()
+    with pytest.raises(TraceError) as caught:
+        grad(f)(ramp(3))
+    text = str(caught.value)
     assert "a branch depends on the contents of an array" in text
-    assert f"test_jit.py:{f.__wrapped__.__code__.co_firstlineno + 2} in f" in text
+    assert f"test_jit.py:{f.__code__.co_firstlineno + 1} in f" in text
     assert "if x.sum() > 0:" in text
     assert "help: choose with `np.where`" in text
 

@@ -100,7 +100,7 @@ def test_explain_says_what_is_pinned_where_and_why(f, words):
 
 def test_explain_says_when_every_size_is_pinned():
     def differenced(x, lag):
-        for _ in range(100):
+        for _ in [None] * 100:
             x = x[lag:] - x[:-lag]
         return x
 

@@ -3,9 +3,11 @@
 import collections
 import dataclasses
 import math
+import traceback
 import types
 import warnings
 
+import anyshape
 import numpy as np
 import pytest
 from effect_kit import agrees, attempt, ramp
@@ -202,7 +204,7 @@ def python_arithmetic(x, k):
     bits, z, ratio = 1, 1j, 0.5
     for i in range(len(x)):
         bits = ((bits << 3) ^ int(x[i]) | i) % 1009 + (-i) ** 2 + ~k // 2
-        z = z * z * 0.5 + complex(i % 2, 0.25) - abs(z) / 4
+        z = z * z * 0.5 + complex(i % 2, 0.25) - round(abs(z)) / 4
         ratio = math.sqrt(ratio + i / 3) % 1.5 + max(i, 1.5) // 2 + math.floor(x[i] / 2)
         ratio = abs(ratio)
     return bits, z, ratio
@@ -289,6 +291,26 @@ def factorial_of(n, log):
         log.append(i)
         product *= i
     return product
+
+
+def test_an_error_after_an_exit_has_the_frames_of_python():
+    def inner(x, i):
+        return x[i]
+
+    def outer(x, n):
+        total = 0.0
+        for i in range(n):
+            total += inner(x, i)
+        return total
+
+    def frames(function):
+        with pytest.raises(IndexError) as raised:
+            function(ramp(3), 4)
+        return [frame[:3] for frame in traceback.extract_tb(raised.tb)[1:]]
+
+    compiled = anyshape.jit(outer, strict=True)
+    compiled(ramp(3), 3)
+    assert frames(compiled) == frames(outer)
 
 
 def test_python_goes_on_through_every_frame_after_an_exit():

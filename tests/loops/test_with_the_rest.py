@@ -147,4 +147,5 @@ def test_explain_says_why_a_loop_is_unrolled():
         return x
 
     np.testing.assert_array_equal(deepened(np.zeros(2), 2), [5, 5])
-    assert "a loop over it is unrolled, since" in deepened.explain()
+    assert "pinned: n to 2, because a loop over it is unrolled" in deepened.explain()
+    assert "x = x + stack.pop()" in deepened.explain()

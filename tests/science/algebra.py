@@ -130,7 +130,7 @@ def compressed_rows(rng, n):
     return np.searchsorted(rows, np.arange(n + 1)), columns, values, rng.random(n)
 
 
-@workload(compressed_rows, (50,), (1000,), (10_000,), compiles=False)
+@workload(compressed_rows, (50,), (1000,), (10_000,))
 def sparse_product_by_rows(starts, columns, values, x):
     y = np.empty(len(starts) - 1)
     for i in range(len(y)):

@@ -138,7 +138,7 @@ def dynamic_time_warping(a, b):
     return cost[-1, -1]
 
 
-@workload(lambda rng, n: (rng.integers(0, 16, n), 16), (50,), (1000,), (5000,), compiles=False)
+@workload(lambda rng, n: (rng.integers(0, 16, n), 16), (50,), (1000,), (5000,))
 def tally_by_elements(labels, kinds):
     counts = np.zeros(kinds, dtype=int)
     for label in labels:

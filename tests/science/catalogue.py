@@ -5,7 +5,7 @@ from types import SimpleNamespace
 WORKLOADS = []
 
 
-def workload(inputs, small, medium, large, *, compiles=True):
+def workload(inputs, small, medium, large):
     """Registers a program whose arguments are `inputs(rng, *sizes)`."""
     sizes = {"small": small, "medium": medium, "large": large}
 
@@ -13,7 +13,7 @@ def workload(inputs, small, medium, large, *, compiles=True):
         return inputs(rng, *sizes[size])
 
     def register(fn):
-        entry = SimpleNamespace(name=fn.__name__, fn=fn, make_inputs=make_inputs, compiles=compiles)
+        entry = SimpleNamespace(name=fn.__name__, fn=fn, make_inputs=make_inputs)
         WORKLOADS.append(entry)
         return fn
 

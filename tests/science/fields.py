@@ -185,7 +185,7 @@ def ising_checkerboard(spins, draws, beta):
     return spins, spins.mean()
 
 
-@workload(lambda rng, m, n: (rng.random((m, n)), 1e-2), *GRIDS, compiles=False)
+@workload(lambda rng, m, n: (rng.random((m, n)), 1e-2), *GRIDS)
 def jacobi_until_converged(t, tolerance):
     while True:
         inner = 0.25 * (t[2:, 1:-1] + t[:-2, 1:-1] + t[1:-1, 2:] + t[1:-1, :-2])

@@ -21,18 +21,17 @@ def assert_close(got, want):
 
 @pytest.mark.parametrize("program", WORKLOADS, ids=lambda program: program.name)
 def test_the_answer_is_numpys(program):
-    compiled, rng = jit(program.fn, strict=program.compiles), np.random.default_rng(0)
+    compiled, rng = jit(program.fn, strict=True), np.random.default_rng(0)
     for size, is_new in (("small", True), ("small", False), ("medium", True)):
         ours = program.make_inputs(size, rng)
         theirs, traces = copy.deepcopy(ours), compiled.stats().traces
         assert_close(compiled(*ours), program.fn(*theirs))
         assert_close(ours, theirs)
         assert is_new or compiled.stats().traces == traces
-    assert compiled.stats().compiled_calls == 3 * program.compiles
-    if program.compiles:
-        ours = program.make_inputs("medium", rng)
-        theirs = copy.deepcopy(ours)
-        assert_close(from_text(compiled)(*ours), program.fn(*theirs))
+    assert compiled.stats().compiled_calls == 3
+    ours = program.make_inputs("medium", rng)
+    theirs = copy.deepcopy(ours)
+    assert_close(from_text(compiled)(*ours), program.fn(*theirs))
     by_default = jit(program.fn)
     by_default(*program.make_inputs("small", rng))
-    assert by_default.stats().compiled_calls == program.compiles
+    assert by_default.stats().compiled_calls == 1

@@ -36,6 +36,7 @@ def test_the_runs_before_and_after_an_obstacle_are_one_plan_each_for_all_sizes()
 
 def in_both_arms(x):
     if np.sin(x).max() > 0.99:
+        unknown()
         return heavy(x)
     return np.exp(x) - x
 
@@ -210,7 +211,7 @@ def test_one_call_gets_round_obstacles_that_it_meets_on_its_way():
 
 def test_a_loop_that_is_too_long_to_unroll_has_its_body_compiled():
     def relaxed(x, turns):
-        for _ in range(turns):
+        for _ in [None] * turns:
             x = heavy(x) / 3
         return x
 

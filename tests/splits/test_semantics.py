@@ -212,11 +212,14 @@ def test_a_split_function_keeps_nothing_alive():
     assert [ref() for ref in refs[2:]] == [None, None]
 
 
+inverse = opaque(lambda v: 1 // int(v[0] - 5))
+
+
 def lookup(x, picks):
     unknown()
     y = x * x + x
     y = y[picks] * 2 + 1
-    return opaque(lambda v: 1 // int(v[0] - 5))(y)
+    return inverse(y)
 
 
 def outer(x, picks):
@@ -349,7 +352,7 @@ def test_an_exception_that_is_raised_again_has_its_own_traceback():
 
 
 def halvings(x, floor):
-    return 0 if np.abs(x).max() < floor else 1 + halvings(x * 0.5 + 0, floor)
+    return 0 if np.abs(x).max() < floor else 1 + halvings(unknown(x * 0.5 + 0), floor)
 
 
 def test_recursion_is_split_at_every_depth_and_ends_as_in_python():

@@ -17,9 +17,10 @@ from typing import Any, NamedTuple, TypeVar
 
 from anyshape import _core
 from anyshape._base.originals import np
+from anyshape._core import SymInt
 from anyshape._tracer.control.forms import ABSENT, Form, Status
 from anyshape._tracer.control.program import Program
-from anyshape._tracer.control.resuming import UNBOUND, Point, resume
+from anyshape._tracer.control.resuming import UNBOUND, Point, resumption
 from anyshape._tracer.control.state import Place, State, cell_place, contents
 from anyshape._tracer.scope import Node, Scope
 from anyshape._tracer.trace import Abandoned, Location, Trace, current, need_values
@@ -88,6 +89,8 @@ class Body:
     exits: bool = False
     """Whether it is to do nothing but exit."""
     has_regions: bool = False
+    count: int | SymInt | None = None
+    """How many turns it has, if it is the body of a `For`."""
     start: Checkpoint | None = None
     latest: Checkpoint | None = None
     versions: dict[Storage, Node] = field(default_factory=dict)
@@ -108,7 +111,7 @@ class Flow:
         self.whole_step: object = None
         """The function that is being called as a whole step, whose result may be a `Union`."""
         self.has_while = False
-        self.raising: dict[Location | None, None] = {}
+        self.raising: dict[Location, None] = {}
         """The lines that are left to Python, since they raise if they are reached."""
         self.item_symbols: set[str] = set()
         """The symbols of the ints that the plan computes."""
@@ -169,7 +172,7 @@ class Flow:
         checkpoint.state.restore()
         try:
             frames = [(x.real, _values(x), dict(x.own)) for x, _ in checkpoint.stack]
-            call = current().journal.snapshot(partial(partial, resume, points), frames)
+            call = current().journal.snapshot(partial(resumption, points), frames)
         except Abandoned:
             trace = current()
             reason = "Python could not go on from here with the values that its variables have"

@@ -38,6 +38,7 @@ from anyshape._tracer.scope import Node
 from anyshape._tracer.trace import (
     Abandoned,
     Failure,
+    Location,
     SandboxGlobals,
     build,
     current,
@@ -213,7 +214,8 @@ class Interpreter:
         return len(together)
 
     def _note_raising(self, node: ast.stmt) -> None:
-        self._flow.raising[self._frame.run(node, here)] = None
+        code = self._program.binder
+        self._flow.raising[Location(code.co_filename, node.lineno, code.co_name)] = None
 
     def _require_bound(self, node: ast.stmt, place: Place) -> None:
         """Leaves it to Python to say that a variable has no value."""

@@ -252,6 +252,11 @@ def _loop(
                 (0, "lt", to_sym(count)),
             ):
                 flow.regions.given(a, how, b)
+            # The prover does not chain `j < i` and `i < n` by itself.
+            for outer in (body.count for body in flow.bodies if body.count is not None):
+                if build().prove(to_sym(count), "le", outer):
+                    flow.regions.given(symbol, "lt", outer)
+            flow.bodies[-1].count = to_sym(count)
         slots = (slot for _, form in carried.values() for slot in slots_of(form or {}))
         parameters[:] = [flow.regions.parameter(slot.dtype, slot.fresh_dims()) for slot in slots]
         _finish(carried.values(), [], parameters)

@@ -1,6 +1,6 @@
 """The Python that finishes a call after a side exit.
 
-Each frame on the stack goes on from a statement of its normal form, the innermost first. To resume
+Each frame on the stack goes on from a statement of its normal form, and calls the next. To resume
 in the middle of a loop, the rest of that turn is run as a loop of one turn:
 
     for _ in [None]:
@@ -15,12 +15,12 @@ import ast
 import functools
 from collections.abc import Callable, Sequence
 from types import CellType, CodeType, FunctionType
-from typing import NamedTuple
+from typing import NamedTuple, cast
 
 from anyshape._tracer.control.program import Program, inner_blocks
 from anyshape._tracer.outlining.syntax import at, definition, parsed, positional, replaced
 
-_VALUES = "_values_"
+_VALUES, _INNER = "_values_", "<inner>"
 
 
 class _Unbound:
@@ -38,7 +38,7 @@ class Point(NamedTuple):
     program: Program
     statement: ast.stmt
     is_calling: bool
-    """Whether the statement's call has begun, so that only its result is left to assign."""
+    """Whether the statement's call has begun, so that it calls only the rest of its callee."""
 
 
 def _filled(node: ast.stmt, program: Program) -> ast.stmt:
@@ -52,7 +52,10 @@ def _filled(node: ast.stmt, program: Program) -> ast.stmt:
 
 def _rest_of_call(point: Point) -> list[ast.stmt]:
     program, node = point.program, point.statement
-    rest = [] if point.is_calling else [_filled(node, program)]
+    rest = [_filled(node, program)]
+    if point.is_calling:
+        (inner,) = parsed(node, f"_ = {_VALUES}.pop({_INNER!r})()")
+        rest = [replaced(node, value=cast(ast.Assign, inner).value)]
     while True:
         parent = program.parents.get(node)
         blocks = inner_blocks(parent) if parent else [program.normal.body]
@@ -64,7 +67,7 @@ def _rest_of_call(point: Point) -> list[ast.stmt]:
         if isinstance(parent, ast.With):
             rest = [replaced(parent, body=body)]
         elif not isinstance(parent, ast.If):
-            (once,) = parsed(parent, f"for {_VALUES} in [None]: pass")
+            (once,) = parsed(parent, f"for {_VALUES} in [{_VALUES}]: pass")
             rest = [replaced(once, body=body, orelse=[_filled(parent, program)])]
         node = parent
 
@@ -88,18 +91,15 @@ Suspended = tuple[FunctionType, dict[str, object], dict[str, CellType]]
 """A frame's real function, its locals, and the cells that it has made."""
 
 
-def resume(points: Sequence[Point], frames: list[Suspended]) -> object:
-    """Runs the rest of the call. Both sequences begin with the outermost frame."""
-    result = None
+def resumption(points: Sequence[Point], frames: list[Suspended]) -> Callable[[], object] | None:
+    """The rest of the call. Both sequences begin with the outermost frame."""
+    rest = None
     for point in reversed(points):
         function, values, cells = frames.pop()
-        for name in [name for name, value in values.items() if value is UNBOUND]:
-            del values[name]
-        if point.is_calling:
-            assert isinstance(point.statement, ast.Assign)
-            values[point.program.name(ast.unparse(point.statement.targets[0]))] = result
+        values = {name: value for name, value in values.items() if value is not UNBOUND}
+        values[_INNER] = rest
         cells |= zip(function.__code__.co_freevars, function.__closure__ or (), strict=True)
         code = _code(point)
         closure = tuple(cells[name] for name in code.co_freevars)
-        result = FunctionType(code, function.__globals__, closure=closure)(values)
-    return result
+        rest = functools.partial(FunctionType(code, function.__globals__, closure=closure), values)
+    return rest
