@@ -39,7 +39,7 @@ linux_only = pytest.mark.skipif(sys.platform != "linux", reason="reads /proc")
 
 @linux_only
 def test_a_reversed_strided_view_is_read_in_place(run_python):
-    setup = "a = np.ones(10_000_000)[::-2]; f = lambda a: (a * 2 + 1).sum()"
+    setup = "a = np.ones(10_000_000)[::-2]; f = lambda a: (a * 2 + 1).sum(); jit(abs)"
     assert peak_growth(run_python, setup, "assert f(a) == 15e6") > 30
     assert peak_growth(run_python, setup, "assert jit(f, strict=True)(a) == 15e6") < 8
 
