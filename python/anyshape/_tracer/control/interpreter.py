@@ -130,7 +130,7 @@ class Interpreter:
         """Does `work` on the paths that have met no `break`, `continue` or `return`."""
         status, tag = self._status.get(), tag_of(("constant", Status.NEXT))
         if status is Status.NEXT:
-            work(value)
+            work()
         elif type(status) is Union and tag in status.values:
             self._split([self._status], status, tag, lambda _: work(), lambda _: None)
 
