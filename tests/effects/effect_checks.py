@@ -30,9 +30,9 @@ def compiled_with_source(source):
         linecache.cache.pop(name, None)
 
 
-def run(program, code, decorate=lambda function: function):
+def run(program, code, decorate=lambda function: function, identity=id):
     """The world that is left by the script of `program`, whose source has compiled to `code`."""
-    world = World(code, set(re.findall(r"(?<![.\w])\w+", str(program))), decorate)
+    world = World(code, set(re.findall(r"(?<![.\w])\w+", str(program))), decorate, identity)
     world.run(program.script)
     return world
 

@@ -111,8 +111,9 @@ def countdown(owner, start):
 class World(logging.Handler):
     """One run of a program. It is also that run's standard output and log handler."""
 
-    def __init__(self, code, words, decorate):
+    def __init__(self, code, words, decorate, identity):
         super().__init__()
+        self.identity = identity
         self.events = []
         """Output, log records, warnings, callbacks and exceptions, in the order they came."""
         self.calls = collections.deque(maxlen=3)
@@ -167,7 +168,7 @@ class World(logging.Handler):
         self.events.append((*event, self.snapshot()))
 
     def look(self, *values):
-        self.note("look", flattened({"values": values}))
+        self.note("look", flattened({"values": values}, self.identity))
         return 1
 
     def meddle(self, owner, array):
@@ -202,7 +203,7 @@ class World(logging.Handler):
         roots = {name: self.names[name] for name in self.watched}
         roots["cell"], roots["ticks"] = self.cells()
         roots |= {"calls": self.calls, "np.random": np.random}
-        return flattened(roots)
+        return flattened(roots, self.identity)
 
     def run(self, script):
         with contextlib.redirect_stdout(self), warnings.catch_warnings(action="always"):
@@ -240,7 +241,7 @@ SUMMARIES = {
 NUMBERS = {int, float, bool, str, type(None), complex, *np.sctypeDict.values()}
 
 
-def flattened(roots):
+def flattened(roots, identity):
     """Maps the path of each object under `roots` to its type and contents.
 
     An object that was met before maps to its first path, and there is an entry for each pair of
@@ -252,8 +253,8 @@ def flattened(roots):
         kind = type(value)
         if kind in NUMBERS:
             found[path] = kind, repr(value)
-        elif kind is not tuple and seen.setdefault(id(value), path) != path:
-            found[path] = "the object at", seen[id(value)]
+        elif kind is not tuple and seen.setdefault(identity(value), path) != path:
+            found[path] = "the object at", seen[identity(value)]
         elif kind in SUMMARIES:
             found[path] = kind, SUMMARIES[kind](value)
             if kind is np.ndarray:

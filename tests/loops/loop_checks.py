@@ -1,11 +1,25 @@
 """Runs a random program as plain Python, rolled and unrolled, and compares the three."""
 
+import functools
 import linecache
 from dataclasses import replace
 from types import CodeType
 
-from effect_checks import Verdict, compiled_with_source, first_difference, run
+import effect_checks
+import numpy as np
+from effect_checks import Verdict, compiled_with_source, first_difference
 from round_trip import REGIONS, all_nodes
+
+
+def identity(value):
+    """A region passes an array as a window on memory, so two of the same window are one."""
+    if type(value) is not np.ndarray:
+        return id(value)
+    strides = [stride for stride, size in zip(value.strides, value.shape, strict=True) if size > 1]
+    return (value.ctypes.data, value.dtype, value.shape, *strides) if value.size else object()
+
+
+run = functools.partial(effect_checks.run, identity=identity)
 
 
 def unequal(code):
