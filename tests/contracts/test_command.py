@@ -24,7 +24,7 @@ FILES = {
     "package/__init__.py": "from .right import right",
     "package/right.py": HEADER + RIGHT,
     "package/wrong.py": HEADER + "from .right import plain\n" + RIGHT.replace("axis=1", "axis=0"),
-    "unsure.py": HEADER + 'def unsure(x: Float[np.ndarray, "n"]):\n    return x if x[0] else -x',
+    "unsure.py": HEADER + 'def unsure(x: Float[np.ndarray, "n"]):\n    return x.tolist()',
     "malformed.py": HEADER + "def f(x: 'Float[np.ndarray, \"n, m\"]'): ...",
     "bare.py": "def plain(x): ...",
 }
@@ -40,7 +40,7 @@ FILES = {
         ),
         ("package", 1, "5 proved, 1 failed"),
         ("package/wrong.py", 1, "failed: right fails for n=2, m=3"),
-        ("unsure", 1, "undecided: unsure cannot be verified because a branch depends"),
+        ("unsure", 1, "undecided: unsure cannot be verified because `ndarray.tolist`"),
         ("unsure.py package.right --allow-undecided", 0, "3 proved, 0 failed, 1 undecided"),
         ("malformed", 1, "not commas"),
         ("bare", 2, "bare has no function with an array's annotation"),

@@ -180,7 +180,7 @@ def test_it_has_no_effects():
 
 
 def by_data(x: Float[Array, "n m"]) -> Float[Array, "n m"]:
-    return x if x.sum() > 0 else x.T
+    return x if x.sum() > 0 else None
 
 
 def by_float(x: Float[Array, "n m"]) -> Float[Array, "n m"]:

@@ -234,15 +234,15 @@ AWKWARD = {
     """),
     "dtypes": (2, """
         e = {edge}
-        e += 1
-        e += {I}
-        e = e * 2
-        e = e - {edge}
-        e = -e
-        e = e // {small}
+        e += 1; self.quotients.append(e)
+        e += {I}; self.quotients.append(e)
+        e = e * 2; self.quotients.append(e)
+        e = e - {edge}; self.quotients.append(e)
+        e = -e; self.quotients.append(e)
+        e = e // {small}; self.quotients.append(e)
         e = {edge} if {test} else e
         flag = e > {int}
-        z = e + {number}
+        z = e + {number}; self.quotients.append(z)
         z = {V}.astype(np.float32)[{index}] / 3
     """),
     "change": (3, """

@@ -159,11 +159,11 @@ def test_no_stand_in_hides_from_a_host_call_inside_a_named_array():
 
 
 def test_what_cannot_be_compiled_keeps_its_names():
-    compiled = jit(lambda x: x.T if x.sum() > 0 else x)
+    compiled = jit(lambda x: x.T * 2 if x.tolist() else x)
     x = random(a=2, b=3)
-    assert_same(compiled(x), x.T)
+    assert_same(compiled(x), x.T * 2)
     swapped = named(np.ones((2, 3), ">f8"), "a b")
-    assert_same(compiled(swapped), swapped.T)
+    assert_same(compiled(swapped), swapped.T * 2)
     assert (compiled.stats().eager_calls, compiled.stats().split_calls) == (1, 1)
 
 

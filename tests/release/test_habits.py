@@ -63,7 +63,7 @@ def test_ipython_cells_compile_and_are_quoted(run_python, tmp_path):
         "def helper(x): return x + 1",
         "@jit\ndef f(x):\n    return helper(x) * 2",
         "print(f(np.ones(1)), f.stats().compiled_calls)",
-        "def helper(x): return x + 2 if x.any() else x",
+        "def helper(x): return x + 2 if x.tolist() else x",
         "print(f(np.ones(1)), f.explain())",
     ]
     source = f"""
@@ -73,7 +73,7 @@ def test_ipython_cells_compile_and_are_quoted(run_python, tmp_path):
     """
     printed = run_python(source, IPYTHONDIR=str(tmp_path)).stdout
     assert printed.startswith("[4.] 1\n[6.]")
-    assert "x + 2 if x.any() else x" in printed
+    assert "x + 2 if x.tolist() else x" in printed
 
 
 @pytest.mark.parametrize("argument", [np.zeros((2, 2)), np.ones((2, 3))])

@@ -25,7 +25,7 @@ def test_a_fused_loop_of_writes_to_an_argument(run_python, threads):
     source = f"""{PRELUDE}
         @jit(strict=True)
         def evolve(u):
-            for _ in range(1000):
+            for _ in [None] * 1000:
                 u += 0.01 * np.sin(u)
         evolve(np.ones(2))
         u = np.ones(4_000_000)
@@ -42,7 +42,7 @@ def test_loops_that_are_far_slower_than_their_estimate(run_python, threads, size
         from scipy.special import gammainc
         @jit(strict=True)
         def mixture(total, shape, x):
-            for k in range(2000):
+            for k in list(range(2000)):
                 total += gammainc(shape + k, x + k)
         mixture(np.ones(2), np.ones(2), np.ones(2))
         total = np.zeros({size})
@@ -55,7 +55,7 @@ def test_loops_that_are_far_slower_than_their_estimate(run_python, threads, size
 def test_a_call_that_is_stopped_while_it_is_scheduled_runs_the_next_time(run_python):
     source = f"""{PRELUDE}
         def heat(u):
-            for _ in range(1000):
+            for _ in [None] * 1000:
                 u[1:-1] = 0.5 * (u[2:] + u[:-2])
         compiled, ours, theirs = jit(heat, strict=True), np.arange(9.0) ** 2, np.arange(9.0) ** 2
         compiled(np.ones(9))
@@ -72,7 +72,7 @@ def test_a_call_that_is_stopped_while_it_is_scheduled_runs_the_next_time(run_pyt
 def test_a_handler_that_returns_sees_no_write_half_done(run_python):
     source = f"""{PRELUDE}
         def evolve(u):
-            for _ in range(300):
+            for _ in [None] * 300:
                 u += 0.01 * np.sin(u)
         compiled, due = jit(evolve, strict=True), np.ones(2)
         compiled(due)
@@ -82,3 +82,18 @@ def test_a_handler_that_returns_sees_no_write_half_done(run_python):
         print(seen[0][0], all(is_whole for _, is_whole in seen), (u == due[0]).all())
     """
     assert run_python(source).stdout == "1.0 True True\n"
+
+
+@pytest.mark.parametrize("step", ["u += 0.01 * np.sin(u)", "u[0] = u[0] * 1"])
+def test_an_endless_loop_stops_between_two_writes(run_python, step):
+    source = f"""{PRELUDE}
+        @jit(strict=True)
+        def evolve(u, floor):
+            while u[0] > floor:
+                {step}
+        evolve(np.ones(2), 2.0)
+        u = np.ones(100_000)
+        interrupt(evolve, u, 0.0)
+        print(len(np.unique(u)), evolve.stats().traces)
+    """
+    assert run_python(source).stdout == "stopped\n1 1\n"

@@ -15,7 +15,7 @@ from typing import NamedTuple
 
 import numpy as np
 import pytest
-from anyshape import TraceError, jit
+from anyshape import TraceError, grad, jit
 from trials import assert_same
 
 X = np.arange(6.0)
@@ -271,11 +271,7 @@ RNG, LOG = np.random.default_rng(0), logging.getLogger(__name__)
         (lambda x: RNG.bytes(len(x)), "`RNG.bytes`", "put `@jit` on the work"),
         (lambda x: time.sleep(x[0]), "`time.sleep`", "put `@jit` on the work before and after"),
         (lambda x: np.roots(x), "`np.roots`", "put `@jit` on the work before and after"),
-        (lambda x: x if x.any() else -x, "a branch", "`np.where`"),
-        (lambda x: np.tile(x, x.argmax()), "a size", "pass it in"),
-        (lambda x: x if len(x[x > 1]) else -x, "a size", "`np.where`"),
         (lambda x: x.tolist(), "`ndarray.tolist`", "outside the function"),
-        (lambda x: max(x[0], 0), "`max`", "`np.maximum`"),
     ],
 )
 def test_a_refusal_gives_the_line_and_what_to_change(function, reason, advice):
@@ -285,6 +281,20 @@ def test_a_refusal_gives_the_line_and_what_to_change(function, reason, advice):
     assert source.strip().startswith("(lambda x:")
     assert last.startswith("help: ")
     assert advice in last
+
+
+@pytest.mark.parametrize(
+    ("function", "reason", "advice"),
+    [
+        (lambda x: x[0] if x.any() else -x[0], "a branch", "`np.where`"),
+        (lambda x: np.tile(x, x.argmax()).sum(), "a size", "pass it in"),
+        (lambda x: x[0] if len(x[x > 1]) else -x[0], "a size", "`np.where`"),
+    ],
+)
+def test_a_gradient_says_what_to_change_where_jit_has_a_region(function, reason, advice):
+    assert_same(jit(function, strict=True)(X), function(X), exact=True)
+    with pytest.raises(TraceError, match=f"(?s){reason}.*help: .*{advice}"):
+        grad(function)(X)
 
 
 UNSET = object()
@@ -313,22 +323,26 @@ def test_any_other_is_runs_as_plain_python(test):
 def test_a_retrace_gives_the_line_and_what_to_change():
     @jit
     def f(x, n):
-        for _ in range(n):
+        for _ in [None] * n:
             x = x + 1
         return x
 
     f(X, 2), f(X, 3)
     lines = [line.strip() for line in f.explain().partition("retraced")[2].splitlines()]
-    assert lines[2] == "for _ in range(n):"
+    assert lines[2] == "for _ in [None] * n:"
     assert lines[3].endswith("put `@jit` on the body of the loop instead")
 
 
 def test_a_loop_over_time_is_explained_briefly_and_in_the_users_names():
-    @jit(strict=True)
-    def f(x, dt):
+    def ticks(dt):
         t = 0.0
         while t < 0.1:
-            x, t = x * dt, t + dt
+            yield (t := t + dt)
+
+    @jit(strict=True)
+    def f(x, dt):
+        for _ in ticks(dt):
+            x = x * dt
         return x
 
     f(X, 0.001), f(X, 0.002)
@@ -345,20 +359,6 @@ def test_an_argument_of_unknown_strides_is_not_taken_to_need_a_copy():
 
     x = X.copy()
     assert f(x) is x
-
-
-def test_a_loop_of_lookups_is_left_to_python_unless_strict():
-    def count(bins):
-        counts = np.zeros(4)
-        for i in range(len(bins)):
-            counts[bins[i]] += 1
-        return counts
-
-    compiled, bins = jit(count), np.arange(40) % 4
-    assert compiled(bins).tolist() == [10] * 4
-    assert compiled.stats().eager_calls == 1
-    assert "counts[bins[i]] += 1" in compiled.explain()
-    agrees(count, bins)
 
 
 @pytest.mark.parametrize(

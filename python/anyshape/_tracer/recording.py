@@ -255,15 +255,16 @@ def record(
     is_segment: bool = False,
     budget: int | None = None,
     trace: Trace | None = None,
+    fixed: Failure | None = None,
 ) -> Recording:
     """Traces `function(*args, **kwargs)`. If `is_declared`, types may stand for arguments.
 
     With a `budget`, a trace that costs more is given up, and one whose plan would be slower than
     plain Python is abandoned. A caller that brings its own `trace` may pass a method of it, which
-    runs with no sandbox, and only once.
+    runs with no sandbox, and only once. `fixed` is a reason to take sizes and ints as constants.
     """
     arrays = (np.asarray(x) for x in (*args, *kwargs.values()) if issubclass(type(x), np.ndarray))
-    elements, way, spent = sum(x.size for x in arrays), Way(), 0
+    elements, way, spent = sum(x.size for x in arrays), Way(fixed), 0
     admit = _declared if is_declared else GuardBuilder.admit
     while True:
         now = trace or Trace(vocabulary)

@@ -127,6 +127,10 @@ impl Sizes {
         self.of_plan = Some(self.constraints.clone());
     }
 
+    pub(super) fn may_exit(&self) -> bool {
+        self.of_plan.is_some()
+    }
+
     /// Keeps only what the plan's own guards make sure of.
     pub(super) fn forget_exits(&mut self) {
         if let Some(of_plan) = self.of_plan.take() {
@@ -179,7 +183,7 @@ impl Sizes {
 
     /// Whether a demand on `size` is guarded where it is made.
     pub(super) fn is_left_to_exits(&self, size: &SymInt) -> bool {
-        self.may_skip() || self.of_plan.is_some() && self.depends_on_data(size)
+        self.may_skip() || self.may_exit() && self.depends_on_data(size)
     }
 
     /// Whether a real call is being traced, in a body that it may not run. A proof takes every body

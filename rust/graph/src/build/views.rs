@@ -289,7 +289,9 @@ impl Builder {
             let Op::View(step) = &node.op else {
                 return Err(BuildError::Untraceable(format!("{view} is no view of {base}")));
             };
-            path.push((step.clone(), node.dims().into()));
+            // What makes a size simpler in a body may not hold where the view was made.
+            let dims = if self.sizes.may_exit() { node.dims().into() } else { self.dims(view) };
+            path.push((step.clone(), dims));
             view = node.operands[0];
         }
         Ok(path.into_iter().rev().collect())
