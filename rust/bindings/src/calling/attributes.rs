@@ -46,6 +46,10 @@ pub fn attribute<'py>(owner: &Object<'py>, name: &Object<'py>) -> Option<Object<
         let class = class.map_or(owner.get_type_ptr(), |class| class.as_type_ptr());
         Bound::from_borrowed_ptr_or_opt(py, _PyType_Lookup(class, name.as_ptr()))
     };
+    // Each store is guarded by what the class lacks, and an `AttributeError` is slow to make.
+    if member.is_none() && class.is_some_and(|class| is_absent_from_metaclass(class, name)) {
+        return None;
+    }
     match member.filter(runs_python) {
         Some(member) => Some(in_spite_of(member, owner, name)),
         None if class.is_some() => owner.getattr(name).ok(),
@@ -55,6 +59,17 @@ pub fn attribute<'py>(owner: &Object<'py>, name: &Object<'py>) -> Option<Object<
             Bound::from_owned_ptr_or_err(py, found).ok()
         },
     }
+}
+
+/// Whether the metaclass of `class` has neither `name` nor a way of its own to find attributes.
+fn is_absent_from_metaclass(class: &Bound<'_, PyType>, name: &Bound<'_, PyString>) -> bool {
+    let metaclass = class.get_type();
+    let lookup = |class: *const ffi::PyTypeObject| {
+        // SAFETY: both classes that this is given are live.
+        unsafe { (*class).tp_getattro }.map(|function| function as usize)
+    };
+    lookup(metaclass.as_type_ptr()) == lookup(&raw const ffi::PyType_Type)
+        && member_of(&metaclass, name).is_none()
 }
 
 /// Whether `member` is a property, or a descriptor whose class is written in Python.
