@@ -6,13 +6,17 @@ call that also says whether it has found what the trace expects. If it has not, 
 
 from __future__ import annotations
 
+import builtins
+import operator
 from collections.abc import Callable, Sequence
 from functools import partial
+from types import BuiltinMethodType
 from typing import Any
 
 from anyshape._base.originals import np
+from anyshape._ops.lowering.arguments import DType
 from anyshape._ops.lowering.host import Result, host_call
-from anyshape._ops.lowering.operands import BOOL, INT64, as_operand
+from anyshape._ops.lowering.operands import BOOL, INT64, as_operand, dtype_of
 from anyshape._ops.records import Function
 from anyshape._tracer.effects.overlay import Write
 from anyshape._tracer.sandbox.guards import Source
@@ -21,16 +25,13 @@ from anyshape._tracer.sandbox.sequences import ListProxy
 from anyshape._tracer.trace import current, need_values
 from anyshape._tracer.values.array import TracedArray
 from anyshape._tracer.values.numbers import Size, TracedNumber, as_size
-from anyshape._tracer.values.proxy import describe, real_type
+from anyshape._tracer.values.proxy import Proxy, describe, real_type
 from anyshape._tracer.values.symbolic import expect, new_size
-from anyshape._tracer.values.wrappers import Call, Wrapper
+from anyshape._tracer.values.wrappers import Call, Derivation, Wrapper
 
 _JOINS = (np.stack, np.concatenate, np.vstack, np.hstack, np.column_stack, np.dstack)
-_CHANGES = ("append", "appendleft", "clear", "extend")
-
-
-def _same(items: object) -> object:
-    return items
+_OPTIONS = (int, str, type(None), np.dtype)
+_CHANGES = ("append", "appendleft", "clear", "extend", "reverse")
 
 
 def checked_item(items: Sequence[object], index: int, kind: type, model: Any) -> tuple[bool, Any]:
@@ -48,6 +49,11 @@ def checked_join(join: str, model: Any, *args: object, **kwargs: object) -> Any:
     """Whether NumPy's `join` gives an array like `model`, and that array or else the model."""
     found = getattr(np, join)(*args, **kwargs)
     return (True, found) if _is_like(found, model) else (False, model)
+
+
+def checked_fold(name: str, items: Sequence[object], kind: type, model: Any) -> tuple[bool, Any]:
+    """As `checked_item`, for Python's `sum`, `min` or `max` of `items`."""
+    return checked_item([getattr(builtins, name)(items)], 0, kind, model)
 
 
 def _is_like(array: Any, model: Any) -> bool:
@@ -75,6 +81,24 @@ def _read(function: Callable[..., object], args: Sequence[object], kwargs: Any, 
     return found if isinstance(model, np.ndarray | np.generic) else TracedNumber.of_scalar(found)
 
 
+class _Method(Proxy):
+    """A bound method of a run-time list, which a variable may hold across a region."""
+
+    __slots__ = ("name", "owner")
+
+    def __init__(self, owner: RunTimeList, name: str) -> None:
+        self.owner, self.name = owner, name
+
+    def _real_type(self) -> type:
+        return BuiltinMethodType
+
+    def _derivation(self) -> Derivation:
+        return getattr, [self.owner, self.name]
+
+    def __call__(self, *args: object) -> None:
+        RunTimeList._change(self.owner, self.name, *args)
+
+
 class RunTimeList(GuardedProxy, Wrapper):
     """A list or a deque, of which the trace knows only the type of the last item that it added."""
 
@@ -93,11 +117,31 @@ class RunTimeList(GuardedProxy, Wrapper):
         return RunTimeList._length(self) != 0
 
     def __getitem__(self, index: object) -> Any:
+        if type(index) is slice:
+            return RunTimeList._derived(self, operator.getitem, index)
         model = _model(example := seen_by(self)["example",])
-        if type(index) is slice or type(model) is list:
-            RunTimeList._refuse(self)
+        if type(model) is list:
+            need_values("a list that grows in a loop or a branch holds sequences, and is indexed")
         args = [RunTimeList._real(self), as_size(index), real_type(example), np.asarray(model)]
         return _read(checked_item, args, {}, model)
+
+    def _folded(self, fold: Callable[..., object]) -> Any:
+        """`sum(self)`, `min(self)` or `max(self)`, if the items are numbers."""
+        model = _model(seen_by(self)["example",])
+        if type(model) in (list, np.ndarray):
+            RunTimeList._refuse(self)
+        model = fold([model])
+        args = [fold.__name__, RunTimeList._real(self), type(model), np.asarray(model)]
+        return _read(checked_fold, args, {}, model)
+
+    def _derived(self, function: Callable[..., object], /, *args: object) -> RunTimeList:
+        """The new list `function(self, *args)`."""
+        if GuardedProxy._real_type(self) is not list:
+            RunTimeList._refuse(self)
+        call = current().journal.call
+        proxy = _new_list(partial(call, function, [self, *args], {}, name="anyshape.copy_list"))
+        seen_by(proxy)["example",] = seen_by(self)["example",]
+        return proxy
 
     def _change(self, name: str, /, *args: Any) -> None:
         if name == "extend":
@@ -115,22 +159,29 @@ class RunTimeList(GuardedProxy, Wrapper):
         return self
 
     def _attribute(self, name: str) -> Any:
+        if name == "copy":
+            return partial(RunTimeList._derived, self, list.copy)
         if name not in _CHANGES or not hasattr(GuardedProxy._real_type(self), name):
-            RunTimeList._refuse(self)
-        return partial(RunTimeList._change, self, name)
+            need_values(f"`{name}` is used on a list that changes in a loop or a branch")
+        return _Method(self, name)
 
     def _refuse(self, *args: object, **kwargs: object) -> Any:
-        need_values(
-            "a list that grows in a loop or a branch is used in a way that needs its length"
-        )
+        need_values("a list that changes in a loop or a branch is used as a whole")
 
-    __iter__ = __len__ = __setitem__ = __delitem__ = __radd__ = __eq__ = _refuse
+    def _refuse_store(self, *args: object) -> Any:
+        need_values("an item is assigned or deleted in a list that changes in a loop or a branch")
+
+    def __iter__(self) -> Any:
+        need_values("Python goes over the items of a list that changes in a loop or a branch")
+
+    __setitem__ = __delitem__ = _refuse_store
+    __len__ = __radd__ = __eq__ = _refuse
 
     def _takes(self, call: Call) -> bool:
         return call.real is not hasattr
 
     def _joined(self, join: Callable[..., Any], /, *args: object, **kwargs: object) -> TracedArray:
-        if any(type(x) not in (int, str, type(None)) for x in (*args, *kwargs.values())):
+        if not all(issubclass(type(x), _OPTIONS) for x in (*args, *kwargs.values())):
             RunTimeList._refuse(self)
         model = np.asarray(join([_model(seen_by(self)["example",])], *args, **kwargs))
         given = [join.__name__, model, RunTimeList._real(self), *args]
@@ -145,14 +196,31 @@ class RunTimeList(GuardedProxy, Wrapper):
             return RunTimeList._joined(self, call.real, *call.args[1:], **call.kwargs)  # type: ignore[arg-type]
         if not any(call.real is each for each in _CONVERT_FIRST) or call.args[0] is not self:
             RunTimeList._refuse(self)
-        return call._replace(args=[RunTimeList._joined(self, np.array), *call.args[1:]]).lower()
+        array = RunTimeList._joined(self, np.array, *_asked_dtype(call))
+        return call._replace(args=[array, *call.args[1:]]).lower()
 
 
+def _asked_dtype(call: Call) -> list[DType]:
+    """The dtype that `call` converts to, if any. Unlike a cast, that checks Python's numbers."""
+    given = call.args[1] if len(call.args) > 1 else call.kwargs.get("dtype")
+    is_conversion = any(call.real is each for each in _CONVERSIONS)
+    return [dtype_of(given)] if is_conversion and given is not None else []
+
+
+_CONVERSIONS = (np.array, np.asarray, np.ascontiguousarray)
 _CONVERT_FIRST = (
-    *(np.array, np.asarray, np.ascontiguousarray, np.sum, np.mean, np.std, np.var, np.max, np.min),
+    *(*_CONVERSIONS, np.sum, np.mean, np.std, np.var, np.max, np.min),
     *(np.argmax, np.argmin, np.median, np.cumsum, np.diff, np.sort),
 )
 """The functions that begin by making an array of their first argument."""
+
+
+def _new_list(make: Callable[..., None]) -> RunTimeList:
+    """The proxy of a list that the plan makes here, as `make(result=proxy)` has it do."""
+    journal = current().journal
+    make(result=(proxy := RunTimeList(journal.guards, Source([], -1, "a list"))))
+    journal.recipe.make_lasting(proxy)
+    return proxy
 
 
 def run_time_list(items: Any, example: object) -> RunTimeList:
@@ -164,12 +232,11 @@ def run_time_list(items: Any, example: object) -> RunTimeList:
         vars(object)["__class__"].__set__(proxy, RunTimeList)
         seen_by(proxy).clear()
     else:
-        proxy = RunTimeList(journal.guards, Source([], -1, "a list"))
-        journal.call(_same, [items], {}, name="anyshape.share", result=proxy)
+        proxy = _new_list(partial(journal.share, items))
         journal.recipe.forget(items)
     journal.overlay.is_written = journal.overlay.has_written_lists = True
     seen_by(proxy)["example",] = example
     return proxy
 
 
-RECORDS = (Function(checked_item, checked_join),)
+RECORDS = (Function(checked_item, checked_join, checked_fold),)

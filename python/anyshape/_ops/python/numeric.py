@@ -19,6 +19,7 @@ from anyshape._ops.lowering.operands import as_operand
 from anyshape._ops.lowering.scalars import complex_on_host, float_on_host, python_number
 from anyshape._ops.python import run_time
 from anyshape._ops.python.arithmetic import extremum, is_real_scalar
+from anyshape._ops.python.lists import RunTimeList
 from anyshape._ops.records import Function, Instances, Value
 from anyshape._ops.rules.demands import any_sizes
 from anyshape._ops.rules.vjp import Pullback, flat_vjp, xp
@@ -123,6 +124,8 @@ def _extremum(real: Callable[..., Any], /, *args: Any, **kwargs: object) -> obje
             return (int_apply if is_int(a) else float_apply)(real.__name__, a, b)
         return real(a, b)
 
+    if len(args) == 1 and type(args[0]) is RunTimeList and not kwargs:
+        return RunTimeList._folded(args[0], real)
     trace = current()
     may_split = trace.rolls and trace.flow.take_whole_step(proxy_of(real)) and len(args) == 2
     values = list(args[0]) if len(args) == 1 else args
@@ -163,6 +166,12 @@ def _admit_complex(guards: GuardBuilder, source: Source) -> object:
     guards.check("has_type", source, complex)
     parts = [attribute(guards, source, part) for part in ("real", "imag")]
     return complex(*parts) if source.is_static else complex_on_host(complex, *parts)
+
+
+def _sum(values: Any, /, start: Any = 0) -> object:
+    if type(values) is RunTimeList and type(start) is int and not start:
+        return RunTimeList._folded(values, sum)
+    return compensated_sum(values, start) if sys.version_info >= (3, 12) else sum(values, start)
 
 
 def _sum_vjp(back: Pullback, *terms: object) -> None:
@@ -262,7 +271,7 @@ RECORDS = (
     Function(method="item", lower=_item),
     Function(operator.index, lower=lambda value, /: as_size(value)),
     Function(min, max, lower_for=lambda real: partial(_extremum, real)),
-    Function(sum, lower=compensated_sum) if sys.version_info >= (3, 12) else Value(sum),
+    Function(sum, lower=_sum),
     Function(sum_of, vjp=_sum_vjp, demands=any_sizes),
     Value(round, vjp=flat_vjp, demands=any_sizes),
     Function(

@@ -17,6 +17,7 @@ from anyshape._base.names.operands import is_named
 from anyshape._base.originals import np
 from anyshape._ops.lowering.arguments import OPERATORS, DType
 from anyshape._ops.lowering.operands import BOOL, FLOAT64, INT64, as_operand, converted
+from anyshape._ops.python.lists import RunTimeList
 from anyshape._tracer.control.forms import Union, tagged
 from anyshape._tracer.scope import Node
 from anyshape._tracer.trace import build, current
@@ -283,6 +284,7 @@ def operate(op: str, *numbers: Any) -> object:
 def truth(value: Any) -> bool | Node:
     """`bool(value)`, or the node of that if only a run can tell."""
     value = value._array if is_named(value) else value
+    value = RunTimeList._length(value) if type(value) is RunTimeList else value
     if is_data_dependent(value):
         return truth(_compare("ne", value, 0))
     if not (issubclass(type(value), Computed) and is_data(value)):

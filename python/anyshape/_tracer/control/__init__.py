@@ -7,6 +7,7 @@ statements itself (`interpreter`), and has Python run only the steps between the
     state       all that a body could change, to compare with or to go back to
     regions     tracing the arms of a branch, or a loop's body until its types settle
     forms       the types of variables, and how values pass through a region
+    containers  keeping the identity of lists and dicts across regions
     iteration   what a `for` runs over
     resuming    the Python that finishes a call after a side exit
 """

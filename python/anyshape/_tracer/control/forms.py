@@ -23,11 +23,14 @@ from anyshape._tracer.trace import build, current, need_values
 from anyshape._tracer.values.array import Storage, TracedArray
 from anyshape._tracer.values.numbers import TracedNumber, as_size
 from anyshape._tracer.values.proxy import Proxy, describe, real_type
+from anyshape._tracer.values.ranges import TracedRange
 from anyshape._tracer.values.symbolic import new_size, to_sym
 
 Symbols: TypeAlias = Set[int | SymInt]
 _MOST_KINDS = 6
 _NUMBERS: dict[type, np.dtype[Any]] = {kind: np.dtype(kind) for kind in (bool, int, float, complex)}
+_ENDS = ("start", "stop", "step")
+_TAKE_NO_UNIONS = (list, dict, range, slice)
 _TAG = np.dtype(np.int64)
 
 
@@ -146,7 +149,24 @@ def _array(array: TracedArray, own: Symbols) -> Kind:
 def parts_of(value: Any) -> Sequence[object]:
     if is_named(value):
         return [value._array]
+    if type(value) in (range, TracedRange, slice):
+        return [getattr(value, name) for name in _ENDS if name not in _fixed_ends(value)]
     return [*value.values()] if type(value) is dict else value
+
+
+def _fixed_ends(value: Any) -> dict[str, object]:
+    """What belongs to the kind of a range or a slice: its missing ends, and a constant step."""
+    ends = ((name, getattr(value, name)) for name in _ENDS)
+    return {name: x for name, x in ends if x is None or (name == "step" and type(x) is int)}
+
+
+def _from_ends(kind: type, fixed: dict[str, object], *others: object) -> object:
+    ends: Any = fixed | dict(zip((x for x in _ENDS if x not in fixed), others, strict=True))
+    return (slice if kind is slice else TracedRange)(*(ends[name] for name in _ENDS))
+
+
+def _dict(keys: Sequence[object], *values: object) -> object:
+    return dict(zip(keys, values, strict=True))
 
 
 def _kind(value: Any, own: Symbols = frozenset()) -> Kind:
@@ -164,19 +184,24 @@ def _kind(value: Any, own: Symbols = frozenset()) -> Kind:
     if is_named(value):
         key, remake = value._names, lambda array: value._with(array, value._names)
     elif kind is dict:
-        key, remake = (*value,), lambda *parts: dict(zip(value, parts, strict=True))
+        key = (*value, *map(type, value))
+        remake = partial(_dict, [*value])
     elif kind is list:
         key, remake = len(value), lambda *parts: [*parts]
     elif issubclass(kind, tuple):
         key, remake = len(value), lambda *parts: tuple.__new__(kind, parts)
+    elif kind in (range, TracedRange, slice):
+        fixed = _fixed_ends(value)
+        kind, key = real_type(value), (*fixed.items(),)
+        remake = partial(_from_ends, kind, fixed)
     elif kind in (str, bytes, int, type(None), Status) or value is UNBOUND:
         return Kind(("constant", value), lambda: value)
-    elif current().journal.is_from_outside(value):
+    elif current().journal.is_from_outside(value) or id(value) in current().journal.recipe.lasting:
         return Kind(("object", id(value)), lambda: value)
     else:
         _refuse(value)
     parts = tuple(form_of(part, own) for part in parts_of(value))
-    if kind in (list, dict) and any(len(part) > 1 for part in parts):
+    if kind in _TAKE_NO_UNIONS and any(len(part) > 1 for part in parts):
         _refuse(value)
     return Kind((kind, key), remake, parts=parts)
 
@@ -224,8 +249,8 @@ def joined(a: Form, b: Form) -> Form:
             parts=tuple(map(joined, first.parts, second.parts)),
             arguments=first.arguments | second.arguments,
         )
-        if first.key[0] in (list, dict) and any(len(part) > 1 for part in both[tag].parts):
-            need_values("the type of an item of a list or a dict depends on the path")
+        if first.key[0] in _TAKE_NO_UNIONS and any(len(part) > 1 for part in both[tag].parts):
+            need_values("the type of an item of a list, a dict or a slice depends on the path")
     if len(both) > _MOST_KINDS:
         need_values(f"a variable may have more than {_MOST_KINDS} types")
     return both

@@ -14,7 +14,7 @@ from types import CellType, FunctionType
 from typing import Any
 
 from anyshape._base.originals import np
-from anyshape._core import Untraceable, check_stack
+from anyshape._core import DependsOnData, Untraceable, check_stack
 from anyshape._tracer.control import iteration, regions
 from anyshape._tracer.control.flow import Frame, Raises
 from anyshape._tracer.control.forms import (
@@ -40,6 +40,7 @@ from anyshape._tracer.trace import (
     Failure,
     Location,
     SandboxGlobals,
+    abandon_for,
     build,
     current,
     here,
@@ -65,6 +66,11 @@ def _forwarded(function: Any) -> tuple[object, tuple[object, ...], dict[str, obj
 
 def call(function: Any, /, *args: object, **kwargs: object) -> object:
     """`function(*args, **kwargs)`, interpreted if it is the user's and its source can be had."""
+    return _call(None, function, *args, **kwargs)
+
+
+def _call(caller: Frame | None, function: Any, /, *args: object, **kwargs: object) -> object:
+    """As `call`, for the step of `caller` that makes the call and does nothing after it."""
     trace, callee, given, named = current(), function, args, kwargs
     while forwarded := _forwarded(callee):
         callee, given, named = forwarded[0], (*forwarded[1], *given), forwarded[2] | named
@@ -77,16 +83,25 @@ def call(function: Any, /, *args: object, **kwargs: object) -> object:
         return function(*args, **kwargs)
     program = program_of(real, defers_text=trace.may_defer_text)
     if isinstance(program, str):
+        # Without a program the function is one step, in which there can be no regions.
         if not trace.flow.frames:
             need_values(program)
         return function(*args, **kwargs)
     check_stack()
-    hooks = {CALLEE: lambda f: partial(call, f), LAZY: iteration.lazy, VIEW: iteration.view}
-    frame = Frame(program, copy, callee, {name: CellType(hook) for name, hook in hooks.items()})
+    hooks = {
+        CALLEE: lambda inner: partial(_call, frame, inner),
+        LAZY: iteration.lazy,
+        VIEW: iteration.view,
+    }
+    cells = {name: CellType(hook) for name, hook in hooks.items()}
+    frame: Frame = Frame(program, copy, callee, cells)
     binder = FunctionType(program.binder, {}, argdefs=copy.__defaults__)
     binder.__kwdefaults__ = copy.__kwdefaults__
     for name, value in binder(*given, **named).items():
         frame.cells[name].cell_contents = value
+    if caller:
+        # A list that only the callee needs from now on then has one name, and can be carried.
+        caller.keep(caller.program.live_during(caller.statement))
     trace.flow.frames.append(frame)
     try:
         Interpreter(frame).block(program.normal.body)
@@ -96,6 +111,7 @@ def call(function: Any, /, *args: object, **kwargs: object) -> object:
 
 
 def _unions(value: object, *, is_deep: bool) -> Iterator[Union]:
+    """`value` if it is a union, and if `is_deep` those in it if it is a tuple."""
     if type(value) is Union:
         yield value
     elif is_deep and issubclass(type(value), tuple):
@@ -103,6 +119,7 @@ def _unions(value: object, *, is_deep: bool) -> Iterator[Union]:
 
 
 def _substituted(value: Any, old: Union, new: object) -> object:
+    """`value` with `new` in place of `old`, at any depth of tuples."""
     if not issubclass(type(value), tuple) or not any(
         x is old for x in _unions(value, is_deep=True)
     ):
@@ -111,6 +128,8 @@ def _substituted(value: Any, old: Union, new: object) -> object:
 
 
 class Interpreter:
+    """Traces the statements of one frame."""
+
     def __init__(self, frame: Frame) -> None:
         self._frame, self._program = frame, frame.program
         self._flow, self._status = current().flow, cell_place(frame.status, takes_unions=True)
@@ -121,10 +140,15 @@ class Interpreter:
             if self._status.get() is not Status.NEXT:
                 return self._if_running(partial(self.block, statements[position:]))
             position += self._statement(statements[position : position + 2])
-            step = self._program.steps[statements[position - 1]]
-            is_running = self._status.get() is Status.NEXT
-            self._frame.keep(step.live_after if is_running else step.live_anywhere)
+            self._frame.keep(self._live_after(statements[position - 1]))
         return None
+
+    def _live_after(self, node: ast.stmt) -> frozenset[str]:
+        """The variables that may yet be read, given how `node` has ended."""
+        step, status = self._program.steps[node], self._status.get()
+        if status is Status.RETURN:
+            return frozenset([self._program.normal.result])
+        return step.live_after if status is Status.NEXT else step.live_anywhere
 
     def _if_running(self, work: Callable[[], object]) -> None:
         """Does `work` on the paths that have met no `break`, `continue` or `return`."""
@@ -160,7 +184,10 @@ class Interpreter:
         regions.branch(union.has(tag), partial(arm, first, then), partial(arm, others, otherwise))
 
     def _statement(self, statements: Sequence[ast.stmt]) -> int:
-        """Traces the first of `statements`, or if it must the second too. Returns how many."""
+        """Traces the first of `statements`, and returns how many it has traced.
+
+        That is two if the first is a test of a union, and the second the `if` that uses it.
+        """
         frame, flow, node = self._frame, self._flow, statements[0]
         flow.reach(frame, node)
         if isinstance(node, ast.Raise | ast.Assert) and flow.is_in_body:
@@ -214,6 +241,7 @@ class Interpreter:
         return len(together)
 
     def _note_raising(self, node: ast.stmt) -> None:
+        """Records, for `explain()`, that this line is left to Python."""
         code = self._program.binder
         self._flow.raising[Location(code.co_filename, node.lineno, code.co_name)] = None
 
@@ -279,7 +307,7 @@ class Interpreter:
             self._unroll_instead(node, items, count, failure)
 
     def _is_short(self, node: ast.For, count: Size) -> bool:
-        """Whether to unroll. Straight work fuses from turn to turn, so it may have more of them."""
+        """Whether to unroll. A body with no control flow fuses across turns, so gets more."""
         if type(count) is not int:
             return is_certain(count, "le", 0)
         is_straight = not any(map(self._program.is_compound, node.body))
@@ -288,6 +316,7 @@ class Interpreter:
     def _unroll_instead(
         self, node: ast.For | ast.While, items: object, count: Size | None, why: Failure
     ) -> None:
+        """Unrolls a loop that cannot be a region. If that fails too, `why` is the better reason."""
         trace = current()
         try:
             self._frame.run(node, partial(pinned, count, f"{LOOPED_OVER}, since {why.reason}"))
@@ -296,17 +325,20 @@ class Interpreter:
             if trace.failure and trace.failure.needs_values:
                 trace.failure = why
             raise
+        except DependsOnData:
+            abandon_for(why)
 
-    def _turn(self, node: ast.For, items: object, position: Size, item: object) -> None:
+    def _turn(self, node: ast.For, rest: Rest, item: object) -> None:
+        """Traces one turn. A side exit from it would go on with the `rest`."""
         cells = self._frame.cells
-        cells[ast.unparse(node.iter)].cell_contents = Rest(items, position)
+        cells[ast.unparse(node.iter)].cell_contents = rest
         cells[ast.unparse(node.target)].cell_contents = item
         self.block(node.body)
-        cells[ast.unparse(node.iter)].cell_contents = items
-        self._end(Status.CONTINUE)
+        cells[ast.unparse(node.iter)].cell_contents = rest.items
+        self._go_on_after(Status.CONTINUE)
 
-    def _end(self, *ended: Status) -> None:
-        """Has the paths with these statuses go on."""
+    def _go_on_after(self, *ended: Status) -> None:
+        """Sets the status back to `NEXT` on the paths where it is one of `ended`."""
         status, running = self._status.get(), tag_of(("constant", Status.NEXT))
         if type(status) is not Union:
             return self._status.set(Status.NEXT if status in ended else status)
@@ -322,21 +354,22 @@ class Interpreter:
         if isinstance(node, ast.While):
             while self._status.get() is Status.NEXT:
                 self.block(node.body)
-                self._end(Status.CONTINUE)
+                self._go_on_after(Status.CONTINUE)
             if Status.NEXT in alternatives(self._status.get()):
                 frame.run(node, partial(need_values, "a loop depends on the contents of an array"))
-            return self._end(Status.BREAK)
+            return self._go_on_after(Status.BREAK)
         rest, position = frame.run(node, partial(iter, items)), 0
+        lengths = iteration.list_lengths(items)
         while Status.NEXT in alternatives(self._status.get()):
             if self._status.get() is not Status.NEXT and not iteration.can_look_ahead(items):
                 frame.run(node, partial(need_values, "a loop may leave an iterator half used"))
             if (item := frame.run(node, partial(next, rest, ABSENT))) is ABSENT:
                 break
             position += 1
-            self._if_running(partial(self._turn, node, items, position, item))
-        return self._end(Status.BREAK)
+            self._if_running(partial(self._turn, node, Rest(items, position, lengths), item))
+        return self._go_on_after(Status.BREAK)
 
-    def _guess(self, node: ast.For | ast.While) -> dict[Hashable, tuple[Place, Form | None]]:
+    def _carried(self, node: ast.For | ast.While) -> dict[Hashable, tuple[Place, Form | None]]:
         """The variables that a loop carries, as far as its source and its last trace can tell."""
         program, frame = self._program, self._frame
         updated = {x.target for x in walk(node.body) if isinstance(x, ast.AugAssign)}
@@ -355,16 +388,18 @@ class Interpreter:
         return carried
 
     def _roll(self, node: ast.For | ast.While, items: object, found: Indexed | None) -> None:
+        """Traces a loop as a region."""
+        # A `while True` with no `break` is left only by `return`, so what follows it is dead.
         frame, may_go_past = self._frame, found is not None
 
         def turn(index: Size) -> None:
             self._status.set(Status.NEXT)
             if isinstance(node, ast.For) and found:
                 item = frame.run(node, partial(found.item, index))
-                self._turn(node, items, int_apply("add", index, 1), item)
+                self._turn(node, Rest(items, int_apply("add", index, 1)), item)
             else:
                 self.block(node.body)
-                self._end(Status.CONTINUE)
+                self._go_on_after(Status.CONTINUE)
 
         def go_on() -> Node:
             nonlocal may_go_past
@@ -374,12 +409,12 @@ class Interpreter:
                 test = status.has(running)
             else:
                 test = build().constant(np.asarray(status is Status.NEXT))
-            self._end(Status.BREAK)
+            self._go_on_after(Status.BREAK)
             step = self._program.steps[node]
             frame.keep(step.live | step.live_anywhere)
             return test
 
-        carried = self._guess(node)
+        carried = self._carried(node)
         frame.run(node, build)
         regions.loop(found and found.length, carried, turn, go_on)
         status, running = self._status.get(), tag_of(("constant", Status.NEXT))

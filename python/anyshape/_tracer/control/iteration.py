@@ -10,14 +10,14 @@ from __future__ import annotations
 import functools
 import itertools
 import operator
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from functools import partial
 from typing import Any, NamedTuple
 
 from anyshape._base.names.operands import is_named
 from anyshape._base.originals import math, np
 from anyshape._tracer.sandbox.special import UserObject
-from anyshape._tracer.trace import current, proxy_of
+from anyshape._tracer.trace import current, need_values, proxy_of
 from anyshape._tracer.values.array import TracedArray
 from anyshape._tracer.values.numbers import Size, as_size
 from anyshape._tracer.values.proxy import Proxy, real_type
@@ -26,6 +26,8 @@ from anyshape._tracer.values.symbolic import expect, int_apply, to_sym
 
 
 class Indexed(NamedTuple):
+    """Items that can be had by position."""
+
     length: Size
     item: Callable[[Size], object]
 
@@ -60,10 +62,11 @@ class Iteration(Proxy):
 class Rest(Proxy):
     """The items from `start` on, which a loop that is resumed has still to go over."""
 
-    __slots__ = ("items", "start")
+    __slots__ = ("items", "lengths", "start")
 
-    def __init__(self, items: object, start: Size) -> None:
-        self.items, self.start = items, start
+    def __init__(self, items: object, start: Size, lengths: Sequence[int] = ()) -> None:
+        """`lengths` are the `list_lengths` of `items` when the loop began."""
+        self.items, self.start, self.lengths = items, start, [*lengths]
 
     def _real_type(self) -> type:
         return Iterator
@@ -73,7 +76,24 @@ class Rest(Proxy):
         return [] if issubclass(type(self.items), Iterator) else [self.items]
 
     def _derivation(self) -> tuple[Callable[..., object], Sequence[object]]:
-        return itertools.islice, [self.items, self.start, None]
+        if list_lengths(self.items) != self.lengths:
+            # A new iterator would not be where the old one is, as that of `reversed(items)`.
+            need_values("a list changes its length while a loop goes over it")
+        return _advanced, [self.items, self.start]
+
+
+def _advanced(items: Iterable[object], count: int) -> Iterator[object]:
+    """An iterator past `count` items. It skips at once, since the turn may yet remove some."""
+    rest = iter(items)
+    next(itertools.islice(rest, count, count), None)
+    return rest
+
+
+def list_lengths(items: Any) -> list[int]:
+    """The length of each list that `items` goes over."""
+    if type(items) is Iteration:
+        return [length for each in items.args for length in list_lengths(each)]
+    return [len(items)] if issubclass(real_type(items), list) else []
 
 
 def lazy(function: Any) -> Callable[..., object]:
@@ -92,6 +112,7 @@ def lazy(function: Any) -> Callable[..., object]:
 
 
 def _made(value: object) -> object:
+    """`value`, or the iterator that it stands for if that has been put off."""
     return iter(value) if type(value) is Iteration else value
 
 

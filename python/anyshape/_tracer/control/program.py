@@ -12,7 +12,7 @@ import itertools
 import weakref
 from collections.abc import Iterable, Sequence
 from types import CodeType, FunctionType
-from typing import NamedTuple
+from typing import NamedTuple, cast
 
 from anyshape._tracer.effects.text import TEXT, with_text_put_off
 from anyshape._tracer.outlining.function import Function
@@ -38,9 +38,13 @@ _WORK = "<work>"
 
 
 class Depth(enum.IntEnum):
-    """How far a statement looks into the values of its variables."""
+    """How far a statement looks into its variables, and so which unions it must be split on."""
 
-    MOVES, UNPACKS, LOOKS = range(3)
+    MOVES = 0
+    """`a = b` needs no type."""
+    UNPACKS = 1
+    """`a, b = pair` needs the type of `pair`, but not those of its items."""
+    LOOKS = 2
 
 
 class Step(NamedTuple):
@@ -76,6 +80,8 @@ def inner_blocks(node: ast.stmt) -> list[list[ast.stmt]]:
 
 
 class Program:
+    """What the interpreter needs of one function. It is made once, and shared by all traces."""
+
     def __init__(self, real: FunctionType, *, defers_text: bool) -> None:
         self.function = function = Function(source_of(real))
         self.normal = NormalForm(function)
@@ -93,8 +99,12 @@ class Program:
     def is_compound(self, node: ast.stmt) -> bool:
         return isinstance(node, ast.If | ast.For | ast.While) or node in self.normal.blocks
 
+    def live_during(self, call: ast.stmt) -> Names:
+        """The variables that must outlast the callee of the step `name = function(...)`."""
+        return self.steps[call].live_after - self.named(names_in(cast(ast.Assign, call).targets))
+
     def _note(self, block: Sequence[ast.stmt], liveness: Liveness, held: Names) -> None:
-        """`held` are the items of the loops around `block`."""
+        """Fills in `steps` and `parents`. `held` names what the loops around `block` run over."""
         usage = self.function.usages.of
         for node, following in reversed([*itertools.zip_longest(block, block[1:])]):
             own: Sequence[ast.AST] = [node]

@@ -12,6 +12,7 @@ from dataclasses import dataclass, field
 from anyshape._base.originals import np
 from anyshape._core import Untraceable
 from anyshape._tracer.callbacks import is_interruption
+from anyshape._tracer.control import containers
 from anyshape._tracer.control.flow import Body
 from anyshape._tracer.control.forms import (
     ABSENT,
@@ -45,13 +46,15 @@ class Outcome:
     changes: dict[Hashable, tuple[Place, object, Form | None]] = field(default_factory=dict)
     error: Exception | None = None
     """What it is sure to raise, if anything. It is then a side exit, and leaves nothing."""
+    shared: set[int] = field(default_factory=set)
+    """The containers that it has changed, or leaves in more than one place."""
 
 
 def _form(
     place: Place, value: object, like: Form | None, own: Symbols = frozenset()
 ) -> Form | None:
     """The form of `value`, or of `like` too. An attribute that has none is just not read again."""
-    if place.is_outside and (like is None or value is UNKNOWN):
+    if place.is_outside and (like is None or value is UNKNOWN or containers.has_containers(value)):
         return None
     try:
         return joined(like or {}, form_of(value, own))
@@ -106,13 +109,12 @@ def _note_changes(before: State, outcome: Outcome, like: Callable[[Place], Form 
     after = current().flow.state()
     for place in before.changes():
         value = place.get()
-        if type(value) in (list, dict) and id(value) in after.shared:
-            need_values(f"{describe(value)} that has two names is assigned in a loop or a branch")
-        outcome.changes[place.key] = (
-            place,
-            value,
-            _form(place, value, like(place), current().scope.symbols),
-        )
+        if form := _form(place, value, like(place), current().scope.symbols):
+            containers.require_unshared(value, after.shared)
+            value = containers.copied(value)
+        outcome.changes[place.key] = place, value, form
+    containers.check_escapes(before, after)
+    outcome.shared = after.shared | before.changed_containers()
 
 
 def _with_lists(region: Callable[[State], None]) -> None:
@@ -135,7 +137,13 @@ def _with_lists(region: Callable[[State], None]) -> None:
                 raise
             before.replace(grows.items, trace.vocabulary.run_time_list(grows.items, grows.example))
             if id(grows.items) in flow.state().containers:
-                need_values("a list that grows in a loop or a branch is held in a tuple")
+                before.restore()
+                need_values("a list that grows in a loop or a branch is in use in another way")
+        except containers.Escapes as escapes:
+            outer = flow.bodies[-1].before
+            if outer and escapes.key in outer.containers:
+                raise
+            trace.journal.share(escapes.container)
 
 
 def _finish(
@@ -193,6 +201,8 @@ def _branch(before: State, test: Node, works: Sequence[Callable[[], object]]) ->
         form: Form | None = {}
         for each in live:
             own = each.changes[key][2] if key in each.changes else _form(place, place.get(), {})
+            if own and key not in each.changes:
+                containers.require_unshared(place.get(), each.shared)
             form = None if form is None or own is None else joined(form, own)
         _check(place, form)
         merged.append((place, form))
@@ -241,6 +251,7 @@ def _loop(
     index: list[Size] = [0]
     parameters: list[Node] = []
     results: list[Node] = []
+    lists = {*trace.journal.recipe.lasting}
 
     def start() -> None:
         if count is not None:
@@ -268,6 +279,9 @@ def _loop(
             outcome.changes.setdefault(
                 key, (place, place.get(), _form(place, place.get(), form, trace.scope.symbols))
             )
+        containers.require_made_before(
+            [x for _, x, form in outcome.changes.values() if form], lists
+        )
         if is_settled(outcome):
             for key, (_, form) in carried.items():
                 results.extend(nodes_of(outcome.changes[key][1], form) if form else ())
@@ -293,6 +307,7 @@ def _loop(
     else:
         need_values("the types of the variables keep changing from turn to turn")
 
+    containers.require_unshared([x.get() for x, form in carried.values() if form], before.shared)
     if outcome.error:
         results[:] = [build().constant(np.asarray(False)), *parameters]
     storages = _written(outcome.body)

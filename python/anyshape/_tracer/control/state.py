@@ -9,7 +9,7 @@ from __future__ import annotations
 import copy
 import operator
 from collections import OrderedDict, deque
-from collections.abc import Callable, Hashable, Iterable, Iterator
+from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
 from functools import partial
 from types import CellType, FunctionType, MethodType
 from typing import Any, NamedTuple
@@ -38,7 +38,9 @@ class Place(NamedTuple):
     get: Callable[[], object]
     set: Callable[[object], None]
     takes_unions: bool = False
+    """Whether it may hold a `Union`, which needs the interpreter to see each read of it."""
     is_outside: bool = False
+    """Whether it belongs to the caller, and so is kept in the journal's overlay."""
 
 
 def contents(cell: CellType) -> object:
@@ -64,7 +66,7 @@ def _item_place(container: Any, key: object) -> Place:
 
 
 def _refill(container: Any, saved: Any) -> None:
-    """In place, and with no key removed that stays, since a loop may be going over it."""
+    """Gives `container` the contents of `saved`. A loop may be going over a dict, so keys stay."""
     if isinstance(container, dict) and [*container] == [*saved]:
         container.update(saved)
     elif len(container) != len(saved) or any(map(operator.is_not, container, saved)):
@@ -73,6 +75,8 @@ def _refill(container: Any, saved: Any) -> None:
 
 
 class State:
+    """A copy of all that can be reached from some variables, and of the journal."""
+
     def __init__(self, cells: Iterable[tuple[CellType, bool]]) -> None:
         """Each of `cells` comes with whether it is a local, which no closure can read."""
         trace = current()
@@ -82,9 +86,10 @@ class State:
         self.shared: set[int] = set()
         """The containers that are held in more than one place."""
         self.hidden: object = None
-        """Something that may change unseen, as a generator does, if there is any."""
+        """An object whose changes cannot be seen or undone, such as a generator, if any."""
         self._locals: set[int] = set()
         self._journal, self._error_state = trace.journal.saved(), trace.error_state
+        self._made = {*map(id, trace.journal.recipe.containers())}
         for cell, is_local in cells:
             self._add(cell)
             self._locals |= {id(cell)} if is_local else set()
@@ -153,19 +158,36 @@ class State:
         for access in current().journal.overlay.changes(self._journal.overlay):
             yield Place(*access, takes_unions=True, is_outside=True)
 
+    def changed_containers(self) -> set[int]:
+        return {key for key, pair in self.containers.items() if _changed_keys(*pair)}
+
+    def has_made(self, container: object) -> bool:
+        """Whether the plan had made the real counterpart of `container` by then."""
+        return id(container) in self._made
+
     def replace(self, old: object, new: object) -> None:
         """Puts `new` wherever `old` is held."""
         for cell, value in self.cells.values():
-            if value is old:
-                fill(cell, new)
+            fill(cell, _replaced(value, old, new))
         for container, saved in self.containers.values():
             pairs = saved.items() if isinstance(saved, dict) else enumerate(saved)
-            for key in [key for key, value in pairs if value is old]:
-                container[key] = new
+            for key, value in () if isinstance(saved, set) else pairs:
+                container[key] = _replaced(value, old, new)
         current().journal.overlay.replace(old, new)
 
 
-def _changed_keys(container: Any, saved: Any) -> Iterable[object]:
+def _replaced(value: Any, old: object, new: object) -> object:
+    """`value`, with `new` for `old` in it if it is a tuple or a method, as `add = out.append`."""
+    kind = type(value)
+    if kind is type(len) and value.__self__ is old and value.__name__ in ("append", "extend"):
+        return getattr(new, value.__name__)
+    if issubclass(kind, tuple):
+        items = [_replaced(item, old, new) for item in value]
+        return tuple.__new__(kind, items) if any(map(operator.is_not, items, value)) else value
+    return new if value is old else value
+
+
+def _changed_keys(container: Any, saved: Any) -> Sequence[object]:
     if isinstance(container, dict) and [*container] == [*saved]:
         return [key for key, value in saved.items() if container[key] is not value]
     if type(container) is list and len(container) != len(saved):

@@ -166,6 +166,10 @@ class Journal:
         current().before_raising_step(commits=False)
         self._run_batch(name, outermost, add_call)
 
+    def share(self, container: object, result: Proxy | None = None) -> None:
+        """Has the plan make the real `container` here, so that later batches all use that one."""
+        self.call(_same, [container], {}, name="anyshape.share", result=result)
+
     def snapshot(self, function: Callable[..., object], value: object) -> Node:
         """A host call that does the writes so far, and keeps `function(value)` for an exit."""
 
@@ -231,6 +235,10 @@ class Journal:
             recipe.append(Part("again", [position]))
         self.overlay.guard_aliases()
         return recipe.end()
+
+
+def _same(value: object) -> object:
+    return value
 
 
 def _bound(function: Callable[..., object], keywords: dict[str, object]) -> Callable[..., object]:

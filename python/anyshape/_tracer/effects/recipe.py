@@ -111,6 +111,8 @@ class Recipe:
         """The part of the present batch for each value, by its id."""
         self._earlier: dict[int, tuple[object, int]] = {}
         """The place of each value that an earlier batch has made."""
+        self.lasting: dict[int, tuple[object, int]] = {}
+        """Those of `_earlier` that can still be had after the body that has made them."""
         self._containers: dict[int, tuple[object, list[object]]] = {}
         self.exposed: dict[Storage, Node] = {}
         """The memory that earlier batches have handed out, and the version that it then held."""
@@ -140,6 +142,10 @@ class Recipe:
 
     def restore(self, saved: Saved) -> None:
         self._earlier, self._containers, self.exposed = map(dict, saved)
+        self._earlier |= self.lasting
+
+    def make_lasting(self, value: object) -> None:
+        self.lasting[id(value)] = self._earlier[id(value)]
 
     def containers(self) -> list[object]:
         """The trace's own containers that have been handed out."""

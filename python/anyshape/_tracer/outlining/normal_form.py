@@ -44,8 +44,11 @@ _BUILTINS = frozenset(
 DICT_VIEWS = ("items", "keys", "values")
 
 
-def _is_own_step(node: ast.AST) -> bool:
-    """Whether `node` may branch, run the user's code, or have an effect. A wrong no only loses."""
+def _may_act(node: ast.AST) -> bool:
+    """Whether `node` may branch, run the user's code, or have an effect.
+
+    A wrong `False` is safe: the node is traced inside a larger step, where it can have no regions.
+    """
     match node:
         case ast.Call(ast.Name(name)):
             return name not in _BUILTINS
@@ -58,8 +61,10 @@ def _is_own_step(node: ast.AST) -> bool:
     return isinstance(node, ast.Call | ast.BoolOp | ast.IfExp | ast.Not)
 
 
-def _takes_steps(node: ast.AST) -> bool:
-    return any(map(_is_own_step, walk([node], (*CLOSURES, *COMPREHENSIONS))))
+def _appended_to(body: Sequence[ast.stmt]) -> set[str]:
+    """The text of each `x` in an `x.append`."""
+    methods = (x for x in walk(body) if isinstance(x, ast.Attribute) and x.attr == "append")
+    return {ast.unparse(method.value) for method in methods}
 
 
 def _is_constant_call(node: ast.expr) -> bool:
@@ -75,6 +80,7 @@ class NormalForm:
         self._function, place = function, function.source.tree
         self._steps: list[ast.stmt] = []
         self._on_break: list[ast.stmt] = []
+        self._lists = _appended_to(function.body)
         self.calls: set[ast.stmt] = set()
         """The steps that are `name = function(...)`."""
         self.headers: set[ast.stmt] = set()
@@ -84,6 +90,15 @@ class NormalForm:
         self.result = function.temporary(place, "result")
         """The variable that every `return` returns."""
         self.body = self._block([*function.body, at(place, ast.Return(None))])
+
+    def _is_own_step(self, node: ast.AST) -> bool:
+        if isinstance(node, ast.Subscript) and isinstance(node.slice, ast.Slice):
+            # Slicing a run-time list is an effect, which no guard of the same step may follow.
+            return isinstance(node.ctx, ast.Load) and ast.unparse(node.value) in self._lists
+        return _may_act(node)
+
+    def _takes_steps(self, node: ast.AST) -> bool:
+        return any(map(self._is_own_step, walk([node], (*CLOSURES, *COMPREHENSIONS))))
 
     def _collected(self, add: Callable[[], object]) -> list[ast.stmt]:
         outer, self._steps = self._steps, []
@@ -113,7 +128,7 @@ class NormalForm:
         match node:
             case ast.Pass() | ast.Expr(ast.Constant()):
                 pass
-            case ast.Expr(value) if _takes_steps(value):
+            case ast.Expr(value) if self._takes_steps(value):
                 self._held(value)
             case ast.Assign([target], value):
                 self._assign(target, value)
@@ -121,7 +136,7 @@ class NormalForm:
                 held = self._held(value)
                 for target in targets:
                     self._assign(target, held)
-            case ast.AugAssign() if _takes_steps(node):
+            case ast.AugAssign() if self._takes_steps(node):
                 self._update(node)
             case ast.Return(value):
                 self._save(self.result, value or at(node, ast.Constant(None)))
@@ -220,7 +235,7 @@ class NormalForm:
                 for part, each in zip(parts, held, strict=True):
                     self._assign(part, each)
             case _:
-                is_plain = not (_takes_steps(target) or _takes_steps(value))
+                is_plain = not (self._takes_steps(target) or self._takes_steps(value))
                 value = value if is_plain else self._held(value)
                 self._steps.append(at(target, ast.Assign([self._rest(target)], value)))
 
@@ -260,9 +275,11 @@ class NormalForm:
                 held = self._held(first)
                 arms = saving(_joined(node, others)), saving(held)
                 self._branch(held, *(arms if isinstance(operator, ast.And) else arms[::-1]))
-            case ast.Call() if _is_own_step(node):
+            case ast.Call() if self._is_own_step(node):
                 self._steps.append(assign(node, name, self._with_held_operands(node)))
                 self.calls.add(self._steps[-1])
+            case ast.Subscript() if self._is_own_step(node):
+                self._steps.append(assign(node, name, self._with_held_operands(node)))
             case _:
                 self._steps.append(assign(node, name, self._rest(node)))
 
@@ -278,10 +295,10 @@ class NormalForm:
 
     def _rest(self, node: ast.expr) -> ast.expr:
         """Adds the steps that `node` needs, and returns what is left of it."""
-        if not _takes_steps(node):
+        if not self._takes_steps(node):
             return node
         is_negation = isinstance(node, ast.UnaryOp) and isinstance(node.op, ast.Not)
-        if is_negation or _is_own_step(node):
+        if is_negation or self._is_own_step(node):
             return self._held(node)
         if isinstance(node, ast.NamedExpr):
             return replaced(node, value=self._held(node.value))
@@ -290,7 +307,9 @@ class NormalForm:
     def _with_held_operands(self, node: ast.expr) -> ast.expr:
         """Whatever is evaluated before an operand that takes steps must come before those."""
         operands = operands_of(node)
-        last = max((i for i, operand in enumerate(operands) if _takes_steps(operand)), default=-1)
+        last = max(
+            (i for i, operand in enumerate(operands) if self._takes_steps(operand)), default=-1
+        )
         new: dict[ast.AST, ast.expr] = {}
         for position, operand in enumerate(operands[: last + 1]):
             if isinstance(node, ast.Call) and isinstance(operand, ast.Attribute) and not position:

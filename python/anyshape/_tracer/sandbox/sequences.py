@@ -26,7 +26,7 @@ from anyshape._tracer.sandbox.objects import (
     symbolic_length,
 )
 from anyshape._tracer.sandbox.scan import instructions_from
-from anyshape._tracer.trace import current, paced, user_frame
+from anyshape._tracer.trace import current, need_values, paced, user_frame
 from anyshape._tracer.values.numbers import Size, pinned
 from anyshape._tracer.values.proxy import real_type
 from anyshape._tracer.values.symbolic import int_apply
@@ -174,7 +174,14 @@ class ListProxy(GuardedProxy):
         # The copy's own iterator, which sees what is appended on the way as the real one would.
         copy = ListProxy._copy(self)
         turns = itertools.chain(paced(range(len(copy))), itertools.count())
-        return (ListProxy._read(self, item) for item, _ in zip(copy, turns, strict=False))
+        return ListProxy._reading(self, (item for item, _ in zip(copy, turns, strict=False)))
+
+    def _reading(self, items: Iterator[object]) -> Iterator[Any]:
+        for item in items:
+            yield ListProxy._read(self, item)
+            if type(self) is not ListProxy:
+                # It has become a run-time list, which the copy does not follow.
+                need_values(f"`{source_of(self).label}` grows while a loop goes over it")
 
     def __eq__(self, other: object) -> bool:
         return ListProxy._items(self) == _own_list(self, other)
@@ -226,6 +233,8 @@ class ListProxy(GuardedProxy):
         """Calls a method on the copy now, and on the real list when the plan runs."""
         if args and name != "appendleft":
             args = (_position(args[0]), *args[1:])
+        if name not in ("appendleft", "reverse"):
+            _refuse_in_region(self)
         result = getattr(ListProxy._copy(self), name)(*args)
         ListProxy._note(self, getattr(GuardedProxy._real_type(self), name), *args)
         return ListProxy._read(self, result)
@@ -238,11 +247,13 @@ class ListProxy(GuardedProxy):
             return
         else:
             index = _position(index)
+        _refuse_in_region(self)
         ListProxy._copy(self)[index] = value
         ListProxy._note(self, operator.setitem, index, value)
 
     def __delitem__(self, index: object) -> None:  # type: ignore[override]
         index = _pinned_slice(index) if type(index) is slice else _position(index)
+        _refuse_in_region(self)
         del ListProxy._copy(self)[index]
         ListProxy._note(self, operator.delitem, index)
 
@@ -261,6 +272,12 @@ class ListProxy(GuardedProxy):
         if name == "remove":
             return lambda item, /: ListProxy.__delitem__(self, ListProxy._items(self).index(item))
         return GuardedProxy._write(self)
+
+
+def _refuse_in_region(view: ListProxy) -> None:
+    """A run-time list could not do it either, so the list stays as it is for an unrolled loop."""
+    if current().scope.parent:
+        need_values(f"an item of `{source_of(view).label}` is replaced, inserted or removed")
 
 
 def _position(index: object) -> int:

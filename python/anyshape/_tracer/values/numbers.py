@@ -19,7 +19,7 @@ from collections.abc import Callable
 from typing import TYPE_CHECKING, Any, NamedTuple, NoReturn, TypeAlias, TypeGuard, cast, final
 
 from anyshape._base.originals import np
-from anyshape._core import SymInt
+from anyshape._core import DependsOnData, SymInt
 from anyshape._tracer.callbacks import is_at_for
 from anyshape._tracer.trace import (
     Failure,
@@ -200,6 +200,8 @@ class TracedNumber(Computed):
 
     def _pin(self, why: str = _NEEDED) -> Any:
         if isinstance(self.value, SymInt):
+            if current().scope.parent and build().depends_on_data(self.value):
+                raise DependsOnData(f"an int depends on the turn or on data, but {why}")
             return build().pin(self.value, why)
         if isinstance(self.value, int):
             return build().float_pin(self.value)
