@@ -149,3 +149,13 @@ def test_explain_says_why_a_loop_is_unrolled():
     np.testing.assert_array_equal(deepened(np.zeros(2), 2), [5, 5])
     assert "pinned: n to 2, because a loop over it is unrolled" in deepened.explain()
     assert "x = x + stack.pop()" in deepened.explain()
+
+
+def halvings(x):
+    return 0 if x.max() < 1 else 1 + halvings(x * 0.5)
+
+
+def test_recursion_that_the_data_ends_is_soon_refused():
+    with pytest.raises(TraceError, match="calls itself for as long as the data says"):
+        jit(halvings, strict=True)(np.array([8.0]))
+    assert jit(halvings)(np.array([8.0])) == 4

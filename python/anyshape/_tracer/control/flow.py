@@ -50,6 +50,8 @@ class Frame:
         self.cells = self.locals | self.own | outer | cells
         self.status = CellType(Status.NEXT)
         self.statement = program.normal.body[0]
+        self.depth = len(current().flow.bodies)
+        """How many bodies were open when it was called."""
         self.settled: dict[tuple[ast.stmt, Hashable], Form] = {}
         """The scalar kinds that a loop's variable had in its last trace, to start the next."""
 

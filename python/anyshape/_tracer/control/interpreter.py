@@ -52,6 +52,8 @@ from anyshape._tracer.values.proxy import TracedFunction, real_type
 from anyshape._tracer.values.symbolic import int_apply, is_certain, is_data_dependent, to_sym
 
 _ENDINGS = {ast.Break: Status.BREAK, ast.Continue: Status.CONTINUE, ast.Return: Status.RETURN}
+_MOST_RECURSIONS = 3
+"""Calls of one function, each in a body of the last. Beyond that, a trace would seldom end."""
 _INT64 = np.dtype(np.int64)
 
 
@@ -88,6 +90,11 @@ def _call(caller: Frame | None, function: Any, /, *args: object, **kwargs: objec
             need_values(program)
         return function(*args, **kwargs)
     check_stack()
+    if (
+        len({each.depth for each in trace.flow.frames if each.program is program})
+        > _MOST_RECURSIONS
+    ):
+        need_values("a function calls itself for as long as the data says")
     hooks = {
         CALLEE: lambda inner: partial(_call, frame, inner),
         LAZY: iteration.lazy,

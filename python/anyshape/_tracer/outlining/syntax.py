@@ -87,7 +87,7 @@ def retrying(parse: Callable[[], T]) -> T:
 
 def parsed(place: Located, text: str) -> list[ast.stmt]:
     """The statements in `text`, credited to the line on which `place` begins."""
-    statements = retrying(partial(ast.parse, text)).body
+    statements: list[ast.stmt] = retrying(partial(ast.parse, text)).body
     for node in walk(statements):
         # The others, such as `Load()`, are shared by every tree in the process.
         if isinstance(node, _PLACED):
