@@ -1,7 +1,7 @@
 //! Running a program one instruction at a time.
 
 use crate::op::Cell;
-use crate::program::{Call, Exit, Inst, Loop, Program, Reg};
+use crate::program::{Call, Exit, Inst, Loop, Place, Program, Reg};
 
 /// How many turns of loops pass between two calls of [`Runtime::poll`].
 const TURNS_BETWEEN_POLLS: u32 = 512;
@@ -42,6 +42,8 @@ pub trait Runtime {
 pub struct Options {
     /// Whether each alarm's step is taken even though none of its bools is true.
     pub takes_every_alarm: bool,
+    /// Whether loops are interpreted too. They always are if every alarm is taken.
+    pub is_interpreted: bool,
 }
 
 pub(crate) struct Interpreter<'a> {
@@ -80,6 +82,11 @@ impl Interpreter<'_> {
         self.registers[register.index()] = value;
     }
 
+    #[inline(always)]
+    fn address(&self, place: Place) -> u64 {
+        self.get(place.address).wrapping_add_signed(place.offset.into())
+    }
+
     fn run(&mut self, block: &[Inst]) -> Result<(), Stop> {
         for inst in block {
             match *inst {
@@ -88,11 +95,11 @@ impl Interpreter<'_> {
                 }
                 Inst::Load { result, place } => {
                     // SAFETY: by the contract of `Program::run`.
-                    self.set(result, unsafe { load(place.cell, self.get(place.address)) });
+                    self.set(result, unsafe { load(place.cell, self.address(place)) });
                 }
                 Inst::Store { value, place } => {
                     // SAFETY: as above.
-                    unsafe { store(place.cell, self.get(place.address), self.get(value)) };
+                    unsafe { store(place.cell, self.address(place), self.get(value)) };
                 }
                 Inst::Check { test, expected, exit } => {
                     if (self.get(test) != 0) != expected {
@@ -128,6 +135,13 @@ impl Interpreter<'_> {
 
     #[inline(never)]
     fn run_loop(&mut self, each: &Loop) -> Result<(), Stop> {
+        let has_turns = each.count.is_none_or(|count| self.get(count) as i64 > 0);
+        if has_turns
+            && !(self.options.is_interpreted || self.options.takes_every_alarm)
+            && let Some(ran) = self.run_natively(each)
+        {
+            return ran;
+        }
         for carried in &each.carried {
             self.set(carried.variable, self.get(carried.initial));
         }

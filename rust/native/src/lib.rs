@@ -5,15 +5,18 @@
 //! cannot hold, such as an operation on whole arrays, is a numbered *step* that the program asks its
 //! [`Runtime`] to take.
 //!
-//! This crate knows nothing of graphs, NumPy or Python.
+//! A program is interpreted, and its loops are compiled to machine code as they are reached. This is
+//! the only crate that knows Cranelift, and it knows nothing of graphs, NumPy or Python.
 
 mod build;
 mod interpret;
 mod live;
+mod machine;
 mod op;
 mod program;
 
 pub use build::{Arm, Builder, Guess, Linear};
 pub use interpret::{Failed, Options, Runtime, Stop};
+pub use machine::Engine;
 pub use op::{Cell, Function, Int, Kind, Real};
 pub use program::{Exit, ExitBlock, Program, Reg};

@@ -3,7 +3,7 @@
 use std::collections::BTreeSet;
 
 use crate::op::Kind;
-use crate::program::{Block, Inst, Program, Reg, walk};
+use crate::program::{Block, Inst, Loop, Program, Reg, walk};
 
 struct Needs<'a> {
     exits: &'a [Block],
@@ -96,6 +96,17 @@ pub(crate) fn free_registers(block: &[Inst], exits: &[Block]) -> BTreeSet<Reg> {
     let mut free = BTreeSet::new();
     walk(block, exits, &mut |inst| inst.operands(&mut |operand| _ = free.insert(operand)));
     walk(block, exits, &mut |inst| inst.results(&mut |result| _ = free.remove(&result)));
+    free
+}
+
+/// The same for a whole loop.
+pub(crate) fn free_in_loop(each: &Loop, exits: &[Block]) -> BTreeSet<Reg> {
+    let mut free = free_registers(&each.body, exits);
+    free.extend(each.carried.iter().flat_map(|carried| [carried.initial, carried.next]));
+    free.extend(each.count.into_iter().chain([each.go_on]));
+    walk(&each.body, exits, &mut |inst| inst.results(&mut |result| _ = free.remove(&result)));
+    each.carried.iter().for_each(|carried| _ = free.remove(&carried.variable));
+    free.remove(&each.index);
     free
 }
 

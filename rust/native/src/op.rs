@@ -41,6 +41,15 @@ impl Cell {
         }
     }
 
+    pub(crate) fn size(self) -> u64 {
+        match self {
+            Self::I8 | Self::U8 => 1,
+            Self::I16 | Self::U16 => 2,
+            Self::I32 | Self::U32 | Self::F32 => 4,
+            Self::I64 | Self::F64 => 8,
+        }
+    }
+
     /// The least and the greatest value of a register that holds it.
     pub fn range(self) -> (i64, i64) {
         match self {

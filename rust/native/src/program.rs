@@ -3,6 +3,7 @@
 //! Invariant: each register is set in one place, which comes before all its uses. The only ones
 //! that change within their block are a loop's index and what it carries.
 
+use crate::machine::{Engine, Versions};
 use crate::op::{Cell, Kind, Op};
 
 /// A register.
@@ -69,7 +70,9 @@ pub(crate) enum Inst {
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub(crate) struct Place {
     pub cell: Cell,
+    /// The address is this register's plus the offset.
     pub address: Reg,
+    pub offset: i32,
     /// It is named only to keep the memory alive.
     pub owner: Reg,
 }
@@ -103,6 +106,9 @@ pub(crate) struct Loop {
     pub body: Block,
     /// A bool, read at the end of each turn.
     pub go_on: Reg,
+    /// The caller's number for it.
+    pub label: usize,
+    pub code: Versions,
 }
 
 #[derive(Clone, Copy, Debug)]
@@ -119,10 +125,31 @@ pub struct Program {
     pub(crate) kinds: Vec<Kind>,
     /// The value of each register that is a constant.
     pub(crate) constants: Vec<Option<u64>>,
+    /// The least and the greatest value of each that is an integer.
+    pub(crate) ranges: Vec<(i64, i64)>,
+    /// The values that some are likely to have.
+    pub(crate) likely: Vec<(Reg, u64)>,
     pub(crate) body: Block,
     pub(crate) exits: Vec<Block>,
     /// The most words that pass to or from a step, or from one turn to the next.
     pub(crate) words: usize,
+}
+
+impl Program {
+    pub(crate) fn is_bool(&self, register: Reg) -> bool {
+        matches!(self.ranges[register.index()], (0 | 1, 0 | 1))
+    }
+
+    /// The label of each loop, and how it has run so far.
+    pub fn engines(&self) -> Vec<(usize, Engine)> {
+        let mut engines = Vec::new();
+        walk(&self.body, &[], &mut |inst| {
+            if let Inst::Loop(each) = inst {
+                engines.push((each.label, each.code.engine()));
+            }
+        });
+        engines
+    }
 }
 
 impl Inst {

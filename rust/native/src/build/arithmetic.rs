@@ -20,7 +20,10 @@ impl Builder {
 
     /// The same with no reasoning about ranges, for addresses.
     pub fn address(&mut self, op: Int, a: Reg, b: Reg) -> Reg {
-        let (a, b) = self.ordered(op, a, b);
+        let (mut a, mut b) = self.ordered(op, a, b);
+        if let (Int::Add, (base, offset), Some(more)) = (op, self.split(a), self.value(b)) {
+            (a, b) = (base, self.integer(offset.wrapping_add(more)));
+        }
         self.identity(op, a, b).unwrap_or_else(|| self.pure(Op::Int(op), Kind::Int, [a, b, b]))
     }
 

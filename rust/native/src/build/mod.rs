@@ -5,6 +5,7 @@
 
 mod arithmetic;
 mod facts;
+mod memory;
 mod regions;
 
 pub use facts::Linear;
@@ -12,8 +13,8 @@ use facts::{Facts, Mark};
 pub use regions::{Arm, Guess};
 use rustc_hash::FxHashMap;
 
-use crate::op::{Cell, Int, Kind, Op};
-use crate::program::{Block, Call, Exit, ExitBlock, Inst, Place, Program, Reg, walk};
+use crate::op::{Int, Kind, Op};
+use crate::program::{Block, Call, Exit, ExitBlock, Inst, Program, Reg, walk};
 
 /// The least and the greatest value of an integer.
 type Range = (i64, i64);
@@ -40,8 +41,6 @@ enum Source {
 enum Key {
     Constant(Kind, u64),
     Pure(Op, [Reg; 3]),
-    /// A load, after this many changes to memory.
-    Load(Place, u64),
 }
 
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -66,17 +65,27 @@ pub struct Builder {
     scopes: Vec<Scope>,
     known: FxHashMap<Key, Reg>,
     facts: Facts,
-    /// A count of the instructions so far that may have changed memory.
-    changes: u64,
+    /// The registers that hold what is at some places, the newest last.
+    contents: Vec<memory::Content>,
     exits: Vec<Block>,
     loops: Vec<regions::OpenLoop>,
+    likely: Vec<(Reg, u64)>,
 }
 
 impl Default for Builder {
     fn default() -> Self {
         let (defs, scopes, exits, loops) = (Vec::new(), Vec::new(), Vec::new(), Vec::new());
         let (known, facts) = (FxHashMap::default(), Facts::default());
-        let mut builder = Self { defs, scopes, known, facts, changes: 0, exits, loops };
+        let mut builder = Self {
+            defs,
+            scopes,
+            known,
+            facts,
+            contents: Vec::new(),
+            exits,
+            loops,
+            likely: Vec::new(),
+        };
         builder.open(Role::Plain);
         builder
     }
@@ -92,6 +101,7 @@ impl Builder {
         let scope = self.scopes.pop().expect("a scope is open");
         scope.keys.iter().for_each(|key| _ = self.known.remove(key));
         self.facts.forget_since(scope.mark);
+        self.contents.retain(|content| content.depth < self.scopes.len());
         scope.block
     }
 
@@ -175,26 +185,6 @@ impl Builder {
         result
     }
 
-    /// The number at `address`, in the memory of `owner`.
-    pub fn load(&mut self, cell: Cell, address: Reg, owner: Reg) -> Reg {
-        let (place, depth) = (Place { cell, address, owner }, self.innermost());
-        let key = Key::Load(place, self.changes);
-        self.known.get(&key).copied().unwrap_or_else(|| {
-            let result = self.define(cell.kind(), depth, cell.range(), Source::Other);
-            self.push(Inst::Load { result, place });
-            self.remember(key, depth, result);
-            result
-        })
-    }
-
-    /// Writes `value`, which a `cell` must be able to hold, at `address`.
-    pub fn store(&mut self, cell: Cell, address: Reg, owner: Reg, value: Reg) {
-        let place = Place { cell, address, owner };
-        self.changes += 1;
-        self.push(Inst::Store { value, place });
-        self.remember(Key::Load(place, self.changes), self.innermost(), value);
-    }
-
     /// Exits unless the bool `test` is as `expected`.
     pub fn check(&mut self, test: Reg, expected: bool, exit: Exit) {
         if self.value(test) == Some(expected.into()) {
@@ -259,13 +249,13 @@ impl Builder {
 
     /// Takes a step, and gives its outputs, which are of these `kinds`.
     pub fn step(&mut self, step: u32, inputs: Vec<Reg>, kinds: &[Kind]) -> Vec<Reg> {
-        self.changes += u64::from(!self.is_in_exit());
+        self.forget_memory();
         self.call(step, inputs, kinds, false, false)
     }
 
     /// The same for a step before which the runtime is told [what to keep](crate::Runtime::keep_only).
     pub fn allocating_step(&mut self, step: u32, inputs: Vec<Reg>, kinds: &[Kind]) -> Vec<Reg> {
-        self.changes += u64::from(!self.is_in_exit());
+        self.forget_memory();
         self.call(step, inputs, kinds, false, true)
     }
 
@@ -278,13 +268,17 @@ impl Builder {
     pub fn alarm(&mut self, mut alarms: Vec<Reg>, step: u32, inputs: Vec<Reg>) {
         alarms.retain(|&alarm| self.value(alarm) != Some(0));
         let call = Call { step, inputs, outputs: Vec::new(), is_pure: false, roots: None };
-        self.changes += 1;
         self.push(Inst::Alarm(alarms.into(), call.into()));
     }
 
     /// Promises that an output of a step, which nothing has used yet, lies in this range.
     pub fn promise(&mut self, output: Reg, range: (i64, i64)) {
         self.defs[output.index()].range = range;
+    }
+
+    /// Says that an integer is likely to have this value, for which machine code may be specialised.
+    pub fn expect(&mut self, register: Reg, value: i64) {
+        self.likely.push((register, value as u64));
     }
 
     /// Opens a block for later checks in the present one to exit through.
@@ -309,6 +303,8 @@ impl Builder {
             body: self.close(),
             kinds: self.defs.iter().map(|def| def.kind).collect(),
             constants: self.defs.iter().map(constant).collect(),
+            ranges: self.defs.iter().map(|def| def.range).collect(),
+            likely: self.likely,
             exits: self.exits,
             words: 0,
         };

@@ -75,7 +75,7 @@ impl Builder {
             });
         }
         self.open(Role::Loop);
-        self.changes += 1;
+        self.forget_memory();
         let range = (0, most.clamp(1, MOST_TURNS) - 1);
         let index = self.define(Kind::Int, depth, range, Source::Other);
         if let Some(count) = count {
@@ -87,11 +87,11 @@ impl Builder {
         (index, variables)
     }
 
-    /// Closes that loop, and returns what it has carried. If that is `None`, some `guesses` have
+    /// Closes that loop, which is known by `label` from then on, and returns what it has carried. If that is `None`, some `guesses` have
     /// been weakened, and the loop is dropped.
     pub fn close_loop(
         &mut self,
-        go_on: Reg,
+        (label, go_on): (usize, Reg),
         next: &[Reg],
         guesses: &mut [Guess],
     ) -> Option<Vec<Reg>> {
@@ -107,7 +107,7 @@ impl Builder {
             }
         }
         let body = self.close();
-        self.changes += 1;
+        self.forget_memory();
         if !is_proved {
             return None;
         }
@@ -119,7 +119,10 @@ impl Builder {
         for each in &changing {
             self.defs[each.variable.index()].depth = self.innermost();
         }
-        self.push(Inst::Loop(Loop { count, index, carried: changing, body, go_on }.into()));
+        self.push(Inst::Loop(
+            Loop { count, index, carried: changing, body, go_on, label, code: Default::default() }
+                .into(),
+        ));
         Some(carried.into_iter().map(|(variable, _)| variable).collect())
     }
 

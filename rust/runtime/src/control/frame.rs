@@ -2,24 +2,28 @@
 
 use std::cell::RefCell;
 
-use anyshape_graph::HostCall;
 use anyshape_graph::layout::{Layout, PerAxis};
+use anyshape_graph::{HostCall, Origin};
 use anyshape_kernels::fp::Flags;
 use anyshape_native::{self as native, Failed, Runtime};
 use anyshape_types::DType;
 use smallvec::SmallVec;
 
 use super::ControlPlan;
-use super::heap::{Heap, fill};
+use super::direct::{ARENA_BYTES, Direct};
+use super::heap::{Heap, fill, out_of_memory};
 use super::kernel::{Element, pack};
 use super::piece::{LENT, Piece, PieceHost};
 use super::session::Session;
 use super::step::{Class, Delivery, Descriptor, Shape, Site, Step, Stop, WHOLE, parts, take};
+use crate::scratch::Scratch;
 use crate::warnings::{due, messages};
 use crate::{Argument, Host, HostArray, Outputs, RunError, Scalars};
 
-/// How many small pieces run between two looks at the clock.
-const PIECES_BETWEEN_POLLS: u32 = 16;
+/// The work between two looks at the clock, in elements.
+const WORK_BETWEEN_POLLS: u64 = 1 << 16;
+/// What a piece counts for, unless it has been long enough to release the host's lock.
+const WORK_OF_A_PIECE: u64 = 1 << 12;
 
 pub struct Frame<'a, H: Host> {
     // It is dropped first, and so takes the lock back before any array of the host's is dropped.
@@ -32,7 +36,9 @@ pub struct Frame<'a, H: Host> {
     warnings: Flags,
     /// The owners that were live at the last step that allocated, in ascending order.
     live: SmallVec<[u64; 16]>,
-    pieces: u32,
+    arena: Option<Scratch>,
+    /// The work of the steps since the last poll.
+    work: u64,
     /// The results once there are any, or why a step has failed.
     outcome: Result<Outputs<H::Array>, RunError<H::Error>>,
 }
@@ -48,7 +54,18 @@ impl<'a, H: Host> Frame<'a, H> {
     ) -> Self {
         let (session, heap) = (Session::new(host), Heap::new(arguments, &plan.tables).into());
         let (live, outcome) = (SmallVec::new(), Ok(Outputs::new()));
-        Self { session, heap, plan, arguments, scalars, warnings, live, pieces: 0, outcome }
+        Self {
+            session,
+            heap,
+            plan,
+            arguments,
+            scalars,
+            warnings,
+            live,
+            arena: None,
+            work: 0,
+            outcome,
+        }
     }
 
     /// The outcome of the call, given how its program `ran`.
@@ -69,6 +86,7 @@ impl<'a, H: Host> Frame<'a, H> {
         })
     }
 
+    #[inline(never)]
     fn take_step(&mut self, step: &Step, words: &mut [u64]) -> Taken<H> {
         match step {
             Step::Enter => return self.enter(words).ok_or(RunError::TooBig),
@@ -82,6 +100,18 @@ impl<'a, H: Host> Frame<'a, H> {
                 unsafe { fill(&array.header(), pack(*dtype, &mut &*words)) };
                 put([array], words)?;
             }
+            &Step::New(dtype, rank, class) => {
+                let dims = words[..rank].iter().map(|&dim| dim as usize).collect();
+                let layout = Layout::row_major(dims, dtype.itemsize());
+                let layout = layout.ok_or(RunError::OutOfMemory(usize::MAX))?;
+                let array = self.piece_host(class).make((dtype, &layout), false)?;
+                words[..2].copy_from_slice(&[array.owner, array.data.expose_provenance() as u64]);
+            }
+            Step::Arena => {
+                let arena = self.arena.insert(Scratch::new(ARENA_BYTES).map_err(out_of_memory)?);
+                words[0] = arena.as_ptr().expose_provenance() as u64;
+            }
+            Step::Direct(direct, name, origin) => self.run_direct(direct, (name, origin), words)?,
             Step::Reshape { ranks, itemsize } => reshape(*ranks, *itemsize, words),
             Step::Call(call, operands, results) => {
                 self.call_host(call, operands, results, words)?
@@ -92,6 +122,7 @@ impl<'a, H: Host> Frame<'a, H> {
                 words[count] = (!flags.is_empty()).into();
             }
             Step::Replay(sites, delivery) => self.replay(sites, *delivery, words)?,
+            Step::Warn(..) if words[0] == 0 => {}
             Step::Warn(message, origin) => self.session.hold(message.to_string(), origin),
             Step::Flush => self.session.flush().map_err(RunError::Host)?,
             &Step::BadIndex(axis, ref origin) => {
@@ -153,11 +184,35 @@ impl<'a, H: Host> Frame<'a, H> {
         let host = self.piece_host(class);
         put(host.run(piece, &arguments, &self.live)?, words)?;
         let has_detached = host.has_detached.get();
-        self.pieces = if has_detached { 0 } else { self.pieces + 1 };
-        match self.pieces.is_multiple_of(PIECES_BETWEEN_POLLS) {
-            true => self.session.poll().map_err(RunError::Host),
-            false => Ok(()),
+        self.count_work(if has_detached { WORK_BETWEEN_POLLS } else { WORK_OF_A_PIECE })
+    }
+
+    #[inline]
+    fn run_direct(
+        &mut self,
+        direct: &Direct,
+        (name, origin): (&str, &Origin),
+        words: &mut [u64],
+    ) -> Taken<H> {
+        let work = words[0] * words[1] * words[2].max(1);
+        // SAFETY: the lowering has checked each operand's sizes, and gives the result memory apart.
+        let flags =
+            due(unsafe { direct.run(words) }.map_err(out_of_memory)?, self.warnings, origin);
+        words[0] = (!flags.is_empty()).into();
+        if !flags.is_empty() {
+            messages(flags, name).for_each(|message| self.session.hold(message, origin));
         }
+        self.count_work(work)
+    }
+
+    #[inline]
+    fn count_work(&mut self, work: u64) -> Taken<H> {
+        self.work += work;
+        if self.work < WORK_BETWEEN_POLLS {
+            return Ok(());
+        }
+        self.work = 0;
+        self.session.poll().map_err(RunError::Host)
     }
 
     /// Takes a value from the front of `words`, as an array of the host's.
@@ -234,8 +289,9 @@ impl<'a, H: Host> Frame<'a, H> {
 
     #[cold]
     fn replay(&self, sites: &[Site], delivery: Delivery, mut words: &[u64]) -> Taken<H> {
-        for Site { kernel, name, origin } in sites {
-            let flags = due(kernel.run(&mut words).1, self.warnings, origin);
+        for Site { kernel, elements, name, origin } in sites {
+            let flags = (0..*elements).fold(Flags::NONE, |all, _| all | kernel.run(&mut words).1);
+            let flags = due(flags, self.warnings, origin);
             messages(flags, name).for_each(|message| self.session.hold(message, origin));
         }
         match delivery {
@@ -244,6 +300,7 @@ impl<'a, H: Host> Frame<'a, H> {
         }
     }
 
+    #[inline]
     fn note(&mut self, taken: Taken<H>) -> Result<(), Failed> {
         taken.map_err(|error| {
             self.outcome = Err(error);
@@ -281,16 +338,26 @@ fn reshape([rank, new_rank]: [usize; 2], itemsize: usize, words: &mut [u64]) {
 
 impl<H: Host> Runtime for Frame<'_, H> {
     fn step(&mut self, step: u32, words: &mut [u64]) -> Result<(), Failed> {
-        let taken = self.take_step(&self.plan.steps[step as usize], words);
+        // The steps of small arrays come first, since they take only nanoseconds.
+        let step = &self.plan.steps[step as usize];
+        if let &Step::New(dtype, rank, Class { is_seen: false, .. }) = step
+            && let Some(reused) = self.heap.get_mut().reuse(dtype, &words[..rank])
+        {
+            words[..2].copy_from_slice(&reused);
+            return Ok(());
+        }
+        let taken = match step {
+            Step::Direct(direct, name, origin) => self.run_direct(direct, (name, origin), words),
+            _ => self.take_step(step, words),
+        };
         self.note(taken)
     }
 
     fn keep_only(&mut self, owners: &[u64]) {
-        self.session.host();
         self.live.clear();
         self.live.extend_from_slice(owners);
         self.live.sort_unstable();
-        self.heap.get_mut().keep_only(&self.live);
+        self.heap.get_mut().keep_only(&self.live, || _ = self.session.host());
     }
 
     fn poll(&mut self) -> Result<(), Failed> {

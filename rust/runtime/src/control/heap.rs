@@ -17,6 +17,8 @@ use crate::{Argument, Header, Host, HostArray, RunError};
 const SPARES: usize = 16;
 /// Spare arrays of this many bytes go as soon as one of another layout is needed.
 const LARGE: usize = 64 << 10;
+/// The most bytes of an array of our own that stays in the heap when it is idle.
+const SMALL: usize = 1 << 10;
 
 enum Memory<A> {
     Free,
@@ -34,6 +36,9 @@ struct Own<A> {
     _block: Option<Scratch>,
     /// What the host is given in its place, when the call ends in a side exit.
     copy: Option<A>,
+    /// Whether it is small and row-major, and so is kept for the next turn once it is idle.
+    is_reusable: bool,
+    is_idle: bool,
 }
 
 pub struct Heap<A> {
@@ -51,18 +56,35 @@ impl<A: HostArray> Heap<A> {
             |x: &Argument<A>| x.array().map_or(Memory::Free, |x| Memory::Host(x.clone(), true));
         let table = |&Table { dtype, ref layout, ref elements }| {
             let (data, layout) = (elements.as_ptr().cast_mut(), layout.clone());
-            Memory::Own(Own { data, dtype, layout, _block: None, copy: None })
+            Memory::Own(Own {
+                data,
+                dtype,
+                layout,
+                _block: None,
+                copy: None,
+                is_reusable: false,
+                is_idle: false,
+            })
         };
         let owners: Vec<_> =
             arguments.iter().map(argument).chain(tables.iter().map(table)).collect();
         Self { pinned: owners.len(), owners, spares: Vec::new() }
     }
 
-    /// Frees all but the `live` owners, which must be in ascending order.
-    pub fn keep_only(&mut self, live: &[u64]) {
+    /// Frees all but the `live` owners, which must be in ascending order. It calls `lock` before it
+    /// touches an array of the host's.
+    pub fn keep_only(&mut self, live: &[u64], lock: impl Fn()) {
         for (owner, memory) in self.owners.iter_mut().enumerate().skip(self.pinned) {
             if matches!(memory, Memory::Free) || live.binary_search(&(owner as u64)).is_ok() {
                 continue;
+            }
+            match memory {
+                Memory::Own(own) if own.is_reusable => {
+                    own.is_idle = true;
+                    continue;
+                }
+                Memory::Host(..) => lock(),
+                _ => {}
             }
             if let Memory::Host(array, false) = std::mem::replace(memory, Memory::Free) {
                 if self.spares.len() == SPARES {
@@ -75,7 +97,10 @@ impl<A: HostArray> Heap<A> {
 
     #[inline]
     fn add(&mut self, memory: Memory<A>) -> Descriptor {
-        let free = self.owners[self.pinned..].iter().position(|each| matches!(each, Memory::Free));
+        let is_free = |each: &Memory<A>| {
+            matches!(each, Memory::Free | Memory::Own(Own { is_idle: true, .. }))
+        };
+        let free = self.owners[self.pinned..].iter().position(is_free);
         let owner = free.map_or(self.owners.len(), |position| self.pinned + position);
         let descriptor = match &memory {
             Memory::Host(array, _) => Descriptor::whole(owner, &array.header()),
@@ -91,6 +116,19 @@ impl<A: HostArray> Heap<A> {
         descriptor
     }
 
+    /// The owner and the address of an idle row-major array of this type, if there is one.
+    #[inline]
+    pub fn reuse(&mut self, dtype: DType, dims: &[u64]) -> Option<[u64; 2]> {
+        self.owners.iter_mut().enumerate().skip(self.pinned).find_map(|(owner, memory)| {
+            let Memory::Own(own @ Own { is_idle: true, .. }) = memory else { return None };
+            let has_dims = own.layout.dims.iter().map(|&dim| dim as u64).eq(dims.iter().copied());
+            (has_dims && own.dtype == dtype).then(|| {
+                own.is_idle = false;
+                [owner as u64, own.data.expose_provenance() as u64]
+            })
+        })
+    }
+
     /// Takes over a result of a host call.
     pub fn adopt(&mut self, array: A) -> Descriptor {
         self.add(Memory::Host(array, true))
@@ -104,13 +142,20 @@ impl<A: HostArray> Heap<A> {
         is_zeroed: bool,
     ) -> Result<Descriptor, RunError<E>> {
         let bytes = layout.len().saturating_mul(dtype.itemsize());
-        let block = match if is_zeroed { Scratch::zeroed(bytes) } else { Scratch::new(bytes) } {
-            Ok(block) => block,
-            Err(Halt::OutOfMemory(bytes)) => return Err(RunError::OutOfMemory(bytes)),
-            Err(_) => unreachable!("an allocation fails in no other way"),
-        };
+        let block = if is_zeroed { Scratch::zeroed(bytes) } else { Scratch::new(bytes) };
+        let block = block.map_err(out_of_memory)?;
+        let row_major = || Layout::row_major(layout.dims.clone(), dtype.itemsize());
+        let is_reusable = bytes <= SMALL && row_major().as_ref() == Some(layout);
         let (data, layout) = (block.as_ptr(), layout.clone());
-        Ok(self.add(Memory::Own(Own { data, dtype, layout, _block: Some(block), copy: None })))
+        Ok(self.add(Memory::Own(Own {
+            data,
+            dtype,
+            layout,
+            _block: Some(block),
+            copy: None,
+            is_reusable,
+            is_idle: false,
+        })))
     }
 
     /// The same for one that the host may be given.
@@ -166,6 +211,11 @@ impl<A: HostArray> Heap<A> {
         // SAFETY: the program has checked each view against its source.
         unsafe { host.view(owner, &layout) }.map_err(RunError::Host)
     }
+}
+
+/// The error of an allocation, which fails in no other way.
+pub fn out_of_memory<E>(halt: Halt) -> RunError<E> {
+    RunError::OutOfMemory(if let Halt::OutOfMemory(bytes) = halt { bytes } else { usize::MAX })
 }
 
 /// Writes a scalar into an array of rank 0.

@@ -6,6 +6,7 @@
 //! other. The program asks a call's [`Frame`] for those, and for host calls and warnings.
 
 mod cut;
+mod direct;
 mod frame;
 mod heap;
 mod kernel;
@@ -20,7 +21,7 @@ use anyshape_graph::layout::{self, Layout};
 use anyshape_graph::{Graph, Op, PerNode};
 use anyshape_kernels::Kernels;
 use anyshape_kernels::fp::Flags;
-use anyshape_native::{Options, Program};
+use anyshape_native::{Engine, Options, Program};
 use frame::Frame;
 use lower::{Line, Lowered};
 use piece::{Piece, Toolkit};
@@ -42,6 +43,8 @@ pub struct ControlPlan {
     tables: Vec<Table>,
     toolkit: Toolkit,
     outline: Vec<(usize, Line)>,
+    /// Whether the environment forbade machine code when the plan was made.
+    is_interpreted: bool,
 }
 
 impl ControlPlan {
@@ -57,7 +60,19 @@ impl ControlPlan {
         let pieces = cuts.into_iter().map(|cut| Piece::new(cut, &toolkit));
         let pieces = pieces.collect::<Result<_, _>>()?;
         let graph = graph.into();
-        Ok(Self { graph, symbols, program, steps, stops, pieces, tables, toolkit, outline })
+        let is_interpreted = std::env::var_os("ANYSHAPE_NATIVE").is_some_and(|value| value == "0");
+        Ok(Self {
+            graph,
+            symbols,
+            program,
+            steps,
+            stops,
+            pieces,
+            tables,
+            toolkit,
+            outline,
+            is_interpreted,
+        })
     }
 
     pub(crate) fn can_warn(&self) -> bool {
@@ -73,10 +88,21 @@ impl ControlPlan {
 
     /// The regions, one to a line, each above the steps of its pieces and its host calls.
     pub(crate) fn describe(&self) -> String {
-        let mut lines = Vec::new();
-        for (depth, line) in &self.outline {
+        let (mut lines, engines) = (Vec::new(), self.program.engines());
+        for (label, (depth, line)) in self.outline.iter().enumerate() {
             let text = match line {
                 Line::Text(text) => text.clone(),
+                Line::Loop(name, origin) => {
+                    let how = match engines.iter().find(|each| each.0 == label).map(|each| each.1) {
+                        _ if self.is_interpreted => ", interpreted as ANYSHAPE_NATIVE=0 asks",
+                        None | Some(Engine::Unused) => "",
+                        Some(Engine::Native) => ", as native code",
+                        Some(Engine::MostlySteps) => ", interpreted around its steps",
+                        Some(Engine::TooLong) => ", interpreted because it is too long to compile",
+                        Some(Engine::Refused) => ", interpreted because the system refuses code",
+                    };
+                    format!("{name}{how}  # {origin}")
+                }
                 Line::Piece(piece) => self.pieces[*piece].describe(),
             };
             lines.extend(text.lines().map(|line| format!("{:1$}{line}", "", 2 * depth)));
@@ -132,7 +158,8 @@ impl ControlPlan {
     ) -> Result<Outputs<H::Array>, RunError<H::Error>> {
         self.check_layouts(arguments, scalars).map_err(RunError::Mismatch)?;
         // An underflow leaves no trace in a result, so only a replay can find it.
-        let options = Options { takes_every_alarm: !(warnings & Flags::UNDERFLOW).is_empty() };
+        let takes_every_alarm = !(warnings & Flags::UNDERFLOW).is_empty();
+        let options = Options { takes_every_alarm, is_interpreted: self.is_interpreted };
         let mut frame = Frame::new(self, host, (arguments, scalars), warnings);
         // SAFETY: the lowering checks each index against the sizes that a step has given for the
         // array, and each store against its flags. The heap keeps the memory of every live owner.

@@ -204,7 +204,7 @@ impl<H: Host> PieceHost<'_, '_, H> {
             let mut owners: Vec<_> =
                 values.values().map(|x| x.owner).chain(live.iter().copied()).collect();
             owners.sort_unstable();
-            self.heap.borrow_mut().keep_only(&owners);
+            self.heap.borrow_mut().keep_only(&owners, || ());
             if alone.lines_after_writes.is_some() {
                 self.session.flush().map_err(RunError::Host)?;
             }

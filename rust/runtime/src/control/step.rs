@@ -9,6 +9,7 @@ use anyshape_graph::layout::{Layout, PerAxis};
 use anyshape_graph::{HostCall, Literal, Origin};
 use anyshape_types::{DType, DTypeKind};
 
+use super::direct::Direct;
 use super::kernel::ScalarKernel;
 use crate::{Header, HostArray};
 
@@ -41,6 +42,12 @@ pub enum Step {
     Piece { number: usize, symbols: usize, inputs: Vec<Shape>, class: Class },
     /// Takes a scalar, and gives a new array of rank 0 that holds it.
     Box(DType, Class),
+    /// Takes the sizes of this many axes, and gives the owner and the address of a new row-major array.
+    New(DType, usize, Class),
+    /// Gives the address of the arena.
+    Arena,
+    /// Does the operation that NumPy calls so, and gives whether it has held a warning.
+    Direct(Direct, Arc<str>, Origin),
     /// Takes the sizes and strides of an array and new sizes. Gives whether those can be a view,
     /// and its strides.
     Reshape { ranks: [usize; 2], itemsize: usize },
@@ -50,7 +57,7 @@ pub enum Step {
     Kernel(ScalarKernel),
     /// Takes the operands of some operations on scalars, and does each again to find its warnings.
     Replay(Vec<Site>, Delivery),
-    /// Holds this warning.
+    /// Takes a bool, and holds this warning if that is true.
     Warn(Arc<str>, Origin),
     /// Gives the warnings that are held.
     Flush,
@@ -78,6 +85,8 @@ pub enum Delivery {
 #[derive(Clone)]
 pub struct Site {
     pub kernel: ScalarKernel,
+    /// How many elements it has. They warn once between them.
+    pub elements: usize,
     /// What NumPy calls it.
     pub name: Arc<str>,
     pub origin: Origin,

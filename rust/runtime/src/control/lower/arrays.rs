@@ -18,7 +18,7 @@ impl Body<'_> {
         let mut terms: PerAxis<_> =
             offsets.map(|(&i, &stride)| b.address(Int::Mul, i, stride)).collect();
         terms.insert(0, array.data);
-        terms.sort_by_key(|&term| b.depth(term));
+        terms.sort_by_key(|&term| (b.value(term).is_some(), b.depth(term)));
         terms.into_iter().reduce(|sum, term| b.address(Int::Add, sum, term)).unwrap_or(array.data)
     }
 
@@ -64,7 +64,7 @@ impl Body<'_> {
     }
 
     /// The values of `dims`, which are checked not to be negative.
-    fn extents(&mut self, dims: &[SymInt], exit: Exit) -> Result<PerAxis<Reg>> {
+    pub(super) fn extents(&mut self, dims: &[SymInt], exit: Exit) -> Result<PerAxis<Reg>> {
         let extent = |dim| {
             let (extent, zero) = (self.size(dim, None)?, self.b().integer(0));
             let is_natural = self.b().int(Int::Le, zero, extent);

@@ -13,6 +13,8 @@ use crate::formula::Symbols;
 impl Body<'_> {
     pub(super) fn top_level(&mut self, symbols: &Symbols) -> Result<()> {
         let inputs = self.enter(symbols)?;
+        let step = self.add_step(Step::Arena);
+        self.shared.arena = self.b().pure_step(step, Vec::new(), &[Kind::Int]).pop();
         self.nodes(&inputs)?;
         let outputs = &self.graph.outputs;
         let values = outputs.iter().map(|&output| self.value(output));

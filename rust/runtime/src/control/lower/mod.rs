@@ -14,11 +14,12 @@ mod pieces;
 mod regions;
 mod scalars;
 mod sizes;
+mod small;
 mod ufuncs;
 mod value;
 mod watch;
 
-use anyshape_graph::{Graph, Node, NodeId, Op, PerNode, VerifyError};
+use anyshape_graph::{Graph, Node, NodeId, Op, Origin, PerNode, VerifyError};
 use anyshape_native::{Builder, Exit, ExitBlock, Guess, Program, Reg};
 use anyshape_types::{Constraints, Symbol};
 use indexmap::IndexSet;
@@ -38,6 +39,8 @@ type Result<T> = std::result::Result<T, CompileError>;
 /// A line of a plan's description.
 pub enum Line {
     Text(String),
+    /// A loop's name and line. Its position in the outline is its label in the program.
+    Loop(&'static str, Origin),
     /// The steps of the piece of this number.
     Piece(usize),
 }
@@ -67,6 +70,8 @@ struct Shared {
     arguments: usize,
     /// The floats of the prologue.
     floats: Vec<Reg>,
+    /// The address of the memory for small temporaries.
+    arena: Option<Reg>,
     /// What is guessed of the values that each loop carries, by the address of its body.
     guesses: FxHashMap<*const Graph, Vec<Guess>>,
 }
@@ -79,6 +84,7 @@ struct Scope {
     known: Constraints,
     /// Whether that is contradictory, so that no run comes this far.
     is_unreachable: bool,
+    is_in_loop: bool,
     depth: usize,
 }
 
@@ -105,7 +111,7 @@ pub fn lower(graph: &Graph, symbols: &Symbols, toolkit: &Toolkit) -> Result<Lowe
     Body::lower(&mut shared, toolkit, (graph, scope), |body| body.top_level(symbols))?;
     let Shared { builder, mut steps, stops, cuts, tables, outline, classes, .. } = shared;
     for step in &mut steps {
-        if let Step::Piece { class, .. } | Step::Box(_, class) = step {
+        if let Step::Piece { class, .. } | Step::Box(_, class) | Step::New(_, _, class) = step {
             class.is_seen = classes.is_seen(*class);
         }
     }

@@ -4,20 +4,21 @@
 //! cut the piece in two. Work that does depend on it joins it, if more work on arrays follows.
 
 use anyshape_graph::{Graph, Node, NodeId, Op, PerNode, View};
+use anyshape_native::{Arm, Reg};
 use anyshape_types::SymInt;
 use rustc_hash::FxHashSet;
 
-use super::value::{Value, flatten};
+use super::value::{Array, Value, flatten};
 use super::{Body, Line, Result};
 use crate::control::cut::{Cut, Cutter, Uses, is_lazy, needs};
-use crate::control::step::Step;
+use crate::control::step::{Class, Step};
 
 /// How each node of one graph is lowered.
 pub struct Roles {
     /// Whether it is memory that is written.
     pub is_written: PerNode<bool>,
     /// Whether it works on whole arrays.
-    is_bulk: PerNode<bool>,
+    pub is_bulk: PerNode<bool>,
     /// Whether such a node follows, with only nodes that a flat graph can hold between.
     leads_to_bulk: PerNode<bool>,
 }
@@ -82,7 +83,11 @@ impl Body<'_> {
             && (node.op.is_write()
                 || piece.has_effect && node.op.has_effect()
                 || needs(graph, node).any(waits));
-        let joins = self.roles.is_bulk[id] || must_follow && self.roles.leads_to_bulk[id];
+        // If only an element of a small array is wanted, the array can be a temporary.
+        let is_read =
+            matches!(node.op, Op::Cast(_)) && piece.is_member.contains(&root[node.operands[0]]);
+        let joins = self.roles.is_bulk[id]
+            || must_follow && (self.roles.leads_to_bulk[id] || is_read && self.scope.is_in_loop);
         // A flat graph cannot tell which version a reshape shows, nor write through one.
         let spoils_reshape = node.op.is_write() && piece.reshapes_end > Some(id.index())
             || node.op.is_write()
@@ -92,7 +97,7 @@ impl Body<'_> {
             self.close_piece(id.index())?;
         }
         if joins {
-            if self.piece.members.is_empty() {
+            if self.piece.members.is_empty() || node.op.is_write() {
                 self.hold_warnings();
             }
             let piece = &mut self.piece;
@@ -119,14 +124,56 @@ impl Body<'_> {
             _ => false,
         };
         let cut = Cutter::new((graph, self.uses), &simplify, &is_same).cut(&members, position);
-        let Cut { graph: flat, symbols, inputs, outputs } = cut;
+        let (outputs, class) = (cut.outputs.clone(), self.shared.classes.add());
+        let arena = self.can_be_small(&members).then(|| self.lay_out(&members)).transpose()?;
+        let is_small =
+            arena.as_ref().map_or(Some(0), |arena| self.shared.builder.value(arena.is_small));
+        let fused = |this: &mut Self| this.run_fused(cut, class, last);
+        let small = |this: &mut Self, arena| {
+            this.run_small((&members, arena), &outputs, class)?;
+            outputs.iter().map(|&output| this.value(output)).collect::<Result<Vec<_>>>()
+        };
+        let (values, may_hold) = match (&arena, is_small) {
+            (None, _) | (_, Some(0)) => self.watch_apart(fused)?,
+            (Some(arena), Some(_)) => {
+                self.note("small arrays, one operation at a time", last);
+                self.watch_apart(|this| small(this, arena))?
+            }
+            (Some(arena), None) => {
+                self.note("small arrays one operation at a time, and others as follows", last);
+                let (otherwise, values) = self.arm((arena.is_small, false), fused)?;
+                let (then, _) = self.arm((arena.is_small, true), |this| small(this, arena))?;
+                let mut registers = self.b().branch(arena.is_small, [then, otherwise]).into_iter();
+                let values = values.iter().map(|value| value.with(&mut registers)).collect();
+                (values, registers.next().expect("it follows the values"))
+            }
+        };
+        self.reset_held_warnings(may_hold);
+        outputs.iter().zip(values).try_for_each(|(&output, value)| self.define(output, value))
+    }
+
+    /// The arm that does `work`. Its last output says whether it may have held warnings.
+    fn arm(
+        &mut self,
+        (test, truth): (Reg, bool),
+        work: impl FnOnce(&mut Self) -> Result<Vec<Value>>,
+    ) -> Result<(Arm, Vec<Value>)> {
+        self.b().open_arm(test, truth);
+        let (values, may_hold) = self.watch_apart(work)?;
+        Ok((self.b().close_arm([flatten(&values), vec![may_hold]].concat()), values))
+    }
+
+    /// Has the flat executor run `cut`, whose last node is `last`. Returns its outputs.
+    fn run_fused(&mut self, cut: Cut, class: Class, last: NodeId) -> Result<Vec<Value>> {
+        let (graph, Cut { graph: flat, symbols, inputs, outputs }) = (self.graph, cut);
         let has =
             |is_wanted: fn(&Op) -> bool| flat.nodes.iter().any(|(_, node)| is_wanted(&node.op));
         let may_give_views = has(|op| *op == Op::View(View::Reshape));
         if has(|op| matches!(op, Op::Store(_))) {
             self.give_held_warnings();
         }
-        self.expect_held_warnings();
+        let always = self.b().integer(1);
+        self.expect_held_warnings(always);
 
         let exit = self.fault(last);
         let ints = symbols.iter().map(|symbol| self.size(&symbol.clone().into(), None));
@@ -134,7 +181,6 @@ impl Body<'_> {
         let inputs: Vec<_> =
             inputs.iter().map(|&input| self.value(input)).collect::<Result<_>>()?;
         registers.extend(flatten(&inputs));
-        let class = self.shared.classes.add();
         for input in inputs.iter().filter(|_| may_give_views) {
             if let Value::Array(array) = input {
                 self.shared.classes.join(class, array.class);
@@ -157,14 +203,11 @@ impl Body<'_> {
             true => self.arrays_of(step, registers, &types, class),
             false => self.new_arrays(step, registers, &types, class),
         };
-        for (output, array) in outputs.into_iter().zip(arrays) {
+        let value = |(output, array): (NodeId, Array)| {
             let node = &graph.nodes[output];
-            let mut value = self.declare(array.into(), node.dims(), exit)?;
-            if node.op != Op::View(View::Reshape) {
-                value = self.own(output, value);
-            }
-            self.define(output, value)?;
-        }
-        Ok(())
+            let value = self.declare(array.into(), node.dims(), exit)?;
+            Ok(if node.op == Op::View(View::Reshape) { value } else { self.own(output, value) })
+        };
+        outputs.into_iter().zip(arrays).map(value).collect()
     }
 }

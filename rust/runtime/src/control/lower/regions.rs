@@ -26,6 +26,7 @@ impl<'a> Body<'a> {
             return Err(invalid(id, "a body is not given its inputs"));
         }
         let mut scope = Scope { depth: self.scope.depth + 1, ..self.scope.clone() };
+        scope.is_in_loop |= !matches!(self.graph.nodes[id].op, Op::If(_));
         for (input, (value, expression)) in graph.inputs.iter().zip(&given) {
             let InputKind::Int(symbol) = &input.kind else { continue };
             let Value::Scalar(Scalar { dtype: DType::Int64, parts }) = value else {
@@ -128,7 +129,8 @@ impl<'a> Body<'a> {
         let (key, before) = (std::ptr::from_ref(graph), flatten(&initial));
         let known = self.shared.guesses.remove(&key).filter(|known| known.len() == before.len());
         let mut guesses = known.unwrap_or_else(|| initial.iter().flat_map(first_guesses).collect());
-        let line = Line::Text(format!("{}  # {}", node.op.name(), self.graph.origin(id)));
+        let line =
+            Line::Loop(if is_counted { "for" } else { "while" }, self.graph.origin(id).clone());
         self.shared.outline.push((self.scope.depth, line));
         let (cuts, lines) = (self.shared.cuts.len(), self.shared.outline.len());
         loop {
@@ -141,7 +143,7 @@ impl<'a> Body<'a> {
             let next = self.inner(id, graph, own.chain(captured.iter().cloned()).collect())?;
             self.unify(id, &initial, &next)?;
             let next = flatten(&next);
-            if let Some(after) = self.b().close_loop(next[0], &next, &mut guesses) {
+            if let Some(after) = self.b().close_loop((lines - 1, next[0]), &next, &mut guesses) {
                 self.shared.guesses.insert(key, guesses);
                 let mut after = after.into_iter();
                 return Ok(initial.iter().map(|value| value.with(&mut after)).collect());

@@ -61,9 +61,14 @@ impl Body<'_> {
         let inline =
             is_plain.then(|| ufuncs::inline(self.b(), &node.op, operands, dtype)).flatten();
         let (result, signs) = inline.unwrap_or_else(|| self.by_kernel(&kernel, registers.clone()));
+        signs.iter().for_each(|&sign| self.watch.follow(sign));
         if kernel.may_warn() && !(!ignore).is_empty() {
             let name = origin.step.clone().unwrap_or_else(|| node.op.name().into());
-            self.watch(Site { kernel, name, origin: origin.clone() }, registers, &signs);
+            self.watch(
+                Site { kernel, elements: 1, name, origin: origin.clone() },
+                registers,
+                &signs,
+            );
         }
         Ok(result)
     }

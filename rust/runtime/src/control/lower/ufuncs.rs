@@ -207,7 +207,10 @@ fn float(b: &mut Builder, name: &str, x: Reg, y: Reg) -> Option<Part> {
         "sqrt" => watched(real(Real::Sqrt, x, x), [x; 2]),
         "positive" | "conjugate" => quiet(x),
         "negative" => quiet(real(Real::Neg, x, x)),
-        "absolute" | "fabs" => quiet(real(Real::Abs, x, x)),
+        "absolute" | "fabs" => {
+            let result = real(Real::Abs, x, x);
+            Some((result, Sign::AsFinite(result, x)))
+        }
         "copysign" => quiet(real(Real::CopySign, x, y)),
         "floor" => quiet(real(Real::Floor, x, x)),
         "ceil" => quiet(real(Real::Ceil, x, x)),

@@ -269,6 +269,7 @@ impl Body<'_> {
     ) -> Array {
         let array = Array::read(ty, class, outputs);
         array.dims.iter().for_each(|&dim| self.b().promise(dim, (0, LONGEST_AXIS as i64)));
+        array.strides.iter().for_each(|&stride| self.b().expect(stride, ty.0.itemsize() as i64));
         array
     }
 

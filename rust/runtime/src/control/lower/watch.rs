@@ -8,7 +8,7 @@
 //! side exit before then skips it, and Python, which does that work again, gives the warnings.
 
 use anyshape_graph::SizeWarning;
-use anyshape_native::{Real, Reg};
+use anyshape_native::{Int, Real, Reg};
 
 use super::{Body, Result};
 use crate::control::step::{Delivery, Site, Step};
@@ -22,8 +22,28 @@ pub struct Watch {
     suspects: Vec<Reg>,
     /// Bools that are all false in that case.
     alarms: Vec<Reg>,
-    /// Whether the frame may be holding warnings.
-    may_hold: bool,
+    /// A bool that is true if the frame is holding warnings.
+    may_hold: Option<Reg>,
+}
+
+impl Watch {
+    pub fn len(&self) -> usize {
+        self.sites.len()
+    }
+
+    /// Says that the operations from this position on are the elements of one.
+    pub fn merge_from(&mut self, first: usize) {
+        let elements = self.sites.len() - first;
+        self.sites.truncate(first + 1);
+        self.sites.iter_mut().skip(first).for_each(|site| site.elements = elements);
+    }
+
+    /// Tests a later float in the place of one that is just as finite, since more may be made of it.
+    pub fn follow(&mut self, sign: Sign) {
+        if let Sign::AsFinite(result, operand) = sign {
+            self.suspects.iter_mut().filter(|x| **x == operand).for_each(|x| *x = result);
+        }
+    }
 }
 
 /// How to tell that an operation may have raised a flag.
@@ -35,6 +55,8 @@ pub enum Sign {
     Alarm(Reg),
     /// This float is not finite, which it also is not if one of these operands is not.
     NotFinite(Reg, [Reg; 2]),
+    /// It never does, and its result is finite just when this operand is.
+    AsFinite(Reg, Reg),
 }
 
 impl Body<'_> {
@@ -50,7 +72,7 @@ impl Body<'_> {
                         .retain(|suspect| !covered.contains(suspect) && *suspect != result);
                     watch.suspects.push(result);
                 }
-                Sign::None | Sign::Alarm(_) => continue,
+                Sign::None | Sign::Alarm(_) | Sign::AsFinite(..) => continue,
             }
             may_warn = true;
         }
@@ -61,15 +83,19 @@ impl Body<'_> {
     }
 
     fn test(&mut self, delivery: Delivery) {
-        let may_hold = self.watch.may_hold;
-        let Watch { sites, operands, suspects, mut alarms, .. } = std::mem::take(&mut self.watch);
-        self.watch.may_hold = may_hold || delivery == Delivery::Held && !sites.is_empty();
-        if !sites.is_empty() {
-            let b = self.b();
-            alarms.extend(suspects.into_iter().map(|x| b.real(b.kind(x), Real::IsNotFinite, x, x)));
-            let step = self.add_step(Step::Replay(sites, delivery));
-            self.b().alarm(alarms, step, operands);
+        let Watch { sites, operands, suspects, mut alarms, may_hold } =
+            std::mem::take(&mut self.watch);
+        self.watch.may_hold = may_hold;
+        if sites.is_empty() {
+            return;
         }
+        let b = self.b();
+        alarms.extend(suspects.into_iter().map(|x| b.real(b.kind(x), Real::IsNotFinite, x, x)));
+        if delivery == Delivery::Held {
+            alarms.iter().for_each(|&alarm| self.expect_held_warnings(alarm));
+        }
+        let step = self.add_step(Step::Replay(sites, delivery));
+        self.b().alarm(alarms, step, operands);
     }
 
     /// Tests the operations so far, so that their warnings come before those of a piece.
@@ -77,15 +103,38 @@ impl Body<'_> {
         self.test(Delivery::Held);
     }
 
-    /// Notes that the next step may hold warnings.
-    pub(super) fn expect_held_warnings(&mut self) {
-        self.watch.may_hold = true;
+    /// Notes that warnings may have been held, if the bool `test` is true.
+    pub(super) fn expect_held_warnings(&mut self, test: Reg) {
+        let before = self.watch.may_hold.unwrap_or(test);
+        self.watch.may_hold = Some(self.b().address(Int::Or, before, test));
+    }
+
+    /// Does `work` with a watch of its own, as one arm of a branch must. Also gives a bool that says
+    /// whether warnings may be held afterwards.
+    pub(super) fn watch_apart<T>(
+        &mut self,
+        work: impl FnOnce(&mut Self) -> Result<T>,
+    ) -> Result<(T, Reg)> {
+        let own = Watch { may_hold: self.watch.may_hold, ..Watch::default() };
+        let outer = std::mem::replace(&mut self.watch, own);
+        let result = work(self)?;
+        self.hold_warnings();
+        let may_hold = std::mem::replace(&mut self.watch, outer).may_hold;
+        Ok((result, may_hold.unwrap_or_else(|| self.b().integer(0))))
+    }
+
+    /// Takes that bool for the whole answer.
+    pub(super) fn reset_held_warnings(&mut self, test: Reg) {
+        self.watch.may_hold = Some(test);
     }
 
     pub(super) fn give_held_warnings(&mut self) {
-        if std::mem::take(&mut self.watch.may_hold) {
+        if let Some(test) = self.watch.may_hold.take() {
             let step = self.add_step(Step::Flush);
-            self.b().step(step, Vec::new(), &[]);
+            match self.b().value(test) {
+                Some(1) => _ = self.b().step(step, Vec::new(), &[]),
+                _ => self.b().alarm(vec![test], step, Vec::new()),
+            }
         }
     }
 
@@ -107,13 +156,8 @@ impl Body<'_> {
         let holds = self.compare(condition.expr(), condition.comparison(), None)?;
         let origin = self.graph.origins[origin.index()].clone();
         let step = self.add_step(Step::Warn(message.clone(), origin));
-        self.b().open_arm(holds, true);
-        self.b().step(step, Vec::new(), &[]);
-        let then = self.b().close_arm(Vec::new());
-        self.b().open_arm(holds, false);
-        let otherwise = self.b().close_arm(Vec::new());
-        self.b().branch(holds, [then, otherwise]);
-        self.expect_held_warnings();
+        self.b().alarm(vec![holds], step, vec![holds]);
+        self.expect_held_warnings(holds);
         Ok(())
     }
 }

@@ -1,0 +1,170 @@
+//! One operation on small arrays of at most two axes, by a single call of its kernel.
+//!
+//! The program has worked out each operand's address and strides, so there is nothing to schedule.
+
+use anyshape_graph::layout::Layout;
+use anyshape_graph::{NodeId, Op};
+use anyshape_kernels::fp::{self, Flags};
+use anyshape_kernels::{FlagUse, Kernel, Operand};
+use anyshape_types::DType;
+use smallvec::SmallVec;
+
+use super::piece::Toolkit;
+use crate::halt::Halt;
+use crate::host::is_aligned;
+use crate::product::Product;
+use crate::routine::{self, Routine};
+use crate::scratch::Scratch;
+
+/// The bytes of the memory in which such operations keep their temporaries.
+pub const ARENA_BYTES: usize = 32 << 10;
+
+/// Its words are the rows, the columns and the depth of a product. Then come the output and each
+/// input: an owner, an address, and the strides from row to row and from column to column.
+pub struct Direct {
+    /// With none, it copies.
+    routine: Routine,
+    /// The dtype of each operand, the output's first, and the kernel that copies it.
+    operands: SmallVec<[(DType, Kernel); 4]>,
+    is_product: bool,
+}
+
+impl Direct {
+    /// For a map, a cast, a product, a reduction to a scalar or, with an update, a copy. The
+    /// output's dtype is last.
+    pub fn new(op: &Op, dtypes: &[DType], toolkit: &Toolkit) -> Option<Self> {
+        let routine = routine::find(op, dtypes, toolkit.kernels, toolkit)?;
+        let (output, inputs) = dtypes.split_last()?;
+        let operand = |&dtype: &DType| (dtype, toolkit.kernels.copy(dtype.itemsize()));
+        let operands = [output].into_iter().chain(inputs).map(operand).collect();
+        Some(Self { routine, operands, is_product: *op == Op::Matmul })
+    }
+
+    /// Does the work, and gives the flags that it has raised.
+    ///
+    /// # Safety
+    ///
+    /// The words must describe valid memory, and an output that overlaps no input. That is dense
+    /// along its rows, unless this is a copy. A reduction must have an element.
+    #[inline]
+    pub unsafe fn run(&self, words: &[u64]) -> Result<Flags, Halt> {
+        let sizes @ [rows, cols, _] = [0, 1, 2].map(|at| words[at] as usize);
+        if rows == 0 || cols == 0 {
+            return Ok(Flags::NONE);
+        }
+        let operand = |words: &[u64]| Operand {
+            ptr: std::ptr::with_exposed_provenance_mut(words[1] as usize),
+            row_stride: words[2] as isize,
+            col_stride: words[3] as isize,
+        };
+        let count = self.operands.len();
+        let mut operands: [_; 4] =
+            std::array::from_fn(|at| operand(&words[3 + 4 * at.min(count - 1)..]));
+        let (operands, mut copies) = (&mut operands[..count], Vec::new());
+        let (take, use_of_flags): (fn() -> Flags, _) = match self.routine {
+            Routine::None => {
+                // SAFETY: by this function's contract.
+                unsafe { (self.operands[0].1)(rows, cols, operands) };
+                return Ok(Flags::NONE);
+            }
+            Routine::Kernel(kernel) => (fp::take_own, kernel.flags),
+            Routine::Reducer(reducer) => (fp::take_own, reducer.accumulate.flags),
+            Routine::Link(..) => (fp::take_own, FlagUse::Reported),
+            _ if self.is_product => (fp::take_own, FlagUse::Reported),
+            _ => (fp::take, FlagUse::Reported),
+        };
+        for (input, &(dtype, copy)) in operands.iter_mut().zip(&self.operands).skip(1) {
+            let itemsize = dtype.itemsize();
+            let is_splat = input.col_stride == 0 && !matches!(self.routine, Routine::Reducer(_));
+            if self.is_product
+                || (is_splat || input.col_stride == itemsize as isize)
+                    && is_aligned(input.ptr, &[input.row_stride], itemsize)
+            {
+                continue;
+            }
+            let block = Scratch::new(rows * cols * itemsize)?;
+            let (row_stride, col_stride) = ((cols * itemsize) as isize, itemsize as isize);
+            let dense = Operand { ptr: block.as_ptr(), row_stride, col_stride };
+            // SAFETY: the block is new, and has room for every element.
+            unsafe { copy(rows, cols, &[dense, std::mem::replace(input, dense)]) };
+            copies.push(block);
+        }
+        // SAFETY: by this function's contract, and each input now has strides that its kernel takes.
+        let work = || unsafe { self.compute(sizes, operands) };
+        work()?;
+        if use_of_flags != FlagUse::Reported || take().is_empty() {
+            return Ok(Flags::NONE);
+        }
+        // Earlier work may have raised those. To clear them beforehand would slow every call.
+        work().map(|()| take())
+    }
+
+    /// # Safety
+    ///
+    /// The operands must keep the contract of the routine.
+    #[inline]
+    unsafe fn compute(
+        &self,
+        [rows, cols, depth]: [usize; 3],
+        operands: &[Operand],
+    ) -> Result<(), Halt> {
+        // SAFETY: by this function's contract. A state has at most 16 bytes.
+        unsafe {
+            match (self.routine, operands) {
+                (Routine::Kernel(kernel), _) => (kernel.run)(rows, cols, operands),
+                (Routine::Link(link, chain), _) => chain(rows, cols, operands, &[link]),
+                (Routine::Reducer(reducer), &[output, input]) => {
+                    let mut state = u128::from_ne_bytes(reducer.identity);
+                    let states =
+                        Operand { ptr: (&raw mut state).cast(), row_stride: 0, col_stride: 0 };
+                    let position = Operand {
+                        ptr: std::ptr::null_mut(),
+                        row_stride: cols as isize,
+                        col_stride: 1,
+                    };
+                    let count = 2 + usize::from(reducer.finish.is_some());
+                    (reducer.accumulate.run)(rows, cols, &[states, input, position][..count]);
+                    let output =
+                        Operand { col_stride: self.operands[0].0.itemsize() as isize, ..output };
+                    reducer.finish.unwrap_or(self.operands[0].1)(1, 1, &[output, states]);
+                }
+                (Routine::Borrowed(routine), &[output, a, b]) if self.is_product => {
+                    let (dtype, all) = (self.operands[0].0, [a, b, output]);
+                    let steps = all.map(|x| [x.row_stride, x.col_stride]);
+                    if depth > 1
+                        && (0..2).all(|at| is_aligned(all[at].ptr, &steps[at], dtype.itemsize()))
+                    {
+                        let mut strides = [0; 9];
+                        strides[3..].copy_from_slice(steps.as_flattened());
+                        routine.call(
+                            &all.map(|x| x.ptr),
+                            &[1, rows, depth, cols].map(|x| x as isize),
+                            &strides,
+                        );
+                        return Ok(());
+                    }
+                    let dims = [[rows, depth], [depth, cols], [rows, cols]];
+                    let layout = |at: usize| Layout {
+                        dims: dims[at][..].into(),
+                        strides: steps[at][..].into(),
+                        offset: 0,
+                    };
+                    let operands = std::array::from_fn(|at| (at, layout(at)));
+                    Product { node: NodeId::default(), routine, operands, dtype }
+                        .run(&all.map(|x| x.ptr))?;
+                }
+                (Routine::Borrowed(routine), _) => {
+                    // NumPy puts the output last.
+                    let all: [_; 4] =
+                        std::array::from_fn(|at| *operands.get(at + 1).unwrap_or(&operands[0]));
+                    for row in 0..rows as isize {
+                        let pointers = all.map(|x| x.ptr.wrapping_offset(row * x.row_stride));
+                        routine.call(&pointers, &[cols as isize], &all.map(|x| x.col_stride));
+                    }
+                }
+                _ => unreachable!("no other op is direct"),
+            }
+        }
+        Ok(())
+    }
+}

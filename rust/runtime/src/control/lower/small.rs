@@ -1,0 +1,323 @@
+//! Pieces inside loops, for when their arrays are small.
+//!
+//! To schedule a fused plan takes longer than a row of a few hundred elements does. So such a piece
+//! is also lowered one operation at a time, and a test of its sizes chooses. A handful of elements
+//! of a known number become scalar instructions, and more are one [direct](crate::control::direct)
+//! call of a kernel. Temporaries lie side by side in the frame's arena.
+
+use anyshape_graph::layout::PerAxis;
+use anyshape_graph::{Node, NodeId, Op, Order};
+use anyshape_native::{Int, Kind, Reg};
+use anyshape_types::DType;
+
+use super::value::{Array, Scalar, Value};
+use super::{Body, Result, invalid};
+use crate::control::direct::{ARENA_BYTES, Direct};
+use crate::control::step::{Class, Step, WHOLE, WRITABLE};
+
+/// No small array has more elements, and no small product takes 8 times more multiplications.
+const MOST_ELEMENTS: i64 = 4096;
+/// An operation on no more than this known number of elements is unrolled.
+const MOST_UNROLLED: i64 = 9;
+/// A piece of more nodes would make too much code.
+const MOST_NODES: usize = 256;
+
+/// The temporaries of one piece.
+pub struct Arena {
+    /// Whether all of them fit, and have the order in memory that NumPy would give them.
+    pub is_small: Reg,
+    /// The bytes that they take so far.
+    used: Reg,
+    /// Where each update first copies its value, if that may overlap its place.
+    staging: Vec<(NodeId, Array)>,
+}
+
+/// Room for the scalar operands of one operation, at the start of the arena.
+const SCALAR_BYTES: i64 = 64;
+
+impl Body<'_> {
+    /// Whether each of `members` is of a kind that can be lowered so.
+    pub(super) fn can_be_small(&self, members: &[NodeId]) -> bool {
+        let nodes = &self.graph.nodes;
+        let is_flat = |&id: &NodeId| nodes[id].dims().len() <= 2;
+        let can = |&id: &NodeId| match &nodes[id].op {
+            _ if !self.roles.is_bulk[id] => true,
+            Op::Update(path) => path.last().map_or(nodes[id].dims(), |(_, dims)| dims).len() <= 2,
+            Op::Empty(Order::F) | Op::Cast(Order::F) => nodes[id].dims().len() < 2,
+            Op::Map(_) | Op::Cast(_) | Op::Empty(_) | Op::Matmul => is_flat(&id),
+            Op::Reduce(..) => nodes[id].dims().is_empty() && is_flat(&nodes[id].operands[0]),
+            _ => false,
+        };
+        // A scalar that is written needs memory of its own.
+        let is_plain = |&id: &NodeId| !(nodes[id].dims().is_empty() && self.roles.is_written[id]);
+        self.scope.is_in_loop
+            && members.iter().all(is_plain)
+            && members.len() <= MOST_NODES
+            && members.iter().all(can)
+    }
+
+    fn require(&mut self, arena: &mut Arena, op: Int, a: Reg, b: Reg) {
+        let holds = self.b().int(op, a, b);
+        arena.is_small = self.b().int(Int::And, arena.is_small, holds);
+    }
+
+    /// The product of `dims`, which is required to be at most `most`.
+    fn volume(&mut self, arena: &mut Arena, dims: &[Reg], most: i64) -> Reg {
+        let [mut volume, longest, most] =
+            [1, MOST_ELEMENTS, most].map(|value| self.b().integer(value));
+        for &dim in dims {
+            self.require(arena, Int::Le, dim, longest);
+            volume = self.b().address(Int::Mul, volume, dim);
+        }
+        self.require(arena, Int::Le, volume, most);
+        volume
+    }
+
+    /// A row-major array in the arena.
+    fn temporary(&mut self, arena: &mut Arena, dtype: DType, dims: PerAxis<Reg>) -> Array {
+        let volume = self.volume(arena, &dims, MOST_ELEMENTS);
+        let (start, class) = (self.shared.arena.expect("the entry gives it"), Class::default());
+        let b = self.b();
+        let [itemsize, one, slack, mask] =
+            [dtype.itemsize() as i64, 1, 63, !63].map(|x| b.integer(x));
+        let mut strides = PerAxis::from_elem(itemsize, dims.len());
+        if let [_, columns] = dims[..] {
+            let columns = b.int(Int::Max, columns, one);
+            strides[0] = b.address(Int::Mul, columns, itemsize);
+        }
+        let (data, bytes) =
+            (b.address(Int::Add, start, arena.used), b.address(Int::Mul, volume, itemsize));
+        let padded = b.address(Int::Add, bytes, slack);
+        let padded = b.address(Int::And, padded, mask);
+        arena.used = b.address(Int::Add, arena.used, padded);
+        let (owner, flags) = (b.constant(Kind::Owner, u64::MAX), b.integer(WRITABLE as i64));
+        Array { dtype, class, owner, flags, data, dims, strides }
+    }
+
+    /// Whether every element of `id` is one scalar.
+    fn is_uniform(&self, id: NodeId) -> bool {
+        self.graph.nodes[self.uses.root[id]].dims().is_empty()
+    }
+
+    fn dims(&mut self, id: NodeId) -> Result<PerAxis<Reg>> {
+        let exit = self.fault(id);
+        self.extents(self.graph.nodes[id].dims(), exit)
+    }
+
+    /// Gives each of `members` a place in the arena.
+    pub(super) fn lay_out(&mut self, members: &[NodeId]) -> Result<Arena> {
+        let [is_small, used, zero, room] =
+            [1, SCALAR_BYTES, 0, ARENA_BYTES as i64].map(|x| self.b().integer(x));
+        let mut arena = Arena { is_small, used, staging: Vec::new() };
+        for &id in members.iter().filter(|&&id| self.roles.is_bulk[id]) {
+            let (node, exit) = (&self.graph.nodes[id], self.fault(id));
+            if let Op::Update(path) = &node.op {
+                let dims = self.extents(path.last().map_or(node.dims(), |(_, dims)| dims), exit)?;
+                let source = self.uses.root[node.operands[1]];
+                self.volume(&mut arena, &dims, MOST_ELEMENTS);
+                let is_apart = source != self.uses.root[id] && members.contains(&source);
+                if !is_apart && !self.is_uniform(source) {
+                    let copy = self.temporary(&mut arena, node.dtype(), dims);
+                    arena.staging.push((id, copy));
+                }
+                continue;
+            }
+            let mut dims = self.dims(id)?;
+            self.values[id] = Some(self.temporary(&mut arena, node.dtype(), dims.clone()).into());
+            if let Op::Matmul = node.op {
+                dims.push(self.dims(node.operands[0])?[1]);
+                self.volume(&mut arena, &dims, 8 * MOST_ELEMENTS);
+                continue;
+            } else if let Op::Reduce(..) = node.op {
+                let dims = self.dims(node.operands[0])?;
+                let volume = self.volume(&mut arena, &dims, MOST_ELEMENTS);
+                self.require(&mut arena, Int::Lt, zero, volume);
+            }
+            // NumPy's result is row-major unless an operand's columns lie further apart than its rows.
+            for &operand in &node.operands {
+                if self.graph.nodes[operand].dims().len() == 2 && !self.is_uniform(operand) {
+                    let strides = self.array(operand)?.strides;
+                    if self.b().value(strides[0]) != Some(0) || !matches!(node.op, Op::Map(_)) {
+                        self.require(&mut arena, Int::Le, zero, strides[1]);
+                        self.require(&mut arena, Int::Le, strides[1], strides[0]);
+                    }
+                }
+            }
+        }
+        let used = arena.used;
+        self.require(&mut arena, Int::Le, used, room);
+        Ok(arena)
+    }
+
+    /// Lowers `members` for when they are small. The `outputs` get memory of their own, of `class`.
+    pub(super) fn run_small(
+        &mut self,
+        (members, arena): (&[NodeId], &Arena),
+        outputs: &[NodeId],
+        class: Class,
+    ) -> Result<()> {
+        for &id in members {
+            let node = &self.graph.nodes[id];
+            if !self.roles.is_bulk[id] {
+                self.node(id, node)?;
+            } else if let Op::Update(path) = &node.op {
+                let mut value = self.operand(node.operands[1])?;
+                if let Some((_, copy)) = arena.staging.iter().find(|staged| staged.0 == id) {
+                    self.apply(id, copy, &[value])?;
+                    value = copy.clone().into();
+                }
+                self.give_warnings();
+                let window = self.window(id, path)?;
+                self.apply(id, &window, &[value])?;
+            } else {
+                let mut result = self.array(id)?;
+                if outputs.contains(&id) && !result.dims.is_empty() {
+                    let step = self.add_step(Step::New(result.dtype, result.dims.len(), class));
+                    let b = self.b();
+                    let new =
+                        b.allocating_step(step, result.dims.to_vec(), &[Kind::Owner, Kind::Int]);
+                    let flags = b.integer((WHOLE | WRITABLE) as i64);
+                    result = Array { class, owner: new[0], flags, data: new[1], ..result };
+                }
+                let operands = node.data_operands().iter().map(|&operand| match node.op {
+                    Op::Matmul | Op::Reduce(..) => self.array(operand).map(Value::from),
+                    _ => self.operand(operand),
+                });
+                let operands: Vec<_> = operands.collect::<Result<_>>()?;
+                if !operands.is_empty() {
+                    self.apply(id, &result, &operands)?;
+                }
+                let value =
+                    if result.dims.is_empty() { self.load(&result).into() } else { result.into() };
+                self.define(id, value)?;
+            }
+        }
+        Ok(())
+    }
+
+    fn operand(&mut self, id: NodeId) -> Result<Value> {
+        if self.is_uniform(id) {
+            self.scalar(self.uses.root[id]).map(Value::from)
+        } else {
+            self.value(id)
+        }
+    }
+
+    /// Computes the node `id` into `result`, which overlaps none of the `operands`.
+    fn apply(&mut self, id: NodeId, result: &Array, operands: &[Value]) -> Result<()> {
+        let (node, exit) = (&self.graph.nodes[id], self.fault(id));
+        let mut sizes = result.dims.clone();
+        let expected = match (&node.op, operands) {
+            (Op::Matmul, [Value::Array(a), _]) => {
+                sizes.push(a.dims[1]);
+                vec![[sizes[0], sizes[2]][..].into(), [sizes[2], sizes[1]][..].into()]
+            }
+            (Op::Reduce(..), _) => {
+                sizes = self.dims(node.operands[0])?;
+                vec![sizes.clone()]
+            }
+            _ => vec![sizes.clone(); operands.len()],
+        };
+        for (operand, expected) in operands.iter().zip(expected) {
+            let Value::Array(Array { dims, .. }) = operand else { continue };
+            if dims.len() != expected.len() {
+                return Err(invalid(id, "ranks differ"));
+            }
+            for (&dim, expected) in dims.iter().zip(expected) {
+                let is_same = self.b().int(Int::Eq, dim, expected);
+                self.b().check(is_same, true, exit);
+            }
+        }
+        let known: Option<PerAxis<i64>> =
+            sizes.iter().map(|&size| self.shared.builder.value(size)).collect();
+        let is_few = |dims: &PerAxis<i64>| {
+            dims.iter().all(|dim| (0..=MOST_UNROLLED).contains(dim))
+                && dims.iter().product::<i64>() <= MOST_UNROLLED
+        };
+        match known.filter(is_few) {
+            Some(dims) if !matches!(node.op, Op::Matmul | Op::Reduce(..)) => {
+                self.unroll(id, &dims, result, operands)
+            }
+            _ => self.call_kernel((id, node), &sizes, result, operands),
+        }
+    }
+
+    fn unroll(
+        &mut self,
+        id: NodeId,
+        dims: &[i64],
+        result: &Array,
+        operands: &[Value],
+    ) -> Result<()> {
+        let (is_copy, first_site) = (self.graph.nodes[id].op.is_write(), self.watch.len());
+        let columns = dims[dims.len() - 1];
+        for position in 0..dims.iter().product() {
+            let indices =
+                [position / columns, position % columns].map(|index| self.b().integer(index));
+            let indices = &indices[2 - dims.len()..];
+            let read = |operand: &Value| match operand {
+                Value::Scalar(scalar) => scalar.clone(),
+                Value::Array(array) => {
+                    let element = self.element(array, indices);
+                    self.load(&element)
+                }
+            };
+            let inputs: Vec<Scalar> = operands.iter().map(read).collect();
+            let value = if is_copy { inputs[0].clone() } else { self.elementwise(id, &inputs)? };
+            let place = self.element(result, indices);
+            self.store(&place, &value);
+        }
+        self.watch.merge_from(first_site);
+        Ok(())
+    }
+
+    fn call_kernel(
+        &mut self,
+        (id, node): (NodeId, &Node),
+        sizes: &[Reg],
+        result: &Array,
+        operands: &[Value],
+    ) -> Result<()> {
+        let [zero, one] = [0, 1].map(|value| self.b().integer(value));
+        let mut words = match *sizes {
+            [] => vec![one, one, zero],
+            [columns] => vec![one, columns, zero],
+            _ => [sizes, &[zero]].concat()[..3].to_vec(),
+        };
+        let mut dtypes = Vec::new();
+        for (position, operand) in [&result.clone().into()].into_iter().chain(operands).enumerate()
+        {
+            let array = match operand {
+                Value::Array(array) => array.clone(),
+                Value::Scalar(scalar) => {
+                    let (start, offset) =
+                        (self.shared.arena.expect("the entry gives it"), 16 * position);
+                    let (owner, offset) =
+                        (self.b().constant(Kind::Owner, u64::MAX), self.b().integer(offset as i64));
+                    let (data, dims, strides) =
+                        (self.b().address(Int::Add, start, offset), PerAxis::new(), PerAxis::new());
+                    let place =
+                        Array { dtype: scalar.dtype, owner, data, dims, strides, ..*result };
+                    self.store(&place, scalar);
+                    place
+                }
+            };
+            words.extend([array.owner, array.data]);
+            words.extend(&[&[zero; 2], &array.strides[..]].concat()[array.strides.len()..]);
+            dtypes.push(array.dtype);
+        }
+        dtypes.rotate_left(1);
+        let direct = Direct::new(&node.op, &dtypes, self.toolkit)
+            .ok_or_else(|| invalid(id, "it has no loop"))?;
+        let origin = self.graph.origin(id).clone();
+        let name = origin.step.clone().unwrap_or_else(|| node.op.name().into());
+        self.hold_warnings();
+        let step = self.add_step(Step::Direct(direct, name, origin));
+        let has_warned = self.b().step(step, words, &[Kind::Int])[0];
+        self.b().promise(has_warned, (0, 1));
+        if !node.op.is_write() {
+            self.expect_held_warnings(has_warned);
+        }
+        Ok(())
+    }
+}
