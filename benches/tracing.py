@@ -62,16 +62,16 @@ def compiled_run(run):
 
     def wrap(function):
         made.append(compiled := jit(function))
-        new_case = compiled._new_case
+        specialize = compiled._specialize
 
         def clocked(call):
             start = time.perf_counter()
-            case = new_case(call)
+            new = specialize(call)
             tracing.append(time.perf_counter() - start)
-            charged.append(case.recording.bill.cost / 1e9)
-            return case
+            charged.append(new.recording.bill.cost / 1e9)
+            return new
 
-        compiled._new_case = clocked
+        compiled._specialize = clocked
         return compiled
 
     return timed(run, wrap), sum(tracing), sum(charged), made[0].stats()
