@@ -254,3 +254,16 @@ def test_a_wrapper_that_passes_reads_on():
         return results, f(wrapper, ramp(2))
 
     agrees(scenario, traces=3)
+
+
+def test_a_stored_view_of_a_whole_argument_is_not_the_argument():
+    def scenario(jit):
+        @jit
+        def forward(self, x):
+            self.x = x.reshape(len(x), -1)
+            return np.linalg.det(self.x)
+
+        layer, x = types.SimpleNamespace(), np.eye(2)
+        return forward(layer, x), layer.x is x, layer.x.base is x
+
+    agrees(scenario)

@@ -159,3 +159,15 @@ def test_recursion_that_the_data_ends_is_soon_refused():
     with pytest.raises(TraceError, match="calls itself for as long as the data says"):
         jit(halvings, strict=True)(np.array([8.0]))
     assert jit(halvings)(np.array([8.0])) == 4
+
+
+def test_a_view_of_a_whole_argument_is_not_the_argument():
+    @jit(strict=True)
+    def flattened(x):
+        return x, x.reshape(len(x), -1), 1 if x.sum() > 0 else 2
+
+    x = np.ones((2, 3))
+    same, view, _ = flattened(x)
+    assert same is x
+    assert view is not x
+    assert view.base is x

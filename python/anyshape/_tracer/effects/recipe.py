@@ -218,6 +218,10 @@ class Recipe:
             return Part("scalar", [self._output(array.node)])
         self.exposed[array.storage] = array.storage.version
         part = Part("array", [self._output(array.node)])
+        is_plain_output = self._output == current().builder.output and not current().rolls
+        if array.storage.argument is not None and not is_plain_output:
+            # This is a view. If it is of all the argument, the plan would give that itself.
+            part = Part("call", [self.append(part)], np.ndarray.view)
         return part if array.is_writable else Part("call", [self.append(part)], _read_only)
 
     def _collection(self, container: object, contents: list[object]) -> Part:
