@@ -92,7 +92,7 @@ def test_a_plan_that_saves_less_than_it_costs_is_dropped_until_the_arrays_grow()
 def test_a_loop_whose_length_keeps_changing_is_not_unrolled_for_each(traces):
     def f(x, turns):
         unknown()
-        for _ in range(turns):
+        for _ in [None] * turns:  # A loop over a list is no region.
             x = x * 0.5 + 1
         return x
 
