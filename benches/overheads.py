@@ -34,8 +34,11 @@ def add(a, b):
     return a + b
 
 
-def branch(a, b):
-    return a if a[0] > b[0] else b
+def catching(a, b):
+    try:
+        return a if a[0] > b[0] else b
+    except IndexError:
+        return a
 
 
 def recurrence(x, c):
@@ -99,7 +102,7 @@ def printed_by(source):
 
 def main():
     workloads = load("workloads").WORKLOADS
-    plain, compiled, eager, declined = nanoseconds(add, jit(add), branch, jit(branch))
+    plain, compiled, eager, declined = nanoseconds(add, jit(add), catching, jit(catching))
     print(f"a + b on 4 elements: {compiled:.0f} ns, NumPy {plain:.0f} ns")
     print(f"added to a call that cannot be compiled: {declined - eager:.0f} ns")
 

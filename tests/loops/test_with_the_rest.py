@@ -171,3 +171,22 @@ def test_a_view_of_a_whole_argument_is_not_the_argument():
     assert same is x
     assert view is not x
     assert view.base is x
+
+
+def test_the_first_call_of_a_loop_imports_nothing(run_python):
+    run_python(
+        """
+        import sys
+        import numpy as np
+        from anyshape import jit
+
+        def halve(x):
+            while x.sum() > 1:
+                x = x / 2
+            return x
+
+        compiled, loaded = jit(halve), set(sys.modules)
+        compiled(np.ones(3))
+        assert not [name for name in set(sys.modules) - loaded if name.startswith("anyshape")]
+        """
+    )

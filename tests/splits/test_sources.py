@@ -65,6 +65,13 @@ def test_a_file_that_has_been_edited_is_not_trusted(write_module):
     assert_runs_as_python(module.f, "its code is not what its source compiles to")
 
 
+def test_only_the_lines_of_the_function_are_parsed(write_module):
+    text = TEXT.replace("Undefined", "int")
+    module, path = write_module(text)
+    path.write_text(text + "def half_written(\n")
+    assert_splits(module.f, X)
+
+
 def test_a_module_that_has_been_reloaded_is_read_again(write_module):
     text = TEXT.replace("Undefined", "int")
     assert_splits(write_module(text)[0].f, X)

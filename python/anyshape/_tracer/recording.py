@@ -13,6 +13,7 @@ from anyshape._base.budget import Bill
 from anyshape._base.errors import ShapeError
 from anyshape._base.originals import np
 from anyshape._tracer.callbacks import is_interruption
+from anyshape._tracer.control import flow, interpreter
 from anyshape._tracer.costs import CostEstimate
 from anyshape._tracer.effects.journal import Journal
 from anyshape._tracer.effects.recipe import Part
@@ -146,9 +147,6 @@ def call_root(copy: Callable[..., object], args: Sequence[Any], kwargs: dict[str
     trace = current()
     if not trace.rolls:
         return copy(*args, **kwargs)
-    # Most functions have no need of this code, which takes a while to load.
-    from anyshape._tracer.control import flow, interpreter
-
     trace.flow = flow.Flow(trace)
     result = interpreter.call(copy, *args, **kwargs)
     trace.flow.finish()

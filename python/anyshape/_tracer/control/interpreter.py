@@ -11,7 +11,7 @@ import ast
 from collections.abc import Callable, Hashable, Iterator, Sequence
 from functools import partial
 from types import CellType, FunctionType
-from typing import Any
+from typing import Any, cast
 
 from anyshape._base.originals import np
 from anyshape._core import DependsOnData, Untraceable, check_stack
@@ -30,7 +30,6 @@ from anyshape._tracer.control.iteration import Indexed, Rest
 from anyshape._tracer.control.program import CALLEE, LAZY, VIEW, Depth, program_of
 from anyshape._tracer.control.resuming import UNBOUND
 from anyshape._tracer.control.state import Place, cell_place, contents
-from anyshape._tracer.outlining.syntax import walk
 from anyshape._tracer.sandbox.functions import SandboxedFunction
 from anyshape._tracer.sandbox.objects import source_of
 from anyshape._tracer.sandbox.special import UserObject, defines
@@ -115,6 +114,11 @@ def _call(caller: Frame | None, function: Any, /, *args: object, **kwargs: objec
     finally:
         trace.flow.frames.pop()
     return contents(frame.cells[program.normal.result])
+
+
+def _name(variable: ast.expr) -> str:
+    """In normal form, a test and both parts of the head of a `for` are variables."""
+    return cast(ast.Name, variable).id
 
 
 def _unions(value: object, *, is_deep: bool) -> Iterator[Union]:
@@ -264,9 +268,9 @@ class Interpreter:
         frame, trace = self._frame, current()
         if isinstance(node.test, ast.Constant):
             return self.block(node.body if node.test.value else node.orelse)
-        value = contents(frame.cells[self._program.name(ast.unparse(node.test))])
+        value = contents(frame.cells[self._program.name(_name(node.test))])
         if value is UNBOUND:
-            raise UnboundLocalError(ast.unparse(node.test))
+            raise UnboundLocalError(_name(node.test))
         truth = frame.run(node, partial(trace.vocabulary.truth, value))
         if type(truth) is bool:
             return self._arm(node, node.body if truth else node.orelse)
@@ -298,7 +302,7 @@ class Interpreter:
         frame, trace = self._frame, current()
         items, count, found = None, None, None
         if isinstance(node, ast.For):
-            items = contents(frame.cells[ast.unparse(node.iter)])
+            items = contents(frame.cells[_name(node.iter)])
             if not (found := frame.run(node, partial(iteration.indexed, items))):
                 return self._unroll(node, items)
             if self._is_short(node, count := found.length):
@@ -338,10 +342,10 @@ class Interpreter:
     def _turn(self, node: ast.For, rest: Rest, item: object) -> None:
         """Traces one turn. A side exit from it would go on with the `rest`."""
         cells = self._frame.cells
-        cells[ast.unparse(node.iter)].cell_contents = rest
-        cells[ast.unparse(node.target)].cell_contents = item
+        cells[_name(node.iter)].cell_contents = rest
+        cells[_name(node.target)].cell_contents = item
         self.block(node.body)
-        cells[ast.unparse(node.iter)].cell_contents = rest.items
+        cells[_name(node.iter)].cell_contents = rest.items
         self._go_on_after(Status.CONTINUE)
 
     def _go_on_after(self, *ended: Status) -> None:
@@ -379,9 +383,7 @@ class Interpreter:
     def _carried(self, node: ast.For | ast.While) -> dict[Hashable, tuple[Place, Form | None]]:
         """The variables that a loop carries, as far as its source and its last trace can tell."""
         program, frame = self._program, self._frame
-        updated = {x.target for x in walk(node.body) if isinstance(x, ast.AugAssign)}
-        stores = (x for x in walk(node.body) if isinstance(x, ast.Name) and x not in updated)
-        assigned = program.named(x.id for x in stores if not isinstance(x.ctx, ast.Load))
+        assigned = program.assigned_in(node)
         written = program.named(program.function.usages.of(*node.body).writes)
         live = program.steps[node].live | program.steps[node].live_after | program.cells
         carried: dict[Hashable, tuple[Place, Form | None]] = {}

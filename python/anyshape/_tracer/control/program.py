@@ -14,7 +14,7 @@ from collections.abc import Iterable, Sequence
 from types import CodeType, FunctionType
 from typing import NamedTuple, cast
 
-from anyshape._tracer.effects.text import TEXT, with_text_put_off
+from anyshape._tracer.effects.text import may_make_text, with_text_put_off
 from anyshape._tracer.outlining.function import Function
 from anyshape._tracer.outlining.normal_form import DICT_VIEWS, NormalForm
 from anyshape._tracer.outlining.source import CannotOutline, inner_codes, source_of
@@ -35,6 +35,7 @@ from anyshape._tracer.outlining.variables import Liveness, Names
 HOOKS = CALLEE, LAZY, VIEW = "<callee>", "<lazy>", "<view>"
 """The variables through which a step calls the interpreter."""
 _WORK = "<work>"
+_WORDS = {ast.Name: "id", ast.Attribute: "attr", ast.Constant: "value"}
 
 
 class Depth(enum.IntEnum):
@@ -90,8 +91,9 @@ class Program:
         self.cells = frozenset(map(name, function.cells)) | set(real.__code__.co_freevars)
         self.steps: dict[ast.stmt, Step] = {}
         self.parents: dict[ast.stmt, ast.stmt] = {}
+        self._assigned: dict[ast.stmt, Names] = {}
         self._note(self.normal.body, Liveness(), frozenset())
-        self._defers_text = defers_text
+        self._defers_text = defers_text and any(map(may_make_text, function.nodes))
         self.binder, *codes = self._compile([self._binder(), *map(self._definition, self.steps)])
         self.codes = dict(zip(self.steps, codes, strict=True))
         self.parameters = self.binder.co_varnames
@@ -102,6 +104,15 @@ class Program:
     def live_during(self, call: ast.stmt) -> Names:
         """The variables that must outlast the callee of the step `name = function(...)`."""
         return self.steps[call].live_after - self.named(names_in(cast(ast.Assign, call).targets))
+
+    def assigned_in(self, loop: ast.For | ast.While) -> Names:
+        """The variables that the body assigns, other than by `+=` and its like."""
+        if loop not in self._assigned:
+            nodes = walk(loop.body)
+            updated = {x.target for x in nodes if type(x) is ast.AugAssign}
+            stores = (x for x in nodes if type(x) is ast.Name and type(x.ctx) is not ast.Load)
+            self._assigned[loop] = self.named(x.id for x in stores if x not in updated)
+        return self._assigned[loop]
 
     def _note(self, block: Sequence[ast.stmt], liveness: Liveness, held: Names) -> None:
         """Fills in `steps` and `parents`. `held` names what the loops around `block` run over."""
@@ -119,15 +130,13 @@ class Program:
             elif usage(node).exits and not isinstance(node, ast.Return | ast.Break | ast.Continue):
                 raise CannotOutline("it leaves a `try`, a `with` or a `match` early")
             after, liveness = liveness.after, liveness.before(usage(node))
-            words = (
-                getattr(x, field, None) for x in walk(own) for field in ("attr", "value", "id")
-            )
+            words = (getattr(x, _WORDS[type(x)]) for x in walk(own) if type(x) in _WORDS)
             self.steps[node] = Step(
                 self.named(liveness.after | held),
                 self.named(after | held),
                 self.named(after | held | liveness.on_jump | {self.normal.result}),
                 sorted(self.named(usage(*own).reads) & self.locals),
-                frozenset(self.name(word) for word in words if type(word) is str),
+                self.named(word for word in words if type(word) is str),
                 self._depth(node),
                 isinstance(following, ast.If)
                 and isinstance(node, ast.Assign)
@@ -147,7 +156,7 @@ class Program:
         return Depth.MOVES if isinstance(node.targets[0], ast.Name) else Depth.UNPACKS
 
     def named(self, names: Iterable[str]) -> Names:
-        return frozenset(map(self.name, names))
+        return frozenset(map(self.name, names) if self.function.source.owner else names)
 
     def _binder(self) -> ast.FunctionDef:
         """A function with the same parameters, which returns them by name."""
@@ -177,8 +186,7 @@ class Program:
         match step := node:
             case ast.Assign([ast.Name(name)], ast.Call() as call) if node in self.normal.calls:
                 hooked = at(call.func, ast.Call(load(CALLEE), [call.func], []))
-                if ast.unparse(with_text_put_off(call).func) != TEXT:
-                    step = assign(node, name, replaced(call, func=hooked))
+                step = assign(node, name, replaced(call, func=hooked))
             case ast.Assign([ast.Name(name)], value) if node in self.normal.headers:
                 step = assign(node, name, _lazily(value))
         if self._defers_text and not any(isinstance(x, CLOSURES[:-1]) for x in walk([step])):

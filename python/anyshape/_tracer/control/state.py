@@ -24,11 +24,14 @@ from anyshape._tracer.sandbox.instances import Instance, fields_of
 from anyshape._tracer.scope import Node
 from anyshape._tracer.trace import SandboxGlobals, current, need_values
 from anyshape._tracer.values.array import Storage, TracedArray
+from anyshape._tracer.values.numbers import TracedNumber
 from anyshape._tracer.values.proxy import Proxy, describe
 
 _CONTAINERS = (list, dict, set, deque, OrderedDict)
 _IMMUTABLE = (type(None), int, float, complex, str, bytes, range, slice, frozenset, type, Status)
 _INERT = (*_IMMUTABLE, type(UNBOUND), Proxy, np.generic, np.dtype, type(len), type(Ellipsis))
+_PLAIN = frozenset((*_IMMUTABLE, bool, TracedNumber, type(ABSENT), type(UNBOUND)))
+"""The commonest of those, which need no search of their bases."""
 
 
 class Place(NamedTuple):
@@ -91,8 +94,13 @@ class State:
         self._journal, self._error_state = trace.journal.saved(), trace.error_state
         self._made = {*map(id, trace.journal.recipe.containers())}
         for cell, is_local in cells:
-            self._add(cell)
-            self._locals |= {id(cell)} if is_local else set()
+            if not is_local:
+                self._add(cell)
+                continue
+            self._locals.add(id(cell))
+            self.cells[id(cell)] = (cell, held := contents(cell))
+            if type(held) not in _PLAIN:
+                self._add(held)
         self._add(tuple(trace.journal.held()))
 
     def _add(self, value: Any) -> None:
@@ -126,7 +134,8 @@ class State:
         elif not (issubclass(kind, _INERT) or current().journal.is_from_outside(value)):
             self.hidden = value
         for each in inner:
-            self._add(each)
+            if type(each) not in _PLAIN:
+                self._add(each)
 
     def restore(self) -> None:
         trace = current()

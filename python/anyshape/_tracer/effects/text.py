@@ -29,6 +29,7 @@ from anyshape._tracer.values.array import TracedArray
 from anyshape._tracer.values.numbers import AS_TEXT, TracedNumber, is_symbolic, pinned
 from anyshape._tracer.values.proxy import Proxy, real_type
 
+_FUNCTIONS, _METHODS = ("str", "repr", "format"), ("format", "join")
 TEXT = "<text>"
 """The global under which rewritten code finds `TextMaker`."""
 _REWRITTEN = weakref.WeakKeyDictionary[CodeType, dict[str, CodeType]]()
@@ -212,11 +213,19 @@ def _rewritten(node: ast.AST) -> ast.AST:
             return through("field", [how, value, *filter(None, [spec])])
         case ast.BinOp(left, ast.Mod(), right):
             return through("modulo", [left, right])
-        case ast.Call(
-            ast.Name("str" | "repr" | "format") | ast.Attribute(attr="format" | "join")
-        ) as call:
+        case ast.Call() as call if may_make_text(call):
             return through("call", [call.func, *call.args], call.keywords)
     return rewritten
+
+
+def may_make_text(node: ast.AST) -> bool:
+    """Whether `with_text_put_off` could change anything because of `node` itself."""
+    if type(node) is ast.Call:
+        return (
+            getattr(node.func, "id", None) in _FUNCTIONS
+            or getattr(node.func, "attr", None) in _METHODS
+        )
+    return type(node) in (ast.JoinedStr, ast.Mod)
 
 
 def with_text_put_off(node: N) -> N:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import ast
+import functools
 import inspect
 import itertools
 import re
@@ -14,6 +15,7 @@ from anyshape._tracer.outlining.syntax import (
     CLOSURES,
     COMPREHENSIONS,
     at,
+    at_start,
     definition,
     load,
     mapped,
@@ -27,20 +29,19 @@ from anyshape._tracer.outlining.variables import Names, Usages
 
 _SUSPENDS = inspect.CO_GENERATOR | inspect.CO_COROUTINE | inspect.CO_ASYNC_GENERATOR
 _SEE_VARIABLES = frozenset(("locals", "eval", "exec", "breakpoint"))
-_SEE_VARIABLES_IF_BARE = ("vars", "dir")
+_SEE_VARIABLES_IF_BARE = frozenset(("vars", "dir"))
 _SEE_FRAMES = frozenset(("_getframe", "currentframe", "f_locals"))
 
 
-def _inspections(tree: ast.AST) -> Iterator[str]:
-    """The names through which `tree` may look at variables without naming them."""
-    for node in walk([tree]):
-        match node:
-            case ast.Name(name) if name in _SEE_VARIABLES | _SEE_FRAMES:
-                yield name
-            case ast.Attribute(_, name) if name in _SEE_FRAMES:
-                yield name
-            case ast.Call(ast.Name(name), []) if name in _SEE_VARIABLES_IF_BARE:
-                yield name
+def _inspections(nodes: Iterable[ast.AST]) -> Iterator[str]:
+    """The names through which `nodes` may look at variables without naming them."""
+    for node in nodes:
+        if type(node) is ast.Name and (node.id in _SEE_VARIABLES or node.id in _SEE_FRAMES):
+            yield node.id
+        elif type(node) is ast.Attribute and node.attr in _SEE_FRAMES:
+            yield node.attr
+        elif type(node) is ast.Call and not node.args:
+            yield from _SEE_VARIABLES_IF_BARE & {getattr(node.func, "id", "")}
 
 
 def _quoted_words(body: Sequence[ast.stmt]) -> Iterator[str]:
@@ -75,7 +76,7 @@ class Function:
         code, tree = source.code, source.tree
         if code.co_flags & _SUSPENDS:
             raise CannotOutline("it is a generator or a coroutine")
-        if name := next(_inspections(tree), None):
+        if name := next(_inspections(walk([tree])), None):
             raise CannotOutline(f"it may look at its own variables, with `{name}`")
         self.source, self.usages = source, Usages()
         self._declared: dict[str, str] = {}
@@ -88,7 +89,10 @@ class Function:
         self.parameters = frozenset(
             node.arg for node in ast.iter_child_nodes(tree.args) if isinstance(node, ast.arg)
         )
-        self.names = frozenset(names_in(self.body) | self.parameters | self._declared.keys())
+        self.nodes = nodes = walk(self.body)
+        """All that is in the body."""
+        mentioned = (node.id for node in nodes if type(node) is ast.Name)
+        self.names = self.parameters.union(mentioned, self._declared)
 
         def among(names: Iterable[str], compiled: Sequence[str]) -> Names:
             return frozenset(name for name in names if source.mangled(name) in compiled)
@@ -96,23 +100,31 @@ class Function:
         written_names = self.parameters | self.usages.of(*self.body).writes
         own = among(written_names.difference(self._declared), code.co_varnames + code.co_cellvars)
         # Python 3.11 makes a cell for a comprehension too, but that is over with its statement.
-        closures = (node for node in walk(self.body, CLOSURES) if isinstance(node, CLOSURES))
+        closures = (node for node in nodes if type(node) in CLOSURES)
         self.cells = among(self.names, code.co_freevars)
         self.cells |= among(own & names_in(closures), code.co_cellvars)
         self.locals: Names = own - self.cells
-        self.named = {node.target.id for node in walk(self.body) if isinstance(node, ast.NamedExpr)}
+        self.named = {node.target.id for node in nodes if type(node) is ast.NamedExpr}
         """The variables that `:=` may change in the middle of a statement."""
-        self.deleted = set(_deleted(self.body))
-        self.quoted = self.locals.intersection(_quoted_words(self.body))
-        """The locals that a call such as `numexpr.evaluate("a * b")` may take from the frame."""
         self._temporaries: dict[tuple[ast.AST, str], str] = {}
         self._numbers = itertools.count()
         self.temporaries: dict[str, ast.AST] = {}
         """The locals that rewriting has added, and the expression that each one holds."""
 
+    @functools.cached_property
+    def deleted(self) -> set[str]:
+        return set(_deleted(self.body))
+
+    @functools.cached_property
+    def quoted(self) -> Names:
+        """The locals that a call such as `numexpr.evaluate("a * b")` may take from the frame."""
+        return self.locals.intersection(self.names, _quoted_words(self.body))
+
     def _simplified(self, node: ast.AST) -> ast.AST:
         """`node` without the forms that mean something else, or nothing, in another function."""
         match node:
+            case ast.Name() | ast.Constant():
+                return node
             case ast.Global(names) | ast.Nonlocal(names):
                 self._declared.update(dict.fromkeys(names, type(node).__name__.lower()))
                 return at(node, ast.Pass())
@@ -168,8 +180,8 @@ class Function:
         return sorted(self.cells & names)
 
     def _declarations(self, declared: dict[str, str]) -> list[ast.stmt]:
-        text = "\n".join(f"{keyword} {name}" for name, keyword in declared.items())
-        return parsed(self.source.tree, text)
+        kinds = {"global": ast.Global, "nonlocal": ast.Nonlocal}
+        return [at_start(self.source.tree, kinds[word]([name])) for name, word in declared.items()]
 
     def declaring(self, names: Iterable[str]) -> list[ast.stmt]:
         """The statements that let another function assign to these variables of this one."""

@@ -42,6 +42,8 @@ _BUILTINS = frozenset(
     super tuple zip""".split()  # noqa: SIM905
 )
 DICT_VIEWS = ("items", "keys", "values")
+_SCOPES = frozenset((*CLOSURES, *COMPREHENSIONS))
+_MAY_BE_STEPS = frozenset((ast.Call, ast.Compare, ast.BoolOp, ast.IfExp, ast.Not, ast.Subscript))
 
 
 def _may_act(node: ast.AST) -> bool:
@@ -61,9 +63,9 @@ def _may_act(node: ast.AST) -> bool:
     return isinstance(node, ast.Call | ast.BoolOp | ast.IfExp | ast.Not)
 
 
-def _appended_to(body: Sequence[ast.stmt]) -> set[str]:
+def _appended_to(nodes: Sequence[ast.AST]) -> set[str]:
     """The text of each `x` in an `x.append`."""
-    methods = (x for x in walk(body) if isinstance(x, ast.Attribute) and x.attr == "append")
+    methods = (x for x in nodes if type(x) is ast.Attribute and x.attr == "append")
     return {ast.unparse(method.value) for method in methods}
 
 
@@ -80,7 +82,7 @@ class NormalForm:
         self._function, place = function, function.source.tree
         self._steps: list[ast.stmt] = []
         self._on_break: list[ast.stmt] = []
-        self._lists = _appended_to(function.body)
+        self._lists = _appended_to(function.nodes)
         self.calls: set[ast.stmt] = set()
         """The steps that are `name = function(...)`."""
         self.headers: set[ast.stmt] = set()
@@ -98,7 +100,8 @@ class NormalForm:
         return _may_act(node)
 
     def _takes_steps(self, node: ast.AST) -> bool:
-        return any(map(self._is_own_step, walk([node], (*CLOSURES, *COMPREHENSIONS))))
+        parts = walk([node], _SCOPES)
+        return any(self._is_own_step(part) for part in parts if type(part) in _MAY_BE_STEPS)
 
     def _collected(self, add: Callable[[], object]) -> list[ast.stmt]:
         outer, self._steps = self._steps, []

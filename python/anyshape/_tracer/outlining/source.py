@@ -12,18 +12,21 @@ import ast
 import contextlib
 import functools
 import inspect
+import itertools
 import linecache
 import re
 import warnings
 import weakref
 from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import dataclass
-from types import CodeType, FunctionType
-from typing import Any
+from types import CodeType, FunctionType, ModuleType
+from typing import Any, NamedTuple
 
 from anyshape._tracer.outlining.syntax import (
     DEFINITIONS,
+    at,
+    children,
     definition,
+    names_in,
     parsed,
     positional,
     replaced,
@@ -65,8 +68,7 @@ def inner_codes(code: CodeType) -> list[CodeType]:
     return [constant for constant in code.co_consts if isinstance(constant, CodeType)]
 
 
-@dataclass(frozen=True)
-class Source:
+class Source(NamedTuple):
     code: CodeType
     tree: Definition
     owner: str | None
@@ -95,7 +97,7 @@ class Source:
             (empty,) = parsed(place, f"class ___{self.owner}: pass")
             statement = replaced(empty, body=[statement])
         scope = definition(place, positional(place, map(self.mangled, cells)), [statement])
-        imports = parsed(place, "\n".join(f"import {name}" for name in self.imports))
+        imports = [at(place, ast.Import([ast.alias(name)])) for name in self.imports]
         code: CodeType = _compile(
             ast.Module([*imports, scope], []), self.code.co_flags & _FUTURE_FLAGS
         )
@@ -114,10 +116,14 @@ class Source:
 
     def excerpt(self) -> str:
         """As little of the text as gives this source again, on the same lines."""
-        statements = _module("".join(self.lines)).body
+        imports = [f"\nimport {name}" for name in self.imports]
+        try:
+            statements = _module("".join(self.lines)).body
+        except (SyntaxError, ValueError):
+            # Another part of the file is being edited.
+            return "".join([_own_text(self.code.co_firstlineno, self.lines), *imports])
         around = next(x for x in statements if (x.end_lineno or 0) >= self.tree.lineno)
         start = _first_line(around) - 1
-        imports = (f"\nimport {name}" for name in self.imports)
         return "".join(["\n" * start, *self.lines[start : around.end_lineno], *imports])
 
     def _moved(self, code: CodeType, qualified_name: str) -> CodeType:
@@ -155,12 +161,43 @@ def _definitions(
     parent: ast.AST, line: int, owner: str | None
 ) -> Iterator[tuple[Definition, str | None]]:
     """Each function under `parent` that begins on `line`, and the class around it."""
-    for node in ast.iter_child_nodes(parent):
+    for node in children(parent):
         if isinstance(node, ast.stmt) and not _first_line(node) <= line <= (node.end_lineno or 0):
             continue
         if isinstance(node, Definition) and _first_line(node) == line:
             yield node, owner
         yield from _definitions(node, line, node.name if isinstance(node, ast.ClassDef) else owner)
+
+
+def _own_text(first: int, lines: Sequence[str]) -> str:
+    """The statement that begins on line `first`, as far as indentation tells, on the same lines."""
+    head = lines[first - 1]
+    indent, last = len(head) - len(head.lstrip()), first
+    while last < len(lines) and lines[last - 1].lstrip().startswith("@"):
+        last += 1
+    while last < len(lines):
+        start = lines[last][: indent + 1].lstrip()
+        if start and start[0] not in "#)":
+            break
+        last += 1
+    return "".join(
+        ["\n" * (first - 1 - bool(indent)), "if 1:\n" * bool(indent), *lines[first - 1 : last]]
+    )
+
+
+def _guesses(function: FunctionType, lines: Sequence[str]) -> Iterator[Source]:
+    """What the source nearly always is. A long file takes longer to parse than a loop to trace."""
+    code = function.__code__
+    if not 0 < code.co_firstlineno <= len(lines):
+        return
+    # In `A.f.<locals>.g`, a class is what neither ends the name nor has locals.
+    scopes = itertools.pairwise(code.co_qualname.split("."))
+    classes = [outer for outer, inner in scopes if "<" not in outer and inner != "<locals>"]
+    module = _compile(_own_text(code.co_firstlineno, lines), ast.PyCF_ONLY_AST)
+    for tree, owner in _definitions(module, code.co_firstlineno, classes[-1] if classes else None):
+        found = ((name, function.__globals__.get(name)) for name in sorted(names_in([tree])))
+        imports = [name for name, value in found if issubclass(type(value), ModuleType)]
+        yield Source(code, tree, owner, imports, lines)
 
 
 def _candidates(code: CodeType, lines: Sequence[str]) -> Iterator[Source]:
@@ -192,8 +229,9 @@ def source_of(function: FunctionType) -> Source:
         return Source(code, *outlined, lines=())
     for lines in filter(None, _texts(function)):
         reason = "its code is not what its source compiles to, as after an edit or under pytest"
-        with contextlib.suppress(SyntaxError, ValueError):
-            for source in _candidates(code, lines):
-                if source.compile(source.tree, code.co_freevars) == code:
-                    return source
+        for sources in (_guesses(function, lines), _candidates(code, lines)):
+            with contextlib.suppress(SyntaxError, ValueError):
+                for source in sources:
+                    if source.compile(source.tree, code.co_freevars) == code:
+                        return source
     raise CannotOutline(reason)

@@ -4,9 +4,9 @@ from __future__ import annotations
 
 import ast
 import contextlib
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Container, Iterable
 from functools import partial
-from typing import TypeVar
+from typing import TypeVar, cast
 
 N = TypeVar("N", bound=ast.AST)
 T = TypeVar("T")
@@ -20,39 +20,60 @@ CLOSURES = (*DEFINITIONS, ast.Lambda, ast.GeneratorExp)
 """The scopes whose code may run at any time after they are made."""
 LOOPS = (ast.For, ast.While)
 _PLACED = (ast.stmt, ast.expr, ast.ExceptHandler, ast.alias)
+_FUNCTION = cast(ast.FunctionDef, ast.parse("def function(): pass").body[0])
+_LEAF_FIELDS = frozenset(("attr", "ctx", "id", "type_comment"))
+
+
+class _Branches(dict[type[ast.AST], tuple[str, ...]]):
+    """For each type of node, the fields that may hold other nodes. A `ctx` does not count."""
+
+    def __missing__(self, kind: type[ast.AST]) -> tuple[str, ...]:
+        fields = () if kind is ast.Constant else kind._fields
+        self[kind] = tuple(name for name in fields if name not in _LEAF_FIELDS)
+        return self[kind]
+
+
+_BRANCHES = _Branches()
 
 
 def replaced(node: N, **fields: object) -> N:
     """A copy of `node` with other `fields`."""
     copy = type(node).__new__(type(node))
-    vars(copy).update(vars(node), **fields)
+    copy.__dict__ = node.__dict__ | fields
     return copy
 
 
 def mapped(node: N, function: Callable[[ast.AST], ast.AST]) -> N:
     """A copy of `node` with `function` applied to each child."""
+    copy = replaced(node)
+    fields = copy.__dict__
+    for name in _BRANCHES[type(node)]:
+        if type(value := fields.get(name)) is list:
+            fields[name] = [function(x) if getattr(x, "_fields", ()) else x for x in value]
+        elif getattr(value, "_fields", ()):
+            fields[name] = function(fields[name])
+    return copy
 
-    def apply(value: object) -> object:
-        if type(value) is list:
-            return [apply(item) for item in value]
-        return function(value) if isinstance(value, ast.AST) and value._fields else value
 
-    return replaced(node, **{name: apply(value) for name, value in vars(node).items()})
+def children(node: ast.AST) -> list[ast.AST]:
+    found: list[ast.AST] = []
+    for name in _BRANCHES[type(node)]:
+        if type(value := getattr(node, name, None)) is list:
+            found += [item for item in value if isinstance(item, ast.AST)]
+        elif isinstance(value, ast.AST):
+            found.append(value)
+    return found
 
 
-def walk(nodes: Iterable[ast.AST], stop: tuple[type, ...] = ()) -> list[ast.AST]:
+def walk(nodes: Iterable[ast.AST], stop: Container[type] = ()) -> list[ast.AST]:
     """`nodes` and all that is in them, except what is inside a node of a type in `stop`.
 
     A node comes before its children. This is several times as fast as `ast.walk`.
     """
     found = list(nodes)
     for node in found:
-        if not isinstance(node, stop):
-            for value in node.__dict__.values():
-                if type(value) is list:
-                    found += [item for item in value if isinstance(item, ast.AST)]
-                elif type(value) is not int and isinstance(value, ast.AST):
-                    found.append(value)
+        if _BRANCHES[kind := type(node)] and kind not in stop:
+            found += children(node)
     return found
 
 
@@ -71,10 +92,20 @@ def has_copy_of(original: Located, nodes: Iterable[ast.AST]) -> bool:
 
 def at(place: Located, node: N) -> N:
     """Credits a new `node`, and the new nodes in it, to the source at `place`."""
-    if not hasattr(node, "lineno"):
-        ast.copy_location(node, place)
-        for child in ast.iter_child_nodes(node):
+    if "lineno" not in (fields := node.__dict__):
+        if node._attributes:
+            fields["lineno"], fields["end_lineno"] = place.lineno, place.end_lineno
+            fields["col_offset"], fields["end_col_offset"] = place.col_offset, place.end_col_offset
+        for child in children(node):
             at(place, child)
+    return node
+
+
+def at_start(place: Located, node: N) -> N:
+    """Credits `node` itself to the point at which `place` begins."""
+    fields = node.__dict__
+    fields["lineno"] = fields["end_lineno"] = place.lineno
+    fields["col_offset"] = fields["end_col_offset"] = place.col_offset
     return node
 
 
@@ -91,8 +122,7 @@ def parsed(place: Located, text: str) -> list[ast.stmt]:
     for node in walk(statements):
         # The others, such as `Load()`, are shared by every tree in the process.
         if isinstance(node, _PLACED):
-            node.lineno = node.end_lineno = place.lineno
-            node.col_offset = node.end_col_offset = place.col_offset
+            at_start(place, node)
     return statements
 
 
@@ -105,10 +135,8 @@ def assign(place: Located, name: str, value: ast.expr) -> ast.Assign:
 
 
 def definition(place: Located, parameters: ast.arguments, body: list[ast.stmt]) -> ast.FunctionDef:
-    (function,) = parsed(place, "def function(): pass")
-    assert isinstance(function, ast.FunctionDef)
-    return replaced(function, args=parameters, body=body)
+    return at_start(place, replaced(_FUNCTION, args=parameters, body=body))
 
 
 def positional(place: Located, names: Iterable[str]) -> ast.arguments:
-    return at(place, ast.arguments([], [ast.arg(name) for name in names], None, [], [], None, []))
+    return ast.arguments([], [at(place, ast.arg(name)) for name in names], None, [], [], None, [])

@@ -11,10 +11,12 @@ import functools
 from collections.abc import Iterable, Sequence
 from typing import NamedTuple
 
-from anyshape._tracer.outlining.syntax import COMPREHENSIONS, DEFINITIONS, names_in, walk
+from anyshape._tracer.outlining.syntax import COMPREHENSIONS, DEFINITIONS, children, names_in, walk
 
 Names = frozenset[str]
 NONE: Names = frozenset()
+_SCOPES = frozenset((*COMPREHENSIONS, *DEFINITIONS, ast.Lambda))
+_NAMING = _SCOPES | {ast.Name, ast.MatchAs, ast.MatchStar, ast.MatchMapping}
 
 
 class Usage(NamedTuple):
@@ -68,6 +70,8 @@ class Usages:
 
     def of(self, *nodes: ast.AST | None) -> Usage:
         """The usage of `nodes`, run one after another."""
+        if len(nodes) == 1 and nodes[0] is not None:
+            return self._of_one(nodes[0])
         parts = [self._of_one(node) for node in nodes if node is not None]
         return functools.reduce(Usage.then, parts) if parts else Usage()
 
@@ -111,18 +115,22 @@ class Usages:
                 return self._expression(node).then(_binding(node.name))
             case ast.Return() | ast.Break() | ast.Continue():
                 leaving = Usage(exits=frozenset([type(node)]), can_finish=False)
-                return of(*ast.iter_child_nodes(node)).then(leaving)
+                return of(*children(node)).then(leaving)
             case ast.Raise():
-                return of(*ast.iter_child_nodes(node))._replace(can_finish=False)
-        return of(*ast.iter_child_nodes(node))
+                return of(*children(node))._replace(can_finish=False)
+        return of(*children(node))
 
     def _expression(self, root: ast.AST) -> Usage:
         reads: set[str] = set()
         binds: set[str] = set()
         writes: set[str] = set()
         # `:=` may be skipped, as in `a and (b := c)`.
-        named = {node.target for node in walk([root]) if isinstance(node, ast.NamedExpr)}
-        for node in walk([root], (*COMPREHENSIONS, *DEFINITIONS, ast.Lambda)):
+        nodes = walk([root], _SCOPES)
+        everything = nodes if _SCOPES.isdisjoint(map(type, nodes)) else walk([root])
+        named = {node.target for node in everything if type(node) is ast.NamedExpr}
+        for node in nodes:
+            if type(node) not in _NAMING:
+                continue
             match node:
                 case ast.Name(name, ast.Load()):
                     reads.add(name)

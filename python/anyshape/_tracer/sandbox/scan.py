@@ -3,11 +3,12 @@
 from __future__ import annotations
 
 import dis
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from functools import lru_cache
 from itertools import dropwhile, pairwise
 from types import CodeType, FrameType
 
+from anyshape._tracer.callbacks import operations
 from anyshape._tracer.trace import Failure, Instruction, Location, is_about_to_raise
 
 Path = tuple[str, ...]
@@ -47,6 +48,14 @@ _ALLOWED = frozenset(
 
 One that a newer Python adds is refused until someone has read what it does.
 """
+_UNREMARKABLE = frozenset(
+    name
+    for name in _ALLOWED
+    if name not in ("DELETE_DEREF", "IS_OP", "PUSH_EXC_INFO", "STORE_DEREF", "STORE_GLOBAL")
+    and not name.startswith("FORMAT_")
+)
+"""Those of which `Findings` has nothing to say, unless their argument is special."""
+_FORMATTERS = frozenset(("format", "str", "repr"))
 _INLINED = ("all", "any", "list", "set", "tuple")
 """From 3.14, a call of one on a generator is a loop, behind a test that it is the real builtin."""
 _REASONS = {
@@ -130,7 +139,9 @@ def _formats(at: dis.Instruction) -> bool:
     if at.opname == "LOAD_CONST":
         return type(at.argval) is str and "%" in at.argval
     is_called = "NULL" in at.argrepr or at.opname == "LOAD_METHOD"
-    return at.opname.startswith("FORMAT_") or (is_called and at.argval in ("format", "str", "repr"))
+    return at.opname.startswith("FORMAT_") or (
+        is_called and type(at.argval) is str and at.argval in _FORMATTERS
+    )
 
 
 def _handlers(steps: list[dis.Instruction]) -> tuple[list[dis.Instruction], int]:
@@ -164,6 +175,34 @@ def _right_operand(
     return None
 
 
+def _is_plain(code: CodeType, names: Sequence[str]) -> bool:
+    """Whether there is surely nothing to find in `code`, whose instructions have these `names`."""
+    texts = (each for each in code.co_consts if type(each) is str)
+    return (
+        _UNREMARKABLE.issuperset(names)
+        and not any(is_special(name) for name in code.co_names)
+        and not ("STORE_ATTR" in names and "dtype" in code.co_names)
+        and _FORMATTERS.isdisjoint((*code.co_names, *code.co_freevars))
+        and not any("%" in text for text in texts)
+    )
+
+
+def _has_while(code: CodeType, names: Sequence[str]) -> bool:
+    """Whether a jump goes back to anything but the head of a `for`."""
+    arguments = code.co_code[1::2]
+    for position in (at for at, name in enumerate(names) if "BACKWARD" in name):
+        distance, first, after = arguments[position], position, position + 1
+        while names[first - 1] == "EXTENDED_ARG":
+            first -= 1
+            distance |= arguments[first] << 8 * (position - first)
+        while after < len(names) and names[after] == "CACHE":
+            after += 1
+        target = (name for name in names[after - distance :] if name != "EXTENDED_ARG")
+        if next(target) not in ("FOR_ITER", "SEND"):
+            return True
+    return False
+
+
 class Findings:
     """What there is to say of a function, and of those nested in it."""
 
@@ -185,6 +224,15 @@ class Findings:
         """Those that have a `finally`."""
 
     def add(self, code: CodeType, outer: frozenset[str]) -> None:
+        names = [*operations(code)]
+        self.has_while |= _has_while(code, names)
+        if not _is_plain(code, names):
+            self._read(code, outer)
+        for inner in code.co_consts:
+            if isinstance(inner, CodeType):
+                self.add(inner, outer.intersection(inner.co_freevars))
+
+    def _read(self, code: CodeType, outer: frozenset[str]) -> None:
         def failure(at: dis.Instruction, reason: str, advice: str) -> Failure:
             # What is in an inner function is in the source of the outer one too.
             instruction = Instruction.at(code, at.offset)._replace(code=self._function)
@@ -208,17 +256,10 @@ class Findings:
                     self.identities.append((path, failure(at, *_IDENTITY)))
             elif at.opname == "IS_OP" and type(steps[position - 1].argval) is bool:
                 self.truth_tests.append(failure(at, *_IDENTITY))
-        heads = {step.offset for step in steps if step.opname in ("FOR_ITER", "SEND")}
-        self.has_while |= any(
-            "BACKWARD" in at.opname and heads.isdisjoint((at.argval, at.argval + 2)) for at in steps
-        )
         handlers, endings = _handlers(steps)
         if handlers:
             self.protected.add(code)
             self.failures += [failure(handlers[0], *_CATCHES)] * bool(endings)
-        for inner in code.co_consts:
-            if isinstance(inner, CodeType):
-                self.add(inner, outer.intersection(inner.co_freevars))
 
 
 @lru_cache(maxsize=512)

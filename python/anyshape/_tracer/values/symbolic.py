@@ -20,8 +20,11 @@ Comparison: TypeAlias = Literal["eq", "ne", "lt", "le", "gt", "ge"]
 
 def to_sym(size: object) -> int | SymInt:
     """An index or a size as the builder takes it."""
-    size = size if type(size) is int else as_size(size)
-    return size if isinstance(size, int) else size.value  # type: ignore[return-value]
+    if type(size) is int:
+        return size
+    if type(size) is not TracedNumber or type(size.value) is not SymInt:
+        size = as_size(size)
+    return size.value if type(size) is TracedNumber else size  # type: ignore[return-value]
 
 
 def from_sym(size: int | SymInt) -> Size:
