@@ -32,7 +32,7 @@ from anyshape._ops.records import Function, Value
 from anyshape._ops.rules.names import NO_NAMES, elementwise_names
 from anyshape._tracer.trace import abandon
 from anyshape._tracer.values.array import TracedArray, guard_if_shared
-from anyshape._tracer.values.numbers import is_int, is_weak
+from anyshape._tracer.values.numbers import is_int, is_traced_bool, is_weak, scalar_of
 from anyshape._tracer.values.overrides import dispatching_on_names
 from anyshape._tracer.values.proxy import Proxy, TypeProxy
 
@@ -186,6 +186,7 @@ def _astype_names(call: Call) -> DimNames:
 def _construct(real: type, /, *args: object) -> object:
     """A call of a scalar type, such as `np.float32(x)`."""
     value, dtype = args[0] if len(args) == 1 else None, np.dtype(real)
+    value = scalar_of(value) if is_traced_bool(value) else value
     if issubclass(type(value), Proxy) and is_weak(value):
         return number_as_scalar(value, dtype)
     if type(value) is TracedArray and value.is_scalar:

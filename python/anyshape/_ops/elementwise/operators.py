@@ -7,26 +7,35 @@ from functools import partial
 from typing import Any, TypeGuard
 
 from anyshape._base.originals import np
+from anyshape._ops.elementwise.scalar_math import (
+    complex_comparison,
+    complex_product,
+    quotient_and_remainder,
+)
 from anyshape._ops.elementwise.ufuncs import apply, call
 from anyshape._ops.linalg.products import matmul
-from anyshape._ops.lowering.arguments import OPERATORS, Out
+from anyshape._ops.lowering import known
+from anyshape._ops.lowering.arguments import OPERATORS, DType, Out
 from anyshape._ops.lowering.operands import as_operand, as_type, is_sequence, number_as_scalar
 from anyshape._ops.lowering.probing import probe
-from anyshape._ops.lowering.scalars import complex_on_host
+from anyshape._ops.lowering.scalars import complex_on_host, python_number
 from anyshape._ops.records import Function
-from anyshape._tracer.trace import abandon
+from anyshape._tracer.trace import abandon, build, current
 from anyshape._tracer.values.array import TracedArray
 from anyshape._tracer.values.numbers import (
     COMPARISONS,
     COMPLEX_ARITHMETIC,
     either_of,
+    is_traced_bool,
     is_weak,
     scalar_of,
     weak_type,
 )
+from anyshape._tracer.values.proxy import real_type
 from anyshape._tracer.vocabulary import Lowering
 
-_PLAIN = ("pos", "abs", "invert", *COMPARISONS)
+_UNARY = ("pos", "abs", "invert")
+_PLAIN = (*_UNARY, *COMPARISONS)
 """The operators that have no reflected or in-place method."""
 _BINARY = {name: ufunc for name, ufunc in OPERATORS.items() if name not in ("neg", *_PLAIN)}
 _POWERS = {(int, 2): np.square, (int, -1): np.reciprocal, (float, 0.5): np.sqrt}
@@ -46,24 +55,35 @@ def _is_float64(value: object) -> bool:
     return is_traced or type(value) is np.float64
 
 
-def _has_own_arithmetic(a: object, b: object) -> bool:
-    """Whether NumPy needs no ufunc for these: both are scalars, and one has the result's dtype."""
+def _own_dtype(a: object, b: object) -> DType | None:
+    """The result's dtype, if NumPy needs no ufunc for these: both are scalars, and one has it."""
     if not (_is_scalar(a) and _is_scalar(b)):
-        return False
+        return None
     dtypes = [
         scalar_of(x).dtype
         for x in (a, b)
         if issubclass(type(x), TracedArray | np.generic) or either_of(x)
     ]
-    numbers = [(weak_type(x) or bool)() for x in (a, b) if is_weak(x) or type(x) is bool]
-    return len(dtypes + numbers) == 2 and np.result_type(*dtypes, *numbers) in dtypes
+    numbers = [
+        (weak_type(x) or bool)()
+        for x in (a, b)
+        if is_weak(x) or type(x) is bool or is_traced_bool(x)
+    ]
+    if len(dtypes + numbers) != 2:
+        return None
+    dtype: DType = np.result_type(*dtypes, *numbers)
+    return dtype if dtype in dtypes else None
+
+
+def _is_complex(value: Any) -> bool:
+    return issubclass(real_type(value), complex | np.complexfloating)
 
 
 def _power(base: object, exponent: object, out: Out = None, scalar_op: str | None = None) -> object:
     key: Any = (type(exponent), exponent) if type(exponent) in (int, float) else None
     if type(base) is TracedArray and is_weak(exponent) and base.dtype.kind == "b":
         abandon("a bool array is raised to a power, whose dtype depends on the exponent")
-    if type(base) is TracedArray and key == (int, 2):
+    if type(base) is TracedArray and key == (int, 2) and not (scalar_op and _is_complex(base)):
         return apply(np.square, base, out=out, scalar_op=scalar_op)
     if _is_array(base) and key in _POWERS and base.dtype.kind in "fc":
         return apply(_POWERS[key], base, out=out)
@@ -75,7 +95,11 @@ def _power(base: object, exponent: object, out: Out = None, scalar_op: str | Non
                 number_as_scalar(x, dtype) if is_weak(x) else as_type(as_operand(x), dtype)
                 for x in (base, exponent)
             ]
-            return as_type(call(np.float_power, *sides, scalar_op=scalar_op), dtype)
+            wide = call(
+                np.float_power, *sides, step=(step := "scalar power" if scalar_op else "power")
+            )
+            node = wide.node if dtype == wide.dtype else build(step).cast(wide.node, dtype, "K")
+            return TracedArray(node, dtype, is_scalar=True, known=known.of_cast(wide, dtype))
     return apply(np.power, base, exponent, out=out, scalar_op=scalar_op)
 
 
@@ -87,10 +111,18 @@ def _binary(name: str, function: Lowering, scalar_op: str | None = None) -> list
             abandon("a sequence is multiplied by a NumPy scalar")
         if weak_type(a) is complex and name in COMPLEX_ARITHMETIC and _is_float64(b):
             # A `float64` is a Python float, so a Python complex on its left keeps NumPy out of it.
+            if current().rolls:
+                return current().vocabulary.operate(name, a, python_number(as_operand(b)))
             return complex_on_host(getattr(operator, name), a, b)
-        if scalar_op and _has_own_arithmetic(a, b):
-            return function(a, b, scalar_op=scalar_op)
-        return function(a, b)
+        if not scalar_op or (dtype := _own_dtype(a, b)) is None:
+            return function(a, b)
+        if not (either_of(a) or either_of(b)):
+            if name == "divmod" and dtype.kind in "iuf":
+                return quotient_and_remainder(a, b, dtype)
+            is_fused = all(map(_is_complex, (a, b)))
+            if name == "mul" and dtype.kind == "c" and (is_fused or current().rolls):
+                return complex_product(a, b, dtype)
+        return function(a, b, scalar_op=scalar_op)
 
     def in_place(a: TracedArray, b: object) -> object:
         return forward(a, b) if a.is_scalar else function(a, b, out=a)
@@ -104,9 +136,20 @@ def _negative(a: TracedArray) -> object:
     return apply(np.subtract, 0, a, scalar_op="negative") if is_checked else apply(np.negative, a)
 
 
+def _comparison(ufunc: np.ufunc, a: object, b: object) -> object:
+    dtype = _own_dtype(a, b)
+    if dtype is None or dtype.kind != "c" or either_of(a) or either_of(b):
+        return apply(ufunc, a, b)
+    return complex_comparison(ufunc, a, b, dtype)
+
+
 RECORDS = (
     Function(method="__neg__", lower=_negative),
-    *(Function(method=f"__{name}__", lower=partial(apply, OPERATORS[name])) for name in _PLAIN),
+    *(Function(method=f"__{name}__", lower=partial(apply, OPERATORS[name])) for name in _UNARY),
+    *(
+        Function(method=f"__{op}__", lower=partial(_comparison, OPERATORS[op]))
+        for op in COMPARISONS
+    ),
     *(each for name, f in _BINARY.items() for each in _binary(name, partial(apply, f), f.__name__)),
     *_binary("pow", _power, "power"),
     *_binary("matmul", matmul),

@@ -168,11 +168,13 @@ def apply(
     casting: Casting = "same_kind",
     where: ArrayLike = True,
     scalar_op: str | None = None,
+    step: str | None = None,
 ) -> Any:
     """`ufunc(*inputs, ...)`: a proxy, or a real scalar if all the inputs are.
 
     `scalar_op` is set for an operator on NumPy scalars, which NumPy computes with no ufunc. Its
-    warnings then say "scalar add", and integer overflow gives one.
+    warnings then say "scalar add", and integer overflow gives one. `step` is any other name for
+    them to give.
     """
     if len(inputs) > ufunc.nin and out is None:
         inputs, out = inputs[: ufunc.nin], inputs[ufunc.nin :]
@@ -216,7 +218,7 @@ def apply(
     nodes = [value_as(x, chosen) for x, chosen in zip(operands, loop, strict=False)]
     is_checked = scalar_op and loop[0].kind in "iu" and ufunc in _CHECKED_ON_SCALARS
     name = f"scalar_{ufunc.__name__}" if is_checked else ufunc.__name__
-    node = build(scalar_op and f"scalar {scalar_op}").map(name, nodes, loop[-1])
+    node = build(f"scalar {scalar_op}" if scalar_op else step).map(name, nodes, loop[-1])
     result = TracedArray(node, loop[-1], is_scalar=not any(x.ndim for x in arrays))
     current().costs.note_fused(is_scalar=result.is_scalar)
     if loop[0] == BOOL and not passes_of(*arrays):

@@ -353,9 +353,12 @@ def _scatter(array: TracedArray, key: Key, value: Input) -> None:
 
 
 def _is_converted_by_value(value: object, array: TracedArray) -> bool:
-    """Whether NumPy stores `value` in a signed integer array as it would `int(value)`."""
+    """Whether storing `value` in an integer array is storing `int(value)`, or else a side exit."""
     scalar = scalar_of(value)
-    if not (type(scalar) is TracedArray and scalar.is_scalar and array.dtype.kind == "i"):
+    if not (type(scalar) is TracedArray and scalar.is_scalar):
+        return False
+    # An unsigned array may wrap what it cannot hold, and only a side exit leaves that to NumPy.
+    if array.dtype.kind == "u" and (scalar.known or either_of(value)):
         return False
     return scalar.dtype.kind in "iuf" and not np.can_cast(scalar.dtype, array.dtype)
 

@@ -11,6 +11,7 @@ from anyshape import _core
 from anyshape._base.originals import np
 from anyshape._ops.lowering import known
 from anyshape._ops.lowering.arguments import DType
+from anyshape._tracer.effects.sites import FLAGS
 from anyshape._tracer.sandbox.objects import GuardedProxy, source_of
 from anyshape._tracer.sandbox.sequences import ListProxy
 from anyshape._tracer.trace import abandon, build, current, need_values, proxy_of
@@ -163,14 +164,26 @@ def fits(value: Size, dtype: DType) -> bool:
     )
 
 
+def _number_converted(wide: TracedArray, dtype: DType) -> int:
+    """NumPy tells of an overflow when it narrows a Python number, but not of an underflow."""
+    trace, under = current(), FLAGS["under"]
+    ignore, warn = outer = trace.error_state
+    trace.error_state = ignore | under, warn & ~under
+    try:
+        return converted(wide, dtype)
+    finally:
+        trace.error_state = outer
+
+
 def number_as(number: Any, dtype: DType) -> int:
     """The value of a Python number in `dtype`, converted as NumPy converts one."""
-    if current().rolls and is_in_graph(number) and number.kind is int and dtype.kind in "iu":
-        number = as_size(number)
+    is_real = is_in_graph(number) and number.kind in (int, float)
+    if current().rolls and is_real and dtype.kind in "iu":
+        number = as_size(number if number.kind is int else proxy_of(int)(number))
     if is_in_graph(number):
         if dtype.kind in "iu" and dtype != scalar_of(number).dtype:
             need_values(f"whether a number fits in {dtype} depends on the contents of an array")
-        return converted(scalar_of(number), dtype)
+        return _number_converted(scalar_of(number), dtype)
     if is_symbolic_float(number) and dtype.kind in "iu":
         number = truncated(number)
     if is_symbolic_int(number):
@@ -184,7 +197,7 @@ def number_as(number: Any, dtype: DType) -> int:
         wide = constant(np.array(number, np.result_type(dtype, FLOAT64)))
     else:
         wide = constant(np.array(number, dtype))
-    return converted(wide, dtype)
+    return _number_converted(wide, dtype)
 
 
 def value_as(value: Any, dtype: DType) -> int:

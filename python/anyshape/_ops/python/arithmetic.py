@@ -13,7 +13,7 @@ from collections.abc import Callable
 from typing import Any, NoReturn, TypeAlias, cast
 
 from anyshape._base.names.operands import is_named
-from anyshape._base.originals import np
+from anyshape._base.originals import math, np
 from anyshape._ops.elementwise.errstate import ErrorState
 from anyshape._ops.elementwise.selection import where
 from anyshape._ops.elementwise.ufuncs import call
@@ -23,9 +23,10 @@ from anyshape._ops.lowering.scalars import (
     complex_on_host,
     float_on_host,
     is_either_float,
+    numbers_on_host,
     python_number,
 )
-from anyshape._ops.python import run_time
+from anyshape._ops.python import formulas, run_time
 from anyshape._tracer.trace import abandon, build, current, here
 from anyshape._tracer.values.array import TracedArray
 from anyshape._tracer.values.numbers import (
@@ -52,6 +53,7 @@ from anyshape._tracer.values.numbers import (
     scalar_of,
     weak_type,
 )
+from anyshape._tracer.values.proxy import real_type
 from anyshape._tracer.values.symbolic import (
     expect,
     float_apply,
@@ -84,6 +86,15 @@ def operate(op: str, *numbers: Any) -> object:
     """`op(*numbers)`, where at least one is a `TracedNumber`."""
     if current().rolls and (result := run_time.operate(op, *numbers)) is not NotImplemented:
         return result
+    if op == "pow" and len(numbers) == 3:
+        return of_ints(pow, *numbers)
+    if (
+        op == "round"
+        and numbers[-1] is not None
+        and len(numbers) == 2
+        and run_time.is_late_int(numbers[0])
+    ):
+        return of_ints(round, *numbers)
     if op not in (*ARITHMETIC, *COMPARISONS):
         return (_symbolic_unary if is_symbolic(numbers[0]) else _unary)(op, *numbers)
     a, b = numbers
@@ -92,8 +103,10 @@ def operate(op: str, *numbers: Any) -> object:
     if any(is_in_graph(x) and not (x.weak or x.either or x.kind is bool) for x in numbers):
         refuse_data()
     if any(issubclass(type(x), TracedArray | np.generic | np.ndarray) for x in numbers):
-        return array_operator(op)(*(scalar_of(x) if is_traced_bool(x) else x for x in numbers))
+        return array_operator(op)(*numbers)
     if any(map(is_traced_bool, numbers)):
+        if current().rolls and op in COMPLEX_ARITHMETIC and complex in map(weak_type, numbers):
+            return complex_on_host(getattr(operator, op), a, b)
         refuse_data()
     if is_wrapper(b):
         return NotImplemented
@@ -118,7 +131,30 @@ def is_real_scalar(value: object) -> bool:
     if type(value) is TracedArray:
         return not value.ndim and value.dtype.kind in "biuf"
     is_python = weak_type(value) in (int, float) or is_either_float(value)
-    return is_python or type(value) in (bool, np.float64)
+    return is_python or type(value) in (bool, np.float64) or is_traced_bool(value)
+
+
+_NO_INT = -(2**63)
+
+
+def int_result(name: str, *numbers: int) -> int:
+    """The host call of `of_ints`, for a function of `math` or a builtin."""
+    result: int = (getattr(builtins, name, None) or getattr(math, name))(*numbers)
+    return result if _NO_INT < result < 2**63 else _NO_INT
+
+
+def of_ints(real: Callable[..., object], *numbers: Any) -> object:
+    """A function from ints to an int. A result that 64 bits cannot hold is a side exit."""
+    is_late = any(is_data(x) or is_data_dependent(x) for x in numbers)
+    if not (current().rolls and is_late):
+        return real(*map(pinned, numbers))
+    if not all(issubclass(real_type(x), int | np.integer) for x in numbers):
+        raise TypeError(f"`{real.__name__}` takes integers")
+    if formula := formulas.OF_INTS.get((real, len(numbers))):
+        return formula(*map(as_size, numbers))
+    (result,) = numbers_on_host(int_result, [real.__name__, *numbers], int)
+    run_time.require(result != _NO_INT)
+    return as_size(result)
 
 
 def _refuse(*numbers: object) -> NoReturn:

@@ -55,7 +55,7 @@ _AS_THEY_ARE = {
     functools: "partial reduce",
     itertools: """accumulate chain combinations combinations_with_replacement islice pairwise
         permutations product repeat starmap zip_longest""",
-    math: "comb dist factorial frexp fsum gcd isclose isqrt lcm ldexp modf perm prod",
+    math: "prod",
     operator: """abs add and_ eq ge gt iadd imul invert isub itemgetter itruediv le lt matmul mul
         ne neg not_ or_ pos sub xor""",
     sys: "float_info",

@@ -16,9 +16,15 @@ from anyshape._base.originals import cmath, math, np
 from anyshape._ops.elementwise.ufuncs import SCIPY_UFUNCS, call
 from anyshape._ops.lowering.arguments import OPERATORS
 from anyshape._ops.lowering.operands import as_operand
-from anyshape._ops.lowering.scalars import complex_on_host, float_on_host, python_number
-from anyshape._ops.python import run_time
-from anyshape._ops.python.arithmetic import extremum, is_real_scalar
+from anyshape._ops.lowering.scalars import (
+    complex_on_host,
+    float_on_host,
+    is_either_float,
+    numbers_on_host,
+    python_number,
+)
+from anyshape._ops.python import formulas, run_time
+from anyshape._ops.python.arithmetic import extremum, int_result, is_real_scalar, of_ints
 from anyshape._ops.python.lists import RunTimeList
 from anyshape._ops.records import Function, Instances, Value
 from anyshape._ops.rules.demands import any_sizes
@@ -39,6 +45,7 @@ from anyshape._tracer.values.numbers import (
     is_symbolic_int,
     is_weak,
     number_of,
+    pinned,
     scalar_of,
     weak_type,
     would_pin,
@@ -92,21 +99,36 @@ def _float(value: Any = 0.0, /) -> object:
 
 def _bool(value: object = False, /) -> object:
     is_single = type(scalar_of(value)) is TracedArray and not scalar_of(value).ndim
+    if current().rolls and is_data_dependent(value):
+        return value != 0
     return python_number(scalar_of(value), bool) if is_single and is_data(value) else bool(value)
 
 
-def _complex(*parts: Any) -> object:
-    if _has_proxy(parts) and all(map(is_real_scalar, parts)):
-        return run_time.complex_of(*parts) if current().rolls else complex_on_host(complex, *parts)
-    return complex(*parts)
+def _is_number(value: object) -> bool:
+    """Whether `complex(value)` is sure to succeed."""
+    is_scalar = type(value) is TracedArray and value.is_scalar and value.dtype.kind == "c"
+    return is_scalar or is_weak(value) or is_real_scalar(value)
 
 
-def _differ(a: object, b: object) -> bool:
-    """Whether the data picks between two numbers of different types."""
-    if not any(is_data(x) or is_data_dependent(x) for x in (a, b)) or either_of(a) or either_of(b):
+def _complex(*parts: Any, **named: Any) -> object:
+    if named.keys() == set(names := ("real", "imag")[len(parts) :]):
+        parts, named = (*parts, *map(named.get, names)), {}
+    if named or not (_has_proxy(parts) and all(map(_is_number, parts))):
+        return complex(*parts, **named)
+    if current().rolls and all(map(is_real_scalar, parts)):
+        return run_time.complex_of(*parts)
+    if current().rolls and len(parts) == 1:
+        return run_time.complex_of(*run_time.parts_of(*parts))
+    return complex_on_host(complex, *parts)
+
+
+def _needs_union(values: Sequence[object]) -> bool:
+    """Whether the data picks among numbers of several types, or of one that NumPy does not have."""
+    if not any(is_data(x) or is_data_dependent(x) for x in values) or any(map(either_of, values)):
         return False
-    kinds = {real_type(a), real_type(b)}
-    return len(kinds) == 2 and all(issubclass(kind, int | float | np.number) for kind in kinds)
+    kinds = set(map(real_type, values))
+    are_real = all(issubclass(x, int | float | np.integer | np.floating | np.bool_) for x in kinds)
+    return are_real and (len(kinds) > 1 or kinds == {bool})
 
 
 def _extremum(real: Callable[..., Any], /, *args: Any, **kwargs: object) -> object:
@@ -115,8 +137,6 @@ def _extremum(real: Callable[..., Any], /, *args: Any, **kwargs: object) -> obje
     def pick(a: Any, b: Any) -> object:
         if is_named(a) and is_named(b) and a.ndim == b.ndim == 0:
             return a._with(pick(a._array, b._array), a._names)
-        if may_split and _differ(a, b):
-            return run_time.picked(run_time.BEATS[real.__name__], a, b)
         if is_data(a) or is_data(b):
             return extremum(real.__name__, a, b)
         is_alike = is_real_number(a) and is_real_number(b) and weak_type(a) is weak_type(b)
@@ -127,8 +147,10 @@ def _extremum(real: Callable[..., Any], /, *args: Any, **kwargs: object) -> obje
     if len(args) == 1 and type(args[0]) is RunTimeList and not kwargs:
         return RunTimeList._folded(args[0], real)
     trace = current()
-    may_split = trace.rolls and trace.flow.take_whole_step(proxy_of(real)) and len(args) == 2
+    may_split = trace.rolls and trace.flow.take_whole_step(proxy_of(real))
     values = list(args[0]) if len(args) == 1 else args
+    if may_split and not kwargs and _needs_union(values):
+        return functools.reduce(partial(run_time.picked, run_time.BEATS[real.__name__]), values)
     return functools.reduce(pick, values) if values and not kwargs else real(values, **kwargs)
 
 
@@ -159,7 +181,8 @@ def _item(a: TracedArray) -> Any:
         return a.known.number
     if any(size != 1 for size in a.shape):
         raise ValueError("can only convert an array of size 1 to a Python scalar")
-    return python_number(a[(0,) * a.ndim])
+    number = python_number(a[(0,) * a.ndim])
+    return as_size(number) if current().rolls and a.dtype == np.uint64 else number
 
 
 def _admit_complex(guards: GuardBuilder, source: Source) -> object:
@@ -191,34 +214,92 @@ _UNARY = """sqrt exp expm1 log log2 log10 log1p sin cos tan asin acos atan sinh 
 _IN_PROLOGUE = dict.fromkeys(_UNARY.split(), 1) | {"pow": 2, "atan2": 2, "copysign": 2}
 """The functions that the prologue has, and how many arguments each takes there."""
 _ON_HOST = "acosh asinh atanh cbrt exp2 fmod gamma hypot lgamma"
-_COMPLEX = "exp log log10 sqrt sin cos tan sinh cosh tanh rect phase"
+_COMPLEX = """exp log log10 sqrt sin cos tan sinh cosh tanh asin acos atan asinh acosh atanh rect
+    phase polar isfinite isinf isnan"""
+_OF_INTS = "comb factorial gcd isqrt lcm perm"
+_RESULTS: dict[object, tuple[type, ...]] = {
+    math.frexp: (float, int),
+    math.modf: (float, float),
+    cmath.phase: (float,),
+    cmath.polar: (float, float),
+    **dict.fromkeys((cmath.isfinite, cmath.isinf, cmath.isnan), (bool,)),
+}
+"""The types of the results, for the functions that do not give one number like their arguments."""
+
+
+def _on_host(real: Callable[..., object], kind: type, numbers: Sequence[object]) -> object:
+    results = numbers_on_host(real, numbers, *_RESULTS.get(real, (kind,)))
+    return tuple(results) if len(results) > 1 else results[0]
+
+
+def _is_late(*numbers: object) -> bool:
+    """Whether the graph should work on these, in a trace that has side exits."""
+    trace = current()
+    if not trace.rolls or any(map(either_of, numbers)):
+        return False
+    return trace.flow.is_in_body or any(is_data(x) or is_data_dependent(x) for x in numbers)
 
 
 def _of_floats(real: Callable[..., float], *args: Any) -> object:
     if not (_has_proxy(args) and all(map(is_real_scalar, args))):
         return real(*args)
+    if _is_late(*args) and (formula := formulas.OF_FLOATS.get((real, len(args)))):
+        return formula(*map(run_time.in_graph, args))
     if real is math.log and len(args) == 2 and all(map(is_real_number, args)):
         return operator.truediv(*(_of_floats(real, number) for number in args))
     is_in_prologue = _IN_PROLOGUE.get(real.__name__) == len(args)
     is_late = any(is_data(x) or is_data_dependent(x) or would_pin(x) for x in args)
     trace = current()
-    if (
-        is_in_prologue
-        and trace.rolls
-        and (is_late or trace.flow.is_in_body)
-        and not any(map(either_of, args))
-    ):
+    # `math` takes a NumPy float as it does a Python one.
+    are_floats = all(is_either_float(x) or not either_of(x) for x in args)
+    if is_in_prologue and trace.rolls and (is_late or trace.flow.is_in_body) and are_floats:
         return run_time.math_function(real.__name__, *args)
     if not is_in_prologue or is_late:
-        return float_on_host(real, *args)
+        return _on_host(real, float, args)
     numbers = tuple(map(number_of, args))
     return float_apply(real.__name__, *numbers) if _has_proxy(numbers) else real(*numbers)
 
 
+def _of_data(real: Callable[..., float], *args: Any) -> object:
+    """A function whose result often steers Python, and so pins what is known before any array."""
+    if any(is_data(x) or is_data_dependent(x) for x in args):
+        return _of_floats(real, *args)
+    return real(*map(pinned, args))
+
+
 def _of_complex(real: Callable[..., Any], *args: object) -> object:
-    on_host = float_on_host if real is cmath.phase else complex_on_host
-    are_numbers = all(is_weak(x) or is_real_scalar(x) for x in args)
-    return on_host(real, *args) if are_numbers and _has_proxy(args) else real(*args)
+    if not (_has_proxy(args) and all(map(_is_number, args))):
+        return real(*args)
+    if real is cmath.rect and _is_late(*args):
+        return _of_floats(real, *args)
+    if _is_late(*args) and len(args) == 1:
+        x, y = run_time.parts_of(*args)
+        if formula := formulas.OF_COMPLEX.get(real):
+            return formula(run_time.finite(x), run_time.finite(y))
+        if _RESULTS.get(real) == (bool,):
+            x, y = (_int_or_bool(getattr(math, real.__name__), part) for part in (x, y))
+            return x & y if real is cmath.isfinite else x | y
+    return _on_host(real, complex, args)
+
+
+def _is_close(a: object, b: object, **tolerances: object) -> object:
+    numbers = (a, b, *tolerances.values())
+    if _has_proxy(numbers) and all(map(is_real_scalar, numbers)) and _is_late(*numbers):
+        return formulas.is_close(a, b, **tolerances)
+    return math.isclose(a, b, **tolerances)  # type: ignore[arg-type]
+
+
+def _dist(p: Any, q: Any, /) -> object:
+    p, q = tuple(p), tuple(q)
+    if len(p) != len(q) or not any(map(is_data, p + q)):
+        return math.dist(p, q)
+    return _of_floats(math.hypot, *map(operator.sub, map(_float, p), map(_float, q)))
+
+
+def _fsum(values: Iterable[Any], /) -> object:
+    terms = tuple(values)
+    is_late = any(map(is_data, terms)) and all(map(is_real_scalar, terms))
+    return float_on_host(math.fsum, [*map(_float, terms)]) if is_late else math.fsum(terms)
 
 
 def _rounded(name: str, x: TracedNumber) -> Size:
@@ -234,10 +315,12 @@ _ON_SYMBOLIC: dict[str, Callable[[TracedNumber], object]] = {
 """The functions that give an int or a bool."""
 
 
-def _int_or_bool(real: Callable[[Any], object], x: object, /) -> object:
+def _int_or_bool(real: Callable[[Any], object], x: object, /) -> Any:
     name = real.__name__
     if name.startswith("is") and is_data(x) and is_real_scalar(x):
         return python_number(call(getattr(np, name), scalar_of(x)))
+    if name.startswith("is") and current().rolls and is_data_dependent(x):
+        return name == "isfinite"
     if _is_of_a_run(x):
         return run_time.to_int(x, name)
     number = number_of(x) if _has_proxy((x,)) else x
@@ -281,6 +364,14 @@ RECORDS = (
     ),
     Function(math.erf, math.erfc, lower_for=_lowering(_of_floats), vjp=_erf_vjp),
     Function(math.remainder, lower_for=_lowering(_of_floats)),
+    Function(
+        math.frexp, math.ldexp, math.modf, math.nextafter, math.ulp, lower_for=_lowering(_of_data)
+    ),
+    Function(math.isclose, lower=_is_close),
+    Function(math.dist, lower=_dist),
+    Function(math.fsum, lower=_fsum),
+    Function(*(getattr(math, name) for name in _OF_INTS.split()), lower_for=_lowering(of_ints)),
+    Function(int_result, demands=any_sizes),
     Function(*(getattr(math, name) for name in _ON_SYMBOLIC), lower_for=_lowering(_int_or_bool)),
     Function(
         *(getattr(cmath, name) for name in _COMPLEX.split()), lower_for=_lowering(_of_complex)

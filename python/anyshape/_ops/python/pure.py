@@ -58,7 +58,6 @@ _PURE = {
         roots_sh_legendre yn_zeros""",
     "bisect": "bisect_left bisect_right",
     "builtins": "ascii bin chr hex oct ord",
-    "math": "nextafter ulp",
     "os.path": "basename dirname isabs join normpath split splitext",
     "re": "escape findall split sub subn",
     "statistics": """fmean geometric_mean harmonic_mean mean median mode pstdev pvariance quantiles

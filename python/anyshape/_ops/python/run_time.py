@@ -18,7 +18,7 @@ from anyshape._base.originals import np
 from anyshape._ops.lowering.arguments import OPERATORS, DType
 from anyshape._ops.lowering.operands import BOOL, FLOAT64, INT64, as_operand, converted
 from anyshape._ops.python.lists import RunTimeList
-from anyshape._tracer.control.forms import Union, tagged
+from anyshape._tracer.control.forms import Union, tagged, union_of
 from anyshape._tracer.scope import Node
 from anyshape._tracer.trace import build, current
 from anyshape._tracer.values.array import TracedArray
@@ -42,8 +42,9 @@ _KINDS = (bool, int, float, complex)
 _EXACT = 2**53
 _LONGEST_EXPRESSION = 80
 """Past this many characters an int gets a symbol of its own, so that proofs stay quick."""
-_TOTAL = ("neg", "fabs", "floor", "ceil", "round", "copysign", "min", "max", "floordiv", "mod")
+_TOTAL = ("neg", "fabs", "floor", "ceil", "round", "copysign", "min", "max")
 """The functions of floats whose result needs no check."""
+_LARGEST_COMPLEX_POWER = 16
 _SHIFTS = {"lshift": "left_shift", "rshift": "right_shift"}
 _BITWISE = {"and": "bitwise_and", "or": "bitwise_or", "xor": "bitwise_xor"}
 
@@ -51,6 +52,10 @@ _BITWISE = {"and": "bitwise_and", "or": "bitwise_or", "xor": "bitwise_xor"}
 def is_late(number: object) -> bool:
     """Whether `number` is a Python number that the plan cannot work out before it starts."""
     return (is_in_graph(number) and not either_of(number)) or is_data_dependent(number)
+
+
+def is_late_int(number: object) -> bool:
+    return current().rolls and is_late(number) and real_type(number) is int
 
 
 def _kind(number: object) -> type | None:
@@ -83,6 +88,38 @@ def _int(number: Any) -> Node:
 
 def _guard(test: Node) -> None:
     current().flow.regions.guard(test)
+
+
+def require(test: Any) -> None:
+    """Exits unless a Python bool is true."""
+    if (found := truth(test)) is False:
+        raise ArithmeticError("only Python can work this out")
+    if found is not True:
+        _guard(found)
+
+
+def in_graph(number: Any) -> Any:
+    """`float(number)` as a scalar of the graph, so that no arithmetic on it is done earlier."""
+    return _number(_float(number), FLOAT64)
+
+
+def chosen(test: Any, a: Any, b: Any) -> Any:
+    """`a if test else b`, for floats."""
+    return _number(_map("where", FLOAT64, test.value.node, _float(a), _float(b)), FLOAT64)
+
+
+def real_ufunc(name: str, *numbers: Any) -> Any:
+    return _number(_map(name, FLOAT64, *map(_float, numbers)), FLOAT64)
+
+
+def int_ufunc(name: str, a: Size, b: Size) -> Size:
+    return item(_map(name, INT64, _int(a), _int(b)))
+
+
+def finite(number: Any) -> Any:
+    """`number`, which is in the graph. The plan exits unless it is finite."""
+    _guard(_map("isfinite", BOOL, number.value.node))
+    return number
 
 
 def _checked(result: Size) -> Size:
@@ -122,21 +159,17 @@ def _ints(op: str, a: Size, b: Size) -> Any:
         _require(b, "ge", 0)
         if op == "lshift":
             _require(b, "lt", 63)
-            return _ints("mul", a, 1 << b if type(b) is int else _shifted(op, 1, b))
-        return _shifted(op, a, b)
+            return _ints("mul", a, 1 << b if type(b) is int else int_ufunc(_SHIFTS[op], 1, b))
+        return int_ufunc(_SHIFTS[op], a, b)
     if op in _BITWISE:
-        return item(_map(_BITWISE[op], INT64, _int(a), _int(b)))
+        return int_ufunc(_BITWISE[op], a, b)
     if op in ("floordiv", "mod") and not expect(b, "ne", 0):
         raise ZeroDivisionError("division by zero")
     result = int_apply(op, a, b)
     return result if op == "mod" else _checked(result)
 
 
-def _shifted(op: str, a: Size, b: Size) -> Size:
-    return item(_map(_SHIFTS[op], INT64, _int(a), _int(b)))
-
-
-def math_function(name: str, *numbers: Any) -> TracedNumber:
+def math_function(name: str, *numbers: Any) -> Any:
     """An operator or a function of `math` on floats, with the C library's bits."""
     nodes = [*map(_float, numbers)]
     result = current().flow.regions.math(name, nodes)
@@ -146,7 +179,7 @@ def math_function(name: str, *numbers: Any) -> TracedNumber:
     return _number(result, FLOAT64)
 
 
-def _floats(op: str, a: Any, b: Any) -> TracedNumber:
+def _floats(op: str, a: Any, b: Any) -> Any:
     if op in ("truediv", "floordiv", "mod"):
         if _kind(b) in (bool, int) and not expect(as_size(b), "ne", 0):
             raise ZeroDivisionError("division by zero")
@@ -154,40 +187,62 @@ def _floats(op: str, a: Any, b: Any) -> TracedNumber:
             _guard(_map("not_equal", BOOL, _float(b), _float(0.0)))
     if op in ("floordiv", "mod", "pow"):
         return math_function(op, a, b)
-    return _number(_map(OPERATORS[op].__name__, FLOAT64, _float(a), _float(b)), FLOAT64)
+    return real_ufunc(OPERATORS[op].__name__, a, b)
 
 
 def complex_of(real: Any, imag: Any = 0.0) -> TracedNumber:
     return _number(current().flow.regions.complex(_float(real), _float(imag)), _COMPLEX)
 
 
-def _parts(number: Any) -> tuple[Any, Any]:
-    return (number.real, number.imag) if _kind(number) is complex else (number, 0.0)
+def parts_of(number: Any) -> tuple[Any, Any]:
+    """The real and the imaginary part of any number, as floats in the graph."""
+    if not issubclass(real_type(number), complex | np.complexfloating):
+        return in_graph(number), in_graph(0.0)
+    return in_graph(number.real), in_graph(number.imag)
+
+
+def _finite_complex(real: Any, imag: Any) -> TracedNumber:
+    return complex_of(finite(real), finite(imag))
+
+
+def _complex_power(base: Any, exponent: int) -> Any:
+    """CPython's order of products, which begins with 1."""
+    result, square = complex_of(1.0), base
+    for position, bit in enumerate(reversed(f"{abs(exponent):b}")):
+        square = square * square if position else square
+        result = result * square if bit == "1" else result
+    result = _finite_complex(*parts_of(result))
+    return result if exponent > 0 else (1 + 0j) / result
+
+
+def _complex_quotient(p: Any, q: Any, r: Any, s: Any) -> TracedNumber:
+    """Smith's method, which divides through by the larger part of the divisor."""
+    is_wide = abs(r) >= abs(s)
+    larger, smaller = chosen(is_wide, r, s), chosen(is_wide, s, r)
+    ratio = smaller / larger
+    scale = larger + smaller * ratio
+    real = chosen(is_wide, p + q * ratio, p * ratio + q)
+    imag = chosen(is_wide, q - p * ratio, q * ratio - p)
+    return _finite_complex(real / scale, imag / scale)
 
 
 def _complex(op: str, a: Any, b: Any) -> object:
-    if op == "pow" and type(b) is int and 0 < b <= 4:
-        # CPython's order of products, which begins with 1.
-        result, square = 1 + 0j, a
-        for bit in reversed(f"{b:b}"):
-            result = _complex("mul", result, square) if bit == "1" else result  # type: ignore[assignment]
-            square = _complex("mul", square, square) if b > 1 else square
-            b //= 2
-        return _finite(result)
-    (p, q), (r, s), on = _parts(a), _parts(b), _floats
-    # From 3.14, a real operand is not first made complex.
-    is_mixed = sys.version_info >= (3, 14) and not _kind(a) is _kind(b) is complex
-    if op in ("add", "sub") and not is_mixed:
-        return complex_of(on(op, p, r), on(op, q, s))
-    if op == "mul" and not is_mixed:
-        real, imag = on("sub", on(op, p, r), on(op, q, s)), on("add", on(op, p, s), on(op, q, r))
-        return (_finite if sys.version_info >= (3, 14) else lambda z: z)(complex_of(real, imag))
-    return NotImplemented
-
-
-def _finite(number: Any) -> object:
-    _guard(_map("isfinite", BOOL, number.value.node))
-    return number
+    if op == "pow":
+        is_short = type(b) is int and abs(b) <= _LARGEST_COMPLEX_POWER
+        return _complex_power(a, b) if is_short else NotImplemented
+    (p, q), (r, s) = parts_of(a), parts_of(b)
+    if op in ("eq", "ne"):
+        _require_exact(a, b)
+        return (p == r) & (q == s) if op == "eq" else (p != r) | (q != s)
+    # From 3.14, a real operand is not first made complex, and a product recovers infinities.
+    is_new = sys.version_info >= (3, 14)
+    if is_new and not _kind(a) is _kind(b) is complex:
+        return NotImplemented
+    if op in ("add", "sub"):
+        return complex_of(_floats(op, p, r), _floats(op, q, s))
+    if op == "mul":
+        return (_finite_complex if is_new else complex_of)(p * r - q * s, p * s + q * r)
+    return _complex_quotient(p, q, r, s) if op == "truediv" else NotImplemented
 
 
 def _compare(op: Any, a: Any, b: Any) -> object:
@@ -232,13 +287,19 @@ def size_of(value: Computed) -> Size:
     return items[scalar.node]
 
 
-def to_int(number: Any, rounding: str = "trunc") -> Size:
+def to_int(number: Any, rounding: str = "int") -> Size:
     """`int(number)`, or its like for another way of rounding."""
-    if real_type(number) in (bool, int) or scalar_of(number).dtype.kind in "biu":
+    kind = real_type(number)
+    # `math` takes a NumPy scalar that has no method for this as a float.
+    has_method = hasattr(kind, f"__{rounding}__")
+    if rounding == "trunc" and not has_method:
+        raise TypeError(f"type {kind.__name__} doesn't define __trunc__ method")
+    if has_method and issubclass(kind, int | np.integer | np.bool_):
         return as_size(TracedNumber.of_scalar(number) if type(number) is TracedArray else number)
     node = _float(number)
     _guard(_map("less", BOOL, _map("fabs", FLOAT64, node), _float(2.0**63)))
-    whole = node if rounding == "trunc" else _map(rounding.replace("round", "rint"), FLOAT64, node)
+    is_cut = rounding in ("int", "trunc")
+    whole = node if is_cut else _map(rounding.replace("round", "rint"), FLOAT64, node)
     trace = current()
     error_state, trace.error_state = trace.error_state, (15, 0)
     cast = build().cast(whole, INT64, "K")
@@ -249,7 +310,9 @@ def to_int(number: Any, rounding: str = "trunc") -> Size:
 def _unary(op: str, x: Any, *digits: object) -> object:
     kind = _kind(x)
     if kind is complex and op == "abs":
-        return _finite(_number(_map("hypot", FLOAT64, *map(_float, _parts(x))), FLOAT64))
+        return finite(real_ufunc("hypot", *parts_of(x)))
+    if kind is int and op == "round" and digits and type(digits[0]) is int and digits[0] >= 0:
+        return as_size(x)
     if kind is complex or any(each is not None for each in digits):
         return NotImplemented
     if op == "round":
@@ -269,7 +332,7 @@ def operate(op: str, *numbers: Any) -> object:
         return NotImplemented
     if op in ("neg", "pos", "abs", "invert", "round"):
         return _unary(op, *numbers) if is_late(numbers[0]) else NotImplemented
-    if numbers[1] is None:
+    if numbers[1] is None or len(numbers) > 2:
         return NotImplemented
     # What may raise is not left to the prologue, since a body may never run.
     is_of_floats = op == "truediv" or float in map(_kind, numbers)
@@ -295,13 +358,31 @@ def truth(value: Any) -> bool | Node:
     return converted(scalar[(0,) * scalar.ndim] if scalar.ndim else scalar, BOOL)
 
 
+def _selected(test: Node, a: Any, b: Any) -> object:
+    """`a if test else b`, for two numbers of one type."""
+    if real_type(a) is int:
+        return item(_map("where", INT64, test, _int(a), _int(b)))
+    x, y = (as_operand(scalar_of(number)) for number in (a, b))
+    scalar = TracedArray(_map("where", x.dtype, test, x.node, y.node), x.dtype, is_scalar=True)
+    return scalar if issubclass(real_type(a), np.generic) else _number(scalar.node, x.dtype)
+
+
 def picked(beats: Callable[[Any, Any], object], a: object, b: object) -> object:
-    """`b if beats(b, a) else a`, for numbers of different types."""
-    if type(test := truth(beats(b, a))) is bool:
-        return b if test else a
-    values = tagged(a) | tagged(b)
-    first, second = (build().int_value(tag) for tag in values)
-    return Union(build().map("where", [test, second, first], INT64), values)
+    """`b if beats(b, a) else a`, where `b` is a number, and `a` is one or a union of several."""
+    values, ((tag, _),) = tagged(a), tagged(b).items()
+    tests = {each: truth(beats(b, value)) for each, value in values.items()}
+    if all(test is True for test in tests.values()):
+        return b
+    if all(test is False for test in tests.values()):
+        return a
+    nodes = {each: as_operand(x).node if type(x) is bool else x for each, x in tests.items()}
+    first, wins = nodes.popitem()
+    if type(a) is Union:
+        for each, test in nodes.items():
+            wins = _map("where", BOOL, a.has(each), test, wins)
+    old = a.tag if type(a) is Union else build().int_value(first)
+    values = values | {tag: _selected(wins, b, values[tag]) if tag in values else b}
+    return union_of(_map("where", INT64, wins, build().int_value(tag), old), values)
 
 
 BEATS = {"min": operator.lt, "max": operator.gt}
