@@ -21,12 +21,12 @@ from effect_programs import MODES, generate
 COUNTS = {"whole": "compiled_calls", "split": "split_calls", "eager": "eager_calls"}
 
 
-def parse_options(description):
+def parse_options(description, modes):
     parser = argparse.ArgumentParser(description=description)
     parser.add_argument("--programs", type=int, default=50_000)
     parser.add_argument("--start", type=int, default=0, help="the first seed")
     parser.add_argument("--seed", type=int, help="check and explain this one program")
-    parser.add_argument("--mode", choices=MODES)
+    parser.add_argument("--mode", choices=modes)
     parser.add_argument("--strict", action="store_true", help="fail what does not compile whole")
     parser.add_argument("--failures", type=int, default=10, help="stop after this many")
     parser.add_argument("--seconds", type=float, default=float("inf"), help="stop after this long")
@@ -37,14 +37,16 @@ def count_calls(function):
     return {label: getattr(function.stats(), field) for label, field in COUNTS.items()}
 
 
-def main(description=__doc__, generate=generate, check=check, count_calls=count_calls) -> int:
-    options = parse_options(description)
+def main(
+    description=__doc__, generate=generate, check=check, count_calls=count_calls, modes=MODES
+) -> int:
+    options = parse_options(description, modes)
     jit = functools.partial(anyshape.jit, strict=options.strict)
     seeds = range(options.start, options.start + options.programs)
     calls = collections.defaultdict(collections.Counter)
     start, programs, failures = time.monotonic(), 0, 0
     for seed in seeds if options.seed is None else [options.seed]:
-        mode = options.mode or MODES[0 if options.strict else seed % 2]
+        mode = options.mode or modes[0 if options.strict else seed % 2]
         program = generate(seed, mode)
         try:
             fault, function = check(program, jit)
