@@ -62,6 +62,7 @@ impl Program {
     ///
     /// Each address that is loaded from or stored to must be valid for that, given that the checks
     /// before it have passed. Each output of a step must lie in the range that the builder was told.
+    /// Each shortcut must be able to take its inputs.
     pub unsafe fn run(&self, runtime: &mut dyn Runtime, options: Options) -> Result<(), Stop> {
         let mut memory = Vec::with_capacity(self.constants.len() + self.words);
         memory.extend(self.constants.iter().map(|value| value.unwrap_or(0)));
@@ -114,7 +115,10 @@ impl Interpreter<'_> {
                     }
                     self.set(result, wrapped);
                 }
-                Inst::Call(ref call) => self.call(call)?,
+                Inst::Call(ref call) => match call.shortcut {
+                    Some(shortcut) => self.call_by(shortcut, call)?,
+                    None => self.call(call)?,
+                },
                 Inst::Alarm(ref alarms, ref call) => {
                     if self.options.takes_every_alarm || alarms.iter().any(|&x| self.get(x) != 0) {
                         self.call(call)?;

@@ -14,9 +14,11 @@ mod live;
 mod machine;
 mod op;
 mod program;
+mod shortcut;
 
 pub use build::{Arm, Builder, Guess, Linear};
 pub use interpret::{Failed, Options, Runtime, Stop};
 pub use machine::Engine;
 pub use op::{Cell, Function, Int, Kind, Real};
 pub use program::{Exit, ExitBlock, Program, Reg};
+pub use shortcut::Shortcut;

@@ -5,6 +5,7 @@
 
 use crate::machine::{Engine, Versions};
 use crate::op::{Cell, Kind, Op};
+use crate::shortcut::Shortcut;
 
 /// A register.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
@@ -86,6 +87,7 @@ pub(crate) struct Call {
     pub is_pure: bool,
     /// If the step allocates: the owners that are live, so that the rest can be freed first.
     pub roots: Option<Vec<Reg>>,
+    pub shortcut: Option<Shortcut>,
 }
 
 #[derive(Debug)]

@@ -7,6 +7,7 @@ use anyshape_graph::{HostCall, Origin};
 use anyshape_types::DType;
 
 use crate::overlap::Footprint;
+use crate::{Draw, GeneratorId, Loan};
 
 /// One argument of a call.
 #[derive(Clone, Debug)]
@@ -142,6 +143,11 @@ pub trait Loops {
         name: &'static str,
         dtypes: &[DType],
     ) -> Option<BorrowedLoop>;
+
+    /// A way to make `call` without the host, if it draws one random number.
+    fn draw(&self, _call: &HostCall) -> Option<Draw> {
+        None
+    }
 }
 
 /// The owner of arrays, and of the lock (Python's GIL) that is released during large work.
@@ -182,6 +188,15 @@ pub unsafe trait Host {
         call: &HostCall,
         arguments: &[Self::Array],
     ) -> Result<Vec<Self::Array>, Self::Error>;
+
+    /// Lends a generator, which no other thread then draws from, unless that would take a wait.
+    /// Until [`take_back`](Self::take_back), the host is asked only for more loans and for its lock.
+    fn lend(&self, _generator: GeneratorId) -> Option<Loan> {
+        None
+    }
+
+    /// Ends every loan.
+    fn take_back(&self) {}
 
     /// Runs `work` while other threads may use the host. Fails if `work` was interrupted.
     fn detach(&self, work: &mut (dyn FnMut() + Send)) -> Result<(), Self::Error>;

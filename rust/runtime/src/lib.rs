@@ -17,6 +17,7 @@
 mod control;
 mod describe;
 mod dot;
+mod draw;
 mod executor;
 mod formula;
 mod fused;
@@ -46,8 +47,10 @@ mod warnings;
 
 pub use anyshape_kernels::Kernels;
 pub use anyshape_kernels::fp::Flags;
+pub use anyshape_native::Shortcut;
 pub use control::ControlPlan;
 pub use dot::to_dot;
+pub use draw::{Draw, GeneratorId, Loan, Parameter};
 pub use executor::{CompileError, GraphExecutor, Plan, RunError};
 pub use host::{Argument, BorrowedLoop, Header, Host, HostArray, Loops, StridedLoop};
 pub use plan::{ExecutionPlan, SchedulingCounts};

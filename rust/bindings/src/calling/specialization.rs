@@ -124,6 +124,7 @@ impl Specialization {
             fetched: fetched.as_ref(),
             has_warning_raised: Cell::new(false),
             thread: Cell::default(),
+            loans: Default::default(),
         };
         // Fused work finds a warning late, when the writes around it are no longer in order.
         if fetched.is_some()

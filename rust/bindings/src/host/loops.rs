@@ -8,14 +8,15 @@ use std::cell::Cell;
 use std::ffi::{CStr, c_void};
 use std::sync::Mutex;
 
-use anyshape_runtime::{BorrowedLoop, HostArray, Loops, StridedLoop};
+use anyshape_graph::HostCall;
+use anyshape_runtime::{BorrowedLoop, Draw, HostArray, Loops, StridedLoop};
 use anyshape_types::DType;
 use pyo3::exceptions::{PyAttributeError, PyException, PyImportError, PyTypeError, PyValueError};
 use pyo3::prelude::*;
 use pyo3::types::{IntoPyDict, PyCapsule, PyDict, PyTuple};
 use rustc_hash::{FxBuildHasher, FxHashMap};
 
-use super::Array;
+use super::{Array, draws};
 use crate::dtype;
 use crate::invoke::{self, Invoke};
 
@@ -61,6 +62,15 @@ impl Loops for NumPyLoops<'_> {
                 found => found.ok().flatten(),
             };
             *BORROWED.lock().ok()?.entry(key).or_insert(found)
+        })
+    }
+
+    fn draw(&self, call: &HostCall) -> Option<Draw> {
+        draws::find(self.py, call).unwrap_or_else(|error| {
+            if self.is_interruption(&error) {
+                self.interruption.set(Some(error));
+            }
+            None
         })
     }
 }

@@ -2,6 +2,7 @@
 
 mod array;
 mod call;
+mod draws;
 mod errstate;
 mod filters;
 mod functions;
@@ -14,11 +15,12 @@ use std::cell::Cell;
 
 use anyshape_graph::layout::Layout;
 use anyshape_graph::{HostCall, Origin};
-use anyshape_runtime::{Host, HostArray};
+use anyshape_runtime::{GeneratorId, Host, HostArray, Loan};
 use anyshape_types::DType;
 pub use array::Array;
 use call::Given;
 pub use call::{LinkedCall, Linker};
+use draws::Loans;
 pub use errstate::{caller_warnings, scipy_reports_errors};
 pub use functions::Functions;
 pub use loops::NumPyLoops;
@@ -42,6 +44,8 @@ pub struct NumPy<'a, 'py> {
     pub has_warning_raised: Cell<bool>,
     /// This thread's state, while a loop has given up the GIL.
     pub thread: Cell<*mut ffi::PyThreadState>,
+    /// The generators that a loop has borrowed.
+    pub loans: Loans<'py>,
 }
 
 // SAFETY: `allocate` makes a new array, and `call` copies each result that is not free to write.
@@ -83,6 +87,15 @@ unsafe impl<'py> Host for NumPy<'_, 'py> {
             }
         }
         Ok(results)
+    }
+
+    fn lend(&self, generator: GeneratorId) -> Option<Loan> {
+        let object = self.fetched?.as_any().get_item(generator.position).ok()?;
+        self.loans.lend(object, generator.class)
+    }
+
+    fn take_back(&self) {
+        self.loans.end();
     }
 
     fn detach(&self, work: &mut (dyn FnMut() + Send)) -> PyResult<()> {

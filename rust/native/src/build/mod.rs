@@ -15,6 +15,7 @@ use rustc_hash::FxHashMap;
 
 use crate::op::{Int, Kind, Op};
 use crate::program::{Block, Call, Exit, ExitBlock, Inst, Program, Reg, walk};
+use crate::shortcut::Shortcut;
 
 /// The least and the greatest value of an integer.
 type Range = (i64, i64);
@@ -242,7 +243,7 @@ impl Builder {
         let outputs = kinds.iter().map(|&kind| self.define(kind, depth, ANY, Source::Other));
         let outputs: Vec<_> = outputs.collect();
         let roots = (allocates && !self.is_in_exit()).then(Vec::new);
-        let call = Call { step, inputs, outputs: outputs.clone(), is_pure, roots };
+        let call = Call { step, inputs, outputs: outputs.clone(), is_pure, roots, shortcut: None };
         self.scopes[depth].block.push(Inst::Call(call.into()));
         outputs
     }
@@ -264,10 +265,20 @@ impl Builder {
         self.call(step, inputs, kinds, true, false)
     }
 
+    /// Takes a step that has one output, unless its `shortcut` gives that.
+    pub fn step_by(&mut self, shortcut: Shortcut, step: u32, inputs: Vec<Reg>, kind: Kind) -> Reg {
+        let output = self.define(kind, self.innermost(), ANY, Source::Other);
+        let (outputs, shortcut) = (vec![output], Some(shortcut));
+        let call = Call { step, inputs, outputs, is_pure: false, roots: None, shortcut };
+        self.push(Inst::Call(call.into()));
+        output
+    }
+
     /// Takes a step that has no output, if one of the `alarms` is true.
     pub fn alarm(&mut self, mut alarms: Vec<Reg>, step: u32, inputs: Vec<Reg>) {
         alarms.retain(|&alarm| self.value(alarm) != Some(0));
-        let call = Call { step, inputs, outputs: Vec::new(), is_pure: false, roots: None };
+        let call =
+            Call { step, inputs, outputs: Vec::new(), is_pure: false, roots: None, shortcut: None };
         self.push(Inst::Alarm(alarms.into(), call.into()));
     }
 

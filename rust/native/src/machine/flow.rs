@@ -190,7 +190,7 @@ impl<'a, 'b> Emitter<'a, 'b> {
     }
 
     /// Reads the interpreter's register.
-    fn fetch(&mut self, register: Reg) -> Value {
+    pub fn fetch(&mut self, register: Reg) -> Value {
         let (ty, all) = (type_of(self.program.kinds[register.index()]), self.read(Word::Registers));
         self.f.ins().load(ty, MemFlagsData::trusted(), all, 8 * register.0 as i32)
     }
@@ -366,6 +366,9 @@ impl<'a, 'b> Emitter<'a, 'b> {
                 self.leave(out, exit);
                 self.start(next);
                 self.set(result, position);
+            }
+            Inst::Call(ref call) if let Some(shortcut) = call.shortcut => {
+                self.call_by(shortcut, call)
             }
             Inst::Call(ref call) => {
                 let next = self.f.create_block();

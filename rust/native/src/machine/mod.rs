@@ -11,6 +11,7 @@ mod flow;
 mod forward;
 mod loops;
 mod ops;
+mod shortcuts;
 
 use std::any::Any;
 use std::fmt;

@@ -18,7 +18,7 @@ use super::session::Session;
 use super::step::{Class, Delivery, Descriptor, Shape, Site, Step, Stop, WHOLE, parts, take};
 use crate::scratch::Scratch;
 use crate::warnings::{due, messages};
-use crate::{Argument, Host, HostArray, Outputs, RunError, Scalars};
+use crate::{Argument, Draw, Host, HostArray, Outputs, RunError, Scalars};
 
 /// The work between two looks at the clock, in elements.
 const WORK_BETWEEN_POLLS: u64 = 1 << 16;
@@ -115,6 +115,13 @@ impl<'a, H: Host> Frame<'a, H> {
             Step::Reshape { ranks, itemsize } => reshape(*ranks, *itemsize, words),
             Step::Call(call, operands, results) => {
                 self.call_host(call, operands, results, words)?
+            }
+            &Step::Generator(generator) => {
+                words[0] =
+                    self.session.generators.word(generator).as_ptr().expose_provenance() as u64;
+            }
+            Step::Draw(draw, call, operands) => {
+                words[0] = self.draw((draw, call), operands, words)?
             }
             Step::Kernel(kernel) => {
                 let ((result, flags), count) = (kernel.run(&mut &*words), parts(kernel.output));
@@ -285,6 +292,30 @@ impl<'a, H: Host> Frame<'a, H> {
         }
         let heap = self.heap.get_mut();
         put(results.into_iter().take(types.len()).map(|array| heap.adopt(array)), words)
+    }
+
+    /// Borrows the generator and tries again, or else has the host draw.
+    fn draw(
+        &self,
+        (draw, call): (&Draw, &HostCall),
+        operands: &[Shape],
+        words: &[u64],
+    ) -> Result<u64, RunError<H::Error>> {
+        let (&inputs, mut given) = words.split_first_chunk().expect("a step is given its inputs");
+        if self.session.borrow(draw.generator)
+            // SAFETY: the program has just given it the same inputs.
+            && let Some(drawn) = unsafe { draw.function.attempt(inputs) }
+        {
+            return Ok(drawn);
+        }
+        let arrays = operands.iter().map(|&shape| self.export(shape, &mut given, !0));
+        let arrays: SmallVec<[_; 4]> = arrays.collect::<Result<_, _>>()?;
+        let results = self.session.host().call(call, &arrays).map_err(RunError::Host)?;
+        let number = results.first().map(HostArray::header);
+        let number = number.filter(|number| number.dtype == draw.dtype && number.dims.is_empty());
+        let number = number.ok_or_else(|| RunError::Misdeclared(call.short_name().into()))?;
+        // SAFETY: it has one element, and both of a draw's dtypes have eight bytes.
+        Ok(unsafe { number.data.cast::<u64>().read_unaligned() })
     }
 
     #[cold]

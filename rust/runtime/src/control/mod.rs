@@ -8,6 +8,7 @@
 mod cut;
 mod direct;
 mod frame;
+mod generators;
 mod heap;
 mod kernel;
 mod lower;

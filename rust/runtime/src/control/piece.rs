@@ -20,8 +20,8 @@ use super::heap::{Heap, fill};
 use super::session::Session;
 use super::step::{Descriptor, WRITABLE};
 use crate::{
-    Argument, BorrowedLoop, CompileError, GraphExecutor, Host, HostArray, Loops, Mismatch, Outputs,
-    RunError, routine,
+    Argument, BorrowedLoop, CompileError, Draw, GraphExecutor, Host, HostArray, Loops, Mismatch,
+    Outputs, RunError, routine,
 };
 
 /// The owner of a scalar that is lent to a piece as an array of rank 0.
@@ -33,6 +33,8 @@ type LoopKey = (&'static str, &'static str, Vec<DType>);
 pub struct Toolkit {
     pub kernels: Kernels,
     borrowed: FxHashMap<LoopKey, BorrowedLoop>,
+    /// The host calls in regions that need no host, by their addresses.
+    draws: FxHashMap<usize, Draw>,
 }
 
 impl Toolkit {
@@ -54,7 +56,16 @@ impl Toolkit {
         for each in graph.with_bodies() {
             routine::choose(each, kernels, &recorder)?;
         }
-        Ok(Self { kernels, borrowed: recorder.1.into_inner() })
+        let inner = graph.with_bodies().into_iter().skip(1).flat_map(|body| body.nodes.iter());
+        let draws = inner.filter_map(|(_, node)| match &node.op {
+            Op::Call(call) => Some((Arc::as_ptr(call).addr(), loops.draw(call)?)),
+            _ => None,
+        });
+        Ok(Self { kernels, borrowed: recorder.1.into_inner(), draws: draws.collect() })
+    }
+
+    pub fn draw_of(&self, call: &Arc<HostCall>) -> Option<Draw> {
+        self.draws.get(&Arc::as_ptr(call).addr()).copied()
     }
 }
 

@@ -1,11 +1,12 @@
-//! A call's dealings with its host: the lock, interruptions, and the warnings that are held back.
+//! A call's dealings with its host: the lock, interruptions, loans, and the warnings held back.
 
 use std::cell::{Cell, RefCell};
 use std::time::{Duration, Instant};
 
 use anyshape_graph::Origin;
 
-use crate::Host;
+use super::generators::Generators;
+use crate::{GeneratorId, Host};
 
 /// How often a loop lets signal handlers and other threads run.
 const BETWEEN_PAUSES: Duration = Duration::from_millis(20);
@@ -21,12 +22,13 @@ pub struct Session<'a, H: Host> {
     next_pause: Cell<Option<Instant>>,
     /// Warnings of work that Python would do again after a side exit.
     held: RefCell<Vec<(String, Origin)>>,
+    pub generators: Generators,
 }
 
 impl<'a, H: Host> Session<'a, H> {
     pub fn new(host: &'a H) -> Self {
-        let (is_unlocked, idle_since, next_pause, held) = Default::default();
-        Self { host, is_unlocked, idle_since, next_pause, held }
+        let (is_unlocked, idle_since, next_pause, held, generators) = Default::default();
+        Self { host, is_unlocked, idle_since, next_pause, held, generators }
     }
 
     /// The host, whose lock is held until the next [`poll`](Self::poll).
@@ -34,7 +36,15 @@ impl<'a, H: Host> Session<'a, H> {
     pub fn host(&self) -> &'a H {
         self.idle_since.set(None);
         self.lock();
+        self.generators.give_back(self.host);
         self.host
+    }
+
+    /// Tries to borrow `generator`. Says whether it is now borrowed, and was not before.
+    pub fn borrow(&self, generator: GeneratorId) -> bool {
+        self.idle_since.set(None);
+        self.lock();
+        self.generators.borrow(self.host, generator)
     }
 
     #[inline]
@@ -52,9 +62,11 @@ impl<'a, H: Host> Session<'a, H> {
         self.next_pause.set(Some(if now < due { due } else { now + BETWEEN_PAUSES }));
         let idle_since = self.idle_since.get().unwrap_or(now);
         self.idle_since.set(Some(idle_since));
-        let is_idle = now - idle_since >= BEFORE_UNLOCKING;
+        let mut is_idle = now - idle_since >= BEFORE_UNLOCKING && !self.generators.need_host_lock();
         if now >= due {
             self.lock();
+            // The next draw will need the lock.
+            is_idle &= !self.generators.pause(self.host);
             self.host.check_interruption()?;
             if !is_idle {
                 self.host.detach(&mut || {})?;
@@ -91,6 +103,6 @@ impl<'a, H: Host> Session<'a, H> {
 
 impl<H: Host> Drop for Session<'_, H> {
     fn drop(&mut self) {
-        self.lock();
+        self.host();
     }
 }

@@ -11,7 +11,7 @@ use anyshape_types::{DType, DTypeKind};
 
 use super::direct::Direct;
 use super::kernel::ScalarKernel;
-use crate::{Header, HostArray};
+use crate::{Draw, GeneratorId, Header, HostArray};
 
 /// The flag of an array whose elements may be changed.
 pub const WRITABLE: u64 = 1;
@@ -53,6 +53,11 @@ pub enum Step {
     Reshape { ranks: [usize; 2], itemsize: usize },
     /// Takes the operands of a host call, and gives its results, of these dtypes and ranks.
     Call(Arc<HostCall>, Vec<Shape>, Vec<(DType, usize)>),
+    /// Gives the address of the word in which draws find this generator.
+    Generator(GeneratorId),
+    /// Takes the inputs of the draw's function, which has declined, and the operands of the host call.
+    /// Gives the number.
+    Draw(Draw, Arc<HostCall>, Vec<Shape>),
     /// Takes the operands of a ufunc or a cast, and gives its result and the flags that it raised.
     Kernel(ScalarKernel),
     /// Takes the operands of some operations on scalars, and does each again to find its warnings.

@@ -26,6 +26,9 @@ impl Body<'_> {
     /// The results of a host call.
     pub(super) fn call(&mut self, id: NodeId, call: &Arc<HostCall>) -> Result<Vec<Value>> {
         let operands = self.operands(id, call)?;
+        if let Some(drawn) = self.draw((id, call), &operands) {
+            return Ok(vec![drawn.into()]);
+        }
         operands.iter().for_each(|operand| self.shared.classes.show(operand));
         let results = self.graph.nodes.iter().skip(id.index()).take(call.returns.count());
         let types: Vec<_> = results.map(|(_, node)| (node.dtype(), node.dims().len())).collect();

@@ -9,6 +9,7 @@
 
 mod arrays;
 mod calls;
+mod draws;
 mod entry;
 mod pieces;
 mod regions;
