@@ -64,9 +64,9 @@ impl Program {
     /// before it have passed. Each output of a step must lie in the range that the builder was told.
     /// Each shortcut must be able to take its inputs.
     pub unsafe fn run(&self, runtime: &mut dyn Runtime, options: Options) -> Result<(), Stop> {
-        let mut memory = Vec::with_capacity(self.constants.len() + self.words);
-        memory.extend(self.constants.iter().map(|value| value.unwrap_or(0)));
-        memory.resize(self.constants.len() + self.words, 0);
+        // A short program is over in the time that an allocation takes.
+        let mut memory = smallvec::SmallVec::<[u64; 256]>::new();
+        memory.extend_from_slice(&self.image);
         let (registers, words) = memory.split_at_mut(self.constants.len());
         Interpreter { program: self, runtime, options, registers, words, turns: 0 }.run(&self.body)
     }

@@ -133,8 +133,9 @@ pub struct Program {
     pub(crate) likely: Vec<(Reg, u64)>,
     pub(crate) body: Block,
     pub(crate) exits: Vec<Block>,
-    /// The most words that pass to or from a step, or from one turn to the next.
-    pub(crate) words: usize,
+    /// The registers as a run starts, and then room for the most words that pass to or from a step,
+    /// or from one turn to the next.
+    pub(crate) image: Vec<u64>,
 }
 
 impl Program {

@@ -7,10 +7,11 @@ use anyshape_kernels::Kernels;
 use anyshape_kernels::fp::Flags;
 use anyshape_types::Symbol;
 
+use crate::control::is_all_elements;
 use crate::schedule::ScheduleError;
 use crate::{
     Argument, ArgumentSpec, ControlPlan, ExecutionPlan, Host, HostArray, Loops, Mismatch, Outputs,
-    Scalars,
+    Results, Scalars,
 };
 
 /// Why a graph has no plan.
@@ -74,7 +75,7 @@ pub struct GraphExecutor {
 
 /// How one graph runs, at any sizes and strides.
 pub enum Plan {
-    /// For a graph with no control flow.
+    /// For a graph with work on whole arrays, and no control flow.
     Flat(Box<ExecutionPlan>),
     /// For any other.
     Control(Box<ControlPlan>),
@@ -121,11 +122,29 @@ impl GraphExecutor {
         kernels: Kernels,
         loops: &dyn Loops,
     ) -> Result<Self, CompileError> {
+        let needs_registers = |graph: &Graph| graph.has_control_flow() || is_all_elements(graph);
+        Self::with_plan(graph, (kernels, loops), needs_registers)
+    }
+
+    /// The same for a flat graph that [`run_flat`](Self::run_flat) is to run.
+    pub(crate) fn flat(
+        graph: Arc<Graph>,
+        kernels: Kernels,
+        loops: &dyn Loops,
+    ) -> Result<Self, CompileError> {
+        Self::with_plan(graph, (kernels, loops), |_| false)
+    }
+
+    fn with_plan(
+        graph: Arc<Graph>,
+        (kernels, loops): (Kernels, &dyn Loops),
+        needs_registers: fn(&Graph) -> bool,
+    ) -> Result<Self, CompileError> {
         verify(&graph)?;
         let spec = ArgumentSpec::new(&graph)?;
         let optimized = passes::optimize(Graph::clone(&graph));
         let symbols = spec.symbols.clone();
-        let plan = match optimized.has_control_flow() {
+        let plan = match needs_registers(&optimized) {
             true => Plan::Control(ControlPlan::new(optimized, symbols, kernels, loops)?.into()),
             false => Plan::Flat(ExecutionPlan::new(optimized, symbols, kernels, loops)?.into()),
         };
@@ -175,11 +194,26 @@ impl GraphExecutor {
         arguments: &[Argument<H::Array>],
         warnings: Flags,
     ) -> Result<Outputs<H::Array>, RunError<H::Error>> {
+        let mut results = Results::new();
+        self.run_into(host, arguments, warnings, &mut results)?;
+        results.into_iter().map(|result| result.into_array(host).map_err(RunError::Host)).collect()
+    }
+
+    /// The same, but it fills the empty `results`, and makes no array for a number that it has in a register.
+    pub fn run_into<H: Host>(
+        &self,
+        host: &H,
+        arguments: &[Argument<H::Array>],
+        warnings: Flags,
+        results: &mut Results<H::Array>,
+    ) -> Result<(), RunError<H::Error>> {
         let mut scalars = Scalars::default();
         self.spec.admit(arguments, &mut scalars).map_err(RunError::Mismatch)?;
         match &self.plan {
-            Plan::Flat(plan) => plan.run(host, (arguments, &mut scalars), warnings),
-            Plan::Control(plan) => plan.run(host, (arguments, &scalars), warnings),
+            Plan::Flat(plan) => plan.run(host, (arguments, &mut scalars), warnings, |array| {
+                results.push(Argument::Array(array));
+            }),
+            Plan::Control(plan) => plan.run(host, (arguments, &scalars), warnings, results),
         }
     }
 
@@ -194,6 +228,8 @@ impl GraphExecutor {
         let Plan::Flat(plan) = &self.plan else { unreachable!("a piece is flat") };
         let mut scalars = Scalars::default();
         self.spec.admit(arguments, &mut scalars).map_err(RunError::Mismatch)?;
-        plan.run(host, (arguments, &mut scalars), warnings)
+        let mut outputs = Outputs::new();
+        plan.run(host, (arguments, &mut scalars), warnings, |array| outputs.push(array))?;
+        Ok(outputs)
     }
 }

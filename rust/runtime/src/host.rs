@@ -9,7 +9,7 @@ use anyshape_types::DType;
 use crate::overlap::Footprint;
 use crate::{Draw, GeneratorId, Loan};
 
-/// One argument of a call.
+/// One argument of a call, or one of its results.
 #[derive(Clone, Debug)]
 pub enum Argument<A> {
     /// An array, read in place.
@@ -18,6 +18,24 @@ pub enum Argument<A> {
     Int(i64),
     /// A Python float.
     Float(f64),
+}
+
+/// The results of a call, in the order of the graph's outputs. A number stands for an array of rank 0.
+pub type Results<A> = smallvec::SmallVec<[Argument<A>; 8]>;
+
+impl<A: HostArray> Argument<A> {
+    /// The array, which for a number is a new one of rank 0.
+    pub fn into_array<H: Host<Array = A>>(self, host: &H) -> Result<A, H::Error> {
+        let (dtype, bits) = match self {
+            Self::Array(array) => return Ok(array),
+            Self::Int(value) => (DType::Int64, value as u64),
+            Self::Float(value) => (DType::Float64, value.to_bits()),
+        };
+        let array = host.allocate(dtype, &Layout::default())?;
+        // SAFETY: the array is new and aligned, and has one element of eight bytes.
+        unsafe { array.header().data.cast::<u64>().write(bits) };
+        Ok(array)
+    }
 }
 
 /// Where an array's elements are.

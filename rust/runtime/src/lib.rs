@@ -10,6 +10,7 @@
 //! | `Nest` | step and class of extents | loop order, tiles, registers |
 //!
 //! A graph with control flow has a [`ControlPlan`] instead, which runs such plans as its pieces.
+//! So has one that works only on single numbers.
 //!
 //! A call that finds its schedule only allocates results and runs tiles. NumPy is reached through
 //! the [`Host`] trait alone, so this crate builds and tests with no Python.
@@ -52,7 +53,7 @@ pub use control::ControlPlan;
 pub use dot::to_dot;
 pub use draw::{Draw, GeneratorId, Loan, Parameter};
 pub use executor::{CompileError, GraphExecutor, Plan, RunError};
-pub use host::{Argument, BorrowedLoop, Header, Host, HostArray, Loops, StridedLoop};
+pub use host::{Argument, BorrowedLoop, Header, Host, HostArray, Loops, Results, StridedLoop};
 pub use plan::{ExecutionPlan, SchedulingCounts};
 pub use pool::{MAX_THREADS, set_thread_count, thread_count};
 pub use routine::{can_map, can_reduce};

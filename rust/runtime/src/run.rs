@@ -79,13 +79,14 @@ impl ExecutionPlan {
         Ok(schedule)
     }
 
-    /// Runs on arguments that the graph's spec has admitted into `scalars`.
+    /// Runs on arguments that the graph's spec has admitted into `scalars`, and `give`s each output.
     pub(crate) fn run<H: Host>(
         &self,
         host: &H,
         (arguments, scalars): (&[Argument<H::Array>], &mut Scalars),
         warnings: Flags,
-    ) -> Result<Outputs<H::Array>, RunError<H::Error>> {
+        give: impl FnMut(H::Array),
+    ) -> Result<(), RunError<H::Error>> {
         let mut schedule =
             self.scheduling(host, 0, |check| self.schedule_for(arguments, scalars, check))?;
         // SAFETY: a schedule keeps its program for life, and outlives the call. A clone would cost
@@ -102,10 +103,10 @@ impl ExecutionPlan {
         };
         let (arrays, warned) = (LiveBuffers::new(), Warned::default());
         let mut call = Call { host, arguments, scalars, arrays, machine, warnings, warned };
-        let outputs = call.run(program).map_err(|error| call.undone(error));
+        let ran = call.run(program, give).map_err(|error| call.undone(error));
         drop(call);
         self.keep_schedule(schedule);
-        outputs
+        ran
     }
 
     /// Runs `work`, which schedules `stage` and is given a way to ask whether it should stop.
@@ -133,7 +134,11 @@ impl ExecutionPlan {
 }
 
 impl<H: Host> Call<'_, H> {
-    fn run(&mut self, program: &Program) -> Result<Outputs<H::Array>, RunError<H::Error>> {
+    fn run(
+        &mut self,
+        program: &Program,
+        mut give: impl FnMut(H::Array),
+    ) -> Result<(), RunError<H::Error>> {
         for (number, stage) in program.stages.iter().enumerate() {
             self.evaluate_numbers(number)?;
             self.allocate(stage).map_err(RunError::Host)?;
@@ -152,13 +157,12 @@ impl<H: Host> Call<'_, H> {
             }
         }
         let plan = self.machine.plan;
-        let mut arrays = Outputs::new();
         for (&output, &is_repeated) in plan.graph.outputs.iter().zip(&plan.repeated_outputs) {
             // Each output is an object of its own, and none is one of the caller's.
             let is_input = plan.is_input(self.machine.schedule.memory.buffer_of[output]);
-            arrays.push(self.export(output, is_input || is_repeated).map_err(RunError::Host)?);
+            give(self.export(output, is_input || is_repeated).map_err(RunError::Host)?);
         }
-        Ok(arrays)
+        Ok(())
     }
 
     /// Gives the warnings that are due, before a host call or when the call `is_over`.

@@ -17,6 +17,7 @@ from anyshape._ops.effects.generators import (
     Method,
     bits_of,
     draw,
+    element_at,
     fill,
     methods,
 )
@@ -190,6 +191,12 @@ def _choice(
     sizes = None if size is None else tuple(_sizes(size))
     example = dummy(pool) if dims(pool) else 1
     model = real(_scratch(real_type(generator)), example, sizes and (1,) * len(sizes), **options)
+    if current().rolls and size is None and p is None and bool(replace) and not options:
+        # A loop can draw a position without Python.
+        if is_int(pool):
+            return draw(real, generator, ([pool], {}), model, (), bits_of([pool]))
+        if type(pool) is TracedArray and pool.ndim == 1 and expect(pool.shape[0], "ge", 1):
+            return element_at(pool, draw(real, generator, (pool.shape, {}), np.int64(0), ()))
     arguments = [pool, sizes, bool(replace), None if p is None else _data(p)]
     shape = resized(pool, options.get("axis", 0), *(sizes or ()))
     return draw(real, generator, (arguments, options), model, shape, bits_of([pool]))

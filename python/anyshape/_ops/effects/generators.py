@@ -6,14 +6,17 @@ The real generator makes each draw, so the stream is the one that plain Python h
 from __future__ import annotations
 
 import itertools
+import operator
 import sys
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from functools import partial
 from typing import Any, TypeAlias
 
 from anyshape._base.originals import np
+from anyshape._ops.indexing.gathers import gather
 from anyshape._ops.lowering.host import Result, host_call, host_effect_on
-from anyshape._ops.lowering.operands import is_sequence
+from anyshape._ops.lowering.notes import note_call
+from anyshape._ops.lowering.operands import as_operand, is_sequence
 from anyshape._ops.records import Function, Instances
 from anyshape._tracer.sandbox.objects import LibraryObject, bound_to, member_of
 from anyshape._tracer.sandbox.rules import viewed
@@ -21,6 +24,7 @@ from anyshape._tracer.trace import abandon, current
 from anyshape._tracer.values.array import TracedArray
 from anyshape._tracer.values.numbers import Size, TracedNumber, is_int, is_weak, scalar_of
 from anyshape._tracer.values.proxy import Proxy, describe, real_type
+from anyshape._tracer.values.symbolic import is_data_dependent
 
 GENERATOR, LEGACY, PYTHON = "numpy.random.Generator", "numpy.random.RandomState", "random.Random"
 USUAL_BITS = 31
@@ -87,10 +91,24 @@ def fill(real: Method, generator: Proxy, call: Call, target: object) -> TracedAr
     return target
 
 
+def element_at(pool: TracedArray, position: object) -> TracedArray:
+    """The element of the vector `pool` at a `position` that has been drawn, and so is within it."""
+    element = gather(pool, {0: as_operand(position)}, 0)
+    element.is_scalar = True
+    return note_call(operator.getitem, [pool, (position,)], {}, element)
+
+
+def _varies(bound: object) -> bool:
+    return current().rolls and is_data_dependent(bound)
+
+
 def bits_of(bounds: Iterable[object]) -> int:
     """How many bits an int between `bounds` may need. Later calls are held to the answer."""
     limit = 2**USUAL_BITS
-    are_small = all(x is None or (is_int(x) and -limit <= x <= limit) for x in bounds)
+    # No guard can hold a bound that depends on the turn of a loop.
+    are_small = all(
+        x is None or (is_int(x) and not _varies(x) and -limit <= x <= limit) for x in bounds
+    )
     return USUAL_BITS if are_small else 64
 
 

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import sys
+from functools import partial
 from typing import Any
 
 from anyshape._base.originals import np
@@ -14,12 +15,13 @@ from anyshape._ops.effects.generators import (
     Method,
     bits_of,
     draw,
+    element_at,
     methods,
     receiver_of,
 )
 from anyshape._ops.lowering.host import Result, host_call
-from anyshape._ops.lowering.operands import is_range, is_sequence
-from anyshape._tracer.trace import abandon, proxy_of
+from anyshape._ops.lowering.operands import as_operand, is_range, is_sequence
+from anyshape._tracer.trace import abandon, current, proxy_of
 from anyshape._tracer.values.array import TracedArray
 from anyshape._tracer.values.numbers import Size, TracedNumber, is_int, pinned, weak_type
 from anyshape._tracer.values.proxy import Proxy, describe, real_type
@@ -66,11 +68,14 @@ def _item_type(real: Method, items: Any) -> tuple[object, int]:
 
 
 def _choice(real: Method, generator: Proxy, /, seq: object) -> object:
+    # This takes the same bits from the stream, needs no real `range`, and in a loop no Python.
+    position = partial(proxy_of(sys.modules["random"].Random.randrange), generator)
     if type(seq) is TracedRange and seq:
-        # This takes the same bits from the stream, and needs no real `range`.
-        position = proxy_of(sys.modules["random"].Random.randrange)(generator, seq._length())
-        return seq.start + seq.step * position
+        return seq.start + seq.step * position(seq._length())
     model, bits = _item_type(real, seq)
+    if current().rolls and is_sequence(seq):
+        pool = as_operand(seq)
+        return TracedNumber.of_scalar(element_at(pool, position(pool.shape[0])), bits=bits)
     return draw(real, generator, ([seq], {}), model, (), bits)
 
 

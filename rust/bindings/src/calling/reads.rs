@@ -14,7 +14,7 @@ use smallvec::SmallVec;
 
 use super::Call;
 use super::attributes::attribute;
-use crate::host::Array;
+use crate::host::{Array, scalars};
 use crate::{Object, dtype, invoke};
 
 /// A step, the slot that it starts from, and the object that it needs.
@@ -333,7 +333,7 @@ impl Check {
             }
             // SAFETY: the step was made only for a subclass of `numpy.generic`.
             Self::Scalar => has_type()
-                .then(|| unsafe { Array::from_scalar(subject) })
+                .then(|| unsafe { scalars::as_input(subject) })
                 .flatten()
                 .map(Argument::Array),
             Self::Int => int().map(Argument::Int),

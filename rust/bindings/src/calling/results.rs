@@ -4,14 +4,15 @@
 //! object that the function returned twice is one object here too. The tracer's `effects/recipe.py`
 //! has an example.
 
+use anyshape_runtime::Argument;
 use pyo3::exceptions::{PyRuntimeError, PyValueError};
 use pyo3::prelude::*;
 use pyo3::types::{PyDict, PyList, PyString, PyTuple};
-use pyo3::{PyTraverseError, PyVisit, ffi};
+use pyo3::{IntoPyObjectExt, PyTraverseError, PyVisit, ffi};
 use smallvec::SmallVec;
 
 use crate::Object;
-use crate::host::Array;
+use crate::host::{Array, scalars};
 use crate::invoke;
 
 pub struct Part {
@@ -46,6 +47,26 @@ enum Kind {
     /// A store of the third source, in the first and under the second.
     SetItem,
     SetAttribute,
+}
+
+impl Kind {
+    /// `output` as an array, a scalar or a number.
+    #[inline]
+    fn make<'py>(self, py: Python<'py>, output: &Argument<Array<'py>>) -> PyResult<Object<'py>> {
+        let scalar = match (self, output) {
+            (Self::Array, Argument::Array(array)) => return Ok(array.as_any().clone()),
+            (Self::Scalar, Argument::Array(array)) => return array.to_scalar(),
+            (_, Argument::Array(array)) => return array.to_number(),
+            (Self::Number, Argument::Int(value)) => return value.into_bound_py_any(py),
+            (Self::Number, Argument::Float(value)) => return value.into_bound_py_any(py),
+            (_, &Argument::Int(value)) => scalars::int64(py, value)?,
+            (_, &Argument::Float(value)) => scalars::float64(py, value)?,
+        };
+        match self {
+            Self::Array => Ok(Array::converted(&scalar)?.ok_or_else(lost)?.as_any().clone()),
+            _ => Ok(scalar),
+        }
+    }
 }
 
 impl FromPyObject<'_, '_> for Part {
@@ -93,7 +114,7 @@ pub enum Objects<'a, 'py> {
 pub fn assemble<'py>(
     py: Python<'py>,
     parts: &[Part],
-    outputs: &[Array<'py>],
+    outputs: &[Argument<Array<'py>>],
     objects: Objects<'_, 'py>,
 ) -> PyResult<Object<'py>> {
     let mut made = Made::new();
@@ -116,7 +137,7 @@ fn lost() -> PyErr {
 fn follow<'py>(
     py: Python<'py>,
     parts: &[Part],
-    outputs: &[Array<'py>],
+    outputs: &[Argument<Array<'py>>],
     objects: Objects<'_, 'py>,
     made: &mut Made<'py>,
 ) -> PyResult<()> {
@@ -125,9 +146,7 @@ fn follow<'py>(
         let item = |position: usize| &made[sources[position]];
         let items = || sources.iter().map(|&part| &made[part]);
         let part = match (kind, objects) {
-            (Kind::Array, _) => output()?.as_any().clone(),
-            (Kind::Scalar, _) => output()?.to_scalar()?,
-            (Kind::Number, _) => output()?.to_number()?,
+            (Kind::Array | Kind::Scalar | Kind::Number, _) => kind.make(py, output()?)?,
             (Kind::Slot, Objects::Slots(slots)) => slots[sources[0]].clone().ok_or_else(lost)?,
             (Kind::Slot, Objects::Listed(list)) => list.get_item(sources[0])?,
             (Kind::Earlier, Objects::Slots(_)) => return Err(lost()),
@@ -184,7 +203,8 @@ impl Batch {
         objects: &Bound<'py, PyList>,
         operands: &Bound<'py, PyTuple>,
     ) -> PyResult<Object<'py>> {
-        let arrays: Option<SmallVec<[_; 8]>> = operands.as_slice().iter().map(Array::new).collect();
+        let arrays: Option<SmallVec<[_; 8]>> =
+            operands.as_slice().iter().map(|x| Array::new(x).map(Argument::Array)).collect();
         let (arrays, mut made) = (arrays.ok_or_else(lost)?, Made::new());
         follow(objects.py(), &self.parts, &arrays, Objects::Listed(objects), &mut made)?;
         for &(part, position) in &self.kept {

@@ -6,7 +6,7 @@ use std::sync::{Arc, Mutex, PoisonError};
 
 use anyshape_graph::{Graph, Op, Origin};
 use anyshape_runtime::{
-    Argument, ArgumentSpec, CompileError, GraphExecutor, Host, Mismatch, RunError, Scalars,
+    Argument, ArgumentSpec, CompileError, GraphExecutor, Host, Mismatch, Results, RunError, Scalars,
 };
 use pyo3::exceptions::{PyIndexError, PyMemoryError, PyRuntimeError, PyTypeError, PyValueError};
 use pyo3::prelude::*;
@@ -134,7 +134,8 @@ impl Specialization {
         {
             return Ok(Outcome::Refused(WARNING_IS_AN_ERROR.into(), false));
         }
-        let mut ran = executor.run(&host, &found.inputs, warnings);
+        let mut outputs = Results::new();
+        let mut ran = executor.run_into(&host, &found.inputs, warnings, &mut outputs);
         if host.has_warning_raised.get()
             && specialization.warns_and_writes
             && fetched.is_none()
@@ -151,7 +152,7 @@ impl Specialization {
         }
         let objects = fetched.as_ref().map_or(Objects::Slots(&found.slots), Objects::Listed);
         match ran {
-            Ok(outputs) => results::assemble(py, parts, &outputs, objects).map(Outcome::Done),
+            Ok(()) => results::assemble(py, parts, &outputs, objects).map(Outcome::Done),
             Err(error) => Self::failure(this, error, &found),
         }
     }
@@ -371,8 +372,11 @@ impl Specialization {
         if outputs.is_none() {
             return Ok(Some((fetched.as_any().get_item(-1)?.invoke(())?,)));
         }
-        let outputs: Option<Vec<_>> =
-            outputs.extract::<Vec<Object<'py>>>()?.iter().map(Array::new).collect();
+        let outputs: Option<Vec<_>> = outputs
+            .extract::<Vec<Object<'py>>>()?
+            .iter()
+            .map(|x| Array::new(x).map(Argument::Array))
+            .collect();
         let outputs = outputs
             .ok_or_else(|| PyTypeError::new_err("the interpreter must return plain arrays"))?;
         Ok(Some((results::assemble(function.py(), parts, &outputs, Objects::Listed(&fetched))?,)))

@@ -1,7 +1,7 @@
 //! The caller's `np.errstate`, read on every call in a few nanoseconds, and SciPy's counterpart.
 
 use std::ptr::null_mut;
-use std::sync::{Mutex, PoisonError};
+use std::sync::atomic::{AtomicPtr, AtomicU8, Ordering::Relaxed};
 
 use anyshape_runtime::Flags;
 use pyo3::ffi;
@@ -15,20 +15,25 @@ use crate::invoke::Invoke;
 /// NumPy can do at the right moment.
 type Warnings = Option<Flags>;
 
-/// The last value of NumPy's context variable, which is immutable, and what it meant.
-static LAST: Mutex<Option<(Py<PyAny>, Warnings)>> = Mutex::new(None);
+/// A reference to the last value of NumPy's context variable, which is immutable, and what that
+/// meant. The GIL keeps the two together, at less cost than a lock of their own.
+static LAST: (AtomicPtr<ffi::PyObject>, AtomicU8) = (AtomicPtr::new(null_mut()), AtomicU8::new(0));
+/// What stands there for `None`.
+const MORE_THAN_WARNINGS: u8 = u8::MAX;
 
 /// What the caller wants done about floating-point flags.
 #[inline]
 pub fn caller_warnings(py: Python<'_>) -> PyResult<Warnings> {
     let Some(setting) = current_setting(py) else { return ask_numpy(py) };
-    let last = || LAST.lock().unwrap_or_else(PoisonError::into_inner);
-    if let Some((_, warnings)) = last().as_ref().filter(|(known, _)| known.is(&setting)) {
-        return Ok(*warnings);
+    if LAST.0.load(Relaxed) == setting.as_ptr() {
+        let bits = LAST.1.load(Relaxed);
+        return Ok((bits != MORE_THAN_WARNINGS).then(|| Flags::from_bits(bits)));
     }
     let warnings = ask_numpy(py)?;
-    // The old value is dropped after the lock, since that may run Python code.
-    let _old = last().replace((setting.unbind(), warnings));
+    LAST.1.store(warnings.map_or(MORE_THAN_WARNINGS, Flags::bits), Relaxed);
+    // SAFETY: it is null, or the reference that was put there. To drop it may run Python code, so
+    // that comes last.
+    drop(unsafe { Bound::from_owned_ptr_or_opt(py, LAST.0.swap(setting.into_ptr(), Relaxed)) });
     Ok(warnings)
 }
 

@@ -8,6 +8,7 @@ mod filters;
 mod functions;
 mod loops;
 mod recycling;
+pub mod scalars;
 mod settings;
 mod template;
 

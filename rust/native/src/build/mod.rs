@@ -317,7 +317,7 @@ impl Builder {
             ranges: self.defs.iter().map(|def| def.range).collect(),
             likely: self.likely,
             exits: self.exits,
-            words: 0,
+            image: Vec::new(),
         };
         program.remove_dead_code();
         program.find_roots();
@@ -330,6 +330,7 @@ impl Builder {
             Inst::Loop(each) => words = words.max(each.carried.len()),
             _ => {}
         });
-        Program { words, ..program }
+        let registers = program.constants.iter().map(|value| value.unwrap_or(0));
+        Program { image: registers.chain(std::iter::repeat_n(0, words)).collect(), ..program }
     }
 }

@@ -15,10 +15,10 @@ use super::heap::{Heap, fill, out_of_memory};
 use super::kernel::{Element, pack};
 use super::piece::{LENT, Piece, PieceHost};
 use super::session::Session;
-use super::step::{Class, Delivery, Descriptor, Shape, Site, Step, Stop, WHOLE, parts, take};
+use super::step::{Class, Delivery, Descriptor, Shape, Site, Step, Stop, WHOLE, enter, take};
 use crate::scratch::Scratch;
 use crate::warnings::{due, messages};
-use crate::{Argument, Draw, Host, HostArray, Outputs, RunError, Scalars};
+use crate::{Argument, Draw, Host, HostArray, Results, RunError, Scalars};
 
 /// The work between two looks at the clock, in elements.
 const WORK_BETWEEN_POLLS: u64 = 1 << 16;
@@ -39,8 +39,9 @@ pub struct Frame<'a, H: Host> {
     arena: Option<Scratch>,
     /// The work of the steps since the last poll.
     work: u64,
-    /// The results once there are any, or why a step has failed.
-    outcome: Result<Outputs<H::Array>, RunError<H::Error>>,
+    results: &'a mut Results<H::Array>,
+    /// Why a step has failed, if one has.
+    outcome: Taken<H>,
 }
 
 type Taken<H> = Result<(), RunError<<H as Host>::Error>>;
@@ -51,9 +52,10 @@ impl<'a, H: Host> Frame<'a, H> {
         host: &'a H,
         (arguments, scalars): (&'a [Argument<H::Array>], &'a Scalars),
         warnings: Flags,
+        results: &'a mut Results<H::Array>,
     ) -> Self {
         let (session, heap) = (Session::new(host), Heap::new(arguments, &plan.tables).into());
-        let (live, outcome) = (SmallVec::new(), Ok(Outputs::new()));
+        let (live, outcome) = (SmallVec::new(), Ok(()));
         Self {
             session,
             heap,
@@ -64,20 +66,20 @@ impl<'a, H: Host> Frame<'a, H> {
             live,
             arena: None,
             work: 0,
+            results,
             outcome,
         }
     }
 
     /// The outcome of the call, given how its program `ran`.
-    pub fn finish(
-        self,
-        ran: Result<(), native::Stop>,
-    ) -> Result<Outputs<H::Array>, RunError<H::Error>> {
+    pub fn finish(&mut self, ran: Result<(), native::Stop>) -> Taken<H> {
         self.session.host();
         if let Err(RunError::BadIndex { .. } | RunError::OutOfMemory(_)) = self.outcome {
             self.session.flush().map_err(RunError::Host)?;
         }
-        let Err(native::Stop::Exit(tag)) = ran else { return self.outcome };
+        let Err(native::Stop::Exit(tag)) = ran else {
+            return std::mem::replace(&mut self.outcome, Ok(()));
+        };
         Err(match self.plan.stops[tag as usize].clone() {
             Stop::Exited(origin) => RunError::Exited(origin),
             Stop::TooBig => RunError::TooBig,
@@ -89,7 +91,9 @@ impl<'a, H: Host> Frame<'a, H> {
     #[inline(never)]
     fn take_step(&mut self, step: &Step, words: &mut [u64]) -> Taken<H> {
         match step {
-            Step::Enter => return self.enter(words).ok_or(RunError::TooBig),
+            Step::Enter => {
+                return enter((self.arguments, self.scalars), words).ok_or(RunError::TooBig);
+            }
             Step::Return { outputs, gives_views } => self.give(outputs, *gives_views, words)?,
             Step::Piece { number, symbols, inputs, class } => {
                 self.run_piece(&self.plan.pieces[*number], (*symbols, inputs), *class, words)?;
@@ -100,11 +104,13 @@ impl<'a, H: Host> Frame<'a, H> {
                 unsafe { fill(&array.header(), pack(*dtype, &mut &*words)) };
                 put([array], words)?;
             }
-            &Step::New(dtype, rank, class) => {
+            &Step::New(dtype, rank, class) | &Step::Zeros(dtype, rank, class) => {
                 let dims = words[..rank].iter().map(|&dim| dim as usize).collect();
                 let layout = Layout::row_major(dims, dtype.itemsize());
                 let layout = layout.ok_or(RunError::OutOfMemory(usize::MAX))?;
-                let array = self.piece_host(class).make((dtype, &layout), false)?;
+                let array = self
+                    .piece_host(class)
+                    .make((dtype, &layout), matches!(step, Step::Zeros(..)))?;
                 words[..2].copy_from_slice(&[array.owner, array.data.expose_provenance() as u64]);
             }
             Step::Arena => {
@@ -123,11 +129,7 @@ impl<'a, H: Host> Frame<'a, H> {
             Step::Draw(draw, call, operands) => {
                 words[0] = self.draw((draw, call), operands, words)?
             }
-            Step::Kernel(kernel) => {
-                let ((result, flags), count) = (kernel.run(&mut &*words), parts(kernel.output));
-                words[..count].copy_from_slice(&result[..count]);
-                words[count] = (!flags.is_empty()).into();
-            }
+            Step::Kernel(kernel) => kernel.step(words),
             Step::Replay(sites, delivery) => self.replay(sites, *delivery, words)?,
             Step::Warn(..) if words[0] == 0 => {}
             Step::Warn(message, origin) => self.session.hold(message.to_string(), origin),
@@ -138,19 +140,6 @@ impl<'a, H: Host> Frame<'a, H> {
             }
         }
         Ok(())
-    }
-
-    fn enter(&self, words: &mut [u64]) -> Option<()> {
-        let Scalars { symbols, floats } = self.scalars;
-        let numbers = symbols.iter().map(|&x| x as u64).chain(floats.iter().map(|x| x.to_bits()));
-        let (front, mut rest) = words.split_at_mut(symbols.len() + floats.len());
-        front.iter_mut().zip(numbers).for_each(|(word, number)| *word = number);
-        for (position, argument) in self.arguments.iter().enumerate() {
-            if let Some(array) = argument.array() {
-                rest = Descriptor::whole(position, &array.header()).write(rest)?;
-            }
-        }
-        Some(())
     }
 
     fn piece_host(&self, class: Class) -> PieceHost<'_, 'a, H> {
@@ -253,23 +242,43 @@ impl<'a, H: Host> Frame<'a, H> {
         gives_views: bool,
         mut words: &[u64],
     ) -> Taken<H> {
-        let mut arrays: Outputs<H::Array> = Outputs::new();
+        let flags = if gives_views { !WHOLE } else { !0 };
         for &(shape, repeated) in outputs {
-            let array = self.export(shape, &mut words, if gives_views { !WHOLE } else { !0 })?;
-            arrays.push(match repeated {
-                // SAFETY: it is the array's own layout.
-                Some(_) if gives_views => unsafe {
-                    self.session
-                        .host()
-                        .view(&array, &array.header().layout())
-                        .map_err(RunError::Host)?
-                },
-                Some(earlier) => arrays[earlier].clone(),
-                None => array,
-            });
+            let result = match shape {
+                Shape::Scalar(DType::Float64) => {
+                    Argument::Float(f64::from_bits(take(&mut words, 1)[0]))
+                }
+                Shape::Scalar(DType::Int64) => Argument::Int(take(&mut words, 1)[0] as i64),
+                _ => Argument::Array(self.export(shape, &mut words, flags)?),
+            };
+            let result = match (result, repeated) {
+                (result, None) => result,
+                (result, Some(earlier)) => {
+                    self.repeat(result, earlier, gives_views).map_err(RunError::Host)?
+                }
+            };
+            self.results.push(result);
         }
-        self.outcome = Ok(arrays);
         Ok(())
+    }
+
+    /// A `result` that is the same value as an `earlier` one: that very array, or a view of it.
+    #[cold]
+    fn repeat(
+        &mut self,
+        result: Argument<H::Array>,
+        earlier: usize,
+        gives_views: bool,
+    ) -> Result<Argument<H::Array>, H::Error> {
+        let host = self.session.host();
+        let array = self.results[earlier].clone().into_array(host)?;
+        self.results[earlier] = Argument::Array(array.clone());
+        if !gives_views {
+            return Ok(Argument::Array(array));
+        }
+        let array = result.array().unwrap_or(&array);
+        // SAFETY: it is the array's own layout.
+        unsafe { host.view(array, &array.header().layout()) }.map(Argument::Array)
     }
 
     fn call_host(

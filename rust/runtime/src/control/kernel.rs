@@ -71,6 +71,13 @@ impl ScalarKernel {
         !matches!(self.routine, Routine::Kernel(Loop { flags, .. }) if flags != FlagUse::Reported)
     }
 
+    /// Takes [`Step::Kernel`](super::step::Step::Kernel).
+    pub fn step(&self, words: &mut [u64]) {
+        let ((result, flags), count) = (self.run(&mut &*words), parts(self.output));
+        words[..count].copy_from_slice(&result[..count]);
+        words[count] = (!flags.is_empty()).into();
+    }
+
     /// The result and the flags, for operands that are taken from the front of `words`.
     pub fn run(&self, words: &mut &[u64]) -> ([u64; 2], Flags) {
         let (count, mut elements) = (self.inputs.len(), [Element::default(); 4]);

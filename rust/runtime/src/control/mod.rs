@@ -5,8 +5,10 @@
 //! of operations on whole arrays is cut out as a flat graph, a [piece](piece), and is fused like any
 //! other. The program asks a call's [`Frame`] for those, and for host calls and warnings.
 
+mod brief;
 mod cut;
 mod direct;
+mod elements;
 mod frame;
 mod generators;
 mod heap;
@@ -23,13 +25,15 @@ use anyshape_graph::{Graph, Op, PerNode};
 use anyshape_kernels::Kernels;
 use anyshape_kernels::fp::Flags;
 use anyshape_native::{Engine, Options, Program};
+use brief::Brief;
+pub use elements::is_all_elements;
 use frame::Frame;
 use lower::{Line, Lowered};
 use piece::{Piece, Toolkit};
 use step::{Step, Stop, Table};
 
 use crate::formula::Symbols;
-use crate::{Argument, CompileError, Host, HostArray, Loops, Mismatch, Outputs, RunError, Scalars};
+use crate::{Argument, CompileError, Host, HostArray, Loops, Mismatch, Results, RunError, Scalars};
 
 /// How one graph with control flow runs, at any sizes and strides.
 pub struct ControlPlan {
@@ -46,6 +50,8 @@ pub struct ControlPlan {
     outline: Vec<(usize, Line)>,
     /// Whether the environment forbade machine code when the plan was made.
     is_interpreted: bool,
+    /// Whether a call first tries to do without a frame.
+    is_brief: bool,
 }
 
 impl ControlPlan {
@@ -60,6 +66,8 @@ impl ControlPlan {
             lower::lower(&graph, &symbols, &toolkit)?;
         let pieces = cuts.into_iter().map(|cut| Piece::new(cut, &toolkit));
         let pieces = pieces.collect::<Result<_, _>>()?;
+        let repeats = |step: &Step| matches!(step, Step::Return { outputs, .. } if outputs.iter().any(|x| x.1.is_some()));
+        let is_brief = is_all_elements(&graph) && !steps.iter().any(repeats);
         let graph = graph.into();
         let is_interpreted = std::env::var_os("ANYSHAPE_NATIVE").is_some_and(|value| value == "0");
         Ok(Self {
@@ -73,6 +81,7 @@ impl ControlPlan {
             toolkit,
             outline,
             is_interpreted,
+            is_brief,
         })
     }
 
@@ -107,6 +116,14 @@ impl ControlPlan {
                 Line::Piece(piece) => self.pieces[*piece].describe(),
             };
             lines.extend(text.lines().map(|line| format!("{:1$}{line}", "", 2 * depth)));
+        }
+        if !self.graph.has_control_flow() {
+            let is_work = |op: &&Op| matches!(op, Op::Map(_) | Op::Call(_));
+            let work = self.graph.nodes.iter().map(|(_, node)| &node.op).filter(is_work);
+            let names =
+                work.map(|op| if let Op::Call(call) = op { call.short_name() } else { op.name() });
+            let names = names.collect::<Vec<_>>().join(", ");
+            lines.extend((!names.is_empty()).then(|| format!("on single numbers: {names}")));
         }
         lines.join("\n")
     }
@@ -156,12 +173,25 @@ impl ControlPlan {
         host: &H,
         (arguments, scalars): (&[Argument<H::Array>], &Scalars),
         warnings: Flags,
-    ) -> Result<Outputs<H::Array>, RunError<H::Error>> {
-        self.check_layouts(arguments, scalars).map_err(RunError::Mismatch)?;
+        results: &mut Results<H::Array>,
+    ) -> Result<(), RunError<H::Error>> {
+        if !self.graph.layout_guards.is_empty() {
+            self.check_layouts(arguments, scalars).map_err(RunError::Mismatch)?;
+        }
         // An underflow leaves no trace in a result, so only a replay can find it.
         let takes_every_alarm = !(warnings & Flags::UNDERFLOW).is_empty();
         let options = Options { takes_every_alarm, is_interpreted: self.is_interpreted };
-        let mut frame = Frame::new(self, host, (arguments, scalars), warnings);
+        if self.is_brief {
+            let (steps, given, arrays) =
+                (&self.steps[..], (arguments, scalars), Default::default());
+            let mut brief = Brief { host, steps, given, warnings, arrays, results };
+            // SAFETY: as below, and no array is freed until the end.
+            if unsafe { self.program.run(&mut brief, options) }.is_ok() {
+                return Ok(());
+            }
+            brief.results.clear();
+        }
+        let mut frame = Frame::new(self, host, (arguments, scalars), warnings, results);
         // SAFETY: the lowering checks each index against the sizes that a step has given for the
         // array, and each store against its flags. The heap keeps the memory of every live owner.
         let ran = unsafe { self.program.run(&mut frame, options) };

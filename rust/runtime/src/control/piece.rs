@@ -106,7 +106,7 @@ impl Piece {
             };
             graph.origins.iter().filter(|origin| !is_earlier(origin)).cloned().collect()
         });
-        let executor = GraphExecutor::new(Arc::new(graph), toolkit.kernels, toolkit)?;
+        let executor = GraphExecutor::flat(Arc::new(graph), toolkit.kernels, toolkit)?;
         Ok(Self { executor, lines_after_writes, node_by_node: OnceLock::new() })
     }
 

@@ -11,7 +11,7 @@ use anyshape_types::{DType, DTypeKind};
 
 use super::direct::Direct;
 use super::kernel::ScalarKernel;
-use crate::{Draw, GeneratorId, Header, HostArray};
+use crate::{Argument, Draw, GeneratorId, Header, HostArray, Scalars};
 
 /// The flag of an array whose elements may be changed.
 pub const WRITABLE: u64 = 1;
@@ -44,6 +44,8 @@ pub enum Step {
     Box(DType, Class),
     /// Takes the sizes of this many axes, and gives the owner and the address of a new row-major array.
     New(DType, usize, Class),
+    /// The same for an array of zeros.
+    Zeros(DType, usize, Class),
     /// Gives the address of the arena.
     Arena,
     /// Does the operation that NumPy calls so, and gives whether it has held a warning.
@@ -169,6 +171,28 @@ impl Descriptor {
         }
         self.dims.iter().all(|&dim| dim <= LONGEST_AXIS).then_some(rest)
     }
+}
+
+/// Takes [`Step::Enter`]. `None` if an axis is too long.
+#[inline]
+pub fn enter<A: HostArray>(
+    (arguments, Scalars { symbols, floats }): (&[Argument<A>], &Scalars),
+    words: &mut [u64],
+) -> Option<()> {
+    let mut words = words.iter_mut();
+    let mut put = |value: u64| words.next().map(|word| *word = value);
+    symbols.iter().try_for_each(|&symbol| put(symbol as u64))?;
+    floats.iter().try_for_each(|float| put(float.to_bits()))?;
+    for (owner, argument) in arguments.iter().enumerate() {
+        let Some(array) = argument.array() else { continue };
+        let Header { data, dims, strides, writable, .. } = array.header();
+        put(owner as u64)?;
+        put(WHOLE | if writable { WRITABLE } else { 0 })?;
+        put(data.expose_provenance() as u64)?;
+        dims.iter().try_for_each(|&dim| put(dim as u64).filter(|()| dim <= LONGEST_AXIS))?;
+        strides.iter().try_for_each(|&stride| put(stride as u64))?;
+    }
+    Some(())
 }
 
 /// Takes `count` from the front of `words`.

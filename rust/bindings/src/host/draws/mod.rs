@@ -8,6 +8,7 @@ mod loans;
 mod source;
 mod table;
 mod twister;
+mod ziggurat;
 
 use std::sync::OnceLock;
 

@@ -45,7 +45,7 @@ impl Source {
     }
 
     #[inline]
-    fn word(&self) -> u64 {
+    pub fn word(&self) -> u64 {
         // SAFETY: as above.
         unsafe { (self.bits.next_u64)(self.bits.state) }
     }

@@ -8,6 +8,7 @@ use anyshape_types::DType;
 
 use super::loans::Class::{self, Generator, Legacy, Python};
 use super::source::Source;
+use super::ziggurat;
 
 /// What a parameter may be.
 #[derive(Clone, Copy)]
@@ -119,6 +120,26 @@ macro_rules! numpys {
     };
 }
 
+/// A method of `Generator` that is a function of one standard normal number.
+macro_rules! of_normal {
+    ($name:literal, $form:expr, |$z:ident $(, $x:ident)*| $valid:expr => $value:expr) => {
+        Method {
+            classes: NEW,
+            name: $name,
+            parameters: $form.0,
+            flag: None,
+            exported: Some("random_standard_normal"),
+            function: shortcut!(|source, exported $(, $x: f64)*| $valid => {
+                // SAFETY: it is the function that is named above.
+                let $z = unsafe { ziggurat::normal(source, exported) };
+                $value
+            }),
+            dtype: DType::Float64,
+            examples: $form.1,
+        }
+    };
+}
+
 /// Whether it is finite, and neither negative nor -0.0.
 fn is_scale(x: f64) -> bool {
     x.to_bits() < f64::INFINITY.to_bits()
@@ -169,13 +190,14 @@ const fn ints(parameters: Parameters) -> Form {
     (parameters, ENDS)
 }
 
-const NONE: Form = (&[], &[[0.0; 2]]);
+const NONE: Form = (&[], &[[0.0; 2]; 3]);
 const LOCATED: Form = two(&[("loc", FloatOr(0.0)), ("scale", FloatOr(1.0))]);
 const SCALED: Form = one(&[("scale", FloatOr(1.0))]);
 const BETWEEN: Form = two(&[("low", FloatOr(0.0)), ("high", FloatOr(1.0))]);
 const LOGNORMAL: Form = two(&[("mean", FloatOr(0.0)), ("sigma", FloatOr(1.0))]);
 const GAUSS: Form = two(&[("mu", FloatOr(0.0)), ("sigma", FloatOr(1.0))]);
 const BELOW: Form = ints(&[("low", Int)]);
+const CHOICE: Form = (&[("a", Int)], &[[1.0, 0.0], [2.6e9, 0.0]]);
 const RANGE: Form = ints(&[("low", Int), ("high", Int)]);
 
 const NEW: &[Class] = &[Generator];
@@ -192,15 +214,16 @@ pub const METHODS: &[Method] = &[
     numpys!(BOTH, "poisson", one(&[("lam", FloatOr(1.0))]), (a) -> i64, is_scale(a) && a < 1e9),
 
     own!(NEW, "integers", BELOW, |s, n: i64| i64, n > 0 => s.below_by_product(n as u64) as i64),
+    own!(NEW, "choice", CHOICE, |s, n: i64| i64, n > 0 => s.below_by_product(n as u64) as i64),
     own!(NEW, "integers", RANGE, |s, a: i64, b: i64| i64,
         a < b => a.wrapping_add_unsigned(s.below_by_product(b.abs_diff(a)))),
     Method { flag: Some("endpoint"), ..own!(NEW, "integers", RANGE, |s, a: i64, b: i64| i64,
         a <= b && b < i64::MAX => a.wrapping_add_unsigned(s.below_by_product(b.abs_diff(a) + 1))) },
-    numpys!(NEW, "standard_normal", NONE, () -> f64, true),
     numpys!(NEW, "standard_exponential", NONE, () -> f64, true),
     numpys!(NEW, "standard_cauchy", NONE, () -> f64, true),
-    numpys!(NEW, "normal", LOCATED, (a, b) -> f64, a.is_finite() && is_scale(b)),
-    numpys!(NEW, "lognormal", LOGNORMAL, (a, b) -> f64, a.is_finite() && is_scale(b)),
+    of_normal!("standard_normal", NONE, |z| true => z),
+    of_normal!("normal", LOCATED, |z, a, b| a.is_finite() && is_scale(b) => a + b * z),
+    of_normal!("lognormal", LOGNORMAL, |z, a, b| a.is_finite() && is_scale(b) => (a + b * z).exp()),
     numpys!(NEW, "exponential", SCALED, (a) -> f64, is_scale(a)),
     numpys!(NEW, "rayleigh", SCALED, (a) -> f64, is_scale(a)),
     numpys!(NEW, "standard_gamma", one(&[("shape", Float)]), (a) -> f64, is_shape(a)),
@@ -233,6 +256,7 @@ pub const METHODS: &[Method] = &[
     own!(OLD, "rand", NONE, |s| f64, true => s.unit()),
     own!(OLD, "random_sample", NONE, |s| f64, true => s.unit()),
     own!(OLD, "randint", BELOW, |s, n: i64| i64, n > 0 => s.below_by_low_bits(n as u64) as i64),
+    own!(OLD, "choice", CHOICE, |s, n: i64| i64, n > 0 => s.below_by_low_bits(n as u64) as i64),
     own!(OLD, "randint", RANGE, |s, a: i64, b: i64| i64,
         a < b => a.wrapping_add_unsigned(s.below_by_low_bits(b.abs_diff(a)))),
     own!(OLD, "randn", NONE, |s| f64, true => s.polar_normal()),

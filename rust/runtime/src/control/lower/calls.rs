@@ -23,8 +23,15 @@ impl Body<'_> {
         operands.map(value).collect()
     }
 
-    /// The results of a host call.
+    /// The results of a host call, which may not need the host.
     pub(super) fn call(&mut self, id: NodeId, call: &Arc<HostCall>) -> Result<Vec<Value>> {
+        match self.python_math(id, call)? {
+            Some(result) => Ok(vec![result.into()]),
+            None => self.call_host(id, call),
+        }
+    }
+
+    pub(super) fn call_host(&mut self, id: NodeId, call: &Arc<HostCall>) -> Result<Vec<Value>> {
         let operands = self.operands(id, call)?;
         if let Some(drawn) = self.draw((id, call), &operands) {
             return Ok(vec![drawn.into()]);

@@ -10,6 +10,7 @@
 mod arrays;
 mod calls;
 mod draws;
+mod elements;
 mod entry;
 mod pieces;
 mod regions;
@@ -112,7 +113,11 @@ pub fn lower(graph: &Graph, symbols: &Symbols, toolkit: &Toolkit) -> Result<Lowe
     Body::lower(&mut shared, toolkit, (graph, scope), |body| body.top_level(symbols))?;
     let Shared { builder, mut steps, stops, cuts, tables, outline, classes, .. } = shared;
     for step in &mut steps {
-        if let Step::Piece { class, .. } | Step::Box(_, class) | Step::New(_, _, class) = step {
+        if let Step::Piece { class, .. }
+        | Step::Box(_, class)
+        | Step::New(_, _, class)
+        | Step::Zeros(_, _, class) = step
+        {
             class.is_seen = classes.is_seen(*class);
         }
     }
@@ -188,7 +193,7 @@ impl Body<'_> {
             if let Op::Input(position) = node.op {
                 let value = inputs.get(position).cloned().flatten();
                 self.define(id, value.ok_or_else(|| invalid(id, "no such array input"))?)?;
-            } else if !self.joins_piece(id, node)? {
+            } else if !self.starts_array(id, node)? && !self.joins_piece(id, node)? {
                 self.node(id, node)?;
             }
         }

@@ -87,7 +87,7 @@ impl Body<'_> {
 }
 
 /// Python's `op`, or NaN where it has no answer.
-fn math(b: &mut Builder, op: FloatOp, x: Reg, y: Reg) -> Reg {
+pub fn math(b: &mut Builder, op: FloatOp, x: Reg, y: Reg) -> Reg {
     let [zero, nan] = [0.0, f64::NAN].map(|value| b.constant(Kind::F64, value.to_bits()));
     let mut real = |op: Real, x: Reg, y: Reg| b.real(Kind::F64, op, x, y);
     let (test, then, otherwise) = match op.name() {
