@@ -125,7 +125,7 @@ def simpler_sources(source):
             if isinstance(part, ast.expr) and variables(part) == variables(node):
                 new = f"{line[: node.col_offset]}({ast.unparse(part)}){line[node.end_col_offset :]}"
                 text = "".join([*lines[: node.lineno - 1], new, *lines[node.lineno :]])
-                if "range" not in line:
+                if "range" not in line and line[node.end_col_offset] != "[":
                     yield ast.unparse(ast.parse(text)) + "\n"
 
 

@@ -24,7 +24,7 @@ INLINE = {
         math.modf(x); math.log(abs(x), abs(y) + 2); math.isclose(x, y); x % y; x // y
         math.isclose(x, y, rel_tol=0.5, abs_tol=1); cmath.rect(x, y); complex(real=x, imag=y)
         math.sqrt(flag); min(x, Y, 1); max(0, X, y, flag); max(flag, x > 0); np.bool_(flag)
-        1j * X; np.int64(x); np.uint8(abs(x)); X * flag""",
+        1j * X; np.int64(x); np.uint8(abs(x)); X * flag; divmod(X, y)""",
     "DD": """x / y; x**0; x**7; x**-3; x == y; x != 1; cmath.exp(x); cmath.exp(X); cmath.phase(x)
         cmath.isnan(x); cmath.isinf(X); cmath.isfinite(x); complex(X); X < Y; X != y
         X * Y; X * y; X * 2""",
@@ -33,11 +33,13 @@ INLINE = {
         math.isnan(x); divmod(X, Y); divmod(X, 3); max(0, X, y)""",
     "LL": "x + 1; divmod(X, Y)",
     "bi": "max(0, X, Y); divmod(X, -1)",
-    "fd": "X + y; X < y",
+    "fd": "X + y; X < y; min(y, X, X)",
+    "?d": "X % Y; X / Y",
 }
 ON_HOST = {
-    "dd": """math.frexp(x); math.ulp(x); math.nextafter(x, y); math.fsum((x, Y, 1)); divmod(X, Y)
+    "dd": """math.frexp(x); math.ulp(x); math.nextafter(x, y); math.fsum((x, Y, 1))
         math.erf(flag); math.ldexp(x, flag)""",
+    "el": "X % y",
     "DD": "cmath.polar(x); cmath.acos(X); cmath.sqrt(x); complex(x, y); x**flag",
     "ll": """math.factorial(x % 25); math.comb(x % 70, y % 70); math.lcm(x, y); pow(x, y, 1009)
         round(x, -1)""",
@@ -103,6 +105,18 @@ def test_powers_of_scalars_warn_by_numpys_name():
     compiled_to_agree("fb", "s = np.isinf(X**Y)", ["warn"])
     compiled_to_agree("fi", "s = np.isinf(X**Y)", ["warn"])
     compiled_to_agree("DD", "s = np.signbit(((X * 0) ** 2).imag) & np.isfinite(X)", ["ignore"])
+
+
+def test_a_branch_on_scalar_arguments_keeps_their_overflow():
+    with pytest.warns(RuntimeWarning, match="overflow encountered in scalar multiply"):
+        assert jit(lambda x, k: x if k * k else -x)(np.ones(1), np.int8(100)) == 1
+
+
+def test_a_logical_ufunc_refuses_a_big_int():
+    with pytest.raises(OverflowError):
+        np.logical_and(np.ones(1), 2**64)
+    with pytest.raises(OverflowError):
+        jit(lambda x: np.logical_and(x, 2**64))(np.ones(1))
 
 
 def test_formulas_have_pythons_bits_on_many_numbers():

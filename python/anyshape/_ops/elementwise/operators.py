@@ -10,6 +10,7 @@ from anyshape._base.originals import np
 from anyshape._ops.elementwise.scalar_math import (
     complex_comparison,
     complex_product,
+    half_remainder,
     quotient_and_remainder,
 )
 from anyshape._ops.elementwise.ufuncs import apply, call
@@ -57,7 +58,8 @@ def _is_float64(value: object) -> bool:
 
 def _own_dtype(a: object, b: object) -> DType | None:
     """The result's dtype, if NumPy needs no ufunc for these: both are scalars, and one has it."""
-    if not (_is_scalar(a) and _is_scalar(b)):
+    # NumPy's bools have no arithmetic of their own, and do not give way to the other side's.
+    if not (_is_scalar(a) and _is_scalar(b)) or (not either_of(a) and real_type(a) is np.bool_):
         return None
     dtypes = [
         scalar_of(x).dtype
@@ -119,6 +121,8 @@ def _binary(name: str, function: Lowering, scalar_op: str | None = None) -> list
         if not (either_of(a) or either_of(b)):
             if name == "divmod" and dtype.kind in "iuf":
                 return quotient_and_remainder(a, b, dtype)
+            if name == "mod" and dtype == np.float16:
+                return half_remainder(a, b, dtype)
             is_fused = all(map(_is_complex, (a, b)))
             if name == "mul" and dtype.kind == "c" and (is_fused or current().rolls):
                 return complex_product(a, b, dtype)

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import operator
+from collections.abc import Callable
 
 from anyshape._base.originals import np
 from anyshape._ops.elementwise.errstate import ErrorState
@@ -21,14 +22,17 @@ def _scalars(dtype: DType, *values: object) -> list[TracedArray]:
     return [TracedArray(value_as(x, dtype), dtype, is_scalar=True) for x in values]
 
 
-def _given(value: object) -> object:
-    return value if is_weak(value) else as_operand(value)
+def _on_host(
+    function: Callable[..., object], a: object, b: object, *dtypes: DType
+) -> list[TracedArray]:
+    given = [x if is_weak(x) else as_operand(x) for x in (a, b)]
+    return host_call(function, given, {}, [Result(dtype, (), True) for dtype in dtypes])
 
 
 def complex_product(a: object, b: object, dtype: DType) -> TracedArray:
     """`a * b`. Each product is rounded, where the ufunc may fuse it with the sum."""
     if not current().rolls:
-        return host_call(operator.mul, [_given(a), _given(b)], {}, [Result(dtype, (), True)])[0]
+        return _on_host(operator.mul, a, b, dtype)[0]
     (p, q), (r, s) = ((real(z), imag(z)) for z in _scalars(dtype, a, b))
     regions = current().flow.regions
     # NumPy warns once for all six operations, so a result that is not finite is left to it.
@@ -50,14 +54,21 @@ def complex_comparison(ufunc: np.ufunc, a: object, b: object, dtype: DType) -> T
     return as_operand(where(p == r, call(ufunc, q, s), call(ufunc, p, r))[()])
 
 
+def half_remainder(a: object, b: object, dtype: DType) -> TracedArray:
+    """`a % b` for `float16`, which unlike the ufunc also warns of a division by zero."""
+    return _on_host(operator.mod, a, b, dtype)[0]
+
+
 def quotient_and_remainder(a: object, b: object, dtype: DType) -> tuple[TracedArray, ...]:
     """`divmod(a, b)`. In a trace with side exits, one that would warn is left to Python."""
-    if not current().rolls or dtype.kind not in "iu":
-        return tuple(host_call(divmod, [_given(a), _given(b)], {}, [Result(dtype, (), True)] * 2))
+    if not current().rolls:
+        return tuple(_on_host(divmod, a, b, dtype, dtype))
     x, y = _scalars(dtype, a, b)
-    is_quiet = y != 0
+    with ErrorState(divide="ignore", over="ignore", invalid="ignore"):
+        quotient = call(np.floor_divide, x, y, scalar_op="divmod")
+    is_quiet = call(np.isfinite, quotient) if dtype.kind == "f" else y != 0
     if dtype.kind == "i":
         is_quiet &= (x != np.iinfo(dtype).min) | (y != -1)
     current().flow.regions.guard(is_quiet.node)
     with ErrorState(all="ignore"):
-        return call(np.floor_divide, x, y), call(np.remainder, x, y)
+        return quotient, call(np.remainder, x, y)

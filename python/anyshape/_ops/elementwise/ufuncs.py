@@ -35,6 +35,7 @@ from anyshape._ops.lowering.host import (
 )
 from anyshape._ops.lowering.operands import (
     BOOL,
+    INT64,
     as_array,
     as_operand,
     can_broadcast,
@@ -190,6 +191,8 @@ def apply(
     if any(map(either_of, inputs)) and dtype is None and casting == "same_kind":
         inputs = tuple(_decided(x, inputs) for x in inputs)
     operands = list(map(as_input, inputs))
+    if ufunc in _LOGICAL and not all(fits(x, INT64) for x in operands if type(x) is int):
+        abandon(f"`{ufunc.__name__}` is given an int that 64 bits cannot hold")
     if ufunc in _COMPARISONS:
         operands = [_compared(*operands), _compared(*reversed(operands))]
     kinds: list[object] = [x.dtype if type(x) is TracedArray else weak_type(x) for x in operands]
@@ -224,7 +227,7 @@ def apply(
     if loop[0] == BOOL and not passes_of(*arrays):
         note_no_pass(result)
     if result.is_scalar and loop[-1].kind != "c" and all(map(known.is_known, operands)):
-        result.known = known.of_ufunc(ufunc, operands, loop)
+        result.known = known.of_ufunc(ufunc, operands, loop, is_checked=bool(is_checked))
     return write_out(result, outs[0])
 
 

@@ -77,7 +77,15 @@ def number_in(dtype: np.dtype[Any], value: Any) -> Any:
         return dtype.type(pinned(number)).item()
 
 
-def of_ufunc(ufunc: np.ufunc, inputs: Sequence[Any], loop: Sequence[np.dtype[Any]]) -> Known:
+def of_ufunc(
+    ufunc: np.ufunc,
+    inputs: Sequence[Any],
+    loop: Sequence[np.dtype[Any]],
+    *,
+    is_checked: bool = False,
+) -> Known:
+    """If `is_checked`, it is the ufunc's operator on scalars, which warns of integer overflow."""
+    function = _SHARED[ufunc] if is_checked else ufunc
     rule = _SYMBOLIC.get(loop[0].type, {}).get(ufunc)
 
     def work_out() -> Any:
@@ -85,7 +93,9 @@ def of_ufunc(ufunc: np.ufunc, inputs: Sequence[Any], loop: Sequence[np.dtype[Any
         if rule and any(is_symbolic(number) for number in numbers):
             return rule(*numbers)
         with np.errstate(all="raise"):
-            return ufunc(*(d.type(pinned(x)) for d, x in zip(loop, numbers, strict=False))).item()
+            return function(
+                *(d.type(pinned(x)) for d, x in zip(loop, numbers, strict=False))
+            ).item()
 
     return Known(work_out, pins=not rule or any(map(would_pin, inputs)))
 

@@ -10,7 +10,7 @@ from __future__ import annotations
 import functools
 import operator
 import sys
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Any
 
 from anyshape._base.names.operands import is_named
@@ -367,9 +367,19 @@ def _selected(test: Node, a: Any, b: Any) -> object:
     return scalar if issubclass(real_type(a), np.generic) else _number(scalar.node, x.dtype)
 
 
+def _require_no_overflow(numbers: Sequence[Any]) -> None:
+    """Comparing these cannot warn, as a narrow float does that meets a large Python number."""
+    narrow = [kind for kind in (np.float16, np.float32) if kind in map(real_type, numbers)]
+    for number in (x for x in numbers if narrow and _kind(x) in (int, float)):
+        size = abs(in_graph(number))
+        require((size <= float(np.finfo(narrow[0]).max)) | (size == np.inf) | (size != size))
+
+
 def picked(beats: Callable[[Any, Any], object], a: object, b: object) -> object:
     """`b if beats(b, a) else a`, where `b` is a number, and `a` is one or a union of several."""
     values, ((tag, _),) = tagged(a), tagged(b).items()
+    if type(a) is Union:
+        _require_no_overflow([*values.values(), b])
     tests = {each: truth(beats(b, value)) for each, value in values.items()}
     if all(test is True for test in tests.values()):
         return b
