@@ -1,8 +1,8 @@
 """Checks many more random programs with loops and branches than the tests have time for.
 
-Each runs as plain Python, rolled and unrolled. Each seed is one program in each mode. Without
-`--mode`, even seeds have only what should run as regions, and odd ones have everything. A program
-that fails is shrunk and printed.
+Each runs as plain Python, rolled, unrolled and in the runtime's own loop. Each seed is one program
+in each mode. Without `--mode`, even seeds have only what should run as regions, and odd ones have
+everything. A program that fails is shrunk and printed.
 """
 
 import sys
@@ -12,6 +12,7 @@ from check_effects import main
 
 sys.path.insert(0, str(Path(__file__).parents[1] / "tests" / "jit"))
 sys.path.insert(0, str(Path(__file__).parents[1] / "tests" / "loops"))
+sys.path.insert(0, str(Path(__file__).parents[1] / "tests" / "native"))
 
 from loop_checks import check, count_calls
 from loop_programs import generate

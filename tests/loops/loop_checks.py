@@ -1,4 +1,4 @@
-"""Runs a random program as plain Python, rolled and unrolled, and compares the three."""
+"""Runs a random program as plain Python, rolled, unrolled and interpreted, and compares them."""
 
 import functools
 import linecache
@@ -8,6 +8,7 @@ from types import CodeType
 import effect_checks
 import numpy as np
 from effect_checks import Verdict, compiled_with_source, first_difference
+from engines import interpreting, steps
 from round_trip import REGIONS, all_nodes
 
 
@@ -29,26 +30,32 @@ def unequal(code):
 
 
 def runs(program, decorate):
-    """The worlds after the three runs. With no source to outline, loops can only be unrolled.
+    """The worlds after each run, by name. With no source to outline, loops can only be unrolled.
 
-    That takes a trace for each call, so the third run stops halfway through the script.
+    That takes a trace for each call, so that run stops halfway through the script. So does the one
+    in the runtime's own loop, which is made only if the rolled run had native code.
     """
+    half = replace(program, script=program.script[: (len(program.script) + 1) // 2])
     with compiled_with_source(program.source) as code:
-        plain, rolled = run(program, code), run(program, code, decorate)
+        worlds = {"plain": run(program, code), "rolled": run(program, code, decorate)}
+        rolled = worlds["rolled"].function
+        if hasattr(rolled, "stats") and "native code" in steps(rolled):
+            with interpreting():
+                worlds["interpreted"] = run(half, code, decorate)
         del linecache.cache[code.co_filename]
-        half = replace(program, script=program.script[: (len(program.script) + 1) // 2])
-        return plain, rolled, run(half, unequal(code), decorate)
+        return worlds | {"unrolled": run(half, unequal(code), decorate)}
 
 
 def check(program, decorate):
     """The first fault, and the function that was rolled."""
-    plain, rolled, unrolled = runs(program, decorate)
-    # A run ends with an event that names its last line, so it cannot match a part of a call.
-    half = plain.events[: len(unrolled.events)]
-    for name, expected, world in ("rolled", plain.events, rolled), ("unrolled", half, unrolled):
+    worlds = runs(program, decorate)
+    plain, function = worlds.pop("plain").events, worlds["rolled"].function
+    for name, world in worlds.items():
+        # A run ends with an event that names its last line, so it cannot match a part of a call.
+        expected = plain if name == "rolled" else plain[: len(world.events)]
         if fault := first_difference(expected, world.events):
-            return Verdict(f"{name}: {fault}", rolled.function)
-    return Verdict(None, rolled.function)
+            return Verdict(f"{name}: {fault}", function)
+    return Verdict(None, function)
 
 
 def graphs(function):

@@ -32,10 +32,13 @@ def test_rolled_and_unrolled_agree_with_python(mode, share):
     assert calls["with regions"] > share * calls.total(), calls
 
 
-def test_only_the_rolled_run_has_regions():
+def test_each_run_is_made_in_its_own_way(monkeypatch):
+    monkeypatch.setenv("ANYSHAPE_NATIVE", "1")
     loop = Block(("for i in range(len(x)):",), (("a = a + x[i]",),))
     script = ("call(model, vector(5, 0), vector(5, 1), 2)",)
-    _, rolled, unrolled = runs(LoopProgram((loop, "return a"), (), (), script, False), jit)
+    worlds = runs(LoopProgram((loop, "return a"), (), (), script, False), jit)
+    rolled, unrolled = worlds["rolled"], worlds["unrolled"]
+    assert "ANYSHAPE_NATIVE=0" in worlds["interpreted"].function.explain()
     assert has_regions(rolled.function)
     assert unrolled.function.stats().compiled_calls == 1
     assert not has_regions(unrolled.function)
