@@ -12,6 +12,7 @@
 | `e` | a NumPy scalar near the edge of its dtype |
 | `z` | anything, or nothing: it starts unbound |
 | `found` | a list of the function's own |
+| `stack`, `marks` | its own lists of small whole numbers. The second is seldom empty. |
 """
 
 from effect_grammar import EXPRESSIONS as OF_EFFECTS
@@ -34,6 +35,8 @@ OPENING = {
     "e": "e = np.int8(k + 120)",
     "flag": "flag = False",
     "found": "found = []",
+    "stack": "stack = [1]",
+    "marks": "marks = [0] * (len(x) + 1)",
 }
 
 EXPRESSIONS = {
@@ -41,6 +44,8 @@ EXPRESSIONS = {
     "I": ["i", "i", "j"],
     "array": ["self.h", "other.h", "table['h']"],
     "counter": ["self.steps", "other.steps", "table['steps']", "count", "ticks"],
+    "L": ["stack", "marks"],
+    "item": ["{int} % 9", "{scalar} % 9", "{I} % 3", "{V}[{index}] % 9"],
     "compare": ["<", "<=", ">", ">=", "==", "!="],
     "step": ["2", "3", "-1", "-2", "k + 1", "-k - 1"],
     "small": ["{I}", "{I}", "k", "1", "2"],
@@ -192,6 +197,22 @@ WHOLE = {
         part += 1
         part[:1] = {number} % 9
     """),
+    "lists": (4, """
+        {L}.append({item})
+        {L}.append({item})
+        stack += [{item}, {small} % 3]
+        if stack: {S} = stack.pop()
+        if stack: stack[-1] = ({item} + stack[0]) % 9
+        marks[{int} % len(marks)] = {item}
+        marks[{I} % len(marks)] += 1
+        {S} = marks[{int} % len(marks)]
+        {S} = (marks[-1] + {number}) % 9
+        {S} = (0, 2.0, 1)[{int} % 3]
+        {S} = [s, t, 1][{I} % 3]
+        j = len({L}) % 5
+        {S} = (sum(marks) + max(marks)) % 7
+        {S} = np.array(marks)[-1]
+    """),
     "effect": (2, """
         found.append({scalar})
         found.append({int})
@@ -266,6 +287,28 @@ AWKWARD = {
         {array} = {V}
         {S} = history[{int}] % 9
     """),
+    "list_uses": (2, """
+        {S} = {L}.pop()
+        {S} = {L}[{int}]
+        {L}[{int}] = {item}
+        {L}.append({anything})
+        {L}.append(n)
+        {L}.append(e)
+        {L}.extend({V}[:2] % 9)
+        {L}.reverse()
+        stack.clear()
+        stack = []
+        stack = marks
+        stack = marks[{slice}]
+        stack, marks = marks, stack
+        marks = [{item}] * ({int} % 4)
+        z = np.array({L})
+        z = {L}
+        found.append({L})
+        self.quotients.append({L})
+        print({L})
+        flag = bool({L})
+    """),
     "failure": (2, """
         {S} = {V}[{I}]
         {S} = {V}[{I} + 1] - {V}[{I} - 1]
@@ -325,6 +368,8 @@ AWKWARD_LOOPS = [
     "for v, t in zip({V}, part, strict=True):",
     "for z in {V}[{slice}]:",
     "for z in (a, 1, None):",
+    "for z in {L}[:4]:",
+    "for j, z in zip(range(4), {L}):",
     "W = 3\nwhile (W := W - 1) and {test}:",
 ]
 BRANCHES = [

@@ -207,17 +207,17 @@ def a_growing_list_outlives_its_turn(x):
     for i in range(len(x)):
         row = []
         for j in range(i % 3):
-            row.append(j)
+            row.append((i, j))
         lengths.append(len(previous))
         previous = row
     return lengths, previous
 
 
 @refused("an int depends on the turn")
-def a_list_is_indexed_by_the_turn(x):
-    table, total = [1.0, 2.0, 4.0], 0.0
+def a_list_of_texts_is_indexed_by_the_turn(x):
+    table, total = ["a", "bb", "cccc"], 0.0
     for i in range(len(x)):
-        total += table[i % 3] * x[i]
+        total += len(table[i % 3]) * x[i]
     return total
 
 

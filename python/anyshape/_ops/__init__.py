@@ -20,7 +20,7 @@ from anyshape._ops.elementwise import errstate, functions, operators, selection,
 from anyshape._ops.indexing import flat, gathers, routines, subscripts
 from anyshape._ops.kinds import frames, strided, structured
 from anyshape._ops.linalg import decompositions, einsum, norms, products, solving
-from anyshape._ops.python import library, lists, numeric, pure
+from anyshape._ops.python import library, lists, numeric, packed, pure
 from anyshape._ops.registry import Registry
 from anyshape._ops.signals import filters, fourier
 from anyshape._ops.statistics import calculus, reductions, sorting, special, summaries
@@ -32,7 +32,7 @@ _FAMILIES = (
     *(calculus, reductions, sorting, special, summaries),
     *(decompositions, einsum, norms, products, solving),
     *(filters, fourier),
-    *(library, lists, numeric, pure),
+    *(library, lists, numeric, packed, pure),
     *(draws, generators, output, python_draws),
     *(frames, strided, structured),
 )

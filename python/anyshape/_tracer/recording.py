@@ -5,7 +5,7 @@ from __future__ import annotations
 import inspect
 from collections.abc import Callable, Collection, Mapping, Sequence
 from functools import partial
-from types import MethodType
+from types import FunctionType, MethodType
 from typing import Any, NamedTuple
 
 from anyshape import _core
@@ -125,6 +125,7 @@ def _call_copy(
         source.is_static, source.is_argument = parameter in static, True
         return admit(guards, source)
 
+    current().may_roll &= type(function) in (FunctionType, MethodType, partial)
     guards.check("signature", Source(None, 0, "the call"), tuple(kwargs), len(args))
     positional = [
         argument(guards.fetch("argument", None, args[i], label, number=i), parameter)
@@ -138,7 +139,7 @@ def _call_copy(
         return function(*positional, **keywords)
     name = getattr(function, "__name__", "the function")
     copy = guards.admit(guards.fetch("function", None, function, name))
-    current().may_roll &= type(copy) is SandboxedFunction or type(function) in (MethodType, partial)
+    current().may_roll &= type(copy) is SandboxedFunction or type(function) is not FunctionType
     return call_root(copy, positional, keywords)
 
 
@@ -221,6 +222,10 @@ class Way(NamedTuple):
     """Why loops and branches are to be regions, if they are."""
     unrolls: Failure | None = None
     """Why they are not, although that has been tried."""
+    packs: bool = True
+    """Whether a trace with regions may hold lists of numbers as arrays."""
+    has_item_steps: bool = False
+    """Whether each `items[i]` is a step of its own, so that its type may depend on the index."""
 
 
 def _next_way(way: Way, trace: Trace, failure: Failure | None, *, is_declared: bool) -> Way | None:
@@ -229,6 +234,10 @@ def _next_way(way: Way, trace: Trace, failure: Failure | None, *, is_declared: b
         return way._replace(wholes=found) if found else None
     if trace.has_lazy_text and is_about_text(failure):
         return way._replace(defers_text=False)
+    if trace.needs_item_steps:
+        return way._replace(has_item_steps=True)
+    if trace.may_pack and trace.packed_uses and not failure.is_passing:
+        return way._replace(packs=False)
     if way.rolls and not way.unrolls:
         # What regions cannot do, a plain trace may, or it shows better where to split.
         is_of_regions = failure.needs_values or (
@@ -272,6 +281,7 @@ def record(
         now.may_defer_text = way.defers_text
         if not trace:
             now.may_roll, now.rolls = not way.rolls, bool(way.rolls and not way.unrolls)
+            now.may_pack, now.has_item_steps = now.rolls and way.packs, way.has_item_steps
         call = partial(_call_copy, guards, function, (args, kwargs), static, admit)
         try:
             recording = _attempt(now, guards, call, way)

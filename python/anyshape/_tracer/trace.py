@@ -21,6 +21,7 @@ from anyshape._tracer.vocabulary import Vocabulary
 if TYPE_CHECKING:
     from anyshape._tracer.control.flow import Flow
     from anyshape._tracer.effects.journal import Journal
+    from anyshape._tracer.values.packed import Packed
 
 T = TypeVar("T")
 
@@ -111,6 +112,12 @@ class Trace:
         """Whether text may be left for the plan to make, and whether any has been."""
         self.rolls = self.may_roll = False
         """Whether loops and branches become regions, and whether one should start that over."""
+        self.may_pack, self.packed_uses = False, 0
+        """Whether lists of numbers may be held as arrays, and how often one has been used."""
+        self.has_item_steps = self.needs_item_steps = False
+        """Whether each `items[i]` is a step of its own, and whether one has needed to be."""
+        self.tables: dict[int, Packed | None] = {}
+        """The packed copies of lists and tuples from outside, by their slots."""
         self.settings: set[int | SymInt] = set()
         """The ints that are attributes or globals, and so seldom change."""
         self.epoch = 0

@@ -6,16 +6,17 @@ therefore states here what it needs, and each trace is given an object that prov
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from types import CodeType, FrameType
 from typing import TYPE_CHECKING, Any, Protocol, TypeAlias, TypedDict
 
 if TYPE_CHECKING:
     from anyshape._base.names.calls import Rule
-    from anyshape._tracer.sandbox.guards import Admission
+    from anyshape._tracer.sandbox.guards import Admission, Source
     from anyshape._tracer.scope import Node
     from anyshape._tracer.values.array import TracedArray
     from anyshape._tracer.values.numbers import Computed, Size
+    from anyshape._tracer.values.packed import Packed
 
 Lowering: TypeAlias = Callable[..., Any]
 """The form of a function that takes proxies, and adds its work to the graph."""
@@ -70,6 +71,18 @@ class Vocabulary(Protocol):
 
     def run_time_list(self, items: object, example: object) -> object:
         """The proxy that takes the place of a list which is about to grow in a region."""
+
+    def can_pack(self, items: object, added: Sequence[object]) -> bool:
+        """Whether `items` is a list of the trace's own that can be packed, and take `added`."""
+
+    def packed_list(self, items: object, added: Sequence[object]) -> Packed:
+        """What takes the place of such a list. One that is packed already is widened."""
+
+    def table_of(self, items: object, *, is_indexed: bool) -> Packed | None:
+        """A packed copy of a list or a tuple of numbers, to be indexed or else looped over."""
+
+    def packed_tuple(self, source: Source) -> Packed | None:
+        """The proxy of a long tuple of numbers from outside, unless it is read item by item."""
 
     def rules_of(self, real: object) -> Rules:
         """What the transforms need to know of a function."""

@@ -1,4 +1,4 @@
-"""Lists whose length only a run can tell, since they grow in a loop or a branch.
+"""Lists that grow in a loop or a branch, and that cannot be packed (`packed.py`).
 
 Such a list is a real one while the plan runs. Each change is an effect, and each read is a host
 call that also says whether it has found what the trace expects. If it has not, the plan exits.
@@ -17,6 +17,7 @@ from anyshape._base.originals import np
 from anyshape._ops.lowering.arguments import DType
 from anyshape._ops.lowering.host import Result, host_call
 from anyshape._ops.lowering.operands import BOOL, INT64, as_operand, dtype_of
+from anyshape._ops.python.buffers import format_of
 from anyshape._ops.records import Function
 from anyshape._tracer.effects.overlay import Write
 from anyshape._tracer.sandbox.guards import Source
@@ -24,12 +25,14 @@ from anyshape._tracer.sandbox.objects import GuardedProxy, seen_by, source_of
 from anyshape._tracer.sandbox.sequences import ListProxy
 from anyshape._tracer.trace import current, need_values
 from anyshape._tracer.values.array import TracedArray
-from anyshape._tracer.values.numbers import Size, TracedNumber, as_size
+from anyshape._tracer.values.numbers import Size, TracedNumber, as_size, is_weak
+from anyshape._tracer.values.packed import is_packed
 from anyshape._tracer.values.proxy import Proxy, describe, real_type
 from anyshape._tracer.values.symbolic import expect, new_size
 from anyshape._tracer.values.wrappers import Call, Derivation, Wrapper
 
 _JOINS = (np.stack, np.concatenate, np.vstack, np.hstack, np.column_stack, np.dstack)
+_DONE = np.array(True)
 _OPTIONS = (int, str, type(None), np.dtype)
 _CHANGES = ("append", "appendleft", "clear", "extend", "reverse")
 
@@ -56,8 +59,18 @@ def checked_fold(name: str, items: Sequence[object], kind: type, model: Any) -> 
     return checked_item([getattr(builtins, name)(items)], 0, kind, model)
 
 
+def append_number(items: list[object], number: object) -> object:
+    """`items.append(number)`, with a result, since every host call has one."""
+    items.append(number)
+    return _DONE
+
+
 def _is_like(array: Any, model: Any) -> bool:
     return type(array) is np.ndarray and (array.dtype, array.ndim) == (model.dtype, model.ndim)
+
+
+def _is_plain_number(value: Any) -> bool:
+    return value.is_scalar if type(value) is TracedArray else is_weak(value)
 
 
 def _model(value: object) -> Any:
@@ -66,13 +79,15 @@ def _model(value: object) -> Any:
         return np.zeros((1,) * value.ndim, value.dtype)
     if type(value) in (tuple, list):
         return [_model(item) for item in value]  # type: ignore[attr-defined]
+    if is_packed(value):
+        return [kind(0) for kind in format_of(value._fields[0]).types]
     kind = real_type(value)
     if not issubclass(kind, int | float | complex | np.number | np.bool_):
         need_values(f"a list that grows in a loop or a branch holds {describe(value)}, and is read")
     return kind(0)
 
 
-def _read(function: Callable[..., object], args: Sequence[object], kwargs: Any, model: Any) -> Any:
+def read(function: Callable[..., object], args: Sequence[object], kwargs: Any, model: Any) -> Any:
     """The second result of a host call, on the paths where its first is true."""
     dummy = np.asarray(model)
     result = Result(dummy.dtype, [new_size() for _ in dummy.shape], type(model) is not np.ndarray)
@@ -123,7 +138,7 @@ class RunTimeList(GuardedProxy, Wrapper):
         if type(model) is list:
             need_values("a list that grows in a loop or a branch holds sequences, and is indexed")
         args = [RunTimeList._real(self), as_size(index), real_type(example), np.asarray(model)]
-        return _read(checked_item, args, {}, model)
+        return read(checked_item, args, {}, model)
 
     def _folded(self, fold: Callable[..., object]) -> Any:
         """`sum(self)`, `min(self)` or `max(self)`, if the items are numbers."""
@@ -132,7 +147,7 @@ class RunTimeList(GuardedProxy, Wrapper):
             RunTimeList._refuse(self)
         model = fold([model])
         args = [fold.__name__, RunTimeList._real(self), type(model), np.asarray(model)]
-        return _read(checked_fold, args, {}, model)
+        return read(checked_fold, args, {}, model)
 
     def _derived(self, function: Callable[..., object], /, *args: object) -> RunTimeList:
         """The new list `function(self, *args)`."""
@@ -146,11 +161,18 @@ class RunTimeList(GuardedProxy, Wrapper):
     def _change(self, name: str, /, *args: Any) -> None:
         if name == "extend":
             (items,) = args
-            for item in [*items]:
+            for item in items:
                 RunTimeList._change(self, "append", item)
             return
         method = getattr(GuardedProxy._real_type(self), name)
-        current().journal.write(source_of(self).label, Write(method, (self, *args)))
+        journal, label = current().journal, source_of(self).label
+        if current().flow.is_in_body and name == "append" and _is_plain_number(args[0]):
+            # This costs less than a commit, which follows a recipe.
+            journal.note_write(label)
+            given = [RunTimeList._real(self), *args]
+            host_call(append_number, given, {}, [Result(BOOL, (), True)], is_effect=True)
+        else:
+            journal.write(label, Write(method, (self, *args)))
         if args:
             seen_by(self)["example",] = args[0]
 
@@ -185,7 +207,7 @@ class RunTimeList(GuardedProxy, Wrapper):
             RunTimeList._refuse(self)
         model = np.asarray(join([_model(seen_by(self)["example",])], *args, **kwargs))
         given = [join.__name__, model, RunTimeList._real(self), *args]
-        return as_operand(_read(checked_join, given, kwargs, model))
+        return as_operand(read(checked_join, given, kwargs, model))
 
     def _make(self, call: Call) -> Any:
         if call.real is len:
@@ -194,13 +216,17 @@ class RunTimeList(GuardedProxy, Wrapper):
             if call.args[0] is not self:
                 RunTimeList._refuse(self)
             return RunTimeList._joined(self, call.real, *call.args[1:], **call.kwargs)  # type: ignore[arg-type]
-        if not any(call.real is each for each in _CONVERT_FIRST) or call.args[0] is not self:
+        if not converts_first(call) or call.args[0] is not self:
             RunTimeList._refuse(self)
-        array = RunTimeList._joined(self, np.array, *_asked_dtype(call))
+        array = RunTimeList._joined(self, np.array, *asked_dtype(call))
         return call._replace(args=[array, *call.args[1:]]).lower()
 
 
-def _asked_dtype(call: Call) -> list[DType]:
+def converts_first(call: Call) -> bool:
+    return "copy" not in call.kwargs and any(call.real is each for each in _CONVERT_FIRST)
+
+
+def asked_dtype(call: Call) -> list[DType]:
     """The dtype that `call` converts to, if any. Unlike a cast, that checks Python's numbers."""
     given = call.args[1] if len(call.args) > 1 else call.kwargs.get("dtype")
     is_conversion = any(call.real is each for each in _CONVERSIONS)
@@ -239,4 +265,4 @@ def run_time_list(items: Any, example: object) -> RunTimeList:
     return proxy
 
 
-RECORDS = (Function(checked_item, checked_join, checked_fold),)
+RECORDS = (Function(append_number, checked_item, checked_join, checked_fold),)

@@ -25,7 +25,7 @@ from anyshape._ops.lowering.scalars import (
 )
 from anyshape._ops.python import formulas, run_time
 from anyshape._ops.python.arithmetic import extremum, int_result, is_real_scalar, of_ints
-from anyshape._ops.python.lists import RunTimeList
+from anyshape._ops.python.packed import has_late_length
 from anyshape._ops.records import Function, Instances, Value
 from anyshape._ops.rules.demands import any_sizes
 from anyshape._ops.rules.vjp import Pullback, flat_vjp, xp
@@ -144,8 +144,8 @@ def _extremum(real: Callable[..., Any], /, *args: Any, **kwargs: object) -> obje
             return (int_apply if is_int(a) else float_apply)(real.__name__, a, b)
         return real(a, b)
 
-    if len(args) == 1 and type(args[0]) is RunTimeList and not kwargs:
-        return RunTimeList._folded(args[0], real)
+    if len(args) == 1 and has_late_length(args[0]) and not kwargs:
+        return type(args[0])._folded(args[0], real)
     trace = current()
     may_split = trace.rolls and trace.flow.take_whole_step(proxy_of(real))
     values = list(args[0]) if len(args) == 1 else args
@@ -192,8 +192,8 @@ def _admit_complex(guards: GuardBuilder, source: Source) -> object:
 
 
 def _sum(values: Any, /, start: Any = 0) -> object:
-    if type(values) is RunTimeList and type(start) is int and not start:
-        return RunTimeList._folded(values, sum)
+    if has_late_length(values) and type(start) is int and not start:
+        return type(values)._folded(values, sum)
     return compensated_sum(values, start) if sys.version_info >= (3, 12) else sum(values, start)
 
 

@@ -17,7 +17,7 @@ from anyshape._base.names.operands import is_named
 from anyshape._base.originals import np
 from anyshape._ops.lowering.arguments import OPERATORS, DType
 from anyshape._ops.lowering.operands import BOOL, FLOAT64, INT64, as_operand, converted
-from anyshape._ops.python.lists import RunTimeList
+from anyshape._ops.python.packed import has_late_length, repeated
 from anyshape._tracer.control.forms import Union, tagged, union_of
 from anyshape._tracer.scope import Node
 from anyshape._tracer.trace import build, current
@@ -328,6 +328,8 @@ def _unary(op: str, x: Any, *digits: object) -> object:
 
 def operate(op: str, *numbers: Any) -> object:
     """`op(*numbers)`, or `NotImplemented` if that is no work for this module."""
+    if op == "mul" and list in map(type, numbers):
+        return repeated(*(numbers if type(numbers[0]) is list else numbers[::-1]))
     if not all(_kind(x) or x is None for x in numbers) or numbers[0] is None:
         return NotImplemented
     if op in ("neg", "pos", "abs", "invert", "round"):
@@ -347,7 +349,7 @@ def operate(op: str, *numbers: Any) -> object:
 def truth(value: Any) -> bool | Node:
     """`bool(value)`, or the node of that if only a run can tell."""
     value = value._array if is_named(value) else value
-    value = RunTimeList._length(value) if type(value) is RunTimeList else value
+    value = type(value)._length(value) if has_late_length(value) else value
     if is_data_dependent(value):
         return truth(_compare("ne", value, 0))
     if not (issubclass(type(value), Computed) and is_data(value)):

@@ -9,5 +9,6 @@ statements itself (`interpreter`), and has Python run only the steps between the
     forms       the types of variables, and how values pass through a region
     containers  keeping the identity of lists and dicts across regions
     iteration   what a `for` runs over
+    subscripts  items of lists and tuples, at an index that only a run can tell
     resuming    the Python that finishes a call after a side exit
 """

@@ -2,18 +2,20 @@
 
 A region passes such a container item by item, and a new one is made of the results. That is right
 only if nothing else holds the old one. A run-time list is a real object, and is passed as itself.
+A packed list is passed as its fields are.
 """
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Set
+from collections.abc import Iterator, Sequence, Set
 from typing import Any
 
 from anyshape._tracer.control.forms import Union
 from anyshape._tracer.control.state import State
 from anyshape._tracer.sandbox.instances import Instance, fields_of
 from anyshape._tracer.trace import current, need_values
-from anyshape._tracer.values.proxy import describe
+from anyshape._tracer.values.packed import Packed, is_packed
+from anyshape._tracer.values.proxy import describe, real_type
 
 
 class Escapes(BaseException):
@@ -34,7 +36,7 @@ def _key(container: Any) -> int:
 
 def _within(value: Any) -> Iterator[object]:
     """`value`, and all that a region would pass with it."""
-    yield value
+    yield (value := value._fields if is_packed(value) and real_type(value) is list else value)
     kind = type(value)
     if kind in (Union, dict, list) or issubclass(kind, tuple):
         held = value.values if kind is Union else value
@@ -53,9 +55,32 @@ def copied(value: Any) -> object:
         return value
     if kind is Union:
         return Union(value.tag, {tag: copied(each) for tag, each in value.values.items()})
+    if is_packed(value):
+        return kind(*value._fields)
     if kind is dict:
         return {key: copied(item) for key, item in value.items()}
     return [*map(copied, value)] if kind is list else tuple.__new__(kind, map(copied, value))
+
+
+def replace(old: list[object], new: object) -> None:
+    """Puts a proxy wherever the list `old` is held."""
+    flow = current().flow
+    (before := flow.state()).replace(old, new)
+    if id(old) in flow.state().containers:
+        before.restore()
+        need_values("a list that grows in a loop or a branch is in use in another way")
+
+
+def pack(items: list[object], added: Sequence[object]) -> Packed | None:
+    """Puts a packed list wherever `items` is held, if that can hold its items and `added`."""
+    trace = current()
+    trace.journal.commit()
+    if not trace.vocabulary.can_pack(items, added):
+        return None
+    if items and ((now := trace.flow.state()).has_iterator or now.hidden is not None):
+        return None
+    replace(items, packed := trace.vocabulary.packed_list(items, added))
+    return packed
 
 
 def require_unshared(value: object, shared: Set[int]) -> None:

@@ -12,7 +12,7 @@ import contextlib
 from collections.abc import Callable, Hashable, Iterator, Sequence
 from dataclasses import dataclass, field
 from functools import partial
-from types import CellType, FunctionType
+from types import CellType, FrameType, FunctionType
 from typing import Any, NamedTuple, TypeVar
 
 from anyshape import _core
@@ -131,6 +131,16 @@ class Flow:
     @property
     def is_in_body(self) -> bool:
         return len(self.bodies) > 1
+
+    def is_from_before(self, container: object) -> bool:
+        """Whether a container of the trace's own is from outside the present body."""
+        before = self.bodies[-1].before
+        return before is not None and id(container) in before.containers
+
+    def is_step(self, running: FrameType) -> bool:
+        """Whether `running` is the present step itself, and nothing that this calls."""
+        frame = self.frames[-1]
+        return running.f_code is frame.program.codes[frame.statement]
 
     def state(self) -> State:
         cells = [(frame.status, True) for frame in self.frames]

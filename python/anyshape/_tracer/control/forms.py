@@ -22,6 +22,7 @@ from anyshape._tracer.scope import Node
 from anyshape._tracer.trace import build, current, need_values
 from anyshape._tracer.values.array import Storage, TracedArray
 from anyshape._tracer.values.numbers import TracedNumber, as_size
+from anyshape._tracer.values.packed import is_packed
 from anyshape._tracer.values.proxy import Proxy, describe, real_type
 from anyshape._tracer.values.ranges import TracedRange
 from anyshape._tracer.values.symbolic import new_size, to_sym
@@ -149,6 +150,8 @@ def _array(array: TracedArray, own: Symbols) -> Kind:
 def parts_of(value: Any) -> Sequence[object]:
     if is_named(value):
         return [value._array]
+    if is_packed(value):
+        return value._fields[1:]
     if type(value) in (range, TracedRange, slice):
         return [getattr(value, name) for name in _ENDS if name not in _fixed_ends(value)]
     return [*value.values()] if type(value) is dict else value
@@ -169,7 +172,7 @@ def _dict(keys: Sequence[object], *values: object) -> object:
     return dict(zip(keys, values, strict=True))
 
 
-def _kind(value: Any, own: Symbols = frozenset()) -> Kind:
+def kind_of(value: Any, own: Symbols = frozenset()) -> Kind:
     kind = type(value)
     if kind is TracedArray and not value.is_scalar:
         return _array(value, own)
@@ -183,6 +186,13 @@ def _kind(value: Any, own: Symbols = frozenset()) -> Kind:
     remake: Callable[..., object]
     if is_named(value):
         key, remake = value._names, lambda array: value._with(array, value._names)
+    elif (
+        is_packed(value)
+        and real_type(value) is list
+        and not current().journal.recipe.has_made(value)
+    ):
+        key = value._fields[0]
+        remake = partial(type(value), key)
     elif kind is dict:
         key = (*value, *map(type, value))
         remake = partial(_dict, [*value])
@@ -215,13 +225,22 @@ def tagged(value: object) -> dict[int, object]:
     """Each value that `value` may be, by its tag."""
     if type(value) is Union:
         return value.values
-    return {tag_of(_kind(each).key): each for each in alternatives(value)}
+    return {tag_of(kind_of(each).key): each for each in alternatives(value)}
 
 
 def form_of(value: object, own: Symbols = frozenset()) -> Form:
     """The form of `value`, as seen from outside a body that has these symbols of its `own`."""
-    kinds = (_kind(each, own) for each in alternatives(value))
-    return {tag_of(kind.key): kind for kind in kinds}
+    kinds = (kind_of(each, own) for each in alternatives(value))
+    form = {tag_of(kind.key): kind for kind in kinds}
+    if type(value) is Union and [*form] != [*value.values]:
+        need_values("a list that depends on the path takes another type of item")
+    return form
+
+
+def of_any_size(form: Form) -> Form:
+    """The form of a number or an array, with its sizes left open."""
+    slots = ((tag, kind, cast(Slot, kind.slot)) for tag, kind in form.items())
+    return {tag: x._replace(slot=Slot(y.dtype, (None,) * len(y.dims))) for tag, x, y in slots}
 
 
 def _same_size(a: int | SymInt | None, b: int | SymInt | None) -> bool:
@@ -270,7 +289,7 @@ def slots_of(form: Form) -> Iterator[Slot]:
             yield from slots_of(part)
 
 
-def _node(value: Any, dtype: np.dtype[Any]) -> Node:
+def node_of(value: Any, dtype: np.dtype[Any]) -> Node:
     if type(value) is TracedArray:
         # It may now be reached under another name, as if it had been returned.
         value.storage.is_returned = True
@@ -290,7 +309,7 @@ def nodes_of(value: object, form: Form) -> Iterator[Node]:
         yield value.tag if type(value) is Union else build().int_value(min(values or form))
     for tag, kind in form.items():
         if kind.slot:
-            yield _node(values[tag], kind.slot.dtype) if tag in values else kind.slot.filler()
+            yield node_of(values[tag], kind.slot.dtype) if tag in values else kind.slot.filler()
         parts = (
             parts_of(values[tag]) if kind.parts and tag in values else [ABSENT] * len(kind.parts)
         )

@@ -27,9 +27,10 @@ from anyshape._tracer.control.forms import (
     union_of,
 )
 from anyshape._tracer.control.iteration import Indexed, Rest
-from anyshape._tracer.control.program import CALLEE, LAZY, VIEW, Depth, program_of
+from anyshape._tracer.control.program import CALLEE, ITEMS, LAZY, VIEW, Depth, Options, program_of
 from anyshape._tracer.control.resuming import UNBOUND
 from anyshape._tracer.control.state import Place, cell_place, contents
+from anyshape._tracer.control.subscripts import subscripted
 from anyshape._tracer.sandbox.functions import SandboxedFunction
 from anyshape._tracer.sandbox.objects import source_of
 from anyshape._tracer.sandbox.special import UserObject, defines
@@ -47,6 +48,7 @@ from anyshape._tracer.trace import (
 )
 from anyshape._tracer.values.array import TracedArray
 from anyshape._tracer.values.numbers import LONG, LOOPED_OVER, SHORT, Size, pinned
+from anyshape._tracer.values.packed import is_packed
 from anyshape._tracer.values.proxy import TracedFunction, real_type
 from anyshape._tracer.values.symbolic import int_apply, is_certain, is_data_dependent, to_sym
 
@@ -82,7 +84,7 @@ def _call(caller: Frame | None, function: Any, /, *args: object, **kwargs: objec
     else:
         trace.flow.whole_step = function
         return function(*args, **kwargs)
-    program = program_of(real, defers_text=trace.may_defer_text)
+    program = program_of(real, Options(trace.may_defer_text, trace.has_item_steps))
     if isinstance(program, str):
         # Without a program the function is one step, in which there can be no regions.
         if not trace.flow.frames:
@@ -98,6 +100,7 @@ def _call(caller: Frame | None, function: Any, /, *args: object, **kwargs: objec
         CALLEE: lambda inner: partial(_call, frame, inner),
         LAZY: iteration.lazy,
         VIEW: iteration.view,
+        ITEMS: subscripted,
     }
     cells = {name: CellType(hook) for name, hook in hooks.items()}
     frame: Frame = Frame(program, copy, callee, cells)
@@ -305,14 +308,17 @@ class Interpreter:
             items = contents(frame.cells[_name(node.iter)])
             if not (found := frame.run(node, partial(iteration.indexed, items))):
                 return self._unroll(node, items)
-            if self._is_short(node, count := found.length):
+            if self._is_short(node, count := found.length) and not iteration.has_packed(items):
                 return self._unroll(node, items)
             self._flow.regions.guard_fits(to_sym(count))
+        uses = trace.packed_uses
         try:
             self._roll(node, items, found)
         except (Abandoned, Untraceable) as error:
             failure = trace.failure or Failure(str(error), frame.run(node, here), needs_values=True)
-            if failure.is_passing or is_data_dependent(count):
+            # With real lists, the loop may yet be a region.
+            is_of_lists = trace.needs_item_steps or (trace.may_pack and trace.packed_uses > uses)
+            if failure.is_passing or is_of_lists or is_data_dependent(count):
                 raise
             trace.failure = None
             self._unroll_instead(node, items, count, failure)
@@ -383,7 +389,7 @@ class Interpreter:
     def _carried(self, node: ast.For | ast.While) -> dict[Hashable, tuple[Place, Form | None]]:
         """The variables that a loop carries, as far as its source and its last trace can tell."""
         program, frame = self._program, self._frame
-        assigned = program.assigned_in(node)
+        assigned = program.changed_in(node).assigned
         written = program.named(program.function.usages.of(*node.body).writes)
         live = program.steps[node].live | program.steps[node].live_after | program.cells
         carried: dict[Hashable, tuple[Place, Form | None]] = {}
@@ -391,7 +397,8 @@ class Interpreter:
             place = frame.place(name)
             value = place.get()
             # `x += 1` leaves an array where it is.
-            stays = type(value) is list or (type(value) is TracedArray and not value.is_scalar)
+            is_list = type(value) is list or is_packed(value)
+            stays = is_list or (type(value) is TracedArray and not value.is_scalar)
             if name in assigned or not stays:
                 carried[place.key] = place, frame.settled.get((node, place.key), {})
         return carried
@@ -425,7 +432,8 @@ class Interpreter:
 
         carried = self._carried(node)
         frame.run(node, build)
-        regions.loop(found and found.length, carried, turn, go_on)
+        appended = [*map(frame.place, sorted(self._program.changed_in(node).appended))]
+        regions.loop(found and found.length, carried, turn, go_on, appended)
         status, running = self._status.get(), tag_of(("constant", Status.NEXT))
         if not may_go_past and type(status) is Union and running in status.values:
             self._status.set(status.without(running))

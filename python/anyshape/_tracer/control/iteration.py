@@ -1,8 +1,8 @@
 """What a `for` runs over.
 
-A loop can be a region if its items can be had by position: those of a `range` or an array, and of
-`enumerate`, `zip`, `reversed` and `np.ndindex` of those. So in the head of a `for`, these calls are
-put off, as an `Iteration`.
+A loop can be a region if its items can be had by position: those of a `range`, an array or a list
+of numbers, and of `enumerate`, `zip`, `reversed` and `np.ndindex` of those. So in the head of a
+`for`, these calls are put off, as an `Iteration`.
 """
 
 from __future__ import annotations
@@ -16,10 +16,13 @@ from typing import Any, NamedTuple
 
 from anyshape._base.names.operands import is_named
 from anyshape._base.originals import math, np
+from anyshape._tracer.sandbox.objects import source_of
+from anyshape._tracer.sandbox.sequences import ListProxy
 from anyshape._tracer.sandbox.special import UserObject
 from anyshape._tracer.trace import current, need_values, proxy_of
 from anyshape._tracer.values.array import TracedArray
-from anyshape._tracer.values.numbers import Size, as_size
+from anyshape._tracer.values.numbers import LONG, SHORT, Size, as_size
+from anyshape._tracer.values.packed import Packed, is_packed
 from anyshape._tracer.values.proxy import Proxy, real_type
 from anyshape._tracer.values.ranges import TracedRange
 from anyshape._tracer.values.symbolic import expect, int_apply, to_sym
@@ -64,9 +67,9 @@ class Rest(Proxy):
 
     __slots__ = ("items", "lengths", "start")
 
-    def __init__(self, items: object, start: Size, lengths: Sequence[int] = ()) -> None:
-        """`lengths` are the `list_lengths` of `items` when the loop began."""
-        self.items, self.start, self.lengths = items, start, [*lengths]
+    def __init__(self, items: object, start: Size, lengths: list[int] | None = None) -> None:
+        """`lengths` are the `list_lengths` of `items` when the loop began, if it is unrolled."""
+        self.items, self.start, self.lengths = items, start, lengths
 
     def _real_type(self) -> type:
         return Iterator
@@ -76,7 +79,7 @@ class Rest(Proxy):
         return [] if issubclass(type(self.items), Iterator) else [self.items]
 
     def _derivation(self) -> tuple[Callable[..., object], Sequence[object]]:
-        if list_lengths(self.items) != self.lengths:
+        if self.lengths is not None and list_lengths(self.items) != self.lengths:
             # A new iterator would not be where the old one is, as that of `reversed(items)`.
             need_values("a list changes its length while a loop goes over it")
         return _advanced, [self.items, self.start]
@@ -94,6 +97,11 @@ def list_lengths(items: Any) -> list[int]:
     if type(items) is Iteration:
         return [length for each in items.args for length in list_lengths(each)]
     return [len(items)] if issubclass(real_type(items), list) else []
+
+
+def has_packed(items: Any) -> bool:
+    """Whether `items` goes over a packed list, which has no iterator to unroll with."""
+    return any(map(has_packed, items.args)) if type(items) is Iteration else is_packed(items)
 
 
 def lazy(function: Any) -> Callable[..., object]:
@@ -170,6 +178,31 @@ def _ndindex(*shape: Any) -> Indexed | None:
     return Indexed(math.prod(sizes), item)
 
 
+def _numbers(items: Any) -> Indexed | None:
+    """The items of a packed list, or of any long list or tuple of numbers."""
+    trace, kind = current(), type(items)
+    if is_packed(items):
+        table: Packed | None = items
+    else:
+        length = len(source_of(items).value if kind is ListProxy else items)
+        is_long = length > (SHORT if kind is ListProxy and trace.flow.is_in_body else LONG)
+        table = trace.vocabulary.table_of(items, is_indexed=False) if is_long else None
+    if table is None:
+        return None
+    count, first = table._length(), [*items] if kind is list else []
+
+    def item(turn: Size) -> object:
+        # A body that changes the list is traced again, and then begins with another one.
+        is_same = type(items) is kind and table._length() is count
+        if kind is list:
+            is_same = trace.flow.is_from_before(items) and all(map(operator.is_, items, first))
+        if not is_same:
+            need_values("a list changes while a loop goes over it")
+        return table._item_of_turn(turn)
+
+    return Indexed(count, item)
+
+
 _RULES: Mapping[object, Callable[..., Indexed | None]] = {
     enumerate: _enumerate,
     zip: _zip,
@@ -185,6 +218,8 @@ def indexed(items: Any) -> Indexed | None:
         return _RULES[items.real](*items.args, **items.kwargs) if items.real in _RULES else None
     if kind in (range, TracedRange):
         return _range(items)
+    if kind in (list, tuple, ListProxy) or is_packed(items):
+        return _numbers(items)
     is_array = (kind is TracedArray or is_named(items)) and items.ndim
     return Indexed(items.shape[0], items.__getitem__) if is_array else None
 

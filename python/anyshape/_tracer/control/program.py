@@ -12,7 +12,7 @@ import itertools
 import weakref
 from collections.abc import Iterable, Sequence
 from types import CodeType, FunctionType
-from typing import NamedTuple, cast
+from typing import NamedTuple, TypeGuard, cast
 
 from anyshape._tracer.effects.text import may_make_text, with_text_put_off
 from anyshape._tracer.outlining.function import Function
@@ -20,10 +20,13 @@ from anyshape._tracer.outlining.normal_form import DICT_VIEWS, NormalForm
 from anyshape._tracer.outlining.source import CannotOutline, inner_codes, source_of
 from anyshape._tracer.outlining.syntax import (
     CLOSURES,
+    COMPREHENSIONS,
+    N,
     assign,
     at,
     definition,
     load,
+    mapped,
     names_in,
     parsed,
     positional,
@@ -32,9 +35,12 @@ from anyshape._tracer.outlining.syntax import (
 )
 from anyshape._tracer.outlining.variables import Liveness, Names
 
-HOOKS = CALLEE, LAZY, VIEW = "<callee>", "<lazy>", "<view>"
+HOOKS = CALLEE, ITEMS, LAZY, VIEW = "<callee>", "<items>", "<lazy>", "<view>"
 """The variables through which a step calls the interpreter."""
 _WORK = "<work>"
+_BLOCKS = (ast.Try, ast.TryStar, ast.With, ast.Match)
+_LEFT_ALONE = frozenset((ast.Name, ast.Constant, *_BLOCKS, *CLOSURES, *COMPREHENSIONS))
+"""Two hold no subscript. In the rest, an iterator may hold a list that the hook would replace."""
 _WORDS = {ast.Name: "id", ast.Attribute: "attr", ast.Constant: "value"}
 
 
@@ -65,6 +71,21 @@ class Step(NamedTuple):
     """Whether it works out the test of the `if` that follows it."""
 
 
+class Options(NamedTuple):
+    """The attributes of a trace on which a program depends."""
+
+    defers_text: bool
+    has_item_steps: bool
+
+
+class Changed(NamedTuple):
+    """The variables that the body of a loop changes, by how it does."""
+
+    assigned: Names
+    """Other than by `+=` and its like."""
+    appended: Names
+
+
 def _lazily(node: ast.expr) -> ast.expr:
     """The items of a `for`, with each call of `zip` or its like made through a hook."""
     match node:
@@ -76,6 +97,21 @@ def _lazily(node: ast.expr) -> ast.expr:
     return node
 
 
+def _is_by_one_index(node: ast.AST) -> TypeGuard[ast.Subscript]:
+    return type(node) is ast.Subscript and type(node.slice) not in (ast.Slice, ast.Tuple)
+
+
+def _subscripting(node: N, whole: ast.AST | None) -> N:
+    """`node`, with what is subscripted in it passed through a hook. `whole` is all of its value."""
+    if type(node) in _LEFT_ALONE:
+        return node
+    new = mapped(node, lambda child: _subscripting(child, whole))
+    if _is_by_one_index(new):
+        flags = [ast.Constant(True)] * (node is whole)
+        new.value = at(new.value, ast.Call(load(ITEMS), [new.value, *flags], []))
+    return new
+
+
 def inner_blocks(node: ast.stmt) -> list[list[ast.stmt]]:
     return [getattr(node, part) for part in ("body", "orelse") if hasattr(node, part)]
 
@@ -83,17 +119,17 @@ def inner_blocks(node: ast.stmt) -> list[list[ast.stmt]]:
 class Program:
     """What the interpreter needs of one function. It is made once, and shared by all traces."""
 
-    def __init__(self, real: FunctionType, *, defers_text: bool) -> None:
+    def __init__(self, real: FunctionType, options: Options) -> None:
         self.function = function = Function(source_of(real))
-        self.normal = NormalForm(function)
+        self.normal = NormalForm(function, has_item_steps=options.has_item_steps)
         self.name = name = function.source.mangled
         self.locals = frozenset(map(name, function.locals))
         self.cells = frozenset(map(name, function.cells)) | set(real.__code__.co_freevars)
         self.steps: dict[ast.stmt, Step] = {}
         self.parents: dict[ast.stmt, ast.stmt] = {}
-        self._assigned: dict[ast.stmt, Names] = {}
+        self._changed: dict[ast.stmt, Changed] = {}
         self._note(self.normal.body, Liveness(), frozenset())
-        self._defers_text = defers_text and any(map(may_make_text, function.nodes))
+        self._defers_text = options.defers_text and any(map(may_make_text, function.nodes))
         self.binder, *codes = self._compile([self._binder(), *map(self._definition, self.steps)])
         self.codes = dict(zip(self.steps, codes, strict=True))
         self.parameters = self.binder.co_varnames
@@ -105,14 +141,17 @@ class Program:
         """The variables that must outlast the callee of the step `name = function(...)`."""
         return self.steps[call].live_after - self.named(names_in(cast(ast.Assign, call).targets))
 
-    def assigned_in(self, loop: ast.For | ast.While) -> Names:
-        """The variables that the body assigns, other than by `+=` and its like."""
-        if loop not in self._assigned:
+    def changed_in(self, loop: ast.For | ast.While) -> Changed:
+        if loop not in self._changed:
             nodes = walk(loop.body)
             updated = {x.target for x in nodes if type(x) is ast.AugAssign}
             stores = (x for x in nodes if type(x) is ast.Name and type(x.ctx) is not ast.Load)
-            self._assigned[loop] = self.named(x.id for x in stores if x not in updated)
-        return self._assigned[loop]
+            lists = (x.value for x in nodes if type(x) is ast.Attribute and x.attr == "append")
+            self._changed[loop] = Changed(
+                self.named(x.id for x in stores if x not in updated),
+                self.named(x.id for x in lists if type(x) is ast.Name) & self.locals,
+            )
+        return self._changed[loop]
 
     def _note(self, block: Sequence[ast.stmt], liveness: Liveness, held: Names) -> None:
         """Fills in `steps` and `parents`. `held` names what the loops around `block` run over."""
@@ -189,6 +228,10 @@ class Program:
                 step = assign(node, name, replaced(call, func=hooked))
             case ast.Assign([ast.Name(name)], value) if node in self.normal.headers:
                 step = assign(node, name, _lazily(value))
+        if any(map(_is_by_one_index, walk([step]))):
+            step = _subscripting(
+                step, getattr(step, "value", None) if node in self.normal.reads else None
+            )
         if self._defers_text and not any(isinstance(x, CLOSURES[:-1]) for x in walk([step])):
             step = with_text_put_off(step)
         written = self.function.usages.of(node).writes
@@ -203,16 +246,16 @@ class Program:
         return [code.replace(co_name=own.co_name, co_qualname=own.co_qualname) for code in codes]
 
 
-_PROGRAMS = weakref.WeakKeyDictionary[CodeType, dict[tuple[str, bool], Program | str]]()
+_PROGRAMS = weakref.WeakKeyDictionary[CodeType, dict[tuple[str, Options], Program | str]]()
 
 
-def program_of(real: FunctionType, *, defers_text: bool) -> Program | str:
+def program_of(real: FunctionType, options: Options) -> Program | str:
     """The program of a function, or why it has none."""
     # Code objects from different files compare equal.
-    known, key = _PROGRAMS.setdefault(real.__code__, {}), (real.__code__.co_filename, defers_text)
+    known, key = _PROGRAMS.setdefault(real.__code__, {}), (real.__code__.co_filename, options)
     if key not in known:
         try:
-            known[key] = Program(real, defers_text=defers_text)
+            known[key] = Program(real, options)
         except CannotOutline as refusal:
             return str(refusal)
     return known[key]

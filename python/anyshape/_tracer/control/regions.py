@@ -8,6 +8,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Hashable, Iterable, Sequence
 from dataclasses import dataclass, field
+from typing import Any, TypeAlias
 
 from anyshape._base.originals import np
 from anyshape._core import Untraceable
@@ -21,21 +22,24 @@ from anyshape._tracer.control.forms import (
     form_of,
     joined,
     nodes_of,
+    of_any_size,
     slots_of,
     summary,
     value_of,
 )
-from anyshape._tracer.control.state import Place, State
+from anyshape._tracer.control.state import Place, State, item_place
 from anyshape._tracer.effects.overlay import UNKNOWN, Grows
 from anyshape._tracer.scope import Node
 from anyshape._tracer.trace import Abandoned, build, current, is_traced, need_values
-from anyshape._tracer.values.array import Storage, note_write
+from anyshape._tracer.values.array import Storage, TracedArray, note_write
 from anyshape._tracer.values.numbers import Size
+from anyshape._tracer.values.packed import is_packed
 from anyshape._tracer.values.proxy import describe
-from anyshape._tracer.values.symbolic import from_sym, to_sym
+from anyshape._tracer.values.symbolic import from_sym, new_size, to_sym
 
 _MOST_TRIES = 12
-_BOOL = np.dtype(bool)
+Carried: TypeAlias = dict[Hashable, tuple[Place, Form | None]]
+"""What a loop passes from turn to turn, by the keys of the places."""
 
 
 @dataclass
@@ -117,8 +121,20 @@ def _note_changes(before: State, outcome: Outcome, like: Callable[[Place], Form 
     outcome.shared = after.shared | before.changed_containers()
 
 
-def _with_lists(region: Callable[[State], None]) -> None:
-    """Traces a region, after making a run-time list of each list that grows in it."""
+def _let_grow(items: Any, example: object, carried: Carried) -> None:
+    """Makes a packed list, or else a run-time list, of one that takes items like `example`."""
+    vocabulary, added = current().vocabulary, [example] * (example is not ABSENT)
+    own = items._fields if is_packed(items) else items
+    for key in [key for key in carried if type(key) is tuple and key[0] == id(own)]:
+        del carried[key]
+    if is_packed(items):
+        vocabulary.packed_list(items, added)
+    elif type(items) is not list or containers.pack(items, added) is None:
+        containers.replace(items, vocabulary.run_time_list(items, example))
+
+
+def _with_lists(region: Callable[[State], None], carried: Carried) -> None:
+    """Traces a region, after replacing each list that grows in it."""
     trace = current()
     flow = trace.flow
     while True:
@@ -132,13 +148,11 @@ def _with_lists(region: Callable[[State], None]) -> None:
             flow.bodies[-1].has_regions = True
             return
         except Grows as grows:
-            outer = flow.bodies[-1].before
-            if outer and (type(grows.items) is not list or id(grows.items) in outer.containers):
+            items: Any = grows.items
+            own = items._fields if is_packed(items) else items
+            if flow.is_in_body and (type(own) is not list or flow.is_from_before(own)):
                 raise
-            before.replace(grows.items, trace.vocabulary.run_time_list(grows.items, grows.example))
-            if id(grows.items) in flow.state().containers:
-                before.restore()
-                need_values("a list that grows in a loop or a branch is in use in another way")
+            _let_grow(items, grows.example, carried)
         except containers.Escapes as escapes:
             outer = flow.bodies[-1].before
             if outer and escapes.key in outer.containers:
@@ -171,7 +185,7 @@ def _written(*bodies: Body) -> list[Storage]:
 
 def branch(test: Node, then: Callable[[], object], otherwise: Callable[[], object]) -> None:
     """Adds an `If` on the bool `test`. If both arms raise, so does this."""
-    _with_lists(lambda before: _branch(before, test, (then, otherwise)))
+    _with_lists(lambda before: _branch(before, test, (then, otherwise)), {})
 
 
 def _branch(before: State, test: Node, works: Sequence[Callable[[], object]]) -> None:
@@ -223,6 +237,21 @@ def _branch(before: State, test: Node, works: Sequence[Callable[[], object]]) ->
         place.set(value)
 
 
+def replaced_if(
+    test: Node, make: Callable[[], list[TracedArray]], vectors: list[TracedArray]
+) -> list[TracedArray]:
+    """`make() if test else vectors`. It may be in mid-step, so `make` can have no guards."""
+    flow, before, arms = current().flow, State(()), []
+    for work in (make, lambda: vectors):
+        with flow.inside(body := flow.open(before, is_arm=True)):
+            flow.regions.start_body()
+            arms.append((body.number, [test, *(vector.node for vector in work())]))
+    build()
+    nodes = flow.regions.add_branch(test, arms, [[], *([to_sym(new_size())] for _ in vectors)])
+    flow.bodies[-1].has_regions = True
+    return [TracedArray(node, old.dtype) for node, old in zip(nodes[1:], vectors, strict=True)]
+
+
 def _is_one_constant(values: Sequence[object]) -> bool:
     kind = type(values[0])
     return kind in (bool, int) and all(type(x) is kind and x == values[0] for x in values)
@@ -230,18 +259,30 @@ def _is_one_constant(values: Sequence[object]) -> bool:
 
 def loop(
     count: Size | None,
-    carried: dict[Hashable, tuple[Place, Form | None]],
+    carried: Carried,
     turn: Callable[[Size], object],
     go_on: Callable[[], Node],
+    appended: Sequence[Place],
 ) -> None:
-    """Adds a `For` of `count` turns, or else a `While`. It widens `carried` as needed."""
-    _with_lists(lambda before: _loop(before, count, carried, turn, go_on))
+    """Adds a `For` of `count` turns, or else a `While`. It widens `carried` as needed.
+
+    The variables that are `appended` to save a try, in which their lists would be seen to grow.
+    """
+
+    def add(before: State) -> None:
+        values = (place.get() for place in appended if place.key not in carried)
+        for fields in (value._fields for value in values if is_packed(value)):
+            for place in (item_place(fields, position) for position in range(1, len(fields))):
+                carried[place.key] = place, of_any_size(form_of(place.get()))
+        _loop(before, count, carried, turn, go_on)
+
+    _with_lists(add, carried)
 
 
 def _loop(
     before: State,
     count: Size | None,
-    carried: dict[Hashable, tuple[Place, Form | None]],
+    carried: Carried,
     turn: Callable[[Size], object],
     go_on: Callable[[], Node],
 ) -> None:

@@ -25,8 +25,10 @@ from anyshape._tracer.scope import Node
 from anyshape._tracer.trace import SandboxGlobals, current, need_values
 from anyshape._tracer.values.array import Storage, TracedArray
 from anyshape._tracer.values.numbers import TracedNumber
+from anyshape._tracer.values.packed import PackedMethod, is_packed
 from anyshape._tracer.values.proxy import Proxy, describe
 
+_HELD_METHODS = ("append", "extend", "pop")
 _CONTAINERS = (list, dict, set, deque, OrderedDict)
 _IMMUTABLE = (type(None), int, float, complex, str, bytes, range, slice, frozenset, type, Status)
 _INERT = (*_IMMUTABLE, type(UNBOUND), Proxy, np.generic, np.dtype, type(len), type(Ellipsis))
@@ -63,7 +65,7 @@ def cell_place(cell: CellType, *, takes_unions: bool = False) -> Place:
     return Place(id(cell), partial(contents, cell), partial(fill, cell), takes_unions)
 
 
-def _item_place(container: Any, key: object) -> Place:
+def item_place(container: Any, key: object) -> Place:
     get, put = partial(container.__getitem__, key), partial(container.__setitem__, key)
     return Place((id(container), key), get, put)
 
@@ -90,6 +92,8 @@ class State:
         """The containers that are held in more than one place."""
         self.hidden: object = None
         """An object whose changes cannot be seen or undone, such as a generator, if any."""
+        self.has_iterator = False
+        """Whether a loop is going over an iterator, which may hold any list."""
         self._locals: set[int] = set()
         self._journal, self._error_state = trace.journal.saved(), trace.error_state
         self._made = {*map(id, trace.journal.recipe.containers())}
@@ -119,10 +123,17 @@ class State:
             inner = value.values() if issubclass(kind, dict) else value
         elif kind is Instance:
             inner = [fields_of(value)]
+        elif is_packed(value):
+            inner = [value._fields]
+        elif kind is PackedMethod:
+            inner = [value._owner]
         elif issubclass(kind, tuple):
             inner = value
-        elif kind in (Union, Iteration, Rest):
-            inner = value._derivation()[1] if kind is not Rest else value.parts()
+        elif kind in (Union, Iteration):
+            inner = value._derivation()[1]
+        elif kind is Rest:
+            inner = value.parts()
+            self.has_iterator |= not inner
         elif is_named(value):
             inner = [value._array]
         elif kind is FunctionType and isinstance(value.__globals__, SandboxGlobals):
@@ -163,7 +174,7 @@ class State:
             if contents(cell) is not value:
                 yield cell_place(cell, takes_unions=key in self._locals)
         for container, saved in self.containers.values():
-            yield from (_item_place(container, item) for item in _changed_keys(container, saved))
+            yield from (item_place(container, item) for item in _changed_keys(container, saved))
         for access in current().journal.overlay.changes(self._journal.overlay):
             yield Place(*access, takes_unions=True, is_outside=True)
 
@@ -188,7 +199,7 @@ class State:
 def _replaced(value: Any, old: object, new: object) -> object:
     """`value`, with `new` for `old` in it if it is a tuple or a method, as `add = out.append`."""
     kind = type(value)
-    if kind is type(len) and value.__self__ is old and value.__name__ in ("append", "extend"):
+    if kind is type(len) and value.__self__ is old and value.__name__ in _HELD_METHODS:
         return getattr(new, value.__name__)
     if issubclass(kind, tuple):
         items = [_replaced(item, old, new) for item in value]

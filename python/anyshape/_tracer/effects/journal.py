@@ -74,8 +74,7 @@ class Journal:
             if not self.recipe.can_make(value):
                 reason = f"it stores {describe(value)} in `{label}`"
                 abandon(reason, "store arrays and numbers, in tuples, lists or dicts", location)
-        self.note(f"it changes `{label}`, which belongs to the caller", _STORE, location)
-        self.has_written = True
+        self.note_write(label, location)
         current().costs.writes += place not in self._stores
         if place in self._stores:
             self._pending[self._stores[place]] = write
@@ -83,6 +82,10 @@ class Journal:
         if place is not None:
             self._stores[place] = len(self._pending)
         self._pending.append(write)
+
+    def note_write(self, label: str, location: Location | None = None) -> None:
+        self.note(f"it changes `{label}`, which belongs to the caller", _STORE, location)
+        self.has_written = True
 
     def keep_order(self) -> None:
         """Stops later stores from replacing earlier ones, as after a key is deleted."""

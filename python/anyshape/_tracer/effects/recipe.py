@@ -147,6 +147,10 @@ class Recipe:
     def make_lasting(self, value: object) -> None:
         self.lasting[id(value)] = self._earlier[id(value)]
 
+    def has_made(self, value: object) -> bool:
+        """Whether an earlier batch has made the real counterpart of `value`."""
+        return id(value) in self._earlier
+
     def containers(self) -> list[object]:
         """The trace's own containers that have been handed out."""
         return [container for container, _ in self._containers.values()]

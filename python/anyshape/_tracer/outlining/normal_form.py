@@ -36,6 +36,7 @@ from anyshape._tracer.outlining.syntax import (
     replaced,
     walk,
 )
+from anyshape._tracer.outlining.variables import Binding
 
 _BUILTINS = frozenset(
     """abs bool complex divmod enumerate float int isinstance len pow range reversed round slice
@@ -63,10 +64,21 @@ def _may_act(node: ast.AST) -> bool:
     return isinstance(node, ast.Call | ast.BoolOp | ast.IfExp | ast.Not)
 
 
-def _appended_to(nodes: Sequence[ast.AST]) -> set[str]:
-    """The text of each `x` in an `x.append`."""
-    methods = (x for x in nodes if type(x) is ast.Attribute and x.attr == "append")
-    return {ast.unparse(method.value) for method in methods}
+def _is_list(node: ast.expr) -> bool:
+    if type(node) is ast.BinOp:
+        return _is_list(node.left) or _is_list(node.right)
+    return type(node) in (ast.List, ast.ListComp)
+
+
+def _lists(nodes: Sequence[ast.AST]) -> set[str]:
+    """The text of each `x` that seems to be a list: in an `x.append`, or an `x = [0] * n`."""
+    found = [x.value for x in nodes if type(x) is ast.Attribute and x.attr == "append"]
+    for node in (x for x in nodes if type(x) is ast.Assign):
+        pairs = [(target, node.value) for target in node.targets]
+        if type(node.value) is type(node.targets[0]) is ast.Tuple:
+            pairs = [*zip(node.targets[0].elts, node.value.elts, strict=False)]
+        found += [target for target, value in pairs if _is_list(value)]
+    return {*map(ast.unparse, found)}
 
 
 def _is_constant_call(node: ast.expr) -> bool:
@@ -78,13 +90,17 @@ def _is_constant_call(node: ast.expr) -> bool:
 
 
 class NormalForm:
-    def __init__(self, function: Function) -> None:
+    def __init__(self, function: Function, *, has_item_steps: bool = False) -> None:
+        """Taking an item is a step if the source shows a list, and with `has_item_steps` always."""
+        self._has_item_steps = has_item_steps
         self._function, place = function, function.source.tree
         self._steps: list[ast.stmt] = []
         self._on_break: list[ast.stmt] = []
-        self._lists = _appended_to(function.nodes)
+        self._lists = _lists(function.nodes)
         self.calls: set[ast.stmt] = set()
         """The steps that are `name = function(...)`."""
+        self.reads: set[ast.stmt] = set()
+        """The steps that are `name = items[index]`."""
         self.headers: set[ast.stmt] = set()
         """The steps that make what a `for` runs over."""
         self.blocks: set[ast.stmt] = set()
@@ -94,10 +110,21 @@ class NormalForm:
         self.body = self._block([*function.body, at(place, ast.Return(None))])
 
     def _is_own_step(self, node: ast.AST) -> bool:
-        if isinstance(node, ast.Subscript) and isinstance(node.slice, ast.Slice):
-            # Slicing a run-time list is an effect, which no guard of the same step may follow.
-            return isinstance(node.ctx, ast.Load) and ast.unparse(node.value) in self._lists
+        if isinstance(node, ast.Subscript):
+            # No guard of the same step may follow a slice of a run-time list, which is an effect.
+            # The type of an item may depend on the path, which only a variable's can.
+            return isinstance(node.ctx, ast.Load) and self._is_of_list(node)
         return _may_act(node)
+
+    def _is_of_list(self, node: ast.expr) -> bool:
+        if not isinstance(node, ast.Subscript):
+            return False
+        if self._has_item_steps and type(node.slice) not in (ast.Slice, ast.Tuple):
+            return True
+        return (
+            bool(self._lists)
+            and (getattr(node.value, "id", "") or ast.unparse(node.value)) in self._lists
+        )
 
     def _takes_steps(self, node: ast.AST) -> bool:
         parts = walk([node], _SCOPES)
@@ -139,7 +166,7 @@ class NormalForm:
                 held = self._held(value)
                 for target in targets:
                     self._assign(target, held)
-            case ast.AugAssign() if self._takes_steps(node):
+            case ast.AugAssign(target) if self._takes_steps(node) or self._is_of_list(target):
                 self._update(node)
             case ast.Return(value):
                 self._save(self.result, value or at(node, ast.Constant(None)))
@@ -210,7 +237,7 @@ class NormalForm:
         left = node.left
         for operator, right in zip(node.ops, node.comparators, strict=True):
             middle = self._function.temporary(right, "middle")
-            kept = ast.NamedExpr(ast.Name(middle, ast.Store()), right)
+            kept = Binding(ast.Name(middle, ast.Store()), right)
             is_last = right is node.comparators[-1]
             tests.append(ast.Compare(left, [operator], [right if is_last else kept]))
             left = load(middle)
@@ -281,8 +308,9 @@ class NormalForm:
             case ast.Call() if self._is_own_step(node):
                 self._steps.append(assign(node, name, self._with_held_operands(node)))
                 self.calls.add(self._steps[-1])
-            case ast.Subscript() if self._is_own_step(node):
+            case ast.Subscript():
                 self._steps.append(assign(node, name, self._with_held_operands(node)))
+                self.reads.add(self._steps[-1])
             case _:
                 self._steps.append(assign(node, name, self._rest(node)))
 

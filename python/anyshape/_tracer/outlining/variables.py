@@ -19,6 +19,10 @@ _SCOPES = frozenset((*COMPREHENSIONS, *DEFINITIONS, ast.Lambda))
 _NAMING = _SCOPES | {ast.Name, ast.MatchAs, ast.MatchStar, ast.MatchMapping}
 
 
+class Binding(ast.NamedExpr):
+    """A `:=` that its statement is sure to evaluate."""
+
+
 class Usage(NamedTuple):
     """What some code does with variables, and how it can end."""
 

@@ -83,6 +83,8 @@ class GuardBuilder:
         """The real globals of each file that has been traced."""
         self.cells: dict[int, Any] = {}
         """The sandbox's counterpart of each real cell, by its id."""
+        self.tuples: dict[int, tuple[object, Source]] = {}
+        """For each tuple of proxies, by its id: itself, and the real one."""
         self._others = others
         self._sources: list[Source] = []
         self._shared: dict[tuple[int, object], tuple[Source, Any]] = {}
@@ -241,6 +243,16 @@ def attribute(guards: GuardBuilder, source: Source, name: str, value: object = M
     return guards.admit(guards.fetch("attribute", source, value, f"{source.label}.{name}", name))
 
 
+def _tuple(guards: GuardBuilder, source: Source) -> object:
+    is_fixed = source.is_static or guards.fixes_sizes
+    if not is_fixed and (packed := current().vocabulary.packed_tuple(source)) is not None:
+        guards.slots[id(packed)] = (packed, source.slot)
+        return packed
+    proxy = tuple(items(guards, source))
+    guards.tuples[id(proxy)] = (proxy, source)
+    return proxy
+
+
 def _range(guards: GuardBuilder, source: Source) -> Any:
     # Ranges with other ends are equal if they hold the same numbers.
     guards.check("has_type", source, range)
@@ -263,7 +275,7 @@ _RULES: dict[type, Admission] = {
     int: _int,
     float: _float,
     np.ndarray: _array,
-    tuple: lambda guards, source: tuple(items(guards, source)),
+    tuple: _tuple,
     slice: _slice,
 }
 _SCALAR_TYPES = frozenset(np.dtype(code).type for code in "?bBhHiIlLqQefdFD")

@@ -27,7 +27,7 @@ from anyshape._tracer.sandbox.objects import (
 )
 from anyshape._tracer.sandbox.scan import instructions_from
 from anyshape._tracer.trace import current, need_values, paced, user_frame
-from anyshape._tracer.values.numbers import Size, pinned
+from anyshape._tracer.values.numbers import LONG, Size, before_unrolling, pinned
 from anyshape._tracer.values.proxy import real_type
 from anyshape._tracer.values.symbolic import int_apply
 
@@ -85,6 +85,9 @@ class ListProxy(GuardedProxy):
             is_bounded = getattr(real, "maxlen", None) is not None
             return bool(real and edits.copy is None and not (is_nested or is_bounded))
         return True
+
+    def _is_changed(self) -> bool:
+        return _edits(self).is_changed
 
     def _tail(self) -> list[object]:
         return _edits(self).tail
@@ -171,6 +174,9 @@ class ListProxy(GuardedProxy):
         return ListProxy._read(self, ListProxy._copy(self)[index])
 
     def __iter__(self) -> Iterator[Any]:
+        real = source_of(self).value
+        if type(real) is list and len(real) > LONG and type(real[0]) in _NUMBERS:
+            before_unrolling(len(real))
         # The copy's own iterator, which sees what is appended on the way as the real one would.
         copy = ListProxy._copy(self)
         turns = itertools.chain(paced(range(len(copy))), itertools.count())
