@@ -6,7 +6,7 @@ import warnings
 import numpy as np
 import pytest
 from anyshape import jit
-from effect_kit import agrees, attempt
+from effect_kit import agrees, attempt, plain
 from list_kit import calls_python_in_a_loop, vectors
 
 PACKED, REAL = [], []
@@ -102,6 +102,29 @@ def sums_at_constant_places_change_their_type(x):
         sums[1] += value * value
     first, second = sums
     return first, second, sums
+
+
+@packed
+def it_is_made_by_list_and_by_adding(x):
+    order, values, ways = list(range(len(x) - 1, -1, -1)), list(x), [1] + [0] * len(x)
+    for i in range(1, len(x)):
+        if values[i - 1] > values[i]:
+            values[i - 1], values[i] = values[i], values[i - 1]
+            order[i - 1], order[i] = order[i], order[i - 1]
+        ways[i] += ways[i // 2] + ways[i - 1] % 9
+    return order + ways, list(values), values
+
+
+@packed
+def numpy_takes_it_for_an_array(x):
+    times, heights = [], []
+    for i in range(len(x)):
+        times.append(i)
+        heights.append(x[i])
+    x = x.copy()
+    x += times
+    pairs = np.column_stack((times, heights)), np.array([times, times])
+    return pairs, heights - x, np.maximum(times, heights), np.dot(heights, x)
 
 
 @packed
@@ -261,6 +284,18 @@ def test_a_stored_list_is_the_one_that_is_returned():
     owner = types.SimpleNamespace()
     assert collect(owner, vectors()[0]) is owner.items
     assert owner.items == [*vectors()[0]]
+
+
+def test_adding_in_place_changes_the_list_itself():
+    def add(x):
+        a = b = [0]
+        items = []
+        for i in range(len(x)):
+            items.append(i)
+        a += items
+        return b, np.int64(2) * items
+
+    assert plain(jit(add)(vectors()[0])) == plain(add(vectors()[0]))
 
 
 def test_repeating_in_place_changes_the_list_itself():

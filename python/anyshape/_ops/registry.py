@@ -92,6 +92,7 @@ class Registry:
     run_time_list = staticmethod(lists.run_time_list)
     can_pack = staticmethod(packed.can_pack)
     packed_list = staticmethod(packed.packed_list)
+    listed = staticmethod(packed.listed)
     table_of = staticmethod(tables.table_of)
     packed_tuple = staticmethod(tables.packed_tuple)
 

@@ -78,6 +78,9 @@ class Vocabulary(Protocol):
     def packed_list(self, items: object, added: Sequence[object]) -> Packed:
         """What takes the place of such a list. One that is packed already is widened."""
 
+    def listed(self, items: object) -> Packed | None:
+        """`list(items)`, if they are numbers and their count is not constant."""
+
     def table_of(self, items: object, *, is_indexed: bool) -> Packed | None:
         """A packed copy of a list or a tuple of numbers, to be indexed or else looped over."""
 

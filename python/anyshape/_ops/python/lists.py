@@ -31,7 +31,7 @@ from anyshape._tracer.values.proxy import Proxy, describe, real_type
 from anyshape._tracer.values.symbolic import expect, new_size
 from anyshape._tracer.values.wrappers import Call, Derivation, Wrapper
 
-_JOINS = (np.stack, np.concatenate, np.vstack, np.hstack, np.column_stack, np.dstack)
+JOINS = (np.stack, np.concatenate, np.vstack, np.hstack, np.column_stack, np.dstack)
 _DONE = np.array(True)
 _OPTIONS = (int, str, type(None), np.dtype)
 _CHANGES = ("append", "appendleft", "clear", "extend", "reverse")
@@ -212,7 +212,7 @@ class RunTimeList(GuardedProxy, Wrapper):
     def _make(self, call: Call) -> Any:
         if call.real is len:
             return RunTimeList._length(self)
-        if any(call.real is join for join in _JOINS):
+        if any(call.real is join for join in JOINS):
             if call.args[0] is not self:
                 RunTimeList._refuse(self)
             return RunTimeList._joined(self, call.real, *call.args[1:], **call.kwargs)  # type: ignore[arg-type]

@@ -17,7 +17,7 @@ from typing import Any, NoReturn
 from anyshape._base.originals import np
 from anyshape._ops.lowering.arguments import DType
 from anyshape._ops.lowering.operands import BOOL, FLOAT64, INT64, as_operand, constant, converted
-from anyshape._ops.lowering.views import allocated, copied, narrowed
+from anyshape._ops.lowering.views import allocated, copied, iota, narrowed
 from anyshape._ops.python import lists
 from anyshape._ops.python.buffers import (
     TAG,
@@ -40,6 +40,7 @@ from anyshape._tracer.values.array import TracedArray
 from anyshape._tracer.values.numbers import Size, TracedNumber, as_size
 from anyshape._tracer.values.packed import Packed, PackedMethod
 from anyshape._tracer.values.proxy import Proxy, real_type
+from anyshape._tracer.values.ranges import TracedRange
 from anyshape._tracer.values.symbolic import (
     expect,
     int_apply,
@@ -102,6 +103,27 @@ def checked_on_list(name: str, model: Any, args: Any, names: str, *parts: Any) -
     if name in ("sum", "min", "max"):
         return lists.checked_fold(name, items, args[0], model)
     return lists.checked_join(name, model, items, *args)
+
+
+def _converts_all(call: Call) -> bool:
+    """Whether `call` begins by making an array of each list of numbers that it is given."""
+    real, (first, *others) = call.real, call.args or [None]
+    if type(real) is str:
+        # A NumPy scalar times a list may repeat the list.
+        is_operator = real in OPERATORS or real.replace("__i", "__", 1) in OPERATORS
+        return is_operator and not first.is_scalar
+    if type(real) is np.ufunc or real is np.dot:
+        return len(call.args) == getattr(real, "nin", 2) and not call.kwargs
+    is_join = any(real is each for each in (*lists.JOINS, np.array, np.asarray))
+    is_flat = type(first) in (list, tuple) and all(type(x) not in (list, tuple) for x in first)
+    return is_join and is_flat and not others and call.kwargs.keys() <= {"axis"}
+
+
+def _is_at(operator: str) -> bool:
+    """Whether the present step itself is at this operator. `a += b` would ask as `a + b` does."""
+    if not ((frame := user_frame()) and current().flow.is_step(frame)):
+        return False
+    return next(instructions_from(frame, frame.f_lasti)).argrepr == operator
 
 
 class PackedList(Packed):
@@ -233,6 +255,8 @@ class PackedList(Packed):
             return self._copy()
         if call.real == "__getitem__" and call.args[1] is self and self._format.dtypes == (INT64,):
             return call._replace(args=[call.args[0], self._array(INT64)]).lower()
+        if _converts_all(call):
+            return call.mapped(lambda x: x._array() if type(x) is PackedList else x).lower()
         if not (lists.converts_first(call) and call.args and call.args[0] is self):
             _refuse()
         return call._replace(args=[self._array(*lists.asked_dtype(call)), *call.args[1:]]).lower()
@@ -280,7 +304,7 @@ class PackedList(Packed):
             larger = int_apply("max", int_apply("mul", end, _GROWTH), _ROOM)
             return [_moved(buffer, start, larger) for buffer in self._buffers]
 
-        if is_certain(end, "gt", capacity):
+        if is_certain(end, "gt", capacity) or is_certain(start, "eq", capacity):
             self._fields[2:] = moved()
         elif not is_certain(end, "le", capacity):
             sizes = [build().int_value(to_sym(size)) for size in (end, capacity)]
@@ -330,6 +354,15 @@ class PackedList(Packed):
         self._extend(items)
         return self
 
+    def __add__(self, items: object) -> object:
+        return self._copy().__iadd__(items) if real_type(items) is list else self._operate(items)
+
+    def __radd__(self, items: Any) -> PackedList:
+        if not (type(items) is list and _is_at("+")):
+            _refuse()
+        names = names_of([*map(type_of, items), *self._format.types]) or _refuse()
+        return of_items(names, items, 0).__iadd__(self)
+
     def _clear(self) -> None:
         self._prepare()
         self._fields[1] = 0
@@ -353,14 +386,19 @@ class PackedList(Packed):
         current().packed_uses += 1
         return PackedMethod(self, name) if name in _METHODS else _refuse()
 
+    def _operate(self, other: object = None) -> object:
+        """Leaves an operator to an array, as a real list does."""
+        return NotImplemented if type(other) is TracedArray and other.ndim else self._refuse()
+
     def _refuse(self, *args: object) -> NoReturn:
         current().packed_uses += 1
         _refuse()
 
+    __imul__ = __delitem__ = __len__ = __reversed__ = _refuse
 
-for _name in (*OPERATORS, "__imul__", "__delitem__", "__len__", "__reversed__"):
-    if _name not in vars(PackedList):
-        setattr(PackedList, _name, PackedList._refuse)
+
+for _name in {*OPERATORS} - {*vars(PackedList)}:
+    setattr(PackedList, _name, PackedList._operate)
 
 
 def _of_arrays(names: str, arrays: Sequence[TracedArray]) -> PackedList:
@@ -409,17 +447,28 @@ def packed_list(items: Any, added: Sequence[object]) -> PackedList:
     return items
 
 
+def listed(items: Any) -> Packed | None:
+    """`list(items)`, if they are numbers and their count is not constant."""
+    trace = current()
+    if type(items) is PackedList:
+        return items._copy()
+    if not trace.may_pack:
+        return None
+    if type(items) is TracedRange and type(count := items._length()) is not int:
+        names, vector = "int", iota(count) * items.step + items.start
+    elif type(items) is TracedArray and items.ndim == 1 and type(items.shape[0]) is not int:
+        names, vector = names_of([items.dtype.type]), items
+    else:
+        return None
+    trace.packed_uses += 1
+    return _of_arrays(names, [vector]) if names else None
+
+
 def repeated(items: list[object], count: Any) -> object:
     """`items * count` for a list of one number, or else `NotImplemented`."""
-    trace, frame = current(), user_frame()
-    if len(items) != 1 or real_type(count) is not int or not can_pack([*items], []):
+    if not (len(items) == 1 and can_pack([*items], []) and real_type(count) is int and _is_at("*")):
         return NotImplemented
-    # Python asks this for `items *= count` too, which must change `items` itself.
-    if not (frame and trace.flow.is_step(frame)):
-        return NotImplemented
-    if next(instructions_from(frame, frame.f_lasti)).argrepr != "*":
-        return NotImplemented
-    trace.packed_uses += 1
+    current().packed_uses += 1
     length, dtype = int_apply("max", as_size(count), 0), np.dtype(kind := type_of(items[0]))
     (buffer := allocated([length], dtype)).assign(node_of(items[0], dtype))
     return PackedList(names_of([kind]), length, buffer)

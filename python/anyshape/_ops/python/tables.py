@@ -44,7 +44,7 @@ class PackedTuple(PackedList):
             self._refuse()
         return super()._make(call)
 
-    __getattr__ = __setitem__ = __iadd__ = PackedList._refuse
+    __getattr__ = __setitem__ = __add__ = __radd__ = __iadd__ = PackedList._refuse
 
 
 def _fetched(source: Source) -> PackedList | None:

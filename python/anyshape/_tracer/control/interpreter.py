@@ -82,6 +82,9 @@ def _call(caller: Frame | None, function: Any, /, *args: object, **kwargs: objec
     elif type(callee) is FunctionType and isinstance(callee.__globals__, SandboxGlobals):
         copy = real = callee
     else:
+        is_listing = function is list and len(args) == 1 and not kwargs
+        if is_listing and (packed := trace.vocabulary.listed(*args)) is not None:
+            return packed
         trace.flow.whole_step = function
         return function(*args, **kwargs)
     program = program_of(real, Options(trace.may_defer_text, trace.has_item_steps))
