@@ -418,5 +418,12 @@ def test_an_iterator_sees_the_list_change():
         items.extend(len(items) for _ in range(3))
         return items
 
-    for function in (by_loop, by_next, by_extend):
+    def by_zip(x):
+        items = [1]
+        for i, _ in zip(range(4), items, strict=False):
+            for _ in range(len(x) // 45):
+                items += [i]
+        return items
+
+    for function in (by_loop, by_next, by_extend, by_zip):
         assert jit(function)(vectors()[0]) == function(vectors()[0])

@@ -7,8 +7,8 @@ A packed list is passed as its fields are.
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Sequence, Set
-from typing import Any
+from collections.abc import Callable, Iterator, Sequence, Set
+from typing import Any, TypeVar
 
 from anyshape._tracer.control.forms import Union
 from anyshape._tracer.control.state import State
@@ -16,6 +16,8 @@ from anyshape._tracer.sandbox.instances import Instance, fields_of
 from anyshape._tracer.trace import current, need_values
 from anyshape._tracer.values.packed import Packed, is_packed
 from anyshape._tracer.values.proxy import describe, real_type
+
+T = TypeVar("T")
 
 
 class Escapes(BaseException):
@@ -62,13 +64,15 @@ def copied(value: Any) -> object:
     return [*map(copied, value)] if kind is list else tuple.__new__(kind, map(copied, value))
 
 
-def replace(old: list[object], new: object) -> None:
-    """Puts a proxy wherever the list `old` is held."""
+def replace(old: list[object], make: Callable[[], T]) -> T:
+    """Puts a new proxy wherever the list `old` is held, or else undoes all that `make` has done."""
     flow = current().flow
-    (before := flow.state()).replace(old, new)
+    before = flow.state()
+    before.replace(old, new := make())
     if id(old) in flow.state().containers:
         before.restore()
         need_values("a list that grows in a loop or a branch is in use in another way")
+    return new
 
 
 def pack(items: list[object], added: Sequence[object]) -> Packed | None:
@@ -79,8 +83,7 @@ def pack(items: list[object], added: Sequence[object]) -> Packed | None:
         return None
     if items and ((now := trace.flow.state()).has_iterator or now.hidden is not None):
         return None
-    replace(items, packed := trace.vocabulary.packed_list(items, added))
-    return packed
+    return replace(items, lambda: trace.vocabulary.packed_list(items, added))
 
 
 def require_unshared(value: object, shared: Set[int]) -> None:

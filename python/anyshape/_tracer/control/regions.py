@@ -130,7 +130,7 @@ def _let_grow(items: Any, example: object, carried: Carried) -> None:
     if is_packed(items):
         vocabulary.packed_list(items, added)
     elif type(items) is not list or containers.pack(items, added) is None:
-        containers.replace(items, vocabulary.run_time_list(items, example))
+        containers.replace(items, lambda: vocabulary.run_time_list(items, example))
 
 
 def _with_lists(region: Callable[[State], None], carried: Carried) -> None:
