@@ -180,7 +180,7 @@ def it_is_folded(x):
     items = []
     for value in x:
         items.append(float(value) / 3)
-    return sum(items), min(items), max(items), np.max(items), len(items), isinstance(items, list)
+    return sum(items), min(items), max(items), np.max(items), bool(items), isinstance(items, list)
 
 
 @packed

@@ -129,7 +129,7 @@ class RunTimeList(GuardedProxy, Wrapper):
         return size
 
     def __bool__(self) -> bool:
-        return RunTimeList._length(self) != 0
+        return bool(RunTimeList._length(self) != 0)
 
     def __getitem__(self, index: object) -> Any:
         if type(index) is slice:

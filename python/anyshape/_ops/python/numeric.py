@@ -97,7 +97,8 @@ def _float(value: Any = 0.0, /) -> object:
     return TracedNumber.of_float(statement_of(value)) if is_symbolic(value) else float(value)
 
 
-def _bool(value: object = False, /) -> object:
+def _bool(value: Any = False, /) -> object:
+    value = type(value)._length(value) != 0 if has_late_length(value) else value
     is_single = type(scalar_of(value)) is TracedArray and not scalar_of(value).ndim
     if current().rolls and is_data_dependent(value):
         return value != 0

@@ -159,7 +159,7 @@ class PackedList(Packed):
     # Reading
 
     def __bool__(self) -> bool:
-        return self._length() != 0
+        return bool(self._length() != 0)
 
     def _elements(self, index: object) -> list[TracedArray]:
         """A view of each buffer at `index`, which is guarded to be in range."""
