@@ -2,6 +2,7 @@
 
 import functools
 import linecache
+import re
 from dataclasses import replace
 from types import CodeType
 
@@ -39,7 +40,7 @@ def runs(program, decorate):
     with compiled_with_source(program.source) as code:
         worlds = {"plain": run(program, code), "rolled": run(program, code, decorate)}
         rolled = worlds["rolled"].function
-        if hasattr(rolled, "stats") and "native code" in steps(rolled):
+        if hasattr(rolled, "stats") and re.search("native code|vector", steps(rolled)):
             with interpreting():
                 worlds["interpreted"] = run(half, code, decorate)
         del linecache.cache[code.co_filename]

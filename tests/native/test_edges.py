@@ -1,6 +1,7 @@
 """Random loops on scalars at the edges of dtypes do the same in both engines and in Python."""
 
 import collections
+import re
 import functools
 import os
 import warnings
@@ -34,7 +35,7 @@ def test_one_trace_serves_both_engines(monkeypatch):
     monkeypatch.setenv("ANYSHAPE_NATIVE", "1")
     found = runs(generate(0, "independent"), jit)
     (native, _), (interpreted, _) = found["native"], found["interpreted"]
-    assert "as native code" in steps(native)
+    assert re.search("as native code|vectorised|as vectors", steps(native))
     assert "interpreted as ANYSHAPE_NATIVE=0 asks" in steps(interpreted)
     assert interpreted._plans[0].recording is native._plans[0].recording
     assert interpreted.stats() == native.stats()

@@ -238,3 +238,17 @@ def test_strict_calls_gradients_and_graphs_are_never_split():
         assert refusing.stats().split_calls == 0
     with pytest.raises(TraceError):
         trace(between_statements, X)
+
+
+def test_a_variable_that_a_loop_may_not_assign_matters_only_if_it_is_read():
+    def f(x, rows):
+        y = (x * 2 + 1) * x
+        for row in rows:
+            last = y * row
+        return last if unknown(len(rows)) else y
+
+    compiled, x = jit(f), np.arange(50.0)
+    for rows in np.ones((100, 50)), np.ones((0, 50)), np.ones((90, 50)), np.ones((0, 50)):
+        assert_same(compiled(x, rows), f(x, rows))
+    assert compiled.stats().split_calls == 4
+    assert "for, as native code" in compiled.explain()

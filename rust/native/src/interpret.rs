@@ -1,5 +1,8 @@
 //! Running a program one instruction at a time.
 
+use std::ops::Range;
+
+use crate::independent::{Taken, Turns};
 use crate::op::Cell;
 use crate::program::{Call, Exit, Inst, Loop, Place, Program, Reg};
 
@@ -35,6 +38,29 @@ pub trait Runtime {
 
     /// Is called every few milliseconds at the least, while loops run.
     fn poll(&mut self) -> Result<(), Failed>;
+
+    /// Runs as many of the first `turns` as it sees fit. The step and its words are those of
+    /// [`declare_independent`](crate::Builder::declare_independent).
+    fn take_turns(&mut self, _step: u32, _: &[u64], _: &Turns<'_>) -> Result<Taken, Failed> {
+        Ok(Taken { has_refused: true, ..Taken::default() })
+    }
+
+    /// Takes a pure step of two outputs for so many `lanes` at once, if it can. The first input is
+    /// a column, and the others are words. It fills a column with the first output, and gives a
+    /// second that will do for all lanes.
+    ///
+    /// # Safety
+    ///
+    /// The columns must be apart, and have that many numbers of the kinds of their registers.
+    unsafe fn map(
+        &mut self,
+        _step: u32,
+        _lanes: usize,
+        _inputs: (*const u8, &[u64]),
+        _output: *mut u8,
+    ) -> Option<bool> {
+        None
+    }
 }
 
 /// How to run a program.
@@ -46,12 +72,21 @@ pub struct Options {
     pub is_interpreted: bool,
 }
 
+impl Options {
+    fn is_plain(self) -> bool {
+        self.is_interpreted || self.takes_every_alarm
+    }
+}
+
 pub(crate) struct Interpreter<'a> {
     pub program: &'a Program,
     pub runtime: &'a mut dyn Runtime,
     pub options: Options,
     pub registers: &'a mut [u64],
+    /// They come straight after the registers, where machine code finds them.
     pub words: &'a mut [u64],
+    /// Whether it is running turns that will be undone if they come to an exit.
+    pub skips_exits: bool,
     turns: u32,
 }
 
@@ -67,19 +102,28 @@ impl Program {
         // A short program is over in the time that an allocation takes.
         let mut memory = smallvec::SmallVec::<[u64; 256]>::new();
         memory.extend_from_slice(&self.image);
-        let (registers, words) = memory.split_at_mut(self.constants.len());
-        Interpreter { program: self, runtime, options, registers, words, turns: 0 }.run(&self.body)
+        Interpreter::new(self, runtime, options, &mut memory).run(&self.body)
     }
 }
 
-impl Interpreter<'_> {
+impl<'a> Interpreter<'a> {
+    pub fn new(
+        program: &'a Program,
+        runtime: &'a mut dyn Runtime,
+        options: Options,
+        memory: &'a mut [u64],
+    ) -> Self {
+        let (registers, words) = memory.split_at_mut(program.kinds.len());
+        Self { program, runtime, options, registers, words, skips_exits: false, turns: 0 }
+    }
+
     #[inline(always)]
-    fn get(&self, register: Reg) -> u64 {
+    pub fn get(&self, register: Reg) -> u64 {
         self.registers[register.index()]
     }
 
     #[inline(always)]
-    fn set(&mut self, register: Reg, value: u64) {
+    pub fn set(&mut self, register: Reg, value: u64) {
         self.registers[register.index()] = value;
     }
 
@@ -139,17 +183,21 @@ impl Interpreter<'_> {
 
     #[inline(never)]
     fn run_loop(&mut self, each: &Loop) -> Result<(), Stop> {
-        let has_turns = each.count.is_none_or(|count| self.get(count) as i64 > 0);
-        if has_turns
-            && !(self.options.is_interpreted || self.options.takes_every_alarm)
-            && let Some(ran) = self.run_natively(each)
-        {
-            return ran;
-        }
         for carried in &each.carried {
             self.set(carried.variable, self.get(carried.initial));
         }
-        for index in 0..each.count.map_or(i64::MAX, |count| self.get(count) as i64) {
+        let first = if self.options.is_plain() { 0 } else { self.offer(each)? };
+        self.run_turns(each, first..each.count.map_or(i64::MAX, |count| self.get(count) as i64))
+    }
+
+    /// Runs some turns of a loop, whose carried variables have been set for the first of them.
+    pub fn run_turns(&mut self, each: &Loop, turns: Range<i64>) -> Result<(), Stop> {
+        if !(turns.is_empty() || self.options.is_plain())
+            && let Some(ran) = self.run_natively(each, turns.clone())
+        {
+            return ran;
+        }
+        for index in turns {
             self.set(each.index, index as u64);
             self.run(&each.body)?;
             let goes_on = self.get(each.go_on) != 0;
@@ -172,20 +220,27 @@ impl Interpreter<'_> {
         Ok(())
     }
 
-    fn gather(&mut self, registers: &[Reg]) {
-        for (word, register) in self.words.iter_mut().zip(registers) {
+    /// Copies `registers` to the words from the `first` on.
+    pub fn gather(&mut self, registers: &[Reg], first: usize) {
+        for (word, register) in self.words[first..].iter_mut().zip(registers) {
             *word = self.registers[register.index()];
         }
     }
 
+    /// Takes the step of `call`, whose words are its inputs and then its roots.
+    #[inline]
+    pub fn take_step(&mut self, call: &Call) -> Result<(), Failed> {
+        if let Some(roots) = &call.roots {
+            self.runtime.keep_only(&self.words[call.inputs.len()..][..roots.len()]);
+        }
+        self.runtime.step(call.step, self.words)
+    }
+
     #[inline(never)]
     pub fn call(&mut self, call: &Call) -> Result<(), Failed> {
-        if let Some(roots) = &call.roots {
-            self.gather(roots);
-            self.runtime.keep_only(&self.words[..roots.len()]);
-        }
-        self.gather(&call.inputs);
-        self.runtime.step(call.step, self.words)?;
+        self.gather(&call.inputs, 0);
+        self.gather(call.roots.as_deref().unwrap_or_default(), call.inputs.len());
+        self.take_step(call)?;
         for (&word, register) in self.words.iter().zip(&call.outputs) {
             self.registers[register.index()] = word;
         }
@@ -194,7 +249,10 @@ impl Interpreter<'_> {
 
     #[cold]
     pub fn leave(&mut self, exit: Exit) -> Stop {
-        let block = exit.block.map_or(&[][..], |block| &self.program.exits[block.0 as usize]);
+        let block = exit
+            .block
+            .filter(|_| !self.skips_exits)
+            .map_or(&[][..], |block| &self.program.exits[block.0 as usize]);
         self.run(block).err().unwrap_or(Stop::Exit(exit.tag))
     }
 }
@@ -203,7 +261,7 @@ impl Interpreter<'_> {
 ///
 /// The address must be that of a `cell`, which need not be aligned.
 #[inline(always)]
-unsafe fn load(cell: Cell, address: u64) -> u64 {
+pub(crate) unsafe fn load(cell: Cell, address: u64) -> u64 {
     let address = std::ptr::with_exposed_provenance::<u8>(address as usize);
     // SAFETY: by this function's contract.
     unsafe {

@@ -5,10 +5,12 @@
 //! cannot hold, such as an operation on whole arrays, is a numbered *step* that the program asks its
 //! [`Runtime`] to take.
 //!
-//! A program is interpreted, and its loops are compiled to machine code as they are reached. This is
-//! the only crate that knows Cranelift, and it knows nothing of graphs, NumPy or Python.
+//! A program is interpreted, and its loops are compiled to machine code as they are reached. Those
+//! whose turns are independent may run as vectors, or on several threads. This is the only crate that
+//! knows Cranelift, and it knows nothing of graphs, NumPy or Python.
 
 mod build;
+mod independent;
 mod interpret;
 mod live;
 mod machine;
@@ -17,8 +19,9 @@ mod program;
 mod shortcut;
 
 pub use build::{Arm, Builder, Guess, Linear};
+pub use independent::{Carried, LANES, Runner, Serial, Spoilt, Spread, Taken, Turns};
 pub use interpret::{Failed, Options, Runtime, Stop};
 pub use machine::Engine;
 pub use op::{Cell, Function, Int, Kind, Real};
-pub use program::{Exit, ExitBlock, Program, Reg};
+pub use program::{Exit, ExitBlock, History, Program, Reg};
 pub use shortcut::Shortcut;

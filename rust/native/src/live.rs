@@ -49,6 +49,7 @@ impl Needs<'_> {
                     }
                 }
                 each.count.into_iter().chain([each.go_on]).for_each(|value| self.add(value));
+                each.told().iter().for_each(|&value| self.add(value));
                 self.mark(&each.body);
             }
             _ if is_unused(inst, &self.registers) => return false,
@@ -103,7 +104,7 @@ pub(crate) fn free_registers(block: &[Inst], exits: &[Block]) -> BTreeSet<Reg> {
 pub(crate) fn free_in_loop(each: &Loop, exits: &[Block]) -> BTreeSet<Reg> {
     let mut free = free_registers(&each.body, exits);
     free.extend(each.carried.iter().flat_map(|carried| [carried.initial, carried.next]));
-    free.extend(each.count.into_iter().chain([each.go_on]));
+    free.extend(each.count.iter().chain([&each.go_on]).chain(each.told()));
     walk(&each.body, exits, &mut |inst| inst.results(&mut |result| _ = free.remove(&result)));
     each.carried.iter().for_each(|carried| _ = free.remove(&carried.variable));
     free.remove(&each.index);

@@ -3,6 +3,7 @@
 //! Invariant: each register is set in one place, which comes before all its uses. The only ones
 //! that change within their block are a loop's index and what it carries.
 
+use crate::independent::{Independence, Serial, Spread};
 use crate::machine::{Engine, Versions};
 use crate::op::{Cell, Kind, Op};
 use crate::shortcut::Shortcut;
@@ -111,6 +112,7 @@ pub(crate) struct Loop {
     /// The caller's number for it.
     pub label: usize,
     pub code: Versions,
+    pub independence: Result<Independence, Serial>,
 }
 
 #[derive(Clone, Copy, Debug)]
@@ -119,6 +121,24 @@ pub(crate) struct Carried {
     pub variable: Reg,
     pub initial: Reg,
     pub next: Reg,
+}
+
+impl Loop {
+    /// What the runtime is told of it, if its turns are independent.
+    pub fn told(&self) -> &[Reg] {
+        self.independence.as_ref().map_or(&[], |independence| &independence.inputs)
+    }
+}
+
+/// How a loop has run so far.
+#[derive(Clone, Copy, Debug)]
+pub struct History {
+    /// The caller's number for it.
+    pub label: usize,
+    /// What has run its turns one at a time.
+    pub engine: Engine,
+    /// What else has been done with them, or why nothing can be.
+    pub spread: Result<Spread, Serial>,
 }
 
 /// A finished program.
@@ -143,15 +163,17 @@ impl Program {
         matches!(self.ranges[register.index()], (0 | 1, 0 | 1))
     }
 
-    /// The label of each loop, and how it has run so far.
-    pub fn engines(&self) -> Vec<(usize, Engine)> {
-        let mut engines = Vec::new();
+    /// How each loop has run so far.
+    pub fn histories(&self) -> Vec<History> {
+        let mut histories = Vec::new();
         walk(&self.body, &[], &mut |inst| {
             if let Inst::Loop(each) = inst {
-                engines.push((each.label, each.code.engine()));
+                let spread = each.independence.as_ref().map(Independence::spread);
+                let (label, engine) = (each.label, each.code.engine());
+                histories.push(History { label, engine, spread: spread.map_err(|&why| why) });
             }
         });
-        engines
+        histories
     }
 }
 
@@ -180,6 +202,7 @@ impl Inst {
             Self::Loop(each) => {
                 all(each.count.as_slice());
                 all(&[each.go_on]);
+                all(each.told());
                 each.carried.iter().for_each(|carried| all(&[carried.initial, carried.next]));
             }
         }

@@ -317,6 +317,6 @@ proptest! {
                 prop_assert_eq!((ran, &state), (outcome, &expected), "interpreted: {}", is_interpreted);
             }
         }
-        prop_assert_eq!(program.engines()[0].1, Engine::Native);
+        prop_assert_eq!(program.histories()[0].engine, Engine::Native);
     }
 }

@@ -18,9 +18,13 @@ from types import CellType, CodeType, FunctionType
 from typing import NamedTuple, cast
 
 from anyshape._tracer.control.program import Program, inner_blocks
-from anyshape._tracer.outlining.syntax import at, definition, parsed, positional, replaced
+from anyshape._tracer.outlining.syntax import at, definition, names_in, parsed, positional, replaced
 
-_VALUES, _INNER = "_values_", "<inner>"
+_VALUES, _INNER, _NO_VALUE = "_values_", "<inner>", "<no value>"
+_OR_UNBOUND = f"""
+try: {{0}}
+except NameError: {{0}} = {_VALUES}[{_NO_VALUE!r}]
+"""
 
 
 class _Unbound:
@@ -50,6 +54,18 @@ def _filled(node: ast.stmt, program: Program) -> ast.stmt:
     return replaced(filled, orelse=others[0]) if others else filled
 
 
+def _with_outputs(rest: list[ast.stmt]) -> list[ast.stmt]:
+    """The rest of a segment, which gives `UNBOUND` for each output that has no value.
+
+    Only the function that it is a part of can tell whether that will be read.
+    """
+    if len(rest) < 2 or not isinstance(rest[-1], ast.Return):
+        return rest
+    *work, outputs, leaving = rest
+    text = "".join(map(_OR_UNBOUND.format, sorted(names_in([cast(ast.Assign, outputs).value]))))
+    return [*work, *parsed(outputs, text), outputs, leaving]
+
+
 def _rest_of_call(point: Point) -> list[ast.stmt]:
     program, node = point.program, point.statement
     rest = [_filled(node, program)]
@@ -62,7 +78,7 @@ def _rest_of_call(point: Point) -> list[ast.stmt]:
         block = next(block for block in blocks if node in block)
         rest += [_filled(later, program) for later in block[block.index(node) + 1 :]]
         if parent is None:
-            return rest
+            return _with_outputs(rest) if program.function.source.is_outlined else rest
         body = rest or [at(parent, ast.Pass())]
         if isinstance(parent, ast.With):
             rest = [replaced(parent, body=body)]
@@ -97,7 +113,7 @@ def resumption(points: Sequence[Point], frames: list[Suspended]) -> Callable[[],
     for point in reversed(points):
         function, values, cells = frames.pop()
         values = {name: value for name, value in values.items() if value is not UNBOUND}
-        values[_INNER] = rest
+        values[_INNER], values[_NO_VALUE] = rest, UNBOUND
         cells |= zip(function.__code__.co_freevars, function.__closure__ or (), strict=True)
         code = _code(point)
         closure = tuple(cells[name] for name in code.co_freevars)

@@ -78,6 +78,11 @@ class Source(NamedTuple):
     lines: Sequence[str]
     """The text in which the tree was found."""
 
+    @property
+    def is_outlined(self) -> bool:
+        """Whether it is some statements of another function, which returns their outputs."""
+        return not self.lines
+
     def mangled(self, name: str) -> str:
         """`name` as the function's code has it."""
         owner = (self.owner or "").lstrip("_")

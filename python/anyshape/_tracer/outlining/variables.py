@@ -66,6 +66,12 @@ def _binding(*names: str | None) -> Usage:
     return Usage(writes=bound, binds=bound)
 
 
+def _may_skip(node: ast.AST) -> bool:
+    """Whether `node` may leave out some of what is in it."""
+    is_chain = isinstance(node, ast.Compare) and len(node.ops) > 1
+    return is_chain or isinstance(node, ast.BoolOp | ast.IfExp) or type(node) in _SCOPES
+
+
 class Usages:
     """The `Usage` of each node. It is worked out once, since a rewrite asks at each depth."""
 
@@ -120,6 +126,8 @@ class Usages:
             case ast.Return() | ast.Break() | ast.Continue():
                 leaving = Usage(exits=frozenset([type(node)]), can_finish=False)
                 return of(*children(node)).then(leaving)
+            case ast.Assert(test, message):
+                return of(test, message).perhaps()
             case ast.Raise():
                 return of(*children(node))._replace(can_finish=False)
         return of(*children(node))
@@ -132,6 +140,8 @@ class Usages:
         nodes = walk([root], _SCOPES)
         everything = nodes if _SCOPES.isdisjoint(map(type, nodes)) else walk([root])
         named = {node.target for node in everything if type(node) is ast.NamedExpr}
+        if named and not any(map(_may_skip, everything)):
+            named = set()
         for node in nodes:
             if type(node) not in _NAMING:
                 continue

@@ -54,6 +54,8 @@ if {result} is not None:
     {cleared} = None
     del {deleted}
 """
+_DOUBTFUL = "    if {0} is {1}.unbound: del {0}\n"
+"""After a side exit, an output may have no value."""
 
 
 @dataclass
@@ -176,6 +178,8 @@ class Rewrite:
             cleared=" = ".join([self._result, *dead]),
             deleted=", ".join([self._result, *dead]),
         )
+        for name in sorted(outputs - usage.binds):
+            text += _DOUBTFUL.format(name, f"{self.sites}[{run.switch}]")
         *attempt, outcome = parsed(steps[0], text)
         return [*attempt, replaced(outcome, orelse=self._instead_of(run, places[:end])), *rest]
 

@@ -8,6 +8,7 @@ from types import CodeType
 from typing import TYPE_CHECKING, Self
 
 from anyshape import _core
+from anyshape._tracer.control.resuming import UNBOUND
 from anyshape._tracer.outlining.syntax import Located, has_copy_of
 from anyshape._transforms.splitting.rewrite import Hook, Run
 from anyshape._transforms.splitting.segment import Segment
@@ -64,6 +65,7 @@ class RunSite(Site):
     hook: Run
     segment: Segment | None = None
     is_divided = False
+    unbound = UNBOUND
 
     def _open(self) -> tuple[CodeType, Segment]:
         self.segment = self._board.split.segment_of(self.hook)

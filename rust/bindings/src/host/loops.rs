@@ -98,6 +98,7 @@ impl<'py> NumPyLoops<'py> {
         // The public names may be mocks, or wrappers as SciPy's are under `SCIPY_ARRAY_API=1`.
         let module = py.import(match module {
             "scipy.special" => "scipy.special._ufuncs",
+            "numpy.linalg" => "numpy.linalg._umath_linalg",
             _ => "numpy._core._multiarray_umath",
         })?;
         let ufunc = module.getattr(name)?;
@@ -129,7 +130,7 @@ impl<'py> NumPyLoops<'py> {
 ///
 /// # Safety
 ///
-/// The loop must be an elementwise one or `matmul`'s, for `descrs`, of which the last is the
+/// The loop must be an elementwise one or one on matrices, for `descrs`, of which the last is the
 /// output's.
 unsafe fn agrees(
     borrowed: BorrowedLoop,

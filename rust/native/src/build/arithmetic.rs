@@ -81,9 +81,52 @@ impl Builder {
     /// `op` on floats of `kind`. An op of one operand is given it twice.
     pub fn real(&mut self, kind: Kind, op: Real, a: Reg, b: Reg) -> Reg {
         use Real::{Eq, IsNotFinite, Le, Lt, Ne, ToInt};
+        if let Some(whole) = self.round_trip(kind, op, a) {
+            return whole;
+        }
         let gives_int = matches!(op, Eq | Ne | Lt | Le | IsNotFinite | ToInt);
         let op = if kind == Kind::F32 { Op::F32(op) } else { Op::F64(op) };
         self.pure(op, if gives_int { Kind::Int } else { kind }, [a, b, b])
+    }
+
+    /// The operand of `x`, if that is a float which has been rounded to a whole number.
+    fn unrounded(&self, x: Reg) -> Option<Reg> {
+        use Real::{Ceil, Floor, Round, Trunc};
+        match self.defs[x.index()].source {
+            Source::Pure(Op::F32(op) | Op::F64(op), [operand, ..]) => {
+                matches!(op, Floor | Ceil | Trunc | Round).then_some(operand)
+            }
+            _ => None,
+        }
+    }
+
+    /// Whether the float `x` is nearer to 0 than the least value of the signed `cell`.
+    pub fn fits(&mut self, x: Reg, cell: Cell) -> Reg {
+        // Floats near that limit of 64 bits are whole already, and a guard may have tested this one.
+        let x = self.unrounded(x).filter(|_| cell == Cell::I64).unwrap_or(x);
+        let (kind, least) = (self.kind(x), self.integer(cell.range().0));
+        let (least, size) =
+            (self.real(kind, Real::FromInt, least, least), self.real(kind, Real::Abs, x, x));
+        let limit = self.real(kind, Real::Neg, least, least);
+        self.real(kind, Real::Lt, size, limit)
+    }
+
+    /// `op` of `a` with no integer in between, if it turns a float that fitted one back again.
+    fn round_trip(&mut self, kind: Kind, op: Real, a: Reg) -> Option<Reg> {
+        let Source::Pure(Op::F32(Real::ToInt) | Op::F64(Real::ToInt), [x, ..]) =
+            self.defs[a.index()].source
+        else {
+            return None;
+        };
+        let fits =
+            (op == Real::FromInt && self.kind(x) == kind).then(|| self.fits(x, Cell::I64))?;
+        (self.value(fits) == Some(1)).then(|| {
+            let whole =
+                if self.unrounded(x).is_some() { x } else { self.real(kind, Real::Trunc, x, x) };
+            // An integer has no negative zero.
+            let zero = self.constant(kind, 0);
+            self.real(kind, Real::Add, whole, zero)
+        })
     }
 
     /// `function` of two `f64`.

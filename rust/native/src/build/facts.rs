@@ -253,6 +253,7 @@ impl Builder {
 
     /// Notes that `index` picks the element at `position` of an axis of `size`.
     pub(super) fn learn_index(&mut self, index: Reg, size: Reg, position: Reg) {
+        self.indices.insert(position, self.form(index));
         self.learn(Some(self.form(position)));
         self.learn_less(position, size);
         self.learn_less(index, size);
@@ -276,6 +277,30 @@ impl Builder {
         matches!(self.defs[register.index()].range, (0 | 1, 0 | 1))
     }
 
+    /// If `register` is a choice of which only one side can have this `value`, that has been chosen.
+    /// This is how the tests of `a and b` come to be known where their flag is.
+    fn assume_equal(&mut self, register: Reg, value: i64) {
+        let (Source::Joined([test, a, b]) | Source::Pure(Op::Select, [test, a, b])) =
+            self.defs[register.index()].source
+        else {
+            return;
+        };
+        let may_be = |side: Reg| {
+            let (least, most) = self.defs[side.index()].range;
+            (least..=most).contains(&value)
+        };
+        let (truth, chosen) = match (may_be(a), may_be(b)) {
+            (true, false) => (true, a),
+            (false, true) => (false, b),
+            _ => return,
+        };
+        self.assume(test, truth);
+        match self.is_bool(chosen) {
+            true => self.assume(chosen, value != 0),
+            false => self.assume_equal(chosen, value),
+        }
+    }
+
     /// Takes it as given, for the rest of the present block, that the bool `test` is `truth`.
     pub fn assume(&mut self, test: Reg, truth: bool) {
         if self.value(test).is_some() || !self.is_bool(test) {
@@ -286,7 +311,11 @@ impl Builder {
         if let Some(parts) = self.parts(test, truth) {
             return parts.into_iter().for_each(|(part, truth)| self.assume(part, truth));
         }
+        self.assume_equal(test, truth.into());
         let Source::Pure(Op::Int(op), [a, b, _]) = self.defs[test.index()].source else { return };
+        if let ((Int::Eq, true) | (Int::Ne, false), Some(value)) = ((op, truth), self.value(b)) {
+            self.assume_equal(a, value);
+        }
         match (op, truth) {
             (Int::Lt, true) => self.learn_less(a, b),
             (Int::Le, false) => self.learn_less(b, a),

@@ -13,7 +13,8 @@ use facts::{Facts, Mark};
 pub use regions::{Arm, Guess};
 use rustc_hash::FxHashMap;
 
-use crate::op::{Int, Kind, Op};
+use crate::independent;
+use crate::op::{Cell, Int, Kind, Op};
 use crate::program::{Block, Call, Exit, ExitBlock, Inst, Program, Reg, walk};
 use crate::shortcut::Shortcut;
 
@@ -34,6 +35,8 @@ struct Def {
 enum Source {
     Constant(u64),
     Pure(Op, [Reg; 3]),
+    /// The test of a branch, and the value after each of its arms.
+    Joined([Reg; 3]),
     Other,
 }
 
@@ -71,6 +74,8 @@ pub struct Builder {
     exits: Vec<Block>,
     loops: Vec<regions::OpenLoop>,
     likely: Vec<(Reg, u64)>,
+    /// The index from which each position has been made, where that may have been negative.
+    indices: FxHashMap<Reg, Linear>,
 }
 
 impl Default for Builder {
@@ -86,6 +91,7 @@ impl Default for Builder {
             exits,
             loops,
             likely: Vec::new(),
+            indices: FxHashMap::default(),
         };
         builder.open(Role::Plain);
         builder
@@ -134,7 +140,8 @@ impl Builder {
         first_loop.filter(|_| !self.is_in_exit()).map_or(self.innermost(), |depth| depth - 1)
     }
 
-    fn is_in_exit(&self) -> bool {
+    /// Whether the open block is that of an exit.
+    pub fn is_in_exit(&self) -> bool {
         self.scopes[self.innermost()].role == Role::Exit
     }
 
@@ -231,6 +238,19 @@ impl Builder {
         result
     }
 
+    /// `position` as a sum of other registers, provided that this sum is not negative.
+    pub fn position(&self, position: Reg) -> Linear {
+        let form = self.form(position);
+        self.indices.get(&position).filter(|_| form == position.into()).cloned().unwrap_or(form)
+    }
+
+    /// A copy of `register` that is made here, and so is not moved out of any loop.
+    pub fn pinned(&mut self, register: Reg) -> Reg {
+        let result = self.define(Kind::Int, self.innermost(), ANY, Source::Other);
+        self.push(Inst::Pure { op: Op::Extend(Cell::I64), result, operands: [register; 3] });
+        result
+    }
+
     fn call(
         &mut self,
         step: u32,
@@ -320,14 +340,15 @@ impl Builder {
             image: Vec::new(),
         };
         program.remove_dead_code();
+        independent::confirm(&mut program.body, &program.constants);
         program.find_roots();
         let mut words = 0;
         walk(&program.body, &program.exits, &mut |inst| match inst {
             Inst::Call(call) | Inst::Alarm(_, call) => {
                 let roots = call.roots.as_ref().map_or(0, Vec::len);
-                words = words.max(roots).max(call.inputs.len()).max(call.outputs.len());
+                words = words.max(roots + call.inputs.len()).max(call.outputs.len());
             }
-            Inst::Loop(each) => words = words.max(each.carried.len()),
+            Inst::Loop(each) => words = words.max(each.carried.len()).max(each.told().len()),
             _ => {}
         });
         let registers = program.constants.iter().map(|value| value.unwrap_or(0));

@@ -7,8 +7,9 @@
 use rustc_hash::FxHashMap;
 
 use super::{ANY, Builder, Range, Role, Source};
+use crate::independent::{Independence, Serial};
 use crate::op::{Kind, Op};
-use crate::program::{Block, Branch, Carried, Inst, Loop, Reg};
+use crate::program::{Block, Branch, Carried, Inst, Loop, Reg, walk};
 
 /// No loop lives to take this many turns: it would need years.
 const MOST_TURNS: i64 = 1 << 60;
@@ -31,6 +32,7 @@ pub(super) struct OpenLoop {
     index: Reg,
     /// What the body calls each carried value, and its value before the loop.
     carried: Vec<(Reg, Reg)>,
+    independence: Result<Independence, Serial>,
 }
 
 /// One arm of a branch.
@@ -83,19 +85,51 @@ impl Builder {
             self.learn_less(index, count);
         }
         let variables = carried.iter().map(|&(variable, _)| variable).collect();
-        self.loops.push(OpenLoop { count, index, carried });
+        self.loops.push(OpenLoop {
+            count,
+            index,
+            carried,
+            independence: Err(Serial::SharesElements),
+        });
         (index, variables)
     }
 
-    /// Closes that loop, which is known by `label` from then on, and returns what it has carried. If that is `None`, some `guesses` have
-    /// been weakened, and the loop is dropped.
+    /// The steps that the open block takes, other than in exits.
+    pub fn steps(&self) -> Vec<u32> {
+        let mut steps = Vec::new();
+        walk(&self.scopes[self.innermost()].block, &[], &mut |inst| {
+            if let Inst::Call(call) | Inst::Alarm(_, call) = inst {
+                steps.push(call.step);
+            }
+        });
+        steps
+    }
+
+    /// Has the turns of the open loop [offered](crate::Runtime::take_turns) to the runtime, with this
+    /// step and these `inputs`, if they share no register. The runtime answers for their memory, and
+    /// gives each thread its own value of `private`, of which the loop may use only
+    /// [pinned](Self::pinned) copies.
+    pub fn declare_independent(&mut self, step: u32, inputs: Vec<Reg>, private: Option<Reg>) {
+        let limits = [(); 2].map(|()| self.define(Kind::Int, 0, ANY, Source::Other));
+        let independence = Independence::new(step, inputs, private, limits);
+        self.loops.last_mut().expect("a loop is open").independence = Ok(independence);
+    }
+
+    /// Says why that is not done.
+    pub fn declare_serial(&mut self, why: Serial) {
+        self.loops.last_mut().expect("a loop is open").independence = Err(why);
+    }
+
+    /// Closes the open loop, which is known by `label` from then on, and returns what it has carried.
+    /// If that is `None`, some `guesses` have been weakened, and the loop is dropped.
     pub fn close_loop(
         &mut self,
         (label, go_on): (usize, Reg),
         next: &[Reg],
         guesses: &mut [Guess],
     ) -> Option<Vec<Reg>> {
-        let OpenLoop { count, index, carried } = self.loops.pop().expect("a loop is open");
+        let OpenLoop { count, index, carried, independence } =
+            self.loops.pop().expect("a loop is open");
         assert_eq!((next.len(), guesses.len()), (carried.len(), carried.len()));
         let mut is_proved = true;
         for ((&(variable, initial), &next), guess) in carried.iter().zip(next).zip(guesses) {
@@ -119,10 +153,9 @@ impl Builder {
         for each in &changing {
             self.defs[each.variable.index()].depth = self.innermost();
         }
-        self.push(Inst::Loop(
-            Loop { count, index, carried: changing, body, go_on, label, code: Default::default() }
-                .into(),
-        ));
+        let code = Default::default();
+        let each = Loop { count, index, carried: changing, body, go_on, label, code, independence };
+        self.push(Inst::Loop(each.into()));
         Some(carried.into_iter().map(|(variable, _)| variable).collect())
     }
 
@@ -160,7 +193,8 @@ impl Builder {
                 return same;
             }
             let range = self.range_of(Op::Select, [test, a, b]);
-            let result = self.define(self.kind(a), self.innermost(), range, Source::Other);
+            let source = Source::Joined([test, a, b]);
+            let result = self.define(self.kind(a), self.innermost(), range, source);
             results.push((result, [a, b]));
             result
         };

@@ -4,6 +4,8 @@
 //! that follows is repeated on each, until the next branch or the end of the turn. Where that tests
 //! a flag which the arms have set, as after `a and b` or `break`, each path jumps straight on.
 
+use std::mem::offset_of;
+
 use cranelift_codegen::ir::condcodes::IntCC;
 use cranelift_codegen::ir::{
     Block, FuncRef, InstBuilder, MemFlagsData, StackSlot, StackSlotData, StackSlotKind, Value,
@@ -13,7 +15,7 @@ use cranelift_frontend::{FunctionBuilder, Variable};
 use rustc_hash::FxHashMap;
 
 use super::ops::type_of;
-use super::{DONE, FAILED, call_back, signature};
+use super::{DONE, FAILED, Mailbox, call_back, signature};
 use crate::live::{free_in_loop, free_registers};
 use crate::op::{Int, Kind, Op};
 use crate::program::{Branch, Call, Exit, ExitBlock, Inst, Loop, Program, Reg};
@@ -77,7 +79,9 @@ pub struct Emitter<'a, 'b> {
     failure: Block,
     exits: Vec<Exit>,
     /// For each exit block, the code that hands it its registers. It takes the status to return.
-    handovers: Vec<(Option<ExitBlock>, Block)>,
+    pub handovers: Vec<(Option<ExitBlock>, Block)>,
+    /// The tests that have been [made before](super::hoist) the present loop.
+    pub settled: FxHashMap<Reg, bool>,
 }
 
 impl<'a, 'b> Emitter<'a, 'b> {
@@ -96,9 +100,20 @@ impl<'a, 'b> Emitter<'a, 'b> {
         let frame =
             f.create_sized_stack_slot(StackSlotData::new(StackSlotKind::ExplicitSlot, 24, 3));
         let slots = vec![Slot::Unset; program.kinds.len()];
-        let (sources, paths, exits, handovers) = Default::default();
-        let mut this =
-            Self { f, program, slots, sources, paths, frame, saver, failure, exits, handovers };
+        let (sources, paths, exits, handovers, settled) = Default::default();
+        let mut this = Self {
+            f,
+            program,
+            slots,
+            sources,
+            paths,
+            frame,
+            saver,
+            failure,
+            exits,
+            handovers,
+            settled,
+        };
         this.write(Word::Context, context);
         this.write(Word::Registers, registers);
         this.refuel();
@@ -111,20 +126,26 @@ impl<'a, 'b> Emitter<'a, 'b> {
                 (_, None) => Slot::Given(this.fetch(register)),
             };
         }
-        this.repeat(each);
+        this.repeat(each, true);
         this.hand_over(each.carried.iter().map(|carried| carried.variable));
         this.finish(DONE);
         this.start_cold(failure);
         this.finish(FAILED);
-        for (exit, block) in std::mem::take(&mut this.handovers) {
-            this.start_cold(block);
+        this.finish_exits(0);
+        this.exits
+    }
+
+    /// Fills in the handovers from the `first` on.
+    pub fn finish_exits(&mut self, first: usize) {
+        let program = self.program;
+        for (exit, block) in self.handovers.split_off(first) {
+            self.start_cold(block);
             let needed =
                 exit.map(|exit| free_registers(&program.exits[exit.0 as usize], &program.exits));
-            this.hand_over(needed.into_iter().flatten());
-            let status = this.f.block_params(block)[0];
-            this.f.ins().return_(&[status]);
+            self.hand_over(needed.into_iter().flatten());
+            let status = self.f.block_params(block)[0];
+            self.f.ins().return_(&[status]);
         }
-        this.exits
     }
 
     fn finish(&mut self, status: u64) {
@@ -179,6 +200,12 @@ impl<'a, 'b> Emitter<'a, 'b> {
         self.f.ins().store(MemFlagsData::trusted(), value, address, 0);
     }
 
+    /// Reads the field of the [`Mailbox`] at this offset.
+    pub fn mail(&mut self, field: usize) -> Value {
+        let context = self.read(Word::Context);
+        self.f.ins().load(types::I64, MemFlagsData::trusted(), context, field as i32)
+    }
+
     /// Sets a register that other paths or turns set too.
     pub fn assign(&mut self, register: Reg, value: Value) {
         let variable = match self.slots[register.index()] {
@@ -196,7 +223,7 @@ impl<'a, 'b> Emitter<'a, 'b> {
     }
 
     /// Writes those of the interpreter's `registers` that the nest has set.
-    fn hand_over(&mut self, registers: impl Iterator<Item = Reg>) {
+    pub fn hand_over(&mut self, registers: impl Iterator<Item = Reg>) {
         let all = self.read(Word::Registers);
         for register in
             registers.filter(|register| self.program.constants[register.index()].is_none())
@@ -288,6 +315,7 @@ impl<'a, 'b> Emitter<'a, 'b> {
                 [holds, fails || fails_later]
             }
             Condition::NotZero(value) => {
+                let value = self.unextended(value);
                 let Some(bits) = self.known(value) else {
                     self.f.ins().brif(value, yes, &[], no, &[]);
                     return [true; 2];
@@ -315,9 +343,12 @@ impl<'a, 'b> Emitter<'a, 'b> {
 
     pub fn block(&mut self, block: &[Inst]) {
         for inst in block {
+            let is_settled = |test: Reg, truth: bool| self.settled.get(&test) == Some(&truth);
             let is_short = |path: &Path| path.pending.len() < MOST_REPEATED;
             match *inst {
                 Inst::If(ref branch) => self.branch(branch),
+                Inst::Check { test, expected, .. } if is_settled(test, expected) => {}
+                Inst::Alarm(ref alarms, _) if alarms.iter().all(|&x| is_settled(x, false)) => {}
                 Inst::Pure { op, result, operands }
                     if op.is_cheap() && self.paths.len() > 1 && self.paths.iter().all(is_short) =>
                 {
@@ -353,6 +384,10 @@ impl<'a, 'b> Emitter<'a, 'b> {
                 self.leave(out, exit);
                 self.start(next);
             }
+            Inst::Index { result, index, .. } if self.settled.contains_key(&result) => {
+                let index = self.get(index);
+                self.set(result, index);
+            }
             Inst::Index { result, index, size, exit } => {
                 let (index, size) = (self.get(index), self.get(size));
                 let (from_end, next) = (self.f.create_block(), self.f.create_block());
@@ -362,7 +397,10 @@ impl<'a, 'b> Emitter<'a, 'b> {
                 self.start_cold(from_end);
                 let (wrapped, out) = (self.f.ins().iadd(index, size), self.f.create_block());
                 let is_inside = self.f.ins().icmp(IntCC::UnsignedLessThan, wrapped, size);
-                self.f.ins().brif(is_inside, next, &[wrapped.into()], out, &[]);
+                let [back] = self.blocks();
+                self.f.ins().brif(is_inside, back, &[], out, &[]);
+                self.start_cold(back);
+                self.f.ins().jump(next, &[wrapped.into()]);
                 self.leave(out, exit);
                 self.start(next);
                 self.set(result, position);
@@ -374,15 +412,17 @@ impl<'a, 'b> Emitter<'a, 'b> {
                 let next = self.f.create_block();
                 self.call(Some(call), false, next);
                 self.start(next);
-                for &output in &call.outputs {
-                    let value = self.fetch(output);
+                for (position, &output) in call.outputs.iter().enumerate() {
+                    let value = self.output(position, output);
                     self.set(output, value);
                 }
             }
-            Inst::Alarm(ref alarms, _) if alarms.is_empty() => {}
             Inst::Alarm(ref alarms, ref call) => {
                 let (rare, next) = (self.f.create_block(), self.f.create_block());
                 for &alarm in alarms {
+                    if self.settled.get(&alarm) == Some(&false) {
+                        continue;
+                    }
                     let (condition, quiet) = (self.condition(alarm), self.f.create_block());
                     self.fork(condition, [rare, quiet]);
                     self.start(quiet);
@@ -392,16 +432,37 @@ impl<'a, 'b> Emitter<'a, 'b> {
                 self.call(Some(call), true, next);
                 self.start(next);
             }
-            Inst::Loop(ref each) => self.repeat(each),
+            Inst::Loop(ref each) => self.repeat(each, false),
             Inst::If(_) => unreachable!("a branch takes the paths as they are"),
         }
     }
 
+    /// Where the word of a step at this `position` is, from the first of the interpreter's registers.
+    fn word(&self, position: usize) -> i32 {
+        8 * (self.program.kinds.len() + position) as i32
+    }
+
+    /// The output of the last step at this `position`, which is for `register`.
+    pub fn output(&mut self, position: usize, register: Reg) -> Value {
+        let (ty, all) = (type_of(self.program.kinds[register.index()]), self.read(Word::Registers));
+        let word = self.word(position);
+        self.f.ins().load(ty, MemFlagsData::trusted(), all, word)
+    }
+
     /// Ends the block with a call, or with none a poll, and a jump to `next` unless that fails.
     pub fn call(&mut self, call: Option<&Call>, is_rare: bool, next: Block) {
-        let inputs =
+        let words =
             call.iter().flat_map(|call| call.inputs.iter().chain(call.roots.iter().flatten()));
-        self.hand_over(inputs.copied());
+        let all = self.read(Word::Registers);
+        for (position, &register) in words.enumerate() {
+            let mut value = self.get(register);
+            if self.program.kinds[register.index()] == Kind::F32 {
+                let bits = self.f.ins().bitcast(types::I32, MemFlagsData::new(), value);
+                value = self.f.ins().uextend(types::I64, bits);
+            }
+            let word = self.word(position);
+            self.f.ins().store(MemFlagsData::trusted(), value, all, word);
+        }
         let address = call.map_or(0, |call| std::ptr::from_ref(call).expose_provenance());
         let arguments = [self.read(Word::Context), self.integer(address as i64)];
         if is_rare {
@@ -411,9 +472,16 @@ impl<'a, 'b> Emitter<'a, 'b> {
             let address = self.integer(call_back as *const () as i64);
             self.f.ins().call_indirect(callee, address, &arguments);
         }
-        let context = self.read(Word::Context);
-        let has_failed = self.f.ins().load(types::I64, MemFlagsData::trusted(), context, 0);
-        self.f.ins().brif(has_failed, self.failure, &[], next, &[]);
+        let has_failed = self.mail(offset_of!(Mailbox, has_failed));
+        if !is_rare {
+            self.f.ins().brif(has_failed, self.failure, &[], next, &[]);
+            return;
+        }
+        // Whatever is reloaded on the way back is to stay out of the loop's way.
+        let [back] = self.blocks();
+        self.f.ins().brif(has_failed, self.failure, &[], back, &[]);
+        self.start_cold(back);
+        self.f.ins().jump(next, &[]);
     }
 
     fn branch(&mut self, branch: &Branch) {

@@ -1,14 +1,18 @@
 //! Translating loops, and their polls.
 
+use std::mem::offset_of;
+
 use cranelift_codegen::ir::condcodes::IntCC;
-use cranelift_codegen::ir::{Block, InstBuilder, Value, types};
+use cranelift_codegen::ir::{Block, InstBuilder, MemFlagsData, Value, types};
 use rustc_hash::FxHashMap;
 
 use super::flow::{Condition, Emitter, Word};
 use super::forward::forwarded;
+use super::hoist::Hoisted;
 use super::ops::type_of;
-use super::weight;
-use crate::program::{Carried, Inst, Loop, walk};
+use super::{Mailbox, weight};
+use crate::live::free_in_loop;
+use crate::program::{Carried, Inst, Loop, Reg, walk};
 
 /// An innermost loop polls after about this many cycles.
 const CYCLES_BETWEEN_POLLS: usize = 1 << 17;
@@ -49,23 +53,79 @@ impl Emitter<'_, '_> {
         self.fork(Condition::NotZero(is_below), targets);
     }
 
-    pub fn repeat(&mut self, each: &Loop) {
-        let [before, header, latch, between, pause, after] = self.blocks();
-        let mut is_innermost = true;
-        walk(&each.body, &[], &mut |inst| is_innermost &= !matches!(inst, Inst::Loop(_)));
-        let chunk = (CYCLES_BETWEEN_POLLS / weight(&each.body)).max(1) as i64;
-        let is_short =
-            each.count.is_some_and(|count| self.program.ranges[count.index()].1 <= chunk);
-        let (zero, count) = (self.integer(0), each.count.map(|count| self.get(count)));
+    /// Goes on from the turn that the mailbox names, and from the interpreter's carried values.
+    fn resume(&mut self, each: &Loop, carried: &[Carried]) {
+        let first = self.mail(offset_of!(Mailbox, first));
+        self.assign(each.index, first);
+        for carried in carried {
+            let value = self.fetch(carried.variable);
+            self.assign(carried.variable, value);
+        }
+    }
+
+    /// Offers the turns of an inner loop to the runtime, if its `count` has reached `least`.
+    fn offer(&mut self, each: &Loop, carried: &[Carried], count: Value, least: Reg) {
+        let ([offer, back, next], least) = (self.blocks(), self.fetch(least));
+        self.fork_below(count, Some(least), [next, offer]);
+        self.start_cold(offer);
+        let variables = each.carried.iter().map(|carried| carried.variable);
+        self.hand_over(free_in_loop(each, &[]).into_iter().chain(variables));
+        let address = self.integer(std::ptr::from_ref(each).expose_provenance() as i64);
+        let (context, field) = (self.read(Word::Context), offset_of!(Mailbox, offered));
+        self.f.ins().store(MemFlagsData::trusted(), address, context, field as i32);
+        self.call(None, true, back);
+        self.start_cold(back);
+        self.resume(each, carried);
+        self.f.ins().jump(next, &[]);
+        self.start(next);
+    }
+
+    pub fn repeat(&mut self, each: &Loop, is_outermost: bool) {
+        let [before, after] = self.blocks();
+        let (zero, mut count) = (self.integer(0), each.count.map(|count| self.get(count)));
         let carried = self.changing(each);
         for carried in &carried {
             let initial = self.get(carried.initial);
             self.assign(carried.variable, initial);
         }
-        self.fork_below(zero, count, [before, after]);
+        self.assign(each.index, zero);
+        match (&each.independence, count) {
+            (Ok(_), _) if is_outermost => {
+                self.resume(each, &carried);
+                count = Some(self.mail(offset_of!(Mailbox, end)));
+            }
+            (Ok(independence), Some(count)) => {
+                self.offer(each, &carried, count, independence.offered_from);
+            }
+            _ => {}
+        }
+        let first = self.get(each.index);
+        self.fork_below(first, count, [before, after]);
 
         self.start(before);
-        self.assign(each.index, zero);
+        if let Some(hoisted) = Hoisted::of(each) {
+            let ([careful], one, exits) = (self.blocks(), self.integer(1), self.handovers.len());
+            let last = count.map(|count| self.f.ins().isub(count, one));
+            self.test_ends(&hoisted, each.index, &[&[first], last.as_slice()].concat(), careful);
+            self.settled = hoisted.settled();
+            self.turns(each, (count, &carried), after);
+            self.settled.clear();
+            // The second copy gives the registers other values.
+            self.finish_exits(exits);
+            self.start_cold(careful);
+        }
+        self.turns(each, (count, &carried), after);
+        self.start(after);
+    }
+
+    /// Adds the turns of a loop, of which there is at least one. They end by jumping to `after`.
+    fn turns(&mut self, each: &Loop, (count, carried): (Option<Value>, &[Carried]), after: Block) {
+        let [header, latch, between, pause] = self.blocks();
+        let mut is_innermost = true;
+        walk(&each.body, &[], &mut |inst| is_innermost &= !matches!(inst, Inst::Loop(_)));
+        let chunk = (CYCLES_BETWEEN_POLLS / weight(&each.body)).max(1) as i64;
+        let is_short =
+            each.count.is_some_and(|count| self.program.ranges[count.index()].1 <= chunk);
         // An innermost loop runs in chunks, so that a turn tests one limit and no more.
         let limit = self.f.declare_var(types::I64);
         let set_limit = |this: &mut Self| {
@@ -136,6 +196,5 @@ impl Emitter<'_, '_> {
             self.call(None, true, header);
         }
         self.f.seal_block(header);
-        self.start(after);
     }
 }

@@ -9,6 +9,7 @@
 
 mod flow;
 mod forward;
+mod hoist;
 mod loops;
 mod ops;
 mod shortcuts;
@@ -16,6 +17,7 @@ mod shortcuts;
 use std::any::Any;
 use std::fmt;
 use std::mem::ManuallyDrop;
+use std::ops::Range;
 use std::panic::{AssertUnwindSafe, catch_unwind, resume_unwind};
 use std::sync::{LazyLock, OnceLock};
 
@@ -85,7 +87,7 @@ type Entry = unsafe extern "C" fn(*mut u8, *mut u64) -> u64;
 const DONE: u64 = 0;
 const FAILED: u64 = 1;
 
-struct Code {
+pub(crate) struct Code {
     module: ManuallyDrop<JITModule>,
     entry: Entry,
     /// The registers that it takes to have these values.
@@ -103,24 +105,35 @@ impl Drop for Code {
     }
 }
 
+/// The front of a [`Context`], which machine code reads and writes.
+#[repr(C)]
+struct Mailbox<'a> {
+    has_failed: u64,
+    /// The turns to run of the outermost loop. After an offer, `first` is that of the inner one.
+    first: i64,
+    end: i64,
+    /// The inner loop whose turns are to be offered to the runtime.
+    offered: Option<&'a Loop>,
+}
+
 /// What machine code passes to [`call_back`].
 #[repr(C)]
 struct Context<'a, 'b> {
-    /// It comes first, where the code reads it after each call.
-    has_failed: u64,
+    mailbox: Mailbox<'a>,
     interpreter: &'a mut Interpreter<'b>,
     panic: Option<Box<dyn Any + Send>>,
 }
 
-/// Makes `call`, or polls if there is none. A panic cannot unwind through machine code.
+/// Makes `call`, whose words are in place, or an offer, or else polls. A panic cannot unwind through machine code.
 extern "C" fn call_back(context: &mut Context<'_, '_>, call: Option<&Call>) {
-    let interpreter = &mut *context.interpreter;
-    let work = || match call {
-        Some(call) => interpreter.call(call),
-        None => interpreter.runtime.poll(),
+    let (interpreter, mailbox) = (&mut *context.interpreter, &mut context.mailbox);
+    let work = || match (call, mailbox.offered.take()) {
+        (Some(call), _) => interpreter.take_step(call),
+        (None, Some(each)) => interpreter.offer(each).map(|first| mailbox.first = first),
+        (None, None) => interpreter.runtime.poll(),
     };
     let done = catch_unwind(AssertUnwindSafe(work)).map_err(|panic| context.panic = Some(panic));
-    context.has_failed = (done != Ok(Ok(()))).into();
+    context.mailbox.has_failed = (done != Ok(Ok(()))).into();
 }
 
 impl Versions {
@@ -132,7 +145,7 @@ impl Versions {
     }
 
     /// The code that is right for these `registers`, if the loop is to have any.
-    fn find(&self, program: &Program, each: &Loop, registers: &[u64]) -> Option<&Code> {
+    pub fn find(&self, program: &Program, each: &Loop, registers: &[u64]) -> Option<&Code> {
         let holds = |&(register, value): &(Reg, u64)| registers[register.index()] == value;
         let mut candidates = &program.likely[..];
         for (position, version) in self.0.iter().enumerate() {
@@ -154,10 +167,15 @@ impl Versions {
 
 impl Interpreter<'_> {
     /// Runs a loop as machine code, unless it is to be interpreted.
-    pub(crate) fn run_natively(&mut self, each: &Loop) -> Option<Result<(), Stop>> {
+    pub(crate) fn run_natively(
+        &mut self,
+        each: &Loop,
+        turns: Range<i64>,
+    ) -> Option<Result<(), Stop>> {
         let code = each.code.find(self.program, each, self.registers)?;
         let registers = self.registers.as_mut_ptr();
-        let mut context = Context { has_failed: 0, interpreter: self, panic: None };
+        let mailbox = Mailbox { has_failed: 0, first: turns.start, end: turns.end, offered: None };
+        let mut context = Context { mailbox, interpreter: self, panic: None };
         // SAFETY: the code does what the interpreter would, to which the program's caller has agreed.
         let status = unsafe { (code.entry)((&raw mut context).cast(), registers) };
         if let Some(panic) = context.panic {
@@ -172,7 +190,7 @@ impl Interpreter<'_> {
 }
 
 /// About how many cycles one pass over `block` takes, with each loop in it counted once.
-fn weight(block: &[Inst]) -> usize {
+pub(crate) fn weight(block: &[Inst]) -> usize {
     let mut total = 1;
     walk(block, &[], &mut |inst| {
         total +=

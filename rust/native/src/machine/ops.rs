@@ -52,6 +52,15 @@ impl Emitter<'_, '_> {
         }
     }
 
+    /// What `value` has been widened from, if anything. A branch can test that as well.
+    pub fn unextended(&self, value: Value) -> Value {
+        let dfg = &self.f.func.dfg;
+        match dfg.value_def(value).inst().map(|inst| dfg.insts[inst]) {
+            Some(InstructionData::Unary { opcode: Opcode::Uextend, arg }) => arg,
+            _ => value,
+        }
+    }
+
     /// `value` as something plus a constant.
     fn split(&self, value: Value) -> (Value, i64) {
         let dfg = &self.f.func.dfg;
@@ -162,7 +171,7 @@ impl Emitter<'_, '_> {
         self.widen(Cell::U8, truth)
     }
 
-    fn int(&mut self, op: Int, a: Value, b: Value) -> Value {
+    pub fn int(&mut self, op: Int, a: Value, b: Value) -> Value {
         let ins = self.f.ins();
         let truth = match op {
             Int::Add => return self.add(a, b),

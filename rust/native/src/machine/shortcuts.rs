@@ -40,7 +40,7 @@ impl Emitter<'_, '_> {
         self.start_cold(rare);
         self.call(Some(call), true, taken);
         self.start_cold(taken);
-        let value = self.fetch(output);
+        let value = self.output(0, output);
         self.f.ins().jump(next, &[value.into()]);
         self.start(next);
         self.set(output, result);

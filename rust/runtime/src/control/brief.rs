@@ -84,9 +84,9 @@ impl<H: Host> Brief<'_, H> {
     /// Whether none of these operations warns, as none does that only passes a NaN on.
     #[cold]
     fn is_quiet(&self, sites: &[Site], mut words: &[u64]) -> bool {
-        sites.iter().all(|Site { kernel, elements, origin, .. }| {
-            (0..*elements).all(|_| due(kernel.run(&mut words).1, self.warnings, origin).is_empty())
-        })
+        sites
+            .iter()
+            .all(|site| due(site.replay(&mut words), self.warnings, &site.origin).is_empty())
     }
 }
 

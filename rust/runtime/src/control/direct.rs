@@ -5,11 +5,12 @@
 use anyshape_graph::layout::Layout;
 use anyshape_graph::{NodeId, Op};
 use anyshape_kernels::fp::{self, Flags};
-use anyshape_kernels::{FlagUse, Kernel, Operand};
+use anyshape_kernels::{FlagUse, Kernel, Loop, Operand, Reducer};
 use anyshape_types::DType;
 use smallvec::SmallVec;
 
 use super::piece::Toolkit;
+use super::sums::Summing;
 use crate::halt::Halt;
 use crate::host::is_aligned;
 use crate::product::Product;
@@ -20,13 +21,15 @@ use crate::scratch::Scratch;
 pub const ARENA_BYTES: usize = 32 << 10;
 
 /// Its words are the rows, the columns and the depth of a product. Then come the output and each
-/// input: an owner, an address, and the strides from row to row and from column to column.
+/// input: an address, and the strides from row to row and from column to column. Their owners are last.
 pub struct Direct {
     /// With none, it copies.
     routine: Routine,
     /// The dtype of each operand, the output's first, and the kernel that copies it.
     operands: SmallVec<[(DType, Kernel); 4]>,
+    itemsizes: [usize; 4],
     is_product: bool,
+    summing: Option<Summing>,
 }
 
 impl Direct {
@@ -36,8 +39,10 @@ impl Direct {
         let routine = routine::find(op, dtypes, toolkit.kernels, toolkit)?;
         let (output, inputs) = dtypes.split_last()?;
         let operand = |&dtype: &DType| (dtype, toolkit.kernels.copy(dtype.itemsize()));
-        let operands = [output].into_iter().chain(inputs).map(operand).collect();
-        Some(Self { routine, operands, is_product: *op == Op::Matmul })
+        let operands: SmallVec<[_; 4]> = [output].into_iter().chain(inputs).map(operand).collect();
+        let itemsizes = std::array::from_fn(|at| operands.get(at).map_or(0, |x| x.0.itemsize()));
+        let summing = Summing::of(op, *output).filter(|_| inputs[0] == *output);
+        Some(Self { routine, operands, itemsizes, is_product: *op == Op::Matmul, summing })
     }
 
     /// Does the work, and gives the flags that it has raised.
@@ -53,50 +58,94 @@ impl Direct {
             return Ok(Flags::NONE);
         }
         let operand = |words: &[u64]| Operand {
-            ptr: std::ptr::with_exposed_provenance_mut(words[1] as usize),
-            row_stride: words[2] as isize,
-            col_stride: words[3] as isize,
+            ptr: std::ptr::with_exposed_provenance_mut(words[0] as usize),
+            row_stride: words[1] as isize,
+            col_stride: words[2] as isize,
         };
         let count = self.operands.len();
         let mut operands: [_; 4] =
-            std::array::from_fn(|at| operand(&words[3 + 4 * at.min(count - 1)..]));
-        let (operands, mut copies) = (&mut operands[..count], Vec::new());
-        let (take, use_of_flags): (fn() -> Flags, _) = match self.routine {
-            Routine::None => {
-                // SAFETY: by this function's contract.
-                unsafe { (self.operands[0].1)(rows, cols, operands) };
+            std::array::from_fn(|at| operand(&words[3 + 3 * at.min(count - 1)..]));
+        let operands = &mut operands[..count];
+        // SAFETY: by this function's contract.
+        unsafe {
+            if let Routine::None = self.routine {
+                (self.operands[0].1)(rows, cols, operands);
                 return Ok(Flags::NONE);
             }
-            Routine::Kernel(kernel) => (fp::take_own, kernel.flags),
-            Routine::Reducer(reducer) => (fp::take_own, reducer.accumulate.flags),
-            Routine::Link(..) => (fp::take_own, FlagUse::Reported),
-            _ if self.is_product => (fp::take_own, FlagUse::Reported),
-            _ => (fp::take, FlagUse::Reported),
-        };
-        for (input, &(dtype, copy)) in operands.iter_mut().zip(&self.operands).skip(1) {
-            let itemsize = dtype.itemsize();
-            let is_splat = input.col_stride == 0 && !matches!(self.routine, Routine::Reducer(_));
-            if self.is_product
-                || (is_splat || input.col_stride == itemsize as isize)
-                    && is_aligned(input.ptr, &[input.row_stride], itemsize)
-            {
+            let suits = |position: usize| self.suits(operands[position], position);
+            match self.is_product || (1..count).all(suits) {
+                true => self.compute_with_flags(sizes, operands),
+                false => self.run_on_copies(sizes, operands),
+            }
+        }
+    }
+
+    /// Whether the routine can read this input, which is at this `position`, where it lies.
+    #[inline]
+    fn suits(&self, input: Operand, position: usize) -> bool {
+        let itemsize = self.itemsizes[position];
+        let is_splat = input.col_stride == 0 && !matches!(self.routine, Routine::Reducer(_));
+        (is_splat || input.col_stride == itemsize as isize)
+            && is_aligned(input.ptr, &[input.row_stride], itemsize)
+    }
+
+    /// # Safety
+    ///
+    /// As for [`run`](Self::run).
+    #[inline(never)]
+    unsafe fn run_on_copies(
+        &self,
+        sizes @ [rows, cols, _]: [usize; 3],
+        operands: &mut [Operand],
+    ) -> Result<Flags, Halt> {
+        let mut copies = SmallVec::<[_; 3]>::new();
+        for (position, input) in operands.iter_mut().enumerate().skip(1) {
+            if self.suits(*input, position) {
                 continue;
             }
+            let itemsize = self.itemsizes[position];
             let block = Scratch::new(rows * cols * itemsize)?;
             let (row_stride, col_stride) = ((cols * itemsize) as isize, itemsize as isize);
             let dense = Operand { ptr: block.as_ptr(), row_stride, col_stride };
             // SAFETY: the block is new, and has room for every element.
-            unsafe { copy(rows, cols, &[dense, std::mem::replace(input, dense)]) };
+            unsafe {
+                (self.operands[position].1)(rows, cols, &[dense, std::mem::replace(input, dense)])
+            };
             copies.push(block);
         }
-        // SAFETY: by this function's contract, and each input now has strides that its kernel takes.
-        let work = || unsafe { self.compute(sizes, operands) };
-        work()?;
-        if use_of_flags != FlagUse::Reported || take().is_empty() {
-            return Ok(Flags::NONE);
+        // SAFETY: by this function's contract, and each input now suits the routine.
+        unsafe { self.compute_with_flags(sizes, operands) }
+    }
+
+    /// # Safety
+    ///
+    /// As for [`compute`](Self::compute).
+    #[inline(always)]
+    unsafe fn compute_with_flags(
+        &self,
+        sizes: [usize; 3],
+        operands: &[Operand],
+    ) -> Result<Flags, Halt> {
+        let take = || match self.routine {
+            Routine::Kernel(Loop { flags, .. })
+            | Routine::Reducer(Reducer { accumulate: Loop { flags, .. }, .. })
+                if flags != FlagUse::Reported =>
+            {
+                Flags::NONE
+            }
+            Routine::Borrowed(_) if !self.is_product => fp::take(),
+            _ => fp::take_own(),
+        };
+        // Earlier work may have raised a flag. To clear them beforehand would slow every call.
+        for is_second_time in [false, true] {
+            // SAFETY: by this function's contract.
+            unsafe { self.compute(sizes, operands)? };
+            let flags = take();
+            if flags.is_empty() || is_second_time {
+                return Ok(flags);
+            }
         }
-        // Earlier work may have raised those. To clear them beforehand would slow every call.
-        work().map(|()| take())
+        unreachable!("the second time returns")
     }
 
     /// # Safety
@@ -111,6 +160,7 @@ impl Direct {
         // SAFETY: by this function's contract. A state has at most 16 bytes.
         unsafe {
             match (self.routine, operands) {
+                _ if self.summing.is_some_and(|x| x.run([rows, cols, depth], operands)) => {}
                 (Routine::Kernel(kernel), _) => (kernel.run)(rows, cols, operands),
                 (Routine::Link(link, chain), _) => chain(rows, cols, operands, &[link]),
                 (Routine::Reducer(reducer), &[output, input]) => {

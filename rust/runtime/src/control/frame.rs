@@ -5,7 +5,7 @@ use std::cell::RefCell;
 use anyshape_graph::layout::{Layout, PerAxis};
 use anyshape_graph::{HostCall, Origin};
 use anyshape_kernels::fp::Flags;
-use anyshape_native::{self as native, Failed, Runtime};
+use anyshape_native::{self as native, Failed, Runtime, Turns};
 use anyshape_types::DType;
 use smallvec::SmallVec;
 
@@ -13,9 +13,13 @@ use super::ControlPlan;
 use super::direct::{ARENA_BYTES, Direct};
 use super::heap::{Heap, fill, out_of_memory};
 use super::kernel::{Element, pack};
+use super::linalg::MatrixFunction;
 use super::piece::{LENT, Piece, PieceHost};
 use super::session::Session;
-use super::step::{Class, Delivery, Descriptor, Shape, Site, Step, Stop, WHOLE, enter, take};
+use super::step::{
+    Class, Delivery, Descriptor, Shape, Site, Step, Stop, WHOLE, WRITABLE, enter, reshape, take,
+};
+use super::turns::{self, Rules};
 use crate::scratch::Scratch;
 use crate::warnings::{due, messages};
 use crate::{Argument, Draw, Host, HostArray, Results, RunError, Scalars};
@@ -34,8 +38,10 @@ pub struct Frame<'a, H: Host> {
     scalars: &'a Scalars,
     /// The flags that the caller wants to hear of.
     warnings: Flags,
-    /// The owners that were live at the last step that allocated, in ascending order.
+    /// The owners that are live at the present step that allocates, and whether the rest are still
+    /// to be freed.
     live: SmallVec<[u64; 16]>,
+    is_live_new: bool,
     arena: Option<Scratch>,
     /// The work of the steps since the last poll.
     work: u64,
@@ -64,6 +70,7 @@ impl<'a, H: Host> Frame<'a, H> {
             scalars,
             warnings,
             live,
+            is_live_new: false,
             arena: None,
             work: 0,
             results,
@@ -95,8 +102,9 @@ impl<'a, H: Host> Frame<'a, H> {
                 return enter((self.arguments, self.scalars), words).ok_or(RunError::TooBig);
             }
             Step::Return { outputs, gives_views } => self.give(outputs, *gives_views, words)?,
-            Step::Piece { number, symbols, inputs, class } => {
-                self.run_piece(&self.plan.pieces[*number], (*symbols, inputs), *class, words)?;
+            Step::Piece { number, symbols, inputs, classes } => {
+                let class = classes.iter().copied().find(|class| class.is_seen).unwrap_or_default();
+                self.run_piece(&self.plan.pieces[*number], (*symbols, inputs), class, words)?;
             }
             Step::Box(dtype, class) => {
                 let array = self.piece_host(*class).make((*dtype, &Layout::default()), false)?;
@@ -117,7 +125,6 @@ impl<'a, H: Host> Frame<'a, H> {
                 let arena = self.arena.insert(Scratch::new(ARENA_BYTES).map_err(out_of_memory)?);
                 words[0] = arena.as_ptr().expose_provenance() as u64;
             }
-            Step::Direct(direct, name, origin) => self.run_direct(direct, (name, origin), words)?,
             Step::Reshape { ranks, itemsize } => reshape(*ranks, *itemsize, words),
             Step::Call(call, operands, results) => {
                 self.call_host(call, operands, results, words)?
@@ -128,6 +135,9 @@ impl<'a, H: Host> Frame<'a, H> {
             }
             Step::Draw(draw, call, operands) => {
                 words[0] = self.draw((draw, call), operands, words)?
+            }
+            Step::Direct(..) | Step::Matrix(..) | Step::Turns(..) => {
+                unreachable!("it is taken elsewhere")
             }
             Step::Kernel(kernel) => kernel.step(words),
             Step::Replay(sites, delivery) => self.replay(sites, *delivery, words)?,
@@ -140,6 +150,30 @@ impl<'a, H: Host> Frame<'a, H> {
             }
         }
         Ok(())
+    }
+
+    fn free_dead(&mut self) {
+        if std::mem::take(&mut self.is_live_new) {
+            self.live.sort_unstable();
+            self.heap.get_mut().keep_only(&self.live, || _ = self.session.host());
+        }
+    }
+
+    /// The owner and the address of a new row-major array, if it is small and not for the host.
+    /// Otherwise room is made for one.
+    #[inline]
+    fn small_array(&mut self, dtype: DType, dims: &[u64], class: Class) -> Option<[u64; 2]> {
+        if !self.heap.get_mut().has_small() {
+            self.free_dead();
+        }
+        let new =
+            (!class.is_seen).then(|| self.heap.get_mut().allocate_small(dtype, dims)).flatten();
+        if new.is_none() {
+            self.free_dead();
+        }
+        // The list says nothing of the new array.
+        self.is_live_new = false;
+        new
     }
 
     fn piece_host(&self, class: Class) -> PieceHost<'_, 'a, H> {
@@ -192,10 +226,11 @@ impl<'a, H: Host> Frame<'a, H> {
     ) -> Taken<H> {
         let work = words[0] * words[1] * words[2].max(1);
         // SAFETY: the lowering has checked each operand's sizes, and gives the result memory apart.
-        let flags =
-            due(unsafe { direct.run(words) }.map_err(out_of_memory)?, self.warnings, origin);
-        words[0] = (!flags.is_empty()).into();
+        let flags = unsafe { direct.run(words) }.map_err(out_of_memory)?;
+        words[0] = 0;
         if !flags.is_empty() {
+            let flags = due(flags, self.warnings, origin);
+            words[0] = (!flags.is_empty()).into();
             messages(flags, name).for_each(|message| self.session.hold(message, origin));
         }
         self.count_work(work)
@@ -327,11 +362,48 @@ impl<'a, H: Host> Frame<'a, H> {
         Ok(unsafe { number.data.cast::<u64>().read_unaligned() })
     }
 
+    fn run_matrix(
+        &mut self,
+        function: &MatrixFunction,
+        (call, shapes): (&HostCall, &[Shape]),
+        class: Class,
+        words: &mut [u64],
+    ) -> Taken<H> {
+        let mut given = &*words;
+        let read = |&shape: &Shape| match shape {
+            Shape::Array(dtype, rank) => Descriptor::read(dtype, rank, &mut given),
+            Shape::Scalar(_) => unreachable!("no operand of a matrix function is of rank 0"),
+        };
+        let operands: SmallVec<[_; 2]> = shapes.iter().map(read).collect();
+        let last = &operands[operands.len() - 1];
+        if let Some(layout) = function.layout(&operands) {
+            let dims: SmallVec<[_; 2]> = layout.dims.iter().map(|&dim| dim as u64).collect();
+            let result = match self.small_array(last.dtype, &dims, class) {
+                Some([owner, data]) => {
+                    let data = std::ptr::with_exposed_provenance_mut(data as usize);
+                    let (Layout { dims, strides, .. }, flags) = (layout, WHOLE | WRITABLE);
+                    Descriptor { dtype: last.dtype, owner, flags, data, dims, strides }
+                }
+                None => self.piece_host(class).make((last.dtype, &layout), false)?,
+            };
+            // SAFETY: the result is new, and has that layout.
+            if unsafe { function.run(&operands, &result) } {
+                put([result], words)?;
+                return self.count_work(last.dims[0].pow(3) as u64);
+            }
+        }
+        self.free_dead();
+        // The program has not expected the host to see the operands, and may write them again.
+        let rank = if function.gives_scalar { 0 } else { last.dims.len() };
+        let called = self.call_host(call, shapes, &[(last.dtype, rank)], words);
+        self.heap.get_mut().forget_copies();
+        called
+    }
+
     #[cold]
     fn replay(&self, sites: &[Site], delivery: Delivery, mut words: &[u64]) -> Taken<H> {
-        for Site { kernel, elements, name, origin } in sites {
-            let flags = (0..*elements).fold(Flags::NONE, |all, _| all | kernel.run(&mut words).1);
-            let flags = due(flags, self.warnings, origin);
+        for site @ Site { name, origin, .. } in sites {
+            let flags = due(site.replay(&mut words), self.warnings, origin);
             messages(flags, name).for_each(|message| self.session.hold(message, origin));
         }
         match delivery {
@@ -361,47 +433,50 @@ fn put<E>(
     Ok(())
 }
 
-fn reshape([rank, new_rank]: [usize; 2], itemsize: usize, words: &mut [u64]) {
-    let mut given = &*words;
-    let mut next = |count| take(&mut given, count).iter().copied();
-    let (dims, strides) = (next(rank).map(|x| x as usize), next(rank).map(|x| x as isize));
-    let source = Layout { dims: dims.collect(), strides: strides.collect(), offset: 0 };
-    let dims: PerAxis<_> = next(new_rank).map(|x| x as usize).collect();
-    let len = dims.iter().try_fold(1_usize, |len, &dim| len.checked_mul(dim));
-    let fits = len == Some(source.len()) && source.len() <= isize::MAX as usize;
-    let view = fits.then(|| source.reshaped(dims, itemsize)).flatten();
-    words[0] = view.is_some().into();
-    for (word, stride) in words[1..].iter_mut().zip(view.unwrap_or_default().strides) {
-        *word = stride as u64;
-    }
-}
-
 impl<H: Host> Runtime for Frame<'_, H> {
     fn step(&mut self, step: u32, words: &mut [u64]) -> Result<(), Failed> {
         // The steps of small arrays come first, since they take only nanoseconds.
         let step = &self.plan.steps[step as usize];
-        if let &Step::New(dtype, rank, Class { is_seen: false, .. }) = step
-            && let Some(reused) = self.heap.get_mut().reuse(dtype, &words[..rank])
+        if let &Step::New(dtype, rank, class) = step
+            && let Some(new) = self.small_array(dtype, &words[..rank], class)
         {
-            words[..2].copy_from_slice(&reused);
+            words[..2].copy_from_slice(&new);
             return Ok(());
         }
         let taken = match step {
             Step::Direct(direct, name, origin) => self.run_direct(direct, (name, origin), words),
-            _ => self.take_step(step, words),
+            Step::Matrix(function, call, operands, class) => {
+                self.run_matrix(function, (call, operands), *class, words)
+            }
+            _ => {
+                self.free_dead();
+                self.take_step(step, words)
+            }
         };
         self.note(taken)
     }
 
     fn keep_only(&mut self, owners: &[u64]) {
         self.live.clear();
-        self.live.extend_from_slice(owners);
-        self.live.sort_unstable();
-        self.heap.get_mut().keep_only(&self.live, || _ = self.session.host());
+        owners.iter().for_each(|&owner| self.live.push(owner));
+        self.is_live_new = true;
     }
 
     fn poll(&mut self) -> Result<(), Failed> {
         let polled = self.session.poll().map_err(RunError::Host);
         self.note(polled)
+    }
+
+    fn take_turns(
+        &mut self,
+        step: u32,
+        words: &[u64],
+        turns: &Turns<'_>,
+    ) -> Result<native::Taken, Failed> {
+        let rules = Rules { steps: &self.plan.steps, warnings: self.warnings };
+        let Step::Turns(windows, has_arena) = &rules.steps[step as usize] else {
+            unreachable!("no other step comes with turns")
+        };
+        turns::take(rules, (windows, *has_arena, words), turns, &mut || self.poll())
     }
 }

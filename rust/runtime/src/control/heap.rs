@@ -2,9 +2,10 @@
 //!
 //! A descriptor names its memory by an *owner*, a position in the heap, and copying one costs
 //! nothing. Before each step that allocates, the program lists the owners that it still needs, and
-//! the rest are freed. So an array is gone before anything could want its room.
+//! the rest are freed, unless the step wants only a small array and one is at hand.
+//! So an array is gone before anything could want its room.
 
-use anyshape_graph::layout::Layout;
+use anyshape_graph::layout::{Layout, PerAxis};
 use anyshape_types::DType;
 
 use super::kernel::Element;
@@ -13,11 +14,11 @@ use crate::halt::Halt;
 use crate::scratch::Scratch;
 use crate::{Argument, Header, Host, HostArray, RunError};
 
-/// How many free arrays of the host's are kept for the next turn.
+/// How many free arrays of the host's are kept for the next turn, and how many small ones of our own.
 const SPARES: usize = 16;
 /// Spare arrays of this many bytes go as soon as one of another layout is needed.
 const LARGE: usize = 64 << 10;
-/// The most bytes of an array of our own that stays in the heap when it is idle.
+/// The most bytes of a small array.
 const SMALL: usize = 1 << 10;
 
 enum Memory<A> {
@@ -36,9 +37,16 @@ struct Own<A> {
     _block: Option<Scratch>,
     /// What the host is given in its place, when the call ends in a side exit.
     copy: Option<A>,
-    /// Whether it is small and row-major, and so is kept for the next turn once it is idle.
-    is_reusable: bool,
+    /// Whether it has room for any small array, and so is kept for another once it is idle.
+    is_small: bool,
     is_idle: bool,
+}
+
+impl<A> Own<A> {
+    fn new(data: *mut u8, (dtype, layout): (DType, &Layout), block: Option<Scratch>) -> Self {
+        let layout = layout.clone();
+        Self { data, dtype, layout, _block: block, copy: None, is_small: false, is_idle: false }
+    }
 }
 
 pub struct Heap<A> {
@@ -46,6 +54,9 @@ pub struct Heap<A> {
     /// How many owners, from the first, are never freed: the arguments, and then the tables.
     pinned: usize,
     spares: Vec<A>,
+    /// The small owners that are idle, and how many owners there may be before more are looked for.
+    idle: Vec<usize>,
+    most_owners: usize,
 }
 
 type Outcome<T, H> = Result<T, RunError<<H as Host>::Error>>;
@@ -55,32 +66,27 @@ impl<A: HostArray> Heap<A> {
         let argument =
             |x: &Argument<A>| x.array().map_or(Memory::Free, |x| Memory::Host(x.clone(), true));
         let table = |&Table { dtype, ref layout, ref elements }| {
-            let (data, layout) = (elements.as_ptr().cast_mut(), layout.clone());
-            Memory::Own(Own {
-                data,
-                dtype,
-                layout,
-                _block: None,
-                copy: None,
-                is_reusable: false,
-                is_idle: false,
-            })
+            Memory::Own(Own::new(elements.as_ptr().cast_mut(), (dtype, layout), None))
         };
         let owners: Vec<_> =
             arguments.iter().map(argument).chain(tables.iter().map(table)).collect();
-        Self { pinned: owners.len(), owners, spares: Vec::new() }
+        let (pinned, most_owners) = (owners.len(), owners.len() + SPARES);
+        Self { pinned, owners, spares: Vec::new(), idle: Vec::new(), most_owners }
     }
 
     /// Frees all but the `live` owners, which must be in ascending order. It calls `lock` before it
     /// touches an array of the host's.
     pub fn keep_only(&mut self, live: &[u64], lock: impl Fn()) {
+        self.most_owners = self.pinned + live.len() + SPARES;
         for (owner, memory) in self.owners.iter_mut().enumerate().skip(self.pinned) {
             if matches!(memory, Memory::Free) || live.binary_search(&(owner as u64)).is_ok() {
                 continue;
             }
             match memory {
-                Memory::Own(own) if own.is_reusable => {
-                    own.is_idle = true;
+                Memory::Own(own) if own.is_small => {
+                    if !std::mem::replace(&mut own.is_idle, true) {
+                        self.idle.push(owner);
+                    }
                     continue;
                 }
                 Memory::Host(..) => lock(),
@@ -97,9 +103,7 @@ impl<A: HostArray> Heap<A> {
 
     #[inline]
     fn add(&mut self, memory: Memory<A>) -> Descriptor {
-        let is_free = |each: &Memory<A>| {
-            matches!(each, Memory::Free | Memory::Own(Own { is_idle: true, .. }))
-        };
+        let is_free = |each: &Memory<A>| matches!(each, Memory::Free);
         let free = self.owners[self.pinned..].iter().position(is_free);
         let owner = free.map_or(self.owners.len(), |position| self.pinned + position);
         let descriptor = match &memory {
@@ -116,17 +120,53 @@ impl<A: HostArray> Heap<A> {
         descriptor
     }
 
-    /// The owner and the address of an idle row-major array of this type, if there is one.
+    /// Whether a small array can be had with no need to find out which are idle. Having a few to
+    /// spare makes that search rare.
     #[inline]
-    pub fn reuse(&mut self, dtype: DType, dims: &[u64]) -> Option<[u64; 2]> {
-        self.owners.iter_mut().enumerate().skip(self.pinned).find_map(|(owner, memory)| {
-            let Memory::Own(own @ Own { is_idle: true, .. }) = memory else { return None };
-            let has_dims = own.layout.dims.iter().map(|&dim| dim as u64).eq(dims.iter().copied());
-            (has_dims && own.dtype == dtype).then(|| {
-                own.is_idle = false;
-                [owner as u64, own.data.expose_provenance() as u64]
-            })
-        })
+    pub fn has_small(&self) -> bool {
+        !self.idle.is_empty() || self.owners.len() < self.most_owners
+    }
+
+    /// The owner and the address of a row-major array of these `dims`, if that is small.
+    #[inline]
+    pub fn allocate_small(&mut self, dtype: DType, dims: &[u64]) -> Option<[u64; 2]> {
+        let (rows, columns) = match *dims {
+            [] => (1, 1),
+            [columns] => (1, columns as usize),
+            [rows, columns] => (rows as usize, columns as usize),
+            _ => return None,
+        };
+        let row = columns.max(1).checked_mul(dtype.itemsize())?;
+        row.checked_mul(rows).filter(|&bytes| bytes <= SMALL)?;
+        let owner = match self.idle.pop() {
+            Some(owner) => owner,
+            None => self.add_small()?,
+        };
+        let Memory::Own(own) = &mut self.owners[owner] else { unreachable!("it is idle") };
+        let Layout { dims: old, strides, .. } = &mut own.layout;
+        if own.dtype != dtype || !old.iter().map(|&dim| dim as u64).eq(dims.iter().copied()) {
+            *old = PerAxis::from_slice(&[rows, columns][2 - dims.len()..]);
+            *strides =
+                PerAxis::from_slice(&[row as isize, dtype.itemsize() as isize][2 - dims.len()..]);
+        }
+        (own.dtype, own.is_idle) = (dtype, false);
+        Some([owner as u64, own.data.expose_provenance() as u64])
+    }
+
+    #[cold]
+    fn add_small(&mut self) -> Option<usize> {
+        let block = Scratch::new(SMALL).ok()?;
+        let own = Own::new(block.as_ptr(), (DType::Bool, &Layout::default()), Some(block));
+        Some(self.add(Memory::Own(Own { is_small: true, ..own })).owner as usize)
+    }
+
+    /// Drops what the host has been given in place of our own memory, which may now change.
+    pub fn forget_copies(&mut self) {
+        for memory in &mut self.owners {
+            if let Memory::Own(own) = memory {
+                own.copy = None;
+            }
+        }
     }
 
     /// Takes over a result of a host call.
@@ -144,18 +184,7 @@ impl<A: HostArray> Heap<A> {
         let bytes = layout.len().saturating_mul(dtype.itemsize());
         let block = if is_zeroed { Scratch::zeroed(bytes) } else { Scratch::new(bytes) };
         let block = block.map_err(out_of_memory)?;
-        let row_major = || Layout::row_major(layout.dims.clone(), dtype.itemsize());
-        let is_reusable = bytes <= SMALL && row_major().as_ref() == Some(layout);
-        let (data, layout) = (block.as_ptr(), layout.clone());
-        Ok(self.add(Memory::Own(Own {
-            data,
-            dtype,
-            layout,
-            _block: Some(block),
-            copy: None,
-            is_reusable,
-            is_idle: false,
-        })))
+        Ok(self.add(Memory::Own(Own::new(block.as_ptr(), (dtype, layout), Some(block)))))
     }
 
     /// The same for one that the host may be given.

@@ -78,6 +78,37 @@ impl ScalarKernel {
         words[count] = (!flags.is_empty()).into();
     }
 
+    /// Runs on so many floats side by side, with a word for each further operand, and gives the
+    /// flags. Only our own kernels are known to give the same bits as they do one at a time.
+    ///
+    /// # Safety
+    ///
+    /// If both dtypes are `float32` or `float64`, the input and the output must hold that many.
+    pub unsafe fn map(
+        &self,
+        lanes: usize,
+        (input, others): (*const u8, &[u64]),
+        output: *mut u8,
+    ) -> Option<Flags> {
+        let Routine::Kernel(kernel) = self.routine else { return None };
+        let is_float = matches!(self.output, DType::Float32 | DType::Float64);
+        if !is_float || self.inputs.iter().any(|&dtype| dtype != self.output) {
+            return None;
+        }
+        let operand = |ptr: *const u8, stride: usize| Operand {
+            ptr: ptr.cast_mut(),
+            row_stride: 0,
+            col_stride: stride as isize,
+        };
+        let dense = [output.cast_const(), input].map(|ptr| operand(ptr, self.output.itemsize()));
+        let others = others.iter().map(|word| operand(std::ptr::from_ref(word).cast(), 0));
+        let operands: SmallVec<[_; 4]> = dense.into_iter().chain(others).collect();
+        fp::take();
+        // SAFETY: by this function's contract.
+        unsafe { (kernel.run)(1, lanes, &operands) };
+        Some(if self.may_warn() { fp::take() & !Flags::UNDERFLOW } else { Flags::NONE })
+    }
+
     /// The result and the flags, for operands that are taken from the front of `words`.
     pub fn run(&self, words: &mut &[u64]) -> ([u64; 2], Flags) {
         let (count, mut elements) = (self.inputs.len(), [Element::default(); 4]);

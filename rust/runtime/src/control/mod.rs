@@ -13,18 +13,21 @@ mod frame;
 mod generators;
 mod heap;
 mod kernel;
+mod linalg;
 mod lower;
 mod piece;
 mod session;
 mod step;
+mod sums;
+mod turns;
 
-use std::sync::Arc;
+use std::sync::{Arc, OnceLock};
 
 use anyshape_graph::layout::{self, Layout};
 use anyshape_graph::{Graph, Op, PerNode};
 use anyshape_kernels::Kernels;
 use anyshape_kernels::fp::Flags;
-use anyshape_native::{Engine, Options, Program};
+use anyshape_native::{Engine, History, Options, Program, Serial, Spread};
 use brief::Brief;
 pub use elements::is_all_elements;
 use frame::Frame;
@@ -52,7 +55,15 @@ pub struct ControlPlan {
     is_interpreted: bool,
     /// Whether a call first tries to do without a frame.
     is_brief: bool,
+    /// The symbols that it takes to have these values, and others that are sizes of small arrays.
+    fixed: Vec<(usize, i64)>,
+    small_sizes: Vec<usize>,
+    /// The same graph for the small sizes that were first seen, and for those that have recurred.
+    versions: [OnceLock<Option<Box<Self>>>; 2],
 }
+
+/// A plan is specialised on a size of a small array up to this.
+const MOST_FIXED: i64 = 16;
 
 impl ControlPlan {
     pub(crate) fn new(
@@ -62,14 +73,22 @@ impl ControlPlan {
         loops: &dyn Loops,
     ) -> Result<Self, CompileError> {
         let toolkit = Toolkit::new(&graph, kernels, loops)?;
-        let Lowered { program, steps, stops, cuts, tables, outline } =
-            lower::lower(&graph, &symbols, &toolkit)?;
+        let is_interpreted = std::env::var_os("ANYSHAPE_NATIVE").is_some_and(|value| value == "0");
+        Self::lowered(graph.into(), symbols, (toolkit, is_interpreted), Vec::new())
+    }
+
+    fn lowered(
+        graph: Arc<Graph>,
+        symbols: Symbols,
+        (toolkit, is_interpreted): (Toolkit, bool),
+        fixed: Vec<(usize, i64)>,
+    ) -> Result<Self, CompileError> {
+        let Lowered { program, steps, stops, cuts, tables, outline, small_sizes } =
+            lower::lower(&graph, &symbols, &toolkit, &fixed)?;
         let pieces = cuts.into_iter().map(|cut| Piece::new(cut, &toolkit));
         let pieces = pieces.collect::<Result<_, _>>()?;
         let repeats = |step: &Step| matches!(step, Step::Return { outputs, .. } if outputs.iter().any(|x| x.1.is_some()));
         let is_brief = is_all_elements(&graph) && !steps.iter().any(repeats);
-        let graph = graph.into();
-        let is_interpreted = std::env::var_os("ANYSHAPE_NATIVE").is_some_and(|value| value == "0");
         Ok(Self {
             graph,
             symbols,
@@ -82,7 +101,50 @@ impl ControlPlan {
             outline,
             is_interpreted,
             is_brief,
+            fixed,
+            small_sizes,
+            versions: Default::default(),
         })
+    }
+
+    /// The version of this plan for symbols of these `values`, in which small arrays are unrolled.
+    fn version(&self, values: &[i64]) -> &Self {
+        if self.small_sizes.is_empty() || self.is_interpreted {
+            return self;
+        }
+        let holds = |&(number, value): &(usize, i64)| values[number] == value;
+        let mut earlier: Option<&Self> = None;
+        for version in &self.versions {
+            if version.get().is_none() {
+                let seen = self.small_sizes.iter().map(|&number| (number, values[number]));
+                let is_kept = |pair: &(usize, i64)| earlier.is_none_or(|x| x.fixed.contains(pair));
+                let fixed: Vec<_> = seen
+                    .filter(|pair| (0..=MOST_FIXED).contains(&pair.1) && is_kept(pair))
+                    .collect();
+                let (graph, symbols) = (self.graph.clone(), self.symbols.clone());
+                let tools = (self.toolkit.clone(), self.is_interpreted);
+                let new = (!fixed.is_empty()).then(|| Self::lowered(graph, symbols, tools, fixed));
+                // No lock is held meanwhile, so a fork finds none. Another thread may be first.
+                let _ = version.set(new.and_then(Result::ok).map(Box::new));
+            }
+            earlier = version.get().and_then(Option::as_deref);
+            match earlier {
+                Some(version) if version.fixed.iter().all(holds) => return version,
+                Some(_) => {}
+                None => break,
+            }
+        }
+        self
+    }
+
+    /// The version that was made last.
+    fn latest(&self) -> &Self {
+        self.versions
+            .iter()
+            .map_while(OnceLock::get)
+            .last()
+            .and_then(Option::as_deref)
+            .unwrap_or(self)
     }
 
     pub(crate) fn can_warn(&self) -> bool {
@@ -98,22 +160,21 @@ impl ControlPlan {
 
     /// The regions, one to a line, each above the steps of its pieces and its host calls.
     pub(crate) fn describe(&self) -> String {
-        let (mut lines, engines) = (Vec::new(), self.program.engines());
-        for (label, (depth, line)) in self.outline.iter().enumerate() {
+        let plan = self.latest();
+        let (mut lines, histories) = (Vec::new(), plan.program.histories());
+        for (label, (depth, line)) in plan.outline.iter().enumerate() {
             let text = match line {
                 Line::Text(text) => text.clone(),
                 Line::Loop(name, origin) => {
-                    let how = match engines.iter().find(|each| each.0 == label).map(|each| each.1) {
-                        _ if self.is_interpreted => ", interpreted as ANYSHAPE_NATIVE=0 asks",
-                        None | Some(Engine::Unused) => "",
-                        Some(Engine::Native) => ", as native code",
-                        Some(Engine::MostlySteps) => ", interpreted around its steps",
-                        Some(Engine::TooLong) => ", interpreted because it is too long to compile",
-                        Some(Engine::Refused) => ", interpreted because the system refuses code",
+                    let how = match histories.iter().find(|history| history.label == label) {
+                        _ if self.is_interpreted => {
+                            ", interpreted as ANYSHAPE_NATIVE=0 asks".into()
+                        }
+                        history => history.map(how_it_runs).unwrap_or_default(),
                     };
                     format!("{name}{how}  # {origin}")
                 }
-                Line::Piece(piece) => self.pieces[*piece].describe(),
+                Line::Piece(piece) => plan.pieces[*piece].describe(),
             };
             lines.extend(text.lines().map(|line| format!("{:1$}{line}", "", 2 * depth)));
         }
@@ -191,10 +252,40 @@ impl ControlPlan {
             }
             brief.results.clear();
         }
-        let mut frame = Frame::new(self, host, (arguments, scalars), warnings, results);
+        let plan = self.version(&scalars.symbols);
+        let mut frame = Frame::new(plan, host, (arguments, scalars), warnings, results);
         // SAFETY: the lowering checks each index against the sizes that a step has given for the
         // array, and each store against its flags. The heap keeps the memory of every live owner.
-        let ran = unsafe { self.program.run(&mut frame, options) };
+        let ran = unsafe { plan.program.run(&mut frame, options) };
         frame.finish(ran)
     }
+}
+
+/// What `explain()` says of a loop.
+fn how_it_runs(history: &History) -> String {
+    let engine = match history.engine {
+        Engine::Unused => "",
+        Engine::Native => ", as native code",
+        Engine::MostlySteps => ", interpreted around its steps",
+        Engine::TooLong => ", interpreted because it is too long to compile",
+        Engine::Refused => ", interpreted because the system refuses code",
+    };
+    let spread = match history.spread {
+        Ok(Spread { is_vectorised, has_lost, is_shared }) => {
+            match (is_vectorised, has_lost, is_shared) {
+                (true, false, true) => ", vectorised and parallel",
+                (true, false, false) => ", vectorised",
+                (_, _, true) => ", parallel",
+                (true, true, _) => ", independent but no faster as vectors",
+                (false, ..) => ", independent but so far run in order",
+            }
+        }
+        Err(Serial::Carries) => ", in order since a turn uses a variable of the last",
+        Err(Serial::StopsEarly) => ", in order since a turn may end it",
+        Err(Serial::SharesElements) => {
+            ", in order since turns may share an element that is written"
+        }
+        Err(Serial::TakesSteps) => ", in order since it makes arrays or calls Python",
+    };
+    [engine, spread].concat()
 }

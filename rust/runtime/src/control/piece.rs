@@ -17,6 +17,7 @@ use smallvec::SmallVec;
 
 use super::cut::{Cut, Cutter, Uses, is_lazy};
 use super::heap::{Heap, fill};
+use super::linalg::MatrixFunction;
 use super::session::Session;
 use super::step::{Descriptor, WRITABLE};
 use crate::{
@@ -30,6 +31,7 @@ pub const LENT: u64 = u64::MAX;
 type LoopKey = (&'static str, &'static str, Vec<DType>);
 
 /// The loops of all the nodes of a graph, kept so that more can be compiled while it runs.
+#[derive(Clone)]
 pub struct Toolkit {
     pub kernels: Kernels,
     borrowed: FxHashMap<LoopKey, BorrowedLoop>,
@@ -55,6 +57,7 @@ impl Toolkit {
         let recorder = Recorder(loops, RefCell::default());
         for each in graph.with_bodies() {
             routine::choose(each, kernels, &recorder)?;
+            each.nodes.iter().for_each(|(_, node)| _ = MatrixFunction::of(each, node, &recorder));
         }
         let inner = graph.with_bodies().into_iter().skip(1).flat_map(|body| body.nodes.iter());
         let draws = inner.filter_map(|(_, node)| match &node.op {

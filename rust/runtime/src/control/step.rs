@@ -7,16 +7,21 @@ use std::sync::Arc;
 
 use anyshape_graph::layout::{Layout, PerAxis};
 use anyshape_graph::{HostCall, Literal, Origin};
+use anyshape_kernels::fp::Flags;
 use anyshape_types::{DType, DTypeKind};
 
 use super::direct::Direct;
 use super::kernel::ScalarKernel;
+use super::linalg::MatrixFunction;
+use super::turns::Window;
 use crate::{Argument, Draw, GeneratorId, Header, HostArray, Scalars};
 
 /// The flag of an array whose elements may be changed.
 pub const WRITABLE: u64 = 1;
 /// The flag of an array that is its owner itself, and no view of it.
 pub const WHOLE: u64 = 2;
+/// The owner of the temporaries in the arena.
+pub const ARENA: u64 = u64::MAX;
 /// No array has a longer axis, so that sums of a few sizes are known not to overflow.
 pub const LONGEST_AXIS: usize = 1 << 56;
 
@@ -39,7 +44,7 @@ pub enum Step {
     /// Takes the call's results, each with the earlier one that it repeats if there is one.
     Return { outputs: Vec<(Shape, Option<usize>)>, gives_views: bool },
     /// Takes so many symbols and the inputs of the piece of this number, and gives its outputs.
-    Piece { number: usize, symbols: usize, inputs: Vec<Shape>, class: Class },
+    Piece { number: usize, symbols: usize, inputs: Vec<Shape>, classes: Vec<Class> },
     /// Takes a scalar, and gives a new array of rank 0 that holds it.
     Box(DType, Class),
     /// Takes the sizes of this many axes, and gives the owner and the address of a new row-major array.
@@ -55,6 +60,10 @@ pub enum Step {
     Reshape { ranks: [usize; 2], itemsize: usize },
     /// Takes the operands of a host call, and gives its results, of these dtypes and ranks.
     Call(Arc<HostCall>, Vec<Shape>, Vec<(DType, usize)>),
+    /// The same for one that needs the host only if it goes wrong.
+    Matrix(MatrixFunction, Arc<HostCall>, Vec<Shape>, Class),
+    /// Takes the windows of a loop whose turns are independent. It says whether they use the arena.
+    Turns(Vec<Window>, bool),
     /// Gives the address of the word in which draws find this generator.
     Generator(GeneratorId),
     /// Takes the inputs of the draw's function, which has declined, and the operands of the host call.
@@ -97,6 +106,13 @@ pub struct Site {
     /// What NumPy calls it.
     pub name: Arc<str>,
     pub origin: Origin,
+}
+
+impl Site {
+    /// The flags that it raises, on operands that are taken from the front of `words`.
+    pub fn replay(&self, words: &mut &[u64]) -> Flags {
+        (0..self.elements).fold(Flags::NONE, |all, _| all | self.kernel.run(words).1)
+    }
 }
 
 /// What a check that fails means.
@@ -199,4 +215,20 @@ pub fn enter<A: HostArray>(
 #[inline]
 pub fn take<'a>(words: &mut &'a [u64], count: usize) -> &'a [u64] {
     words.split_off(..count).expect("a step is given all its inputs")
+}
+
+/// Takes [`Step::Reshape`].
+pub fn reshape([rank, new_rank]: [usize; 2], itemsize: usize, words: &mut [u64]) {
+    let mut given = &*words;
+    let mut next = |count| take(&mut given, count).iter().copied();
+    let (dims, strides) = (next(rank).map(|x| x as usize), next(rank).map(|x| x as isize));
+    let source = Layout { dims: dims.collect(), strides: strides.collect(), offset: 0 };
+    let dims: PerAxis<_> = next(new_rank).map(|x| x as usize).collect();
+    let len = dims.iter().try_fold(1_usize, |len, &dim| len.checked_mul(dim));
+    let fits = len == Some(source.len()) && source.len() <= isize::MAX as usize;
+    let view = fits.then(|| source.reshaped(dims, itemsize)).flatten();
+    words[0] = view.is_some().into();
+    for (word, stride) in words[1..].iter_mut().zip(view.unwrap_or_default().strides) {
+        *word = stride as u64;
+    }
 }

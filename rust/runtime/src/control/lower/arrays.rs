@@ -25,7 +25,9 @@ impl Body<'_> {
     /// The element of `array` at `indices`, which have been checked, as an array of rank 0.
     pub(super) fn element(&mut self, array: &Array, indices: &[Reg]) -> Array {
         let (data, dims, strides) = (self.address(array, indices), PerAxis::new(), PerAxis::new());
-        Array { data, dims, strides, ..*array }
+        let element = Array { data, dims, strides, ..*array };
+        self.note_view(&element, array, indices.iter().copied().map(Some));
+        element
     }
 
     /// The address of each part of an array of rank 0.
@@ -38,6 +40,7 @@ impl Body<'_> {
 
     /// Reads an array of rank 0.
     pub(super) fn load(&mut self, array: &Array) -> Scalar {
+        self.note_access(array, false);
         let (dtype, addresses) = (array.dtype, self.addresses(array));
         let b = self.b();
         let parts = addresses.into_iter().map(|address| b.load(cell(dtype), address, array.owner));
@@ -58,6 +61,7 @@ impl Body<'_> {
 
     /// Writes an array of rank 0, which has been checked to be writable.
     pub(super) fn store(&mut self, array: &Array, value: &Scalar) {
+        self.note_access(array, true);
         for (address, &part) in self.addresses(array).into_iter().zip(&value.parts) {
             self.b().store(cell(array.dtype), address, array.owner, part);
         }
@@ -120,7 +124,11 @@ impl Body<'_> {
         let first = self.address(source, &starts);
         let data = self.b().select(is_empty, source.data, first);
         let flags = self.b().address(Int::And, source.flags, writable);
-        Ok(Array { flags, data, dims, strides, ..*source })
+        let view = Array { flags, data, dims, strides, ..*source };
+        let positions =
+            map.0.iter().zip(starts).map(|(index, x)| index.axis.is_none().then_some(x));
+        self.note_view(&view, source, positions);
+        Ok(view)
     }
 
     /// The same for a reshape that needs no copy.

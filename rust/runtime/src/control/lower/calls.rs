@@ -8,6 +8,7 @@ use anyshape_native::ExitBlock;
 
 use super::value::{Value, flatten};
 use super::{Body, Result, invalid};
+use crate::control::linalg::MatrixFunction;
 use crate::control::step::Step;
 
 impl Body<'_> {
@@ -36,13 +37,21 @@ impl Body<'_> {
         if let Some(drawn) = self.draw((id, call), &operands) {
             return Ok(vec![drawn.into()]);
         }
-        operands.iter().for_each(|operand| self.shared.classes.show(operand));
+        let function = MatrixFunction::of(self.graph, &self.graph.nodes[id], self.toolkit);
+        let function = function.filter(|_| self.scope.is_in_loop);
+        if function.is_none() {
+            operands.iter().for_each(|operand| self.shared.classes.show(operand));
+        }
         let results = self.graph.nodes.iter().skip(id.index()).take(call.returns.count());
         let types: Vec<_> = results.map(|(_, node)| (node.dtype(), node.dims().len())).collect();
         let shapes = operands.iter().map(Value::shape).collect();
-        let step = self.add_step(Step::Call(call.clone(), shapes, types.clone()));
-        self.note(&format!("call {}", call.function), id);
         let class = self.shared.classes.add();
+        let (step, verb) = match function {
+            Some(function) => (Step::Matrix(function, call.clone(), shapes, class), "the loop of"),
+            None => (Step::Call(call.clone(), shapes, types.clone()), "call"),
+        };
+        let step = self.add_step(step);
+        self.note(&format!("{verb} {}", call.function), id);
         let results = self.new_arrays(step, flatten(&operands), &types, class);
         Ok(results.into_iter().map(Value::from).collect())
     }

@@ -11,8 +11,8 @@ use crate::control::step::{LONGEST_AXIS, Step, Stop, WHOLE, WRITABLE};
 use crate::formula::Symbols;
 
 impl Body<'_> {
-    pub(super) fn top_level(&mut self, symbols: &Symbols) -> Result<()> {
-        let inputs = self.enter(symbols)?;
+    pub(super) fn top_level(&mut self, symbols: &Symbols, fixed: &[(usize, i64)]) -> Result<()> {
+        let inputs = self.enter(symbols, fixed)?;
         let step = self.add_step(Step::Arena);
         self.shared.arena = self.b().pure_step(step, Vec::new(), &[Kind::Int]).pop();
         self.nodes(&inputs)?;
@@ -30,7 +30,7 @@ impl Body<'_> {
     }
 
     /// The value of each input that is an array.
-    fn enter(&mut self, symbols: &Symbols) -> Result<Vec<Option<Value>>> {
+    fn enter(&mut self, symbols: &Symbols, fixed: &[(usize, i64)]) -> Result<Vec<Option<Value>>> {
         let graph = self.graph;
         let type_of = |kind: &InputKind| match kind {
             InputKind::Array(ty) => ty.scalar_type().zip(ty.dims().map(<[_]>::len)),
@@ -43,7 +43,11 @@ impl Body<'_> {
         kinds.extend(types.iter().flatten().flat_map(|&(_, rank)| Array::kinds(rank)));
         let step = self.add_step(Step::Enter);
         let mut given = self.b().step(step, Vec::new(), &kinds).into_iter();
-        self.scope.symbols = symbols.iter().cloned().zip(&mut given).collect();
+        self.shared.given = given.by_ref().take(symbols.len()).collect();
+        for &(number, value) in fixed {
+            self.shared.given[number] = self.b().integer(value);
+        }
+        self.scope.symbols = symbols.iter().cloned().zip(self.shared.given.clone()).collect();
         self.shared.floats = given.by_ref().take(graph.prologue.len()).collect();
 
         let declared = graph.inputs.iter().filter_map(|input| match &input.kind {
@@ -52,7 +56,9 @@ impl Body<'_> {
         });
         for symbol in declared.clone().flatten().filter_map(|dim| dim.as_symbol()) {
             let register = self.scope.symbols[symbol];
-            self.b().promise(register, (0, LONGEST_AXIS as i64));
+            if self.b().value(register).is_none() {
+                self.b().promise(register, (0, LONGEST_AXIS as i64));
+            }
         }
         // The spec has checked the constraints, and each array against its declared sizes.
         for condition in graph.constraints.conditions() {

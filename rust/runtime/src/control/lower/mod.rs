@@ -12,21 +12,24 @@ mod calls;
 mod draws;
 mod elements;
 mod entry;
+mod independence;
 mod pieces;
 mod regions;
 mod scalars;
 mod sizes;
 mod small;
 mod ufuncs;
+mod unrolled;
 mod value;
 mod watch;
 
 use anyshape_graph::{Graph, Node, NodeId, Op, Origin, PerNode, VerifyError};
 use anyshape_native::{Builder, Exit, ExitBlock, Guess, Program, Reg};
 use anyshape_types::{Constraints, Symbol};
+use independence::Accesses;
 use indexmap::IndexSet;
 use pieces::{OpenPiece, Roles};
-use rustc_hash::FxHashMap;
+use rustc_hash::{FxHashMap, FxHashSet};
 use value::{Classes, Value};
 use watch::Watch;
 
@@ -56,6 +59,8 @@ pub struct Lowered {
     pub tables: Vec<Table>,
     /// Each line, with its depth.
     pub outline: Vec<(usize, Line)>,
+    /// The numbers of the symbols that are sizes of small arrays, and have not been fixed.
+    pub small_sizes: Vec<usize>,
 }
 
 /// What all the bodies of a graph add to.
@@ -74,6 +79,11 @@ struct Shared {
     floats: Vec<Reg>,
     /// The address of the memory for small temporaries.
     arena: Option<Reg>,
+    accesses: Accesses,
+    /// The register of each symbol that a call gives.
+    given: Vec<Reg>,
+    /// The sizes of small arrays.
+    small_sizes: FxHashSet<Reg>,
     /// What is guessed of the values that each loop carries, by the address of its body.
     guesses: FxHashMap<*const Graph, Vec<Guess>>,
 }
@@ -107,22 +117,35 @@ struct Body<'a> {
     watch: Watch,
 }
 
-pub fn lower(graph: &Graph, symbols: &Symbols, toolkit: &Toolkit) -> Result<Lowered> {
+/// The program for calls in which the symbols of these numbers are `fixed` at these values.
+pub fn lower(
+    graph: &Graph,
+    symbols: &Symbols,
+    toolkit: &Toolkit,
+    fixed: &[(usize, i64)],
+) -> Result<Lowered> {
     let mut shared = Shared { arguments: graph.inputs.len(), ..Shared::default() };
     let scope = Scope { known: graph.constraints.clone(), ..Scope::default() };
-    Body::lower(&mut shared, toolkit, (graph, scope), |body| body.top_level(symbols))?;
+    Body::lower(&mut shared, toolkit, (graph, scope), |body| body.top_level(symbols, fixed))?;
+    let is_small = |&number: &usize| {
+        let register = shared.given[number];
+        shared.small_sizes.contains(&register) && shared.builder.value(register).is_none()
+    };
+    let small_sizes = (0..symbols.len()).filter(is_small).collect();
     let Shared { builder, mut steps, stops, cuts, tables, outline, classes, .. } = shared;
     for step in &mut steps {
-        if let Step::Piece { class, .. }
-        | Step::Box(_, class)
-        | Step::New(_, _, class)
-        | Step::Zeros(_, _, class) = step
-        {
-            class.is_seen = classes.is_seen(*class);
-        }
+        let own = match step {
+            Step::Piece { classes, .. } => &mut classes[..],
+            Step::Box(_, class)
+            | Step::New(_, _, class)
+            | Step::Zeros(_, _, class)
+            | Step::Matrix(.., class) => std::slice::from_mut(class),
+            _ => &mut [],
+        };
+        own.iter_mut().for_each(|class| class.is_seen = classes.is_seen(*class));
     }
     let (program, stops) = (builder.finish(), stops.into_iter().collect());
-    Ok(Lowered { program, steps, stops, cuts, tables, outline })
+    Ok(Lowered { program, steps, stops, cuts, tables, outline, small_sizes })
 }
 
 fn invalid(node: NodeId, rule: &'static str) -> CompileError {

@@ -124,13 +124,14 @@ impl Body<'_> {
             _ => false,
         };
         let cut = Cutter::new((graph, self.uses), &simplify, &is_same).cut(&members, position);
-        let (outputs, class) = (cut.outputs.clone(), self.shared.classes.add());
+        let outputs = cut.outputs.clone();
+        let classes: &Vec<_> = &outputs.iter().map(|_| self.shared.classes.add()).collect();
         let arena = self.can_be_small(&members).then(|| self.lay_out(&members)).transpose()?;
         let is_small =
             arena.as_ref().map_or(Some(0), |arena| self.shared.builder.value(arena.is_small));
-        let fused = |this: &mut Self| this.run_fused(cut, class, last);
+        let fused = |this: &mut Self| this.run_fused(cut, classes, last);
         let small = |this: &mut Self, arena| {
-            this.run_small((&members, arena), &outputs, class)?;
+            this.run_small((&members, arena), &outputs, classes)?;
             outputs.iter().map(|&output| this.value(output)).collect::<Result<Vec<_>>>()
         };
         let (values, may_hold) = match (&arena, is_small) {
@@ -141,7 +142,10 @@ impl Body<'_> {
             }
             (Some(arena), None) => {
                 self.note("small arrays one operation at a time, and others as follows", last);
+                let accesses = self.shared.accesses.len();
                 let (otherwise, values) = self.arm((arena.is_small, false), fused)?;
+                // A turn that comes to a piece is never run ahead of its time.
+                self.shared.accesses.truncate(accesses);
                 let (then, _) = self.arm((arena.is_small, true), |this| small(this, arena))?;
                 let mut registers = self.b().branch(arena.is_small, [then, otherwise]).into_iter();
                 let values = values.iter().map(|value| value.with(&mut registers)).collect();
@@ -163,8 +167,9 @@ impl Body<'_> {
         Ok((self.b().close_arm([flatten(&values), vec![may_hold]].concat()), values))
     }
 
-    /// Has the flat executor run `cut`, whose last node is `last`. Returns its outputs.
-    fn run_fused(&mut self, cut: Cut, class: Class, last: NodeId) -> Result<Vec<Value>> {
+    /// Has the flat executor run `cut`, whose last node is `last`. Returns its outputs, which are
+    /// of these `classes`.
+    fn run_fused(&mut self, cut: Cut, classes: &[Class], last: NodeId) -> Result<Vec<Value>> {
         let (graph, Cut { graph: flat, symbols, inputs, outputs }) = (self.graph, cut);
         let has =
             |is_wanted: fn(&Op) -> bool| flat.nodes.iter().any(|(_, node)| is_wanted(&node.op));
@@ -181,10 +186,12 @@ impl Body<'_> {
         let inputs: Vec<_> =
             inputs.iter().map(|&input| self.value(input)).collect::<Result<_>>()?;
         registers.extend(flatten(&inputs));
-        for input in inputs.iter().filter(|_| may_give_views) {
-            if let Value::Array(array) = input {
-                self.shared.classes.join(class, array.class);
-            }
+        if let Some(&first) = classes.first().filter(|_| may_give_views) {
+            let given = inputs.iter().filter_map(|input| match input {
+                Value::Array(array) => Some(&array.class),
+                Value::Scalar(_) => None,
+            });
+            given.chain(classes).for_each(|&other| self.shared.classes.join(first, other));
         }
         let number = self.shared.cuts.len();
         if self.scope.is_unreachable {
@@ -196,13 +203,16 @@ impl Body<'_> {
             self.shared.outline.push((self.scope.depth, Line::Piece(number)));
         }
         let inputs = inputs.iter().map(Value::shape).collect();
-        let step = self.add_step(Step::Piece { number, symbols: symbols.len(), inputs, class });
+        let (symbols, class) = (symbols.len(), Class::default());
+        let step = self.add_step(Step::Piece { number, symbols, inputs, classes: classes.into() });
         let nodes = outputs.iter().map(|&output| &graph.nodes[output]);
         let types: Vec<_> = nodes.map(|node| (node.dtype(), node.dims().len())).collect();
         let arrays = match may_give_views {
             true => self.arrays_of(step, registers, &types, class),
             false => self.new_arrays(step, registers, &types, class),
         };
+        let arrays =
+            arrays.into_iter().zip(classes).map(|(array, &class)| Array { class, ..array });
         let value = |(output, array): (NodeId, Array)| {
             let node = &graph.nodes[output];
             let value = self.declare(array.into(), node.dims(), exit)?;

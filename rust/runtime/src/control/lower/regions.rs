@@ -137,12 +137,16 @@ impl<'a> Body<'a> {
             let (index, variables) = self.b().open_loop(count, &before, &mut guesses);
             let mut variables = variables.into_iter();
             let inside: Vec<_> = initial.iter().map(|value| value.with(&mut variables)).collect();
-            let index = is_counted.then(|| Scalar::new(DType::Int64, index).into());
-            let own =
-                index.into_iter().chain(inside.into_iter().skip(1)).map(|value| (value, None));
+            let accesses = self.shared.accesses.len();
+            let turn = is_counted.then(|| Scalar::new(DType::Int64, index).into());
+            let own = turn.into_iter().chain(inside.into_iter().skip(1)).map(|value| (value, None));
             let next = self.inner(id, graph, own.chain(captured.iter().cloned()).collect())?;
             self.unify(id, &initial, &next)?;
             let next = flatten(&next);
+            if is_counted {
+                let given: Vec<_> = initial.iter().chain(captured.iter().map(|x| &x.0)).collect();
+                self.declare_turns(index, &given, accesses);
+            }
             if let Some(after) = self.b().close_loop((lines - 1, next[0]), &next, &mut guesses) {
                 self.shared.guesses.insert(key, guesses);
                 let mut after = after.into_iter();

@@ -103,10 +103,7 @@ pub fn math(b: &mut Builder, op: FloatOp, x: Reg, y: Reg) -> Reg {
         "min" => (real(Real::Lt, y, x), y, x),
         "max" => (real(Real::Lt, x, y), y, x),
         "truediv" => (real(Real::Ne, y, zero), real(Real::Div, x, y), nan),
-        "sqrt" => {
-            let root = real(Real::Sqrt, x, x);
-            (real(Real::IsNotFinite, root, root), nan, root)
-        }
+        "sqrt" => return real(Real::Sqrt, x, x),
         _ => return b.function(Function(op.foreign()), x, y),
     };
     b.select(test, then, otherwise)

@@ -171,6 +171,11 @@ impl Body<'_> {
         Ok(arithmetic.register(&sum))
     }
 
+    /// The value of `sum`, which wraps.
+    pub(super) fn sum(&mut self, sum: &Linear) -> Reg {
+        self.arithmetic(None).register(sum)
+    }
+
     /// Whether `size` compares so with 0.
     pub(super) fn compare(
         &mut self,
@@ -220,6 +225,21 @@ impl Body<'_> {
         Ok(value)
     }
 
+    /// The index and the size, if the node at `position` and the next are the guards on an index.
+    fn index_guards(&self, position: usize) -> Option<(SymInt, SymInt)> {
+        let nodes = &self.graph.nodes;
+        let (first, second) =
+            (&nodes[NodeId::new(position)], nodes.get(NodeId::new(position + 1))?);
+        match (&first.op, &second.op) {
+            (Op::Guard(Test::Holds(a)), Op::Guard(Test::Holds(b)))
+                if first.operands == second.operands =>
+            {
+                as_index([a, b])
+            }
+            _ => None,
+        }
+    }
+
     pub(super) fn guard(&mut self, id: NodeId, test: &Test) -> Result<()> {
         let node = &self.graph.nodes[id];
         let block = self.snapshot(node.operands[0])?;
@@ -229,14 +249,15 @@ impl Body<'_> {
             Test::True => self.scalar(node.operands[1])?.parts[0],
             Test::Holds(condition) => {
                 // The two guards on an index are one unsigned comparison, which also wraps it.
-                if let Some(next) = self.graph.nodes.get(NodeId::new(id.index() + 1))
-                    && let Op::Guard(Test::Holds(other)) = &next.op
-                    && next.operands == node.operands
-                    && let Some((index, size)) = as_index([condition, other])
-                {
+                let starts_here = self.index_guards(id.index());
+                if let Some((index, size)) = &starts_here {
                     let (index, size) =
-                        (self.size(&index, Some(exit))?, self.size(&size, Some(exit))?);
+                        (self.size(index, Some(exit))?, self.size(size, Some(exit))?);
                     self.b().index(index, size, exit);
+                }
+                if starts_here.or_else(|| self.index_guards(id.index() - 1)).is_some() {
+                    self.scope.learn(condition.clone());
+                    return Ok(());
                 }
                 let size = self.scope.simplify(condition.expr());
                 let holds = self.compare(&size, condition.comparison(), Some(exit))?;

@@ -2,7 +2,7 @@
 //!
 //! To schedule a fused plan takes longer than a row of a few hundred elements does. So such a piece
 //! is also lowered one operation at a time, and a test of its sizes chooses. A handful of elements
-//! of a known number become scalar instructions, and more are one [direct](crate::control::direct)
+//! of a known number are [unrolled](super::unrolled), and more are one [direct](crate::control::direct)
 //! call of a kernel. Temporaries lie side by side in the frame's arena.
 
 use anyshape_graph::layout::PerAxis;
@@ -10,15 +10,13 @@ use anyshape_graph::{Node, NodeId, Op, Order};
 use anyshape_native::{Int, Kind, Reg};
 use anyshape_types::DType;
 
-use super::value::{Array, Scalar, Value};
+use super::value::{Array, Value};
 use super::{Body, Result, invalid};
 use crate::control::direct::{ARENA_BYTES, Direct};
-use crate::control::step::{Class, Step, WHOLE, WRITABLE};
+use crate::control::step::{ARENA, Class, Step, WHOLE, WRITABLE};
 
 /// No small array has more elements, and no small product takes 8 times more multiplications.
 const MOST_ELEMENTS: i64 = 4096;
-/// An operation on no more than this known number of elements is unrolled.
-const MOST_UNROLLED: i64 = 9;
 /// A piece of more nodes would make too much code.
 const MOST_NODES: usize = 256;
 
@@ -26,6 +24,7 @@ const MOST_NODES: usize = 256;
 pub struct Arena {
     /// Whether all of them fit, and have the order in memory that NumPy would give them.
     pub is_small: Reg,
+    start: Reg,
     /// The bytes that they take so far.
     used: Reg,
     /// Where each update first copies its value, if that may overlap its place.
@@ -56,6 +55,12 @@ impl Body<'_> {
             && members.iter().all(can)
     }
 
+    /// The address of the arena. It stays in the loop, since each thread has its own.
+    fn arena(&mut self) -> Reg {
+        let arena = self.shared.arena.expect("the entry gives it");
+        self.b().pinned(arena)
+    }
+
     fn require(&mut self, arena: &mut Arena, op: Int, a: Reg, b: Reg) {
         let holds = self.b().int(op, a, b);
         arena.is_small = self.b().int(Int::And, arena.is_small, holds);
@@ -66,6 +71,7 @@ impl Body<'_> {
         let [mut volume, longest, most] =
             [1, MOST_ELEMENTS, most].map(|value| self.b().integer(value));
         for &dim in dims {
+            self.shared.small_sizes.insert(dim);
             self.require(arena, Int::Le, dim, longest);
             volume = self.b().address(Int::Mul, volume, dim);
         }
@@ -76,7 +82,7 @@ impl Body<'_> {
     /// A row-major array in the arena.
     fn temporary(&mut self, arena: &mut Arena, dtype: DType, dims: PerAxis<Reg>) -> Array {
         let volume = self.volume(arena, &dims, MOST_ELEMENTS);
-        let (start, class) = (self.shared.arena.expect("the entry gives it"), Class::default());
+        let (start, class) = (arena.start, Class::default());
         let b = self.b();
         let [itemsize, one, slack, mask] =
             [dtype.itemsize() as i64, 1, 63, !63].map(|x| b.integer(x));
@@ -90,7 +96,7 @@ impl Body<'_> {
         let padded = b.address(Int::Add, bytes, slack);
         let padded = b.address(Int::And, padded, mask);
         arena.used = b.address(Int::Add, arena.used, padded);
-        let (owner, flags) = (b.constant(Kind::Owner, u64::MAX), b.integer(WRITABLE as i64));
+        let (owner, flags) = (b.constant(Kind::Owner, ARENA), b.integer(WRITABLE as i64));
         Array { dtype, class, owner, flags, data, dims, strides }
     }
 
@@ -108,7 +114,8 @@ impl Body<'_> {
     pub(super) fn lay_out(&mut self, members: &[NodeId]) -> Result<Arena> {
         let [is_small, used, zero, room] =
             [1, SCALAR_BYTES, 0, ARENA_BYTES as i64].map(|x| self.b().integer(x));
-        let mut arena = Arena { is_small, used, staging: Vec::new() };
+        let start = self.arena();
+        let mut arena = Arena { is_small, start, used, staging: Vec::new() };
         for &id in members.iter().filter(|&&id| self.roles.is_bulk[id]) {
             let (node, exit) = (&self.graph.nodes[id], self.fault(id));
             if let Op::Update(path) = &node.op {
@@ -133,28 +140,43 @@ impl Body<'_> {
                 let volume = self.volume(&mut arena, &dims, MOST_ELEMENTS);
                 self.require(&mut arena, Int::Lt, zero, volume);
             }
-            // NumPy's result is row-major unless an operand's columns lie further apart than its rows.
-            for &operand in &node.operands {
-                if self.graph.nodes[operand].dims().len() == 2 && !self.is_uniform(operand) {
-                    let strides = self.array(operand)?.strides;
-                    if self.b().value(strides[0]) != Some(0) || !matches!(node.op, Op::Map(_)) {
-                        self.require(&mut arena, Int::Le, zero, strides[1]);
-                        self.require(&mut arena, Int::Le, strides[1], strides[0]);
-                    }
-                }
-            }
+            let is_row_major = self.is_row_major(node)?;
+            arena.is_small = self.b().int(Int::And, arena.is_small, is_row_major);
         }
         let used = arena.used;
         self.require(&mut arena, Int::Le, used, room);
         Ok(arena)
     }
 
-    /// Lowers `members` for when they are small. The `outputs` get memory of their own, of `class`.
+    /// Whether NumPy would work through `node` row by row. It does unless the columns of some operand
+    /// lie further apart than its rows, and in a map that of no other operand says otherwise.
+    fn is_row_major(&mut self, node: &Node) -> Result<Reg> {
+        let ([zero, one], is_map) =
+            ([0, 1].map(|x| self.b().integer(x)), matches!(node.op, Op::Map(_)));
+        let (mut all_allow, mut any_insists) = (one, zero);
+        for &operand in &node.operands {
+            if self.graph.nodes[operand].dims().len() != 2 || self.is_uniform(operand) {
+                continue;
+            }
+            let (strides, b) = (self.array(operand)?.strides, self.b());
+            if is_map && b.value(strides[0]) == Some(0) {
+                continue;
+            }
+            let tests = [(Int::Le, zero), (Int::Lt, zero)].map(|(op, x)| b.int(op, x, strides[1]));
+            let is_ordered = b.int(Int::Le, strides[1], strides[0]);
+            let [allows, insists] = tests.map(|test| b.int(Int::And, test, is_ordered));
+            (all_allow, any_insists) =
+                (b.int(Int::And, all_allow, allows), b.int(Int::Or, any_insists, insists));
+        }
+        Ok(if is_map { self.b().int(Int::Or, all_allow, any_insists) } else { all_allow })
+    }
+
+    /// Lowers `members` for when they are small. The `outputs` get memory of their own.
     pub(super) fn run_small(
         &mut self,
         (members, arena): (&[NodeId], &Arena),
         outputs: &[NodeId],
-        class: Class,
+        classes: &[Class],
     ) -> Result<()> {
         for &id in members {
             let node = &self.graph.nodes[id];
@@ -171,7 +193,8 @@ impl Body<'_> {
                 self.apply(id, &window, &[value])?;
             } else {
                 let mut result = self.array(id)?;
-                if outputs.contains(&id) && !result.dims.is_empty() {
+                let output = outputs.iter().zip(classes).find(|(output, _)| **output == id);
+                if let Some((_, &class)) = output.filter(|_| !result.dims.is_empty()) {
                     let step = self.add_step(Step::New(result.dtype, result.dims.len(), class));
                     let b = self.b();
                     let new =
@@ -228,72 +251,42 @@ impl Body<'_> {
                 self.b().check(is_same, true, exit);
             }
         }
-        let known: Option<PerAxis<i64>> =
-            sizes.iter().map(|&size| self.shared.builder.value(size)).collect();
-        let is_few = |dims: &PerAxis<i64>| {
-            dims.iter().all(|dim| (0..=MOST_UNROLLED).contains(dim))
-                && dims.iter().product::<i64>() <= MOST_UNROLLED
-        };
-        match known.filter(is_few) {
-            Some(dims) if !matches!(node.op, Op::Matmul | Op::Reduce(..)) => {
-                self.unroll(id, &dims, result, operands)
-            }
-            _ => self.call_kernel((id, node), &sizes, result, operands),
+        if self.unroll(id, &sizes, result, operands)? {
+            return Ok(());
         }
-    }
-
-    fn unroll(
-        &mut self,
-        id: NodeId,
-        dims: &[i64],
-        result: &Array,
-        operands: &[Value],
-    ) -> Result<()> {
-        let (is_copy, first_site) = (self.graph.nodes[id].op.is_write(), self.watch.len());
-        let columns = dims[dims.len() - 1];
-        for position in 0..dims.iter().product() {
-            let indices =
-                [position / columns, position % columns].map(|index| self.b().integer(index));
-            let indices = &indices[2 - dims.len()..];
-            let read = |operand: &Value| match operand {
-                Value::Scalar(scalar) => scalar.clone(),
-                Value::Array(array) => {
-                    let element = self.element(array, indices);
-                    self.load(&element)
-                }
-            };
-            let inputs: Vec<Scalar> = operands.iter().map(read).collect();
-            let value = if is_copy { inputs[0].clone() } else { self.elementwise(id, &inputs)? };
-            let place = self.element(result, indices);
-            self.store(&place, &value);
+        let (step, words) = self.direct(id, &sizes, result, operands)?;
+        let has_warned = self.b().step(step, words, &[Kind::Int])[0];
+        self.b().promise(has_warned, (0, 1));
+        if !node.op.is_write() {
+            self.expect_held_warnings(has_warned);
         }
-        self.watch.merge_from(first_site);
         Ok(())
     }
 
-    fn call_kernel(
+    /// The step that computes `id` by one call, and its inputs.
+    pub(super) fn direct(
         &mut self,
-        (id, node): (NodeId, &Node),
+        id: NodeId,
         sizes: &[Reg],
         result: &Array,
         operands: &[Value],
-    ) -> Result<()> {
+    ) -> Result<(u32, Vec<Reg>)> {
+        let node = &self.graph.nodes[id];
         let [zero, one] = [0, 1].map(|value| self.b().integer(value));
         let mut words = match *sizes {
             [] => vec![one, one, zero],
             [columns] => vec![one, columns, zero],
             _ => [sizes, &[zero]].concat()[..3].to_vec(),
         };
-        let mut dtypes = Vec::new();
+        let (mut dtypes, mut owners) = (Vec::new(), Vec::new());
         for (position, operand) in [&result.clone().into()].into_iter().chain(operands).enumerate()
         {
             let array = match operand {
                 Value::Array(array) => array.clone(),
                 Value::Scalar(scalar) => {
-                    let (start, offset) =
-                        (self.shared.arena.expect("the entry gives it"), 16 * position);
+                    let (start, offset) = (self.arena(), 16 * position);
                     let (owner, offset) =
-                        (self.b().constant(Kind::Owner, u64::MAX), self.b().integer(offset as i64));
+                        (self.b().constant(Kind::Owner, ARENA), self.b().integer(offset as i64));
                     let (data, dims, strides) =
                         (self.b().address(Int::Add, start, offset), PerAxis::new(), PerAxis::new());
                     let place =
@@ -302,22 +295,20 @@ impl Body<'_> {
                     place
                 }
             };
-            words.extend([array.owner, array.data]);
+            self.note_access(&array, position == 0);
+            owners.push(array.owner);
+            words.push(array.data);
             words.extend(&[&[zero; 2], &array.strides[..]].concat()[array.strides.len()..]);
             dtypes.push(array.dtype);
         }
+        words
+            .extend(owners.into_iter().filter(|&owner| self.shared.builder.value(owner).is_none()));
         dtypes.rotate_left(1);
         let direct = Direct::new(&node.op, &dtypes, self.toolkit)
             .ok_or_else(|| invalid(id, "it has no loop"))?;
         let origin = self.graph.origin(id).clone();
         let name = origin.step.clone().unwrap_or_else(|| node.op.name().into());
         self.hold_warnings();
-        let step = self.add_step(Step::Direct(direct, name, origin));
-        let has_warned = self.b().step(step, words, &[Kind::Int])[0];
-        self.b().promise(has_warned, (0, 1));
-        if !node.op.is_write() {
-            self.expect_held_warnings(has_warned);
-        }
-        Ok(())
+        Ok((self.add_step(Step::Direct(direct, name, origin)), words))
     }
 }

@@ -86,11 +86,8 @@ fn cast(b: &mut Builder, x: Reg, from: DType, to: DType) -> Option<Part> {
         (_, Kind::Int) if matches!(to, DType::Int64 | DType::Int32) && X86 => {
             let least = cell(to).range().0;
             let least = b.integer(least);
-            let (limit, size) =
-                (b.real(source, Real::FromInt, least, least), b.real(source, Real::Abs, x, x));
-            let limit = b.real(source, Real::Neg, limit, limit);
-            let (fits, value) =
-                (b.real(source, Real::Lt, size, limit), b.real(source, Real::ToInt, x, x));
+            let fits = b.fits(x, cell(to));
+            let value = b.real(source, Real::ToInt, x, x);
             Some((b.select(fits, value, least), Sign::Alarm(b.not(fits))))
         }
         (_, Kind::Int) => None,

@@ -1,0 +1,239 @@
+//! The loops over columns. Each is compiled for every SIMD level, and the compiler vectorises it.
+//!
+//! A *column* holds one register's value in each of several turns: 4 bytes for an `f32`, and 8 for
+//! any other. Arithmetic works on whole groups of [`GROUP`] lanes, whatever the last ones hold.
+
+use fearless_simd::{Level, dispatch};
+
+use crate::op::{Cell, Int, Op, Real};
+
+pub const GROUP: usize = 16;
+
+/// An operand: a column, or one group that stands for every group.
+#[derive(Clone, Copy)]
+pub struct Source {
+    pub start: *const u8,
+    pub moves: bool,
+}
+
+trait Word: Copy + Into<u64> {
+    fn low(bits: u64) -> Self;
+}
+
+impl Word for u32 {
+    #[inline(always)]
+    fn low(bits: u64) -> Self {
+        bits as u32
+    }
+}
+
+impl Word for u64 {
+    #[inline(always)]
+    fn low(bits: u64) -> Self {
+        bits
+    }
+}
+
+impl Source {
+    /// # Safety
+    ///
+    /// It must have such a group, of `W`.
+    #[inline(always)]
+    unsafe fn group<W: Word>(self, group: usize) -> [W; GROUP] {
+        let group = group * usize::from(self.moves);
+        // SAFETY: by this function's contract.
+        unsafe { self.start.cast::<[W; GROUP]>().add(group).read_unaligned() }
+    }
+}
+
+/// Applies `op` to a first operand of `A` and two of `B`, for results of `R`.
+#[inline(always)]
+unsafe fn map<A: Word, B: Word, R: Word>(op: Op, groups: usize, to: *mut u8, from: [Source; 3]) {
+    for group in 0..groups {
+        // SAFETY: by the contract of `apply`.
+        unsafe {
+            let (a, b) = (from[0].group::<A>(group), from[1].group::<B>(group));
+            let (c, mut results) = (from[2].group::<B>(group), [R::low(0); GROUP]);
+            for lane in 0..GROUP {
+                results[lane] = R::low(op.apply([a[lane].into(), b[lane].into(), c[lane].into()]));
+            }
+            to.cast::<[R; GROUP]>().add(group).write(results);
+        }
+        // The compiler is to vectorise within a group, and not across them.
+        std::hint::black_box(());
+    }
+}
+
+#[inline(always)]
+unsafe fn map_any(op: Op, is_narrow: bool, groups: usize, to: *mut u8, from: [Source; 3]) {
+    /// One loop for each op that is listed, in which that op is a constant.
+    macro_rules! loops {
+        ($($family:ident($kind:ident) $a:ident -> $r:ident: $($name:ident)+;)+) => {
+            match op {
+                $($(Op::$family($kind::$name) => {
+                    map::<$a, $a, $r>(Op::$family($kind::$name), groups, to, from)
+                })+)+
+                Op::Select if is_narrow => map::<u64, u32, u32>(Op::Select, groups, to, from),
+                Op::Select => map::<u64, u64, u64>(Op::Select, groups, to, from),
+                _ => map::<u64, u64, u64>(op, groups, to, from),
+            }
+        };
+    }
+    // SAFETY: by the contract of `apply`.
+    unsafe {
+        loops! {
+            Int(Int) u64 -> u64: Add Sub Mul Min Max And Or Xor Shl Shr ShrU Eq Ne Lt Le LtU LeU;
+            Extend(Cell) u64 -> u64: I8 I16 I32 U8 U16 U32;
+            F64(Real) u64 -> u64: Add Sub Mul Div Sqrt Neg Abs CopySign Floor Ceil Trunc Round;
+            F64(Real) u64 -> u64: Eq Ne Lt Le IsNotFinite FromInt ToInt;
+            F64(Real) u32 -> u64: FromOther;
+            F32(Real) u32 -> u32: Add Sub Mul Div Sqrt Neg Abs CopySign Floor Ceil Trunc Round;
+            F32(Real) u32 -> u64: Eq Ne Lt Le IsNotFinite ToInt;
+            F32(Real) u64 -> u32: FromInt FromOther;
+            Int(Int) u64 -> u64: AddOverflows SubOverflows;
+        }
+    }
+}
+
+/// Fills so many `lanes` of a column with `op` of the operands. It `is_narrow` if it is of `f32`.
+///
+/// # Safety
+///
+/// Each operand must have the width that the op takes, and whole groups. The result must be apart.
+pub unsafe fn apply(op: Op, is_narrow: bool, lanes: usize, to: *mut u8, from: [Source; 3]) {
+    let groups = lanes.div_ceil(GROUP);
+    // SAFETY: by this function's contract.
+    dispatch!(Level::new(), _ => unsafe { map_any(op, is_narrow, groups, to, from) });
+}
+
+/// Whether any of these floats is not finite.
+pub fn any_not_finite(wide: &[f64], narrow: &[f32]) -> bool {
+    #[inline(always)]
+    fn find(wide: &[f64], narrow: &[f32]) -> bool {
+        let (mut widest, mut narrowest) = (0, 0);
+        wide.iter().for_each(|x| widest = x.abs().to_bits().max(widest));
+        narrow.iter().for_each(|x| narrowest = x.abs().to_bits().max(narrowest));
+        widest >= f64::INFINITY.to_bits() || narrowest >= f32::INFINITY.to_bits()
+    }
+    dispatch!(Level::new(), _ => find(wide, narrow))
+}
+
+/// Sets `to` to whether a lane is in `mask` and its `test` is `truth`. Returns how many are.
+pub fn restrict(to: &mut [u64], mask: Option<&[u64]>, test: &[u64], truth: bool) -> usize {
+    #[inline(always)]
+    fn fill(to: &mut [u64], mask: Option<&[u64]>, test: &[u64], truth: bool) -> usize {
+        let (mut count, all) = (0, u64::from(mask.is_none()));
+        for ((to, &test), &mask) in to.iter_mut().zip(test).zip(mask.unwrap_or(test)) {
+            *to = u64::from((test != 0) == truth) & (mask | all);
+            count += *to;
+        }
+        count as usize
+    }
+    dispatch!(Level::new(), _ => fill(to, mask, test, truth))
+}
+
+/// Sets `to` to the `indices`, with `size` added to the negative ones. Says whether those in `mask`
+/// are then below it.
+pub fn wrap(to: &mut [u64], mask: Option<&[u64]>, indices: &[u64], size: u64) -> bool {
+    #[inline(always)]
+    fn fill(to: &mut [u64], mask: Option<&[u64]>, indices: &[u64], size: u64) -> bool {
+        let (mut outside, all) = (0, u64::from(mask.is_none()));
+        for ((to, &index), &mask) in to.iter_mut().zip(indices).zip(mask.unwrap_or(indices)) {
+            *to = if (index as i64) < 0 { index.wrapping_add(size) } else { index };
+            outside |= u64::from(*to >= size) & (mask | all);
+        }
+        outside == 0
+    }
+    dispatch!(Level::new(), _ => fill(to, mask, indices, size))
+}
+
+/// Sets `to` to `first`, `first + step` and so on.
+pub fn count_from(to: &mut [u64], first: u64, step: u64) {
+    #[inline(always)]
+    fn fill(to: &mut [u64], mut value: u64, step: u64) {
+        for to in to {
+            (*to, value) = (value, value.wrapping_add(step));
+        }
+    }
+    dispatch!(Level::new(), _ => fill(to, first, step));
+}
+
+/// Where the elements of a load or a store are.
+#[derive(Clone, Copy)]
+pub enum Addresses<'a> {
+    /// Side by side, from this address.
+    Dense(u64),
+    /// At each of these plus an offset.
+    Each(&'a [u64], u64),
+}
+
+/// Moves a number of `M` in memory to or from each lane of `W` that `mask` has.
+#[inline(always)]
+unsafe fn transfer<M: Copy, W: Copy, const STORES: bool>(
+    (column, lanes): (*mut u8, usize),
+    (addresses, mask): (Addresses<'_>, Option<&[u64]>),
+    (widen, narrow): (impl Fn(M) -> W, impl Fn(W) -> M),
+) {
+    let one = |lane: usize, place: *mut M| {
+        let value = column.cast::<W>().wrapping_add(lane);
+        // SAFETY: by the contract of `load_or_store`.
+        unsafe {
+            match STORES {
+                true => place.write_unaligned(narrow(value.read_unaligned())),
+                false => value.write(widen(place.read_unaligned())),
+            }
+        }
+    };
+    let at = |address: u64| std::ptr::with_exposed_provenance_mut::<M>(address as usize);
+    match (addresses, mask) {
+        (Addresses::Dense(first), None) => {
+            (0..lanes).for_each(|lane| one(lane, at(first).wrapping_add(lane)));
+        }
+        (Addresses::Dense(first), Some(mask)) => {
+            for (lane, &is_active) in mask.iter().enumerate() {
+                if is_active != 0 {
+                    one(lane, at(first).wrapping_add(lane));
+                }
+            }
+        }
+        (Addresses::Each(addresses, offset), _) => {
+            for (lane, &address) in addresses.iter().enumerate() {
+                if mask.is_none_or(|mask| mask[lane] != 0) {
+                    one(lane, at(address.wrapping_add(offset)));
+                }
+            }
+        }
+    }
+}
+
+/// Loads into so many lanes of a column, or stores from them, as far as they are in the mask.
+///
+/// # Safety
+///
+/// The column must have those lanes, and the address of each in the mask must be that of a `cell`.
+pub unsafe fn load_or_store<const STORES: bool>(
+    cell: Cell,
+    column: (*mut u8, usize),
+    places: (Addresses<'_>, Option<&[u64]>),
+) {
+    macro_rules! by_cell {
+        ($($cell:pat => $m:ty, $w:ty;)+) => {
+            match cell {
+                $($cell => transfer::<$m, $w, STORES>(column, places, (<$w>::from, |x| x as _)),)+
+            }
+        };
+    }
+    // SAFETY: by this function's contract.
+    dispatch!(Level::new(), _ => unsafe {
+        by_cell! {
+            Cell::I8 => i8, i64;
+            Cell::I16 => i16, i64;
+            Cell::I32 => i32, i64;
+            Cell::U8 => u8, u64;
+            Cell::U16 => u16, u64;
+            Cell::U32 => u32, u64;
+            Cell::F32 => u32, u32;
+            Cell::I64 | Cell::F64 => u64, u64;
+        }
+    });
+}

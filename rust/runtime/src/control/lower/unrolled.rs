@@ -1,0 +1,121 @@
+//! Operations on a few elements of a known number, as instructions on scalars.
+//!
+//! Invariant: each gives the bits that its [direct](crate::control::direct) call does, so no result
+//! depends on whether a plan has been specialised for its sizes.
+
+use anyshape_graph::{NodeId, Op};
+use anyshape_kernels::fp::Flags;
+use anyshape_native::{Real, Reg};
+
+use super::value::{Array, Scalar, Value};
+use super::{Body, Result, ufuncs};
+use crate::control::kernel::cell;
+use crate::control::sums::{MOST_IN_ORDER, Summing};
+
+impl Body<'_> {
+    /// Computes `id`, which has these `sizes`, into `result` with no call. Says whether it could.
+    pub(super) fn unroll(
+        &mut self,
+        id: NodeId,
+        sizes: &[Reg],
+        result: &Array,
+        operands: &[Value],
+    ) -> Result<bool> {
+        let (op, b) = (&self.graph.nodes[id].op, &self.shared.builder);
+        let size = |&size: &Reg| b.value(size).and_then(|size| usize::try_from(size).ok());
+        let Some(dims) = sizes.iter().map(size).collect::<Option<Vec<_>>>() else {
+            return Ok(false);
+        };
+        if matches!(op, Op::Matmul | Op::Reduce(..)) {
+            // An underflow leaves no sign in the result.
+            let watched = Flags::from_bits(self.graph.origin(id).error_state.warn);
+            let can = (watched & Flags::UNDERFLOW).is_empty()
+                && Summing::of(op, result.dtype).is_some_and(|summing| summing.is_in_order(&dims));
+            return can
+                .then(|| self.add_up(id, (&dims, sizes), result, operands))
+                .transpose()
+                .map(|_| can);
+        }
+        let count = dims.iter().fold(1_usize, |count, &dim| count.saturating_mul(dim));
+        if count > MOST_IN_ORDER {
+            return Ok(false);
+        }
+        let first_site = self.watch.len();
+        for position in 0..count {
+            let read = |operand: &Value| self.read(operand, &dims, position);
+            let inputs: Vec<Scalar> = operands.iter().map(read).collect();
+            // One call of a kernel is better than one for each element.
+            if (position, op.is_write()) == (0, false)
+                && count > 1
+                && ufuncs::inline(self.b(), op, &inputs, result.dtype).is_none()
+            {
+                return Ok(false);
+            }
+            let value =
+                if op.is_write() { inputs[0].clone() } else { self.elementwise(id, &inputs)? };
+            let place = self.nth(result, &dims, position);
+            self.store(&place, &value);
+        }
+        self.watch.merge_from(first_site);
+        Ok(true)
+    }
+
+    /// The element of `array`, whose sizes are `dims`, at this position in row-major order.
+    fn nth(&mut self, array: &Array, dims: &[usize], position: usize) -> Array {
+        let columns = dims.last().map_or(1, |&columns| columns);
+        let indices = [position / columns, position % columns].map(|x| self.b().integer(x as i64));
+        self.element(array, &indices[2 - dims.len()..])
+    }
+
+    fn read(&mut self, operand: &Value, dims: &[usize], position: usize) -> Scalar {
+        match operand {
+            Value::Scalar(scalar) => scalar.clone(),
+            Value::Array(array) => {
+                let element = self.nth(array, dims, position);
+                self.load(&element)
+            }
+        }
+    }
+
+    /// A sum or a product of matrices. If a result is not finite, the direct call finds the warnings.
+    fn add_up(
+        &mut self,
+        id: NodeId,
+        (dims, sizes): (&[usize], &[Reg]),
+        result: &Array,
+        operands: &[Value],
+    ) -> Result<()> {
+        let (dtype, kind) = (result.dtype, cell(result.dtype).kind());
+        let mut read = |operand: usize, dims: &[usize]| -> Vec<Reg> {
+            let positions = 0..dims.iter().product();
+            positions
+                .map(|position| self.read(&operands[operand], dims, position).parts[0])
+                .collect()
+        };
+        // A sum has one result, and no second factor.
+        let (a, b, shape, [columns, depth]) = match *dims {
+            [rows, columns, depth] => {
+                (read(0, &[rows, depth]), read(1, &[depth, columns]), &dims[..2], [columns, depth])
+            }
+            _ => (read(0, dims), Vec::new(), &[][..], [1, dims.iter().product()]),
+        };
+        let (zero, mut all) = (self.b().constant(kind, 0), None);
+        for position in 0..shape.iter().product() {
+            let (row, column) = (position / columns, position % columns);
+            let sum = (0..depth).fold(zero, |sum, k| {
+                let (x, y) = (a[row * depth + k], b.get(k * columns + column));
+                let term = y.map_or(x, |&y| self.b().real(kind, Real::Mul, x, y));
+                self.b().real(kind, Real::Add, sum, term)
+            });
+            all = Some(all.map_or(sum, |all| self.b().real(kind, Real::Add, all, sum)));
+            let place = self.nth(result, shape, position);
+            self.store(&place, &Scalar::new(dtype, sum));
+        }
+        let all = all.unwrap_or(zero);
+        let alarm = self.b().real(kind, Real::IsNotFinite, all, all);
+        let (step, words) = self.direct(id, sizes, result, operands)?;
+        self.b().alarm(vec![alarm], step, words);
+        self.expect_held_warnings(alarm);
+        Ok(())
+    }
+}

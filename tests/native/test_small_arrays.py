@@ -1,0 +1,101 @@
+"""Products, sums and solves of small arrays inside loops."""
+
+import warnings
+
+import numpy as np
+import pytest
+from anyshape import jit
+
+RNG = np.random.default_rng(2)
+
+
+def iterate(a, x, turns):
+    for _ in range(turns):
+        x = a @ a.T @ x
+        x = x / (x * x).sum() + a[0] @ x
+    return x
+
+
+def problem(size, dtype=float):
+    rng = np.random.default_rng(size)
+    return rng.random((size, size)).astype(dtype) / size, rng.random(size).astype(dtype), 9
+
+
+@pytest.mark.parametrize("dtype", [np.float32, np.float64])
+@pytest.mark.parametrize("size", [1, 2, 3, 5, 8, 16, 17, 40])
+def test_no_bit_depends_on_the_sizes_of_earlier_calls(size, dtype):
+    specialised, general = jit(iterate, strict=True), jit(iterate, strict=True)
+    for other in 4, 6:
+        general(*problem(other, dtype))
+    got = specialised(*problem(size, dtype))
+    np.testing.assert_array_equal(got, general(*problem(size, dtype)), strict=True)
+    np.testing.assert_allclose(got, iterate(*problem(size, dtype)), rtol=1e3 * np.finfo(dtype).eps)
+
+
+def warnings_of(function, *args):
+    with warnings.catch_warnings(record=True) as caught:
+        warnings.simplefilter("always")
+        function(*args)
+    return [str(each.message) for each in caught]
+
+
+@pytest.mark.parametrize("size", [3, 20])
+def test_a_product_or_a_sum_that_overflows_warns(size):
+    def f(rows, out):
+        for i in range(len(rows)):
+            out[i] = rows[i].sum()
+            out[i] = rows[i] @ rows[i]
+
+    rows = np.ones((5, size))
+    rows[2], rows[3] = 1e308, np.nan
+    expected = warnings_of(f, rows, np.zeros(5))
+    assert warnings_of(jit(f, strict=True), rows, np.zeros(5)) == expected != []
+
+
+FUNCTIONS = {
+    "inv": lambda a, b: np.linalg.inv(a),
+    "solve": lambda a, b: np.linalg.solve(a, b),
+    "solve for a vector": lambda a, b: np.linalg.solve(a, b[:, 0]),
+    "cholesky": lambda a, b: np.linalg.cholesky(a),
+    "det": lambda a, b: np.linalg.det(a),
+}
+
+
+def each_matrix(function):
+    def f(stack, b, out):
+        for i in range(len(stack)):
+            out[i] = function(stack[i].T * 2, b)
+
+    return f
+
+
+@pytest.mark.parametrize("dtype", [np.float64, np.complex128])
+@pytest.mark.parametrize("size", [1, 3, 70])
+@pytest.mark.parametrize("name", FUNCTIONS)
+def test_a_function_of_a_matrix_gives_numpys_bits_with_no_host_call(name, size, dtype):
+    root, b = RNG.random((4, size, size)), RNG.random((size, 2)).astype(dtype)
+    stack, f = (root @ root.mT + np.eye(size)).astype(dtype), each_matrix(FUNCTIONS[name])
+    want, got = np.zeros((2, 4, *FUNCTIONS[name](stack[0], b).shape), dtype)
+    f(stack, b, want)
+    (compiled := jit(f, strict=True))(stack, b, got)
+    np.testing.assert_array_equal(got, want)
+    assert "the loop of numpy.linalg" in compiled.explain()
+
+
+@pytest.mark.parametrize("name", ["inv", "solve", "cholesky"])
+def test_a_singular_matrix_raises_after_the_earlier_turns(name):
+    stack, b, f = np.array([np.eye(2)] * 4), np.ones((2, 2)), each_matrix(FUNCTIONS[name])
+    stack[2] = 0
+    outs = np.zeros((2, 4, 2, 2))
+    for function, out in zip([f, jit(f, strict=True)], outs, strict=True):
+        with pytest.raises(np.linalg.LinAlgError):
+            function(stack, b, out)
+    np.testing.assert_array_equal(*outs)
+
+
+def test_a_matrix_that_only_warns_goes_on_with_fresh_operands():
+    stack, f = RNG.random((6, 2, 2)), each_matrix(FUNCTIONS["det"])
+    stack[1::2] *= [[[1e200]], [[1e250]], [[1e-200]]]
+    want, got = np.zeros((2, 6))
+    assert warnings_of(jit(f, strict=True), stack, 0, got) == warnings_of(f, stack, 0, want) != []
+    np.testing.assert_array_equal(got, want)
