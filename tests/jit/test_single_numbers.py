@@ -79,6 +79,15 @@ def test_results_warnings_and_errors_are_pythons(function, t):
     assert "on single numbers" in compiled.explain() and "fused" not in compiled.explain()
 
 
+def test_a_long_function_of_single_numbers_is_fused():
+    def ring(y):
+        return np.array([y[i - 1] - 2 * y[i] + y[(i + 1) % 40] for i in range(40)])
+
+    compiled, y = jit(ring, strict=True), np.linspace(0, 1, 40) ** 2
+    assert plain(compiled(y)) == plain(ring(y))
+    assert "fused" in compiled.explain()
+
+
 def test_each_result_is_new_and_keeps_its_identity():
     compiled, y = jit(twice, strict=True), np.array([2.0, 3.0])
     first, second = compiled(0.0, y, 1.0), compiled(0.0, y, 1.0)

@@ -316,3 +316,18 @@ def test_another_thread_can_draw_while_a_loop_runs(kind):
     is_starved, flags[0] = drawer.is_alive(), 1
     thread.join(60)
     assert not is_starved and not thread.is_alive()
+
+
+@pytest.mark.parametrize("start", [0, 2**63 - 20, 2**63 - 1])
+@pytest.mark.parametrize("chance", [0.0, 0.5])
+def test_a_count_of_hits_that_may_outgrow_64_bits(start, chance, engine):
+    def hits(rng, count, chance, n):
+        for _ in range(n):
+            if rng.random() < chance:
+                count += 1
+        return count
+
+    compiled, (rng, twin) = jit(hits), map(np.random.default_rng, (7, 7))
+    expected = hits(twin, start, chance, 100)
+    assert compiled(rng, start, chance, 100) == expected and state(rng) == state(twin)
+    assert compiled.stats().compiled_calls == (expected < 2**63)

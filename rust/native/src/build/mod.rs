@@ -4,6 +4,7 @@
 //! outermost loop that changes none of its operands, and is then known to every later use.
 
 mod arithmetic;
+mod counting;
 mod facts;
 mod memory;
 mod regions;

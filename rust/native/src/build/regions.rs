@@ -180,10 +180,15 @@ impl Builder {
         assert_eq!(then.outputs.len(), otherwise.outputs.len());
         let pairs = then.outputs.into_iter().zip(otherwise.outputs);
         let arms = [then.block, otherwise.block];
-        let is_cheap = |inst: &Inst| matches!(inst, Inst::Pure { op, .. } if op.is_cheap());
+        let is_cheap = |inst: &Inst| {
+            matches!(inst, Inst::Pure { op, .. } if op.is_cheap())
+                || self.overflow_checked_by(inst).is_some()
+        };
         if arms[0].len() + arms[1].len() <= MOST_SPECULATED && arms.iter().flatten().all(is_cheap) {
             let moved = self.repeat(arms.iter().flatten());
             let new = |old: Reg| moved.get(&old).copied().unwrap_or(old);
+            let overflows = arms.iter().flatten().filter_map(|inst| self.overflow_checked_by(inst));
+            self.recheck(overflows.map(new).collect(), test, arms);
             return pairs.map(|(a, b)| self.select(test, new(a), new(b))).collect();
         }
         let mut results: Vec<(Reg, [Reg; 2])> = Vec::new();

@@ -54,7 +54,25 @@ pub struct ScalarKernel {
     routine: Routine,
     inputs: SmallVec<[DType; 3]>,
     pub output: DType,
+    /// Whether a step looks at its result, and not at the flags, to tell if it may have raised one.
+    judges_by_result: bool,
 }
+
+/// The ufuncs that leave a float that is not finite whenever they raise a flag, apart from underflow.
+const SHOW_THEIR_FLAGS: [&str; 12] = [
+    "exp",
+    "exp2",
+    "expm1",
+    "log",
+    "log2",
+    "log10",
+    "log1p",
+    "sin",
+    "cos",
+    "tan",
+    "tanh",
+    "float_power",
+];
 
 impl ScalarKernel {
     /// The kernel of a map or a cast, for `dtypes` of which the output's is last.
@@ -63,7 +81,14 @@ impl ScalarKernel {
         let routine = routine::find(op, dtypes, toolkit.kernels, toolkit)?;
         let computes =
             matches!(routine, Routine::Kernel(_) | Routine::Link(..) | Routine::Borrowed(_));
-        computes.then(|| Self { routine, inputs: inputs.into(), output })
+        computes.then(|| Self { routine, inputs: inputs.into(), output, judges_by_result: false })
+    }
+
+    /// The same kernel of `op`, for where no underflow is watched. To read the flags takes longer than
+    /// `exp` does.
+    pub fn heedless_of_underflow(self, op: &Op) -> Self {
+        let shows = matches!(op, Op::Map(f) if f.module() == "numpy" && SHOW_THEIR_FLAGS.contains(&f.name()));
+        Self { judges_by_result: shows && self.output == DType::Float64, ..self }
     }
 
     /// Whether it can raise a flag that NumPy reports.
@@ -73,6 +98,11 @@ impl ScalarKernel {
 
     /// Takes [`Step::Kernel`](super::step::Step::Kernel).
     pub fn step(&self, words: &mut [u64]) {
+        if self.judges_by_result {
+            let [result, _] = self.compute(&mut &*words);
+            return words[..2]
+                .copy_from_slice(&[result, (!f64::from_bits(result).is_finite()).into()]);
+        }
         let ((result, flags), count) = (self.run(&mut &*words), parts(self.output));
         words[..count].copy_from_slice(&result[..count]);
         words[count] = (!flags.is_empty()).into();
@@ -111,6 +141,16 @@ impl ScalarKernel {
 
     /// The result and the flags, for operands that are taken from the front of `words`.
     pub fn run(&self, words: &mut &[u64]) -> ([u64; 2], Flags) {
+        if !self.may_warn() {
+            return (self.compute(words), Flags::NONE);
+        }
+        fp::take();
+        (self.compute(words), fp::take())
+    }
+
+    /// The result alone. It leaves its flags among the thread's.
+    #[inline]
+    pub fn compute(&self, words: &mut &[u64]) -> [u64; 2] {
         let (count, mut elements) = (self.inputs.len(), [Element::default(); 4]);
         for (element, &dtype) in elements[1..].iter_mut().zip(&self.inputs) {
             *element = pack(dtype, words);
@@ -122,7 +162,6 @@ impl ScalarKernel {
             col_stride: if at == 0 { itemsize } else { 0 },
         });
         let operands = &operands[..=count];
-        fp::take();
         // SAFETY: each operand is one element of the loop's dtype, and the output is apart.
         unsafe {
             match self.routine {
@@ -137,7 +176,6 @@ impl ScalarKernel {
                 _ => unreachable!("`new` takes no other routine"),
             }
         }
-        let flags = if self.may_warn() { fp::take() } else { Flags::NONE };
-        (unpack(self.output, elements[0]), flags)
+        unpack(self.output, elements[0])
     }
 }

@@ -5,7 +5,6 @@
 //! of operations on whole arrays is cut out as a flat graph, a [piece](piece), and is fused like any
 //! other. The program asks a call's [`Frame`] for those, and for host calls and warnings.
 
-mod brief;
 mod cut;
 mod direct;
 mod elements;
@@ -28,7 +27,7 @@ use anyshape_graph::{Graph, Op, PerNode};
 use anyshape_kernels::Kernels;
 use anyshape_kernels::fp::Flags;
 use anyshape_native::{Engine, History, Options, Program, Serial, Spread};
-use brief::Brief;
+use elements::Brief;
 pub use elements::is_all_elements;
 use frame::Frame;
 use lower::{Line, Lowered};

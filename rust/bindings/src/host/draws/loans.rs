@@ -6,6 +6,7 @@
 
 use std::cell::{Cell, RefCell};
 use std::ffi::c_int;
+use std::ptr::null_mut;
 use std::rc::Rc;
 
 use anyshape_runtime::Loan;
@@ -14,6 +15,7 @@ use pyo3::sync::PyOnceLock;
 use pyo3::types::{PyCapsule, PyDict, PyFloat, PyString, PyType};
 use pyo3::{ffi, intern};
 
+use super::pcg::Pcg;
 use super::source::{Bits, Source, Spare};
 use super::twister::{Twister, WORDS};
 use crate::Object;
@@ -36,6 +38,8 @@ struct Anatomy {
     /// Where an instance has its [`Twister`], or its [`Spare`] if it is a `RandomState`.
     offset: usize,
     bit_generators: Vec<Py<PyAny>>,
+    /// The class of a `Generator`'s usual bit generator, and where that has its [`Pcg`].
+    pcg: Option<(Py<PyType>, usize)>,
     /// The name and the value of each of `PYTHONS_PRIMITIVES`.
     primitives: Vec<(Py<PyString>, Py<PyAny>)>,
 }
@@ -112,9 +116,23 @@ impl Class {
                 unsafe { find_within(instance, is_it) }
             }
         };
-        let class = class.unbind();
-        Ok(offset.map(|offset| Anatomy { class, offset, bit_generators, primitives }))
+        let (class, pcg) =
+            (class.unbind(), if self == Self::Generator { find_pcg(instance)? } else { None });
+        Ok(offset.map(|offset| Anatomy { class, offset, bit_generators, pcg, primitives }))
     }
+}
+
+fn find_pcg(generator: &Object<'_>) -> PyResult<Option<(Py<PyType>, usize)>> {
+    let owner = generator.getattr("bit_generator")?;
+    if owner.get_type().name()? != "PCG64" {
+        return Ok(None);
+    }
+    let numbers = owner.getattr("state")?.get_item("state")?;
+    let [state, increment] = ["state", "inc"].map(|key| numbers.get_item(key)?.extract());
+    let known = Pcg { state: state?, increment: increment? };
+    // SAFETY: any bits are a `Pcg`.
+    let offset = unsafe { find_within(&owner, |pcg: &Pcg| *pcg == known) };
+    Ok(offset.map(|offset| (owner.get_type().unbind(), offset)))
 }
 
 /// The offset of the first `T` among the fields of `object` that `is_it`.
@@ -164,7 +182,7 @@ impl<'py> Loans<'py> {
             let (source, holds) = match class {
                 Class::Python => borrow_pythons(&generator, anatomy, inside.cast())?,
                 Class::Legacy => borrow_numpys(&generator, anatomy, inside.cast(), &all)?,
-                Class::Generator => borrow_numpys(&generator, anatomy, std::ptr::null_mut(), &all)?,
+                Class::Generator => borrow_numpys(&generator, anatomy, null_mut(), &all)?,
             };
             all.push(Lent { generator, source: source.into(), holds });
         }
@@ -199,7 +217,10 @@ fn borrow_numpys<'py>(
         let is_acquired = lock.invoke_method(intern!(py, "acquire"), (false,)).ok()?;
         is_acquired.is_truthy().ok()?.then_some(())?;
     }
-    Some((Source { bits, spare }, Holds::NumPy(owner, lock)))
+    let pcg = anatomy.pcg.as_ref().filter(|(class, _)| owner.get_type().is(class));
+    let pcg =
+        pcg.map_or(null_mut(), |&(_, offset)| owner.as_ptr().wrapping_byte_add(offset).cast());
+    Some((Source { bits, spare, pcg }, Holds::NumPy(owner, lock)))
 }
 
 fn borrow_pythons<'py>(
@@ -219,7 +240,7 @@ fn borrow_pythons<'py>(
         number => Spare { is_kept: 1, value: number.cast_exact::<PyFloat>().ok()?.value() },
     }));
     Some((
-        Source { bits: Twister::bits(twister), spare: spare.as_ptr() },
+        Source { bits: Twister::bits(twister), spare: spare.as_ptr(), pcg: null_mut() },
         Holds::Python(own, spare),
     ))
 }

@@ -5,6 +5,7 @@
 //! agree on every number and on the state afterwards. A method that fails that stays a host call.
 
 mod loans;
+mod pcg;
 mod source;
 mod table;
 mod twister;

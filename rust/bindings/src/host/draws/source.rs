@@ -2,6 +2,8 @@
 
 use std::ffi::{c_int, c_void};
 
+use super::pcg::Pcg;
+
 /// NumPy's `bitgen_t`.
 #[repr(C)]
 #[derive(Clone, Copy)]
@@ -28,12 +30,17 @@ pub struct Source {
     pub bits: Bits,
     /// Null for a `Generator`, which keeps none.
     pub spare: *mut Spare,
+    /// The state behind `bits` if that is a `PCG64`'s, and otherwise null.
+    pub pcg: *mut Pcg,
 }
 
 impl Source {
     /// A float in `[0, 1)`.
     #[inline]
     pub fn unit(&self) -> f64 {
+        if !self.pcg.is_null() {
+            return (self.word() >> 11) as i64 as f64 / (1_u64 << 53) as f64;
+        }
         // SAFETY: by the invariant, here and in the next two.
         unsafe { (self.bits.next_f64)(self.bits.state) }
     }
@@ -47,7 +54,9 @@ impl Source {
     #[inline]
     pub fn word(&self) -> u64 {
         // SAFETY: as above.
-        unsafe { (self.bits.next_u64)(self.bits.state) }
+        unsafe {
+            self.pcg.as_mut().map_or_else(|| (self.bits.next_u64)(self.bits.state), Pcg::word)
+        }
     }
 
     /// An integer below `count`, which is not 0, by Lemire's method: the upper half of a product.

@@ -58,6 +58,7 @@ impl Body<'_> {
             [origin.error_state.warn, origin.error_state.ignore].map(Flags::from_bits);
         // An underflow leaves no sign in the result.
         let is_plain = (warn & Flags::UNDERFLOW).is_empty();
+        let kernel = if is_plain { kernel.heedless_of_underflow(&node.op) } else { kernel };
         let inline =
             is_plain.then(|| ufuncs::inline(self.b(), &node.op, operands, dtype)).flatten();
         let (result, signs) = inline.unwrap_or_else(|| self.by_kernel(&kernel, registers.clone()));

@@ -1,17 +1,18 @@
-//! A first attempt at a call of a flat graph that is [all elements](super::elements).
+//! A first attempt at a call of a flat graph that is [all elements](super).
 //!
-//! Such a call is over in less time than a [`Frame`](super::frame::Frame) takes to set up. So it
+//! Such a call is over in less time than a [`Frame`](crate::control::frame::Frame) takes to set up. So it
 //! starts with no heap and no session, and gives up at the first step that needs one, as a warning
 //! does. It has changed nothing by then, and a frame does it all again.
 
 use anyshape_graph::layout::{Layout, PerAxis};
+use anyshape_kernels::fp;
 use anyshape_native::{Failed, Runtime};
 use anyshape_types::DType;
 use smallvec::SmallVec;
 
-use super::heap::fill;
-use super::kernel::pack;
-use super::step::{Shape, Site, Step, enter, take};
+use crate::control::heap::fill;
+use crate::control::kernel::pack;
+use crate::control::step::{Shape, Site, Step, enter, take};
 use crate::warnings::due;
 use crate::{Argument, Flags, Host, HostArray, Results, Scalars};
 
@@ -81,12 +82,16 @@ impl<H: Host> Brief<'_, H> {
         })
     }
 
-    /// Whether none of these operations warns, as none does that only passes a NaN on.
+    /// Whether none of these operations warns, as none does that only passes a NaN on. The flags are
+    /// slow to read, so that is done once for all.
     #[cold]
     fn is_quiet(&self, sites: &[Site], mut words: &[u64]) -> bool {
-        sites
-            .iter()
-            .all(|site| due(site.replay(&mut words), self.warnings, &site.origin).is_empty())
+        fp::take();
+        for site in sites {
+            (0..site.elements).for_each(|_| _ = site.kernel.compute(&mut words));
+        }
+        let flags = fp::take();
+        sites.iter().all(|site| due(flags, self.warnings, &site.origin).is_empty())
     }
 }
 

@@ -4,14 +4,29 @@
 //! perhaps as `np.array([a, b])`. A schedule and a nest cost more than all of that, so such a graph
 //! runs as a register program even though it is flat.
 
+mod brief;
+
 use anyshape_graph::call::{Argument, Form};
 use anyshape_graph::{FloatOp, Graph, InputKind, Node, NodeId, Op, Order, View, exact_float};
-use anyshape_types::{DType, SymInt};
+use anyshape_types::{DType, DTypeKind, SymInt};
+
+pub use brief::Brief;
 
 use super::cut::Uses;
 
 /// An array of a known size is allocated on its own only if no axis is longer.
 const LONGEST_AXIS: i64 = 1 << 10;
+
+/// The ufuncs that are an instruction or two on real numbers, as predicates are.
+const CHEAP: [&str; 11] = [
+    "add", "subtract", "multiply", "divide", "negative", "square", "sqrt", "absolute", "maximum",
+    "minimum", "where",
+];
+/// What a register program saves on each call, on each number that it returns and on each function of
+/// `math`. The unit is what it loses to a nest on one cheap operation, about 5 ns.
+const SAVED: [i64; 3] = [30, 25, 100];
+/// What it loses on any other ufunc, which is a step, and on one of complex or half precision.
+const LOST: [i64; 2] = [6, 60];
 
 /// How the elements of a new array get their first values.
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -94,7 +109,8 @@ fn is_float(node: &Node) -> bool {
     node.dtype() == DType::Float64 && node.dims().is_empty()
 }
 
-/// Whether `graph` is flat, has only such work, and writes to nothing of the caller's.
+/// Whether `graph` is flat, has only such work, and writes to nothing of the caller's. There must
+/// be little of it, since a nest is quicker once it is running.
 pub fn is_all_elements(graph: &Graph) -> bool {
     if graph.has_control_flow() {
         return false;
@@ -119,5 +135,28 @@ pub fn is_all_elements(graph: &Graph) -> bool {
     let has_views_of_numbers = graph.nodes.iter().any(|(id, node)| {
         matches!(node.op, Op::View(_)) && graph.nodes[uses.root[id]].dims().is_empty()
     });
-    graph.nodes.iter().all(fits) && graph.outputs.iter().all(is_own) && !has_views_of_numbers
+    graph.nodes.iter().all(fits)
+        && graph.outputs.iter().all(is_own)
+        && !has_views_of_numbers
+        && saving(graph) >= 0
+}
+
+fn saving(graph: &Graph) -> i64 {
+    let is_unusual = |&id: &NodeId| {
+        let dtype = graph.nodes[id].dtype();
+        dtype.kind() == DTypeKind::Complex || dtype == DType::Float16
+    };
+    let saved = |(_, node): (NodeId, &Node)| match &node.op {
+        Op::Map(_) if node.operands.iter().any(is_unusual) => -LOST[1],
+        Op::Map(ufunc) if !ufunc.is_predicate() && !CHEAP.contains(&ufunc.name()) => -LOST[0],
+        Op::Map(_) | Op::Cast(_) | Op::Update(_) => -1,
+        Op::Call(_) => SAVED[2],
+        _ => 0,
+    };
+    let is_number = |&&id: &&NodeId| {
+        graph.nodes[id].dims().is_empty()
+            && matches!(graph.nodes[id].dtype(), DType::Float64 | DType::Int64)
+    };
+    let numbers = graph.outputs.iter().filter(is_number).count() as i64;
+    SAVED[0] + SAVED[1] * numbers + graph.nodes.iter().map(saved).sum::<i64>()
 }
