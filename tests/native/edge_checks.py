@@ -117,7 +117,7 @@ def check(program, decorate):
     return Verdict(None, found["native"][0])
 
 
-ENGINES = {"parallel": "parallel", "vector": "vectorised", "native code": "native"}
+ENGINES = {"parallel": "parallel", "vectorised": "vectorised", "native code": "native"}
 """The words of `explain()` for the ways in which a loop runs as machine code."""
 
 

@@ -243,7 +243,8 @@ class Caller:
         if self.is_carried:
             turns, share = rng.choice([0, 1, 2, 3, 5, 8, 8, 13, 13, 20]), rng.choice([0.2, 0.5, 2])
         else:
-            turns = rng.randrange(40, 200) if rng.random() < 0.998 else rng.randrange(3000, 20_000)
+            # Only a long loop is shared among threads.
+            turns = rng.randrange(*(40, 200) if rng.random() < 0.996 else (50_000, 100_000))
             share = rng.choice([0, 0.5, 1, 1, 3]) / turns
         is_signed, arguments, blocks = rng.random() < 0.4, {}, {}
         for name, code in self.arrays.items():

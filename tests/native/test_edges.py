@@ -1,9 +1,9 @@
 """Random loops on scalars at the edges of dtypes do the same in both engines and in Python."""
 
 import collections
-import re
 import functools
 import os
+import re
 import warnings
 
 import numpy as np

@@ -85,7 +85,9 @@ def test_an_inner_sum_keeps_its_order_in_each_lane():
                 total, before = total + x[i + k] * taps[k], total
             out[i] = total - before
 
-    outer, inner = how_loops_ran(correlate, copies(RNG.random(1500), RNG.random(70), np.zeros(1400)))
+    outer, inner = how_loops_ran(
+        correlate, copies(RNG.random(1500), RNG.random(70), np.zeros(1400))
+    )
     assert "vectorised" in outer
     assert "uses a variable of the last" in inner
 

@@ -30,16 +30,18 @@ INLINE = {
         X * Y; X * y; X * 2""",
     "FF": "X * Y; x + y; X + 0 * y",
     "ll": """math.gcd(x, Y); math.isqrt(abs(x)); math.floor(X); math.ceil(X); round(x, 2); bool(x)
-        math.isnan(x); divmod(X, Y); divmod(X, 3); max(0, X, y)""",
+        math.isnan(x); divmod(X, Y); divmod(X, 3); max(0, X, y); max(x, y); min(x, y)
+        min(5, max(x, y)); max(x, -7); min(i - 2, x); max(x, -(2**63)); abs(x); abs(x - y)""",
     "LL": "x + 1; divmod(X, Y)",
     "bi": "max(0, X, Y); divmod(X, -1)",
     "fd": "X + y; X < y; min(y, X, X)",
-    "?d": "X % Y; X / Y",
+    "?d": "X % Y; X / Y; divmod(X, Y)",
+    "Ib": "divmod(X, Y); divmod(X, flag)",
 }
 ON_HOST = {
     "dd": """math.frexp(x); math.ulp(x); math.nextafter(x, y); math.fsum((x, Y, 1))
         math.erf(flag); math.ldexp(x, flag)""",
-    "el": "X % y",
+    "el": "X % y; X // y",
     "DD": "cmath.polar(x); cmath.acos(X); cmath.sqrt(x); complex(x, y); x**flag",
     "ll": """math.factorial(x % 25); math.comb(x % 70, y % 70); math.lcm(x, y); pow(x, y, 1009)
         round(x, -1)""",

@@ -10,7 +10,7 @@ from anyshape._base.originals import np
 from anyshape._ops.elementwise.scalar_math import (
     complex_comparison,
     complex_product,
-    half_remainder,
+    half_division,
     quotient_and_remainder,
 )
 from anyshape._ops.elementwise.ufuncs import apply, call
@@ -116,13 +116,15 @@ def _binary(name: str, function: Lowering, scalar_op: str | None = None) -> list
             if current().rolls:
                 return current().vocabulary.operate(name, a, python_number(as_operand(b)))
             return complex_on_host(getattr(operator, name), a, b)
+        is_settled = not (either_of(a) or either_of(b))
+        if name == "divmod" and is_settled and _is_scalar(a) and _is_scalar(b):
+            step = "divmod" if _own_dtype(a, b) is None else "scalar divmod"
+            return quotient_and_remainder(a, b, probe(np.floor_divide, a, b).dtype, step)
         if not scalar_op or (dtype := _own_dtype(a, b)) is None:
             return function(a, b)
-        if not (either_of(a) or either_of(b)):
-            if name == "divmod" and dtype.kind in "iuf":
-                return quotient_and_remainder(a, b, dtype)
-            if name == "mod" and dtype == np.float16:
-                return half_remainder(a, b, dtype)
+        if is_settled:
+            if name in ("floordiv", "mod") and dtype == np.float16:
+                return half_division(name, a, b, dtype)
             is_fused = all(map(_is_complex, (a, b)))
             if name == "mul" and dtype.kind == "c" and (is_fused or current().rolls):
                 return complex_product(a, b, dtype)

@@ -54,18 +54,20 @@ def complex_comparison(ufunc: np.ufunc, a: object, b: object, dtype: DType) -> T
     return as_operand(where(p == r, call(ufunc, q, s), call(ufunc, p, r))[()])
 
 
-def half_remainder(a: object, b: object, dtype: DType) -> TracedArray:
-    """`a % b` for `float16`, which unlike the ufunc also warns of a division by zero."""
-    return _on_host(operator.mod, a, b, dtype)[0]
+def half_division(name: str, a: object, b: object, dtype: DType) -> TracedArray:
+    """`a // b` or `a % b` for `float16`. Either gives the warnings of both, unlike the ufuncs."""
+    return _on_host(getattr(operator, name), a, b, dtype)[0]
 
 
-def quotient_and_remainder(a: object, b: object, dtype: DType) -> tuple[TracedArray, ...]:
+def quotient_and_remainder(
+    a: object, b: object, dtype: DType, step: str
+) -> tuple[TracedArray, ...]:
     """`divmod(a, b)`. In a trace with side exits, one that would warn is left to Python."""
     if not current().rolls:
         return tuple(_on_host(divmod, a, b, dtype, dtype))
     x, y = _scalars(dtype, a, b)
     with ErrorState(divide="ignore", over="ignore", invalid="ignore"):
-        quotient = call(np.floor_divide, x, y, scalar_op="divmod")
+        quotient = call(np.floor_divide, x, y, step=step)
     is_quiet = call(np.isfinite, quotient) if dtype.kind == "f" else y != 0
     if dtype.kind == "i":
         is_quiet &= (x != np.iinfo(dtype).min) | (y != -1)

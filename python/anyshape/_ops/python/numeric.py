@@ -141,6 +141,8 @@ def _extremum(real: Callable[..., Any], /, *args: Any, **kwargs: object) -> obje
         if is_data(a) or is_data(b):
             return extremum(real.__name__, a, b)
         is_alike = is_real_number(a) and is_real_number(b) and weak_type(a) is weak_type(b)
+        if is_alike and trace.rolls and (is_data_dependent(a) or is_data_dependent(b)):
+            return run_time.int_extremum(real.__name__, a, b)
         if is_alike and (is_symbolic(a) or is_symbolic(b)):
             return (int_apply if is_int(a) else float_apply)(real.__name__, a, b)
         return real(a, b)

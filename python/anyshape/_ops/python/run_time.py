@@ -169,6 +169,20 @@ def _ints(op: str, a: Size, b: Size) -> Any:
     return result if op == "mod" else _checked(result)
 
 
+def int_extremum(name: str, a: Size, b: Size) -> Size:
+    """`min(a, b)` or `max(a, b)`. A size expression holds that by way of `a - b`, which may wrap.
+
+    So it is checked, and is used only where its bounds may prove an index. Ints from the data that
+    are far apart, as a running maximum and its start are, then need no side exit.
+    """
+    items = current().flow.item_symbols
+    sides = [to_sym(a), to_sym(b)]
+    has_data = any(not isinstance(x, int) and items.intersection(x.symbols()) for x in sides)
+    if has_data and not any(isinstance(x, int) and abs(x) < 2**32 for x in sides):
+        return int_ufunc(f"{name}imum", a, b)
+    return _checked(int_apply(name, a, b))
+
+
 def math_function(name: str, *numbers: Any) -> Any:
     """An operator or a function of `math` on floats, with the C library's bits."""
     nodes = [*map(_float, numbers)]
@@ -323,7 +337,7 @@ def _unary(op: str, x: Any, *digits: object) -> object:
     if op == "pos":
         return size
     negated = _ints("sub", -(op == "invert"), size)
-    return int_apply("max", size, negated) if op == "abs" else negated
+    return _checked(int_apply("max", size, negated)) if op == "abs" else negated
 
 
 def operate(op: str, *numbers: Any) -> object:
