@@ -99,3 +99,32 @@ def test_a_matrix_that_only_warns_goes_on_with_fresh_operands():
     want, got = np.zeros((2, 6))
     assert warnings_of(jit(f, strict=True), stack, 0, got) == warnings_of(f, stack, 0, want) != []
     np.testing.assert_array_equal(got, want)
+
+
+@pytest.mark.parametrize("dtype", [np.float32, np.float64])
+@pytest.mark.parametrize("order", "CF")
+def test_a_dot_product_of_each_length(dtype, order):
+    def f(a, out):
+        for i in range(len(a)):
+            out[i] = a[i, :i] @ a[0, :i] + a[i, i::-1] @ a[: i + 1, 1]
+
+    a = np.array(RNG.integers(-9, 9, (70, 70)), dtype, order=order)
+    want, got = np.zeros((2, 70), dtype)
+    f(a, want)
+    jit(f, strict=True)(a, got)
+    np.testing.assert_array_equal(got, want)
+
+
+@pytest.mark.parametrize("dtype", [np.float32, np.float64])
+@pytest.mark.parametrize("step", [1, 2])
+def test_a_chain_of_arithmetic_gives_numpys_bits_and_warnings(dtype, step):
+    def f(a):
+        for i in range(1, len(a)):
+            scale = a[i, 0]
+            a[i, i:] -= 2 / np.sqrt(abs(scale * a[i - 1, i:] - 1)) * a[0, i:]
+
+    want = RNG.random((30, 50 * step)).astype(dtype)[:, ::step]
+    want[[9, 20], 0], want[0, 30] = (np.finfo(dtype).max, np.nan), 5
+    got = np.repeat(want, step, axis=1)[:, ::step]
+    assert warnings_of(jit(f, strict=True), got) == warnings_of(f, want) != []
+    np.testing.assert_array_equal(got, want)

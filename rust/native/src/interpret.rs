@@ -33,8 +33,8 @@ pub trait Runtime {
     /// Takes the step of this number. Its inputs are the first `words`, and its outputs replace them.
     fn step(&mut self, step: u32, words: &mut [u64]) -> Result<(), Failed>;
 
-    /// Says which owners the program still needs, just before a step that allocates.
-    fn keep_only(&mut self, owners: &[u64]);
+    /// Says which words of the next step, which allocates, are the owners that the program still needs.
+    fn keep_only(&mut self, _words: Range<usize>) {}
 
     /// Is called every few milliseconds at the least, while loops run.
     fn poll(&mut self) -> Result<(), Failed>;
@@ -231,7 +231,7 @@ impl<'a> Interpreter<'a> {
     #[inline]
     pub fn take_step(&mut self, call: &Call) -> Result<(), Failed> {
         if let Some(roots) = &call.roots {
-            self.runtime.keep_only(&self.words[call.inputs.len()..][..roots.len()]);
+            self.runtime.keep_only(call.inputs.len()..call.inputs.len() + roots.len());
         }
         self.runtime.step(call.step, self.words)
     }

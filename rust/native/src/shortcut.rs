@@ -3,6 +3,9 @@
 use crate::interpret::{Failed, Interpreter};
 use crate::program::Call;
 
+/// The step of a function that has all the answers.
+pub(crate) const NO_STEP: u32 = u32::MAX;
+
 /// A function of a step's first four inputs. It gives the step's one output, an `Int` or an `F64`,
 /// or else [`DECLINED`](Self::DECLINED), in which case the runtime takes the step.
 ///
@@ -31,7 +34,10 @@ impl Interpreter<'_> {
     pub(crate) fn call_by(&mut self, shortcut: Shortcut, call: &Call) -> Result<(), Failed> {
         let words = std::array::from_fn(|at| self.registers[call.inputs[at].index()]);
         // SAFETY: by the contract of `Program::run`.
-        let Some(output) = (unsafe { shortcut.attempt(words) }) else { return self.call(call) };
+        let output = match unsafe { shortcut.attempt(words) } {
+            None if call.step != NO_STEP => return self.call(call),
+            output => output.unwrap_or(Shortcut::DECLINED),
+        };
         self.registers[call.outputs[0].index()] = output;
         Ok(())
     }

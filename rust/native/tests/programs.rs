@@ -198,8 +198,6 @@ impl Runtime for State {
         Ok(())
     }
 
-    fn keep_only(&mut self, _: &[u64]) {}
-
     fn poll(&mut self) -> Result<(), Failed> {
         Ok(())
     }

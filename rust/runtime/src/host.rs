@@ -2,6 +2,7 @@
 
 use std::ffi::{c_int, c_void};
 
+use anyshape_graph::call::Form;
 use anyshape_graph::layout::Layout;
 use anyshape_graph::{HostCall, Origin};
 use anyshape_types::DType;
@@ -215,6 +216,12 @@ pub unsafe trait Host {
 
     /// Ends every loan.
     fn take_back(&self) {}
+
+    /// Adds a number, given as it lies in memory, to the list at this position among the objects
+    /// that the call has fetched.
+    fn append(&self, _list: isize, _: (DType, [u64; 2]), _: Form) -> Result<(), Self::Error> {
+        unreachable!("only a host that has lists makes a graph that appends to one")
+    }
 
     /// Runs `work` while other threads may use the host. Fails if `work` was interrupted.
     fn detach(&self, work: &mut (dyn FnMut() + Send)) -> Result<(), Self::Error>;

@@ -14,6 +14,7 @@ mod template;
 
 use std::cell::Cell;
 
+use anyshape_graph::call::Form;
 use anyshape_graph::layout::Layout;
 use anyshape_graph::{HostCall, Origin};
 use anyshape_runtime::{GeneratorId, Host, HostArray, Loan};
@@ -25,10 +26,10 @@ use draws::Loans;
 pub use errstate::{caller_warnings, scipy_reports_errors};
 pub use functions::Functions;
 pub use loops::NumPyLoops;
-use pyo3::exceptions::PyRuntimeWarning;
+use pyo3::exceptions::{PyRuntimeWarning, PyValueError};
 use pyo3::prelude::*;
 use pyo3::types::PyList;
-use pyo3::{ffi, intern};
+use pyo3::{IntoPyObjectExt, ffi, intern};
 pub use settings::{kernels, register};
 pub use template::{Describer, Fetched, PyOperand};
 
@@ -88,6 +89,25 @@ unsafe impl<'py> Host for NumPy<'_, 'py> {
             }
         }
         Ok(results)
+    }
+
+    fn append(&self, list: isize, (dtype, element): (DType, [u64; 2]), form: Form) -> PyResult<()> {
+        let py = self.reporter.py();
+        let number = match (form, dtype) {
+            (Form::Number, DType::Float64) => f64::from_bits(element[0]).into_bound_py_any(py)?,
+            (Form::Number, DType::Int64) => (element[0] as i64).into_bound_py_any(py)?,
+            (Form::Number, _) => {
+                scalars::from_element(py, dtype, element)?.invoke_method(intern!(py, "item"), ())?
+            }
+            _ => scalars::from_element(py, dtype, element)?,
+        };
+        let fetched =
+            self.fetched.ok_or_else(|| PyValueError::new_err("an effect needs live objects"))?;
+        let items = fetched.get_item(list.rem_euclid(fetched.len().max(1) as isize) as usize)?;
+        match items.cast_exact::<PyList>() {
+            Ok(items) => items.append(number),
+            Err(_) => items.invoke_method(intern!(py, "append"), (number,)).map(drop),
+        }
     }
 
     fn lend(&self, generator: GeneratorId) -> Option<Loan> {

@@ -72,3 +72,18 @@ pub unsafe fn as_input<'py>(scalar: &Object<'py>) -> Option<Array<'py>> {
     }
     new()
 }
+
+/// The NumPy scalar that lies in memory as `element` does.
+pub fn from_element(py: Python<'_>, dtype: DType, mut element: [u64; 2]) -> PyResult<Object<'_>> {
+    let (data, descr) = (element.as_mut_ptr().cast(), crate::dtype::to_descr(py, dtype)?);
+    // SAFETY: no dtype is larger than an element. The function copies it, and borrows the descriptor.
+    unsafe {
+        let scalar = numpy::PY_ARRAY_API.PyArray_Scalar(
+            py,
+            data,
+            descr.as_ptr().cast(),
+            std::ptr::null_mut(),
+        );
+        Bound::from_owned_ptr_or_err(py, scalar)
+    }
+}

@@ -40,7 +40,7 @@ impl Builder {
     }
 
     /// Notes that anything may have been written. What an exit does is never seen after it.
-    pub(super) fn forget_memory(&mut self) {
+    pub fn forget_memory(&mut self) {
         if !self.is_in_exit() {
             self.contents.clear();
         }

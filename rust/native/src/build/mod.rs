@@ -17,7 +17,7 @@ use rustc_hash::FxHashMap;
 use crate::independent;
 use crate::op::{Cell, Int, Kind, Op};
 use crate::program::{Block, Call, Exit, ExitBlock, Inst, Program, Reg, walk};
-use crate::shortcut::Shortcut;
+use crate::shortcut::{NO_STEP, Shortcut};
 
 /// The least and the greatest value of an integer.
 type Range = (i64, i64);
@@ -293,6 +293,11 @@ impl Builder {
         let call = Call { step, inputs, outputs, is_pure: false, roots: None, shortcut };
         self.push(Inst::Call(call.into()));
         output
+    }
+
+    /// The `f64` that `function` gives. It may read memory, and its result is never taken to decline.
+    pub fn reading(&mut self, function: Shortcut, inputs: [Reg; Shortcut::INPUTS]) -> Reg {
+        self.step_by(function, NO_STEP, inputs.into(), Kind::F64)
     }
 
     /// Takes a step that has no output, if one of the `alarms` is true.

@@ -10,6 +10,7 @@ use super::{ANY, Builder, Range, Role, Source};
 use crate::independent::{Independence, Serial};
 use crate::op::{Kind, Op};
 use crate::program::{Block, Branch, Carried, Inst, Loop, Reg, walk};
+use crate::shortcut::NO_STEP;
 
 /// No loop lives to take this many turns: it would need years.
 const MOST_TURNS: i64 = 1 << 60;
@@ -99,7 +100,7 @@ impl Builder {
         let mut steps = Vec::new();
         walk(&self.scopes[self.innermost()].block, &[], &mut |inst| {
             if let Inst::Call(call) | Inst::Alarm(_, call) = inst {
-                steps.push(call.step);
+                steps.extend(Some(call.step).filter(|&step| step != NO_STEP));
             }
         });
         steps

@@ -41,8 +41,9 @@ pub enum Serial {
 /// What has been done with a loop whose turns are independent.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Spread {
-    /// Whether it has run as vectors, and whether it has seemed to lose by that.
+    /// Whether it has run as vectors.
     pub is_vectorised: bool,
+    /// Whether it has seemed to lose by that.
     pub has_lost: bool,
     /// Whether it has been shared among threads.
     pub is_shared: bool,

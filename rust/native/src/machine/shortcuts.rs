@@ -6,7 +6,7 @@ use cranelift_codegen::ir::{AbiParam, InstBuilder, MemFlagsData, Signature, Type
 use super::flow::Emitter;
 use super::ops::type_of;
 use crate::program::Call;
-use crate::shortcut::Shortcut;
+use crate::shortcut::{NO_STEP, Shortcut};
 
 impl Emitter<'_, '_> {
     fn reinterpret(&mut self, value: Value, ty: Type) -> Value {
@@ -31,9 +31,13 @@ impl Emitter<'_, '_> {
         let called = self.f.ins().call_indirect(callee, address, &arguments);
         let bits = self.f.inst_results(called)[0];
 
-        let [rare, taken, next] = self.blocks();
         let ty = type_of(self.program.kinds[output.index()]);
-        let (result, value) = (self.f.append_block_param(next, ty), self.reinterpret(bits, ty));
+        let value = self.reinterpret(bits, ty);
+        if call.step == NO_STEP {
+            return self.set(output, value);
+        }
+        let [rare, taken, next] = self.blocks();
+        let result = self.f.append_block_param(next, ty);
         let declined = self.integer(Shortcut::DECLINED as i64);
         let has_declined = self.f.ins().icmp(IntCC::Equal, bits, declined);
         self.f.ins().brif(has_declined, rare, &[], next, &[value.into()]);

@@ -1,6 +1,7 @@
 //! One call of a control plan: it takes the steps that the register program asks for.
 
 use std::cell::RefCell;
+use std::ops::Range;
 
 use anyshape_graph::layout::{Layout, PerAxis};
 use anyshape_graph::{HostCall, Origin};
@@ -38,10 +39,10 @@ pub struct Frame<'a, H: Host> {
     scalars: &'a Scalars,
     /// The flags that the caller wants to hear of.
     warnings: Flags,
-    /// The owners that are live at the present step that allocates, and whether the rest are still
-    /// to be freed.
+    /// The owners that were live when the rest were last freed, in ascending order.
     live: SmallVec<[u64; 16]>,
-    is_live_new: bool,
+    /// Where the present step's words list the owners that are live, until the rest are freed.
+    roots: Option<Range<usize>>,
     arena: Option<Scratch>,
     /// The work of the steps since the last poll.
     work: u64,
@@ -70,7 +71,7 @@ impl<'a, H: Host> Frame<'a, H> {
             scalars,
             warnings,
             live,
-            is_live_new: false,
+            roots: None,
             arena: None,
             work: 0,
             results,
@@ -136,8 +137,12 @@ impl<'a, H: Host> Frame<'a, H> {
             Step::Draw(draw, call, operands) => {
                 words[0] = self.draw((draw, call), operands, words)?
             }
-            Step::Direct(..) | Step::Matrix(..) | Step::Turns(..) => {
+            Step::Direct(..) | Step::Chain(_) | Step::Matrix(..) | Step::Turns(..) => {
                 unreachable!("it is taken elsewhere")
+            }
+            &Step::Append { list, dtype, form } => {
+                let element = pack(dtype, &mut &*words);
+                self.session.host().append(list, (dtype, element), form).map_err(RunError::Host)?;
             }
             Step::Kernel(kernel) => kernel.step(words),
             Step::Replay(sites, delivery) => self.replay(sites, *delivery, words)?,
@@ -152,8 +157,10 @@ impl<'a, H: Host> Frame<'a, H> {
         Ok(())
     }
 
-    fn free_dead(&mut self) {
-        if std::mem::take(&mut self.is_live_new) {
+    fn free_dead(&mut self, words: &[u64]) {
+        if let Some(roots) = self.roots.take() {
+            self.live.clear();
+            self.live.extend_from_slice(&words[roots]);
             self.live.sort_unstable();
             self.heap.get_mut().keep_only(&self.live, || _ = self.session.host());
         }
@@ -162,17 +169,22 @@ impl<'a, H: Host> Frame<'a, H> {
     /// The owner and the address of a new row-major array, if it is small and not for the host.
     /// Otherwise room is made for one.
     #[inline]
-    fn small_array(&mut self, dtype: DType, dims: &[u64], class: Class) -> Option<[u64; 2]> {
+    fn small_array(
+        &mut self,
+        (dtype, dims): (DType, &[u64]),
+        class: Class,
+        words: &[u64],
+    ) -> Option<[u64; 2]> {
         if !self.heap.get_mut().has_small() {
-            self.free_dead();
+            self.free_dead(words);
         }
         let new =
             (!class.is_seen).then(|| self.heap.get_mut().allocate_small(dtype, dims)).flatten();
         if new.is_none() {
-            self.free_dead();
+            self.free_dead(words);
         }
         // The list says nothing of the new array.
-        self.is_live_new = false;
+        self.roots = None;
         new
     }
 
@@ -378,7 +390,7 @@ impl<'a, H: Host> Frame<'a, H> {
         let last = &operands[operands.len() - 1];
         if let Some(layout) = function.layout(&operands) {
             let dims: SmallVec<[_; 2]> = layout.dims.iter().map(|&dim| dim as u64).collect();
-            let result = match self.small_array(last.dtype, &dims, class) {
+            let result = match self.small_array((last.dtype, &dims), class, words) {
                 Some([owner, data]) => {
                     let data = std::ptr::with_exposed_provenance_mut(data as usize);
                     let (Layout { dims, strides, .. }, flags) = (layout, WHOLE | WRITABLE);
@@ -392,7 +404,7 @@ impl<'a, H: Host> Frame<'a, H> {
                 return self.count_work(last.dims[0].pow(3) as u64);
             }
         }
-        self.free_dead();
+        self.free_dead(words);
         // The program has not expected the host to see the operands, and may write them again.
         let rank = if function.gives_scalar { 0 } else { last.dims.len() };
         let called = self.call_host(call, shapes, &[(last.dtype, rank)], words);
@@ -438,28 +450,32 @@ impl<H: Host> Runtime for Frame<'_, H> {
         // The steps of small arrays come first, since they take only nanoseconds.
         let step = &self.plan.steps[step as usize];
         if let &Step::New(dtype, rank, class) = step
-            && let Some(new) = self.small_array(dtype, &words[..rank], class)
+            && let Some(new) = self.small_array((dtype, &words[..rank]), class, words)
         {
             words[..2].copy_from_slice(&new);
             return Ok(());
         }
         let taken = match step {
             Step::Direct(direct, name, origin) => self.run_direct(direct, (name, origin), words),
+            Step::Chain(chain) => {
+                let work = words[0] * words[1];
+                // SAFETY: the lowering has checked each operand's sizes, and gives the result memory apart.
+                words[0] = (!unsafe { chain.run(words) }).into();
+                self.count_work(work)
+            }
             Step::Matrix(function, call, operands, class) => {
                 self.run_matrix(function, (call, operands), *class, words)
             }
             _ => {
-                self.free_dead();
+                self.free_dead(words);
                 self.take_step(step, words)
             }
         };
         self.note(taken)
     }
 
-    fn keep_only(&mut self, owners: &[u64]) {
-        self.live.clear();
-        owners.iter().for_each(|&owner| self.live.push(owner));
-        self.is_live_new = true;
+    fn keep_only(&mut self, words: Range<usize>) {
+        self.roots = Some(words);
     }
 
     fn poll(&mut self) -> Result<(), Failed> {

@@ -37,15 +37,16 @@ struct Own<A> {
     _block: Option<Scratch>,
     /// What the host is given in its place, when the call ends in a side exit.
     copy: Option<A>,
-    /// Whether it has room for any small array, and so is kept for another once it is idle.
-    is_small: bool,
+    /// A small one has room for any other, and is kept once it is idle. In place of a layout it has
+    /// its rank, and its rows and columns.
+    small: Option<(usize, [usize; 2])>,
     is_idle: bool,
 }
 
 impl<A> Own<A> {
     fn new(data: *mut u8, (dtype, layout): (DType, &Layout), block: Option<Scratch>) -> Self {
         let layout = layout.clone();
-        Self { data, dtype, layout, _block: block, copy: None, is_small: false, is_idle: false }
+        Self { data, dtype, layout, _block: block, copy: None, small: None, is_idle: false }
     }
 }
 
@@ -83,7 +84,7 @@ impl<A: HostArray> Heap<A> {
                 continue;
             }
             match memory {
-                Memory::Own(own) if own.is_small => {
+                Memory::Own(own) if own.small.is_some() => {
                     if !std::mem::replace(&mut own.is_idle, true) {
                         self.idle.push(owner);
                     }
@@ -143,12 +144,7 @@ impl<A: HostArray> Heap<A> {
             None => self.add_small()?,
         };
         let Memory::Own(own) = &mut self.owners[owner] else { unreachable!("it is idle") };
-        let Layout { dims: old, strides, .. } = &mut own.layout;
-        if own.dtype != dtype || !old.iter().map(|&dim| dim as u64).eq(dims.iter().copied()) {
-            *old = PerAxis::from_slice(&[rows, columns][2 - dims.len()..]);
-            *strides =
-                PerAxis::from_slice(&[row as isize, dtype.itemsize() as isize][2 - dims.len()..]);
-        }
+        own.small = Some((dims.len(), [rows, columns]));
         (own.dtype, own.is_idle) = (dtype, false);
         Some([owner as u64, own.data.expose_provenance() as u64])
     }
@@ -157,7 +153,7 @@ impl<A: HostArray> Heap<A> {
     fn add_small(&mut self) -> Option<usize> {
         let block = Scratch::new(SMALL).ok()?;
         let own = Own::new(block.as_ptr(), (DType::Bool, &Layout::default()), Some(block));
-        Some(self.add(Memory::Own(Own { is_small: true, ..own })).owner as usize)
+        Some(self.add(Memory::Own(own)).owner as usize)
     }
 
     /// Drops what the host has been given in place of our own memory, which may now change.
@@ -221,7 +217,11 @@ impl<A: HostArray> Heap<A> {
                 (&*owner, owner.header().data)
             }
             Memory::Own(Own { copy: Some(copy), data, .. }) => (&*copy, *data),
-            Memory::Own(Own { data, dtype, layout, copy, .. }) => {
+            Memory::Own(Own { data, dtype, layout, copy, small, .. }) => {
+                if let Some((rank, dims)) = small {
+                    let dims = PerAxis::from_slice(&dims[2 - *rank..]);
+                    *layout = Layout::row_major(dims, dtype.itemsize()).expect("it is small");
+                }
                 let new = host.allocate(*dtype, layout).map_err(RunError::Host)?;
                 // SAFETY: both have one dense layout, and the second is new.
                 unsafe {

@@ -5,6 +5,7 @@
 //! of operations on whole arrays is cut out as a flat graph, a [piece](piece), and is fused like any
 //! other. The program asks a call's [`Frame`] for those, and for host calls and warnings.
 
+mod chain;
 mod cut;
 mod direct;
 mod elements;

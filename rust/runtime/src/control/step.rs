@@ -5,11 +5,13 @@
 
 use std::sync::Arc;
 
+use anyshape_graph::call::Form;
 use anyshape_graph::layout::{Layout, PerAxis};
 use anyshape_graph::{HostCall, Literal, Origin};
 use anyshape_kernels::fp::Flags;
 use anyshape_types::{DType, DTypeKind};
 
+use super::chain::Chain;
 use super::direct::Direct;
 use super::kernel::ScalarKernel;
 use super::linalg::MatrixFunction;
@@ -55,6 +57,8 @@ pub enum Step {
     Arena,
     /// Does the operation that NumPy calls so, and gives whether it has held a warning.
     Direct(Direct, Arc<str>, Origin),
+    /// Does several of those at once, and gives whether they must be done again one at a time.
+    Chain(Chain),
     /// Takes the sizes and strides of an array and new sizes. Gives whether those can be a view,
     /// and its strides.
     Reshape { ranks: [usize; 2], itemsize: usize },
@@ -62,6 +66,8 @@ pub enum Step {
     Call(Arc<HostCall>, Vec<Shape>, Vec<(DType, usize)>),
     /// The same for one that needs the host only if it goes wrong.
     Matrix(MatrixFunction, Arc<HostCall>, Vec<Shape>, Class),
+    /// Takes a scalar, and has the host add it in this form to the list that it has fetched.
+    Append { list: isize, dtype: DType, form: Form },
     /// Takes the windows of a loop whose turns are independent. It says whether they use the arena.
     Turns(Vec<Window>, bool),
     /// Gives the address of the word in which draws find this generator.

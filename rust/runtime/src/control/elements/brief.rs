@@ -100,8 +100,6 @@ impl<H: Host> Runtime for Brief<'_, H> {
         self.take_step(&self.steps[step as usize], words).ok_or(Failed)
     }
 
-    fn keep_only(&mut self, _: &[u64]) {}
-
     fn poll(&mut self) -> Result<(), Failed> {
         Ok(())
     }

@@ -2,11 +2,12 @@
 
 use std::sync::Arc;
 
-use anyshape_graph::call::Form;
+use anyshape_graph::call::{Argument, Form};
 use anyshape_graph::{HostCall, NodeId, Op};
 use anyshape_native::ExitBlock;
+use anyshape_types::DType;
 
-use super::value::{Value, flatten};
+use super::value::{Scalar, Value, flatten};
 use super::{Body, Result, invalid};
 use crate::control::linalg::MatrixFunction;
 use crate::control::step::Step;
@@ -36,6 +37,20 @@ impl Body<'_> {
         let operands = self.operands(id, call)?;
         if let Some(drawn) = self.draw((id, call), &operands) {
             return Ok(vec![drawn.into()]);
+        }
+        if let (
+            "anyshape.append_number",
+            [Argument::Fetched(list), Argument::Operand(given)],
+            [Value::Scalar(number)],
+        ) = (call.callee(), &call.arguments[..], &operands[..])
+            && given.part.is_none()
+            && given.form != Form::Array
+        {
+            let step =
+                self.add_step(Step::Append { list: *list, dtype: number.dtype, form: given.form });
+            self.note("append to a list", id);
+            self.b().step(step, number.parts.to_vec(), &[]);
+            return Ok(vec![Scalar::new(DType::Bool, self.b().integer(1)).into()]);
         }
         let function = MatrixFunction::of(self.graph, &self.graph.nodes[id], self.toolkit);
         let function = function.filter(|_| self.scope.is_in_loop);

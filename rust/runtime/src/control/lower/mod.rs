@@ -9,6 +9,7 @@
 
 mod arrays;
 mod calls;
+mod chains;
 mod draws;
 mod elements;
 mod entry;

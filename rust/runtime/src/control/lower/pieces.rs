@@ -157,7 +157,7 @@ impl Body<'_> {
     }
 
     /// The arm that does `work`. Its last output says whether it may have held warnings.
-    fn arm(
+    pub(super) fn arm(
         &mut self,
         (test, truth): (Reg, bool),
         work: impl FnOnce(&mut Self) -> Result<Vec<Value>>,

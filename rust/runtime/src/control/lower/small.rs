@@ -178,7 +178,10 @@ impl Body<'_> {
         outputs: &[NodeId],
         classes: &[Class],
     ) -> Result<()> {
-        for &id in members {
+        let mut rest = members;
+        while !rest.is_empty() {
+            let chain = rest.split_off(..self.chain_length(rest)?).expect("it has that many");
+            let id = chain[chain.len() - 1];
             let node = &self.graph.nodes[id];
             if !self.roles.is_bulk[id] {
                 self.node(id, node)?;
@@ -202,13 +205,9 @@ impl Body<'_> {
                     let flags = b.integer((WHOLE | WRITABLE) as i64);
                     result = Array { class, owner: new[0], flags, data: new[1], ..result };
                 }
-                let operands = node.data_operands().iter().map(|&operand| match node.op {
-                    Op::Matmul | Op::Reduce(..) => self.array(operand).map(Value::from),
-                    _ => self.operand(operand),
-                });
-                let operands: Vec<_> = operands.collect::<Result<_>>()?;
-                if !operands.is_empty() {
-                    self.apply(id, &result, &operands)?;
+                match chain {
+                    [_] => self.compute_into(id, &result)?,
+                    _ => self.run_chain(chain, &result)?,
                 }
                 let value =
                     if result.dims.is_empty() { self.load(&result).into() } else { result.into() };
@@ -218,7 +217,20 @@ impl Body<'_> {
         Ok(())
     }
 
-    fn operand(&mut self, id: NodeId) -> Result<Value> {
+    pub(super) fn compute_into(&mut self, id: NodeId, result: &Array) -> Result<()> {
+        let node = &self.graph.nodes[id];
+        let operands = node.data_operands().iter().map(|&operand| match node.op {
+            Op::Matmul | Op::Reduce(..) => self.array(operand).map(Value::from),
+            _ => self.operand(operand),
+        });
+        let operands: Vec<_> = operands.collect::<Result<_>>()?;
+        if !operands.is_empty() {
+            self.apply(id, result, &operands)?;
+        }
+        Ok(())
+    }
+
+    pub(super) fn operand(&mut self, id: NodeId) -> Result<Value> {
         if self.is_uniform(id) {
             self.scalar(self.uses.root[id]).map(Value::from)
         } else {
@@ -228,7 +240,7 @@ impl Body<'_> {
 
     /// Computes the node `id` into `result`, which overlaps none of the `operands`.
     fn apply(&mut self, id: NodeId, result: &Array, operands: &[Value]) -> Result<()> {
-        let (node, exit) = (&self.graph.nodes[id], self.fault(id));
+        let node = &self.graph.nodes[id];
         let mut sizes = result.dims.clone();
         let expected = match (&node.op, operands) {
             (Op::Matmul, [Value::Array(a), _]) => {
@@ -242,13 +254,8 @@ impl Body<'_> {
             _ => vec![sizes.clone(); operands.len()],
         };
         for (operand, expected) in operands.iter().zip(expected) {
-            let Value::Array(Array { dims, .. }) = operand else { continue };
-            if dims.len() != expected.len() {
-                return Err(invalid(id, "ranks differ"));
-            }
-            for (&dim, expected) in dims.iter().zip(expected) {
-                let is_same = self.b().int(Int::Eq, dim, expected);
-                self.b().check(is_same, true, exit);
+            if let Value::Array(array) = operand {
+                self.check_sizes(id, array, &expected)?;
             }
         }
         if self.unroll(id, &sizes, result, operands)? {
@@ -259,6 +266,23 @@ impl Body<'_> {
         self.b().promise(has_warned, (0, 1));
         if !node.op.is_write() {
             self.expect_held_warnings(has_warned);
+        }
+        Ok(())
+    }
+
+    pub(super) fn check_sizes(
+        &mut self,
+        id: NodeId,
+        array: &Array,
+        expected: &[Reg],
+    ) -> Result<()> {
+        if array.dims.len() != expected.len() {
+            return Err(invalid(id, "ranks differ"));
+        }
+        let exit = self.fault(id);
+        for (&dim, &expected) in array.dims.iter().zip(expected) {
+            let is_same = self.b().int(Int::Eq, dim, expected);
+            self.b().check(is_same, true, exit);
         }
         Ok(())
     }

@@ -5,7 +5,7 @@
 
 use anyshape_graph::{NodeId, Op};
 use anyshape_kernels::fp::Flags;
-use anyshape_native::{Real, Reg};
+use anyshape_native::{Cell, Int, Kind, Real, Reg};
 
 use super::value::{Array, Scalar, Value};
 use super::{Body, Result, ufuncs};
@@ -23,19 +23,39 @@ impl Body<'_> {
     ) -> Result<bool> {
         let (op, b) = (&self.graph.nodes[id].op, &self.shared.builder);
         let size = |&size: &Reg| b.value(size).and_then(|size| usize::try_from(size).ok());
-        let Some(dims) = sizes.iter().map(size).collect::<Option<Vec<_>>>() else {
-            return Ok(false);
-        };
+        let dims = sizes.iter().map(size).collect::<Option<Vec<_>>>();
         if matches!(op, Op::Matmul | Op::Reduce(..)) {
             // An underflow leaves no sign in the result.
-            let watched = Flags::from_bits(self.graph.origin(id).error_state.warn);
-            let can = (watched & Flags::UNDERFLOW).is_empty()
-                && Summing::of(op, result.dtype).is_some_and(|summing| summing.is_in_order(&dims));
-            return can
-                .then(|| self.add_up(id, (&dims, sizes), result, operands))
-                .transpose()
-                .map(|_| can);
+            let watched =
+                Flags::from_bits(self.graph.origin(id).error_state.warn) & Flags::UNDERFLOW;
+            let is_dot = *op == Op::Matmul && sizes[..2].iter().all(|x| size(x) == Some(1));
+            let is_called = is_dot && size(&sizes[2]).is_none_or(|depth| depth > MOST_IN_ORDER);
+            let suspect = match (
+                Summing::of(op, result.dtype).filter(|_| watched.is_empty()),
+                dims,
+                operands,
+            ) {
+                (Some(summing), Some(dims), _) if summing.is_in_order(&dims) => {
+                    self.add_up(&dims, result, operands)
+                }
+                (Some(summing), _, [Value::Array(a), Value::Array(b)]) if is_dot => {
+                    self.dot(summing, [a, b], result)
+                }
+                _ => return Ok(false),
+            };
+            // If a result is not finite, the direct call does it all again and finds the warnings.
+            let (step, words) = self.direct(id, sizes, result, operands)?;
+            let b = self.b();
+            let alarm = b.real(b.kind(suspect), Real::IsNotFinite, suspect, suspect);
+            b.alarm(vec![alarm], step, words);
+            if is_called {
+                // With long strides, it is only that call which gives the result.
+                b.forget_memory();
+            }
+            self.expect_held_warnings(alarm);
+            return Ok(true);
         }
+        let Some(dims) = dims else { return Ok(false) };
         let count = dims.iter().fold(1_usize, |count, &dim| count.saturating_mul(dim));
         if count > MOST_IN_ORDER {
             return Ok(false);
@@ -77,14 +97,31 @@ impl Body<'_> {
         }
     }
 
-    /// A sum or a product of matrices. If a result is not finite, the direct call finds the warnings.
-    fn add_up(
-        &mut self,
-        id: NodeId,
-        (dims, sizes): (&[usize], &[Reg]),
-        result: &Array,
-        operands: &[Value],
-    ) -> Result<()> {
+    /// A dot product by a plain call, with no step. Returns it, or NaN if the strides are too long.
+    fn dot(&mut self, summing: Summing, [a, b]: [&Array; 2], result: &Array) -> Reg {
+        let (kind, builder, strides) =
+            (cell(result.dtype).kind(), self.b(), [a.strides[1], b.strides[0]]);
+        let [zero, half] = [0, 32].map(|value| builder.integer(value));
+        let [short, long] = strides.map(|stride| {
+            let narrow = builder.extend(Cell::I32, stride);
+            builder.int(Int::Eq, narrow, stride)
+        });
+        let (low, high) =
+            (builder.extend(Cell::U32, strides[0]), builder.int(Int::Shl, strides[1], half));
+        let (fits, strides) = (builder.int(Int::And, short, long), builder.int(Int::Or, low, high));
+        let len = builder.select(fits, a.dims[1], zero);
+        let sum = builder.reading(summing.dot(), [a.data, b.data, strides, len]);
+        let nan = builder.constant(Kind::F64, f64::NAN.to_bits());
+        let sum = builder.select(fits, sum, nan);
+        let sum =
+            if kind == Kind::F32 { builder.real(kind, Real::FromOther, sum, sum) } else { sum };
+        let place = self.nth(result, &[1, 1], 0);
+        self.store(&place, &Scalar::new(result.dtype, sum));
+        sum
+    }
+
+    /// A sum or a product of matrices. Returns a float that is finite only if every result is.
+    fn add_up(&mut self, dims: &[usize], result: &Array, operands: &[Value]) -> Reg {
         let (dtype, kind) = (result.dtype, cell(result.dtype).kind());
         let mut read = |operand: usize, dims: &[usize]| -> Vec<Reg> {
             let positions = 0..dims.iter().product();
@@ -111,11 +148,6 @@ impl Body<'_> {
             let place = self.nth(result, shape, position);
             self.store(&place, &Scalar::new(dtype, sum));
         }
-        let all = all.unwrap_or(zero);
-        let alarm = self.b().real(kind, Real::IsNotFinite, all, all);
-        let (step, words) = self.direct(id, sizes, result, operands)?;
-        self.b().alarm(vec![alarm], step, words);
-        self.expect_held_warnings(alarm);
-        Ok(())
+        all.unwrap_or(zero)
     }
 }

@@ -26,7 +26,7 @@ impl<'a> Worker<'a> {
 impl Step {
     /// Whether a [`Worker`] takes it.
     pub fn is_for_any_thread(&self) -> bool {
-        matches!(self, Self::Kernel(_) | Self::Reshape { .. } | Self::Direct(..))
+        matches!(self, Self::Kernel(_) | Self::Reshape { .. } | Self::Direct(..) | Self::Chain(_))
             || matches!(self, Self::Replay(..) | Self::Warn(..) | Self::Flush)
     }
 }
@@ -44,6 +44,12 @@ impl Runtime for Worker<'_> {
                 words[0] = 0;
                 flags.is_ok_and(|flags| is_quiet(flags, origin))
             }
+            Step::Chain(chain) => {
+                self.work += words[0] * words[1];
+                // SAFETY: as above.
+                words[0] = (!unsafe { chain.run(words) }).into();
+                true
+            }
             Step::Replay(sites, _) => {
                 let mut words = &*words;
                 sites.iter().all(|site| is_quiet(site.replay(&mut words), &site.origin))
@@ -58,8 +64,6 @@ impl Runtime for Worker<'_> {
         }
         is_taken.then_some(()).ok_or(Failed)
     }
-
-    fn keep_only(&mut self, _: &[u64]) {}
 
     fn poll(&mut self) -> Result<(), Failed> {
         (self.poll)()
