@@ -56,6 +56,8 @@ __all__ = [
     "can_map",
     "can_reduce",
     "check_stack",
+    "find_picked",
+    "find_picked_flat",
     "holds_only",
     "is_readable",
     "read_dlpack",
@@ -100,6 +102,12 @@ def use_simd_level(name: str | None) -> None:
     """Have new plans use the kernels of this level, or of the best."""
 
 # Masks
+
+def find_picked(a: NDArray[Any]) -> tuple[NDArray[Any]]:
+    """Return `np.nonzero(a)` for a vector."""
+
+def find_picked_flat(a: NDArray[Any]) -> NDArray[Any]:
+    """Return `np.flatnonzero(a)`."""
 
 def read_masked(array: NDArray[Any], key: tuple[NDArray[Any]]) -> NDArray[Any]:
     """Return `array[key]`, where `key` holds one mask."""

@@ -83,6 +83,8 @@ def test_the_hosts_masks_agree_with_numpy(seed):
     # Any byte but 0 is true, as in a mask that is a view of integers.
     is_picked = rng.random(leading) < rng.choice([0, 0.01, 0.5, 0.995, 1])
     mask = (is_picked * rng.choice([1, 2, 128, 255], leading)).astype(np.uint8).view(bool)
+    for found in mask, mask.T:
+        assert_same(_core.find_picked_flat(found), np.flatnonzero(found), exact=True)
     picked = _core.read_masked(array, (mask,))
     assert_same(picked, array[is_picked], exact=True)
     values = [picked[::-1].copy(), picked[::-1], np.ones((), dtype), np.float32(0), 1]

@@ -73,6 +73,7 @@ class HostFunction(Function):
         writes: The function changes its first argument, and returns nothing.
         extent: How long each axis of the dummies is, from which NumPy's dtypes are learnt.
         model_of: Takes the dummies in the function's place, if that would refuse them.
+        shortcut_for: Takes the arguments, and may give a function that gets the same answer sooner.
     """
 
     def __init__(
@@ -82,13 +83,14 @@ class HostFunction(Function):
         writes: bool = False,
         extent: int = 1,
         model_of: Callable[..., object] | None = None,
+        shortcut_for: Callable[..., Callable[..., object] | None] | None = None,
         method: str = "",
         **rules: Unpack[Rules],
     ) -> None:
         def lower_for(real: Callable[..., object]) -> Lowering:
             if writes:
                 return writing_on_host(real, result)
-            return on_host(real, result, extent, model_of)
+            return on_host(real, result, extent, model_of, shortcut_for=shortcut_for)
 
         super().__init__(*reals, lower_for=lower_for, method=method, **rules)
 

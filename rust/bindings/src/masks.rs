@@ -1,19 +1,24 @@
-//! `array[mask]` and `array[mask] = value` as plans call them. NumPy runs all but dense arrays.
+//! `array[mask]`, `array[mask] = value` and `nonzero` as plans call them. NumPy runs all but dense
+//! arrays.
 
 use std::slice;
 
 use anyshape_graph::layout::Layout;
 use anyshape_runtime::{Header, HostArray, masks};
 use anyshape_types::DType;
+use pyo3::intern;
 use pyo3::prelude::*;
 
 use crate::Object;
 use crate::host::Array;
+use crate::invoke::Invoke;
 
 /// Less work than this is over before another thread could use the GIL.
 const FEWEST_BYTES_TO_DETACH: usize = 1 << 20;
 
 pub fn register(module: &Bound<'_, PyModule>) -> PyResult<()> {
+    module.add_function(wrap_pyfunction!(find_picked, module)?)?;
+    module.add_function(wrap_pyfunction!(find_picked_flat, module)?)?;
     module.add_function(wrap_pyfunction!(read_masked, module)?)?;
     module.add_function(wrap_pyfunction!(write_masked, module)?)
 }
@@ -60,6 +65,27 @@ fn operands<'py>(array: &Object<'py>, mask: &Object<'py>) -> Option<(Dense<'py>,
 
 fn run(py: Python<'_>, bytes: usize, work: impl FnOnce() + Send) {
     if bytes < FEWEST_BYTES_TO_DETACH { work() } else { py.detach(work) }
+}
+
+#[pyfunction]
+fn find_picked<'py>(a: &Object<'py>) -> PyResult<(Object<'py>,)> {
+    find_picked_flat(a).map(|positions| (positions,))
+}
+
+#[pyfunction]
+fn find_picked_flat<'py>(a: &Object<'py>) -> PyResult<Object<'py>> {
+    let py = a.py();
+    let Some(mask) = Dense::new(a).filter(|mask| mask.header().dtype == DType::Bool) else {
+        let flat = a.invoke_method(intern!(py, "ravel"), ())?;
+        return flat.invoke_method(intern!(py, "nonzero"), ())?.get_item(0);
+    };
+    let (mask, count) = (mask.bytes(), masks::count(mask.bytes()));
+    let layout = Layout::row_major([count][..].into(), 8).expect("an address has bits to spare");
+    let result = Array::zeros(py, DType::Int64, &layout)?;
+    // SAFETY: the result is new, aligned, and has that many elements.
+    let positions = unsafe { slice::from_raw_parts_mut(result.header().data.cast(), count) };
+    run(py, mask.len(), || masks::find(mask, positions));
+    Ok(result.as_any().clone())
 }
 
 #[pyfunction]

@@ -91,6 +91,14 @@ pub fn compress(mask: &[u8], size: usize, whole: &[u8], picked: &mut [u8]) {
     );
 }
 
+/// Does `positions[:] = np.flatnonzero(mask)`.
+pub fn find(mask: &[u8], positions: &mut [i64]) {
+    let mut positions = positions.iter_mut();
+    for_each_picked(mask, |start, len| {
+        (start..start + len).zip(&mut positions).for_each(|(position, to)| *to = position as i64);
+    });
+}
+
 /// Does `whole[mask] = picked`.
 pub fn expand(mask: &[u8], size: usize, picked: &[u8], whole: &mut [u8]) {
     let mut done = 0;

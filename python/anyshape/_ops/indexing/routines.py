@@ -10,6 +10,7 @@ import operator
 from collections.abc import Callable, Sequence
 from functools import partial
 
+from anyshape import _core
 from anyshape._base.names.calls import Call
 from anyshape._base.names.operands import is_single, resolved, unified
 from anyshape._base.originals import np
@@ -236,8 +237,22 @@ RECORDS = (
         model_of=lambda multi_index, dims, mode="": np.ravel_multi_index(multi_index, dims, "clip"),
     ),
     Function(np.unravel_index, lower=_unravel_index),
-    HostFunction(np.nonzero, result=_nonzero, method="nonzero", demands=any_sizes, names=unnamed),
-    HostFunction(np.flatnonzero, result=_flatnonzero, demands=any_sizes, names=unnamed),
+    HostFunction(
+        np.nonzero,
+        result=_nonzero,
+        shortcut_for=lambda a: _core.find_picked if is_mask(a) and len(dims(a)) == 1 else None,
+        method="nonzero",
+        demands=any_sizes,
+        names=unnamed,
+    ),
+    Function(_core.find_picked, _core.find_picked_flat),
+    HostFunction(
+        np.flatnonzero,
+        result=_flatnonzero,
+        shortcut_for=lambda a: _core.find_picked_flat if is_mask(a) else None,
+        demands=any_sizes,
+        names=unnamed,
+    ),
     HostFunction(np.argwhere, result=_argwhere, demands=any_sizes, names=unnamed),
     HostFunction(np.triu_indices, np.tril_indices, result=_triangle_indices, demands=any_sizes),
     HostFunction(np.triu_indices_from, np.tril_indices_from, result=_triangle_indices_from),

@@ -98,6 +98,7 @@ def on_host(
     extent: int = 1,
     model_of: Callable[..., Any] | None = None,
     regroup: Regroup | None = None,
+    shortcut_for: Callable[..., Callable[..., object] | None] | None = None,
 ) -> Callable[..., Any]:
     """The traced form of `real`, which returns new arrays or its arguments, but never views.
 
@@ -131,7 +132,10 @@ def on_host(
                 abandon(f"`{real.__name__}` returns {describe(model)} that depends on an array")
             is_scalar = isinstance(model, np.generic) and not shape
             results.append(Result(dtype_of(model.dtype), shape, is_scalar))
-        arrays = host_call(real, args, kwargs, results, is_packed=not is_single, regroup=regroup)
+        shortcut = shortcut_for(*args, **kwargs) if shortcut_for else None
+        arrays = host_call(
+            real, args, kwargs, results, shortcut, is_packed=not is_single, regroup=regroup
+        )
         arrays = [originals.get(id(model), a) for model, a in zip(models, arrays, strict=True)]
         if is_single:
             return write_out_exactly(arrays[0], out)

@@ -84,6 +84,9 @@ impl Builder {
         if let Some(whole) = self.round_trip(kind, op, a) {
             return whole;
         }
+        if op == IsNotFinite && self.is_known_to_fit(a) {
+            return self.integer(0);
+        }
         let gives_int = matches!(op, Eq | Ne | Lt | Le | IsNotFinite | ToInt);
         let op = if kind == Kind::F32 { Op::F32(op) } else { Op::F64(op) };
         self.pure(op, if gives_int { Kind::Int } else { kind }, [a, b, b])
@@ -109,6 +112,17 @@ impl Builder {
             (self.real(kind, Real::FromInt, least, least), self.real(kind, Real::Abs, x, x));
         let limit = self.real(kind, Real::Neg, least, least);
         self.real(kind, Real::Lt, size, limit)
+    }
+
+    /// Whether a check has shown that the float `x` fits 64 bits, and so is finite.
+    fn is_known_to_fit(&mut self, x: Reg) -> bool {
+        let Source::Pure(Op::F32(Real::Abs) | Op::F64(Real::Abs), [x, ..]) =
+            self.defs[x.index()].source
+        else {
+            return false;
+        };
+        let fits = self.fits(x, Cell::I64);
+        self.value(fits) == Some(1)
     }
 
     /// `op` of `a` with no integer in between, if it turns a float that fitted one back again.

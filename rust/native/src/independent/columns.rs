@@ -1,7 +1,8 @@
 //! The loops over columns. Each is compiled for every SIMD level, and the compiler vectorises it.
 //!
 //! A *column* holds one register's value in each of several turns: 4 bytes for an `f32`, and 8 for
-//! any other. Arithmetic works on whole groups of [`GROUP`] lanes, whatever the last ones hold.
+//! any other. Arithmetic works on groups of [`GROUP`] lanes, of which the last may overlap the one
+//! before. So a column has at least that many, whatever the rest hold.
 
 use fearless_simd::{Level, dispatch};
 
@@ -37,27 +38,28 @@ impl Word for u64 {
 impl Source {
     /// # Safety
     ///
-    /// It must have such a group, of `W`.
+    /// It must have a group of `W` from the `first` lane on.
     #[inline(always)]
-    unsafe fn group<W: Word>(self, group: usize) -> [W; GROUP] {
-        let group = group * usize::from(self.moves);
+    unsafe fn group<W: Word>(self, first: usize) -> [W; GROUP] {
+        let first = first * usize::from(self.moves);
         // SAFETY: by this function's contract.
-        unsafe { self.start.cast::<[W; GROUP]>().add(group).read_unaligned() }
+        unsafe { self.start.cast::<W>().add(first).cast::<[W; GROUP]>().read_unaligned() }
     }
 }
 
 /// Applies `op` to a first operand of `A` and two of `B`, for results of `R`.
 #[inline(always)]
-unsafe fn map<A: Word, B: Word, R: Word>(op: Op, groups: usize, to: *mut u8, from: [Source; 3]) {
-    for group in 0..groups {
+unsafe fn map<A: Word, B: Word, R: Word>(op: Op, lanes: usize, to: *mut u8, from: [Source; 3]) {
+    let last = lanes.saturating_sub(GROUP);
+    for first in (0..lanes.div_ceil(GROUP)).map(|group| last.min(group * GROUP)) {
         // SAFETY: by the contract of `apply`.
         unsafe {
-            let (a, b) = (from[0].group::<A>(group), from[1].group::<B>(group));
-            let (c, mut results) = (from[2].group::<B>(group), [R::low(0); GROUP]);
+            let (a, b) = (from[0].group::<A>(first), from[1].group::<B>(first));
+            let (c, mut results) = (from[2].group::<B>(first), [R::low(0); GROUP]);
             for lane in 0..GROUP {
                 results[lane] = R::low(op.apply([a[lane].into(), b[lane].into(), c[lane].into()]));
             }
-            to.cast::<[R; GROUP]>().add(group).write(results);
+            to.cast::<R>().add(first).cast::<[R; GROUP]>().write(results);
         }
         // The compiler is to vectorise within a group, and not across them.
         std::hint::black_box(());
@@ -65,17 +67,17 @@ unsafe fn map<A: Word, B: Word, R: Word>(op: Op, groups: usize, to: *mut u8, fro
 }
 
 #[inline(always)]
-unsafe fn map_any(op: Op, is_narrow: bool, groups: usize, to: *mut u8, from: [Source; 3]) {
+unsafe fn map_any(op: Op, is_narrow: bool, lanes: usize, to: *mut u8, from: [Source; 3]) {
     /// One loop for each op that is listed, in which that op is a constant.
     macro_rules! loops {
         ($($family:ident($kind:ident) $a:ident -> $r:ident: $($name:ident)+;)+) => {
             match op {
                 $($(Op::$family($kind::$name) => {
-                    map::<$a, $a, $r>(Op::$family($kind::$name), groups, to, from)
+                    map::<$a, $a, $r>(Op::$family($kind::$name), lanes, to, from)
                 })+)+
-                Op::Select if is_narrow => map::<u64, u32, u32>(Op::Select, groups, to, from),
-                Op::Select => map::<u64, u64, u64>(Op::Select, groups, to, from),
-                _ => map::<u64, u64, u64>(op, groups, to, from),
+                Op::Select if is_narrow => map::<u64, u32, u32>(Op::Select, lanes, to, from),
+                Op::Select => map::<u64, u64, u64>(Op::Select, lanes, to, from),
+                _ => map::<u64, u64, u64>(op, lanes, to, from),
             }
         };
     }
@@ -99,11 +101,10 @@ unsafe fn map_any(op: Op, is_narrow: bool, groups: usize, to: *mut u8, from: [So
 ///
 /// # Safety
 ///
-/// Each operand must have the width that the op takes, and whole groups. The result must be apart.
+/// Each operand must have the width that the op takes. The result must be apart.
 pub unsafe fn apply(op: Op, is_narrow: bool, lanes: usize, to: *mut u8, from: [Source; 3]) {
-    let groups = lanes.div_ceil(GROUP);
     // SAFETY: by this function's contract.
-    dispatch!(Level::new(), _ => unsafe { map_any(op, is_narrow, groups, to, from) });
+    dispatch!(Level::new(), _ => unsafe { map_any(op, is_narrow, lanes, to, from) });
 }
 
 /// Whether any of these floats is not finite.

@@ -14,7 +14,7 @@ pub enum Lanes {
     Same(u64),
     /// The first and the step, as of an index or an address. It may wrap.
     Steps(u64, u64),
-    /// It has whole groups, and is aligned for its elements.
+    /// It has at least one group, and is aligned for its elements.
     Column(*const u8),
     /// Whether each float of such a column is not finite. That is nearly always so of none.
     NotFinite(*const u8, Kind),

@@ -237,7 +237,7 @@ impl Vectors<'_> {
         let (size, offset) = (place.cell.size(), i64::from(place.offset));
         // Memory that the loop never writes is a column as it stands.
         let is_column = |first: u64, step: u64| {
-            let is_whole = mask.column.is_none() && self.file.len.is_multiple_of(GROUP);
+            let is_whole = mask.column.is_none() && self.file.len >= GROUP;
             let has_layout = size == width(place.cell.kind()) as u64 && step == size;
             is_whole
                 && has_layout
@@ -382,6 +382,22 @@ impl Vectors<'_> {
         Ok(())
     }
 
+    /// Ends a turn. A variable uses its two columns by turns, since it may be the next value of another.
+    fn carry(&mut self, each: &Loop, parity: usize, mask: Mask<'_>) {
+        let mut next = SmallVec::<[Lanes; 8]>::new();
+        for carried in &each.carried {
+            let (mut value, kind) = (self.get(carried.next), self.kind(carried.next));
+            if let Lanes::Column(_) | Lanes::NotFinite(..) = value {
+                let to = self.file.home(carried.variable, parity);
+                self.file.spell_out(value, kind, self.file.len, to);
+                self.charge((DENSE.0, 0.0), kind, mask);
+                value = Lanes::Column(to);
+            }
+            next.push(value);
+        }
+        each.carried.iter().zip(&next).for_each(|(x, &value)| self.set(x.variable, value));
+    }
+
     fn repeat(&mut self, each: &Loop, mask: Mask<'_>) -> Result<(), Spoilt> {
         let Some(Lanes::Same(count)) = each.count.map(|count| self.get(count)) else {
             return Err(Spoilt::NotVectors);
@@ -394,19 +410,9 @@ impl Vectors<'_> {
             self.block(&each.body, mask)?;
             self.charge(TURN, Kind::Int, mask);
             let Lanes::Same(goes_on) = self.get(each.go_on) else { return Err(Spoilt::NotVectors) };
-            // A variable has two columns by turns, since it may be the next value of another.
-            let next = each.carried.iter().map(|carried| {
-                let (value, kind) = (self.get(carried.next), self.kind(carried.next));
-                if let Lanes::Same(_) | Lanes::Steps(..) = value {
-                    return value;
-                }
-                let to = self.file.home(carried.variable, index as usize % 2);
-                self.file.spell_out(value, kind, self.file.len, to);
-                self.charge((DENSE.0, 0.0), kind, mask);
-                Lanes::Column(to)
-            });
-            let next: SmallVec<[Lanes; 8]> = next.collect();
-            each.carried.iter().zip(next).for_each(|(x, value)| self.set(x.variable, value));
+            if !each.carried.is_empty() {
+                self.carry(each, index as usize % 2, mask);
+            }
             self.turns += 1;
             if goes_on == 0 {
                 break;

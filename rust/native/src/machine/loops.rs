@@ -3,7 +3,7 @@
 use std::mem::offset_of;
 
 use cranelift_codegen::ir::condcodes::IntCC;
-use cranelift_codegen::ir::{Block, InstBuilder, MemFlagsData, Value, types};
+use cranelift_codegen::ir::{Block, InstBuilder, MemFlagsData, Value};
 use rustc_hash::FxHashMap;
 
 use super::flow::{Condition, Emitter, Word};
@@ -120,21 +120,12 @@ impl Emitter<'_, '_> {
 
     /// Adds the turns of a loop, of which there is at least one. They end by jumping to `after`.
     fn turns(&mut self, each: &Loop, (count, carried): (Option<Value>, &[Carried]), after: Block) {
-        let [header, latch, between, pause] = self.blocks();
+        let [resume, header, latch, between, pause] = self.blocks();
         let mut is_innermost = true;
         walk(&each.body, &[], &mut |inst| is_innermost &= !matches!(inst, Inst::Loop(_)));
         let chunk = (CYCLES_BETWEEN_POLLS / weight(&each.body)).max(1) as i64;
         let is_short =
             each.count.is_some_and(|count| self.program.ranges[count.index()].1 <= chunk);
-        // An innermost loop runs in chunks, so that a turn tests one limit and no more.
-        let limit = self.f.declare_var(types::I64);
-        let set_limit = |this: &mut Self| {
-            let (index, chunk) = (this.get(each.index), this.integer(chunk));
-            let end = this.add(index, chunk);
-            let end = count.map_or(end, |count| this.f.ins().smin(end, count));
-            this.f.def_var(limit, end);
-        };
-        set_limit(self);
         let forward = forwarded(each, |register| self.fixed(register)).map(|(position, stored)| {
             let Inst::Load { result, .. } = each.body[position] else {
                 unreachable!("it is a load")
@@ -145,6 +136,13 @@ impl Emitter<'_, '_> {
             self.f.def_var(variable, first);
             (position, result, stored, variable)
         });
+        self.f.ins().jump(resume, &[]);
+
+        // An innermost loop runs in chunks, so that a turn tests one limit and no more.
+        self.f.switch_to_block(resume);
+        let (index, chunk) = (self.get(each.index), self.integer(chunk));
+        let end = self.add(index, chunk);
+        let limit = count.map_or(end, |count| self.f.ins().smin(end, count));
         self.f.ins().jump(header, &[]);
 
         self.f.switch_to_block(header);
@@ -177,13 +175,11 @@ impl Emitter<'_, '_> {
         if is_innermost && is_short {
             self.fork_below(index, count, [header, after]);
         } else if is_innermost {
-            let end = self.f.use_var(limit);
-            self.fork_below(index, Some(end), [header, between]);
+            self.fork_below(index, Some(limit), [header, between]);
             self.start(between);
             self.fork_below(index, count, [pause, after]);
             self.start_cold(pause);
-            set_limit(self);
-            self.call(None, true, header);
+            self.call(None, true, resume);
         } else {
             self.fork_below(index, count, [between, after]);
             self.start(between);
@@ -196,5 +192,6 @@ impl Emitter<'_, '_> {
             self.call(None, true, header);
         }
         self.f.seal_block(header);
+        self.f.seal_block(resume);
     }
 }

@@ -5,21 +5,20 @@
 //! of operations on whole arrays is cut out as a flat graph, a [piece](piece), and is fused like any
 //! other. The program asks a call's [`Frame`] for those, and for host calls and warnings.
 
-mod chain;
 mod cut;
-mod direct;
 mod elements;
+mod explain;
 mod frame;
 mod generators;
 mod heap;
 mod kernel;
-mod linalg;
 mod lower;
 mod piece;
 mod session;
+mod small;
 mod step;
-mod sums;
 mod turns;
+mod versions;
 
 use std::sync::{Arc, OnceLock};
 
@@ -27,7 +26,7 @@ use anyshape_graph::layout::{self, Layout};
 use anyshape_graph::{Graph, Op, PerNode};
 use anyshape_kernels::Kernels;
 use anyshape_kernels::fp::Flags;
-use anyshape_native::{Engine, History, Options, Program, Serial, Spread};
+use anyshape_native::{Options, Program};
 use elements::Brief;
 pub use elements::is_all_elements;
 use frame::Frame;
@@ -61,9 +60,6 @@ pub struct ControlPlan {
     /// The same graph for the small sizes that were first seen, and for those that have recurred.
     versions: [OnceLock<Option<Box<Self>>>; 2],
 }
-
-/// A plan is specialised on a size of a small array up to this.
-const MOST_FIXED: i64 = 16;
 
 impl ControlPlan {
     pub(crate) fn new(
@@ -107,46 +103,6 @@ impl ControlPlan {
         })
     }
 
-    /// The version of this plan for symbols of these `values`, in which small arrays are unrolled.
-    fn version(&self, values: &[i64]) -> &Self {
-        if self.small_sizes.is_empty() || self.is_interpreted {
-            return self;
-        }
-        let holds = |&(number, value): &(usize, i64)| values[number] == value;
-        let mut earlier: Option<&Self> = None;
-        for version in &self.versions {
-            if version.get().is_none() {
-                let seen = self.small_sizes.iter().map(|&number| (number, values[number]));
-                let is_kept = |pair: &(usize, i64)| earlier.is_none_or(|x| x.fixed.contains(pair));
-                let fixed: Vec<_> = seen
-                    .filter(|pair| (0..=MOST_FIXED).contains(&pair.1) && is_kept(pair))
-                    .collect();
-                let (graph, symbols) = (self.graph.clone(), self.symbols.clone());
-                let tools = (self.toolkit.clone(), self.is_interpreted);
-                let new = (!fixed.is_empty()).then(|| Self::lowered(graph, symbols, tools, fixed));
-                // No lock is held meanwhile, so a fork finds none. Another thread may be first.
-                let _ = version.set(new.and_then(Result::ok).map(Box::new));
-            }
-            earlier = version.get().and_then(Option::as_deref);
-            match earlier {
-                Some(version) if version.fixed.iter().all(holds) => return version,
-                Some(_) => {}
-                None => break,
-            }
-        }
-        self
-    }
-
-    /// The version that was made last.
-    fn latest(&self) -> &Self {
-        self.versions
-            .iter()
-            .map_while(OnceLock::get)
-            .last()
-            .and_then(Option::as_deref)
-            .unwrap_or(self)
-    }
-
     pub(crate) fn can_warn(&self) -> bool {
         let mut pieces = self.pieces.iter();
         pieces.any(|piece| piece.executor.plan().can_warn())
@@ -156,37 +112,6 @@ impl ControlPlan {
     pub(crate) fn scheduled(&self) -> (u64, u64) {
         let counts = self.pieces.iter().map(|piece| piece.executor.plan().scheduled());
         counts.fold((0, 0), |sum, each| (sum.0 + each.0, sum.1 + each.1))
-    }
-
-    /// The regions, one to a line, each above the steps of its pieces and its host calls.
-    pub(crate) fn describe(&self) -> String {
-        let plan = self.latest();
-        let (mut lines, histories) = (Vec::new(), plan.program.histories());
-        for (label, (depth, line)) in plan.outline.iter().enumerate() {
-            let text = match line {
-                Line::Text(text) => text.clone(),
-                Line::Loop(name, origin) => {
-                    let how = match histories.iter().find(|history| history.label == label) {
-                        _ if self.is_interpreted => {
-                            ", interpreted as ANYSHAPE_NATIVE=0 asks".into()
-                        }
-                        history => history.map(how_it_runs).unwrap_or_default(),
-                    };
-                    format!("{name}{how}  # {origin}")
-                }
-                Line::Piece(piece) => plan.pieces[*piece].describe(),
-            };
-            lines.extend(text.lines().map(|line| format!("{:1$}{line}", "", 2 * depth)));
-        }
-        if !self.graph.has_control_flow() {
-            let is_work = |op: &&Op| matches!(op, Op::Map(_) | Op::Call(_));
-            let work = self.graph.nodes.iter().map(|(_, node)| &node.op).filter(is_work);
-            let names =
-                work.map(|op| if let Op::Call(call) = op { call.short_name() } else { op.name() });
-            let names = names.collect::<Vec<_>>().join(", ");
-            lines.extend((!names.is_empty()).then(|| format!("on single numbers: {names}")));
-        }
-        lines.join("\n")
     }
 
     /// Checks the guards on strides, from the layouts that NumPy would give the values.
@@ -259,33 +184,4 @@ impl ControlPlan {
         let ran = unsafe { plan.program.run(&mut frame, options) };
         frame.finish(ran)
     }
-}
-
-/// What `explain()` says of a loop.
-fn how_it_runs(history: &History) -> String {
-    let engine = match history.engine {
-        Engine::Unused => "",
-        Engine::Native => ", as native code",
-        Engine::MostlySteps => ", interpreted around its steps",
-        Engine::TooLong => ", interpreted because it is too long to compile",
-        Engine::Refused => ", interpreted because the system refuses code",
-    };
-    let spread = match history.spread {
-        Ok(Spread { is_vectorised, has_lost, is_shared }) => {
-            match (is_vectorised, has_lost, is_shared) {
-                (true, false, true) => ", vectorised and parallel",
-                (true, false, false) => ", vectorised",
-                (_, _, true) => ", parallel",
-                (true, true, _) => ", independent but no faster as vectors",
-                (false, ..) => ", independent but so far run in order",
-            }
-        }
-        Err(Serial::Carries) => ", in order since a turn uses a variable of the last",
-        Err(Serial::StopsEarly) => ", in order since a turn may end it",
-        Err(Serial::SharesElements) => {
-            ", in order since turns may share an element that is written"
-        }
-        Err(Serial::TakesSteps) => ", in order since it makes arrays or calls Python",
-    };
-    [engine, spread].concat()
 }

@@ -17,8 +17,8 @@ use smallvec::SmallVec;
 
 use super::cut::{Cut, Cutter, Uses, is_lazy};
 use super::heap::{Heap, fill};
-use super::linalg::MatrixFunction;
 use super::session::Session;
+use super::small::MatrixFunction;
 use super::step::{Descriptor, WRITABLE};
 use crate::{
     Argument, BorrowedLoop, CompileError, Draw, GraphExecutor, Host, HostArray, Loops, Mismatch,

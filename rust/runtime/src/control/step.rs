@@ -11,10 +11,10 @@ use anyshape_graph::{HostCall, Literal, Origin};
 use anyshape_kernels::fp::Flags;
 use anyshape_types::{DType, DTypeKind};
 
-use super::chain::Chain;
-use super::direct::Direct;
 use super::kernel::ScalarKernel;
-use super::linalg::MatrixFunction;
+use super::small::Chain;
+use super::small::Direct;
+use super::small::MatrixFunction;
 use super::turns::Window;
 use crate::{Argument, Draw, GeneratorId, Header, HostArray, Scalars};
 

@@ -9,7 +9,7 @@ use anyshape_types::DType;
 
 use super::value::{Scalar, Value, flatten};
 use super::{Body, Result, invalid};
-use crate::control::linalg::MatrixFunction;
+use crate::control::small::MatrixFunction;
 use crate::control::step::Step;
 
 impl Body<'_> {

@@ -9,7 +9,6 @@
 
 mod arrays;
 mod calls;
-mod chains;
 mod draws;
 mod elements;
 mod entry;
@@ -20,7 +19,6 @@ mod scalars;
 mod sizes;
 mod small;
 mod ufuncs;
-mod unrolled;
 mod value;
 mod watch;
 

@@ -23,7 +23,7 @@ use windows::Written;
 pub use windows::{Reach, Window};
 use worker::Worker;
 
-use super::direct::ARENA_BYTES;
+use super::small::ARENA_BYTES;
 use super::step::Step;
 use crate::pool::{self, Sharing};
 use crate::scratch::Scratch;

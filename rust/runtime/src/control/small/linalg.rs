@@ -6,7 +6,7 @@ use anyshape_graph::{Graph, Node, Op};
 use anyshape_kernels::fp;
 use anyshape_types::DType;
 
-use super::step::Descriptor;
+use crate::control::step::Descriptor;
 use crate::{BorrowedLoop, HostArray, Loops};
 
 /// For each function: its inner loop, and the number of its operands.

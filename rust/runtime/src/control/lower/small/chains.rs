@@ -6,11 +6,11 @@ use anyshape_graph::{NodeId, Op};
 use anyshape_kernels::{Link, MAX_LINKS};
 use anyshape_native::Kind;
 
-use super::value::{Array, Value};
-use super::{Body, Result};
-use crate::control::chain::Chain;
+use crate::control::lower::value::{Array, Value};
+use crate::control::lower::{Body, Result};
+use crate::control::small::Chain;
+use crate::control::small::MOST_IN_ORDER;
 use crate::control::step::Step;
-use crate::control::sums::MOST_IN_ORDER;
 use crate::routine::{self, Routine};
 
 impl Body<'_> {
@@ -27,7 +27,7 @@ impl Body<'_> {
     }
 
     /// How many of `members`, from the first, make a chain: each is needed only by the next.
-    pub(super) fn chain_length(&mut self, members: &[NodeId]) -> Result<usize> {
+    pub fn chain_length(&mut self, members: &[NodeId]) -> Result<usize> {
         if self.link(members[0]).is_none() {
             return Ok(1);
         }
@@ -48,7 +48,7 @@ impl Body<'_> {
     }
 
     /// Computes the last of `members`, which are a chain, into `result`.
-    pub(super) fn run_chain(&mut self, members: &[NodeId], result: &Array) -> Result<()> {
+    pub fn run_chain(&mut self, members: &[NodeId], result: &Array) -> Result<()> {
         let (graph, mut links, mut kernel) = (self.graph, Vec::new(), None);
         let mut inputs = vec![graph.nodes[members[0]].operands[0]];
         for (position, &id) in members.iter().enumerate() {

@@ -1,29 +1,29 @@
 //! One call of a control plan: it takes the steps that the register program asks for.
 
+mod calls;
+mod small;
+
 use std::cell::RefCell;
 use std::ops::Range;
 
 use anyshape_graph::layout::{Layout, PerAxis};
-use anyshape_graph::{HostCall, Origin};
 use anyshape_kernels::fp::Flags;
 use anyshape_native::{self as native, Failed, Runtime, Turns};
-use anyshape_types::DType;
 use smallvec::SmallVec;
 
-use super::ControlPlan;
-use super::direct::{ARENA_BYTES, Direct};
-use super::heap::{Heap, fill, out_of_memory};
-use super::kernel::{Element, pack};
-use super::linalg::MatrixFunction;
-use super::piece::{LENT, Piece, PieceHost};
-use super::session::Session;
-use super::step::{
-    Class, Delivery, Descriptor, Shape, Site, Step, Stop, WHOLE, WRITABLE, enter, reshape, take,
+use crate::control::ControlPlan;
+use crate::control::heap::{Heap, fill, out_of_memory};
+use crate::control::kernel::{Element, pack};
+use crate::control::piece::{LENT, Piece, PieceHost};
+use crate::control::session::Session;
+use crate::control::small::ARENA_BYTES;
+use crate::control::step::{
+    Class, Delivery, Descriptor, Shape, Site, Step, Stop, enter, reshape, take,
 };
-use super::turns::{self, Rules};
+use crate::control::turns::{self, Rules};
 use crate::scratch::Scratch;
 use crate::warnings::{due, messages};
-use crate::{Argument, Draw, Host, HostArray, Results, RunError, Scalars};
+use crate::{Argument, Host, HostArray, Results, RunError, Scalars};
 
 /// The work between two looks at the clock, in elements.
 const WORK_BETWEEN_POLLS: u64 = 1 << 16;
@@ -166,28 +166,6 @@ impl<'a, H: Host> Frame<'a, H> {
         }
     }
 
-    /// The owner and the address of a new row-major array, if it is small and not for the host.
-    /// Otherwise room is made for one.
-    #[inline]
-    fn small_array(
-        &mut self,
-        (dtype, dims): (DType, &[u64]),
-        class: Class,
-        words: &[u64],
-    ) -> Option<[u64; 2]> {
-        if !self.heap.get_mut().has_small() {
-            self.free_dead(words);
-        }
-        let new =
-            (!class.is_seen).then(|| self.heap.get_mut().allocate_small(dtype, dims)).flatten();
-        if new.is_none() {
-            self.free_dead(words);
-        }
-        // The list says nothing of the new array.
-        self.roots = None;
-        new
-    }
-
     fn piece_host(&self, class: Class) -> PieceHost<'_, 'a, H> {
         PieceHost {
             session: &self.session,
@@ -230,25 +208,6 @@ impl<'a, H: Host> Frame<'a, H> {
     }
 
     #[inline]
-    fn run_direct(
-        &mut self,
-        direct: &Direct,
-        (name, origin): (&str, &Origin),
-        words: &mut [u64],
-    ) -> Taken<H> {
-        let work = words[0] * words[1] * words[2].max(1);
-        // SAFETY: the lowering has checked each operand's sizes, and gives the result memory apart.
-        let flags = unsafe { direct.run(words) }.map_err(out_of_memory)?;
-        words[0] = 0;
-        if !flags.is_empty() {
-            let flags = due(flags, self.warnings, origin);
-            words[0] = (!flags.is_empty()).into();
-            messages(flags, name).for_each(|message| self.session.hold(message, origin));
-        }
-        self.count_work(work)
-    }
-
-    #[inline]
     fn count_work(&mut self, work: u64) -> Taken<H> {
         self.work += work;
         if self.work < WORK_BETWEEN_POLLS {
@@ -256,57 +215,6 @@ impl<'a, H: Host> Frame<'a, H> {
         }
         self.work = 0;
         self.session.poll().map_err(RunError::Host)
-    }
-
-    /// Takes a value from the front of `words`, as an array of the host's.
-    fn export(
-        &self,
-        shape: Shape,
-        words: &mut &[u64],
-        flags: u64,
-    ) -> Result<H::Array, RunError<H::Error>> {
-        let host = self.session.host();
-        match shape {
-            Shape::Array(dtype, rank) => {
-                let mut array = Descriptor::read(dtype, rank, words);
-                if (array.owner as usize) < self.arguments.len() {
-                    array.flags &= flags;
-                }
-                self.heap.borrow_mut().export(host, array)
-            }
-            Shape::Scalar(dtype) => {
-                let array = host.allocate(dtype, &Layout::default()).map_err(RunError::Host)?;
-                // SAFETY: the array is new, and of that dtype.
-                unsafe { fill(&array.header(), pack(dtype, words)) };
-                Ok(array)
-            }
-        }
-    }
-
-    fn give(
-        &mut self,
-        outputs: &[(Shape, Option<usize>)],
-        gives_views: bool,
-        mut words: &[u64],
-    ) -> Taken<H> {
-        let flags = if gives_views { !WHOLE } else { !0 };
-        for &(shape, repeated) in outputs {
-            let result = match shape {
-                Shape::Scalar(DType::Float64) => {
-                    Argument::Float(f64::from_bits(take(&mut words, 1)[0]))
-                }
-                Shape::Scalar(DType::Int64) => Argument::Int(take(&mut words, 1)[0] as i64),
-                _ => Argument::Array(self.export(shape, &mut words, flags)?),
-            };
-            let result = match (result, repeated) {
-                (result, None) => result,
-                (result, Some(earlier)) => {
-                    self.repeat(result, earlier, gives_views).map_err(RunError::Host)?
-                }
-            };
-            self.results.push(result);
-        }
-        Ok(())
     }
 
     /// A `result` that is the same value as an `earlier` one: that very array, or a view of it.
@@ -326,90 +234,6 @@ impl<'a, H: Host> Frame<'a, H> {
         let array = result.array().unwrap_or(&array);
         // SAFETY: it is the array's own layout.
         unsafe { host.view(array, &array.header().layout()) }.map(Argument::Array)
-    }
-
-    fn call_host(
-        &mut self,
-        call: &HostCall,
-        operands: &[Shape],
-        types: &[(DType, usize)],
-        words: &mut [u64],
-    ) -> Taken<H> {
-        let (host, mut given, mut arrays) =
-            (self.session.host(), &*words, SmallVec::<[_; 4]>::new());
-        for &shape in operands {
-            arrays.push(self.export(shape, &mut given, !0)?);
-        }
-        let results = host.call(call, &arrays).map_err(RunError::Host)?;
-        let found = results.iter().map(|array| (array.header().dtype, array.header().dims.len()));
-        // A snapshot's result is not wanted.
-        if !types.is_empty() && !found.eq(types.iter().copied()) {
-            return Err(RunError::Misdeclared(call.short_name().into()));
-        }
-        let heap = self.heap.get_mut();
-        put(results.into_iter().take(types.len()).map(|array| heap.adopt(array)), words)
-    }
-
-    /// Borrows the generator and tries again, or else has the host draw.
-    fn draw(
-        &self,
-        (draw, call): (&Draw, &HostCall),
-        operands: &[Shape],
-        words: &[u64],
-    ) -> Result<u64, RunError<H::Error>> {
-        let (&inputs, mut given) = words.split_first_chunk().expect("a step is given its inputs");
-        if self.session.borrow(draw.generator)
-            // SAFETY: the program has just given it the same inputs.
-            && let Some(drawn) = unsafe { draw.function.attempt(inputs) }
-        {
-            return Ok(drawn);
-        }
-        let arrays = operands.iter().map(|&shape| self.export(shape, &mut given, !0));
-        let arrays: SmallVec<[_; 4]> = arrays.collect::<Result<_, _>>()?;
-        let results = self.session.host().call(call, &arrays).map_err(RunError::Host)?;
-        let number = results.first().map(HostArray::header);
-        let number = number.filter(|number| number.dtype == draw.dtype && number.dims.is_empty());
-        let number = number.ok_or_else(|| RunError::Misdeclared(call.short_name().into()))?;
-        // SAFETY: it has one element, and both of a draw's dtypes have eight bytes.
-        Ok(unsafe { number.data.cast::<u64>().read_unaligned() })
-    }
-
-    fn run_matrix(
-        &mut self,
-        function: &MatrixFunction,
-        (call, shapes): (&HostCall, &[Shape]),
-        class: Class,
-        words: &mut [u64],
-    ) -> Taken<H> {
-        let mut given = &*words;
-        let read = |&shape: &Shape| match shape {
-            Shape::Array(dtype, rank) => Descriptor::read(dtype, rank, &mut given),
-            Shape::Scalar(_) => unreachable!("no operand of a matrix function is of rank 0"),
-        };
-        let operands: SmallVec<[_; 2]> = shapes.iter().map(read).collect();
-        let last = &operands[operands.len() - 1];
-        if let Some(layout) = function.layout(&operands) {
-            let dims: SmallVec<[_; 2]> = layout.dims.iter().map(|&dim| dim as u64).collect();
-            let result = match self.small_array((last.dtype, &dims), class, words) {
-                Some([owner, data]) => {
-                    let data = std::ptr::with_exposed_provenance_mut(data as usize);
-                    let (Layout { dims, strides, .. }, flags) = (layout, WHOLE | WRITABLE);
-                    Descriptor { dtype: last.dtype, owner, flags, data, dims, strides }
-                }
-                None => self.piece_host(class).make((last.dtype, &layout), false)?,
-            };
-            // SAFETY: the result is new, and has that layout.
-            if unsafe { function.run(&operands, &result) } {
-                put([result], words)?;
-                return self.count_work(last.dims[0].pow(3) as u64);
-            }
-        }
-        self.free_dead(words);
-        // The program has not expected the host to see the operands, and may write them again.
-        let rank = if function.gives_scalar { 0 } else { last.dims.len() };
-        let called = self.call_host(call, shapes, &[(last.dtype, rank)], words);
-        self.heap.get_mut().forget_copies();
-        called
     }
 
     #[cold]

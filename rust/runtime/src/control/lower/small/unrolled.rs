@@ -1,20 +1,20 @@
 //! Operations on a few elements of a known number, as instructions on scalars.
 //!
-//! Invariant: each gives the bits that its [direct](crate::control::direct) call does, so no result
+//! Invariant: each gives the bits that its [direct](crate::control::small::Direct) call does, so no result
 //! depends on whether a plan has been specialised for its sizes.
 
 use anyshape_graph::{NodeId, Op};
 use anyshape_kernels::fp::Flags;
 use anyshape_native::{Cell, Int, Kind, Real, Reg};
 
-use super::value::{Array, Scalar, Value};
-use super::{Body, Result, ufuncs};
 use crate::control::kernel::cell;
-use crate::control::sums::{MOST_IN_ORDER, Summing};
+use crate::control::lower::value::{Array, Scalar, Value};
+use crate::control::lower::{Body, Result, ufuncs};
+use crate::control::small::{MOST_IN_ORDER, Summing};
 
 impl Body<'_> {
     /// Computes `id`, which has these `sizes`, into `result` with no call. Says whether it could.
-    pub(super) fn unroll(
+    pub fn unroll(
         &mut self,
         id: NodeId,
         sizes: &[Reg],

@@ -2,8 +2,11 @@
 //!
 //! To schedule a fused plan takes longer than a row of a few hundred elements does. So such a piece
 //! is also lowered one operation at a time, and a test of its sizes chooses. A handful of elements
-//! of a known number are [unrolled](super::unrolled), and more are one [direct](crate::control::direct)
+//! of a known number are [unrolled](unrolled), and more are one [direct](crate::control::small::Direct)
 //! call of a kernel. Temporaries lie side by side in the frame's arena.
+
+mod chains;
+mod unrolled;
 
 use anyshape_graph::layout::PerAxis;
 use anyshape_graph::{Node, NodeId, Op, Order};
@@ -12,7 +15,7 @@ use anyshape_types::DType;
 
 use super::value::{Array, Value};
 use super::{Body, Result, invalid};
-use crate::control::direct::{ARENA_BYTES, Direct};
+use crate::control::small::{ARENA_BYTES, Direct};
 use crate::control::step::{ARENA, Class, Step, WHOLE, WRITABLE};
 
 /// No small array has more elements, and no small product takes 8 times more multiplications.
@@ -36,7 +39,7 @@ const SCALAR_BYTES: i64 = 64;
 
 impl Body<'_> {
     /// Whether each of `members` is of a kind that can be lowered so.
-    pub(super) fn can_be_small(&self, members: &[NodeId]) -> bool {
+    pub fn can_be_small(&self, members: &[NodeId]) -> bool {
         let nodes = &self.graph.nodes;
         let is_flat = |&id: &NodeId| nodes[id].dims().len() <= 2;
         let can = |&id: &NodeId| match &nodes[id].op {
@@ -111,7 +114,7 @@ impl Body<'_> {
     }
 
     /// Gives each of `members` a place in the arena.
-    pub(super) fn lay_out(&mut self, members: &[NodeId]) -> Result<Arena> {
+    pub fn lay_out(&mut self, members: &[NodeId]) -> Result<Arena> {
         let [is_small, used, zero, room] =
             [1, SCALAR_BYTES, 0, ARENA_BYTES as i64].map(|x| self.b().integer(x));
         let start = self.arena();
@@ -172,7 +175,7 @@ impl Body<'_> {
     }
 
     /// Lowers `members` for when they are small. The `outputs` get memory of their own.
-    pub(super) fn run_small(
+    pub fn run_small(
         &mut self,
         (members, arena): (&[NodeId], &Arena),
         outputs: &[NodeId],
@@ -217,7 +220,7 @@ impl Body<'_> {
         Ok(())
     }
 
-    pub(super) fn compute_into(&mut self, id: NodeId, result: &Array) -> Result<()> {
+    pub fn compute_into(&mut self, id: NodeId, result: &Array) -> Result<()> {
         let node = &self.graph.nodes[id];
         let operands = node.data_operands().iter().map(|&operand| match node.op {
             Op::Matmul | Op::Reduce(..) => self.array(operand).map(Value::from),
@@ -230,7 +233,7 @@ impl Body<'_> {
         Ok(())
     }
 
-    pub(super) fn operand(&mut self, id: NodeId) -> Result<Value> {
+    pub fn operand(&mut self, id: NodeId) -> Result<Value> {
         if self.is_uniform(id) {
             self.scalar(self.uses.root[id]).map(Value::from)
         } else {
@@ -270,12 +273,7 @@ impl Body<'_> {
         Ok(())
     }
 
-    pub(super) fn check_sizes(
-        &mut self,
-        id: NodeId,
-        array: &Array,
-        expected: &[Reg],
-    ) -> Result<()> {
+    pub fn check_sizes(&mut self, id: NodeId, array: &Array, expected: &[Reg]) -> Result<()> {
         if array.dims.len() != expected.len() {
             return Err(invalid(id, "ranks differ"));
         }
@@ -288,7 +286,7 @@ impl Body<'_> {
     }
 
     /// The step that computes `id` by one call, and its inputs.
-    pub(super) fn direct(
+    pub fn direct(
         &mut self,
         id: NodeId,
         sizes: &[Reg],

@@ -1,6 +1,4 @@
 //! One operation on small arrays of at most two axes, by a single call of its kernel.
-//!
-//! The program has worked out each operand's address and strides, so there is nothing to schedule.
 
 use anyshape_graph::layout::Layout;
 use anyshape_graph::{NodeId, Op};
@@ -9,8 +7,8 @@ use anyshape_kernels::{FlagUse, Kernel, Loop, Operand, Reducer};
 use anyshape_types::DType;
 use smallvec::SmallVec;
 
-use super::piece::Toolkit;
 use super::sums::Summing;
+use crate::control::piece::Toolkit;
 use crate::halt::Halt;
 use crate::host::is_aligned;
 use crate::product::Product;
