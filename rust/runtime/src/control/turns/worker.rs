@@ -35,8 +35,14 @@ impl Runtime for Worker<'_> {
     fn step(&mut self, step: u32, words: &mut [u64]) -> Result<(), Failed> {
         let is_quiet = |flags: Flags, origin| due(flags, self.rules.warnings, origin).is_empty();
         let is_taken = match &self.rules.steps[step as usize] {
-            Step::Kernel(kernel) => return Ok(kernel.step(words)),
-            &Step::Reshape { ranks, itemsize } => return Ok(reshape(ranks, itemsize, words)),
+            Step::Kernel(kernel) => {
+                kernel.step(words);
+                true
+            }
+            &Step::Reshape { ranks, itemsize } => {
+                reshape(ranks, itemsize, words);
+                true
+            }
             Step::Direct(direct, _, origin) => {
                 self.work += words[0] * words[1] * words[2].max(1);
                 // SAFETY: as for the frame, and this thread has an arena of its own.
