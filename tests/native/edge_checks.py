@@ -117,7 +117,12 @@ def check(program, decorate):
     return Verdict(None, found["native"][0])
 
 
-ENGINES = {"parallel": "parallel", "vectorised": "vectorised", "native code": "native"}
+ENGINES = {
+    "parallel": "parallel",
+    "vectorised": "vectorised",
+    "as vectors": "tried as vectors",
+    "native code": "native",
+}
 """The words of `explain()` for the ways in which a loop runs as machine code."""
 
 

@@ -9,7 +9,7 @@ import warnings
 import numpy as np
 import pytest
 from anyshape import jit
-from edge_checks import check, count_calls, runs
+from edge_checks import ENGINES, check, count_calls, runs
 from edge_programs import MODES, generate
 from effect_checks import shrunk
 from engines import steps
@@ -28,7 +28,7 @@ def test_native_code_and_the_interpreter_agree_with_python(mode, monkeypatch):
             small = shrunk(program, jit, check)
             pytest.fail(f"--seed {seed} --mode {mode}\n{small}\n{check(small, jit).fault}")
         calls.update(count_calls(function))
-    assert calls["native"] + calls["vectorised"] + calls["parallel"] > 0.7 * calls.total(), calls
+    assert sum(calls[engine] for engine in ENGINES.values()) > 0.7 * calls.total(), calls
 
 
 def test_one_trace_serves_both_engines(monkeypatch):

@@ -36,12 +36,12 @@ INLINE = {
     "bi": "max(0, X, Y); divmod(X, -1)",
     "fd": "X + y; X < y; min(y, X, X)",
     "?d": "X % Y; X / Y; divmod(X, Y)",
+    "el": "X % y; X // y; flag % X",
     "Ib": "divmod(X, Y); divmod(X, flag)",
 }
 ON_HOST = {
     "dd": """math.frexp(x); math.ulp(x); math.nextafter(x, y); math.fsum((x, Y, 1))
         math.erf(flag); math.ldexp(x, flag)""",
-    "el": "X % y; X // y",
     "DD": "cmath.polar(x); cmath.acos(X); cmath.sqrt(x); complex(x, y); x**flag",
     "ll": """math.factorial(x % 25); math.comb(x % 70, y % 70); math.lcm(x, y); pow(x, y, 1009)
         round(x, -1)""",

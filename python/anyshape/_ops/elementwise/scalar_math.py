@@ -56,7 +56,10 @@ def complex_comparison(ufunc: np.ufunc, a: object, b: object, dtype: DType) -> T
 
 def half_division(name: str, a: object, b: object, dtype: DType) -> TracedArray:
     """`a // b` or `a % b` for `float16`. Either gives the warnings of both, unlike the ufuncs."""
-    return _on_host(getattr(operator, name), a, b, dtype)[0]
+    x, y = _scalars(dtype, a, b)
+    if current().rolls:
+        return quotient_and_remainder(x, y, dtype, "scalar divmod")[name == "mod"]
+    return _on_host(getattr(operator, name), x, y, dtype)[0]
 
 
 def quotient_and_remainder(
