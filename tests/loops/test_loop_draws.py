@@ -1,6 +1,7 @@
 """Draws of single numbers in loops call no Python, and leave each stream as Python would."""
 
 import contextlib
+import os
 import random
 import signal
 import sys
@@ -316,6 +317,32 @@ def test_another_thread_can_draw_while_a_loop_runs(kind):
     is_starved, flags[0] = drawer.is_alive(), 1
     thread.join(60)
     assert not is_starved and not thread.is_alive()
+
+
+@pytest.mark.filterwarnings("ignore:.*fork:DeprecationWarning")
+@pytest.mark.parametrize("kind", MAKERS)
+def test_a_child_can_draw_from_a_generator_that_a_thread_had_borrowed(kind):
+    @jit(strict=True)
+    def spin(rng, flags):
+        while flags[0] == 0:
+            flags[1] = 1 + rng.random()
+
+    rng, flags = MAKERS[kind](1), np.array([1.0, 0.0])
+    spin(rng, flags)
+    flags[:] = 0
+    thread = threading.Thread(target=spin, args=(rng, flags), daemon=True)
+    thread.start()
+    statuses = []
+    for _ in range(3):
+        thread.join(0.03)
+        if not (child := os.fork()):
+            signal.signal(signal.SIGALRM, signal.SIG_DFL)
+            signal.alarm(20)
+            os._exit(0 if rng.random() < 1 else 1)
+        statuses.append(os.waitpid(child, 0)[1])
+    flags[0] = 1
+    thread.join(60)
+    assert statuses == [0, 0, 0] and flags[1]
 
 
 @pytest.mark.parametrize("start", [0, 2**63 - 20, 2**63 - 1])

@@ -11,7 +11,7 @@ use std::ptr::null_mut;
 use pyo3::exceptions::PyRecursionError;
 use pyo3::ffi;
 use pyo3::prelude::*;
-use pyo3::types::{PyDict, PyString, PyTuple};
+use pyo3::types::{IntoPyDict, PyCFunction, PyDict, PyString, PyTuple};
 
 use crate::Object;
 
@@ -154,6 +154,15 @@ pub fn check_stack() -> PyResult<()> {
         return Err(PyRecursionError::new_err(
             "maximum recursion depth exceeded: the stack is full",
         ));
+    }
+    Ok(())
+}
+
+/// Has `hook` called in the child after each fork.
+pub fn in_each_child(hook: Bound<'_, PyCFunction>) -> PyResult<()> {
+    let py = hook.py();
+    if let Some(register_at_fork) = py.import("os")?.getattr_opt("register_at_fork")? {
+        call(&register_at_fork, &[], Some(&[("after_in_child", hook)].into_py_dict(py)?))?;
     }
     Ok(())
 }

@@ -7,9 +7,12 @@ use anyshape_runtime::{Kernels, MAX_THREADS};
 use pyo3::exceptions::PyValueError;
 use pyo3::prelude::*;
 
+use super::draws::free_lent_generators;
+
 static CHOSEN: Mutex<Option<Kernels>> = Mutex::new(None);
 
 pub fn register(module: &Bound<'_, PyModule>) -> PyResult<()> {
+    crate::invoke::in_each_child(wrap_pyfunction!(free_lent_generators, module.py())?)?;
     // These import parts of NumPy on first use, which cannot be done during shutdown.
     module.py().get_type::<numpy::PyUntypedArray>();
     super::caller_warnings(module.py())?;

@@ -17,7 +17,6 @@ mod varying;
 
 use anyshape_types::Symbol;
 use pyo3::prelude::*;
-use pyo3::types::IntoPyDict;
 
 pub use named::{PyDimNames, WithNames};
 pub use raise::OrRaise;
@@ -41,12 +40,7 @@ pub fn register(module: &Bound<'_, PyModule>) -> PyResult<()> {
     module.add_function(wrap_pyfunction!(dlpack::read_dlpack, module)?)?;
     module.add("__version__", env!("CARGO_PKG_VERSION"))?;
 
-    let py = module.py();
-    if let Some(register_at_fork) = py.import("os")?.getattr_opt("register_at_fork")? {
-        let hooks = [("after_in_child", wrap_pyfunction!(after_fork, py)?)];
-        crate::invoke::call(&register_at_fork, &[], Some(&hooks.into_py_dict(py)?))?;
-    }
-    Ok(())
+    crate::invoke::in_each_child(wrap_pyfunction!(after_fork, module.py())?)
 }
 
 /// Keeps forked workers from making equal fresh symbols.

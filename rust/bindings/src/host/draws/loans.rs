@@ -8,6 +8,7 @@ use std::cell::{Cell, RefCell};
 use std::ffi::c_int;
 use std::ptr::null_mut;
 use std::rc::Rc;
+use std::sync::{Mutex, MutexGuard, PoisonError};
 
 use anyshape_runtime::Loan;
 use pyo3::prelude::*;
@@ -149,6 +150,20 @@ unsafe fn find_within<T>(object: &Object<'_>, is_it: impl Fn(&T) -> bool) -> Opt
     offsets.step_by(align_of::<T>()).find(|&offset| is_it(at(offset)))
 }
 
+/// The locks that all loans hold. It is used only under the GIL, so a fork never finds it in use.
+fn held_locks() -> MutexGuard<'static, Vec<Py<PyAny>>> {
+    static HELD: Mutex<Vec<Py<PyAny>>> = Mutex::new(Vec::new());
+    HELD.lock().unwrap_or_else(PoisonError::into_inner)
+}
+
+/// Frees those locks in a new child, where their threads do not exist. The thread that forks has no
+/// loan, since it is running Python.
+#[pyfunction]
+pub fn free_lent_generators(py: Python<'_>) -> PyResult<()> {
+    let locks = std::mem::take(&mut *held_locks());
+    locks.iter().try_for_each(|lock| lock.bind(py).invoke_method("_at_fork_reinit", ()).map(drop))
+}
+
 /// One generator that is lent. Dropping it ends the loan.
 struct Lent<'py> {
     generator: Object<'py>,
@@ -216,6 +231,7 @@ fn borrow_numpys<'py>(
     if let Some(lock) = &lock {
         let is_acquired = lock.invoke_method(intern!(py, "acquire"), (false,)).ok()?;
         is_acquired.is_truthy().ok()?.then_some(())?;
+        held_locks().push(lock.clone().unbind());
     }
     let pcg = anatomy.pcg.as_ref().filter(|(class, _)| owner.get_type().is(class));
     let pcg =
@@ -250,7 +266,10 @@ impl Drop for Lent<'_> {
         let py = self.generator.py();
         let ended = match &self.holds {
             Holds::NumPy(_, None) => Ok(()),
-            Holds::NumPy(_, Some(lock)) => lock.invoke_method(intern!(py, "release"), ()).map(drop),
+            Holds::NumPy(_, Some(lock)) => {
+                held_locks().retain(|held| !held.is(lock));
+                lock.invoke_method(intern!(py, "release"), ()).map(drop)
+            }
             Holds::Python(own, spare) => {
                 let Spare { is_kept, value } = spare.get();
                 own.set_item(intern!(py, "gauss_next"), (is_kept != 0).then_some(value))

@@ -18,7 +18,7 @@ use anyshape_graph::{HostCall, Returns};
 use anyshape_runtime::{Draw, GeneratorId, Parameter};
 use anyshape_types::DType;
 use loans::Class;
-pub use loans::Loans;
+pub use loans::{Loans, free_lent_generators};
 use pyo3::IntoPyObjectExt;
 use pyo3::exceptions::PyOSError;
 use pyo3::prelude::*;
