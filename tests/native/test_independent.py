@@ -1,5 +1,6 @@
 """Loops whose turns are independent run as vectors or on threads, and nothing else can tell."""
 
+import itertools
 import math
 import signal
 import warnings
@@ -274,3 +275,31 @@ def test_a_signal_stops_all_threads_and_leaves_only_the_first_turns():
     assert done <= 400
     assert (out[:done, 1] == 1).all()
     assert not out[done:].any()
+
+
+@pytest.mark.parametrize("dtype", [np.float32, np.float64])
+@pytest.mark.parametrize("as_vectors", [True, False])
+def test_a_warning_is_found_among_nans_and_infinities_that_give_none(dtype, as_vectors):
+    def in_order(a, b, out):
+        for i in range(len(a)):
+            out[0, 0] = a[i] + b[i]
+            out[1, 0] = abs(a[i] * b[i]) - b[i]
+            out[2, 0] = np.sqrt(a[i] / b[i])
+            out[3, 0] = np.exp(np.float64(out[1, 0]))
+            out[4, 0] = np.float32(a[i])
+
+    def apart(a, b, out):
+        for i in range(len(a)):
+            out[0, i] = np.sqrt(abs(a[i] * b[i]) - b[i] / a[i]) + np.float32(b[i]) / 3 / 5 / 7
+
+    numbers = np.array([0, -2, np.finfo(dtype).max, np.inf, -np.inf, np.nan, np.inf], dtype)
+    numbers.view(f"u{numbers.itemsize}")[-1] += 1  # A signalling NaN
+    function = apart if as_vectors else in_order
+    compiled = jit(function, strict=True)
+    for pair in itertools.product(numbers, repeat=2):
+        a, b = np.ones((2, 700), dtype)
+        a[::50] = np.nan
+        a[601], b[601] = pair
+        make = copies(a, b, np.zeros((5, 700), dtype))
+        assert observed(compiled, make)[1] == observed(function, make)[1], pair
+    assert ("vectorised" in compiled.explain()) == as_vectors

@@ -16,6 +16,7 @@ mod live;
 mod machine;
 mod op;
 mod program;
+mod screen;
 mod shortcut;
 
 pub use build::{Arm, Builder, Guess, Linear};

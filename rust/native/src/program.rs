@@ -6,6 +6,7 @@
 use crate::independent::{Independence, Serial, Spread};
 use crate::machine::{Engine, Versions};
 use crate::op::{Cell, Kind, Op};
+use crate::screen::Screen;
 use crate::shortcut::Shortcut;
 
 /// A register.
@@ -80,7 +81,7 @@ pub(crate) struct Place {
 }
 
 /// A step of the runtime's.
-#[derive(Debug)]
+#[derive(Debug, Default)]
 pub(crate) struct Call {
     pub step: u32,
     pub inputs: Vec<Reg>,
@@ -89,6 +90,8 @@ pub(crate) struct Call {
     /// If the step allocates: the owners that are live, so that the rest can be freed first.
     pub roots: Option<Vec<Reg>>,
     pub shortcut: Option<Shortcut>,
+    /// Only an alarm's is ever used.
+    pub screen: Screen,
 }
 
 #[derive(Debug)]
@@ -193,6 +196,7 @@ impl Inst {
             }
             Self::Alarm(alarms, call) => {
                 all(alarms);
+                all(call.screen.operations.as_flattened());
                 all(&call.inputs);
             }
             Self::If(branch) => {

@@ -17,6 +17,7 @@ use rustc_hash::FxHashMap;
 use crate::independent;
 use crate::op::{Cell, Int, Kind, Op};
 use crate::program::{Block, Call, Exit, ExitBlock, Inst, Program, Reg, walk};
+use crate::screen::Screen;
 use crate::shortcut::{NO_STEP, Shortcut};
 
 /// The least and the greatest value of an integer.
@@ -264,7 +265,8 @@ impl Builder {
         let outputs = kinds.iter().map(|&kind| self.define(kind, depth, ANY, Source::Other));
         let outputs: Vec<_> = outputs.collect();
         let roots = (allocates && !self.is_in_exit()).then(Vec::new);
-        let call = Call { step, inputs, outputs: outputs.clone(), is_pure, roots, shortcut: None };
+        let call =
+            Call { step, inputs, outputs: outputs.clone(), is_pure, roots, ..Call::default() };
         self.scopes[depth].block.push(Inst::Call(call.into()));
         outputs
     }
@@ -290,7 +292,7 @@ impl Builder {
     pub fn step_by(&mut self, shortcut: Shortcut, step: u32, inputs: Vec<Reg>, kind: Kind) -> Reg {
         let output = self.define(kind, self.innermost(), ANY, Source::Other);
         let (outputs, shortcut) = (vec![output], Some(shortcut));
-        let call = Call { step, inputs, outputs, is_pure: false, roots: None, shortcut };
+        let call = Call { step, inputs, outputs, shortcut, ..Call::default() };
         self.push(Inst::Call(call.into()));
         output
     }
@@ -301,11 +303,25 @@ impl Builder {
     }
 
     /// Takes a step that has no output, if one of the `alarms` is true.
-    pub fn alarm(&mut self, mut alarms: Vec<Reg>, step: u32, inputs: Vec<Reg>) {
-        alarms.retain(|&alarm| self.value(alarm) != Some(0));
-        let call =
-            Call { step, inputs, outputs: Vec::new(), is_pure: false, roots: None, shortcut: None };
-        self.push(Inst::Alarm(alarms.into(), call.into()));
+    pub fn alarm(&mut self, alarms: Vec<Reg>, step: u32, inputs: Vec<Reg>) {
+        self.screened_alarm([alarms, Vec::new()], Vec::new(), step, inputs);
+    }
+
+    /// The same, but the `screened` ones may be ignored unless one of these `operations` of float
+    /// arithmetic may have raised a flag. Each is a result and two operands.
+    pub fn screened_alarm(
+        &mut self,
+        [mut alarms, mut screened]: [Vec<Reg>; 2],
+        operations: Vec<[Reg; 3]>,
+        step: u32,
+        inputs: Vec<Reg>,
+    ) {
+        for list in [&mut alarms, &mut screened] {
+            list.retain(|&alarm| self.value(alarm) != Some(0));
+        }
+        let screen = Screen { alarms: screened.len(), operations };
+        let call = Call { step, inputs, screen, ..Call::default() };
+        self.push(Inst::Alarm([alarms, screened].concat().into(), call.into()));
     }
 
     /// Promises that an output of a step, which nothing has used yet, lies in this range.

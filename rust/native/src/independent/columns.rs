@@ -6,7 +6,8 @@
 
 use fearless_simd::{Level, dispatch};
 
-use crate::op::{Cell, Int, Op, Real};
+use crate::op::{Cell, Int, Kind, Op, Real};
+use crate::screen::{magnitude, may_raise};
 
 pub const GROUP: usize = 16;
 
@@ -117,6 +118,40 @@ pub fn any_not_finite(wide: &[f64], narrow: &[f32]) -> bool {
         widest >= f64::INFINITY.to_bits() || narrowest >= f32::INFINITY.to_bits()
     }
     dispatch!(Level::new(), _ => find(wide, narrow))
+}
+
+/// Whether an operation [`may_raise`] in any lane, given its result and its operands.
+///
+/// # Safety
+///
+/// Each column must have so many `lanes` of its kind. Both operands must be of one kind.
+pub unsafe fn any_may_raise(columns: [(*const u8, Kind); 3], lanes: usize) -> bool {
+    #[inline(always)]
+    unsafe fn find<R: Word, A: Word>([r, a, b]: [*const u8; 3], lanes: usize) -> bool {
+        #[inline(always)]
+        unsafe fn at<W: Word>(column: *const u8, lane: usize) -> u64 {
+            let kind = if size_of::<W>() == 4 { Kind::F32 } else { Kind::F64 };
+            // SAFETY: by the contract of `any_may_raise`, here and below.
+            magnitude(unsafe { column.cast::<W>().add(lane).read() }.into(), kind)
+        }
+        let mut any = 0;
+        for lane in 0..lanes {
+            // SAFETY: as above.
+            let magnitudes = unsafe { [at::<R>(r, lane), at::<A>(a, lane), at::<A>(b, lane)] };
+            any |= u64::from(may_raise(magnitudes));
+        }
+        any != 0
+    }
+    let starts = columns.map(|column| column.0);
+    // SAFETY: by this function's contract.
+    dispatch!(Level::new(), _ => unsafe {
+        match (columns[0].1, columns[1].1) {
+            (Kind::F32, Kind::F32) => find::<u32, u32>(starts, lanes),
+            (Kind::F32, _) => find::<u32, u64>(starts, lanes),
+            (_, Kind::F32) => find::<u64, u32>(starts, lanes),
+            _ => find::<u64, u64>(starts, lanes),
+        }
+    })
 }
 
 /// Sets `to` to whether a lane is in `mask` and its `test` is `truth`. Returns how many are.

@@ -335,8 +335,23 @@ impl Vectors<'_> {
         Ok(words)
     }
 
+    /// Whether this operation may have raised a flag in any lane, even outside the mask.
+    fn may_raise(&mut self, operation: [Reg; 3], mask: Mask<'_>) -> bool {
+        self.charge((4.0 * ARITHMETIC.0, 8.0 * ARITHMETIC.1), Kind::Int, mask);
+        let columns = std::array::from_fn(|position| {
+            let (value, kind) = (self.get(operation[position]), self.kind(operation[position]));
+            (self.file.as_column(value, kind, position), kind)
+        });
+        // SAFETY: each column has all the lanes that are in use, of its register's kind.
+        unsafe { columns::any_may_raise(columns, self.file.len) }
+    }
+
     fn alarm(&mut self, alarms: &[Reg], call: &Call, mask: Mask<'_>) -> Result<(), Spoilt> {
-        if !alarms.iter().any(|&alarm| self.any(alarm, true, mask)) {
+        let (plain, screened) = alarms.split_at(alarms.len() - call.screen.alarms);
+        let mut any = |alarms: &[Reg]| alarms.iter().any(|&alarm| self.any(alarm, true, mask));
+        let is_due = any(plain)
+            || any(screened) && call.screen.operations.iter().any(|&x| self.may_raise(x, mask));
+        if !is_due {
             return Ok(());
         }
         self.charge((4.0 * ONE_BY_ONE.0, 0.0), Kind::Int, mask);

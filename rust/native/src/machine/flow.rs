@@ -417,21 +417,7 @@ impl<'a, 'b> Emitter<'a, 'b> {
                     self.set(output, value);
                 }
             }
-            Inst::Alarm(ref alarms, ref call) => {
-                let (rare, next) = (self.f.create_block(), self.f.create_block());
-                for &alarm in alarms {
-                    if self.settled.get(&alarm) == Some(&false) {
-                        continue;
-                    }
-                    let (condition, quiet) = (self.condition(alarm), self.f.create_block());
-                    self.fork(condition, [rare, quiet]);
-                    self.start(quiet);
-                }
-                self.f.ins().jump(next, &[]);
-                self.start_cold(rare);
-                self.call(Some(call), true, next);
-                self.start(next);
-            }
+            Inst::Alarm(ref alarms, ref call) => self.alarm(alarms, call),
             Inst::Loop(ref each) => self.repeat(each, false),
             Inst::If(_) => unreachable!("a branch takes the paths as they are"),
         }

@@ -7,6 +7,7 @@
 //! A nest is compiled when it is first reached, for the [likely](crate::Builder::expect) values that
 //! registers then have, such as unit strides. If other values come, it is compiled again without them.
 
+mod alarms;
 mod flow;
 mod forward;
 mod hoist;

@@ -100,8 +100,11 @@ impl ScalarKernel {
     pub fn step(&self, words: &mut [u64]) {
         if self.judges_by_result {
             let [result, _] = self.compute(&mut &*words);
-            return words[..2]
-                .copy_from_slice(&[result, (!f64::from_bits(result).is_finite()).into()]);
+            // A function of one quiet NaN raises nothing.
+            let quiet = f64::INFINITY.to_bits() | 1 << 51;
+            let is_passed_on = self.inputs[..] == [DType::Float64] && words[0] & quiet == quiet;
+            let may_raise = !f64::from_bits(result).is_finite() && !is_passed_on;
+            return words[..2].copy_from_slice(&[result, may_raise.into()]);
         }
         let ((result, flags), count) = (self.run(&mut &*words), parts(self.output));
         words[..count].copy_from_slice(&result[..count]);

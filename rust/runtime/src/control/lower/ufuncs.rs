@@ -94,7 +94,7 @@ fn cast(b: &mut Builder, x: Reg, from: DType, to: DType) -> Option<Part> {
         _ if source == target => quiet(x),
         _ => {
             let result = b.real(target, Real::FromOther, x, x);
-            Some((result, Sign::NotFinite(result, [x; 2])))
+            Some((result, Sign::NotFinite(result, [x; 2], 1)))
         }
     }
 }
@@ -195,13 +195,13 @@ fn integer(b: &mut Builder, name: &str, dtype: DType, x: Reg, y: Reg) -> Option<
 fn float(b: &mut Builder, name: &str, x: Reg, y: Reg) -> Option<Part> {
     let kind = b.kind(x);
     let mut real = |op: Real, x: Reg, y: Reg| b.real(kind, op, x, y);
-    let watched = |result: Reg, covered| Some((result, Sign::NotFinite(result, covered)));
+    let watched = |result: Reg, covered| Some((result, Sign::NotFinite(result, [x, y], covered)));
     match name {
-        "add" => watched(real(Real::Add, x, y), [x, y]),
-        "subtract" => watched(real(Real::Sub, x, y), [x, y]),
-        "multiply" | "square" => watched(real(Real::Mul, x, y), [x, y]),
-        "divide" => watched(real(Real::Div, x, y), [x; 2]),
-        "sqrt" => watched(real(Real::Sqrt, x, x), [x; 2]),
+        "add" => watched(real(Real::Add, x, y), 2),
+        "subtract" => watched(real(Real::Sub, x, y), 2),
+        "multiply" | "square" => watched(real(Real::Mul, x, y), 2),
+        "divide" => watched(real(Real::Div, x, y), 1),
+        "sqrt" => watched(real(Real::Sqrt, x, x), 1),
         "positive" | "conjugate" => quiet(x),
         "negative" => quiet(real(Real::Neg, x, x)),
         "absolute" | "fabs" => {

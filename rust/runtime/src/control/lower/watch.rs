@@ -2,7 +2,8 @@
 //!
 //! A float operation that raises a flag leaves a result that is not finite, and so does most
 //! arithmetic on that result. So a chain such as `a * b + c` costs one test, of its last value.
-//! Only if that fails is each operation *replayed* by its kernel, to learn what NumPy would say.
+//! Only if that fails, and not just by a NaN or an infinity that was there before, is each operation
+//! *replayed* by its kernel, to learn what NumPy would say.
 //!
 //! The test comes as late as it can: before the next write, host call, region or end of a body. A
 //! side exit before then skips it, and Python, which does that work again, gives the warnings.
@@ -20,7 +21,9 @@ pub struct Watch {
     operands: Vec<Reg>,
     /// Floats that are all finite if none of those operations has raised a flag.
     suspects: Vec<Reg>,
-    /// Bools that are all false in that case.
+    /// The result and the operands of each operation that those stand for.
+    arithmetic: Vec<[Reg; 3]>,
+    /// Bools that are all false if no other operation has raised a flag.
     alarms: Vec<Reg>,
     /// A bool that is true if the frame is holding warnings.
     may_hold: Option<Reg>,
@@ -53,8 +56,9 @@ pub enum Sign {
     None,
     /// This bool is true.
     Alarm(Reg),
-    /// This float is not finite, which it also is not if one of these operands is not.
-    NotFinite(Reg, [Reg; 2]),
+    /// This float is not finite. It is made of these operands, and is never finite unless so many of
+    /// them, from the first, are.
+    NotFinite(Reg, [Reg; 2], usize),
     /// It never does, and its result is finite just when this operand is.
     AsFinite(Reg, Reg),
 }
@@ -66,7 +70,9 @@ impl Body<'_> {
         for &sign in signs {
             match sign {
                 Sign::Alarm(alarm) if builder.value(alarm) != Some(0) => watch.alarms.push(alarm),
-                Sign::NotFinite(result, covered) => {
+                Sign::NotFinite(result, [x, y], covered) => {
+                    let covered = &[x, y][..covered];
+                    watch.arithmetic.push([result, x, y]);
                     watch
                         .suspects
                         .retain(|suspect| !covered.contains(suspect) && *suspect != result);
@@ -83,19 +89,20 @@ impl Body<'_> {
     }
 
     fn test(&mut self, delivery: Delivery) {
-        let Watch { sites, operands, suspects, mut alarms, may_hold } =
+        let Watch { sites, operands, suspects, arithmetic, alarms, may_hold } =
             std::mem::take(&mut self.watch);
         self.watch.may_hold = may_hold;
         if sites.is_empty() {
             return;
         }
         let b = self.b();
-        alarms.extend(suspects.into_iter().map(|x| b.real(b.kind(x), Real::IsNotFinite, x, x)));
+        let test = |x| b.real(b.kind(x), Real::IsNotFinite, x, x);
+        let alarms = [alarms, suspects.into_iter().map(test).collect()];
         if delivery == Delivery::Held {
-            alarms.iter().for_each(|&alarm| self.expect_held_warnings(alarm));
+            alarms.iter().flatten().for_each(|&alarm| self.expect_held_warnings(alarm));
         }
         let step = self.add_step(Step::Replay(sites, delivery));
-        self.b().alarm(alarms, step, operands);
+        self.b().screened_alarm(alarms, arithmetic, step, operands);
     }
 
     /// Tests the operations so far, so that their warnings come before those of a piece.
