@@ -5,6 +5,7 @@ import warnings
 import numpy as np
 import pytest
 from anyshape import jit
+from effect_checks import compiled_with_source
 
 RNG = np.random.default_rng(2)
 
@@ -128,3 +129,89 @@ def test_a_chain_of_arithmetic_gives_numpys_bits_and_warnings(dtype, step):
     got = np.repeat(want, step, axis=1)[:, ::step]
     assert warnings_of(jit(f, strict=True), got) == warnings_of(f, want) != []
     np.testing.assert_array_equal(got, want)
+
+
+EXPRESSIONS = """
+m.sum(axis=0)
+m.sum(axis=1)
+m.T.max(axis=1)
+(m - m[0]).prod(axis=0)
+m.argmin(axis=0)
+m.T.argmax(axis=1)
+m[::-1].argmax(axis=1)
+(m > 0).any(axis=0)
+(m > -2).all(axis=1)
+(m > 0).sum(axis=1)
+m[0][picks]
+m[picks]
+m[picks, picks[::-1]]
+m[picks, 1]
+m[:, picks].sum(axis=0)
+stack[picks[:, None], 0, picks]
+(m * 2).ravel() + 1
+(m.T * 2).ravel() + 1
+(m.T * 2).T.copy()
+(m.T + 1) @ m
+m.reshape(-1, 1).sum(axis=0)
+""".strip().splitlines()
+SOURCE = """
+def f(stack, picks):
+    found = []
+    for i in range(len(stack)):
+        m = stack[i]
+        found.append({})
+    return found
+"""
+
+
+@pytest.mark.parametrize("dtype", [np.float64, np.int32])
+@pytest.mark.parametrize(("shape", "picks"), [((3, 2), [1, -2]), ((9, 21), [0, 3, -1, 2, 2, 1])])
+@pytest.mark.parametrize("expression", EXPRESSIONS)
+def test_reductions_along_an_axis_gathers_and_reshapes(expression, shape, picks, dtype):
+    stack, scope = RNG.integers(-2, 3, (4, *shape)).astype(dtype), {}
+    with compiled_with_source(SOURCE.format(expression)) as code:
+        exec(code, scope)
+        compiled = jit(scope["f"], strict=True)
+        found = [function(stack, np.array(picks)) for function in (compiled, scope["f"])]
+    for got, want in zip(*found, strict=True):
+        np.testing.assert_array_equal(got, want, strict=True)
+        assert got.strides == want.strides
+    assert "small arrays" in compiled.explain()
+
+
+def test_a_reshape_that_is_written_back_into_its_source_is_copied_first():
+    def f(stack):
+        for i in range(len(stack)):
+            stack[i] = stack[i].reshape(-1)[::-1].reshape(2, 3)
+
+    got = (want := RNG.random((5, 2, 3))).copy()
+    f(want)
+    jit(f, strict=True)(got)
+    np.testing.assert_array_equal(got, want)
+
+
+def test_a_bad_index_among_a_few_raises_after_the_earlier_turns():
+    def f(points, corners, out):
+        for i in range(len(corners)):
+            out[i] = points[corners[i]].sum(axis=0)
+
+    corners, points, outs = RNG.integers(0, 5, (6, 3)), np.ones((5, 2)), np.zeros((2, 6, 2))
+    corners[4, 1] = -6
+    for function, out in zip([f, jit(f, strict=True)], outs, strict=True):
+        with pytest.raises(IndexError, match="index -6 is out of bounds for axis 0 with size 5"):
+            function(points, corners, out)
+    np.testing.assert_array_equal(*outs)
+
+
+def test_a_generator_that_a_builtin_uses_up_may_read_a_turns_variables():
+    def f(rows):
+        total = 0.0
+        for i in range(1, len(rows)):
+            a, b = rows[i], rows[i - 1]
+            total += sum(a[k] * b[k] for k in range(3))
+        return total
+
+    compiled = jit(f, strict=True)
+    for rows in RNG.random((90, 3)), RNG.random((70, 3)):
+        assert compiled(rows) == f(rows)
+    assert compiled.stats().traces == 1

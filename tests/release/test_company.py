@@ -249,7 +249,8 @@ def test_builtins_of_generator_expressions_compile():
 
 def test_an_instruction_that_is_not_listed_is_refused(monkeypatch):
     assert "UNARY_INVERT" in dis.opmap
-    monkeypatch.setattr(scan, "_ALLOWED", scan._ALLOWED - {"UNARY_INVERT"})
+    for listed in "_ALLOWED", "_UNREMARKABLE":
+        monkeypatch.setattr(scan, listed, getattr(scan, listed) - {"UNARY_INVERT"})
     with pytest.raises(TraceError, match="the instruction UNARY_INVERT"):
         jit(lambda x: ~x, strict=True)(np.ones(2, bool))
 

@@ -42,7 +42,7 @@ def test_loops_that_are_far_slower_than_their_estimate(run_python, threads, size
         from scipy.special import gammainc
         @jit(strict=True)
         def mixture(total, shape, x):
-            for k in list(range(2000)):
+            for k, _ in enumerate([None] * 2000):
                 total += gammainc(shape + k, x + k)
         mixture(np.ones(2), np.ones(2), np.ones(2))
         total = np.zeros({size})

@@ -177,6 +177,12 @@ impl HostCall {
         self.substitute.as_ref().unwrap_or(&self.function)
     }
 
+    /// Whether nothing can be seen of it but an error, so that earlier warnings may wait until after it.
+    pub fn is_silent(&self) -> bool {
+        !self.is_effect
+            && ["math.", "cmath."].iter().any(|module| self.callee().starts_with(module))
+    }
+
     /// The name without its module, for messages: `solve`, or for a method of a ufunc `add.at`.
     pub fn short_name(&self) -> &str {
         const UFUNC_METHODS: [&str; 5] = ["accumulate", "at", "outer", "reduce", "reduceat"];

@@ -7,7 +7,7 @@
 //!
 //! This crate knows nothing of Python, and never touches an array's elements.
 
-#![forbid(unsafe_code)]
+#![deny(unsafe_code)]
 
 pub mod autodiff;
 mod axes;

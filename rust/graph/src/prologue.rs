@@ -75,6 +75,18 @@ fn finite(value: f64) -> Option<f64> {
     value.is_finite().then_some(value)
 }
 
+// Rust lacks these, or has formulas of its own that round differently.
+#[expect(unsafe_code, reason = "these declarations are all that there is")]
+unsafe extern "C" {
+    safe fn acosh(x: f64) -> f64;
+    safe fn asinh(x: f64) -> f64;
+    safe fn atanh(x: f64) -> f64;
+    safe fn cbrt(x: f64) -> f64;
+    safe fn erf(x: f64) -> f64;
+    safe fn erfc(x: f64) -> f64;
+    safe fn exp2(x: f64) -> f64;
+}
+
 /// Python's `divmod`.
 fn divide_with_remainder(a: f64, b: f64) -> Option<(f64, f64)> {
     let truncated = finite(a % finite(b)?)?;
@@ -139,6 +151,13 @@ static TABLE: &[Spec] = table! {
         "sinh" => |x: f64| finite(x.sinh()),
         "cosh" => |x: f64| finite(x.cosh()),
         "tanh" => |x: f64| finite(x.tanh()),
+        "acosh" => |x: f64| finite(acosh(x)),
+        "asinh" => |x: f64| finite(asinh(x)),
+        "atanh" => |x: f64| finite(atanh(x)),
+        "cbrt" => |x: f64| finite(cbrt(x)),
+        "erf" => |x: f64| finite(erf(x)),
+        "erfc" => |x: f64| finite(erfc(x)),
+        "exp2" => |x: f64| finite(exp2(x)),
     }
 };
 

@@ -216,6 +216,8 @@ _UNARY = """sqrt exp expm1 log log2 log10 log1p sin cos tan asin acos atan sinh 
     radians degrees"""
 _IN_PROLOGUE = dict.fromkeys(_UNARY.split(), 1) | {"pow": 2, "atan2": 2, "copysign": 2}
 """The functions that the prologue has, and how many arguments each takes there."""
+_IN_LOOPS = _IN_PROLOGUE | dict.fromkeys("acosh asinh atanh cbrt erf erfc exp2".split(), 1)  # noqa: SIM905
+"""The same for native code, which needs no derivatives."""
 _ON_HOST = "acosh asinh atanh cbrt exp2 fmod gamma hypot lgamma"
 _COMPLEX = """exp log log10 sqrt sin cos tan sinh cosh tanh asin acos atan asinh acosh atanh rect
     phase polar isfinite isinf isnan"""
@@ -255,7 +257,8 @@ def _of_floats(real: Callable[..., float], *args: Any) -> object:
     trace = current()
     # `math` takes a NumPy float as it does a Python one.
     are_floats = all(is_either_float(x) or not either_of(x) for x in args)
-    if is_in_prologue and trace.rolls and (is_late or trace.flow.is_in_body) and are_floats:
+    is_native = _IN_LOOPS.get(real.__name__) == len(args)
+    if is_native and trace.rolls and (is_late or trace.flow.is_in_body) and are_floats:
         return run_time.math_function(real.__name__, *args)
     if not is_in_prologue or is_late:
         return _on_host(real, float, args)

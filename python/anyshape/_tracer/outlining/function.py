@@ -29,6 +29,7 @@ from anyshape._tracer.outlining.variables import Names, Usages
 
 _SUSPENDS = inspect.CO_GENERATOR | inspect.CO_COROUTINE | inspect.CO_ASYNC_GENERATOR
 _SEE_VARIABLES = frozenset(("locals", "eval", "exec", "breakpoint"))
+_CONSUMERS = frozenset(("all", "any", "list", "max", "min", "sorted", "sum", "tuple"))
 _SEE_VARIABLES_IF_BARE = frozenset(("vars", "dir"))
 _SEE_FRAMES = frozenset(("_getframe", "currentframe", "f_locals"))
 
@@ -100,7 +101,8 @@ class Function:
         written_names = self.parameters | self.usages.of(*self.body).writes
         own = among(written_names.difference(self._declared), code.co_varnames + code.co_cellvars)
         # Python 3.11 makes a cell for a comprehension too, but that is over with its statement.
-        closures = (node for node in nodes if type(node) in CLOSURES)
+        used_up = {generator for node in nodes if (generator := self._used_up_by(node))}
+        closures = (node for node in nodes if type(node) in CLOSURES and node not in used_up)
         self.cells = among(self.names, code.co_freevars)
         self.cells |= among(own & names_in(closures), code.co_cellvars)
         self.locals: Names = own - self.cells
@@ -119,6 +121,14 @@ class Function:
     def quoted(self) -> Names:
         """The locals that a call such as `numexpr.evaluate("a * b")` may take from the frame."""
         return self.locals.intersection(self.names, _quoted_words(self.body))
+
+    def _used_up_by(self, node: ast.AST) -> ast.AST | None:
+        """The generator in a call such as `sum(x for ...)`, which is over with that call."""
+        match node:
+            case ast.Call(ast.Name(name), [ast.GeneratorExp() as generator, *_]):
+                is_builtin = name in _CONSUMERS and name not in self.source.code.co_varnames
+                return generator if is_builtin else None
+        return None
 
     def _simplified(self, node: ast.AST) -> ast.AST:
         """`node` without the forms that mean something else, or nothing, in another function."""

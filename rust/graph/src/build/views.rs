@@ -181,8 +181,17 @@ impl Builder {
                 }
                 (Subscript::Slice(start, stop, step), Some(size)) => {
                     let step = step.clone().unwrap_or(SymInt::ONE);
+                    let ends = [start, stop].into_iter().flatten();
                     let (start, length) =
                         self.sizes.slice((start.as_ref(), stop.as_ref(), &step), size)?;
+                    if self.sizes.may_exit() {
+                        // An end that a run works out may be any int, and a loop's arithmetic wraps.
+                        // The factor leaves room to add the terms up in any order.
+                        for end in ends.filter(|end| end.as_const().is_none()) {
+                            self.guard_fits(&end.checked_mul(&SymInt::from(4))?);
+                        }
+                        [&start, &length].into_iter().for_each(|size| self.guard_fits(size));
+                    }
                     map.0.push(AxisIndex { start, step, axis: Some(dims.len()) });
                     dims.push(length);
                 }

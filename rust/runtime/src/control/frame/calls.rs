@@ -75,7 +75,11 @@ impl<H: Host> Frame<'_, H> {
         for &shape in operands {
             arrays.push(self.export(shape, &mut given, !0)?);
         }
-        let results = host.call(call, &arrays).map_err(RunError::Host)?;
+        let results = host.call(call, &arrays);
+        if results.is_err() && call.is_silent() {
+            self.session.flush().map_err(RunError::Host)?;
+        }
+        let results = results.map_err(RunError::Host)?;
         let found = results.iter().map(|array| (array.header().dtype, array.header().dims.len()));
         // A snapshot's result is not wanted.
         if !types.is_empty() && !found.eq(types.iter().copied()) {

@@ -131,16 +131,21 @@ impl Body<'_> {
         Ok(view)
     }
 
-    /// The same for a reshape that needs no copy.
-    fn reshaped(&mut self, source: &Array, dims: &[SymInt], node: NodeId) -> Result<Array> {
+    /// The same for a reshape, and the bool that says whether that needs no copy.
+    pub(super) fn reshaped(
+        &mut self,
+        source: &Array,
+        dims: &[SymInt],
+        node: NodeId,
+    ) -> Result<(Array, Reg)> {
         let exit = self.fault(node);
         let dims = self.extents(dims, exit)?;
         let (ranks, itemsize) = ([source.dims.len(), dims.len()], source.dtype.itemsize());
         let step = self.add_step(Step::Reshape { ranks, itemsize });
         let inputs = [&source.dims[..], &source.strides, &dims].concat();
         let outputs = self.b().pure_step(step, inputs, &vec![Kind::Int; 1 + dims.len()]);
-        self.b().check(outputs[0], true, exit);
-        Ok(Array { dims, strides: outputs[1..].into(), ..*source })
+        self.b().promise(outputs[0], (0, 1));
+        Ok((Array { dims, strides: outputs[1..].into(), ..*source }, outputs[0]))
     }
 
     /// The part of its base that the update `id` writes, which is checked to be writable.
@@ -151,7 +156,11 @@ impl Body<'_> {
         for (view, dims) in path {
             window = match view {
                 View::Index(map) => self.view(&window, (map, dims), id)?,
-                View::Reshape => self.reshaped(&window, dims, id)?,
+                View::Reshape => {
+                    let (view, is_view) = self.reshaped(&window, dims, id)?;
+                    self.b().check(is_view, true, exit);
+                    view
+                }
             };
         }
         Ok(window)
@@ -168,9 +177,21 @@ impl Body<'_> {
         Ok(())
     }
 
+    /// The position that `index` picks on this `axis` of the table of the gather `id`, or else an error.
+    pub(super) fn checked_index(&mut self, id: NodeId, axis: usize, index: Reg, size: Reg) -> Reg {
+        let origin = self.graph.origin(id);
+        self.b().open_exit();
+        self.warn_before_failing();
+        let step = self.add_step(Step::BadIndex(axis, origin.clone()));
+        self.b().step(step, vec![index, size], &[]);
+        let block = self.b().close_exit();
+        let exit = self.exit(Some(block), Stop::OutOfBounds(origin.clone()));
+        self.b().index(index, size, exit)
+    }
+
     /// One element of a table, at indices that may be out of bounds.
     pub(super) fn gather(&mut self, id: NodeId, axes: Axes) -> Result<Scalar> {
-        let (operands, origin) = (&self.graph.nodes[id].operands, self.graph.origin(id));
+        let operands = &self.graph.nodes[id].operands;
         let table = self.array(operands[0])?;
         if axes != Axes::all(table.dims.len()) || operands.len() != 1 + axes.len() {
             return Err(invalid(id, "it does not pick one element"));
@@ -178,13 +199,7 @@ impl Body<'_> {
         let mut positions = PerAxis::new();
         for (axis, (&operand, &size)) in operands[1..].iter().zip(&table.dims).enumerate() {
             let index = self.scalar(operand)?.parts[0];
-            self.b().open_exit();
-            self.warn_before_failing();
-            let step = self.add_step(Step::BadIndex(axis, origin.clone()));
-            self.b().step(step, vec![index, size], &[]);
-            let block = self.b().close_exit();
-            let exit = self.exit(Some(block), Stop::OutOfBounds(origin.clone()));
-            positions.push(self.b().index(index, size, exit));
+            positions.push(self.checked_index(id, axis, index, size));
         }
         let element = self.element(&table, &positions);
         Ok(self.load(&element))

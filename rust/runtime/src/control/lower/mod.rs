@@ -230,7 +230,12 @@ impl Body<'_> {
             Op::Guard(test) => return self.guard(id, test),
             Op::Update(path) => return self.write_element(id, path),
             Op::Call(_) | Op::For(_) | Op::While(_) | Op::If(_) => {
-                self.settle(id.index())?;
+                if matches!(&node.op, Op::Call(call) if call.is_silent()) {
+                    self.close_piece(id.index())?;
+                    self.hold_warnings();
+                } else {
+                    self.settle(id.index())?;
+                }
                 self.results = match &node.op {
                     Op::Call(call) => self.call(id, call)?,
                     Op::If(arms) => self.branch(id, arms)?,

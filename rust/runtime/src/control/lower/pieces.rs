@@ -126,7 +126,10 @@ impl Body<'_> {
         let cut = Cutter::new((graph, self.uses), &simplify, &is_same).cut(&members, position);
         let outputs = cut.outputs.clone();
         let classes: &Vec<_> = &outputs.iter().map(|_| self.shared.classes.add()).collect();
-        let arena = self.can_be_small(&members).then(|| self.lay_out(&members)).transpose()?;
+        let arena = self
+            .can_be_small(&members, &outputs)
+            .then(|| self.lay_out(&members, &outputs))
+            .transpose()?;
         let is_small =
             arena.as_ref().map_or(Some(0), |arena| self.shared.builder.value(arena.is_small));
         let fused = |this: &mut Self| this.run_fused(cut, classes, last);

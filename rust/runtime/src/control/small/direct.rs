@@ -1,7 +1,7 @@
 //! One operation on small arrays of at most two axes, by a single call of its kernel.
 
 use anyshape_graph::layout::Layout;
-use anyshape_graph::{NodeId, Op};
+use anyshape_graph::{Node, NodeId, Op};
 use anyshape_kernels::fp::{self, Flags};
 use anyshape_kernels::{FlagUse, Kernel, Loop, Operand, Reducer};
 use anyshape_types::DType;
@@ -28,19 +28,26 @@ pub struct Direct {
     itemsizes: [usize; 4],
     is_product: bool,
     summing: Option<Summing>,
+    /// The axis that a reduction keeps, if any.
+    kept: Option<usize>,
 }
 
 impl Direct {
-    /// For a map, a cast, a product, a reduction to a scalar or, with an update, a copy. The
+    /// For a map, a cast, a product, a reduction or, with an update, a copy. The
     /// output's dtype is last.
-    pub fn new(op: &Op, dtypes: &[DType], toolkit: &Toolkit) -> Option<Self> {
+    pub fn new(node: &Node, dtypes: &[DType], toolkit: &Toolkit) -> Option<Self> {
+        let op = &node.op;
         let routine = routine::find(op, dtypes, toolkit.kernels, toolkit)?;
         let (output, inputs) = dtypes.split_last()?;
         let operand = |&dtype: &DType| (dtype, toolkit.kernels.copy(dtype.itemsize()));
         let operands: SmallVec<[_; 4]> = [output].into_iter().chain(inputs).map(operand).collect();
         let itemsizes = std::array::from_fn(|at| operands.get(at).map_or(0, |x| x.0.itemsize()));
-        let summing = Summing::of(op, *output).filter(|_| inputs[0] == *output);
-        Some(Self { routine, operands, itemsizes, is_product: *op == Op::Matmul, summing })
+        let summing = Summing::of(node).filter(|_| inputs[0] == *output);
+        let kept = match op {
+            Op::Reduce(_, axes) if !node.dims().is_empty() => Some(usize::from(axes.contains(0))),
+            _ => None,
+        };
+        Some(Self { routine, operands, itemsizes, is_product: *op == Op::Matmul, summing, kept })
     }
 
     /// Does the work, and gives the flags that it has raised.
@@ -148,6 +155,50 @@ impl Direct {
 
     /// # Safety
     ///
+    /// As for [`compute`](Self::compute).
+    #[inline]
+    unsafe fn reduce(
+        &self,
+        reducer: Reducer,
+        [rows, cols]: [usize; 2],
+        output: Operand,
+        input: Operand,
+    ) {
+        let operand = |ptr: *mut u8, [row_stride, col_stride]: [usize; 2]| Operand {
+            ptr,
+            row_stride: row_stride as isize,
+            col_stride: col_stride as isize,
+        };
+        // How many results there are, and how the state and the position move with a row and a column.
+        let (count, moves, counts) = match self.kept {
+            None => (1, [0, 0], [cols, 1]),
+            Some(0) => (rows, [reducer.state_size, 0], [0, 1]),
+            Some(_) => (cols, [0, reducer.state_size], [1, 0]),
+        };
+        let mut room =
+            SmallVec::<[u128; 4]>::from_elem(u128::from_ne_bytes(reducer.identity), count);
+        let start = room.as_mut_ptr().cast::<u8>();
+        let operands = [operand(start, moves), input, operand(std::ptr::null_mut(), counts)];
+        let (output, states) =
+            (operand(output.ptr, [0, self.itemsizes[0]]), operand(start, [0, reducer.state_size]));
+        // SAFETY: by this function's contract. A state has at most 16 bytes.
+        unsafe {
+            for state in 1..count {
+                start
+                    .add(state * reducer.state_size)
+                    .copy_from_nonoverlapping(start, reducer.state_size);
+            }
+            (reducer.accumulate.run)(
+                rows,
+                cols,
+                &operands[..2 + usize::from(reducer.finish.is_some())],
+            );
+            reducer.finish.unwrap_or(self.operands[0].1)(1, count, &[output, states]);
+        }
+    }
+
+    /// # Safety
+    ///
     /// The operands must keep the contract of the routine.
     #[inline]
     unsafe fn compute(
@@ -155,26 +206,14 @@ impl Direct {
         [rows, cols, depth]: [usize; 3],
         operands: &[Operand],
     ) -> Result<(), Halt> {
-        // SAFETY: by this function's contract. A state has at most 16 bytes.
+        // SAFETY: by this function's contract.
         unsafe {
             match (self.routine, operands) {
                 _ if self.summing.is_some_and(|x| x.run([rows, cols, depth], operands)) => {}
                 (Routine::Kernel(kernel), _) => (kernel.run)(rows, cols, operands),
                 (Routine::Link(link, chain), _) => chain(rows, cols, operands, &[link]),
                 (Routine::Reducer(reducer), &[output, input]) => {
-                    let mut state = u128::from_ne_bytes(reducer.identity);
-                    let states =
-                        Operand { ptr: (&raw mut state).cast(), row_stride: 0, col_stride: 0 };
-                    let position = Operand {
-                        ptr: std::ptr::null_mut(),
-                        row_stride: cols as isize,
-                        col_stride: 1,
-                    };
-                    let count = 2 + usize::from(reducer.finish.is_some());
-                    (reducer.accumulate.run)(rows, cols, &[states, input, position][..count]);
-                    let output =
-                        Operand { col_stride: self.operands[0].0.itemsize() as isize, ..output };
-                    reducer.finish.unwrap_or(self.operands[0].1)(1, 1, &[output, states]);
+                    self.reduce(reducer, [rows, cols], output, input);
                 }
                 (Routine::Borrowed(routine), &[output, a, b]) if self.is_product => {
                     let (dtype, all) = (self.operands[0].0, [a, b, output]);

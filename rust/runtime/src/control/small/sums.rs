@@ -2,7 +2,7 @@
 
 use std::ops::{Add, Mul};
 
-use anyshape_graph::{Op, Reduction};
+use anyshape_graph::{Node, Op, Reduction};
 use anyshape_kernels::Operand;
 use anyshape_native::Shortcut;
 use anyshape_types::DType;
@@ -40,9 +40,11 @@ pub struct Summing {
 }
 
 impl Summing {
-    pub fn of(op: &Op, dtype: DType) -> Option<Self> {
-        let suits = matches!(op, Op::Reduce(Reduction::Sum, _) | Op::Matmul)
-            && matches!(dtype, DType::Float32 | DType::Float64);
+    pub fn of(node: &Node) -> Option<Self> {
+        let (op, dtype) = (&node.op, node.dtype());
+        let is_total = matches!(op, Op::Reduce(Reduction::Sum, _)) && node.dims().is_empty();
+        let suits =
+            (is_total || *op == Op::Matmul) && matches!(dtype, DType::Float32 | DType::Float64);
         suits.then(|| Self { is_product: *op == Op::Matmul, is_wide: dtype == DType::Float64 })
     }
 

@@ -6,12 +6,14 @@
 //! call of a kernel. Temporaries lie side by side in the frame's arena.
 
 mod chains;
+mod gathers;
 mod unrolled;
 
 use anyshape_graph::layout::PerAxis;
-use anyshape_graph::{Node, NodeId, Op, Order};
+use anyshape_graph::{Node, NodeId, Op, Order, View};
 use anyshape_native::{Int, Kind, Reg};
 use anyshape_types::DType;
+use rustc_hash::FxHashSet;
 
 use super::value::{Array, Value};
 use super::{Body, Result, invalid};
@@ -20,6 +22,8 @@ use crate::control::step::{ARENA, Class, Step, WHOLE, WRITABLE};
 
 /// No small array has more elements, and no small product takes 8 times more multiplications.
 const MOST_ELEMENTS: i64 = 4096;
+/// A reduction along one axis takes a call for each row, and a fused one does not.
+const MOST_ROWS_FOLDED: i64 = 128;
 /// A piece of more nodes would make too much code.
 const MOST_NODES: usize = 256;
 
@@ -39,15 +43,24 @@ const SCALAR_BYTES: i64 = 64;
 
 impl Body<'_> {
     /// Whether each of `members` is of a kind that can be lowered so.
-    pub fn can_be_small(&self, members: &[NodeId]) -> bool {
+    pub fn can_be_small(&self, members: &[NodeId], outputs: &[NodeId]) -> bool {
         let nodes = &self.graph.nodes;
         let is_flat = |&id: &NodeId| nodes[id].dims().len() <= 2;
         let can = |&id: &NodeId| match &nodes[id].op {
             _ if !self.roles.is_bulk[id] => true,
             Op::Update(path) => path.last().map_or(nodes[id].dims(), |(_, dims)| dims).len() <= 2,
             Op::Empty(Order::F) | Op::Cast(Order::F) => nodes[id].dims().len() < 2,
-            Op::Map(_) | Op::Cast(_) | Op::Empty(_) | Op::Matmul => is_flat(&id),
-            Op::Reduce(..) => nodes[id].dims().is_empty() && is_flat(&nodes[id].operands[0]),
+            Op::Map(_) | Op::Cast(_) | Op::Empty(_) | Op::Matmul | Op::Gather(_) => is_flat(&id),
+            Op::Reduce(_, axes) => {
+                (nodes[id].dims().is_empty() || !axes.is_empty()) && is_flat(&nodes[id].operands[0])
+            }
+            // A view of the arena must not outlive the piece, nor be taken for other memory.
+            Op::View(View::Reshape) => {
+                !outputs.contains(&id)
+                    && members.iter().all(|&x| {
+                        !nodes[x].op.is_write() || !self.is_reshaped(nodes[x].operands[0])
+                    })
+            }
             _ => false,
         };
         // A scalar that is written needs memory of its own.
@@ -56,6 +69,26 @@ impl Body<'_> {
             && members.iter().all(is_plain)
             && members.len() <= MOST_NODES
             && members.iter().all(can)
+    }
+
+    fn is_reshaped(&self, id: NodeId) -> bool {
+        self.graph.nodes[self.uses.root[id]].op == Op::View(View::Reshape)
+    }
+
+    /// The members whose order in memory can be seen, in that of one of the `outputs`.
+    fn with_visible_order(&self, members: &[NodeId], outputs: &[NodeId]) -> FxHashSet<NodeId> {
+        let mut found: FxHashSet<_> = outputs.iter().copied().collect();
+        for &id in members.iter().rev() {
+            let node = &self.graph.nodes[id];
+            let is_always_row_major =
+                matches!(node.op, Op::Matmul | Op::Cast(Order::C) | Op::Empty(Order::C));
+            if node.dims().len() < 2 || is_always_row_major {
+                found.remove(&id);
+            } else if found.contains(&id) {
+                found.extend(node.operands.iter().map(|&operand| self.uses.root[operand]));
+            }
+        }
+        found
     }
 
     /// The address of the arena. It stays in the loop, since each thread has its own.
@@ -114,10 +147,10 @@ impl Body<'_> {
     }
 
     /// Gives each of `members` a place in the arena.
-    pub fn lay_out(&mut self, members: &[NodeId]) -> Result<Arena> {
+    pub fn lay_out(&mut self, members: &[NodeId], outputs: &[NodeId]) -> Result<Arena> {
         let [is_small, used, zero, room] =
             [1, SCALAR_BYTES, 0, ARENA_BYTES as i64].map(|x| self.b().integer(x));
-        let start = self.arena();
+        let (start, ordered) = (self.arena(), self.with_visible_order(members, outputs));
         let mut arena = Arena { is_small, start, used, staging: Vec::new() };
         for &id in members.iter().filter(|&&id| self.roles.is_bulk[id]) {
             let (node, exit) = (&self.graph.nodes[id], self.fault(id));
@@ -125,11 +158,21 @@ impl Body<'_> {
                 let dims = self.extents(path.last().map_or(node.dims(), |(_, dims)| dims), exit)?;
                 let source = self.uses.root[node.operands[1]];
                 self.volume(&mut arena, &dims, MOST_ELEMENTS);
-                let is_apart = source != self.uses.root[id] && members.contains(&source);
+                let is_apart = source != self.uses.root[id]
+                    && members.contains(&source)
+                    && !self.is_reshaped(source);
                 if !is_apart && !self.is_uniform(source) {
                     let copy = self.temporary(&mut arena, node.dtype(), dims);
                     arena.staging.push((id, copy));
                 }
+                continue;
+            } else if let Op::View(_) = node.op {
+                let source = self.array(node.operands[0])?;
+                let (view, is_view) = self.reshaped(&source, node.dims(), id)?;
+                // The order of a reshape follows that of its source, which may not be NumPy's here.
+                let suits = if ordered.contains(&id) { zero } else { is_view };
+                arena.is_small = self.b().int(Int::And, arena.is_small, suits);
+                self.values[id] = Some(view.into());
                 continue;
             }
             let mut dims = self.dims(id)?;
@@ -137,14 +180,23 @@ impl Body<'_> {
             if let Op::Matmul = node.op {
                 dims.push(self.dims(node.operands[0])?[1]);
                 self.volume(&mut arena, &dims, 8 * MOST_ELEMENTS);
-                continue;
-            } else if let Op::Reduce(..) = node.op {
-                let dims = self.dims(node.operands[0])?;
+            } else if let Op::Reduce(..) | Op::Gather(_) = node.op {
+                if let Op::Reduce(..) = node.op {
+                    dims = self.dims(node.operands[0])?;
+                    let most =
+                        if node.dims().is_empty() { MOST_ELEMENTS } else { MOST_ROWS_FOLDED };
+                    let most = self.b().integer(most);
+                    dims.first()
+                        .into_iter()
+                        .for_each(|&rows| self.require(&mut arena, Int::Le, rows, most));
+                }
                 let volume = self.volume(&mut arena, &dims, MOST_ELEMENTS);
                 self.require(&mut arena, Int::Lt, zero, volume);
             }
-            let is_row_major = self.is_row_major(node)?;
-            arena.is_small = self.b().int(Int::And, arena.is_small, is_row_major);
+            if ordered.contains(&id) {
+                let is_row_major = self.is_row_major(node)?;
+                arena.is_small = self.b().int(Int::And, arena.is_small, is_row_major);
+            }
         }
         let used = arena.used;
         self.require(&mut arena, Int::Le, used, room);
@@ -197,6 +249,10 @@ impl Body<'_> {
                 self.give_warnings();
                 let window = self.window(id, path)?;
                 self.apply(id, &window, &[value])?;
+            } else if let Op::View(_) = node.op {
+                // Its source has left the arena if it is an output, but has the same strides.
+                let (view, source) = (self.array(id)?, self.array(node.operands[0])?);
+                self.define(id, Array { dims: view.dims, strides: view.strides, ..source }.into())?;
             } else {
                 let mut result = self.array(id)?;
                 let output = outputs.iter().zip(classes).find(|(output, _)| **output == id);
@@ -222,6 +278,9 @@ impl Body<'_> {
 
     pub fn compute_into(&mut self, id: NodeId, result: &Array) -> Result<()> {
         let node = &self.graph.nodes[id];
+        if let Op::Gather(axes) = node.op {
+            return self.gather_into(id, axes, result);
+        }
         let operands = node.data_operands().iter().map(|&operand| match node.op {
             Op::Matmul | Op::Reduce(..) => self.array(operand).map(Value::from),
             _ => self.operand(operand),
@@ -326,7 +385,7 @@ impl Body<'_> {
         words
             .extend(owners.into_iter().filter(|&owner| self.shared.builder.value(owner).is_none()));
         dtypes.rotate_left(1);
-        let direct = Direct::new(&node.op, &dtypes, self.toolkit)
+        let direct = Direct::new(node, &dtypes, self.toolkit)
             .ok_or_else(|| invalid(id, "it has no loop"))?;
         let origin = self.graph.origin(id).clone();
         let name = origin.step.clone().unwrap_or_else(|| node.op.name().into());

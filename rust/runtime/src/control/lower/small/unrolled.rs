@@ -31,7 +31,7 @@ impl Body<'_> {
             let is_dot = *op == Op::Matmul && sizes[..2].iter().all(|x| size(x) == Some(1));
             let is_called = is_dot && size(&sizes[2]).is_none_or(|depth| depth > MOST_IN_ORDER);
             let suspect = match (
-                Summing::of(op, result.dtype).filter(|_| watched.is_empty()),
+                Summing::of(&self.graph.nodes[id]).filter(|_| watched.is_empty()),
                 dims,
                 operands,
             ) {

@@ -1,0 +1,65 @@
+"""Rare turns, which native code must leave to Python with nothing lost or done twice."""
+
+import itertools
+import math
+import warnings
+
+import numpy as np
+import pytest
+from anyshape import jit
+
+ENDS = [-(2**63), 3 - 2**63, -(2**62), -7, -2, 0, 3, 9, 2**62, 2**63 - 1]
+
+
+def forwards(x, starts, stops, out):
+    for i in range(len(starts)):
+        out[i] = x[starts[i] : stops[i]].sum()
+
+
+def backwards(x, starts, stops, out):
+    for i in range(len(starts)):
+        out[i] = len(x[int(starts[i]) : int(stops[i]) : -1])
+
+
+def written(x, starts, stops, out):
+    for i in range(len(starts)):
+        x[starts[i] : stops[i] : 2] += 1
+        out[i] = x.sum()
+
+
+@pytest.mark.parametrize("function", [forwards, backwards, written])
+def test_the_ends_of_a_slice_may_be_any_ints(function):
+    compiled = jit(function, strict=True)
+    for start, stop in itertools.product(ENDS, ENDS):
+        outs = np.zeros((2, 3))
+        for each, out in zip([function, compiled], outs, strict=True):
+            each(np.arange(5.0), np.array([1, start, 0]), np.array([3, stop, 2]), out)
+        np.testing.assert_array_equal(*outs, err_msg=f"{start}:{stop}")
+
+
+def test_a_warning_that_a_host_call_has_let_out_is_not_given_again():
+    def f(a, out):
+        for i in range(len(a)):
+            out[i] = np.sqrt(a[i]) - math.gamma(i + 1.5)
+
+    counts = []
+    for function in f, jit(f, strict=True):
+        with warnings.catch_warnings(record=True) as caught:
+            warnings.simplefilter("always")
+            function(np.array([9.0, -1.0]), np.zeros(2, np.uint8))
+        counts.append(sum("sqrt" in str(each.message) for each in caught))
+    assert counts == [1, 1]
+
+
+def test_a_warning_comes_before_the_error_of_a_function_of_numbers():
+    def f(a):
+        total = 0.0
+        for i in range(len(a)):
+            total += np.sqrt(a[i]) - math.gamma(a[i])
+        return total
+
+    with (
+        pytest.warns(RuntimeWarning, match="sqrt"),
+        pytest.raises(ValueError, match="domain|integer"),
+    ):
+        jit(f, strict=True)(np.array([9.0, -1.0]))
