@@ -303,3 +303,15 @@ def test_a_warning_is_found_among_nans_and_infinities_that_give_none(dtype, as_v
         make = copies(a, b, np.zeros((5, 700), dtype))
         assert observed(compiled, make)[1] == observed(function, make)[1], pair
     assert ("vectorised" in compiled.explain()) == as_vectors
+
+
+@pytest.mark.parametrize("dtype", [np.float32, np.float64])
+def test_powers_and_signs_of_scalars_have_numpys_bits_and_warnings(dtype):
+    def powers(a, b, out):
+        for i in range(len(a)):
+            out[i, 0] = np.sign(a[i])
+            out[i, 1] = (a[i] * 2) ** b[i]
+
+    numbers = [0, -0.0, 0.5, -1, -2.5, 3, np.finfo(dtype).max, np.inf, -np.inf, np.nan]
+    a, b = np.array([*itertools.product(numbers, repeat=2)], dtype).T
+    assert how_loops_ran(powers, copies(a, b, np.zeros((len(a), 2), dtype)))

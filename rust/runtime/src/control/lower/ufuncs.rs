@@ -1,7 +1,7 @@
 //! The usual ufuncs and casts on scalars, as instructions. Any other is left to its kernel.
 
 use anyshape_graph::Op;
-use anyshape_native::{Builder, Cell, Int, Kind, Real, Reg};
+use anyshape_native::{Builder, Cell, Function, Int, Kind, Real, Reg};
 use anyshape_types::{DType, DTypeKind};
 
 use super::value::Scalar;
@@ -192,6 +192,11 @@ fn integer(b: &mut Builder, name: &str, dtype: DType, x: Reg, y: Reg) -> Option<
     quiet(b.extend(cell, wide))
 }
 
+/// The C library's, which NumPy calls for `float_power` and for `**` of scalars.
+extern "C" fn pow(x: f64, y: f64) -> f64 {
+    x.powf(y)
+}
+
 fn float(b: &mut Builder, name: &str, x: Reg, y: Reg) -> Option<Part> {
     let kind = b.kind(x);
     let mut real = |op: Real, x: Reg, y: Reg| b.real(kind, op, x, y);
@@ -202,7 +207,17 @@ fn float(b: &mut Builder, name: &str, x: Reg, y: Reg) -> Option<Part> {
         "multiply" | "square" => watched(real(Real::Mul, x, y), 2),
         "divide" => watched(real(Real::Div, x, y), 1),
         "sqrt" => watched(real(Real::Sqrt, x, x), 1),
+        "float_power" if kind == Kind::F64 => watched(b.function(Function(pow), x, y), 0),
         "positive" | "conjugate" => quiet(x),
+        "sign" => {
+            let [zero, one] = [0, 1].map(|value| b.integer(value));
+            let [zero, one] = [zero, one].map(|x| b.real(kind, Real::FromInt, x, x));
+            let (unit, size) =
+                (b.real(kind, Real::CopySign, one, x), b.real(kind, Real::Abs, x, x));
+            let [is_zero, is_more] = [Real::Eq, Real::Lt].map(|op| b.real(kind, op, zero, size));
+            let otherwise = b.select(is_zero, zero, x);
+            quiet(b.select(is_more, unit, otherwise))
+        }
         "negative" => quiet(real(Real::Neg, x, x)),
         "absolute" | "fabs" => {
             let result = real(Real::Abs, x, x);
