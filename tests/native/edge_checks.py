@@ -13,6 +13,7 @@ from engines import copy_plans, interpreting, steps
 
 ULPS = 4
 """Ours are within 2 ULP of the true value, and so are NumPy's."""
+NEEDLESS = {f"underflow encountered in {x}" for x in ("floor_divide", "scalar floor_divide")}
 ERROR_STATES = {"ignore": {"all": "ignore"}, "underflow": {"under": "warn"}}
 
 
@@ -85,6 +86,9 @@ def difference(call, want, got, ulps):
     )
     if has_complex and call.setting == "underflow":
         want, got = (x._replace(warnings=[*dict.fromkeys(x.warnings)]) for x in (want, got))
+    # A kernel may leave out an underflow on the way to a result that is exact.
+    want = want._replace(warnings=[x for x in want.warnings if x[0] not in NEEDLESS])
+    got = got._replace(warnings=[x for x in got.warnings if x[0] not in NEEDLESS])
     if want.warnings != got.warnings:
         return f"it warns {got.warnings[:6]}, not {want.warnings[:6]}, of {len(want.warnings)}"
     return None

@@ -63,3 +63,21 @@ def test_a_warning_comes_before_the_error_of_a_function_of_numbers():
         pytest.raises(ValueError, match="domain|integer"),
     ):
         jit(f, strict=True)(np.array([9.0, -1.0]))
+
+
+COUNT = 0
+
+
+def test_the_else_of_a_loop_that_only_breaks_is_never_taken():
+    def f(x, turns):
+        global COUNT
+        while True:
+            x, turns = x + 1, turns - 1
+            if turns < 0:
+                break
+        else:
+            COUNT = 0.5
+        return COUNT, x
+
+    found, _ = jit(f, strict=True)(np.ones(1), 3)
+    assert (found, type(found)) == (0, int)

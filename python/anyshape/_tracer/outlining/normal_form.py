@@ -186,7 +186,17 @@ class NormalForm:
             case _:
                 self._steps.append(node)
 
+    def _is_compiled(self, block: Sequence[ast.stmt]) -> bool:
+        """Whether the function has any code for `block`, as it has none after `while True: ... else`.
+
+        What it writes is learnt from that code, so without any it must not be traced.
+        """
+        lines = range(block[0].lineno, (block[-1].end_lineno or 0) + 1)
+        return any(line in lines for *_, line in self._function.source.code.co_lines())
+
     def _loop(self, node: ast.For | ast.While) -> None:
+        if node.orelse and not self._is_compiled(node.orelse):
+            node = replaced(node, orelse=[])
         finishes = self._function.temporary(node, "finishes")
         outer, self._on_break = self._on_break, []
         if node.orelse:
