@@ -315,3 +315,23 @@ def test_powers_and_signs_of_scalars_have_numpys_bits_and_warnings(dtype):
     numbers = [0, -0.0, 0.5, -1, -2.5, 3, np.finfo(dtype).max, np.inf, -np.inf, np.nan]
     a, b = np.array([*itertools.product(numbers, repeat=2)], dtype).T
     assert how_loops_ran(powers, copies(a, b, np.zeros((len(a), 2), dtype)))
+
+
+@pytest.mark.parametrize("name", "exp exp2 expm1 log log2 log10 log1p sin cos tan tanh".split())  # noqa: SIM905
+def test_a_function_in_a_loop_that_keeps_its_order_is_within_two_ulp_and_warns(name):
+    ufunc = getattr(np, name)
+
+    def apply(x, out):
+        count = 0
+        for i in range(len(x)):
+            out[count] = ufunc(x[i])
+            count += 1
+
+    x = np.array([*RNG.normal(size=300) * 9, 0, -0.0, -1, 1e4, np.inf, -np.inf, np.nan])
+    (ours, warned), (theirs, expected) = (
+        observed(function, copies(x, np.zeros_like(x)))
+        for function in (jit(apply, strict=True), apply)
+    )
+    got, want = (np.frombuffer(values[-1][1]) for values in (ours, theirs))
+    np.testing.assert_allclose(got, want, rtol=4 * np.finfo(float).eps)
+    assert warned == expected

@@ -5,7 +5,7 @@
 
 use crate::independent::{Independence, Serial, Spread};
 use crate::machine::{Engine, Versions};
-use crate::op::{Cell, Kind, Op};
+use crate::op::{Cell, Function, Kind, Op};
 use crate::screen::Screen;
 use crate::shortcut::Shortcut;
 
@@ -90,6 +90,8 @@ pub(crate) struct Call {
     /// If the step allocates: the owners that are live, so that the rest can be freed first.
     pub roots: Option<Vec<Reg>>,
     pub shortcut: Option<Shortcut>,
+    /// What [takes its place](crate::Builder::step_or_function) in a loop that cannot be vectorised.
+    pub function: Option<Function>,
     /// Only an alarm's is ever used.
     pub screen: Screen,
 }

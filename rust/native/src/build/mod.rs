@@ -15,7 +15,7 @@ pub use regions::{Arm, Guess};
 use rustc_hash::FxHashMap;
 
 use crate::independent;
-use crate::op::{Cell, Int, Kind, Op};
+use crate::op::{Cell, Function, Int, Kind, Op};
 use crate::program::{Block, Call, Exit, ExitBlock, Inst, Program, Reg, walk};
 use crate::screen::Screen;
 use crate::shortcut::{NO_STEP, Shortcut};
@@ -265,8 +265,15 @@ impl Builder {
         let outputs = kinds.iter().map(|&kind| self.define(kind, depth, ANY, Source::Other));
         let outputs: Vec<_> = outputs.collect();
         let roots = (allocates && !self.is_in_exit()).then(Vec::new);
-        let call =
-            Call { step, inputs, outputs: outputs.clone(), is_pure, roots, ..Call::default() };
+        let call = Call {
+            step,
+            function: None,
+            inputs,
+            outputs: outputs.clone(),
+            is_pure,
+            roots,
+            ..Call::default()
+        };
         self.scopes[depth].block.push(Inst::Call(call.into()));
         outputs
     }
@@ -288,11 +295,22 @@ impl Builder {
         self.call(step, inputs, kinds, true, false)
     }
 
+    /// A pure step on one `f64`, which gives another and whether that is not finite. In a loop that
+    /// cannot be vectorised, `function` gives the first in its place.
+    pub fn step_or_function(&mut self, step: u32, function: Function, input: Reg) -> [Reg; 2] {
+        let depth = self.home(&[input]);
+        let outputs = self.pure_step(step, vec![input], &[Kind::F64, Kind::Int]);
+        if let Some(Inst::Call(call)) = self.scopes[depth].block.last_mut() {
+            call.function = Some(function);
+        }
+        [outputs[0], outputs[1]]
+    }
+
     /// Takes a step that has one output, unless its `shortcut` gives that.
     pub fn step_by(&mut self, shortcut: Shortcut, step: u32, inputs: Vec<Reg>, kind: Kind) -> Reg {
         let output = self.define(kind, self.innermost(), ANY, Source::Other);
         let (outputs, shortcut) = (vec![output], Some(shortcut));
-        let call = Call { step, inputs, outputs, shortcut, ..Call::default() };
+        let call = Call { step, function: None, inputs, outputs, shortcut, ..Call::default() };
         self.push(Inst::Call(call.into()));
         output
     }
@@ -320,7 +338,7 @@ impl Builder {
             list.retain(|&alarm| self.value(alarm) != Some(0));
         }
         let screen = Screen { alarms: screened.len(), operations };
-        let call = Call { step, inputs, screen, ..Call::default() };
+        let call = Call { step, function: None, inputs, screen, ..Call::default() };
         self.push(Inst::Alarm([alarms, screened].concat().into(), call.into()));
     }
 
@@ -363,6 +381,7 @@ impl Builder {
         };
         program.remove_dead_code();
         independent::confirm(&mut program.body, &program.constants);
+        independent::call_functions(&mut program.body, false);
         program.find_roots();
         let mut words = 0;
         walk(&program.body, &program.exits, &mut |inst| match inst {

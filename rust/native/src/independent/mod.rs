@@ -18,6 +18,7 @@ use smallvec::SmallVec;
 use crate::interpret::{Failed, Interpreter, Options, Runtime};
 use crate::live::free_registers;
 use crate::machine::weight;
+use crate::op::{Op, Real};
 use crate::program::{Block, Inst, Loop, Program, Reg, walk};
 
 /// Fewer turns than this do not repay the cost of starting on vectors.
@@ -131,6 +132,35 @@ pub(crate) fn confirm(block: &mut Block, constants: &[Option<u64>]) -> bool {
         }
     }
     found
+}
+
+/// Replaces the steps in `block` that have a function, wherever turns will come one at a time. That
+/// may change a result's last bit, so it goes by the program alone, and never by how a loop has run.
+pub(crate) fn call_functions(block: &mut Block, is_in_loop: bool) {
+    for mut inst in std::mem::take(block) {
+        match &mut inst {
+            Inst::Call(call) if let Some(function) = call.function.filter(|_| is_in_loop) => {
+                let (input, result, flag) = (call.inputs[0], call.outputs[0], call.outputs[1]);
+                block.push(Inst::Pure { op: Op::Call(function), result, operands: [input; 3] });
+                inst = Inst::Pure {
+                    op: Op::F64(Real::IsNotFinite),
+                    result: flag,
+                    operands: [result; 3],
+                };
+            }
+            Inst::If(branch) => {
+                branch.arms.iter_mut().for_each(|arm| call_functions(arm, is_in_loop))
+            }
+            Inst::Loop(each) => {
+                let least = each.independence.as_mut().map(|x| *x.least_vectorised.get_mut());
+                if least.unwrap_or(i64::MAX) == i64::MAX {
+                    call_functions(&mut each.body, true);
+                }
+            }
+            _ => {}
+        }
+        block.push(inst);
+    }
 }
 
 /// The values that a loop carries, as some turn has left them.

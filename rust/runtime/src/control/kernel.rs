@@ -3,7 +3,7 @@
 use anyshape_graph::Op;
 use anyshape_kernels::fp::{self, Flags};
 use anyshape_kernels::{FlagUse, Loop, Operand};
-use anyshape_native::Cell;
+use anyshape_native::{Cell, Function};
 use anyshape_types::DType;
 use smallvec::SmallVec;
 
@@ -56,23 +56,36 @@ pub struct ScalarKernel {
     pub output: DType,
     /// Whether a step looks at its result, and not at the flags, to tell if it may have raised one.
     judges_by_result: bool,
+    /// What a loop that takes one turn at a time may call in its place.
+    pub function: Option<Function>,
+}
+
+macro_rules! from_libm {
+    ($($name:literal => $method:ident,)+) => {
+        [$(($name, {
+            extern "C" fn function(x: f64, _: f64) -> f64 {
+                x.$method()
+            }
+            Some(Function(function))
+        }),)+ ("float_power", None)]
+    };
 }
 
 /// The ufuncs that leave a float that is not finite whenever they raise a flag, apart from underflow.
-const SHOW_THEIR_FLAGS: [&str; 12] = [
-    "exp",
-    "exp2",
-    "expm1",
-    "log",
-    "log2",
-    "log10",
-    "log1p",
-    "sin",
-    "cos",
-    "tan",
-    "tanh",
-    "float_power",
-];
+/// Most have a function in the C library that is within 2 ULP too, and is quicker for one number.
+const SHOW_THEIR_FLAGS: [(&str, Option<Function>); 12] = from_libm! {
+    "exp" => exp,
+    "exp2" => exp2,
+    "expm1" => exp_m1,
+    "log" => ln,
+    "log2" => log2,
+    "log10" => log10,
+    "log1p" => ln_1p,
+    "sin" => sin,
+    "cos" => cos,
+    "tan" => tan,
+    "tanh" => tanh,
+};
 
 impl ScalarKernel {
     /// The kernel of a map or a cast, for `dtypes` of which the output's is last.
@@ -81,14 +94,27 @@ impl ScalarKernel {
         let routine = routine::find(op, dtypes, toolkit.kernels, toolkit)?;
         let computes =
             matches!(routine, Routine::Kernel(_) | Routine::Link(..) | Routine::Borrowed(_));
-        computes.then(|| Self { routine, inputs: inputs.into(), output, judges_by_result: false })
+        computes.then(|| Self {
+            routine,
+            inputs: inputs.into(),
+            output,
+            judges_by_result: false,
+            function: None,
+        })
     }
 
     /// The same kernel of `op`, for where no underflow is watched. To read the flags takes longer than
     /// `exp` does.
     pub fn heedless_of_underflow(self, op: &Op) -> Self {
-        let shows = matches!(op, Op::Map(f) if f.module() == "numpy" && SHOW_THEIR_FLAGS.contains(&f.name()));
-        Self { judges_by_result: shows && self.output == DType::Float64, ..self }
+        let is_it =
+            |name: &str| matches!(op, Op::Map(f) if (f.module(), f.name()) == ("numpy", name));
+        let found =
+            SHOW_THEIR_FLAGS.iter().find(|entry| is_it(entry.0) && self.output == DType::Float64);
+        Self {
+            judges_by_result: found.is_some(),
+            function: found.and_then(|entry| entry.1),
+            ..self
+        }
     }
 
     /// Whether it can raise a flag that NumPy reports.

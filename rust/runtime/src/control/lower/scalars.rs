@@ -79,7 +79,10 @@ impl Body<'_> {
         let mut kinds = vec![cell(dtype).kind(); parts(dtype)];
         kinds.push(Kind::Int);
         let b = self.b();
-        let outputs = b.pure_step(step, operands, &kinds);
+        let outputs = match kernel.function {
+            Some(function) => b.step_or_function(step, function, operands[0]).into(),
+            None => b.pure_step(step, operands, &kinds),
+        };
         let (result, alarm) = (&outputs[..parts(dtype)], outputs[parts(dtype)]);
         b.promise(alarm, (0, 1));
         b.promise(result[0], if dtype == DType::Bool { (0, 1) } else { cell(dtype).range() });
