@@ -81,3 +81,15 @@ def test_the_else_of_a_loop_that_only_breaks_is_never_taken():
 
     found, _ = jit(f, strict=True)(np.ones(1), 3)
     assert (found, type(found)) == (0, int)
+
+
+def test_a_remainder_by_a_large_modulus_needs_no_side_exit():
+    def f(values):
+        state = 1
+        for i in range(len(values)):
+            state = (state - int(values[i])) % 1_000_000_007
+        return state
+
+    compiled, values = jit(f, strict=True), np.arange(100) * 10**13
+    assert compiled(values) == f(values)
+    assert compiled.stats().compiled_calls == 1

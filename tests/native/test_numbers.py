@@ -23,7 +23,8 @@ INLINE = {
     "dd": """math.hypot(x, y); math.hypot(x, y, 1); math.dist((x, 1), (y, x)); math.fmod(x, y)
         math.modf(x); math.log(abs(x), abs(y) + 2); math.isclose(x, y); x % y; x // y
         math.isclose(x, y, rel_tol=0.5, abs_tol=1); cmath.rect(x, y); complex(real=x, imag=y)
-        math.sqrt(flag); min(x, Y, 1); max(0, X, y, flag); max(flag, x > 0); np.bool_(flag)
+        math.sqrt(flag); math.erf(x); math.erfc(x); math.asinh(x); math.acosh(x); math.atanh(x)
+        math.exp2(x); min(x, Y, 1); max(0, X, y, flag); max(flag, x > 0); np.bool_(flag)
         1j * X; np.int64(x); np.uint8(abs(x)); X * flag; divmod(X, y)""",
     "DD": """x / y; x**0; x**7; x**-3; x == y; x != 1; cmath.exp(x); cmath.exp(X); cmath.phase(x)
         cmath.isnan(x); cmath.isinf(X); cmath.isfinite(x); complex(X); X < Y; X != y
@@ -31,7 +32,8 @@ INLINE = {
     "FF": "X * Y; x + y; X + 0 * y",
     "ll": """math.gcd(x, Y); math.isqrt(abs(x)); math.floor(X); math.ceil(X); round(x, 2); bool(x)
         math.isnan(x); divmod(X, Y); divmod(X, 3); max(0, X, y); max(x, y); min(x, y)
-        min(5, max(x, y)); max(x, -7); min(i - 2, x); max(x, -(2**63)); abs(x); abs(x - y)""",
+        min(5, max(x, y)); max(x, -7); min(i - 2, x); max(x, -(2**63)); abs(x); abs(x - y)
+        (x - y) % 25; min(3, x) % 25; (x - y) % 1_000_000_007; (3 * x - y) // 5000""",
     "LL": "x + 1; divmod(X, Y)",
     "bi": "max(0, X, Y); divmod(X, -1)",
     "fd": "X + y; X < y; min(y, X, X)",
@@ -41,7 +43,7 @@ INLINE = {
 }
 ON_HOST = {
     "dd": """math.frexp(x); math.ulp(x); math.nextafter(x, y); math.fsum((x, Y, 1))
-        math.erf(flag); math.ldexp(x, flag)""",
+        math.cbrt(x); math.ldexp(x, flag)""",
     "DD": "cmath.polar(x); cmath.acos(X); cmath.sqrt(x); complex(x, y); x**flag",
     "ll": """math.factorial(x % 25); math.comb(x % 70, y % 70); math.lcm(x, y); pow(x, y, 1009)
         round(x, -1)""",

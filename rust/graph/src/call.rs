@@ -180,7 +180,9 @@ impl HostCall {
     /// Whether nothing can be seen of it but an error, so that earlier warnings may wait until after it.
     pub fn is_silent(&self) -> bool {
         !self.is_effect
-            && ["math.", "cmath."].iter().any(|module| self.callee().starts_with(module))
+            && ["math.", "cmath.", "anyshape.int_result"]
+                .iter()
+                .any(|module| self.callee().starts_with(module))
     }
 
     /// The name without its module, for messages: `solve`, or for a method of a ufunc `add.at`.

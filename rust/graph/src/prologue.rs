@@ -75,13 +75,12 @@ fn finite(value: f64) -> Option<f64> {
     value.is_finite().then_some(value)
 }
 
-// Rust lacks these, or has formulas of its own that round differently.
+// Rust lacks these, or has formulas of its own that round differently. It links a `cbrt` of its own.
 #[expect(unsafe_code, reason = "these declarations are all that there is")]
 unsafe extern "C" {
     safe fn acosh(x: f64) -> f64;
     safe fn asinh(x: f64) -> f64;
     safe fn atanh(x: f64) -> f64;
-    safe fn cbrt(x: f64) -> f64;
     safe fn erf(x: f64) -> f64;
     safe fn erfc(x: f64) -> f64;
     safe fn exp2(x: f64) -> f64;
@@ -154,7 +153,6 @@ static TABLE: &[Spec] = table! {
         "acosh" => |x: f64| finite(acosh(x)),
         "asinh" => |x: f64| finite(asinh(x)),
         "atanh" => |x: f64| finite(atanh(x)),
-        "cbrt" => |x: f64| finite(cbrt(x)),
         "erf" => |x: f64| finite(erf(x)),
         "erfc" => |x: f64| finite(erfc(x)),
         "exp2" => |x: f64| finite(exp2(x)),

@@ -216,7 +216,7 @@ _UNARY = """sqrt exp expm1 log log2 log10 log1p sin cos tan asin acos atan sinh 
     radians degrees"""
 _IN_PROLOGUE = dict.fromkeys(_UNARY.split(), 1) | {"pow": 2, "atan2": 2, "copysign": 2}
 """The functions that the prologue has, and how many arguments each takes there."""
-_IN_LOOPS = _IN_PROLOGUE | dict.fromkeys("acosh asinh atanh cbrt erf erfc exp2".split(), 1)  # noqa: SIM905
+_IN_LOOPS = _IN_PROLOGUE | dict.fromkeys("acosh asinh atanh erf erfc exp2".split(), 1)  # noqa: SIM905
 """The same for native code, which needs no derivatives."""
 _ON_HOST = "acosh asinh atanh cbrt exp2 fmod gamma hypot lgamma"
 _COMPLEX = """exp log log10 sqrt sin cos tan sinh cosh tanh asin acos atan asinh acosh atanh rect

@@ -122,6 +122,11 @@ def finite(number: Any) -> Any:
     return number
 
 
+_SMALL_DIVISOR = 1 << 10
+"""A size expression holds `(x - y) % m` as `(x + (m - 1) * y) % m`, which a larger `m` would soon
+overflow. Its dividend is then a symbol of its own."""
+
+
 def _checked(result: Size) -> Size:
     if isinstance(result, int):
         return result
@@ -165,8 +170,9 @@ def _ints(op: str, a: Size, b: Size) -> Any:
         return int_ufunc(_BITWISE[op], a, b)
     if op in ("floordiv", "mod") and not expect(b, "ne", 0):
         raise ZeroDivisionError("division by zero")
-    result = int_apply(op, a, b)
-    return result if op == "mod" else _checked(result)
+    if op in ("floordiv", "mod") and type(b) is int and abs(b) > _SMALL_DIVISOR:
+        a = item(build().cast(_int(a), INT64, "K")) if is_data_dependent(a) else a
+    return _checked(int_apply(op, a, b))
 
 
 def int_extremum(name: str, a: Size, b: Size) -> Size:

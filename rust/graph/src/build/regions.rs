@@ -132,11 +132,7 @@ impl Builder {
             _ => false,
         };
         self.drafts.owners.push(if is_of_the_call { 0 } else { self.drafts.current });
-        // Even a pure host call gives the warnings that were waiting, and perhaps its own.
-        if op.is_write()
-            || matches!(op, Op::Call(call) if !call.is_silent())
-            || !op.bodies().is_empty()
-        {
+        if op.is_write() || op.is_effect_call() || !op.bodies().is_empty() {
             self.drafts.last_change = self.drafts.owners.len();
         }
     }
@@ -187,7 +183,7 @@ impl Builder {
         guards.iter().any(|guard| guard.snapshot.is_none() && guard.is_at_start == is_at_start)
     }
 
-    /// Whether there has been a write, a host call or a region since there were `count` nodes.
+    /// Whether there has been a write, an effect or a region since there were `count` nodes.
     pub fn has_changed_since(&self, count: usize) -> bool {
         self.drafts.last_change > count
     }
