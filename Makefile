@@ -91,6 +91,8 @@ valgrind: build $(VENV)/.has-test
 		$(BIN)/python -m pytest tests/jit/test_executor.py tests/jit/test_gathers.py \
 		tests/jit/test_rolls.py tests/jit/test_random_programs.py \
 		-k 'not warn and not cannot_be_had and not other_threads'
+	PYTHONMALLOC=malloc valgrind --quiet --error-exitcode=1 --undef-value-errors=no --smc-check=all-non-file \
+		--suppressions=scripts/valgrind.supp $(BIN)/python scripts/run_loops.py
 
 $(VENV)/.created:
 	$(PYTHON) -m venv $(VENV)

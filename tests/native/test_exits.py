@@ -93,3 +93,11 @@ def test_a_remainder_by_a_large_modulus_needs_no_side_exit():
     compiled, values = jit(f, strict=True), np.arange(100) * 10**13
     assert compiled(values) == f(values)
     assert compiled.stats().compiled_calls == 1
+
+
+@pytest.mark.parametrize("rounding", [math.floor, math.ceil])
+def test_math_rounds_a_large_numpy_int_as_it_does_in_python(rounding):
+    compiled = jit(lambda x, k: (x + 1, rounding(k)))
+    for k in np.int64([5, 2**62 + 1]):
+        assert compiled(np.ones(2), k)[1] == rounding(k)
+    assert compiled.stats().compiled_calls

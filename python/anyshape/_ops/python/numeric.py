@@ -329,6 +329,9 @@ def _int_or_bool(real: Callable[[Any], object], x: object, /) -> Any:
         return name == "isfinite"
     if _is_of_a_run(x):
         return run_time.to_int(x, name)
+    if name in ("floor", "ceil") and issubclass(kind := real_type(x), np.integer):
+        # `math` takes a NumPy scalar that has no method for this as a float.
+        x = x if hasattr(kind, f"__{name}__") else _float(x)
     number = number_of(x) if _has_proxy((x,)) else x
     return _ON_SYMBOLIC[name](number) if is_symbolic(number) else real(number)
 
