@@ -7,10 +7,11 @@ import sys
 from pathlib import Path
 
 import anyshape
-import numpy as np
 
-for folder in "effects", "jit", "loops", "native":
-    sys.path.insert(0, str(Path(__file__).parents[1] / "tests" / folder))
+sys.path.insert(0, str(Path(__file__).parents[1] / "tests" / "effects"))
+sys.path.insert(0, str(Path(__file__).parents[1] / "tests" / "jit"))
+sys.path.insert(0, str(Path(__file__).parents[1] / "tests" / "loops"))
+sys.path.insert(0, str(Path(__file__).parents[1] / "tests" / "native"))
 
 import edge_checks
 import edge_programs
@@ -28,5 +29,5 @@ if __name__ == "__main__":
     for generate, modes, check, count in SLICES:
         for seed in range(count):
             check(generate(seed, modes[seed % 2]), anyshape.jit)
-    for function, _, sizes, make in loop_workloads.PROGRAMS:
-        anyshape.jit(function, strict=True)(*make(np.random.default_rng(0), sizes[1]))
+    for program in loop_workloads.PROGRAMS:
+        anyshape.jit(program.function, strict=True)(*program.arguments(program.sizes[1]))

@@ -60,7 +60,7 @@ def test_a_warning_comes_before_the_error_of_a_function_of_numbers():
 
     with (
         pytest.warns(RuntimeWarning, match="sqrt"),
-        pytest.raises(ValueError, match="domain|integer"),
+        pytest.raises(ValueError, match=r"domain|integer"),
     ):
         jit(f, strict=True)(np.array([9.0, -1.0]))
 

@@ -325,7 +325,7 @@ def test_a_function_in_a_loop_that_keeps_its_order_is_within_two_ulp_and_warns(n
         count = 0
         for i in range(len(x)):
             out[count] = ufunc(x[i])
-            count += 1
+            count += 1  # noqa: SIM113 (a carried counter keeps the loop in order)
 
     x = np.array([*RNG.normal(size=300) * 9, 0, -0.0, -1, 1e4, np.inf, -np.inf, np.nan])
     (ours, warned), (theirs, expected) = (

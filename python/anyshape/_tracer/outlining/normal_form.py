@@ -187,7 +187,7 @@ class NormalForm:
                 self._steps.append(node)
 
     def _is_compiled(self, block: Sequence[ast.stmt]) -> bool:
-        """Whether the function has any code for `block`, as it has none after `while True: ... else`.
+        """Whether the function has any code for `block`. The `else` of `while True` has none.
 
         What it writes is learnt from that code, so without any it must not be traced.
         """
