@@ -55,16 +55,20 @@ __all__ = [
     "__version__",
     "can_map",
     "can_reduce",
+    "can_scan",
     "check_stack",
     "find_picked",
     "find_picked_flat",
     "holds_only",
+    "invert_stack",
     "is_readable",
     "read_dlpack",
     "read_masked",
     "set_thread_count",
     "simd_levels",
     "solve",
+    "solve_stack",
+    "stack_determinants",
     "thread_count",
     "ufunc_cost",
     "use_simd_level",
@@ -146,6 +150,18 @@ def ufunc_cost(name: str) -> int:
 
 def can_map(name: str, dtypes: Sequence[DTypeLike]) -> bool:
     """Return whether a fused group can run this ufunc on these dtypes, the output's last."""
+
+def can_scan(name: str, dtype: DTypeLike) -> bool:
+    """Return whether a graph may scan, or scatter, by the ufunc of this name."""
+
+def solve_stack(a: object, b: object) -> object:
+    """Return `np.linalg.solve(a, b)`."""
+
+def invert_stack(a: object) -> object:
+    """Return `np.linalg.inv(a)`."""
+
+def stack_determinants(a: object) -> object:
+    """Return `np.linalg.det(a)`."""
 
 def can_reduce(name: str, dtype: DTypeLike) -> bool:
     """Return whether a fused group can run this reduction on this dtype."""
@@ -241,6 +257,19 @@ class Builder:
         """Return `x` with these axes folded away."""
     def gather(self, table: int, axes: Sequence[int], indices: Sequence[int]) -> int:
         """Return `table` at an `int64` index for each of `axes`. Its other axes come last."""
+    def scan(self, reduction: str, x: int, axis: int) -> int:
+        """Return the running results of a reduction along an axis."""
+    def correlate(self, vectors: tuple[int, int], start: _Int, length: _Int) -> int:
+        """Return sliding products of a signal and taps, which begin at `start` for the first."""
+    def scatter(
+        self,
+        target: tuple[int, int],
+        axes: Sequence[int],
+        indices: Sequence[int],
+        values: int,
+        combine: str | None,
+    ) -> int:
+        """Return the next version of a base, whose view is written where `gather` would read."""
     def roll(self, table: int, shifts: Sequence[tuple[int, _Int]]) -> int:
         """Return `table` moved around each of some axes, which ascend, by a shift."""
     def matmul(self, a: int, b: int) -> int:

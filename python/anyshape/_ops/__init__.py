@@ -17,19 +17,19 @@ from anyshape._ops.arrays import (
 )
 from anyshape._ops.effects import draws, generators, output, python_draws
 from anyshape._ops.elementwise import errstate, functions, operators, selection, ufuncs
-from anyshape._ops.indexing import flat, gathers, routines, subscripts
+from anyshape._ops.indexing import flat, gathers, routines, scatters, subscripts
 from anyshape._ops.kinds import frames, strided, structured
 from anyshape._ops.linalg import decompositions, einsum, norms, products, solving
 from anyshape._ops.python import library, lists, numeric, packed, pure
 from anyshape._ops.registry import Registry
 from anyshape._ops.signals import filters, fourier
-from anyshape._ops.statistics import calculus, reductions, sorting, special, summaries
+from anyshape._ops.statistics import calculus, reductions, scans, sorting, special, summaries
 
 _FAMILIES = (
     *(arranging, creation, grids, inspection, joining, matrices, shapes, sliding),
     *(errstate, functions, operators, selection, ufuncs),
-    *(flat, gathers, routines, subscripts),
-    *(calculus, reductions, sorting, special, summaries),
+    *(flat, gathers, routines, scatters, subscripts),
+    *(calculus, reductions, scans, sorting, special, summaries),
     *(decompositions, einsum, norms, products, solving),
     *(filters, fourier),
     *(library, lists, numeric, packed, pure),

@@ -62,6 +62,8 @@ class Scope:
         # Sizes that depend on the contents of arrays.
         self.mask_counts: list[tuple[Node, Size]] = []
         """The number of true elements of each mask, so that `a[m]` and `b[m]` agree in size."""
+        self.bin_counts: list[tuple[Node, int | SymInt, Size]] = []
+        """The length of `np.bincount` for each array and `minlength`."""
         self.sizes_of_scalars: dict[Node, Size] = {}
         """The size that each integer scalar has given, as `k.max()` does in `np.zeros(k.max())`."""
         self.rows_by_data = 0
@@ -88,5 +90,5 @@ class Scope:
         """How many sweeps have been charged to the pass that computed each array."""
 
     def forget_contents(self) -> None:
-        for facts in (self.mask_counts, self.elements, self.literals):
+        for facts in (self.mask_counts, self.bin_counts, self.elements, self.literals):
             facts.clear()

@@ -9,6 +9,7 @@ mod header;
 mod host;
 mod invoke;
 mod masks;
+mod stacks;
 mod tracing;
 mod types;
 
@@ -21,6 +22,7 @@ fn _core(module: &Bound<'_, PyModule>) -> PyResult<()> {
     types::register(module)?;
     host::register(module)?;
     masks::register(module)?;
+    stacks::register(module)?;
     tracing::register(module)?;
     contract::register(module)?;
     calling::register(module)

@@ -9,7 +9,7 @@ use smallvec::SmallVec;
 
 use crate::layout::LayoutQuery;
 use crate::region::Test;
-use crate::{Axes, NodeId, Op, OriginId, PerNode, Statement};
+use crate::{NodeId, Op, OriginId, PerNode, Statement};
 
 /// A pure program over arrays of symbolic sizes. [`verify`](crate::verify) lists what always holds.
 #[derive(Clone, Debug, Default, PartialEq)]
@@ -120,14 +120,13 @@ impl Node {
         dims.iter().filter_map(SymInt::as_symbol).filter(|symbol| symbol.is_size()).chain(item)
     }
 
-    /// For a gather or a roll, what it looks its elements up in, and the axes that it indexes.
-    pub fn table(&self) -> Option<(NodeId, Axes)> {
-        let axes = match &self.op {
-            Op::Gather(axes) => *axes,
-            Op::Roll(shifts) => shifts.iter().map(|&(axis, _)| axis).collect(),
-            _ => return None,
-        };
-        Some((self.operands[0], axes))
+    /// The operands that it looks elements up in, so that any result may need any part of them.
+    pub fn tables(&self) -> &[NodeId] {
+        match self.op {
+            Op::Gather(_) | Op::Roll(_) => &self.operands[..1],
+            Op::Correlate(_) => &self.operands,
+            _ => &[],
+        }
     }
 
     /// The operands whose elements are read. The others only lend their order in memory.

@@ -248,7 +248,7 @@ pub fn of_new_array<'a>(
             first().0.order_of_copy(*order, first().1)
         }
         Op::Roll(_) => first().0.order_of_copy(Order::K, itemsize),
-        Op::Map(_) | Op::Empty(_) => agreed_order(rank, operands),
+        Op::Map(_) | Op::Empty(_) | Op::Scan(..) => agreed_order(rank, operands),
         Op::Reduce(reduction, folded) if !reduction.finds_position() => {
             let order = agreed_order(rank + folded.len(), operands).into_iter();
             let kept = order.filter(|&axis| !folded.contains(axis));

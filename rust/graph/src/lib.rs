@@ -33,7 +33,7 @@ pub use call::{HostCall, Returns};
 pub use error::BuildError;
 pub use graph::{ErrorState, Graph, Input, InputKind, LayoutGuard, Node, Origin, SizeWarning};
 pub use ids::{FloatId, NodeId, OriginId, PerNode};
-pub use op::{Literal, Number, Op, Order, Reduction};
+pub use op::{Literal, Number, Op, Order, Reduction, Scatter};
 pub use prologue::{FloatOp, Statement, exact_float, truncate};
 pub use region::Body;
 pub use text::TextError;

@@ -36,6 +36,11 @@ pub enum Op {
     Cast(Order),
     /// `[x]`: folds these axes of `x` away.
     Reduce(Reduction, Axes),
+    /// `[x]`: the running results of a reduction along this axis, taken strictly in order.
+    Scan(Reduction, usize),
+    /// `[signal, taps]`: element `i` is the sum of `signal[start + i + k] * taps[k]`, over each `k`
+    /// for which both vectors have an element. The attribute is `start`.
+    Correlate(SymInt),
     /// `[table, indices...]`: `table` at an `int64` index for each of these axes. The result's last
     /// axes are the table's others, and the indices vary only along the axes before those. Each
     /// has the result's sizes, or rank 0. One that is out of bounds raises.
@@ -48,6 +53,8 @@ pub enum Op {
     /// `[base, value]`: the next version of `base`, in which the elements that this chain of views
     /// picks are `value`. With no view, all are. `value` has the last view's sizes, or rank 0.
     Update(Box<[(View, Dims)]>),
+    /// `[base, value, indices...]`: the next version of `base`, written at arrays of indices.
+    Scatter(Box<Scatter>),
     /// `[version]`: from here on, the caller's array at this position holds `version`.
     Store(usize),
     /// `[a, b]`: the product of stacks of matrices, which have the same leading sizes.
@@ -87,11 +94,14 @@ impl Op {
             Self::Map(ufunc) => ufunc.name(),
             Self::Cast(_) => "cast",
             Self::Reduce(..) => "reduce",
+            Self::Scan(..) => "accumulate",
+            Self::Correlate(_) => "correlate",
             Self::Gather(_) => "gather",
             Self::Roll(_) => "roll",
             Self::View(View::Index(_)) => "view",
             Self::View(View::Reshape) => "reshape",
             Self::Update(_) => "update",
+            Self::Scatter(_) => "at",
             Self::Store(_) => "store",
             Self::Matmul => "matmul",
             Self::Call(_) => "call",
@@ -121,7 +131,17 @@ impl Op {
 
     /// Whether it can fail for some contents of its operands.
     pub fn may_raise(&self) -> bool {
-        matches!(self, Self::Gather(_) | Self::Call(_))
+        matches!(self, Self::Gather(_) | Self::Scatter(_) | Self::Call(_))
+    }
+
+    /// Whether it does arithmetic on arrays, and so can raise a floating-point flag.
+    pub fn may_warn(&self) -> bool {
+        match self {
+            Self::Map(_) | Self::Cast(_) | Self::Reduce(..) | Self::Scan(..) => true,
+            Self::Matmul | Self::Correlate(_) => true,
+            Self::Scatter(scatter) => scatter.combine.is_some(),
+            _ => false,
+        }
     }
 
     /// Whether a symbol among its sizes, if nothing has defined that yet, is defined by its value.
@@ -133,9 +153,28 @@ impl Op {
     /// Whether the result is the next version of the first operand, and so takes its memory.
     pub fn is_write(&self) -> bool {
         match self {
-            Self::Update(_) => true,
+            Self::Update(_) | Self::Scatter(_) => true,
             Self::Call(call) => call.returns == Returns::Nothing,
             _ => false,
+        }
+    }
+
+    /// For an update or a scatter, the chain of views that leads to the part of its base that it
+    /// writes in.
+    pub fn path(&self) -> Option<&[(View, Dims)]> {
+        match self {
+            Self::Update(path) => Some(path),
+            Self::Scatter(scatter) => Some(&scatter.path),
+            _ => None,
+        }
+    }
+
+    /// The same, to be changed.
+    pub fn path_mut(&mut self) -> Option<&mut Box<[(View, Dims)]>> {
+        match self {
+            Self::Update(path) => Some(path),
+            Self::Scatter(scatter) => Some(&mut scatter.path),
+            _ => None,
         }
     }
 
@@ -152,18 +191,32 @@ impl Op {
             }
         };
         match self {
-            Self::Number(Number::Int(value)) => visit(value),
+            Self::Number(Number::Int(value)) | Self::Correlate(value) => visit(value),
             Self::Roll(shifts) => shifts.iter_mut().for_each(|(_, shift)| visit(shift)),
             Self::View(view) => visit_view(view, visit),
-            Self::Update(path) => {
-                for (view, dims) in path {
+            other => {
+                for (view, dims) in other.path_mut().into_iter().flatten() {
                     visit_view(view, visit);
                     dims.iter_mut().for_each(&mut *visit);
                 }
             }
-            _ => {}
         }
     }
+}
+
+/// How a scatter writes.
+///
+/// Each index is `int64`, and has one axis along which it varies and then the axes of the table that
+/// are not indexed. The value has those sizes or rank 0. Elements are written in order along the
+/// first axis. An index that is out of bounds raises, and the caller's memory is then as it was.
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub struct Scatter {
+    /// The views that lead from the base to the table.
+    pub path: Box<[(View, Dims)]>,
+    /// The axes of the table that are indexed.
+    pub axes: Axes,
+    /// What combines an element with a value, as in `np.add.at`. With none, the value replaces it.
+    pub combine: Option<Reduction>,
 }
 
 /// A Python number as a value of rank 0.

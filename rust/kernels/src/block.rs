@@ -78,6 +78,12 @@ impl Operand {
         unsafe { self.at(row, col).cast::<T>().write_unaligned(value) }
     }
 
+    /// The same block from `row` on.
+    #[inline(always)]
+    pub(crate) fn starting_at(self, row: usize) -> Self {
+        Self { ptr: self.at(row, 0), ..self }
+    }
+
     #[inline(always)]
     pub(crate) fn is_splat(self) -> bool {
         self.col_stride == 0

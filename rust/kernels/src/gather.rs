@@ -24,6 +24,8 @@ pub struct OutOfBounds {
     pub position: usize,
     /// The index.
     pub index: i64,
+    /// The size of the axis.
+    pub size: usize,
 }
 
 /// Reads a table at given indices. It stops at one that is out of bounds.
@@ -54,7 +56,7 @@ impl Kernels {
 
 /// The indices into one axis, along one row of a block.
 #[derive(Clone, Copy)]
-struct Indices {
+pub(crate) struct Indices {
     first: *const i64,
     axis: IndexedAxis,
     position: usize,
@@ -66,18 +68,45 @@ impl Indices {
 
     /// The bytes by which the index in column `col` moves the table.
     #[inline(always)]
-    unsafe fn offset(self, col: usize) -> Result<isize, OutOfBounds> {
+    pub unsafe fn offset(self, col: usize) -> Result<isize, OutOfBounds> {
         // SAFETY: the caller names a column of the row.
         let index = unsafe { self.first.add(col).read_unaligned() };
         let size = self.axis.size;
         if (index as usize) < size {
             return Ok((index as isize).wrapping_mul(self.axis.stride));
         }
+        std::hint::cold_path();
         match size.checked_add_signed(index as isize).filter(|&from_end| from_end < size) {
             Some(from_end) => Ok((from_end as isize).wrapping_mul(self.axis.stride)),
-            None => Err(OutOfBounds { position: self.position, index }),
+            None => Err(OutOfBounds { position: self.position, index, size }),
         }
     }
+}
+
+/// Calls `each` with every row's number, its start in `table`, and the indices that vary along it.
+/// The other indices have moved that start already.
+#[inline(always)]
+pub(crate) unsafe fn for_each_row(
+    rows: usize,
+    table: Operand,
+    (indices, axes): (&[Operand], &[IndexedAxis]),
+    mut each: impl FnMut(usize, *mut u8, &[Indices]) -> Result<(), OutOfBounds>,
+) -> Result<(), OutOfBounds> {
+    let mut varying = [Indices::NONE; MAX_INDICES];
+    for row in 0..rows {
+        let (mut start, mut count) = (table.at(row, 0), 0);
+        for (position, (operand, &axis)) in indices.iter().zip(axes).enumerate() {
+            let indices = Indices { first: operand.at(row, 0).cast(), axis, position };
+            if operand.is_splat() {
+                // SAFETY: the caller has an index in each row.
+                start = start.wrapping_offset(unsafe { indices.offset(0)? });
+            } else {
+                (varying[count], count) = (indices, count + 1);
+            }
+        }
+        each(row, start, &varying[..count])?;
+    }
+    Ok(())
 }
 
 unsafe fn gather<T>(
@@ -87,31 +116,23 @@ unsafe fn gather<T>(
     axes: &[IndexedAxis],
 ) -> Result<(), OutOfBounds> {
     let (out, table) = (operands[0], operands[1]);
-    let mut varying = [Indices::NONE; MAX_INDICES];
-    for row in 0..rows {
-        let (to, mut from, mut count) = (out.at(row, 0).cast::<T>(), table.at(row, 0), 0);
-        // SAFETY: by the contract of a `GatherKernel`. Only an index that has passed moves `from`.
+    let each = |row: usize, from: *mut u8, varying: &[Indices]| {
+        let to = out.at(row, 0).cast::<T>();
+        // SAFETY: the row is in the block. Each usual form is a loop of its own.
         unsafe {
-            for (position, (operand, &axis)) in operands[2..].iter().zip(axes).enumerate() {
-                let indices = Indices { first: operand.at(row, 0).cast(), axis, position };
-                if operand.is_splat() {
-                    from = from.wrapping_offset(indices.offset(0)?);
-                } else {
-                    (varying[count], count) = (indices, count + 1);
-                }
-            }
-            // Each of the usual forms is a loop of its own, with no inner one over the axes.
-            match (&varying[..count], table.col_stride) {
+            match (varying, table.col_stride) {
                 ([], step) if step == size_of::<T>() as isize => {
-                    to.cast::<u8>().copy_from_nonoverlapping(from, cols * size_of::<T>())
+                    to.cast::<u8>().copy_from_nonoverlapping(from, cols * size_of::<T>());
+                    Ok(())
                 }
-                (&[only], 0) => gather_row(to, cols, (from, 0), &[only])?,
-                (&[first, second], 0) => gather_row(to, cols, (from, 0), &[first, second])?,
-                (varying, step) => gather_row(to, cols, (from, step), varying)?,
+                (&[only], 0) => gather_row(to, cols, (from, 0), &[only]),
+                (&[first, second], 0) => gather_row(to, cols, (from, 0), &[first, second]),
+                (varying, step) => gather_row(to, cols, (from, step), varying),
             }
         }
-    }
-    Ok(())
+    };
+    // SAFETY: by the contract of a `GatherKernel`.
+    unsafe { for_each_row(rows, table, (&operands[2..], axes), each) }
 }
 
 /// Fills one row from a table that, apart from the indices, moves by `step` for each column.

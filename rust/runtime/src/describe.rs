@@ -26,6 +26,10 @@ fn fused_text(graph: &Graph, fused: &Fused) -> (String, NodeId) {
     let name = |&node: &NodeId| match &graph.nodes[node].op {
         Op::Reduce(reduction, _) if reduction.finds_position() => reduction.name().to_string(),
         Op::Reduce(reduction, _) => format!("{}.reduce", reduction.name()),
+        Op::Scan(reduction, _) => format!("{}.accumulate", reduction.name()),
+        Op::Scatter(scatter) => {
+            scatter.combine.map_or("scatter".into(), |combine| format!("{}.at", combine.name()))
+        }
         op => op.name().to_string(),
     };
     let ops = if nodes.is_empty() {
@@ -33,12 +37,16 @@ fn fused_text(graph: &Graph, fused: &Fused) -> (String, NodeId) {
     } else {
         abridged(nodes.iter().map(name).collect(), ", ")
     };
-    let written = fused.places.iter().filter_map(|place| match place {
-        Place::Written(node, _) => Some(*node),
+    let written = fused.writes.iter().copied().chain(fused.targets());
+    let written = written.filter_map(|(_, place)| match fused.places[place] {
+        Place::Written(node, _) | Place::Target(node, ..) => Some(node),
         _ => None,
     });
     let written: Vec<NodeId> = written.collect();
     let extents = list(&fused.extents);
+    if written.is_empty() {
+        return (format!("fused over [{extents}]: check of indices"), nodes[nodes.len() - 1]);
+    }
     let results = abridged(written.iter().map(ToString::to_string).collect(), ", ");
     (format!("fused over [{extents}]: {ops} -> {results}"), written[written.len() - 1])
 }

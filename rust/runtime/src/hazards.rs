@@ -94,6 +94,13 @@ pub fn conflicts(problem: &mut Problem<'_>) -> Vec<Conflict> {
         }
     }
     reads.sort_unstable();
+    let is_read =
+        |(_, target): (usize, usize)| reads.iter().any(|read| read.0 == accesses[target].buffer);
+    if fused.targets().any(is_read) {
+        // A scatter may write anywhere, so all that it replaces must have been read.
+        problem.whole = Axes::all(problem.extents.len());
+        return Vec::new();
+    }
     let conflict = |&(value, place): &(usize, usize)| {
         let mut conflict = Conflict { value, place, reads: Vec::new() };
         let write = &accesses[place];

@@ -146,6 +146,16 @@ fn save_writes(
     (fused, nest_cache): (&Fused, &NestCache),
     (layouts, buffers): (&PerNode<Layout>, &[*mut u8]),
 ) -> Result<(), Halt> {
+    for (value, place) in fused.targets() {
+        let buffer = nest_cache.accesses[place].buffer;
+        let (input, itemsize) = (NodeId::new(buffer), fused.values[value].itemsize);
+        if plan.is_input(input) {
+            // SAFETY: it is the layout of an argument.
+            unsafe {
+                undo.save((input, buffers[buffer], itemsize), &layouts[input], &layouts[input])?
+            };
+        }
+    }
     for &(value, place) in &fused.writes {
         let access = &nest_cache.accesses[place];
         let input = NodeId::new(access.buffer);

@@ -58,14 +58,17 @@ impl NestCache {
         let (staging, kernels) = (plan.graph.nodes.len(), plan.kernels);
         let is_callers = |access: &Access| plan.is_input(NodeId::new(access.buffer));
         let writes = &problem.fused.writes;
-        let is_seen = writes.iter().any(|&(_, place)| is_callers(&problem.accesses[place]));
+        let is_at_callers = |(_, place): (usize, usize)| is_callers(&problem.accesses[place]);
+        // A scatter cannot be staged.
+        let is_scattered = problem.fused.targets().any(is_at_callers);
+        let is_seen = is_scattered || writes.iter().copied().any(is_at_callers);
         if conflicts.is_empty() {
             self.fit(&problem, is_dynamic, plan);
         } else {
             self.replace(hazards::in_bands(&problem, &conflicts, staging, kernels)?, plan);
         }
         self.hidden = if is_seen { 0 } else { self.passes.nests.len() };
-        if is_seen && self.is_long(&problem, plan) {
+        if is_seen && !is_scattered && self.is_long(&problem, plan) {
             self.replace(
                 hazards::all_at_end(&problem, is_callers, conflicts, staging, kernels)?,
                 plan,

@@ -114,8 +114,7 @@ impl ExecutionPlan {
     ) -> Result<Self, CompileError> {
         let warns = graph.origins.iter().fold(0, |bits, origin| bits | origin.error_state.warn);
         let has = |is_wanted: fn(&Op) -> bool| graph.nodes.iter().any(|(_, n)| is_wanted(&n.op));
-        let can_warn = !graph.size_warnings.is_empty()
-            || has(|op| matches!(op, Op::Map(_) | Op::Cast(_) | Op::Reduce(..) | Op::Matmul));
+        let can_warn = !graph.size_warnings.is_empty() || has(Op::may_warn);
         let mut seen = FxHashSet::default();
         // A piece of a graph with control flow is given sizes that depend on data.
         let given = |x: &Symbol| SymbolInfo { stage: 0, is_dynamic: x.is_data_dependent() };
@@ -284,12 +283,12 @@ fn slice_bounds(graph: &Graph, node: &Node) -> Vec<Symbol> {
     };
     match &node.op {
         Op::View(view) => visit(view, graph.nodes[node.operands[0]].dims(), node.dims()),
-        Op::Update(path) => {
+        other => {
+            let path = other.path().unwrap_or_default();
             let sources =
                 std::iter::once(node.dims()).chain(path.iter().map(|(_, dims)| &dims[..]));
             path.iter().zip(sources).for_each(|((view, dims), source)| visit(view, source, dims));
         }
-        _ => {}
     }
     bounds
 }

@@ -1,6 +1,4 @@
-//! Matrix products, by NumPy's own loop and so by its BLAS.
-
-use std::ops::{Add, Mul};
+//! Matrix products that do not fuse, by NumPy's own loop and so by its BLAS.
 
 use anyshape_graph::NodeId;
 use anyshape_graph::layout::{Layout, PerAxis};
@@ -81,50 +79,9 @@ impl Product {
                 rest /= size;
             }
             // SAFETY: these are the operands' own sizes and strides, in the loop's order.
-            unsafe {
-                match (self.dtype, self.depth()) {
-                    (DType::Float32, 1) => outer::<f32>(pointers, sizes, strides),
-                    (DType::Float64, 1) => outer::<f64>(pointers, sizes, strides),
-                    _ => self.routine.call(&pointers, &sizes, &strides),
-                }
-            }
+            unsafe { self.routine.call(&pointers, &sizes, &strides) };
         }
         Ok(())
-    }
-}
-
-/// Columns times rows. `np.dot` has BLAS do these, but the loop of `matmul` is scalar for them.
-///
-/// # Safety
-///
-/// The arguments must be valid for that loop at a depth of 1, and be aligned arrays of `T`.
-unsafe fn outer<T>([a, b, out]: [*mut u8; 3], sizes: [isize; 4], strides: [isize; 9])
-where
-    T: Copy + Default + Add<Output = T> + Mul<Output = T>,
-{
-    let [count, rows, _, columns] = sizes;
-    let [a_next, b_next, out_next, a_row, _, _, b_column, out_row, out_column] = strides;
-    let item = size_of::<T>() as isize;
-    for (matrix, row) in (0..count).flat_map(|matrix| (0..rows).map(move |row| (matrix, row))) {
-        // SAFETY: by this function's contract, each address is that of an element.
-        unsafe {
-            let factor = *a.offset(matrix * a_next + row * a_row).cast::<T>();
-            let (from, to) =
-                (b.offset(matrix * b_next), out.offset(matrix * out_next + row * out_row));
-            let scale = |from_step: isize, to_step: isize| {
-                for column in 0..columns {
-                    // A sum starts from 0, which changes -0.0.
-                    *to.offset(column * to_step).cast::<T>() =
-                        T::default() + factor * *from.offset(column * from_step).cast::<T>();
-                }
-            };
-            // Steps that are constants let the loop vectorise.
-            if (b_column, out_column) == (item, item) {
-                scale(item, item)
-            } else {
-                scale(b_column, out_column)
-            }
-        }
     }
 }
 

@@ -36,7 +36,7 @@ pub struct Stage {
     pub releases: Vec<NodeId>,
 }
 
-/// A fused group, a matrix product or a reshape, with its scratch buffers.
+/// A fused group, a large matrix product or a reshape, with its scratch buffers.
 pub struct Step {
     pub work: Work,
     /// The scratch buffers that this step is the first to touch.
@@ -59,7 +59,7 @@ impl Work {
             Self::Fused(fused) => {
                 let memory = fused.places.iter().filter_map(|place| match place {
                     Place::Read(node, _) | Place::Written(node, _) => Some(*node),
-                    Place::Table(gather, _) => Some(graph.nodes[*gather].operands[0]),
+                    Place::Table(node, ..) | Place::Target(node, ..) => Some(*node),
                     Place::Index(_) | Place::Position(_) => None,
                 });
                 memory.collect()
@@ -90,14 +90,17 @@ struct Lifetime {
 
 impl Program {
     pub fn new(plan: &ExecutionPlan, sizes: &impl Evaluate) -> Result<Self, SymError> {
-        let (graph, routines) = (&*plan.graph, &plan.routines);
-        let Fusion { groups, unfused, zeroed, answers } = fuse(graph, sizes)?;
+        let graph = &*plan.graph;
+        let Fusion { groups, unfused, zeroed, exposed_scatters, answers } = fuse(graph, sizes)?;
         let mut ordered = Vec::new();
         for group in groups {
-            ordered.push((
-                group.position,
-                Some(Work::Fused(Fused::lower(graph, routines, group)?.into())),
-            ));
+            let mut add =
+                |fused: Fused| ordered.push((group.position, Some(Work::Fused(fused.into()))));
+            let is_exposed = |node: NodeId| exposed_scatters.contains(&node);
+            if group.members.iter().any(|member| is_exposed(member.node)) {
+                add(Fused::lower(plan, &group)?.into_checks(is_exposed));
+            }
+            add(Fused::lower(plan, &group)?);
         }
         ordered.extend(unfused.into_iter().map(|node| match graph.nodes[node].op {
             Op::Matmul => (node, Some(Work::Matmul(node))),

@@ -2,7 +2,8 @@
 
 use anyshape_graph::{Graph, Node, Op, PerNode, Reduction, Ufunc};
 use anyshape_kernels::{
-    ChainKernel, Elem, GatherKernel, Kernel, Kernels, Link, Loop, MAX_INDICES, Reducer,
+    ChainKernel, CorrelateKernel, Elem, GatherKernel, Kernel, Kernels, Link, Loop, MAX_INDICES,
+    Multiplier, Reducer, Scanner, Scatterer,
 };
 use anyshape_types::DType;
 use rustc_hash::FxHashMap;
@@ -20,7 +21,10 @@ pub enum Routine {
     Link(Link, ChainKernel),
     Borrowed(BorrowedLoop),
     Reducer(Reducer),
+    Scan(Scanner),
+    Correlate(CorrelateKernel),
     Gather(GatherKernel),
+    Scatter(Scatterer),
     /// A roll, whose pieces this kernel copies.
     Roll(Kernel),
 }
@@ -72,6 +76,16 @@ pub fn can_reduce(reduction: Reduction, dtype: DType, kernels: Kernels) -> bool 
     elem(dtype).and_then(|elem| kernels.reducer(reduction.name(), elem)).is_some()
 }
 
+/// Whether a graph may scan by `reduction` in `dtype`, and scatter by it.
+pub fn can_scan(reduction: Reduction, dtype: DType, kernels: Kernels) -> bool {
+    elem(dtype).and_then(|elem| kernels.scanner(reduction.name(), elem)).is_some()
+}
+
+/// The loops of a fused product, and of the sum of its parts.
+pub fn product(dtype: DType, kernels: Kernels) -> Option<(Multiplier, Reducer)> {
+    kernels.multiplier(elem(dtype)?).zip(kernels.reducer("add", elem(dtype)?))
+}
+
 /// The routine of `op` for the dtypes of its operands and then of its result.
 pub fn find(op: &Op, dtypes: &[DType], kernels: Kernels, loops: &dyn Loops) -> Option<Routine> {
     match (op, dtypes) {
@@ -82,6 +96,14 @@ pub fn find(op: &Op, dtypes: &[DType], kernels: Kernels, loops: &dyn Loops) -> O
         (Op::Reduce(reduction, _), [from, _]) => {
             kernels.reducer(reduction.name(), elem(*from)?).map(Routine::Reducer)
         }
+        (Op::Scan(reduction, _), [from, _]) => {
+            kernels.scanner(reduction.name(), elem(*from)?).map(Routine::Scan)
+        }
+        (Op::Correlate(_), [from, ..]) => kernels.correlate(elem(*from)?).map(Routine::Correlate),
+        (Op::Scatter(scatter), [table, ..]) => kernels
+            .scatterer(scatter.combine.map(Reduction::name), elem(*table)?)
+            .filter(|_| scatter.axes.len() <= MAX_INDICES)
+            .map(Routine::Scatter),
         (Op::Gather(axes), [table, ..]) => {
             (axes.len() <= MAX_INDICES).then(|| Routine::Gather(kernels.gather(table.itemsize())))
         }
@@ -101,10 +123,7 @@ pub fn choose(
 ) -> Result<PerNode<Routine>, CompileError> {
     let mut chosen = FxHashMap::default();
     let choose = |(_, node): (_, &Node)| {
-        if !matches!(
-            node.op,
-            Op::Map(_) | Op::Cast(_) | Op::Reduce(..) | Op::Gather(_) | Op::Roll(_) | Op::Matmul
-        ) {
+        if !node.op.may_warn() && !matches!(node.op, Op::Gather(_) | Op::Roll(_) | Op::Scatter(_)) {
             return Ok(Routine::None);
         }
         let operands = node.operands.iter().map(|&id| graph.nodes[id].dtype());

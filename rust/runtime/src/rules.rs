@@ -59,7 +59,7 @@ pub struct StepRule {
 }
 
 pub struct PlaceRule {
-    /// The views that lead to the part of a value that an update writes.
+    /// The views that lead to the part of a value that is written.
     pub window: Box<[ViewRule]>,
     pub at: Map,
 }
@@ -236,19 +236,16 @@ impl RulesBuilder<'_> {
 
     fn place(&mut self, place: &Place) -> PlaceRule {
         let path = match place {
-            Place::Written(node, _) => match &self.graph.nodes[*node].op {
-                Op::Update(path) => &path[..],
-                _ => &[],
-            },
+            Place::Written(node, _) | Place::Target(node, ..) => {
+                self.graph.nodes[*node].op.path().unwrap_or_default()
+            }
             _ => &[],
         };
         let at = match place {
-            Place::Read(_, at) | Place::Written(_, at) | Place::Table(_, at) | Place::Index(at) => {
-                self.map(at)
-            }
             Place::Position(axes) => {
                 self.map(&axes.iter().copied().map(AxisIndex::along).collect())
             }
+            other => self.map(other.at().expect("it is no position")),
         };
         PlaceRule { window: path.iter().map(|view| self.view(view)).collect(), at }
     }

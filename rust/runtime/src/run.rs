@@ -272,13 +272,15 @@ impl<H: Host> Call<'_, H> {
     fn halted(&self, halt: Halt) -> RunError<H::Error> {
         match halt {
             Halt::OutOfMemory(bytes) => RunError::OutOfMemory(bytes),
-            Halt::BadIndex(gather, OutOfBounds { position, index }) => {
-                let Machine { plan, schedule, .. } = &self.machine;
-                let (table, axes) = plan.graph.nodes[gather].table().expect("it is a gather");
+            Halt::BadIndex(node, OutOfBounds { position, index, size }) => {
+                let graph = &self.machine.plan.graph;
+                let axes = match &graph.nodes[node].op {
+                    Op::Gather(axes) => *axes,
+                    Op::Scatter(scatter) => scatter.axes,
+                    _ => unreachable!("no other op has indices"),
+                };
                 let axis = axes.iter().nth(position).expect("each index has an axis");
-                let (size, origin) =
-                    (schedule.memory.layouts[table].dims[axis], plan.graph.origin(gather));
-                RunError::BadIndex { index, axis, size, origin: origin.clone() }
+                RunError::BadIndex { index, axis, size, origin: graph.origin(node).clone() }
             }
             Halt::Interrupted => unreachable!("the host has failed, as it does once interrupted"),
         }

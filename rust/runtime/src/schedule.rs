@@ -6,7 +6,7 @@
 //! Invariant: an updated schedule computes the same bits as a new one for the same operands.
 //!
 //! Invariant: every access of a scheduled step lies within the layout of its buffer. Each is
-//! checked here, whatever the graph claims. A gather checks its own indices.
+//! checked here, whatever the graph claims. A gather or a scatter checks its own indices.
 //!
 //! For example, when `cache[:, :n]` is called with a larger `n`, the update evaluates the size
 //! table again, recomputes the layout of that one view, and writes new extents into the nests that
@@ -346,27 +346,21 @@ impl Memory {
         };
         // These are numbers and not addresses, so any value will do.
         let count = |layout: &Layout| Ok(walk(self.staging() + 1, layout)?.0);
+        let in_window = |value: NodeId, axes: Axes| {
+            let mut window = None;
+            for view in &rule.window {
+                let source = window.as_ref().unwrap_or(&self.layouts[value]);
+                let node = (value, graph.nodes[value].dtype().itemsize());
+                window = Some(view.apply(source, node, &self.sizes)?.ok_or(ScheduleError::TooBig)?);
+            }
+            let layout = window.as_ref().unwrap_or(&self.layouts[value]);
+            let along =
+                |axis: usize| IndexedAxis { size: layout.dims[axis], stride: layout.strides[axis] };
+            Ok(Access { indexed: axes.iter().map(along).collect(), ..inside(value, layout, axes)? })
+        };
         match *place {
-            Place::Read(value, _) | Place::Written(value, _) => {
-                let mut window = None;
-                for view in &rule.window {
-                    let source = window.as_ref().unwrap_or(&self.layouts[value]);
-                    let node = (value, graph.nodes[value].dtype().itemsize());
-                    window =
-                        Some(view.apply(source, node, &self.sizes)?.ok_or(ScheduleError::TooBig)?);
-                }
-                inside(value, window.as_ref().unwrap_or(&self.layouts[value]), Axes::NONE)
-            }
-            Place::Table(reader, _) => {
-                let (table, axes) = graph.nodes[reader].table().expect("it reads a table");
-                let layout = &self.layouts[table];
-                let along = |axis: usize| IndexedAxis {
-                    size: layout.dims[axis],
-                    stride: layout.strides[axis],
-                };
-                let indexed = axes.iter().map(along).collect();
-                Ok(Access { indexed, ..inside(table, layout, axes)? })
-            }
+            Place::Read(value, _) | Place::Written(value, _) => in_window(value, Axes::NONE),
+            Place::Table(value, axes, _) | Place::Target(value, axes, _) => in_window(value, axes),
             Place::Index(_) => {
                 count(&Layout { dims: smallvec![0], strides: smallvec![1], offset: 0 })
             }

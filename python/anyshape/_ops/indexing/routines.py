@@ -1,4 +1,4 @@
-"""The indexing that the host runs.
+"""The rules of indexing by arrays, and the routines for it that the host runs.
 
 First come the rules for `a[key]`, `a[key] = v` and `ufunc.at` with arrays in the key, and then
 NumPy's routines, such as `nonzero`, `delete` and `put`.
@@ -9,18 +9,21 @@ from __future__ import annotations
 import operator
 from collections.abc import Callable, Sequence
 from functools import partial
+from typing import Any
 
 from anyshape import _core
 from anyshape._base.names.calls import Call
 from anyshape._base.names.operands import is_single, resolved, unified
 from anyshape._base.originals import np
 from anyshape._core import DimNames, WithNames
+from anyshape._ops.elementwise.ufuncs import as_input
 from anyshape._ops.indexing.gathers import along_axis_names
-from anyshape._ops.indexing.subscripts import is_mask, widths_of
-from anyshape._ops.lowering.arguments import ArrayLike, Axis, Key, Shape, ShapeLike
-from anyshape._ops.lowering.host import Result, broadcast_on_host, count_of, host_call, host_write
-from anyshape._ops.lowering.host_functions import Operand, dims, length, resized
-from anyshape._ops.lowering.operands import BOOL, INT64, as_operand, shape_of
+from anyshape._ops.indexing.subscripts import is_mask, scattered, widths_of
+from anyshape._ops.lowering.arguments import ArrayLike, Axis, DType, Key, Shape, ShapeLike
+from anyshape._ops.lowering.host import Result, broadcast_on_host, count_of, host_call
+from anyshape._ops.lowering.host_functions import Operand, dims, length, resized, writing_on_host
+from anyshape._ops.lowering.operands import INT64, as_operand, shape_of, value_as
+from anyshape._ops.lowering.views import reshaped
 from anyshape._ops.records import Function, HostFunction
 from anyshape._ops.rules.demands import (
     any_sizes,
@@ -38,23 +41,21 @@ from anyshape._ops.rules.names import (
     picked_names,
     unnamed,
 )
-from anyshape._ops.rules.vjp import Pullback, may_repeat, moving, scatter_add, xp
+from anyshape._ops.rules.vjp import Pullback, moving, xp
 from anyshape._tracer.trace import abandon
 from anyshape._tracer.values.array import TracedArray
-from anyshape._tracer.values.numbers import Size, is_int
+from anyshape._tracer.values.numbers import Size, is_int, weak_type
 from anyshape._tracer.values.symbolic import expect, int_apply, is_certain, new_size
-
-
-def _last_writes(shape: tuple[int, ...], key: Key) -> object:
-    """Which of the writes in `a[key] = values` are not overwritten by a later one."""
-    owners = np.empty(shape, np.intp)
-    picked = owners[key]
-    owners[key] = numbers = np.arange(picked.size).reshape(picked.shape)
-    return owners[key] == numbers
+from anyshape._tracer.vocabulary import Lowering
 
 
 def _as_tuple(key: object) -> Key:
     return key if type(key) is tuple else (key,)
+
+
+def _may_repeat(key: Key) -> bool:
+    """Whether `key` can pick an element twice."""
+    return any(type(item) is TracedArray and item.ndim and not is_mask(item) for item in key)
 
 
 def _getitem_vjp(back: Pullback, array: TracedArray, key: object) -> None:
@@ -65,17 +66,21 @@ def _getitem_vjp(back: Pullback, array: TracedArray, key: object) -> None:
         term = xp.zeros_like(array)
         term[items] = back.g.copy()
         back.add(array, term)
+    elif _may_repeat(items):
+        back.add_in_place(array, lambda total: xp.add.at(total, items, back.g))
     else:
-        back.add_in_place(array, lambda total: host_write(scatter_add, total, items, back.g))
+        back.add_in_place(array, lambda total: total.__setitem__(items, total[items] + back.g))
 
 
 def _setitem_vjp(back: Pullback, array: TracedArray, key: object, value: ArrayLike | None) -> None:
     back.discards()
     if back.wants(value):
         term = back.g[key].copy()
-        if may_repeat(_as_tuple(key)):
-            (wins,) = host_call(_last_writes, [array.shape, key], {}, [Result(BOOL, term.shape)])
-            term = xp.where(wins, term, 0)
+        if _may_repeat(_as_tuple(key)):
+            # Of several writes to one element, the one whose number is left there has won.
+            owners = xp.empty(array.shape, INT64)
+            owners[key] = numbers = reshaped(xp.arange(term.size), term.shape)
+            term = xp.where(owners[key] == numbers, term, 0)
         back.add(value, term)
     back.g[key] = 0
 
@@ -114,6 +119,33 @@ def _setitem_demands(array: TracedArray, key: object, value: ArrayLike | None = 
 
 
 def _at(a: Operand, indices: ArrayLike, b: Operand = None, /) -> None: ...
+
+
+def _suits(b: object, dtype: DType) -> bool:
+    """Whether `ufunc.at` gives the same with `b` as with `b` cast to the array's `dtype`."""
+    if type(b) is TracedArray:
+        return bool(np.can_cast(b.dtype, dtype))
+    if type(b) is int and 0 <= b < 128 and dtype.char != "L":
+        return dtype.kind != "b"
+    return bool(np.can_cast(weak_type(b), dtype))
+
+
+def _applying_at(real: Any) -> Lowering:
+    ufunc, host = real.__self__, writing_on_host(real, _at)
+    name = "add" if ufunc is np.subtract else ufunc.__name__
+
+    def at(a: Operand, indices: ArrayLike, b: Operand = None, /) -> None:
+        if type(a) is TracedArray and b is not None and _core.can_scan(name, a.dtype):
+            b = as_input(b)
+            if _suits(b, a.dtype) and not (ufunc is np.subtract and a.dtype.kind == "b"):
+                terms = TracedArray(value_as(b, a.dtype), a.dtype)
+                if scattered(
+                    real, a, indices, b, (name, -terms if ufunc is np.subtract else terms)
+                ):
+                    return
+        host(a, indices, *([] if b is None else [b]))
+
+    return at
 
 
 def _at_names(call: Call) -> None:
@@ -282,14 +314,12 @@ RECORDS = (
         operator.getitem, lower_for=lambda real: real, vjp=_getitem_vjp, demands=_getitem_demands
     ),
     Function(operator.setitem, vjp=_setitem_vjp, demands=_setitem_demands),
-    HostFunction(
+    Function(
         np.ufunc.at,
-        result=_at,
-        writes=True,
+        lower_for=_applying_at,
         demands=_setitem_demands,
         names=_at_names,
         parameters=lambda a, indices, b=None, /: None,
     ),
-    Function(np.add.at, np.subtract.at, scatter_add, vjp=_add_at_vjp),
-    Function(_last_writes),
+    Function(np.add.at, np.subtract.at, vjp=_add_at_vjp),
 )

@@ -1,7 +1,7 @@
 """`a[key]` and `a[key] = value`.
 
     a[1:, 0]      a view
-    a[rows]       the primitive `gather`
+    a[rows]       the primitive `gather`, and as a target `scatter`
     a[mask]       a deferred gather, and as a target a `where` (see `elementwise.masked`)
 
 The host runs every other form. The module `routines` has the rules for those calls.
@@ -28,6 +28,7 @@ from anyshape._ops.elementwise.masked import (
 from anyshape._ops.elementwise.selection import where
 from anyshape._ops.elementwise.ufuncs import Input, as_input
 from anyshape._ops.indexing.gathers import can_gather, gather
+from anyshape._ops.indexing.scatters import picked_shape, scatter
 from anyshape._ops.lowering import known
 from anyshape._ops.lowering.arguments import ArrayLike, Key
 from anyshape._ops.lowering.emulated import EmulatedView
@@ -57,7 +58,7 @@ from anyshape._ops.lowering.views import narrowed, spliced, with_axes_at
 from anyshape._ops.records import Function
 from anyshape._ops.rules.demands import any_sizes, require_indices
 from anyshape._tracer.trace import abandon, build, current, proxy_of
-from anyshape._tracer.values.array import TracedArray
+from anyshape._tracer.values.array import Storage, TracedArray
 from anyshape._tracer.values.numbers import (
     TracedNumber,
     as_size,
@@ -213,13 +214,15 @@ def _separated(array: TracedArray, key: Key) -> tuple[TracedArray, dict[int, obj
     return array.viewed(_view(array, tuple(basic))), picks, place
 
 
-def _check_integer(table: TracedArray, axis: int, item: object) -> None:
+def _check_integers(table: TracedArray, picks: dict[int, object]) -> None:
     """NumPy checks an integer even where the arrays beside it pick nothing."""
-    if _is_integer(item) and can_guard(table.shape[axis]):
-        along(table, axis, item)
-    else:
-        shape = spliced([1] * table.ndim, axis, table.shape[axis])
-        gather(with_axes_at(as_array(False), [], shape), {axis: as_operand(item)}, 0)
+    integers = {axis: x for axis, x in picks.items() if type(x) is not TracedArray or not x.ndim}
+    for axis, item in integers.items() if len(integers) < len(picks) else ():
+        if _is_integer(item) and can_guard(table.shape[axis]):
+            along(table, axis, item)
+        else:
+            shape = spliced([1] * table.ndim, axis, table.shape[axis])
+            gather(with_axes_at(as_array(False), [], shape), {axis: as_operand(item)}, 0)
 
 
 def _take_rows(array: np.ndarray[Any, Any], key: Key) -> object:
@@ -246,9 +249,7 @@ def _gather(array: TracedArray, key: Key) -> TracedArray:
     is_copy = any(not index.is_scalar for index in indices.values())
     is_scalar = not (kept or any(x.ndim for x in indices.values()) or any(x is ... for x in key))
     if (is_copy or is_scalar) and can_gather(table, indices):
-        if any(index.ndim for index in indices.values()):
-            for axis in (axis for axis, index in indices.items() if not index.ndim):
-                _check_integer(table, axis, picks[axis])
+        _check_integers(table, picks)
         elements = gather(table, indices, place)
         elements.is_scalar = is_scalar
         return note_call(operator.getitem, [array, key], {}, elements)
@@ -325,6 +326,47 @@ def _fits_back(deferred: DeferredGather, array: TracedArray, key: Key) -> bool:
     )
 
 
+def _is_stored_plainly(value: Input, array: TracedArray) -> bool:
+    """Whether NumPy casts `value` as it would an array, with no check and no warning of its own."""
+    if type(value) is not TracedArray:
+        return bool(np.can_cast(weak_type(value), array.dtype, "same_kind"))
+    return bool(np.can_cast(value.dtype, array.dtype, "same_kind" if value.ndim else "safe"))
+
+
+def scattered(
+    real: Callable[..., None],
+    array: TracedArray,
+    key: object,
+    value: Input,
+    combine: tuple[str, TracedArray] | None = None,
+) -> bool:
+    """Does `real(array, key, value)` by the primitive, if that can, and says whether it has.
+
+    `combine` names the ufunc that joins an element with a value, and gives the values for it.
+    """
+    key = _parsed(key)
+    if _is_basic(key) or any(map(is_mask, key)) or type(array.storage) is not Storage:
+        return False
+    table, picks, place = _separated(array, key)
+    indices = {axis: as_operand(item) for axis, item in picks.items()}
+    if not can_gather(table, indices):
+        return False
+    name, terms = combine or (None, TracedArray(value_as(value, array.dtype), array.dtype))
+    shape = picked_shape(table, indices, place)
+    rank = len(shape) - table.ndim + len(indices)
+    if terms.ndim > len(shape) or not can_broadcast([terms.shape, shape]):
+        return False
+    # Over several axes of indices, NumPy assigns in the order of memory, and copies none of them.
+    if rank > 1 and not combine:
+        return False
+    _check_integers(table, picks)
+    array.check_writable()
+    version = scatter(table, indices, place, terms, name)
+    note_call(real, [array, key, value], {}, array, version=version)
+    array.supersede(version)
+    return True
+
+
 def _scatter(array: TracedArray, key: Key, value: Input) -> None:
     """`array[key] = value`, where `key` holds arrays."""
     if type(value) is TracedArray:
@@ -348,7 +390,7 @@ def _scatter(array: TracedArray, key: Key, value: Input) -> None:
             value = TracedArray(value_as(value, array.dtype), array.dtype)
         host_write(operator.setitem, array, key, value, shortcut=_core.write_masked)
         note_no_pass(array)
-    else:
+    elif not (_is_stored_plainly(value, array) and scattered(operator.setitem, array, key, value)):
         host_write(operator.setitem, array, key, value)
 
 

@@ -14,7 +14,7 @@ from anyshape._core import DimNames
 from anyshape._ops.elementwise.selection import where
 from anyshape._ops.lowering.arguments import ArrayLike, Shape
 from anyshape._ops.lowering.host_functions import Operand, dims, matrix_sizes, on_host, one_matrix
-from anyshape._ops.lowering.operands import as_array
+from anyshape._ops.lowering.operands import FLOAT64, as_array
 from anyshape._ops.lowering.views import iota
 from anyshape._ops.records import Function, HostFunction
 from anyshape._ops.rules.demands import any_matrix, any_sizes, invertible, square
@@ -25,6 +25,11 @@ from anyshape._tracer.values.array import TracedArray
 from anyshape._tracer.values.numbers import pinned
 from anyshape._tracer.values.symbolic import int_apply
 from anyshape._tracer.vocabulary import Lowering
+
+
+def for_stacks(shortcut: Callable[..., object]) -> Callable[..., Callable[..., object] | None]:
+    """The `shortcut_for` of a function whose `shortcut` takes many small matrices at once."""
+    return lambda a, *_: shortcut if len(dims(a)) > 2 and a.dtype == FLOAT64 else None
 
 
 def _offsets(a: TracedArray) -> TracedArray:

@@ -4,12 +4,14 @@ from __future__ import annotations
 
 from typing import Any, TypeAlias
 
+from anyshape import _core
 from anyshape._base.names.calls import Call
 from anyshape._base.originals import np
 from anyshape._core import DimNames
 from anyshape._ops.arrays.shapes import ravel, size_of, transpose
 from anyshape._ops.elementwise.functions import imag, real
 from anyshape._ops.elementwise.ufuncs import call
+from anyshape._ops.linalg.decompositions import for_stacks
 from anyshape._ops.linalg.products import dot, suits_blas
 from anyshape._ops.lowering.arguments import ArrayLike, Axes, Shape
 from anyshape._ops.lowering.host import Result, host_call
@@ -202,7 +204,15 @@ def _slogdet_vjp(back: Pullback, a: TracedArray) -> None:
 RECORDS = (
     Function(np.linalg.norm, lower=norm, vjp=_norm_vjp, demands=_norm_demands, names=reduced_names),
     Function(np.linalg.vector_norm, lower=vector_norm, names=reduced_names),
-    HostFunction(np.linalg.det, result=_det, demands=square, vjp=_det_vjp, names=_number_each),
+    HostFunction(
+        np.linalg.det,
+        result=_det,
+        shortcut_for=for_stacks(_core.stack_determinants),
+        demands=square,
+        vjp=_det_vjp,
+        names=_number_each,
+    ),
+    Function(_core.stack_determinants),
     HostFunction(
         "scipy.linalg.det", result=_scipy_det, demands=square, vjp=_det_vjp, names=_number_each
     ),

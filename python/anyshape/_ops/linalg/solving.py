@@ -6,10 +6,11 @@ import sys
 from collections.abc import Callable
 from functools import partial
 
+from anyshape import _core
 from anyshape._base.names.calls import Call
 from anyshape._base.originals import np
 from anyshape._core import DimNames
-from anyshape._ops.linalg.decompositions import in_triangle, singular_values
+from anyshape._ops.linalg.decompositions import for_stacks, in_triangle, singular_values
 from anyshape._ops.lowering.arguments import ArrayLike, Shape
 from anyshape._ops.lowering.host import broadcast_on_host
 from anyshape._ops.lowering.host_functions import (
@@ -191,7 +192,12 @@ def _pinv_vjp(
 
 RECORDS = (
     HostFunction(
-        np.linalg.solve, result=_solve, demands=_solvable, vjp=_solve_vjp, names=_solve_names
+        np.linalg.solve,
+        result=_solve,
+        shortcut_for=for_stacks(_core.solve_stack),
+        demands=_solvable,
+        vjp=_solve_vjp,
+        names=_solve_names,
     ),
     HostFunction("scipy.linalg.solve", result=_scipy_solve, demands=_solvable, vjp=_solve_vjp),
     HostFunction(
@@ -199,7 +205,15 @@ RECORDS = (
     ),
     Function("scipy.linalg.cho_solve", lower_for=_cho_solve, demands=_solvable, vjp=_cho_solve_vjp),
     HostFunction(np.linalg.lstsq, result=_lstsq, demands=_same_rows, vjp=_lstsq_vjp),
-    HostFunction(np.linalg.inv, result=_inv, demands=invertible, vjp=_inv_vjp, names=flipped_names),
+    HostFunction(
+        np.linalg.inv,
+        result=_inv,
+        shortcut_for=for_stacks(_core.invert_stack),
+        demands=invertible,
+        vjp=_inv_vjp,
+        names=flipped_names,
+    ),
+    Function(_core.solve_stack, _core.invert_stack),
     HostFunction("scipy.linalg.inv", result=_scipy_inv, demands=invertible, vjp=_inv_vjp),
     HostFunction(
         np.linalg.pinv, result=_pinv, demands=any_matrix, vjp=_pinv_vjp, names=flipped_names

@@ -1,8 +1,9 @@
 """The tools for a record's `vjp`, and the part of the backward pass that applies those rules.
 
-Rust differentiates the primitives, and stops at each noted call: a host call, a gather, or a result
-of `with_vjp`. The call's rule gets a `Pullback` and the call's own arguments. It reads the result
-as `back.y` and its cotangent as `back.g`, and traces ordinary NumPy (`xp`) that passes that on:
+Rust differentiates the primitives, and stops at each noted call: a host call, a gather, a scan, a
+scatter, a correlation, or a result of `with_vjp`. The call's rule gets a `Pullback` and the call's
+own arguments. It reads the result as `back.y` and its cotangent as `back.g`, and traces ordinary
+NumPy (`xp`) that passes that on:
 
     def _inv_vjp(back: Pullback, a: TracedArray) -> None:
         back.add(a, -(back.y.mT @ back.g @ back.y.mT))
@@ -18,7 +19,7 @@ from types import ModuleType
 from typing import Any
 
 from anyshape import _core
-from anyshape._base.originals import math, np
+from anyshape._base.originals import np
 from anyshape._ops.arrays.shapes import broadcast_to
 from anyshape._ops.lowering.host import Result, host_call, host_write, short_name
 from anyshape._ops.lowering.notes import note_call
@@ -277,33 +278,6 @@ def flat_vjp(back: Pullback, a: Any, decimals: Any = 0) -> None:
     back.ignores(a)
 
 
-_FEW = 256
-"""Up to this many elements, preparing for NumPy's fast `add.at` costs more than it saves."""
-
-
-def may_repeat(key: tuple[Any, ...]) -> bool:
-    """Whether `key`, which is real or traced, can pick an element twice."""
-    indices = [item for item in key if type(item) in (np.ndarray, TracedArray) and item.ndim]
-    return any(index.dtype.kind != "b" for index in indices)
-
-
-def scatter_add(
-    array: np.ndarray[Any, Any], key: tuple[Any, ...], values: np.ndarray[Any, Any]
-) -> None:
-    """`np.add.at`, on flat indices if possible, since only that form of it is fast."""
-    if not may_repeat(key):
-        array[key] += values
-        return
-    is_plain = all(type(item) is np.ndarray and item.dtype.kind == "i" for item in key)
-    if is_plain and array.ndim > 1 and array.flags.c_contiguous and values.size > _FEW:
-        width = math.prod(array.shape[len(key) :])
-        # The forward pass has checked the bounds.
-        rows: Any = np.ravel_multi_index(key, array.shape[: len(key)], "wrap")
-        key = ((rows.reshape(-1, 1) * width + np.arange(width)).ravel(),)
-        array, values = array.reshape(-1), values.ravel()
-    np.add.at(array, key, values)
-
-
 def moving(*positions: int, writes: bool = False) -> Callable[..., None]:
     """The rule of a function that only moves elements of the arguments at `positions`, as `take`.
 
@@ -324,7 +298,7 @@ def moving(*positions: int, writes: bool = False) -> Callable[..., None]:
         else:
             (sources,) = host_call(back.function, numbered, kwargs, [Result(INT64, back.y.shape)])
         totals = xp.zeros(count, back.g.dtype)
-        host_write(scatter_add, totals, (sources.flatten(),), back.g.flatten())
+        xp.add.at(totals, sources, back.g)
         back.discards()
         for position, (argument, shape, start, size) in zip(positions, spans, strict=True):
             term = reshaped(narrowed(totals, 0, start, size), shape)

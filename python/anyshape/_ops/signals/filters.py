@@ -6,29 +6,18 @@ import itertools
 
 from anyshape._base.originals import np
 from anyshape._ops.lowering.arguments import ArrayLike, Axis, Shape
-from anyshape._ops.lowering.host_functions import Operand, dims, require_plain, volume
+from anyshape._ops.lowering.host_functions import Operand, dims, require_plain
 from anyshape._ops.lowering.views import narrowed, reshaped
-from anyshape._ops.records import HostFunction, in_scipy
+from anyshape._ops.records import Function, HostFunction, in_scipy
 from anyshape._ops.rules.demands import any_sizes, not_empty, require, require_points, sizes_of
 from anyshape._ops.rules.names import along_axis, names_of_first, raveled
 from anyshape._ops.rules.vjp import Pullback, xp
+from anyshape._ops.signals.convolution import convolve, correlate
 from anyshape._tracer.trace import abandon
 from anyshape._tracer.values.array import TracedArray
 from anyshape._tracer.values.numbers import Number, Size
 from anyshape._tracer.values.symbolic import int_apply
 from anyshape._tracer.vocabulary import Rules
-
-
-def _convolve(a: Operand, v: Operand, mode: str = "full") -> Shape:
-    longer, shorter = (int_apply(op, volume(a), volume(v)) for op in ("max", "min"))
-    lengths = {"full": longer + shorter - 1, "same": longer, "valid": longer - shorter + 1}
-    if mode not in lengths:
-        raise ValueError("mode must be one of 'valid', 'same', or 'full'")
-    return (lengths[mode],)
-
-
-def _correlate(a: Operand, v: Operand, mode: str = "valid") -> Shape:
-    return _convolve(a, v, mode)
 
 
 def _neither_empty(a: Operand, v: Operand, mode: object = None) -> None:
@@ -197,8 +186,8 @@ def _has_weights(input: Operand, weights: Operand, **options: object) -> object:
 
 
 RECORDS = (
-    HostFunction(np.convolve, result=_convolve, **_CONVOLUTION),
-    HostFunction(np.correlate, result=_correlate, **_CONVOLUTION),
+    Function(np.convolve, lower=convolve, **_CONVOLUTION),
+    Function(np.correlate, lower=correlate, **_CONVOLUTION),
     HostFunction(
         np.interp, result=_interp, demands=_has_knots, vjp=_interp_vjp, names=names_of_first
     ),

@@ -1,4 +1,4 @@
-"""Sorting, searching, counting and sets."""
+"""Sorting, searching and sets."""
 
 from __future__ import annotations
 
@@ -7,21 +7,20 @@ from functools import partial
 
 from anyshape._base.originals import np
 from anyshape._ops.lowering.arguments import ArrayLike, Axis, Shape
-from anyshape._ops.lowering.host_functions import Operand, dims, length, refuse_empty, resized
-from anyshape._ops.lowering.operands import INT64, as_operand
+from anyshape._ops.lowering.host_functions import Operand, dims, length, resized
+from anyshape._ops.lowering.operands import as_operand
 from anyshape._ops.lowering.views import reshaped
 from anyshape._ops.records import HostFunction
-from anyshape._ops.rules.demands import any_sizes, require, require_index, sizes_of
+from anyshape._ops.rules.demands import any_sizes, require_index, sizes_of
 from anyshape._ops.rules.names import (
     along_axis_or_flat,
     names_of_first,
     names_of_second,
-    unnamed,
     unnamed_along_axis,
 )
 from anyshape._ops.rules.vjp import Pullback, xp
 from anyshape._tracer.values.array import TracedArray
-from anyshape._tracer.values.numbers import Size, is_int
+from anyshape._tracer.values.numbers import is_int
 from anyshape._tracer.values.symbolic import new_size
 
 
@@ -77,22 +76,6 @@ def _digitize(x: Operand, bins: Operand, right: bool = False) -> Shape:
     return dims(x)
 
 
-def _bincount(x: Operand, /, weights: Operand = None, minlength: Size = 0) -> Shape:
-    if weights is not None:
-        refuse_empty(x)
-    return (new_size(),)
-
-
-def _countable(x: Operand, weights: Operand = None, minlength: Size = 0) -> None:
-    require(minlength, "ge", 0, "`minlength` is {}")
-    if weights is not None:
-        require(sizes_of(x)[0], "eq", sizes_of(weights)[0], "there are {} values, and {} weights")
-
-
-def _bincount_vjp(back: Pullback, x: TracedArray, weights: Operand, minlength: Size = 0) -> None:
-    back.add(weights, back.g[x.astype(INT64)])
-
-
 def _unique(
     ar: Operand,
     return_index: bool = False,
@@ -142,14 +125,6 @@ RECORDS = (
         names=names_of_second,
     ),
     HostFunction(np.digitize, result=_digitize, demands=any_sizes, names=names_of_first),
-    HostFunction(
-        np.bincount,
-        result=_bincount,
-        demands=_countable,
-        vjp=_bincount_vjp,
-        names=unnamed,
-        parameters=lambda *arrays: None,
-    ),
     HostFunction(np.unique, result=_unique, demands=any_sizes, names=unnamed_along_axis),
     HostFunction(np.isin, result=_isin, demands=any_sizes, names=names_of_first),
     HostFunction(np.intersect1d, np.union1d, np.setdiff1d, result=_two_sets, demands=any_sizes),

@@ -58,13 +58,36 @@ def _view(step: Operation, source: Array, index_map: IndexMap | None, dims: Size
     return as_strided(source[(*corner, ...)], shape, strides)
 
 
-def _update(step: Operation) -> Array:
-    # No older version is read again, so the new one can take its place.
-    window = base = step.operands[0]
-    for view in step.attribute:
+def _window(step: Operation, path: Sequence[tuple[IndexMap | None, Sizes]]) -> Array:
+    """The part of its base that a write is to. No older version is read again."""
+    window: Array = step.operands[0]
+    for view in path:
         window = _view(step, window, *view)
-    window[...] = step.operands[1].copy()
-    return base  # type: ignore[no-any-return]
+    return window
+
+
+def _update(step: Operation) -> Any:
+    _window(step, step.attribute)[...] = step.operands[1].copy()
+    return step.operands[0]
+
+
+def _scatter(step: Operation) -> Any:
+    (base, value, *indices), (path, axes, combine) = step.operands, step.attribute
+    table = np.moveaxis(_window(step, path), axes, range(len(axes)))
+    # The indices are repeated along the axes that the table keeps.
+    key = tuple(index[(..., *[0] * (index.ndim - 1))].copy() for index in indices)
+    (getattr(np, combine).at if combine else operator.setitem)(table, key, value.copy())
+    return base
+
+
+def _scan(step: Operation) -> Any:
+    return getattr(np, step.attribute[0]).accumulate(*step.operands, step.attribute[1], step.dtype)
+
+
+def _correlate(step: Operation) -> Any:
+    signal, taps = step.operands
+    first = step.size(step.attribute) + len(taps) - 1
+    return np.correlate(signal, taps, "full")[first : first + step.shape[0]].copy()
 
 
 def _empty(step: Operation) -> Array:
@@ -143,10 +166,13 @@ _RULES: dict[str, Callable[[Operation], Any]] = {
     "map": _map,
     "cast": _cast,
     "reduce": _reduce,
+    "scan": _scan,
+    "correlate": _correlate,
     "gather": _gather,
     "roll": _roll,
     "view": lambda step: _view(step, step.operands[0], *step.attribute),
     "update": _update,
+    "scatter": _scatter,
     "store": lambda step: step.operands[0],
     "math": _math,
     "complex": lambda step: complex(*map(float, step.operands)),

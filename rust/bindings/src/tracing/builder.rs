@@ -279,6 +279,27 @@ impl PyBuilder {
         value(self.0.gather(node(table), axes.into_iter().collect(), &nodes(indices)))
     }
 
+    fn scan(&mut self, reduction: &str, x: usize, axis: usize) -> PyResult<usize> {
+        value(self.0.scan(named(reduction, Reduction::from_name)?, node(x), axis))
+    }
+
+    fn correlate(&mut self, vectors: [usize; 2], start: Size, length: Size) -> PyResult<usize> {
+        value(self.0.correlate(vectors.map(node), start.0, length.0))
+    }
+
+    fn scatter(
+        &mut self,
+        target: [usize; 2],
+        axes: Vec<usize>,
+        indices: Vec<usize>,
+        values: usize,
+        combine: Option<&str>,
+    ) -> PyResult<usize> {
+        let combine = combine.map(|name| named(name, Reduction::from_name)).transpose()?;
+        let indices = (axes.into_iter().collect(), &nodes(indices)[..]);
+        value(self.0.scatter(target.map(node), indices, node(values), combine))
+    }
+
     fn roll(&mut self, table: usize, shifts: Vec<(usize, Size)>) -> PyResult<usize> {
         value(self.0.roll(node(table), shifts.into_iter().map(|(axis, by)| (axis, by.0)).collect()))
     }

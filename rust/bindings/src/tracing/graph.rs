@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use anyshape_graph::region::Test;
-use anyshape_graph::{Graph, InputKind, Node, Number, Op, View};
+use anyshape_graph::{Dims, Graph, InputKind, Node, Number, Op, View};
 use anyshape_types::SymInt;
 use pyo3::exceptions::PyValueError;
 use pyo3::prelude::*;
@@ -43,6 +43,9 @@ fn op_data<'py>(
     functions: &Functions,
 ) -> PyResult<(&'static str, Object<'py>)> {
     let none = || Ok(py.None().into_bound(py));
+    let path_data = |path: &[(View, Dims)]| -> PyResult<Vec<_>> {
+        path.iter().map(|(view, dims)| view_data(py, view, dims)).collect()
+    };
     let (kind, attribute) = match &node.op {
         Op::Input(position) => ("input", position.into_bound_py_any(py)),
         Op::Constant(literal) => ("constant", Ok(PyBytes::new(py, &literal.to_bytes()).into_any())),
@@ -55,17 +58,20 @@ fn op_data<'py>(
         Op::Reduce(reduction, axes) => {
             ("reduce", (reduction.name(), axes.iter().collect::<Vec<_>>()).into_bound_py_any(py))
         }
+        Op::Scan(reduction, axis) => ("scan", (reduction.name(), *axis).into_bound_py_any(py)),
+        Op::Correlate(start) => ("correlate", Size(start.clone()).into_pyobject(py)),
+        Op::Scatter(scatter) => {
+            let (path, axes) = (path_data(&scatter.path)?, scatter.axes.iter().collect::<Vec<_>>());
+            let combine = scatter.combine.map(|combine| combine.name());
+            ("scatter", (path, axes, combine).into_bound_py_any(py))
+        }
         Op::Gather(axes) => ("gather", axes.iter().collect::<Vec<_>>().into_bound_py_any(py)),
         Op::Roll(shifts) => {
             let shifts = shifts.iter().map(|(axis, by)| (*axis, Size(by.clone())));
             ("roll", shifts.collect::<Vec<_>>().into_bound_py_any(py))
         }
         Op::View(view) => ("view", view_data(py, view, node.dims())),
-        Op::Update(path) => {
-            let path: PyResult<Vec<_>> =
-                path.iter().map(|(view, dims)| view_data(py, view, dims)).collect();
-            ("update", path?.into_bound_py_any(py))
-        }
+        Op::Update(path) => ("update", path_data(path)?.into_bound_py_any(py)),
         Op::Store(_) => ("store", none()),
         Op::Matmul => ("matmul", none()),
         Op::Call(call) => ("call", functions.of(call)?.into_bound_py_any(py)),

@@ -38,6 +38,7 @@ pub fn register(module: &Bound<'_, PyModule>) -> PyResult<()> {
     )?;
     module.add_function(wrap_pyfunction!(ufunc_cost, module)?)?;
     module.add_function(wrap_pyfunction!(can_map, module)?)?;
+    module.add_function(wrap_pyfunction!(can_scan, module)?)?;
     module.add_function(wrap_pyfunction!(can_reduce, module)?)
 }
 
@@ -56,4 +57,9 @@ fn can_map(py: Python<'_>, name: &str, dtypes: Vec<Dtype>) -> PyResult<bool> {
 #[pyfunction]
 fn can_reduce(name: &str, dtype: Dtype) -> PyResult<bool> {
     Ok(anyshape_runtime::can_reduce(named(name, Reduction::from_name)?, dtype.0, kernels()))
+}
+
+#[pyfunction]
+fn can_scan(name: &str, dtype: Dtype) -> bool {
+    Reduction::from_name(name).is_some_and(|by| anyshape_runtime::can_scan(by, dtype.0, kernels()))
 }

@@ -162,7 +162,7 @@ impl Backward {
             }
             match node.op {
                 Op::Result(_) => has_later_result |= is_reached,
-                Op::Call(_) if is_reached || has_later_result => {
+                Op::Call(_) | Op::Scatter(_) if is_reached || has_later_result => {
                     silence(builder, node.origin);
                     return Ok(Some(id));
                 }

@@ -53,6 +53,8 @@ impl Backward {
             Op::Input(_) | Op::Constant(_) | Op::Iota | Op::Empty(_) => {
                 unreachable!("it depends on no parameter")
             }
+            Op::Scan(..) => Err(obstacle(builder, Obstacle::NoDerivative("accumulate", None))),
+            Op::Correlate(_) => Err(obstacle(builder, Obstacle::NoDerivative("correlate", None))),
             Op::Gather(_) => Err(obstacle(builder, Obstacle::NoDerivative("gather", None))),
             _ => unreachable!(
                 "numbers and host calls are not visited, and a tape has no control flow"

@@ -6,10 +6,11 @@ use anyshape_types::Comparison::{Eq, Ge, Gt};
 use anyshape_types::{DType, SymInt};
 use smallvec::SmallVec;
 
-use super::Builder;
+use super::{Builder, volume};
 use crate::error::{BuildError, Result};
 use crate::{
-    Axes, Dims, HostCall, IndexMap, Literal, NodeId, Number, Op, Order, Reduction, Returns, Ufunc,
+    Axes, Dims, HostCall, IndexMap, Literal, NodeId, Number, Op, Order, Reduction, Returns,
+    Scatter, Ufunc,
 };
 
 impl Builder {
@@ -119,6 +120,54 @@ impl Builder {
             });
         }
         self.push(Op::Gather(axes), &operands, self.dtype(table), dims)
+    }
+
+    /// The running results of `reduction` along `axis`, in the dtype of `x`.
+    pub fn scan(&mut self, reduction: Reduction, x: NodeId, axis: usize) -> Result<NodeId> {
+        self.push(Op::Scan(reduction, axis), &[x], self.dtype(x), self.dims(x))
+    }
+
+    /// `length` sliding products of two vectors, the first of which has `taps` begin at `start`.
+    pub fn correlate(
+        &mut self,
+        vectors: [NodeId; 2],
+        start: SymInt,
+        length: SymInt,
+    ) -> Result<NodeId> {
+        let dims = self.checked_dims(&[length])?;
+        self.push(Op::Correlate(start), &vectors, self.dtype(vectors[0]), dims)
+    }
+
+    /// The next version of `base`, in whose view `table` each element that a
+    /// [`gather`](Self::gather) would read is combined with `value`, or else replaced by it.
+    pub fn scatter(
+        &mut self,
+        [base, table]: [NodeId; 2],
+        (axes, indices): (Axes, &[NodeId]),
+        value: NodeId,
+        combine: Option<Reduction>,
+    ) -> Result<NodeId> {
+        let source = self.dims(table);
+        let shapes: SmallVec<[Dims; 3]> = indices.iter().map(|&index| self.dims(index)).collect();
+        let leading = self.sizes.broadcast(&shapes)?;
+        let kept = (Axes::all(source.len()) - axes).iter().map(|axis| source[axis].clone());
+        let count = self.sizes.simplify(&volume(&leading)?);
+        let dims: Dims = [count.clone()].into_iter().chain(kept.clone()).collect();
+
+        let mut value = self.stretched(value, &leading.iter().cloned().chain(kept).collect())?;
+        if leading.len() != 1 && !self.dims(value).is_empty() {
+            value = self.reshape(value, dims.clone())?;
+        }
+        let mut operands = vec![base, value];
+        for &index in indices {
+            let mut index = self.broadcast_to(index, &leading)?;
+            if leading.len() != 1 {
+                index = self.reshape(index, [count.clone()].into_iter().collect())?;
+            }
+            operands.push(self.view(index, IndexMap::identity(1), dims.clone())?);
+        }
+        let scatter = Scatter { path: self.path(base, table)?, axes, combine };
+        self.push(Op::Scatter(scatter.into()), &operands, self.dtype(base), self.dims(base))
     }
 
     /// `table` moved around each of some axes, which ascend, by a shift.

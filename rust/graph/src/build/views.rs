@@ -291,7 +291,7 @@ impl Builder {
     }
 
     /// The chain of views that leads from `base` to `view`.
-    fn path(&self, base: NodeId, mut view: NodeId) -> Result<Box<[(View, Dims)]>> {
+    pub(super) fn path(&self, base: NodeId, mut view: NodeId) -> Result<Box<[(View, Dims)]>> {
         let mut path = Vec::new();
         while view != base {
             let node = &self.graph.nodes[view];

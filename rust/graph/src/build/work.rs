@@ -30,7 +30,9 @@ impl Builder {
                 Op::For(_) | Op::While(_) | Op::If(_) | Op::Snapshot(_) | Op::Guard(_) => continue,
                 Op::View(_) | Op::Item(_) | Op::Math(_) | Op::Complex => None,
                 Op::Iota | Op::Map(_) | Op::Cast(_) | Op::Gather(_) | Op::Roll(_) => Some(node),
+                Op::Scan(..) | Op::Correlate(_) => Some(node),
                 Op::Update(_) => Some(operand(1)),
+                Op::Scatter(_) => Some(operand(2)),
                 Op::Reduce(..) => Some(operand(0)),
                 // A host call may read little of its arguments, as a lookup does.
                 Op::Call(_) | Op::Matmul => Some(node),

@@ -235,6 +235,18 @@ impl<'a> Printer<'a> {
             Op::Reduce(reduction, axes) => {
                 format!("{name}.{} {operands} over ({})", reduction.name(), list(axes.iter()))
             }
+            Op::Scan(reduction, axis) => {
+                format!("{name}.{} {operands} along {axis}", reduction.name())
+            }
+            Op::Correlate(start) => format!("{name} {operands} from {start}"),
+            Op::Scatter(scatter) => {
+                let combine = scatter.combine.map_or("assign", |combine| combine.name());
+                let (base, rest) = (self.operand(node.operands[0]), &node.operands[1..]);
+                let steps = scatter.path.iter().map(|(view, dims)| view_text(view, dims, &[]));
+                let (path, axes) = (steps.collect::<String>(), list(scatter.axes.iter()));
+                let rest = list(rest.iter().map(|&id| self.operand(id)));
+                format!("{name}.{combine} {base}{path} along ({axes}) with {rest}")
+            }
             Op::Gather(axes) => format!("{name} {operands} along ({})", list(axes.iter())),
             Op::Roll(shifts) => {
                 let each = shifts.iter().map(|(axis, shift)| format!("{shift} along {axis}"));

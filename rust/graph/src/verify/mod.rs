@@ -27,7 +27,7 @@ use versions::Versions;
 
 use crate::call::{Form, Operand};
 use crate::region::Test;
-use crate::{Axes, Graph, InputKind, Node, NodeId, Op, View};
+use crate::{Axes, Dims, Graph, InputKind, Node, NodeId, Op, View};
 
 /// A rule that a graph breaks.
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
@@ -124,12 +124,18 @@ fn check_type(graph: &Graph, node: &Node, equal: Equality<'_>) -> Verdict {
     let same = |a: &[SymInt], b: &[SymInt]| {
         ensure(a.len() == b.len() && a.iter().zip(b).all(|(a, b)| equal(a, b)), "sizes differ")
     };
-    let fits = |x: &Node, dims| if x.dims().is_empty() { Ok(()) } else { same(x.dims(), dims) };
+    let fits =
+        |x: &Node, dims: &[SymInt]| if x.dims().is_empty() { Ok(()) } else { same(x.dims(), dims) };
     let keeps_dtype = |x: &Node| ensure(x.dtype() == dtype, "dtypes differ");
     let views = |view: &View, source: &[SymInt], dims: &[SymInt]| {
         let View::Index(map) = view else { return Ok(()) };
         let in_range = map.0.iter().filter_map(|index| index.axis).all(|axis| axis < dims.len());
         ensure(map.0.len() == source.len() && in_range, "an index map has the wrong rank")
+    };
+    let window = |path: &[(View, Dims)]| {
+        path.iter().try_fold(Dims::from(dims), |source, (view, next)| {
+            views(view, &source, next).map(|()| next.clone())
+        })
     };
     match (&node.op, &operands[..]) {
         (Op::Input(position), []) => match graph.inputs.get(*position).map(|input| &input.kind) {
@@ -170,6 +176,31 @@ fn check_type(graph: &Graph, node: &Node, equal: Equality<'_>) -> Verdict {
                     .and(fits(index, dims))
             })
         }
+        (Op::Scan(reduction, axis), [x]) if !reduction.finds_position() => {
+            ensure(*axis < dims.len(), "an axis is out of range")?;
+            keeps_dtype(x).and(same(x.dims(), dims))
+        }
+        (Op::Correlate(_), [signal, taps]) => {
+            let ranks = [dims, signal.dims(), taps.dims()].map(<[_]>::len);
+            ensure(ranks == [1; 3], "not a vector").and(keeps_dtype(signal)).and(keeps_dtype(taps))
+        }
+        (Op::Scatter(scatter), [base, value, indices @ ..])
+            if indices.len() == scatter.axes.len() =>
+        {
+            keeps_dtype(base).and(keeps_dtype(value)).and(same(base.dims(), dims))?;
+            let table = window(&scatter.path)?;
+            let all = Axes::all(table.len());
+            ensure((scatter.axes - all).is_empty(), "an axis is out of range")?;
+            let count = indices.first().and_then(|index| index.dims().first());
+            let kept = (all - scatter.axes).iter().map(|axis| &table[axis]);
+            let each: Vec<_> =
+                [count.ok_or("no index")?].into_iter().chain(kept).cloned().collect();
+            indices.iter().try_for_each(|index| {
+                ensure(index.dtype() == DType::Int64, "an index is not int64")
+                    .and(same(index.dims(), &each))
+            })?;
+            fits(value, &each)
+        }
         (Op::Roll(shifts), [table]) => {
             let axes = shifts.iter().map(|&(axis, _)| axis).chain([dims.len()]);
             ensure(axes.is_sorted_by(|a, b| a < b), "an axis is out of range or of order")?;
@@ -178,12 +209,7 @@ fn check_type(graph: &Graph, node: &Node, equal: Equality<'_>) -> Verdict {
         (Op::View(view), [x]) => keeps_dtype(x).and(views(view, x.dims(), dims)),
         (Op::Update(path), [base, value]) => {
             keeps_dtype(base).and(keeps_dtype(value)).and(same(base.dims(), dims))?;
-            let mut window = dims;
-            for (view, next) in path {
-                views(view, window, next)?;
-                window = next;
-            }
-            fits(value, window)
+            fits(value, &window(path)?)
         }
         (Op::Store(_), [version]) => keeps_dtype(version).and(same(version.dims(), dims)),
         (Op::Matmul, [a, b]) => {

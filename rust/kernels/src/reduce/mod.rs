@@ -1,4 +1,4 @@
-//! Reductions: folding blocks into running states, and merging those.
+//! Reductions, which fold blocks into running states, and the scans and scatters by the same rules.
 //!
 //! What a fold gives depends on the blocks it is shown and on their order, and on nothing else.
 
@@ -6,9 +6,13 @@ mod arg;
 mod fold;
 mod masks;
 mod rules;
+mod scan;
+mod scatter;
 
 use self::arg::Candidate;
 use self::rules::{All, Any, ComplexSum, Fold, Max, Min, Number, Product, Sum};
+pub use self::scan::{SCANNED_ROWS, Scanner};
+pub use self::scatter::Scatterer;
 use crate::elem::with_type;
 use crate::lanewise::{lanewise, one_by_one};
 use crate::level::kernel;

@@ -14,6 +14,7 @@ pub(super) trait Number: SimdElement + Signed {
     type Wide<S: Simd>: SimdBase<S, Element = Self>;
     const IS_FLOAT: bool;
     const ZERO: Self;
+    const NEGATIVE_ZERO: Self;
     const ONE: Self;
     const LOWEST: Self;
     const HIGHEST: Self;
@@ -37,6 +38,7 @@ macro_rules! number {
             type Wide<S: Simd> = S::$wide;
             const IS_FLOAT: bool = $float;
             const ZERO: Self = 0 as Self;
+            const NEGATIVE_ZERO: Self = -0.0 as Self;
             const ONE: Self = 1 as Self;
             const LOWEST: Self = Self::$lowest;
             const HIGHEST: Self = Self::$highest;
@@ -68,11 +70,57 @@ number!(false, MIN, MAX, wrapping_add, wrapping_mul;
 pub(super) trait Fold {
     type T: Copy;
     const IDENTITY: Self::T;
+    /// The identity that changes no bit of any value. For a float sum that is -0.0.
+    const NEUTRAL: Self::T = Self::IDENTITY;
     /// Whether a row must be taken strictly from left to right.
     const IN_ORDER: bool = false;
 
     fn scalar(a: Self::T, b: Self::T) -> Self::T;
+
+    /// The same, for a loop in which each result waits for the last.
+    #[inline(always)]
+    fn next(running: Self::T, x: Self::T) -> Self::T {
+        Self::scalar(running, x)
+    }
 }
+
+/// Evaluates `$body` with `$fold` naming the rule of a NumPy ufunc, if there is one for `$elem`.
+/// `$flagged` makes a [`Loop`](crate::Loop) of a kernel that applies the rule.
+macro_rules! with_fold {
+    ($name:expr, $elem:expr, |$fold:ident, $flagged:ident| $body:expr) => {{
+        use $crate::Elem;
+        use $crate::elem::with_type;
+        use $crate::reduce::rules::{All, Any, ComplexSum, Max, Min, Product, Sum};
+        use $crate::ufunc::{comparing, reported, untouched};
+        macro_rules! by {
+            ($rule:ty, $flags:expr) => {{
+                type $fold = $rule;
+                let $flagged = $flags;
+                $body
+            }};
+        }
+        let (elem, picking) = ($elem, |run| comparing($elem, run));
+        match ($name, elem) {
+            ("logical_or" | "maximum" | "add", Elem::Bool) => Some(by!(Any, untouched)),
+            ("logical_and" | "minimum" | "multiply", Elem::Bool) => Some(by!(All, untouched)),
+            ("add", Elem::C64 | Elem::C128) => {
+                with_type!(elem, T in [C64: f32, C128: f64] => by!(ComplexSum<T>, reported))
+            }
+            ("add", Elem::F32 | Elem::F64) => with_type!(elem, T in floats => by!(Sum<T>, reported)),
+            ("add", _) => with_type!(elem.signless(), T in unsigned => by!(Sum<T>, untouched)),
+            ("multiply", Elem::F32 | Elem::F64) => {
+                with_type!(elem, T in floats => by!(Product<T>, reported))
+            }
+            ("multiply", _) => {
+                with_type!(elem.signless(), T in unsigned => by!(Product<T>, untouched))
+            }
+            ("maximum", _) => with_type!(elem, T in reals => by!(Max<T>, picking)),
+            ("minimum", _) => with_type!(elem, T in reals => by!(Min<T>, picking)),
+            _ => None,
+        }
+    }};
+}
+pub(super) use with_fold;
 
 /// A reduction that also works on vectors.
 pub(super) trait VectorFold: Fold<T: Number> {
@@ -106,6 +154,7 @@ pub(super) struct Pick<T, const GREATEST: bool, const BOOLEAN: bool>(PhantomData
 impl<T: Number> Fold for Sum<T> {
     type T = T;
     const IDENTITY: T = T::ZERO;
+    const NEUTRAL: T = T::NEGATIVE_ZERO;
 
     #[inline(always)]
     fn scalar(a: T, b: T) -> T {
@@ -128,6 +177,7 @@ impl<T: Number> VectorFold for Sum<T> {
 impl<T: Number> Fold for ComplexSum<T> {
     type T = [T; 2];
     const IDENTITY: [T; 2] = [T::ZERO; 2];
+    const NEUTRAL: [T; 2] = [T::NEGATIVE_ZERO; 2];
 
     #[inline(always)]
     fn scalar(a: [T; 2], b: [T; 2]) -> [T; 2] {
@@ -172,6 +222,20 @@ impl<T: Number, const GREATEST: bool, const BOOLEAN: bool> Fold for Pick<T, GREA
         let best = pick::<T, GREATEST, ORDERS_ZEROS>(a, b);
         let best = if a.is_nan() { a } else { best };
         if BOOLEAN && best > T::ONE { T::ONE } else { best }
+    }
+
+    /// The tests for NaN are branches that are predicted, so only the pick has to wait.
+    #[inline(always)]
+    fn next(running: T, x: T) -> T {
+        if T::IS_FLOAT && running.is_nan() {
+            std::hint::cold_path();
+            return std::hint::black_box(running);
+        }
+        if T::IS_FLOAT {
+            pick::<T, GREATEST, ORDERS_ZEROS>(running, x)
+        } else {
+            Self::scalar(running, x)
+        }
     }
 }
 

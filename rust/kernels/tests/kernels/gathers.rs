@@ -45,7 +45,7 @@ fn gathers<T: Sample>(count: usize, random: &mut Random) {
         let size = SIZES[position] as i64;
         let index = random.pick(&[size, -size - 1, i64::MAX, i64::MIN]);
         indices[position].set(random.below(rows), random.below(cols), index);
-        assert_eq!(run(&mut indices), Err(OutOfBounds { position, index }));
+        assert_eq!(run(&mut indices), Err(OutOfBounds { position, index, size: SIZES[position] }));
     }
 }
 

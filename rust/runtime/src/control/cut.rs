@@ -123,7 +123,7 @@ impl<'a> Cutter<'a> {
         if node.op.may_raise() {
             self.store();
         }
-        if let Op::Update(path) = &node.op {
+        if let Some(path) = node.op.path() {
             // The base may be a view, and a flat graph writes only through its root.
             let (mut path, mut base) = (path.to_vec(), self.uses.original[node.operands[0]]);
             while base != self.uses.root[base] {
@@ -132,9 +132,11 @@ impl<'a> Cutter<'a> {
                 path.insert(0, (step.clone(), view.dims().into()));
                 base = self.uses.original[view.operands[0]];
             }
-            let operands = [self.value(base), self.value(node.operands[1])];
-            let (first, version) =
-                (self.first[&base], self.push(Op::Update(path.into()), &operands, base));
+            let operands = [base].into_iter().chain(node.operands[1..].iter().copied());
+            let operands: Vec<_> = operands.map(|operand| self.value(operand)).collect();
+            let mut op = node.op.clone();
+            *op.path_mut().expect("it has a path") = path.into();
+            let (first, version) = (self.first[&base], self.push(op, &operands, base));
             self.graph.nodes[version].origin =
                 OriginId::new(self.graph.origins.insert_full(self.source.origin(id).clone()).0);
             self.newest.insert(first, version);

@@ -133,7 +133,7 @@ impl Piece {
         for (_, node) in whole.nodes.iter() {
             let operands = node.operands.iter().map(|&operand| renamed[operand]).collect();
             let mut node = Node { operands, ..node.clone() };
-            if let (Op::Update(_), [_, value]) = (&node.op, &mut node.operands[..]) {
+            for value in node.operands.iter_mut().skip(1).filter(|_| node.op.path().is_some()) {
                 let (op, operands) = (Op::Cast(Order::K), [*value][..].into());
                 *value = graph.nodes.push(Node { op, operands, ..graph.nodes[*value].clone() });
             }

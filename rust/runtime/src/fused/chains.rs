@@ -38,15 +38,6 @@ impl Fused {
                 && matches!(value.formula, Formula::Kernel(Loop { flags: FlagUse::Untouched, .. }));
             values.push((!is_unused).then_some(value));
         }
-
-        let mut renumbered = Vec::with_capacity(values.len());
-        for value in values {
-            renumbered.push(self.values.len());
-            self.values.extend(value);
-        }
-        let operands = self.values.iter_mut().flat_map(|value| &mut value.operands);
-        operands
-            .chain(self.writes.iter_mut().map(|(value, _)| value))
-            .for_each(|value| *value = renumbered[*value]);
+        self.keep(values);
     }
 }

@@ -1,26 +1,25 @@
 //! Turning the members of a group into values and places.
 
 use anyshape_graph::{Axes, AxisIndex, Graph, IndexMap, NodeId, Op, PerNode};
-use anyshape_kernels::Link;
+use anyshape_kernels::{Kernels, Link};
 use anyshape_types::{DType, SymError, SymInt};
 use rustc_hash::FxHashMap;
 use smallvec::{SmallVec, smallvec};
 
 use super::{Formula, Fused, Place, Value};
-use crate::fusion::{GATHER_COST, Group, Member, element_operands, moving_axes, source};
-use crate::routine::Routine;
+use crate::ExecutionPlan;
+use crate::fusion::{CORRELATE_COST, GATHER_COST, Group, Member, moving_axes, reads};
+use crate::routine::{self, Routine};
 
 impl Fused {
-    pub fn lower(
-        graph: &Graph,
-        routines: &PerNode<Routine>,
-        group: Group,
-    ) -> Result<Self, SymError> {
-        let Group { extents, resident, streamed, members, .. } = group;
+    pub fn lower(plan: &ExecutionPlan, group: &Group) -> Result<Self, SymError> {
+        let (graph, routines, kernels) = (&*plan.graph, &plan.routines, plan.kernels);
+        let (extents, resident, streamed) = (group.extents.clone(), group.resident, group.streamed);
         let fused =
             Self { extents, resident, streamed, values: vec![], writes: vec![], places: vec![] };
-        let mut lowering = Lowering { graph, routines, fused, known: FxHashMap::default() };
-        members.into_iter().rev().try_for_each(|member| lowering.add(member))?;
+        let mut lowering =
+            Lowering { graph, routines, kernels, fused, known: FxHashMap::default() };
+        group.members.iter().rev().try_for_each(|member| lowering.add(member))?;
         let axes = lowering.axes();
         lowering.fused.join_chains(&axes);
         Ok(lowering.fused)
@@ -30,6 +29,7 @@ impl Fused {
 struct Lowering<'a> {
     graph: &'a Graph,
     routines: &'a PerNode<Routine>,
+    kernels: Kernels,
     fused: Fused,
     /// The value of each node that has been computed or loaded, by its indices.
     known: FxHashMap<(NodeId, IndexMap), usize>,
@@ -52,7 +52,8 @@ impl Lowering<'_> {
             // NumPy's loops are often scalar.
             (Op::Map(ufunc), Formula::Borrowed(_)) => 4 * ufunc.cost(),
             (Op::Map(ufunc), _) => ufunc.cost(),
-            (Op::Gather(_), _) => GATHER_COST,
+            (Op::Gather(_) | Op::Scatter(_), _) => GATHER_COST,
+            (Op::Correlate(_), _) => CORRELATE_COST,
             _ => 1,
         };
         let itemsize = self.graph.nodes[node].dtype().itemsize();
@@ -61,16 +62,15 @@ impl Lowering<'_> {
         self.fused.values.len() - 1
     }
 
-    /// The value of `node` at `at`: a member's, or else loaded.
-    fn operand(&mut self, node: NodeId, at: &IndexMap) -> Result<usize, SymError> {
-        let key = source(self.graph, node, at)?;
+    /// The value of a node at some indices: a member's, or else loaded.
+    fn operand(&mut self, key: (NodeId, IndexMap)) -> usize {
         if let Some(&value) = self.known.get(&key) {
-            return Ok(value);
+            return value;
         }
         let place = self.place(Place::Read(key.0, key.1.clone()));
         let value = self.value((key.0, &key.1), Formula::Load(place), smallvec![]);
         self.known.insert(key, value);
-        Ok(value)
+        value
     }
 
     /// The booleans that `value` is a cast of, if it is one.
@@ -79,17 +79,6 @@ impl Lowering<'_> {
         let node = &self.graph.nodes[nodes[0]];
         let is_cast = matches!((formula, &node.op), (Formula::Kernel(_), Op::Cast(_)));
         (is_cast && self.graph.nodes[node.operands[0]].dtype() == DType::Bool).then(|| operands[0])
-    }
-
-    /// The place of the table whose `axes` are indexed by `gather`, which is wanted at `at`.
-    fn table(&mut self, gather: NodeId, axes: Axes, at: &IndexMap) -> usize {
-        let rank = self.graph.nodes[self.graph.nodes[gather].operands[0]].dims().len();
-        let mut kept = at.0[at.0.len() - (rank - axes.len())..].iter().cloned();
-        let index = |axis| match axes.contains(axis) {
-            true => Some(AxisIndex::fixed(SymInt::ZERO)),
-            false => kept.next(),
-        };
-        self.place(Place::Table(gather, (0..rank).filter_map(index).collect()))
     }
 
     /// The places of the table of `roll`, which is wanted at `at`, and of its indices.
@@ -105,19 +94,25 @@ impl Lowering<'_> {
             index.start = index.start.checked_sub(shift)?;
             places.push(self.place(Place::Index(IndexMap(smallvec![index]))));
         }
-        places.insert(0, self.place(Place::Table(roll, others)));
+        let axes = shifts.iter().map(|&(axis, _)| axis).collect();
+        places
+            .insert(0, self.place(Place::Table(self.graph.nodes[roll].operands[0], axes, others)));
         Ok(places)
     }
 
-    fn add(
-        &mut self,
-        Member { node, at, operands_at, is_written }: Member,
-    ) -> Result<(), SymError> {
-        let operands = element_operands(self.graph, node).iter();
-        let mut operands: SmallVec<[usize; 4]> = operands
-            .map(|&operand| self.operand(operand, &operands_at))
-            .collect::<Result<_, _>>()?;
+    fn add(&mut self, member: &Member) -> Result<(), SymError> {
+        let Member { node, ref at, ref operands_at, mut is_written } = *member;
+        let operands = reads(self.graph, member).map(|read| Ok(self.operand(read?)));
+        let mut operands: SmallVec<[usize; 4]> = operands.collect::<Result<_, SymError>>()?;
+        let along = |position: usize| operands_at.0[position].axis.into_iter().collect::<Axes>();
+        let tables = self.graph.nodes[node].tables();
         let formula = match (self.routines[node], &self.graph.nodes[node].op) {
+            (_, Op::Matmul) => {
+                let (multiplier, sum) =
+                    routine::product(self.graph.nodes[node].dtype(), self.kernels)
+                        .expect("only floats fuse");
+                Some(Formula::Product { multiplier, sum, folded: along(at.0.len()) })
+            }
             (Routine::Kernel(kernel), _) => Some(Formula::Kernel(kernel)),
             (Routine::Borrowed(borrowed), _) => Some(Formula::Borrowed(borrowed)),
             (Routine::Link(Link::Mul, kernel), _) if operands[0] == operands[1] => {
@@ -137,34 +132,61 @@ impl Lowering<'_> {
                 Some(Formula::Reduce { reducer, folded, position })
             }
             (Routine::Gather(kernel), &Op::Gather(axes)) => {
-                Some(Formula::Gather(kernel, self.table(node, axes, &at)))
+                let at = table_at(self.graph.nodes[tables[0]].dims().len(), axes, at);
+                Some(Formula::Gather(kernel, self.place(Place::Table(tables[0], axes, at))))
+            }
+            (Routine::Scatter(scatterer), Op::Scatter(scatter)) => {
+                let at = table_at(at.0.len() - 1 + scatter.axes.len(), scatter.axes, at);
+                is_written = false;
+                let target = self.place(Place::Target(node, scatter.axes, at));
+                Some(Formula::Scatter { scatterer, target, along: along(0) })
+            }
+            (Routine::Scan(scanner), &Op::Scan(_, axis)) => {
+                Some(Formula::Scan { scanner, along: along(axis) })
+            }
+            (Routine::Correlate(kernel), Op::Correlate(start)) => {
+                let first =
+                    AxisIndex { start: at.0[0].start.checked_add(start)?, ..at.0[0].clone() };
+                let vector =
+                    |table| Place::Table(table, Axes::one(0), table_at(1, Axes::one(0), at));
+                let index = Place::Index(IndexMap(smallvec![first]));
+                let places = [vector(tables[0]), vector(tables[1]), index];
+                Some(Formula::Correlate(kernel, places.map(|place| self.place(place))))
             }
             (Routine::Roll(copy), Op::Roll(shifts)) => {
-                Some(Formula::Roll(copy, self.rolled(node, shifts, &at)?))
+                Some(Formula::Roll(copy, self.rolled(node, shifts, at)?))
             }
             (_, Op::Iota) => Some(Formula::Iota(self.place(Place::Index(at.clone())))),
             // A copy or an update: only where the elements go is new.
             _ => None,
         };
         let value = match formula {
-            Some(formula) => self.value((node, &at), formula, operands),
+            Some(formula) => self.value((node, at), formula, operands),
             None => operands[0],
         };
         if is_written {
             let place = self.place(Place::Written(node, at.clone()));
             self.fused.writes.push((value, place));
         }
-        self.known.insert((node, at), value);
+        self.known.insert((node, at.clone()), value);
         Ok(())
     }
 
     /// The axes along which each value can vary.
     fn axes(&self) -> Vec<Axes> {
         self.fused.value_axes(Axes::NONE, |place| match &self.fused.places[place] {
-            Place::Read(_, at) | Place::Written(_, at) | Place::Table(_, at) | Place::Index(at) => {
-                moving_axes(at)
-            }
             Place::Position(axes) => axes.iter().copied().collect(),
+            other => other.at().map(moving_axes).unwrap_or_default(),
         })
     }
+}
+
+/// The indices into a table of this `rank`, whose `axes` are indexed. Its others are the last of `at`.
+fn table_at(rank: usize, axes: Axes, at: &IndexMap) -> IndexMap {
+    let mut kept = at.0[at.0.len() - (rank - axes.len())..].iter().cloned();
+    let index = |axis| match axes.contains(axis) {
+        true => Some(AxisIndex::fixed(SymInt::ZERO)),
+        false => kept.next(),
+    };
+    (0..rank).filter_map(index).collect()
 }

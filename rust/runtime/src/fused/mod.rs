@@ -1,10 +1,14 @@
 //! A fused group as a straight-line program over blocks, for any sizes and strides.
 
 mod chains;
+mod checks;
 mod lower;
 
 use anyshape_graph::{Axes, Dims, IndexMap, NodeId};
-use anyshape_kernels::{ChainKernel, GatherKernel, Kernel, Link, Loop, MAX_LINKS, Reducer};
+use anyshape_kernels::{
+    ChainKernel, CorrelateKernel, GatherKernel, Kernel, Link, Loop, MAX_LINKS, Multiplier, Reducer,
+    Scanner, Scatterer,
+};
 use smallvec::{SmallVec, smallvec};
 
 use crate::BorrowedLoop;
@@ -26,8 +30,10 @@ pub enum Place {
     Read(NodeId, IndexMap),
     /// The elements that a node writes: all of its own, or the window of an update.
     Written(NodeId, IndexMap),
-    /// The table of this gather or roll, at index 0 of each axis that it indexes.
-    Table(NodeId, IndexMap),
+    /// A value that is looked up in along these axes, at index 0 of each.
+    Table(NodeId, Axes, IndexMap),
+    /// The same for the table that this scatter writes to.
+    Target(NodeId, Axes, IndexMap),
     /// No memory: the address is the one index that the map gives.
     Index(IndexMap),
     /// No memory: the address counts in row-major order over these axes.
@@ -62,6 +68,53 @@ pub enum Formula {
         folded: Axes,
         position: Option<usize>,
     },
+    /// The operands are the factors. `sum` merges partial results.
+    Product {
+        multiplier: Multiplier,
+        sum: Reducer,
+        folded: Axes,
+    },
+    /// The places are the signal, the taps, and the index in the signal of the first tap.
+    Correlate(CorrelateKernel, [usize; 3]),
+    Scan {
+        scanner: Scanner,
+        along: Axes,
+    },
+    /// The operands are the values and the indices. It has no value of its own.
+    Scatter {
+        scatterer: Scatterer,
+        target: usize,
+        along: Axes,
+    },
+}
+
+impl Formula {
+    /// The axes that it sums or otherwise folds away.
+    pub fn folded(&self) -> Axes {
+        match *self {
+            Self::Reduce { folded, .. } | Self::Product { folded, .. } => folded,
+            _ => Axes::NONE,
+        }
+    }
+
+    /// The axis along which each element must wait for the one before it.
+    pub fn sequence(&self) -> Axes {
+        match *self {
+            Self::Scan { along, .. } | Self::Scatter { along, .. } => along,
+            _ => Axes::NONE,
+        }
+    }
+}
+
+impl Place {
+    /// The indices, unless it is a position.
+    pub fn at(&self) -> Option<&IndexMap> {
+        match self {
+            Self::Read(_, at) | Self::Written(_, at) | Self::Index(at) => Some(at),
+            Self::Table(_, _, at) | Self::Target(_, _, at) => Some(at),
+            Self::Position(_) => None,
+        }
+    }
 }
 
 impl Fused {
@@ -85,6 +138,27 @@ impl Fused {
         }
     }
 
+    /// The places that scatters write to, each with its value.
+    pub fn targets(&self) -> impl Iterator<Item = (usize, usize)> + '_ {
+        self.values.iter().enumerate().filter_map(|(index, value)| match value.formula {
+            Formula::Scatter { target, along, .. } if !along.is_empty() => Some((index, target)),
+            _ => None,
+        })
+    }
+
+    /// Replaces the values by those that are there, which refer to each other as before.
+    fn keep(&mut self, values: Vec<Option<Value>>) {
+        let mut renumbered = Vec::with_capacity(values.len());
+        for value in values {
+            renumbered.push(self.values.len());
+            self.values.extend(value);
+        }
+        let operands = self.values.iter_mut().flat_map(|value| &mut value.operands);
+        operands
+            .chain(self.writes.iter_mut().map(|(value, _)| value))
+            .for_each(|value| *value = renumbered[*value]);
+    }
+
     /// The axes along which each value varies, given those of each place.
     ///
     /// A value keeps the `empty` axes that it spans. Hoisted out of one, it would be computed, and
@@ -100,8 +174,9 @@ impl Fused {
                 Formula::Roll(_, ref places) => {
                     places.iter().fold(Axes::NONE, |all, &place| all | place_axes(place))
                 }
-                Formula::Reduce { folded, .. } => of_operands - folded,
-                _ => of_operands,
+                Formula::Correlate(_, [.., index]) => place_axes(index),
+                Formula::Scatter { .. } => of_operands | value.spans,
+                ref other => (of_operands | other.sequence()) - other.folded(),
             };
             axes.push(varies | value.spans & empty);
         }

@@ -2,85 +2,24 @@
 //!
 //! A tile is a block of the nest. It spans each *resident* axis whole, so that a reduction over
 //! such axes is complete within the tile, and its consumers can run there too. A reduction over
-//! the *streamed* axes is complete only after the last tile, and can only be written out.
+//! the *streamed* axes is complete only after the last tile, and can only be written out. A scan or a
+//! scatter runs along a resident axis, or along the only streamed one, whose tiles then go in order.
 
-use anyshape_graph::layout::Evaluate;
+use anyshape_graph::layout::PerAxis;
 use anyshape_graph::{Axes, AxisIndex, Dims, Graph, IndexMap, NodeId, Op, Reduction};
 use anyshape_types::{DType, SymInt};
-use indexmap::IndexMap as OrderedMap;
 
+use super::oracle::Oracle;
+use super::products::SMALL_FACTOR;
 use super::recompute::moving_axes;
-use super::zeros::Windows;
 
 /// The most elements that the resident axes may span, if they are the last, so that rows stay in
 /// L2.
 pub const RESIDENT_ROW: usize = 32 * 1024;
 /// The same if they are not: a tile then needs many columns as well.
-const RESIDENT_COLUMN: usize = 512;
+pub const RESIDENT_COLUMN: usize = 512;
 /// Scheduling tries each axis in turn, so reductions add only so many.
-const MOST_AXES: usize = 12;
-
-/// Writes to no more than one in this many elements of an array are sparse.
-const SPARSE: i64 = 8;
-
-#[derive(PartialEq, Eq, Hash)]
-enum Question {
-    /// Whether an array of these sizes has no more than so many elements.
-    Within(Dims, usize),
-    /// Whether these parts of an array of these sizes are sparse.
-    Sparse(Windows, Dims),
-}
-
-impl Question {
-    fn answer(&self, sizes: &dyn Fn(&SymInt) -> Option<i64>) -> bool {
-        let volume = |dims: &Dims| {
-            dims.iter().try_fold(1i64, |volume, dim| volume.checked_mul(sizes(dim)?.max(1)))
-        };
-        match self {
-            Self::Within(dims, limit) => volume(dims).is_some_and(|volume| volume <= *limit as i64),
-            Self::Sparse(windows, dims) => {
-                let written = windows.iter().try_fold(0i64, |sum, (dims, count)| {
-                    sum.checked_add(volume(dims)?.checked_mul(*count as i64)?)
-                });
-                // Where a size depends on the data, we do as NumPy does.
-                written.zip(volume(dims)).is_none_or(|(written, all)| written <= all / SPARSE)
-            }
-        }
-    }
-}
-
-/// The questions about sizes that fusion has asked, with one call's answers. They steer only
-/// speed and memory: the groups are right for any sizes.
-#[derive(Default)]
-pub struct Answers(OrderedMap<Question, bool>);
-
-impl Answers {
-    /// Whether another call would have been given the same answers.
-    pub fn hold_for(&self, sizes: &impl Evaluate) -> bool {
-        let sizes = |size: &SymInt| sizes.value(size);
-        self.0.iter().all(|(question, &answer)| question.answer(&sizes) == answer)
-    }
-}
-
-/// Answers questions about the sizes of one call, and remembers them.
-pub struct Oracle<'a> {
-    pub sizes: &'a dyn Fn(&SymInt) -> Option<i64>,
-    pub answers: Answers,
-}
-
-impl Oracle<'_> {
-    fn ask(&mut self, question: Question) -> bool {
-        *self.answers.0.entry(question).or_insert_with_key(|question| question.answer(self.sizes))
-    }
-
-    pub fn is_within(&mut self, dims: Dims, limit: usize) -> bool {
-        self.ask(Question::Within(dims, limit))
-    }
-
-    pub fn is_sparse(&mut self, windows: Windows, dims: Dims) -> bool {
-        self.ask(Question::Sparse(windows, dims))
-    }
-}
+pub const MOST_AXES: usize = 12;
 
 /// How the result of a reduction depends on the order of its elements.
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -110,7 +49,7 @@ pub struct Member {
     pub node: NodeId,
     /// The node's indices, in terms of the group's axes.
     pub at: IndexMap,
-    /// Those of its operands.
+    /// Those of its operands. For a product, its own and then that along its depth.
     pub operands_at: IndexMap,
     /// Whether the group writes it to memory.
     pub is_written: bool,
@@ -128,6 +67,12 @@ pub struct Group {
     pub streamed: Axes,
     /// The order that all its streamed reductions need, if it has any.
     pub order: Option<Order>,
+    /// Whether it has a scan or a scatter, and so may keep to one thread.
+    pub is_sequential: bool,
+    /// The axes of the largest values, which bound what can be resident.
+    pub(super) blocks: Vec<Axes>,
+    /// The same for the factors of products, in the order of the axes of their arrays.
+    pub(super) matrices: Vec<PerAxis<usize>>,
     /// From last to first.
     pub members: Vec<Member>,
 }
@@ -142,6 +87,9 @@ impl Group {
             resident: none,
             streamed: none,
             order: None,
+            is_sequential: false,
+            blocks: vec![Axes::all(rank)],
+            matrices: Vec::new(),
             members: Vec::new(),
         }
     }
@@ -149,6 +97,16 @@ impl Group {
     /// The sizes that the group began with.
     pub fn domain(&self) -> &[SymInt] {
         &self.extents[..self.rank]
+    }
+
+    /// The extents of `axes`.
+    pub fn dims(&self, axes: Axes) -> Dims {
+        axes.iter().map(|axis| self.extents[axis].clone()).collect()
+    }
+
+    /// Whether a value that spans the whole domain has room. In a product's own group none has.
+    pub fn holds_domain(&self) -> bool {
+        self.blocks.first() == Some(&Axes::all(self.rank)) && !self.is_closed()
     }
 
     /// Whether its one reduction must stay alone, so that the loops follow that operand's memory.
@@ -174,12 +132,25 @@ impl Group {
 
     /// Makes `axes` resident, if a tile can hold them.
     pub fn keep_resident(&mut self, axes: Axes, oracle: &mut Oracle<'_>) -> bool {
+        (axes - self.resident).is_empty() || self.hold(axes, oracle)
+    }
+
+    /// The same, when there are new values that must fit too.
+    pub(super) fn hold(&mut self, axes: Axes, oracle: &mut Oracle<'_>) -> bool {
         let resident = self.resident | axes;
-        let first = resident.iter().next().unwrap_or(self.rank);
-        let trailing = (first..self.rank).all(|axis| resident.contains(axis));
-        let limit = if trailing { RESIDENT_ROW } else { RESIDENT_COLUMN };
-        let dims = || resident.iter().map(|axis| self.extents[axis].clone()).collect();
-        let fits = resident == self.resident || oracle.is_within(dims(), limit);
+        let limit = |order: &mut dyn Iterator<Item = usize>| {
+            let mut inner = order.skip_while(|&axis| !resident.contains(axis));
+            if inner.all(|axis| resident.contains(axis)) { RESIDENT_ROW } else { RESIDENT_COLUMN }
+        };
+        let blocks = self.blocks.iter().map(|&block| (block, limit(&mut (0..self.rank))));
+        let matrices = self.matrices.iter().map(|order| {
+            let axes: Axes = order.iter().copied().collect();
+            let is_shared = (axes - resident).is_empty();
+            (axes, if is_shared { SMALL_FACTOR } else { limit(&mut order.iter().copied()) })
+        });
+        let fits = blocks.chain(matrices).all(|(axes, limit)| {
+            (axes & resident).is_empty() || oracle.is_within(self.dims(axes & resident), limit)
+        });
         if fits {
             (self.resident, self.streamed) = (resident, self.streamed - resident);
         }
@@ -217,14 +188,36 @@ impl Group {
         // A new long axis would fill the tile, so that earlier reductions could not be fused. That
         // is too much to pay for one step fewer.
         let added: Dims = self.extents[before..].into();
+        self.blocks.push(taken);
         let fits = operand_at.0.len() == dims.len()
             && (added.is_empty() || oracle.is_within(added, RESIDENT_COLUMN))
             && self.repeats(&operand_at).is_empty()
-            && self.keep_resident(taken - moving_axes(at), oracle);
+            && self.hold(taken - moving_axes(at), oracle);
         if !fits {
             self.extents.truncate(before);
+            self.blocks.pop();
         }
         fits.then_some(operand_at)
+    }
+
+    /// Makes room for a scan or a scatter at `at`, which goes in order along the axis `along` of
+    /// its `dims`.
+    pub fn nest_sequence(
+        &mut self,
+        at: &IndexMap,
+        (dims, along): (&[SymInt], usize),
+        oracle: &mut Oracle<'_>,
+    ) -> bool {
+        let is_alone = |axis| at.0.iter().filter(|index| index.axis == Some(axis)).count() == 1;
+        let is_whole = |&axis: &usize| self.extents[axis] == dims[along] && is_alone(axis);
+        let Some(axis) = at.0[along].as_axis().filter(is_whole) else { return false };
+        let own = Axes::one(axis);
+        let fits = self.repeats(at).is_empty()
+            && (self.resident.contains(axis) || self.keep_resident(self.streamed - own, oracle));
+        if fits {
+            (self.streamed, self.is_sequential) = (self.streamed | (own - self.resident), true);
+        }
+        fits
     }
 
     /// Makes room for a reduction over the group's own axes `folded`, whose result is only written.

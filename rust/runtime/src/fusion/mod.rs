@@ -23,17 +23,21 @@
 //! ```
 
 mod group;
+mod oracle;
 mod pressure;
+mod products;
 mod recompute;
 mod zeros;
 
 use anyshape_graph::layout::Evaluate;
-use anyshape_graph::{Axes, AxisIndex, Dims, Graph, IndexMap, NodeId, Op, PerNode, View};
-use anyshape_types::SymError;
-pub use group::{Answers, Group, Member};
-use group::{Oracle, Order};
+use anyshape_graph::{Axes, AxisIndex, Dims, Graph, IndexMap, Node, NodeId, Op, PerNode, View};
+use anyshape_types::{SymError, SymInt};
+use group::Order;
+pub use group::{Group, Member};
+pub use oracle::Answers;
+use oracle::Oracle;
 use pressure::MemoryPressure;
-pub use recompute::{GATHER_COST, moving_axes};
+pub use recompute::{CORRELATE_COST, GATHER_COST, moving_axes};
 use recompute::{RecomputeCost, recompute_costs};
 use rustc_hash::FxHashSet;
 use zeros::Zeros;
@@ -42,6 +46,8 @@ use zeros::Zeros;
 const NEIGHBOURS: usize = 4;
 /// The most parts of one array that a group writes.
 const PARTS: usize = 16;
+/// The most uses for each of which a thin product is computed again.
+const PRODUCT_USES: usize = 4;
 /// The most elements of a value that is taken to stay in cache.
 const CACHED: usize = 1 << 18;
 /// A position after every node.
@@ -51,10 +57,12 @@ const END: NodeId = NodeId::new(u32::MAX as usize);
 pub struct Fusion {
     /// Each has a position of its own.
     pub groups: Vec<Group>,
-    /// The nodes that are steps by themselves, from last to first: products, reshapes and calls.
+    /// The nodes that are steps by themselves, from last to first: large products, reshapes and calls.
     pub unfused: Vec<NodeId>,
     /// The buffers that must hold zeros when they are allocated.
     pub zeroed: FxHashSet<NodeId>,
+    /// The scatters to memory that the caller can see.
+    pub exposed_scatters: FxHashSet<NodeId>,
     pub answers: Answers,
 }
 
@@ -67,6 +75,8 @@ struct Use {
 
 struct Fuser<'a, 'b> {
     graph: &'a Graph,
+    /// Whether each node is a step by itself.
+    is_step: PerNode<bool>,
     costs: PerNode<RecomputeCost>,
     allocations: PerNode<NodeId>,
     oracle: &'a mut Oracle<'b>,
@@ -91,11 +101,7 @@ struct Fuser<'a, 'b> {
 }
 
 /// The value that `node` at `at` is an element of, and where: index views are looked through.
-pub fn source(
-    graph: &Graph,
-    mut node: NodeId,
-    at: &IndexMap,
-) -> Result<(NodeId, IndexMap), SymError> {
+fn source(graph: &Graph, mut node: NodeId, at: &IndexMap) -> Result<(NodeId, IndexMap), SymError> {
     let is_stretched = graph.nodes[node].dims().is_empty();
     let mut at = if is_stretched { IndexMap::default() } else { at.clone() };
     while let Op::View(View::Index(map)) = &graph.nodes[node].op {
@@ -105,28 +111,33 @@ pub fn source(
 }
 
 /// The operands that a member reads element by element. The base of a write is not among them,
-/// nor is the table of a gather or a roll.
-pub fn element_operands(graph: &Graph, node: NodeId) -> &[NodeId] {
+/// nor is a table.
+fn element_operands(graph: &Graph, node: NodeId) -> &[NodeId] {
     let node = &graph.nodes[node];
-    &node.operands[usize::from(node.op.is_write() || node.table().is_some())..]
+    &node.operands[usize::from(node.op.is_write()) + node.tables().len()..]
 }
 
-/// Whether `op` is a step by itself.
-fn is_step(op: &Op) -> bool {
-    matches!(op, Op::Matmul | Op::View(View::Reshape) | Op::Call(_))
+/// What `member` reads element by element: each value, and where.
+pub fn reads<'a>(
+    graph: &'a Graph,
+    member: &'a Member,
+) -> impl Iterator<Item = Result<(NodeId, IndexMap), SymError>> + 'a {
+    element_operands(graph, member.node).iter().enumerate().map(|(position, &operand)| match graph
+        .nodes[member.node]
+        .op
+    {
+        Op::Matmul => source(graph, operand, &products::factor_at(&member.operands_at, position)),
+        _ => source(graph, operand, &member.operands_at),
+    })
 }
 
-fn is_fusible(op: &Op) -> bool {
-    matches!(
-        op,
-        Op::Map(_)
-            | Op::Cast(_)
-            | Op::Iota
-            | Op::Reduce(..)
-            | Op::Gather(_)
-            | Op::Roll(_)
-            | Op::Update(_)
-    )
+/// The sizes of what `node` writes, if it is a write of only a part of its base.
+fn written_dims(graph: &Graph, node: NodeId) -> Option<&[SymInt]> {
+    match &graph.nodes[node].op {
+        Op::Update(path) => path.last().map(|(_, dims)| &dims[..]),
+        Op::Scatter(_) => Some(graph.nodes[graph.nodes[node].operands[2]].dims()),
+        _ => None,
+    }
 }
 
 /// Fuses `graph` as suits a call with these `sizes`.
@@ -155,10 +166,17 @@ fn place_nodes(
             .map(|&operand| allocations[operand])
             .chain(matches!(node.op, Op::Input(_)).then_some(id))
     });
+    let is_step = |(id, node): (NodeId, &Node)| match node.op {
+        Op::Matmul => !products::fuses(graph, id, oracle),
+        Op::View(View::Reshape) | Op::Call(_) => true,
+        _ => false,
+    };
+    let is_step: PerNode<bool> = graph.nodes.iter().map(is_step).collect();
     let mut fuser = Fuser {
         graph,
         exposed: exposed.collect(),
-        costs: recompute_costs(graph),
+        costs: recompute_costs(graph, &is_step),
+        is_step,
         pressure: MemoryPressure::new(graph, &allocations, saves_memory),
         zeros: Zeros::new(graph, &allocations),
         zeroed: FxHashSet::default(),
@@ -182,7 +200,7 @@ fn place_nodes(
         }
         match node.op {
             Op::Store(_) => fuser.need(node.operands[0], id),
-            _ if is_step(&node.op) => {
+            _ if fuser.is_step[id] => {
                 node.operands.iter().for_each(|&operand| fuser.need(operand, id));
                 if node.op.is_write() {
                     fuser.next_write[fuser.allocations[id]] = id;
@@ -197,7 +215,7 @@ fn place_nodes(
                 unfused.push(id);
             }
             Op::Result(_) => fuser.note_stored(id, id),
-            _ if is_fusible(&node.op) && !fuser.inline(id, &uses)? => {
+            _ if fuser.is_fusible(id) && !fuser.inline(id, &uses)? => {
                 fuser.materialize(id, &uses)?
             }
             _ => {}
@@ -206,11 +224,24 @@ fn place_nodes(
             return Ok(None);
         }
     }
-    let (Fuser { groups, zeroed, .. }, answers) = (fuser, Answers::default());
-    Ok(Some(Fusion { groups, unfused, zeroed, answers }))
+    let Fuser { groups, zeroed, exposed, allocations, .. } = fuser;
+    let scatters = graph.nodes.iter().filter(|(_, node)| matches!(node.op, Op::Scatter(_)));
+    let exposed_scatters =
+        scatters.map(|(id, _)| id).filter(|&id| exposed.contains(&allocations[id])).collect();
+    Ok(Some(Fusion { groups, unfused, zeroed, exposed_scatters, answers: Answers::default() }))
 }
 
 impl Fuser<'_, '_> {
+    /// Whether `node` is computed in a group.
+    fn is_fusible(&self, node: NodeId) -> bool {
+        use Op::{Constant, Empty, Input, Number, Result, Store, View};
+        let is_at_hand = matches!(
+            self.graph.nodes[node].op,
+            Input(_) | Constant(_) | Number(_) | Empty(_) | View(_) | Store(_) | Result(_)
+        );
+        !is_at_hand && !self.is_step[node]
+    }
+
     /// Demands that `value` be in memory before `position`.
     fn need(&mut self, mut value: NodeId, position: NodeId) {
         while let Op::View(View::Index(_)) = self.graph.nodes[value].op {
@@ -227,17 +258,17 @@ impl Fuser<'_, '_> {
     }
 
     fn join(&mut self, group: usize, member: Member) -> Result<(), SymError> {
-        for &operand in element_operands(self.graph, member.node) {
-            let (value, at) = source(self.graph, operand, &member.operands_at)?;
+        for read in reads(self.graph, &member) {
+            let (value, at) = read?;
             let wanted = Use { group, at };
             self.pressure.note_read(value, self.groups[group].position);
-            if !is_fusible(&self.graph.nodes[value].op) || self.groups[group].is_closed() {
+            if !self.is_fusible(value) || self.groups[group].is_closed() {
                 self.need(value, self.groups[group].position);
             } else if self.known_uses.insert((value, wanted.clone())) {
                 self.uses[value].push(wanted);
             }
         }
-        if let Some((table, _)) = self.graph.nodes[member.node].table() {
+        for &table in self.graph.nodes[member.node].tables() {
             self.need(table, self.groups[group].position);
         }
         self.groups[group].members.push(member);
@@ -253,49 +284,75 @@ impl Fuser<'_, '_> {
     fn can_wait_until(&self, node: NodeId, position: NodeId) -> bool {
         let next_write = |&value: &NodeId| self.next_write[self.allocations[value]];
         // Any tile may read any part of a table, so the group itself may not write to it.
-        let is_intact = |(table, _)| position < next_write(&table);
+        let is_intact = |table| position < next_write(table);
         let expands = self.costs[node].expands;
         element_operands(self.graph, node).iter().map(next_write).all(|write| position <= write)
             && self.pressure.can_wait((self.graph, &self.allocations), (node, expands), position)
-            && self.graph.nodes[node].table().is_none_or(is_intact)
+            && self.graph.nodes[node].tables().iter().all(is_intact)
             && position < self.next_barrier
             && (position < self.next_effect || !self.graph.nodes[node].op.may_raise())
     }
 
-    /// The sizes of the part of its base that `node` writes, if it is a write of only a part.
-    fn window(&self, node: NodeId) -> Option<&Dims> {
-        match &self.graph.nodes[node].op {
-            Op::Update(path) => path.last().map(|(_, dims)| dims),
-            _ => None,
-        }
-    }
-
-    /// `node` as a member of the group that uses it, if that group can make room for it.
-    fn member_for(&mut self, node: NodeId, wanted: &Use, is_written: bool) -> Option<Member> {
-        let operands_at = match self.graph.nodes[node].op {
-            _ if Order::of(self.graph, node) == Order::OfMemory => return None,
-            Op::Reduce(_, folded) => {
-                let dims = self.graph.nodes[self.graph.nodes[node].operands[0]].dims();
-                self.groups[wanted.group].nest_reduction(&wanted.at, (dims, folded), self.oracle)?
-            }
-            _ => wanted.at.clone(),
+    /// `node` as a member for each of `uses`, if their groups can make room for it. Only an
+    /// elementwise node may be in several groups.
+    fn members_for(
+        &mut self,
+        node: NodeId,
+        uses: &[Use],
+        is_written: bool,
+    ) -> Result<Option<Vec<Member>>, SymError> {
+        let (nodes, first) = (&self.graph.nodes, &uses[0]);
+        let group = &mut self.groups[first.group];
+        let member = |wanted: &Use, operands_at| Member {
+            node,
+            at: wanted.at.clone(),
+            operands_at,
+            is_written,
         };
-        Some(Member { node, at: wanted.at.clone(), operands_at, is_written })
+        Ok(match nodes[node].op {
+            _ if Order::of(self.graph, node) == Order::OfMemory => None,
+            Op::Reduce(_, folded) => {
+                let dims = nodes[nodes[node].operands[0]].dims();
+                let operand_at = group.nest_reduction(&first.at, (dims, folded), self.oracle);
+                operand_at.map(|at| vec![member(first, at)])
+            }
+            Op::Scan(_, axis) => group
+                .nest_sequence(&first.at, (nodes[node].dims(), axis), self.oracle)
+                .then(|| vec![member(first, first.at.clone())]),
+            Op::Matmul => {
+                let maps: Vec<_> = uses.iter().map(|wanted| &wanted.at).collect();
+                group.nest_product((self.graph, node), &maps, self.oracle)?.map(|depth| {
+                    let at = |wanted: &Use| wanted.at.0.iter().chain([&depth]).cloned().collect();
+                    uses.iter().map(|wanted| member(wanted, at(wanted))).collect()
+                })
+            }
+            _ => Some(uses.iter().map(|wanted| member(wanted, wanted.at.clone())).collect()),
+        })
     }
 
     /// Computes `node` inside each of its users, if it need not exist and that repeats little work.
     fn inline(&mut self, node: NodeId, uses: &[Use]) -> Result<bool, SymError> {
         let estimate = self.costs[node];
-        let is_reduction = matches!(self.graph.nodes[node].op, Op::Reduce(..));
+        let op = &self.graph.nodes[node].op;
+        let is_elementwise = !matches!(op, Op::Reduce(..) | Op::Scan(..) | Op::Matmul);
         let dims = self.graph.nodes[node].dims();
         let is_in_full = |wanted: &Use| self.groups[wanted.group].visits_once(dims, &wanted.at);
         let may_vanish = self.needed_by[node].is_none()
-            && self.window(node).is_none()
-            && (!self.graph.nodes[node].op.may_raise() || uses.iter().any(is_in_full));
-        let is_huge = || !self.oracle.is_within(dims.into(), CACHED);
+            && written_dims(self.graph, node).is_none()
+            && (!op.may_raise() || uses.iter().any(is_in_full));
+        let mut may_repeat = || match op {
+            Op::Matmul => {
+                uses.len() <= PRODUCT_USES
+                    && uses.iter().all(|wanted| wanted.group == uses[0].group)
+                    && products::is_repeatable(self.graph, node, self.oracle)
+            }
+            _ => {
+                let is_huge = || !self.oracle.is_within(dims.into(), CACHED);
+                is_elementwise && estimate.is_cheaper_to_repeat(uses.len(), is_huge)
+            }
+        };
         let feasible = may_vanish
-            && (uses.len() == 1
-                || !is_reduction && estimate.is_cheaper_to_repeat(uses.len(), is_huge))
+            && (uses.len() == 1 || may_repeat())
             && uses.iter().all(|wanted| self.can_wait_for(node, wanted.group));
         let mut computed_once = |wanted: &Use| {
             let group = &mut self.groups[wanted.group];
@@ -307,12 +364,11 @@ impl Fuser<'_, '_> {
                 || estimate.follows_reduction && group.keep_resident(repeats, self.oracle)
                 || estimate.cost <= 1 && !estimate.follows_reduction
         };
-        if !feasible || !is_reduction && !uses.iter().all(&mut computed_once) {
+        if !feasible || is_elementwise && !uses.iter().all(&mut computed_once) {
             return Ok(false);
         }
-        for wanted in uses {
-            // Only a reduction can be refused here, and it has one use.
-            let Some(member) = self.member_for(node, wanted, false) else { return Ok(false) };
+        let Some(members) = self.members_for(node, uses, false)? else { return Ok(false) };
+        for (wanted, member) in uses.iter().zip(members) {
             self.join(wanted.group, member)?;
         }
         Ok(true)
@@ -326,15 +382,15 @@ impl Fuser<'_, '_> {
         }
         let deadline =
             self.needed_by[node].unwrap_or(END).min(self.next_write[self.allocations[node]]);
-        let (group, member) = match self.in_first_user(node, uses, deadline) {
+        let (group, member) = match self.in_first_user(node, uses, deadline)? {
             Some(placed) => placed,
             None => {
                 let users = uses.iter().map(|wanted| self.groups[wanted.group].position);
-                self.before(node, deadline, users.min().unwrap_or(END))
+                self.before(node, deadline, users.min().unwrap_or(END))?
             }
         };
         let position = self.groups[group].position;
-        if self.window(node).is_some() {
+        if written_dims(self.graph, node).is_some() {
             self.need(self.graph.nodes[node].operands[0], position);
         }
         self.join(group, member)?;
@@ -353,15 +409,20 @@ impl Fuser<'_, '_> {
         node: NodeId,
         uses: &[Use],
         deadline: NodeId,
-    ) -> Option<(usize, Member)> {
-        let first = uses.iter().min_by_key(|wanted| self.groups[wanted.group].position)?;
+    ) -> Result<Option<(usize, Member)>, SymError> {
+        let first = uses.iter().min_by_key(|wanted| self.groups[wanted.group].position);
+        let Some(first) = first else { return Ok(None) };
         let group = &self.groups[first.group];
-        let feasible = self.window(node).is_none()
+        let feasible = written_dims(self.graph, node).is_none()
             && group.position < deadline
             && uses.iter().filter(|wanted| wanted.group == first.group).count() == 1
             && group.visits_once(self.graph.nodes[node].dims(), &first.at)
             && self.can_wait_for(node, first.group);
-        Some((first.group, feasible.then(|| self.member_for(node, first, true))??))
+        let members = feasible.then(|| self.members_for(node, std::slice::from_ref(first), true));
+        Ok(members
+            .transpose()?
+            .flatten()
+            .and_then(|mut members| Some((first.group, members.pop()?))))
     }
 
     /// Whether `group` writes the next version of `node`'s array, and only other parts of it, as
@@ -399,43 +460,68 @@ impl Fuser<'_, '_> {
         let is_free = position < deadline
             && position.index() < nodes.len()
             && !self.positions.contains(&position)
-            && !is_step(&nodes[position].op);
+            && !self.is_step[position];
         (is_free && self.can_wait_until(node, position)).then_some(position)
     }
 
     /// Places `node` in a group that runs by `deadline` and before its first user: a neighbour of
     /// its shape, or a new one.
-    fn before(&mut self, node: NodeId, deadline: NodeId, user: NodeId) -> (usize, Member) {
-        let nodes = &self.graph.nodes;
+    fn before(
+        &mut self,
+        node: NodeId,
+        deadline: NodeId,
+        user: NodeId,
+    ) -> Result<(usize, Member), SymError> {
+        let (graph, nodes) = (self.graph, &self.graph.nodes);
+        let is_product = nodes[node].op == Op::Matmul;
         let (domain, folded): (Dims, _) = match nodes[node].op {
             Op::Reduce(_, folded) => (nodes[nodes[node].operands[0]].dims().into(), Some(folded)),
-            _ => (self.window(node).cloned().unwrap_or_else(|| nodes[node].dims().into()), None),
+            Op::Matmul => {
+                (products::domain(graph, node), Some(Axes::one(nodes[node].dims().len())))
+            }
+            _ => (written_dims(graph, node).unwrap_or(nodes[node].dims()).into(), None),
         };
-        let (operands_at, order) = (IndexMap::identity(domain.len()), Order::of(self.graph, node));
+        let along = match nodes[node].op {
+            Op::Scan(_, axis) => Some(axis),
+            Op::Scatter(_) => Some(0),
+            _ => None,
+        };
+        let (operands_at, order) = (IndexMap::identity(domain.len()), Order::of(graph, node));
         let kept = Axes::all(domain.len()) - folded.unwrap_or_default();
         let at = kept.iter().map(AxisIndex::along).collect();
+        let goes_in_order = |group: &mut Group, oracle: &mut Oracle<'_>| {
+            along.is_none_or(|axis| group.nest_sequence(&at, (&domain, axis), oracle))
+        };
 
-        let neighbour = (0..self.groups.len()).rev().take(NEIGHBOURS).find(|&index| {
+        let nearest = if is_product { 0 } else { NEIGHBOURS };
+        let neighbour = (0..self.groups.len()).rev().take(nearest).find(|&index| {
             let group = &self.groups[index];
             group.position < user
-                && !group.is_closed()
+                && group.holds_domain()
+                // Work that can be shared among threads stays so.
+                && group.is_sequential == along.is_some()
                 && (group.position < deadline
                     || group.position == deadline && self.writes_beside(group, node))
-                && *self.groups[index].domain() == domain[..]
+                && *group.domain() == domain[..]
                 && self.can_wait_for(node, index)
                 && folded.is_none_or(|axes| {
                     self.groups[index].stream_reduction(axes, order, self.oracle)
                 })
+                && goes_in_order(&mut self.groups[index], self.oracle)
         });
-        let group = neighbour.unwrap_or_else(|| {
-            let position = self.behind_next_reader(node, deadline.min(user)).unwrap_or(node);
-            self.positions.insert(position);
-            let mut group = Group::new(position, domain);
-            group.streamed = folded.unwrap_or_default();
-            group.order = folded.map(|_| order);
-            self.groups.push(group);
-            self.groups.len() - 1
-        });
-        (group, Member { node, at, operands_at, is_written: true })
+        if let Some(group) = neighbour {
+            return Ok((group, Member { node, at, operands_at, is_written: true }));
+        }
+        let position = self.behind_next_reader(node, deadline.min(user)).unwrap_or(node);
+        self.positions.insert(position);
+        let mut group = Group::new(position, domain.clone());
+        group.streamed = folded.unwrap_or_default();
+        group.order = folded.map(|_| order);
+        goes_in_order(&mut group, self.oracle);
+        if is_product {
+            group.stream_product(graph, node, self.oracle)?;
+        }
+        self.groups.push(group);
+        Ok((self.groups.len() - 1, Member { node, at, operands_at, is_written: true }))
     }
 }

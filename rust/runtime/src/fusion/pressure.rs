@@ -10,7 +10,8 @@
 
 use anyshape_graph::{Graph, NodeId, Op, PerNode};
 
-use super::group::{Oracle, RESIDENT_ROW};
+use super::group::RESIDENT_ROW;
+use super::oracle::Oracle;
 use super::{CACHED, END};
 
 /// Once fusion saves memory, no node is deferred past a position of this weight.

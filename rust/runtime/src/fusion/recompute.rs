@@ -10,6 +10,9 @@ use anyshape_types::{DType, SymInt};
 /// The work of looking one element up, in additions.
 pub const GATHER_COST: u32 = 8;
 
+/// That of one sum of a correlation, at a usual number of taps.
+pub const CORRELATE_COST: u32 = 16;
+
 /// The cost of computing a value from the nearest arrays that are in memory anyway.
 #[derive(Clone, Copy, Default)]
 pub struct RecomputeCost {
@@ -59,9 +62,9 @@ fn cost(node: &Node) -> u32 {
     ufunc.cost() * if is_slow { 4 } else { 1 }
 }
 
-pub fn recompute_costs(graph: &Graph) -> PerNode<RecomputeCost> {
+pub fn recompute_costs(graph: &Graph, is_step: &PerNode<bool>) -> PerNode<RecomputeCost> {
     let mut costs: PerNode<RecomputeCost> = PerNode::default();
-    for (_, node) in graph.nodes.iter() {
+    for (id, node) in graph.nodes.iter() {
         let of_operands = |cost| {
             let operands = node.data_operands().iter().map(|&id| {
                 let stretched = graph.nodes[id].dims().len() < node.dims().len();
@@ -77,7 +80,10 @@ pub fn recompute_costs(graph: &Graph) -> PerNode<RecomputeCost> {
             Op::Update(path) if path.is_empty() => of_operands(0),
             Op::View(View::Index(map)) if broadcasts(node, map) => RecomputeCost::BROADCAST,
             Op::View(View::Index(_)) => costs[node.operands[0]],
-            Op::Reduce(..) => RecomputeCost { follows_reduction: true, ..RecomputeCost::default() },
+            Op::Correlate(_) => RecomputeCost { cost: CORRELATE_COST, ..RecomputeCost::default() },
+            Op::Reduce(..) | Op::Matmul if !is_step[id] => {
+                RecomputeCost { follows_reduction: true, ..RecomputeCost::default() }
+            }
             _ => RecomputeCost::default(),
         });
     }

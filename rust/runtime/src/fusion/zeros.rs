@@ -8,7 +8,9 @@ use anyshape_graph::{Dims, Graph, NodeId, Op, PerNode};
 use indexmap::IndexMap;
 use rustc_hash::FxHashMap;
 
-use super::group::{Oracle, RESIDENT_ROW};
+use super::group::RESIDENT_ROW;
+use super::oracle::Oracle;
+use super::written_dims;
 
 /// The sizes of each part of an array that is written, and how often.
 pub type Windows = Vec<(Dims, usize)>;
@@ -32,11 +34,12 @@ impl Zeros {
     pub fn new(graph: &Graph, allocations: &PerNode<NodeId>) -> Self {
         let mut by_allocation = FxHashMap::<NodeId, (NodeId, IndexMap<Dims, usize>)>::default();
         for (id, node) in graph.nodes.iter() {
-            let Op::Update(path) = &node.op else { continue };
+            let Some(path) = node.op.path() else { continue };
             if let Some((_, windows)) = by_allocation.get_mut(&allocations[id]) {
-                let dims = path.last().map_or_else(|| node.dims().into(), |(_, dims)| dims.clone());
+                let dims = written_dims(graph, id).unwrap_or(node.dims()).into();
                 *windows.entry(dims).or_default() += 1;
             } else if path.is_empty()
+                && matches!(node.op, Op::Update(_))
                 && matches!(graph.nodes[node.operands[0]].op, Op::Empty(_))
                 && is_zero(graph, node.operands[1])
             {

@@ -33,6 +33,20 @@ pub struct Operation<'a> {
     pub itemsize: usize,
     /// The work for one element, in additions.
     pub cost: u32,
+    pub walk: Walk,
+}
+
+/// How an instruction goes over its block, where it is not one vector after another.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Walk {
+    Elementwise,
+    /// It is a product, whose vectors run along its depth or else across its results.
+    Product {
+        depth: Axes,
+        is_along: bool,
+    },
+    /// It is a scan.
+    Carried,
 }
 
 pub struct Assembler<'a> {
@@ -179,16 +193,24 @@ impl<'a> Assembler<'a> {
             return;
         }
         let blocks: SmallVec<[&Block; 4]> = std::iter::once(output).chain(inputs).collect();
-        let loops = self.loops(axes, &blocks);
-        let count = |level: usize| {
-            loops.get(level).map_or(Count { factor: 1, along: 0, axis: None }, |&(count, _)| count)
+        let depth = match operation.walk {
+            Walk::Product { depth, .. } => Some(depth),
+            _ => None,
         };
+        let loops = self.loops(axes - depth.unwrap_or_default(), &blocks);
+        let once = Count { factor: 1, along: 0, axis: None };
+        let count = |level: usize| loops.get(level).map_or(once, |&(count, _)| count);
         let stride = |block: &Block, level: usize| {
             loops.get(level).map_or(0, |&(_, axis)| block.strides[axis])
         };
         let outer = (2..loops.len()).rev().map(|level| Outer {
             count: count(level),
             strides: blocks.iter().map(|block| stride(block, level)).collect(),
+        });
+        let terms = depth.map(|depth| {
+            let (count, axis) = self.loops(depth, &blocks).pop().unzip();
+            let strides = blocks.iter().map(|block| axis.map_or(0, |axis| block.strides[axis]));
+            Outer { count: count.unwrap_or(once), strides: strides.collect() }
         });
 
         let (first_operand, first_node) = (self.nest.operands.len(), self.nest.nodes.len());
@@ -214,7 +236,15 @@ impl<'a> Assembler<'a> {
                     .map_or(1, |at| self.nest.loops[at as usize].tile)
         };
         let call = (len(1), len(0));
-        let per_tile = cost::cycles(&operation, operands, call, self.tiling.volume(axes));
+        let elements = self.tiling.volume(axes);
+        let per_tile = match operation.walk {
+            Walk::Product { is_along, .. } => {
+                let terms = self.tiling.volume(depth.unwrap_or_default());
+                let sizes = [call.0, call.1, terms];
+                cost::of_product(operation.itemsize, operands, sizes, is_along, elements)
+            }
+            _ => cost::cycles(&operation, operands, call, elements),
+        };
         self.nest.writes_sparsely |= cost::is_sparse(&operands[0], len(1));
         // It runs again whenever the innermost loop that it depends on, or one outside that, moves.
         let moving = self
@@ -231,7 +261,7 @@ impl<'a> Assembler<'a> {
             depends: depends.fold(FIRST_TILE, |bits, (position, _)| bits | 1 << position),
             rows: count(1),
             cols: count(0),
-            outer: outer.collect(),
+            outer: outer.chain(terms).collect(),
             operands: first_operand..self.nest.operands.len(),
             nodes: first_node..self.nest.nodes.len(),
         });

@@ -156,9 +156,13 @@ impl Nest {
             }
         }
         for instruction in &mut self.body {
-            if let Action::Gather(_, axes) | Action::Roll(_, axes) = &mut instruction.action {
-                let table = self.operands[instruction.operands.start + 1];
-                axes.copy_from_slice(&accesses[table.place as usize].indexed);
+            if let Action::Indexed(_, axes) | Action::Roll(_, axes) | Action::Correlate(_, axes) =
+                &mut instruction.action
+            {
+                let operands = self.operands[instruction.operands.clone()].iter();
+                let places = operands.filter_map(|operand| accesses.get(operand.place as usize));
+                let indexed = places.flat_map(|access| &access.indexed);
+                axes.iter_mut().zip(indexed).for_each(|(axis, now)| *axis = *now);
             }
         }
     }

@@ -1,6 +1,8 @@
 //! How long an instruction takes. The estimates choose among nests, and how many threads to use.
 
-use super::assembler::Operation;
+use anyshape_kernels::{SCANNED_ROWS, SHORTEST_DOT};
+
+use super::assembler::{Operation, Walk};
 use super::{Action, SlotOperand};
 use crate::scratch::CACHE_LINE;
 
@@ -15,6 +17,10 @@ const BYTE_CYCLES: f64 = 1.0 / 32.0;
 const STRIDED_CYCLES: f64 = 1.0;
 /// Cycles for moving an element that shares its cache line with no other.
 const SPARSE_CYCLES: f64 = 2.5;
+
+/// Cycles from one result of a scan to the next, and from one term of a sum of products to the next.
+const CARRY_CYCLES: f64 = 3.0;
+const VECTOR_BYTES: usize = 64;
 
 /// Whether each element of `operand`, in a call of so many `rows`, has a cache line to itself.
 pub fn is_sparse(operand: &SlotOperand, rows: usize) -> bool {
@@ -32,17 +38,44 @@ pub fn cycles(
     let &Operation { itemsize, cost, nodes, .. } = operation;
     let is_copy = cost == 1 && operands.len() == 2;
     let widest = if is_copy { itemsize as isize } else { 16 };
-    let per_element = if operands.iter().all(|operand| (0..=widest).contains(&operand.col_stride)) {
+    let per_element = if operation.walk == Walk::Carried && operands[2].col_stride == 0 {
+        CARRY_CYCLES / if rows < SCANNED_ROWS { 1.0 } else { 2.0 }
+    } else if operands.iter().all(|operand| (0..=widest).contains(&operand.col_stride)) {
         BYTE_CYCLES * f64::from(cost) * itemsize.max(4) as f64
     } else if operands.iter().any(|operand| is_sparse(operand, rows)) {
         SPARSE_CYCLES
     } else {
         STRIDED_CYCLES
     };
-    let folds = operands[0].col_stride == 0;
+    let folds = operands[0].col_stride == 0 || operation.walk == Walk::Carried;
     let is_borrowed = matches!(operation.action, Action::Borrowed(_));
     let per_row = if is_borrowed { BORROWED_ROW_CYCLES } else { ROW_CYCLES } * nodes.len() as f64
         + if folds { FOLD_CYCLES } else { 0.0 };
     let (rows, cols) = (rows as f64, cols as f64);
     elements as f64 * (per_element + per_row / cols + START_CYCLES / (cols * rows))
+}
+
+/// The cycles for so many `terms` of a product, of which each call takes these rows, columns and
+/// depth. Its vectors run along the depth if `is_along`.
+pub fn of_product(
+    itemsize: usize,
+    operands: &[SlotOperand],
+    [rows, cols, depth]: [usize; 3],
+    is_along: bool,
+    terms: usize,
+) -> f64 {
+    let vectors = |len: usize| (len * itemsize).div_ceil(VECTOR_BYTES) as f64;
+    let is_panel = |[a, b]: [usize; 2]| operands[a].col_stride == 0 && operands[b].row_stride == 0;
+    let per_row = if is_along {
+        let has_vectors = depth >= SHORTEST_DOT.max(VECTOR_BYTES / itemsize);
+        cols as f64
+            * if has_vectors { 1.5 * vectors(depth) + 5.0 } else { 2.0 * depth as f64 + 4.0 }
+    } else {
+        // A span is at least two vectors, and a row too short for one is taken an element at a time.
+        let width = if cols * itemsize < 16 { 2.0 * cols as f64 } else { vectors(cols).max(2.0) };
+        let shares = rows >= 3 && (is_panel([1, 2]) || is_panel([2, 1]));
+        let per_term = if shares { width / 2.0 } else { (1.5 * width).max(CARRY_CYCLES) };
+        depth as f64 * per_term + width + if shares { 2.0 } else { ROW_CYCLES }
+    };
+    (terms / (rows * cols * depth)) as f64 * (rows as f64 * per_row + 2.0 * START_CYCLES)
 }

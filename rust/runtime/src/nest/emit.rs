@@ -2,13 +2,13 @@
 //! register, or in place in the array that it is read from or written to.
 
 use anyshape_graph::Axes;
-use anyshape_kernels::{FlagUse, Kernels, Reducer};
+use anyshape_kernels::{FlagUse, Kernels, Reducer, Scanner};
 use smallvec::SmallVec;
 
-use super::assembler::{Assembler, Block, Operation};
+use super::assembler::{Assembler, Block, Operation, Walk};
 use super::space::Space;
 use super::tiling::Tiling;
-use super::{Action, Folding, Identity, Instruction, Nest, STATES, State};
+use super::{Action, FIRST_STREAMED, Folding, Identity, Instruction, Nest, STATES, State};
 use crate::fused::{Formula, Value};
 
 struct Emitter<'a> {
@@ -20,6 +20,8 @@ struct Emitter<'a> {
     blocks: Vec<Block>,
     /// The buffers that the nest both reads and writes, in ascending order.
     updated: SmallVec<[usize; 8]>,
+    /// The first instruction that advances a scan across tiles, or that scatters.
+    first_change: usize,
 }
 
 /// How each value is consumed.
@@ -35,15 +37,20 @@ struct Demand {
 
 pub fn emit(space: &Space<'_>, tiling: &Tiling, kernels: Kernels) -> Nest {
     let (code, blocks) = (Assembler::new(space, tiling), Vec::with_capacity(space.axes.len()));
-    let mut emitter = Emitter { space, tiling, kernels, code, blocks, updated: updated(space) };
+    let updated = updated(space);
+    let mut emitter =
+        Emitter { space, tiling, kernels, code, blocks, updated, first_change: usize::MAX };
     emitter.program();
+    let mut sequences = space.fused.values.iter().map(|value| value.formula.sequence());
+    emitter.code.nest.is_sequential = sequences.any(|axes| !(axes & emitter.code.split).is_empty());
     emitter.code.nest.folding = emitter.folding();
     emitter.code.nest
 }
 
 fn updated(Space { fused, accesses, .. }: &Space<'_>) -> SmallVec<[usize; 8]> {
+    let written = fused.writes.iter().copied().chain(fused.targets());
     let mut written: SmallVec<[usize; 8]> =
-        fused.writes.iter().map(|&(_, place)| accesses[place].buffer).collect();
+        written.map(|(_, place)| accesses[place].buffer).collect();
     written.sort_unstable();
     let read = fused.values.iter().filter_map(|value| match value.formula {
         Formula::Load(place) => Some(accesses[place].buffer),
@@ -52,6 +59,12 @@ fn updated(Space { fused, accesses, .. }: &Space<'_>) -> SmallVec<[usize; 8]> {
     let mut both: SmallVec<_> = read.filter(|read| written.binary_search(read).is_ok()).collect();
     both.sort_unstable();
     both
+}
+
+/// A cheap operation on behalf of `value`, which touches no flag.
+fn plain(action: Action, value: &Value, itemsize: usize) -> Operation<'_> {
+    let (flags, walk) = (FlagUse::Untouched, Walk::Elementwise);
+    Operation { action, flags, nodes: &value.nodes, itemsize, cost: 1, walk }
 }
 
 impl<'a> Emitter<'a> {
@@ -102,8 +115,8 @@ impl<'a> Emitter<'a> {
             matches!(instruction.action, Action::Borrowed(_))
                 || self.code.nest.operands[instruction.operands.start].slot as usize == STATES
         };
-        self.code.nest.repeatable =
-            self.code.nest.body.iter().take_while(|&next| !is_once_only(next)).count();
+        let harmless = self.code.nest.body.iter().take(self.first_change);
+        self.code.nest.repeatable = harmless.take_while(|&next| !is_once_only(next)).count();
         written_directly.sort_unstable();
         // Writes come last, so that a tile has read all that it needs of memory that it replaces.
         for &(value, place) in
@@ -133,10 +146,11 @@ impl<'a> Emitter<'a> {
         // A tile can be skipped only if it would write nothing, and could neither warn nor raise.
         let is_quiet = |instruction: &Instruction| {
             instruction.flags != FlagUse::Reported
-                && !matches!(instruction.action, Action::Gather(..))
+                && !matches!(instruction.action, Action::Indexed(..))
         };
         // Over several axes, a later tile may hold an earlier position.
         let can_stop = !self.code.nest.states.is_empty()
+            && !self.code.nest.is_sequential
             && streamed.all(|(reducer, folded, position)| {
                 reducer.is_settled.is_some() && (position.is_none() || folded.len() == 1)
             })
@@ -147,6 +161,12 @@ impl<'a> Emitter<'a> {
 
     fn is_streamed(&self, value: usize) -> bool {
         !((self.space.iterated(value) - self.space.axes[value]) & self.code.split).is_empty()
+    }
+
+    /// Whether `value` is a product that one call of its kernel does not finish.
+    fn needs_states(&self, value: usize) -> bool {
+        let depth = self.space.iterated(value) - self.space.axes[value];
+        self.is_streamed(value) || self.tiling.volume(depth) == 0
     }
 
     /// Whether the nest both reads and writes the buffer of `place`.
@@ -160,6 +180,7 @@ impl<'a> Emitter<'a> {
         let dense = |axis| access.strides[axis] == value.itemsize as isize;
         self.space.is_aligned
             && !matches!(value.formula, Formula::Load(_) | Formula::Reduce { .. })
+            && !self.needs_states(index)
             && access.axes == self.space.axes[index]
             && self.tiling.innermost(access.axes).is_none_or(dense)
             && !self.is_updated_in_place(place)
@@ -170,16 +191,53 @@ impl<'a> Emitter<'a> {
         index: usize,
         value: &'a Value,
         demand: &Demand,
-        destination: Option<Block>,
+        mut destination: Option<Block>,
     ) -> Block {
-        let axes = self.space.axes[index];
+        let (axes, mut walk) = (self.space.axes[index], Walk::Elementwise);
         let mut inputs: SmallVec<[Block; 3]> =
             value.operands.iter().map(|&operand| self.blocks[operand].clone()).collect();
         let (action, flags) = match &value.formula {
             Formula::Load(place) => return self.load(value, *place, demand),
             Formula::Reduce { reducer, position, .. } => {
                 inputs.extend(position.map(|place| self.code.in_memory(place)));
-                return self.reduce(index, value, reducer, &inputs);
+                let accumulate = Operation {
+                    flags: reducer.accumulate.flags,
+                    ..plain(Action::Kernel(reducer.accumulate.run), value, reducer.state_size)
+                };
+                return self.reduce(index, value, (reducer, accumulate), &inputs);
+            }
+            Formula::Product { multiplier, sum, folded } => {
+                let (iterated, continues) = (self.space.iterated(index), self.needs_states(index));
+                let is_along = self.tiling.innermost(iterated).is_some_and(|x| folded.contains(x));
+                let kernel = if is_along { multiplier.along } else { multiplier.across };
+                let multiply = Operation {
+                    flags: FlagUse::Reported,
+                    walk: Walk::Product { depth: iterated - axes, is_along },
+                    ..plain(Action::Product(kernel, continues), value, value.itemsize)
+                };
+                if continues {
+                    return self.reduce(index, value, (sum, multiply), &inputs);
+                }
+                let output =
+                    destination.unwrap_or_else(|| self.code.register(axes, value.itemsize));
+                self.code.instruction(multiply, iterated, &output, &inputs);
+                return output;
+            }
+            Formula::Scan { scanner, along } => {
+                inputs.push(self.carries(value, scanner, axes, *along));
+                walk = Walk::Carried;
+                (Action::Kernel(scanner.advance.run), scanner.advance.flags)
+            }
+            Formula::Scatter { scatterer, target, .. } => {
+                self.first_change = self.first_change.min(self.code.nest.body.len());
+                destination = Some(self.code.in_memory(*target));
+                let axes = self.space.accesses[*target].indexed.clone();
+                (Action::Indexed(scatterer.run, axes), scatterer.flags)
+            }
+            Formula::Correlate(kernel, places) => {
+                inputs.extend(places.iter().map(|&place| self.code.in_memory(place)));
+                let axes = places.iter().flat_map(|&place| &self.space.accesses[place].indexed);
+                (Action::Correlate(*kernel, axes.copied().collect()), FlagUse::Spurious)
             }
             Formula::Iota(place) => {
                 inputs.push(self.code.in_memory(*place));
@@ -188,7 +246,7 @@ impl<'a> Emitter<'a> {
             Formula::Gather(kernel, table) => {
                 inputs.insert(0, self.code.in_memory(*table));
                 let axes = self.space.accesses[*table].indexed.clone();
-                (Action::Gather(*kernel, axes), FlagUse::Untouched)
+                (Action::Indexed(*kernel, axes), FlagUse::Untouched)
             }
             Formula::Roll(copy, places) => {
                 inputs.extend(places.iter().map(|&place| self.code.in_memory(place)));
@@ -204,7 +262,7 @@ impl<'a> Emitter<'a> {
         let output = destination.unwrap_or_else(|| self.code.register(axes, value.itemsize));
         let Value { nodes, itemsize, cost, .. } = value;
         self.code.instruction(
-            Operation { action, flags, nodes, itemsize: *itemsize, cost: *cost },
+            Operation { action, flags, nodes, itemsize: *itemsize, cost: *cost, walk },
             axes,
             &output,
             &inputs,
@@ -216,7 +274,8 @@ impl<'a> Emitter<'a> {
     fn load(&mut self, value: &Value, place: usize, demand: &Demand) -> Block {
         let (access, source) = (&self.space.accesses[place], self.code.in_memory(place));
         let dense = |axis| access.strides[axis] == value.itemsize as isize;
-        let outlives_writes = demand.destination.is_some() && self.is_updated_in_place(place);
+        let outlives_writes = self.is_updated_in_place(place)
+            && (demand.destination.is_some() || self.space.fused.targets().next().is_some());
         if (demand.vector_axes & access.axes).iter().all(dense)
             && self.space.is_aligned
             && !outlives_writes
@@ -228,22 +287,31 @@ impl<'a> Emitter<'a> {
         register
     }
 
+    /// The block in which the scan `value`, over `axes`, keeps the last result of each line.
+    fn carries(&mut self, value: &Value, scanner: &Scanner, axes: Axes, along: Axes) -> Block {
+        let (size, mark) = (value.itemsize, self.code.nest.body.len());
+        let carries = self.code.register(axes - along, size);
+        let fill = Action::Fill(self.kernels.copy(size), Identity(scanner.identity).into());
+        self.code.instruction(plain(fill, value, size), axes - along, &carries, &[]);
+        let is_streamed = !(along & self.code.split).is_empty();
+        if let Some(fill) = self.code.nest.body.get_mut(mark).filter(|_| is_streamed) {
+            fill.depends = FIRST_STREAMED;
+            self.first_change = self.first_change.min(mark + 1);
+        }
+        carries
+    }
+
+    /// The result of a reduction or a product, whose states `accumulate` adds `inputs` to.
     fn reduce(
         &mut self,
         index: usize,
         value: &Value,
-        reducer: &Reducer,
+        (reducer, accumulate): (&Reducer, Operation<'_>),
         inputs: &[Block],
     ) -> Block {
         let (axes, size, nodes) = (self.space.axes[index], reducer.state_size, &value.nodes[..]);
         let (copy, identity) = (self.kernels.copy(size), Identity(reducer.identity));
-        let plain = |action| Operation {
-            action,
-            flags: FlagUse::Untouched,
-            nodes,
-            itemsize: size,
-            cost: 1,
-        };
+        let plain = |action| plain(action, value, size);
         let is_streamed = self.is_streamed(index);
         let states = if is_streamed {
             let (offset, len) = (self.code.nest.state_bytes, self.tiling.volume(axes));
@@ -270,10 +338,6 @@ impl<'a> Emitter<'a> {
             self.code.instruction(plain(Action::Fill(copy, identity.into())), axes, &states, &[]);
             states
         };
-        let accumulate = Operation {
-            flags: reducer.accumulate.flags,
-            ..plain(Action::Kernel(reducer.accumulate.run))
-        };
         let mark = self.code.nest.body.len();
         self.code.instruction(accumulate, self.space.iterated(index), &states, inputs);
         if let Some(instruction) = self.code.nest.body.get_mut(mark).filter(|_| is_streamed) {
@@ -289,9 +353,8 @@ impl<'a> Emitter<'a> {
     }
 
     fn copy(&mut self, value: &Value, axes: Axes, to: &Block, from: &Block) {
-        let Value { itemsize, ref nodes, .. } = *value;
-        let action = Action::Kernel(self.kernels.copy(itemsize));
-        let operation = Operation { action, flags: FlagUse::Untouched, nodes, itemsize, cost: 1 };
+        let operation =
+            plain(Action::Kernel(self.kernels.copy(value.itemsize)), value, value.itemsize);
         self.code.instruction(operation, axes, to, std::slice::from_ref(from));
     }
 }

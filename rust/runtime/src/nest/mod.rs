@@ -32,7 +32,8 @@ use std::ops::Range;
 use anyshape_graph::layout::PerAxis;
 use anyshape_graph::{Axes, NodeId};
 use anyshape_kernels::{
-    ChainKernel, FlagUse, GatherKernel, IndexedAxis, Kernel, Kernels, Link, Loop, MAX_LINKS,
+    ChainKernel, CorrelateKernel, FlagUse, GatherKernel, IndexedAxis, Kernel, Kernels, Link, Loop,
+    MAX_LINKS, ProductKernel,
 };
 pub use binding::{Class, Rounded};
 pub use run::Buffers;
@@ -53,7 +54,7 @@ pub struct Access {
     pub strides: PerAxis<isize>,
     /// The axes along which the place is indexed.
     pub axes: Axes,
-    /// For the table of a gather or a roll, the further axes that its operands index.
+    /// For a table, the further axes that it is looked up along.
     pub indexed: Box<[IndexedAxis]>,
 }
 
@@ -94,6 +95,8 @@ pub struct Nest {
     states: Vec<State>,
     state_bytes: usize,
     folding: Folding,
+    /// Whether a scan or a scatter needs the streamed tiles to run in order, on one thread.
+    is_sequential: bool,
     /// Roughly how long one thread takes.
     pub cycles: f64,
     /// Whether it writes a single element of each cache line, as down a column.
@@ -187,6 +190,7 @@ struct Instruction {
     depends: u64,
     rows: Count,
     cols: Count,
+    /// For a product, the last of these is its depth, which the kernel takes.
     outer: Box<[Outer]>,
     /// The output first.
     operands: Range<usize>,
@@ -195,12 +199,18 @@ struct Instruction {
 
 /// A bit of `depends` that is set for a thread's first tile.
 const FIRST_TILE: u64 = 1 << 63;
+/// One that is set for the first tile along the streamed axes.
+const FIRST_STREAMED: u64 = 1 << 62;
 
 enum Action {
     Kernel(Kernel),
     Chain(ChainKernel, SmallVec<[Link; MAX_LINKS]>),
     Borrowed(BorrowedLoop),
-    Gather(GatherKernel, Box<[IndexedAxis]>),
+    /// A gather or a scatter.
+    Indexed(GatherKernel, Box<[IndexedAxis]>),
+    Correlate(CorrelateKernel, Box<[IndexedAxis]>),
+    /// With `true`, it adds to what its output holds.
+    Product(ProductKernel, bool),
     Roll(Kernel, Box<[IndexedAxis]>),
     /// Sets every element to a reduction's identity, with this copying kernel.
     Fill(Kernel, Box<Identity>),
@@ -234,8 +244,8 @@ impl Nest {
     }
 
     fn quickest(space: &Space<'_>, kernels: Kernels) -> Self {
-        let nests = tiling::vector_axes(space)
-            .map(|axis| emit::emit(space, &Tiling::new(space, axis), kernels));
+        let nests = tiling::orders(space)
+            .map(|order| emit::emit(space, &Tiling::new(space, order), kernels));
         nests.min_by(|a, b| a.cycles.total_cmp(&b.cycles)).expect("there is always a candidate")
     }
 

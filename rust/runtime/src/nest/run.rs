@@ -96,12 +96,13 @@ pub(super) struct Job<'a> {
 impl Job<'_> {
     #[inline(never)]
     fn run(&self, raised: &mut Raised) -> Result<(), Halt> {
-        let Nest { kept_tiles, streamed_tiles, state_bytes, .. } = *self.nest;
-        if self.nest.states.is_empty() {
+        let Nest { kept_tiles, streamed_tiles, state_bytes, is_sequential, .. } = *self.nest;
+        if self.nest.states.is_empty() && !is_sequential {
             let tiles = kept_tiles.saturating_mul(streamed_tiles);
             return self.share(tiles, raised, |worker, tile| worker.tile(tile));
         }
         let cuts = match self.nest.folding {
+            _ if is_sequential => 1,
             Folding::InOrder => 1,
             _ => (PIECES / kept_tiles).clamp(1, streamed_tiles.div_ceil(2)),
         };

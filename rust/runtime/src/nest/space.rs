@@ -25,6 +25,25 @@ pub struct Space<'a> {
     pub axes: Vec<Axes>,
 }
 
+/// The axes of a product, apart from those of its stack.
+#[derive(Clone, Copy)]
+pub struct Sides {
+    /// For each factor, the axes of the result that it alone has.
+    pub own: [Axes; 2],
+    pub depth: Axes,
+}
+
+impl Sides {
+    /// Whether each element of both factors is used several times, unlike with a vector.
+    pub fn is_of_matrices(self) -> bool {
+        !self.own.contains(&Axes::NONE)
+    }
+
+    pub fn kept(self) -> Axes {
+        self.own[0] | self.own[1]
+    }
+}
+
 impl<'a> Space<'a> {
     pub fn new(Problem { fused, extents, mut accesses, whole, is_aligned }: Problem<'a>) -> Self {
         let empty: Axes = (0..extents.len()).filter(|&axis| extents[axis] == 0).collect();
@@ -66,10 +85,16 @@ impl<'a> Space<'a> {
 
     /// The axes that computing `value` runs over: its own, and those that it folds.
     pub fn iterated(&self, value: usize) -> Axes {
-        match self.fused.values[value].formula {
-            Formula::Reduce { folded, .. } => self.axes[value] | folded & self.live,
-            _ => self.axes[value],
-        }
+        self.axes[value] | self.fused.values[value].formula.folded() & self.live
+    }
+
+    /// The axes of each product.
+    pub fn products(&self) -> impl DoubleEndedIterator<Item = Sides> + Clone {
+        self.fused.values.iter().filter_map(|value| {
+            let Formula::Product { folded, .. } = value.formula else { return None };
+            let [a, b] = [0, 1].map(|side| self.axes[value.operands[side]] - folded);
+            Some(Sides { own: [a - b, b - a], depth: folded & self.live })
+        })
     }
 
     /// The axes of a reduction that must meet its elements in order, if it has more than one.
@@ -135,10 +160,7 @@ impl<'a> Space<'a> {
                 alike(access.axes)
                     && (!access.axes.contains(inner) || access.strides[outer] == spanned)
             };
-            let folds_both = |formula: &Formula| match formula {
-                Formula::Reduce { folded, .. } => alike(*folded),
-                _ => true,
-            };
+            let folds_both = |formula: &Formula| alike(formula.folded() | formula.sequence());
             let merged = self.extents[inner].checked_mul(self.extents[outer]).filter(|&extent| {
                 extent != 0
                     && alike(self.whole)

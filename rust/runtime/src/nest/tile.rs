@@ -10,7 +10,7 @@ use std::mem::MaybeUninit;
 
 use anyshape_graph::NodeId;
 use anyshape_kernels::fp::{self, Flags};
-use anyshape_kernels::{FlagUse, MAX_LINKS, Operand, OutOfBounds, roll};
+use anyshape_kernels::{Depth, FlagUse, MAX_LINKS, Operand, OutOfBounds, roll};
 use rustc_hash::FxHashMap;
 use smallvec::{SmallVec, smallvec};
 
@@ -22,7 +22,7 @@ use crate::halt::Interruption;
 pub struct Raised {
     pub watched: Flags,
     pub by_node: FxHashMap<NodeId, Flags>,
-    /// The bad index of the earliest gather. Whatever was computed from that node means nothing.
+    /// The bad index of the earliest gather or scatter. Whatever was computed from that node means nothing.
     pub bad_index: Option<(NodeId, OutOfBounds)>,
     /// Whether a tile has had to start over.
     checks_each_instruction: bool,
@@ -118,10 +118,12 @@ impl Tile<'_> {
         // SAFETY: the loop above has written exactly these.
         let operands =
             unsafe { std::slice::from_raw_parts_mut(storage.as_mut_ptr().cast(), slotted.len()) };
-        if instruction.outer.is_empty() {
+        let taken = usize::from(matches!(instruction.action, Action::Product(..)));
+        if instruction.outer.len() == taken {
             self.call::<LOOK>(instruction, operands);
         } else {
-            self.repeat::<LOOK>(instruction, &instruction.outer, operands);
+            let loops = &instruction.outer[..instruction.outer.len() - taken];
+            self.repeat::<LOOK>(instruction, loops, operands);
         }
     }
 
@@ -158,7 +160,13 @@ impl Tile<'_> {
                 Action::Fill(copy, identity) => {
                     copy(rows, cols, &[operands[0], row(identity.0.as_ptr().cast_mut(), 0)])
                 }
-                Action::Gather(kernel, axes) => {
+                &Action::Product(kernel, continues) => {
+                    let Outer { count, strides } = &instruction.outer[instruction.outer.len() - 1];
+                    let (len, strides) = (self.count(*count), [strides[1], strides[2]]);
+                    kernel(rows, cols, operands, Depth { len, strides, continues })
+                }
+                Action::Correlate(kernel, axes) => kernel(rows, cols, operands, axes),
+                Action::Indexed(kernel, axes) => {
                     if let Err(index) = kernel(rows, cols, operands, axes) {
                         self.raised.add_bad_index(self.nest.nodes[instruction.nodes.start], index);
                     }

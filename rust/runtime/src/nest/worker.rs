@@ -7,7 +7,7 @@ use smallvec::{SmallVec, smallvec};
 
 use super::run::Job;
 use super::tile::{Raised, Tile, row};
-use super::{FIRST_CURSOR, Folding, Nest, REGISTERS, STATES};
+use super::{FIRST_CURSOR, FIRST_STREAMED, Folding, Nest, REGISTERS, STATES};
 use crate::halt::{CYCLES_BETWEEN_CHECKS, Halt};
 use crate::scratch::Scratch;
 
@@ -67,7 +67,10 @@ impl<'a> Worker<'a> {
 
     /// Points the cursors at a tile. Returns the bits of the loops that have moved.
     fn move_to(&mut self, mut tile: usize) -> u64 {
-        let mut moved = if std::mem::take(&mut self.is_fresh) { u64::MAX } else { 0 };
+        let mut moved = if std::mem::take(&mut self.is_fresh) { !FIRST_STREAMED } else { 0 };
+        if self.nest.is_sequential && tile.is_multiple_of(self.nest.streamed_tiles) {
+            moved |= FIRST_STREAMED;
+        }
         for (position, split) in self.nest.loops.iter().enumerate() {
             let index;
             (tile, index) = if tile < split.count {

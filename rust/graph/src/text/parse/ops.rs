@@ -11,7 +11,8 @@ use crate::text::arguments::read_arguments;
 use crate::text::index_variable;
 use crate::text::tokens::{elements, is_in_word, name};
 use crate::{
-    Axes, AxisIndex, Dims, FloatOp, Literal, NodeId, Number, Op, Order, Reduction, Ufunc, View,
+    Axes, AxisIndex, Dims, FloatOp, Literal, NodeId, Number, Op, Order, Reduction, Scatter, Ufunc,
+    View,
 };
 
 pub(super) type Operation = (Op, Vec<NodeId>);
@@ -30,6 +31,12 @@ fn axes_after(cursor: &mut Cursor<'_>, word: &str) -> Parsed<Axes> {
         true => Ok(axes.into_iter().collect()),
         false => Err(start.error("the axes must ascend")),
     }
+}
+
+fn reduction(cursor: &mut Cursor<'_>) -> Parsed<Reduction> {
+    cursor.expect(".")?;
+    let (at, reduction) = (cursor.mark(), cursor.word().and_then(Reduction::from_name));
+    at.blame(reduction.ok_or("expected a reduction such as `add`"))
 }
 
 fn order(cursor: &mut Cursor<'_>) -> Parsed<Order> {
@@ -90,12 +97,20 @@ impl Scope {
             }
             "cast" => (Op::Cast(Order::K), self.operands(cursor)?),
             "reduce" => {
-                cursor.expect(".")?;
-                let (at, reduction) = (cursor.mark(), cursor.word().and_then(Reduction::from_name));
-                let reduction = at.blame(reduction.ok_or("expected a reduction such as `add`"))?;
-                let operands = self.operands(cursor)?;
+                let (reduction, operands) = (reduction(cursor)?, self.operands(cursor)?);
                 (Op::Reduce(reduction, axes_after(cursor, "over")?), operands)
             }
+            "accumulate" => {
+                let (reduction, operands) = (reduction(cursor)?, self.operands(cursor)?);
+                expect_word(cursor, "along")?;
+                (Op::Scan(reduction, axis(cursor)?), operands)
+            }
+            "correlate" => {
+                let operands = self.operands(cursor)?;
+                expect_word(cursor, "from")?;
+                (Op::Correlate(self.size(cursor)?), operands)
+            }
+            "at" => self.scatter(cursor)?,
             "gather" => {
                 let operands = self.operands(cursor)?;
                 (Op::Gather(axes_after(cursor, "along")?), operands)
@@ -172,6 +187,18 @@ impl Scope {
         }
         let path = path.into_iter().map(|(view, dims)| (view, dims.unwrap_or_default()));
         Ok((Op::Update(path.collect()), vec![base, value]))
+    }
+
+    fn scatter(&mut self, cursor: &mut Cursor<'_>) -> Parsed<Operation> {
+        let combine = (!cursor.eat_word(".assign")).then(|| reduction(cursor)).transpose()?;
+        let (mut operands, mut path) = (vec![self.operand(cursor)?], Vec::new());
+        while at_view(cursor) {
+            path.push(self.view(cursor).map(|(view, dims)| (view, dims.unwrap_or_default()))?);
+        }
+        let axes = axes_after(cursor, "along")?;
+        expect_word(cursor, "with")?;
+        operands.extend(self.operands(cursor)?);
+        Ok((Op::Scatter(Scatter { path: path.into(), axes, combine }.into()), operands))
     }
 
     /// Reads a view, with its sizes if it states them.
@@ -271,7 +298,9 @@ impl Scope {
             (Op::Matmul, [a, b]) => {
                 (a.dtype(), a.dims().split_last()?.1.iter().chain(b.dims().last()).collect())
             }
-            (_, [x, ..]) if op.is_write() || matches!(op, Op::Roll(_) | Op::Store(_)) => {
+            (_, [x, ..])
+                if op.is_write() || matches!(op, Op::Roll(_) | Op::Scan(..) | Op::Store(_)) =>
+            {
                 (x.dtype(), x.dims().iter().collect())
             }
             _ => return None,

@@ -1,0 +1,183 @@
+"""Running sums, products and extremes, and sums of segments.
+
+Most are the primitive `scan`, which takes elements in order as NumPy does. The host runs other
+ufuncs and dtypes, and any call with `out`.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from typing import Any
+
+from anyshape import _core
+from anyshape._base.originals import np
+from anyshape._ops.arrays.shapes import size_of
+from anyshape._ops.elementwise.selection import where
+from anyshape._ops.lowering.arguments import ArrayLike, Axis, DTypeLike, Out, Shape
+from anyshape._ops.lowering.host_functions import Operand, dims, length, on_host, resized
+from anyshape._ops.lowering.notes import note_call
+from anyshape._ops.lowering.operands import INT64, as_operand, as_type, axis_of, dtype_of
+from anyshape._ops.lowering.probing import probe
+from anyshape._ops.lowering.views import reshaped, with_axes_at
+from anyshape._ops.records import Function, HostFunction
+from anyshape._ops.rules.demands import any_sizes
+from anyshape._ops.rules.names import along_axis_or_flat
+from anyshape._ops.rules.vjp import Pullback, xp
+from anyshape._tracer.trace import build, current
+from anyshape._tracer.values.array import TracedArray
+from anyshape._tracer.values.numbers import pinned
+from anyshape._tracer.vocabulary import Lowering, Rules
+
+_UFUNCS = {np.cumsum: np.add, np.cumprod: np.multiply}
+
+
+def _scanned(
+    real: Callable[..., Any], ufunc: np.ufunc, a: ArrayLike, axis: Axis | None, dtype: DTypeLike
+) -> TracedArray | None:
+    """`real(a, axis, dtype)`, which is a scan by `ufunc`, if that has a kernel."""
+    array, axis = as_operand(a), pinned(axis)
+    wanted = dtype_of(probe(real, array, axis, dtype).dtype)
+    is_usual = wanted.kind == "b" or np.can_cast(array.dtype, wanted, "same_kind")
+    if not (array.ndim and is_usual and _core.can_scan(ufunc.__name__, wanted)):
+        return None
+    terms = as_type(array, wanted) if array.dtype != wanted else array
+    if axis is None:
+        terms = reshaped(terms, [size_of(terms)])
+    place = axis_of(0 if axis is None else axis, terms.ndim)
+    current().costs.note_fused(is_scalar=False)
+    result = TracedArray(build().scan(ufunc.__name__, terms.node, place), wanted)
+    return note_call(ufunc.accumulate, [terms, place], {}, result)
+
+
+def _running(real: Callable[..., Any]) -> Lowering:
+    def running(
+        a: ArrayLike, axis: Axis | None = None, dtype: DTypeLike = None, out: Out = None
+    ) -> object:
+        result = _scanned(real, _UFUNCS[real], a, axis, dtype) if out is None else None
+        return on_host(real, _scan)(a, axis, dtype, out=out) if result is None else result
+
+    return running
+
+
+def _skipping_nan(real: Callable[..., Any]) -> Lowering:
+    plain = np.cumsum if real is np.nancumsum else np.cumprod
+
+    def running(
+        a: ArrayLike, axis: Axis | None = None, dtype: DTypeLike = None, out: Out = None
+    ) -> object:
+        terms = as_operand(a)
+        if terms.dtype.kind in "fc":
+            terms = where(terms != terms, _UFUNCS[plain].identity, terms)
+        return _running(plain)(terms, axis, dtype, out)
+
+    return running
+
+
+def _accumulating(real: Any) -> Lowering:
+    def accumulate(
+        array: ArrayLike, axis: Axis = 0, dtype: DTypeLike = None, out: Out = None
+    ) -> object:
+        is_plain = out is None and type(pinned(axis)) is int
+        result = _scanned(real, real.__self__, array, axis, dtype) if is_plain else None
+        return on_host(real, _accumulate)(array, axis, dtype, out=out) if result is None else result
+
+    return accumulate
+
+
+def _scan(a: Operand, axis: Axis | None = None, dtype: DTypeLike = None, out: Out = None) -> Shape:
+    return resized(a, axis, length(a, axis))
+
+
+def _accumulate(array: Operand, axis: Axis = 0, dtype: DTypeLike = None, out: Out = None) -> Shape:
+    return dims(array)
+
+
+def _sums_from_the_end(terms: TracedArray, axis: int) -> TracedArray:
+    sums: TracedArray = xp.flip(xp.cumsum(xp.flip(terms, axis), axis), axis)
+    return sums
+
+
+def _of_products(x: TracedArray, g: TracedArray, axis: int) -> TracedArray:
+    """The cotangent of `x`, given that of its running products.
+
+    Zeros cannot be divided out, so they are set apart. Up to a place with one zero before it, the
+    product of the zeros is written as their sum, which has the right derivative.
+    """
+    is_zero = x == 0
+    factors = where(is_zero, 1, x)
+    zeros, small = xp.cumsum(is_zero, axis), xp.cumsum(where(is_zero, x, 0), axis)
+    terms = g * xp.cumprod(factors, axis)
+
+    def after(count: int, weight: ArrayLike = 1) -> TracedArray:
+        return _sums_from_the_end(where(zeros == count, terms * weight, 0), axis)
+
+    at_zeros = after(1) + after(2, small) - x * after(2)
+    return where(is_zero, at_zeros, (after(0) + after(1, small)) / factors)
+
+
+def _scan_vjp(
+    back: Pullback, a: TracedArray, axis: Axis | None = None, *args: object, **kwargs: object
+) -> None:
+    x = reshaped(a, back.y.shape) if axis is None or not a.ndim else a
+    axis = axis_of(axis or 0, x.ndim)
+    if back.function in (np.cumsum, np.add.accumulate):
+        term = _sums_from_the_end(back.g, axis)
+    else:
+        term = _of_products(x, back.g, axis)
+    back.add(a, reshaped(term, a.shape))
+
+
+def _running_best_vjp(
+    back: Pullback, a: TracedArray, axis: Axis = 0, *args: object, **kwargs: object
+) -> None:
+    axis = axis_of(axis, a.ndim)
+    places = with_axes_at(xp.arange(a.shape[axis]), [axis], a.shape)
+    latest = xp.maximum.accumulate(where(a == back.y, places, 0), axis)
+    back.discards()
+    back.through(lambda a: xp.take_along_axis(a, latest, axis), a)
+
+
+def _reduceat(array: Operand, indices: Operand, axis: Axis = 0, dtype: DTypeLike = None) -> Shape:
+    return resized(array, axis, *dims(indices))
+
+
+def _sums_at_vjp(
+    back: Pullback, a: TracedArray, starts: TracedArray, axis: Axis = 0, dtype: DTypeLike = None
+) -> None:
+    """Segments may overlap, so each cotangent is added to every element of its own segment."""
+    g, size, starts = xp.moveaxis(back.g, axis, 0), a.shape[axis], starts.astype(INT64)
+    counts = xp.maximum(xp.append(starts, size)[1:] - starts, 1)
+    owners = xp.repeat(xp.arange(g.shape[0]), counts)
+    places = xp.arange(owners.size) + (starts + counts - xp.cumsum(counts))[owners]
+    totals = xp.zeros((size, *g.shape[1:]), g.dtype)
+    xp.add.at(totals, places, g[owners])
+    back.discards()
+    back.add(a, xp.moveaxis(totals, 0, axis))
+
+
+_SCAN = Rules(demands=any_sizes, vjp=_scan_vjp, names=along_axis_or_flat)
+
+
+RECORDS = (
+    Function(np.cumsum, lower_for=_running, method="cumsum", **_SCAN),
+    Function(np.cumprod, lower_for=_running, method="cumprod", **_SCAN),
+    Function(np.nancumsum, np.nancumprod, lower_for=_skipping_nan, names=along_axis_or_flat),
+    Function("numpy.cumulative_sum", "numpy.cumulative_prod", names=along_axis_or_flat),
+    Function(
+        np.ufunc.accumulate,
+        lower_for=_accumulating,
+        demands=any_sizes,
+        names=along_axis_or_flat,
+        parameters=lambda array, axis=0, dtype=None, out=None: None,
+    ),
+    Function(np.add.accumulate, np.multiply.accumulate, vjp=_scan_vjp),
+    Function(np.maximum.accumulate, np.minimum.accumulate, vjp=_running_best_vjp),
+    HostFunction(
+        np.ufunc.reduceat,
+        result=_reduceat,
+        extent=2,
+        names=along_axis_or_flat,
+        parameters=lambda array, indices, axis=0, dtype=None, out=None: None,
+    ),
+    Function(np.add.reduceat, vjp=_sums_at_vjp),
+)
