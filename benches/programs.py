@@ -20,7 +20,8 @@ import anyshape
 import numpy as np
 
 TESTS = Path(__file__).parents[1] / "tests"
-SETS = {"workloads": TESTS / "jit", "more_workloads": TESTS / "jit", "science": TESTS / "science"}
+SETS = dict.fromkeys(["workloads", "more_workloads", "algebra", "more_algebra"], TESTS / "jit")
+SETS["science"] = TESTS / "science"
 SIZES = ["small", "medium", "large"]
 
 

@@ -3,6 +3,7 @@ import subprocess
 import sys
 import textwrap
 
+import anyshape
 import pytest
 
 
@@ -19,3 +20,11 @@ def run_python(tmp_path):
         return done
 
     return run
+
+
+@pytest.fixture
+def set_threads():
+    """`set_num_threads`, whose effect ends with the test."""
+    before = anyshape.get_num_threads()
+    yield anyshape.set_num_threads
+    anyshape.set_num_threads(before)

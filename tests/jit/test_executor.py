@@ -12,13 +12,6 @@ from agreement import assert_agrees, assert_same
 from anyshape import jit
 
 
-@pytest.fixture
-def set_threads():
-    before = anyshape.get_num_threads()
-    yield anyshape.set_num_threads
-    anyshape.set_num_threads(before)
-
-
 def peak_growth(run_python, setup, statement):
     """The megabytes by which `statement` raises the peak memory of a new process."""
     source = f"""

@@ -1,5 +1,7 @@
 """Whole programs give NumPy's answer at every size, from one trace and one plan."""
 
+import algebra
+import more_algebra
 import more_workloads
 import numpy as np
 import pytest
@@ -8,6 +10,7 @@ from agreement import assert_agrees, assert_same, twin
 from anyshape import jit
 
 PROGRAMS = [*workloads.WORKLOADS, *workloads.LOSSES, *more_workloads.WORKLOADS]
+PROGRAMS += [*algebra.WORKLOADS, *more_algebra.WORKLOADS]
 
 
 @pytest.mark.parametrize("program", PROGRAMS, ids=lambda program: program.name)
