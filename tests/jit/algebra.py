@@ -63,7 +63,9 @@ def box_blur(image):
     return (table[4:, 4:] - table[:-4, 4:] - table[4:, :-4] + table[:-4, :-4]) / 16
 
 
-@program(lambda rng, n: (rng.uniform(0, 255, n), rng.uniform(1, 2, n)), (100,), (100_000,), (5_000_000,))
+@program(
+    lambda rng, n: (rng.uniform(0, 255, n), rng.uniform(1, 2, n)), (100,), (100_000,), (5_000_000,)
+)
 def deposit_charge(x, charge):
     cell = np.floor(x).astype(np.int64)
     share = x - cell
@@ -73,7 +75,9 @@ def deposit_charge(x, charge):
     return grid
 
 
-@program(lambda rng, n: (np.arange(n) * 7919 % 40, rng.normal(size=n)), (100,), (100_000,), (5_000_000,))
+@program(
+    lambda rng, n: (np.arange(n) * 7919 % 40, rng.normal(size=n)), (100,), (100_000,), (5_000_000,)
+)
 def standardise_by_group(group, x):
     count = np.bincount(group, minlength=40)
     centred = x - (np.bincount(group, x, minlength=40) / count)[group]

@@ -34,7 +34,10 @@ def softmax_regression_gradient(x, labels, w):
 
 
 @program(
-    lambda rng, n: (normal(rng, n, 8), normal(rng, n), rng.random(n)), (16,), (12_000,), (1_000_000,)
+    lambda rng, n: (normal(rng, n, 8), normal(rng, n), rng.random(n)),
+    (16,),
+    (12_000,),
+    (1_000_000,),
 )
 def weighted_least_squares(x, y, weights):
     weighted = x * weights[:, None]
@@ -78,7 +81,9 @@ def integrate_twice(t, acceleration):
     return velocity, np.cumsum(velocity * dt)
 
 
-@program(lambda rng, n, m: (rng.random((n, m)), rng.random((n, m))), (6, 16), (1500, 64), (80_000, 64))
+@program(
+    lambda rng, n, m: (rng.random((n, m)), rng.random((n, m))), (6, 16), (1500, 64), (80_000, 64)
+)
 def composite_rays(density, colour):
     opacity = 1 - np.exp(-0.1 * density)
     return np.sum(np.cumprod(1 - opacity, axis=1) * opacity * colour, axis=1)
@@ -93,7 +98,9 @@ def rank_step(rank, source, target, weight):
     return 0.15 / len(rank) + 0.85 * gathered
 
 
-@program(lambda rng, h, w: (rng.integers(0, 200, (h, w), np.uint8),), (10, 10), (300, 330), (2000, 2500))
+@program(
+    lambda rng, h, w: (rng.integers(0, 200, (h, w), np.uint8),), (10, 10), (300, 330), (2000, 2500)
+)
 def equalise_histogram(image):
     share = np.cumsum(np.bincount(image.ravel(), minlength=256)) / image.size
     return (255 * share).astype(np.uint8)[image]

@@ -87,9 +87,9 @@ def test_a_loop_whose_turns_grow_is_given_up_early(bills):
 
 
 def test_a_loop_of_host_calls_is_compiled_only_for_large_arrays():
-    compiled = jit(lambda rows: [np.cumsum(row) for row in rows])
+    compiled = jit(lambda rows: [np.sort(row) for row in rows])
     for width, compiled_calls in ((3, 0), (10_000, 1)):
-        assert compiled(np.ones((100, width)))[-1][-1] == width
+        assert compiled(np.ones((100, width)))[-1].sum() == width
         assert compiled.stats().compiled_calls == compiled_calls
 
 

@@ -149,7 +149,7 @@ def test_a_value_with_no_elements_neither_warns_nor_raises(program):
 
 
 def test_memory_that_cannot_be_had_is_a_memory_error():
-    f = jit(lambda x: (x[:, None] * x) @ x, strict=True)
+    f = jit(lambda x: np.sort(x[:, None] * x) @ x, strict=True)
     with pytest.raises(MemoryError):
         f(np.broadcast_to(1.0, 200_000_000))
     assert f(np.ones(2)).tolist() == [2, 2]

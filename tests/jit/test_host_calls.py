@@ -77,7 +77,7 @@ def test_a_list_is_new_on_each_run():
 
 def test_the_text_says_all_that_a_call_needs():
     def f(z, rows, k):
-        z.imag[rows] = np.cumsum(z.real[:2], dtype=np.float32)
+        z.imag[rows] = np.hypot.accumulate(z.real[:2], dtype=np.float32)
         return np.linalg.eigh(np.diag(z.real)), z[z.real > 0], np.partition(z.real, k)
 
     compiled = jit(f, strict=True)

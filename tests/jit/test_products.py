@@ -33,8 +33,8 @@ PROGRAMS = [
     "(a @ b - (a @ b).sum(axis=1, keepdims=True)) @ b.T",
     "np.cumsum(a @ b, axis=0) @ b.T",
     "np.dot(a, b), np.einsum('ij,ik->jk', a, c)",
-    "c.__iadd__(a @ b)",
-    "v.__isub__(a.T @ (a @ v))",
+    "np.add(c, a @ b, out=c)",
+    "np.subtract(v, a.T @ (a @ v), out=v)",
     "a.__setitem__(..., a @ (b @ b.T))",
     "np.matmul(a, b, out=c)",
 ]
@@ -62,7 +62,9 @@ def test_stacks_of_products_broadcast(seed):
         stack = [3000]
     n, k, m = rng.choices(SIDES[:10], k=3)
     leading = [[rng.choice([size, size, 1]) for size in stack][rng.randrange(2) :] for _ in "ab"]
-    a, b = (random_array(rng, [*s, *t], "d") for s, t in zip(leading, [(n, k), (k, m)], strict=True))
+    a, b = (
+        random_array(rng, [*s, *t], "d") for s, t in zip(leading, [(n, k), (k, m)], strict=True)
+    )
     source = rng.choice(["a @ b", "a @ b @ b.mT + a", "(a.mT @ a).sum(-1)", "(a * 2) @ (b - 1)"])
     assert_agrees(jit(eval(f"lambda a, b: {source}"), strict=True), a, b, rtol=0, order=False)
 

@@ -34,7 +34,9 @@ def test_any_scan_gives_numpys_elements(seed):
     source = USES[seed % len(USES)].replace("k)", f"{rng.randrange(-rank, rank)})")
     source = source.replace("(k,", "(0,")
     compiled = jit(eval(f"lambda a: ({source})", {"s": eval(scan), "np": np}), strict=True)
-    dtype = rng.choice(["i8", "i2", "u1", "?", *(["i4"] if "prod" in scan else ["f4", "f8", "c16"])])
+    dtype = rng.choice(
+        ["i8", "i2", "u1", "?", *(["i4"] if "prod" in scan else ["f4", "f8", "c16"])]
+    )
     for _ in range(3):
         shape = rng.choices([0, 1, 2, 3, 9, 40], k=rank)
         if rng.random() < 0.5:
@@ -84,7 +86,9 @@ def test_scans_fuse_with_their_producers_and_users():
 @pytest.mark.parametrize("mode", ["full", "same", "valid"])
 @pytest.mark.parametrize("function", [np.convolve, np.correlate])
 def test_short_filters_agree_at_every_length(function, mode):
-    compiled = jit(lambda a, v: (function(a, v, mode), function(a * 2, v, mode)[1:] + 1), strict=True)
+    compiled = jit(
+        lambda a, v: (function(a, v, mode), function(a * 2, v, mode)[1:] + 1), strict=True
+    )
     rng = random.Random(0)
     for dtypes in ("dd", "ff", "fd"):
         for length in (1, 2, 5, 8, 33, 70, 20_000):

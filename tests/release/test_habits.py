@@ -1,6 +1,7 @@
 """A compiled function behaves as Python's tools expect a function to."""
 
 import inspect
+import re
 import shutil
 import subprocess
 import sys
@@ -90,16 +91,17 @@ def test_a_traceback_shows_the_users_line(argument):
 
 
 def layer(x, w):
-    return np.tanh(x @ w + 1).sum(axis=1)
+    return np.tanh(np.sort(x @ w) + 1).sum(axis=1)
 
 
 def test_a_drawing_has_types_and_fused_groups():
     dot = trace(
         layer, TensorType.parse("float32[n, 4]"), TensorType.parse("float32[4, k]")
     ).to_dot()
-    outside, fused = dot.split("subgraph")
-    assert "matmul" in outside
-    assert all(text in fused for text in ("fused over [n, k]", "tanh", "float32[n]"))
+    groups = re.findall(r"subgraph.*?}", dot, re.DOTALL)
+    assert "sort" in dot
+    assert not any("sort" in group for group in groups)
+    assert all(text in groups[-1] for text in ("fused over [n, k]", "tanh", "float32[n]"))
 
 
 @needs_dot

@@ -127,7 +127,7 @@ def _suits(b: object, dtype: DType) -> bool:
         return bool(np.can_cast(b.dtype, dtype))
     if type(b) is int and 0 <= b < 128 and dtype.char != "L":
         return dtype.kind != "b"
-    return bool(np.can_cast(weak_type(b), dtype))
+    return bool(np.can_cast(weak_type(b) or object, dtype))
 
 
 def _applying_at(real: Any) -> Lowering:

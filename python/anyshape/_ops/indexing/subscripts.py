@@ -329,7 +329,7 @@ def _fits_back(deferred: DeferredGather, array: TracedArray, key: Key) -> bool:
 def _is_stored_plainly(value: Input, array: TracedArray) -> bool:
     """Whether NumPy casts `value` as it would an array, with no check and no warning of its own."""
     if type(value) is not TracedArray:
-        return bool(np.can_cast(weak_type(value), array.dtype, "same_kind"))
+        return bool(np.can_cast(weak_type(value) or object, array.dtype, "same_kind"))
     return bool(np.can_cast(value.dtype, array.dtype, "same_kind" if value.ndim else "safe"))
 
 

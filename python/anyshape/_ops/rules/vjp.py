@@ -214,7 +214,7 @@ class Pullback:
             for position, item in enumerate(argument):
                 self.add(item, term[position])
 
-    def add_in_place(self, argument: TracedArray, write: Callable[[TracedArray], None]) -> None:
+    def add_in_place(self, argument: TracedArray, write: Callable[[TracedArray], object]) -> None:
         """Has `write` add to the cotangent of `argument`, at the cost of what it touches."""
         buffer = TracedArray(self._backward.borrow(argument.node)[0], argument.dtype)
         write(buffer)

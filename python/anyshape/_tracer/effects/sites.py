@@ -6,6 +6,7 @@ plan calls through `lambda function, arguments: function(*arguments)`, moved to 
 
 from __future__ import annotations
 
+import builtins
 from collections.abc import Callable
 from types import FrameType, FunctionType
 from typing import Any, TypeAlias, cast
@@ -38,6 +39,8 @@ def call_site(
     """`namespace` names the module for warning filters, and remembers the warnings shown."""
     file, line, name = location
     code = _CALL.replace(co_filename=file, co_firstlineno=line, co_name=name)
+    # An import from C looks for these in the globals of the calling frame.
+    namespace.setdefault("__builtins__", builtins)
     site: Site = FunctionType(code, namespace)
     return np.errstate(**modes)(site) if (modes := error_modes(*error_state)) else site
 

@@ -76,7 +76,10 @@ def _scatter(step: Operation) -> Any:
     table = np.moveaxis(_window(step, path), axes, range(len(axes)))
     # The indices are repeated along the axes that the table keeps.
     key = tuple(index[(..., *[0] * (index.ndim - 1))].copy() for index in indices)
-    (getattr(np, combine).at if combine else operator.setitem)(table, key, value.copy())
+    if combine:
+        getattr(np, combine).at(table, key, value.copy())
+    else:
+        table[key] = value.copy()
     return base
 
 
