@@ -1,6 +1,6 @@
 """Nothing is in the vocabulary without an example, and the lists in `docs/` follow the records.
 
-Run this file to write those lists anew.
+Run this file with `PYTHONPATH=tests/jit` to write those lists anew.
 """
 
 import ast
