@@ -27,7 +27,7 @@ import numpy as np
 from anyshape import TraceError, jit
 
 sys.path.insert(0, str(Path(__file__).parents[1] / "tests" / "vocabulary"))
-from test_functions import EXAMPLES
+from example_lines import EXAMPLES
 from test_ufuncs import UFUNCS
 from trials import LAYOUTS, Trial, arguments, function_of
 

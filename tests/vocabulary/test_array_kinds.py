@@ -10,7 +10,7 @@ import pytest
 import trials
 from anyshape import TraceError, grad, jit
 from anyshape._ops.kinds.frames import CONVERTING
-from test_functions import EXAMPLES
+from example_lines import EXAMPLES
 from trials import Trial, check
 
 

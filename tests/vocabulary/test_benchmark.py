@@ -1,11 +1,13 @@
 """The benchmark of the vocabulary has a row for each entry, and each row can be measured."""
 
 import runpy
+import subprocess
+import sys
 from pathlib import Path
 from types import SimpleNamespace
 
 import pytest
-from test_functions import Example
+from example_lines import Example
 from test_listing import names_in, vocabulary
 from test_ufuncs import UFUNCS
 
@@ -32,3 +34,8 @@ def test_numpy_accepts_each_row(bench):
 def test_a_row_is_one_call_after_the_steps_that_it_needs(bench):
     calls = bench.separate_calls("z = a + 1j; z.real, z[0].T")
     assert list(calls) == ["z = a + 1j; z.real", "z = a + 1j; z[0].T"]
+
+
+def test_it_starts_outside_pytest():
+    script = Path(__file__).parents[2] / "benches" / "vocabulary.py"
+    assert "--sizes" in subprocess.check_output([sys.executable, script, "--help"], text=True)

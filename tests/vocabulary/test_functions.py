@@ -1,29 +1,12 @@
 """Every line of `examples/` agrees with NumPy, and compiles."""
 
 import re
-from pathlib import Path
-from typing import NamedTuple
 
 import pytest
+from example_lines import EXAMPLES
 from round_trip import from_text
 from trials import Trial, assert_agrees, check, function_of
 
-
-class Example(NamedTuple):
-    topic: str
-    line: str
-    marks: list[str]
-
-
-def _examples():
-    for path in sorted(Path(__file__).parent.glob("examples/*.txt")):
-        for text in path.read_text().splitlines():
-            line, _, marks = text.partition("#")
-            if line.strip():
-                yield Example(path.stem, line.strip(), marks.split())
-
-
-EXAMPLES = list(_examples())
 USUAL = [Trial(), Trial(sizes=(5, 8, 10))]
 DTYPES = ["float32", "float16", "int64", "int8", "uint8", "bool", "complex128"]
 UNUSUAL = [

@@ -1,6 +1,6 @@
 """Nothing is in the vocabulary without an example, and the lists in `docs/` follow the records.
 
-Run this file with `PYTHONPATH=tests/jit` to write those lists anew.
+Run this file to write those lists anew.
 """
 
 import ast
@@ -17,8 +17,8 @@ from anyshape._ops.python import pure
 from anyshape._ops.records import Instances
 from anyshape._tracer.trace import CURRENT, Trace
 from anyshape._transforms.vocabulary import VOCABULARY
+from example_lines import EXAMPLES
 from scipy import fft, fftpack, linalg, ndimage, signal, spatial, special, stats
-from test_functions import EXAMPLES
 
 DOCS = Path(__file__).parents[2] / "docs"
 LIST = re.compile(r"(?<=<!-- list -->\n).*(?=<!-- end -->)", re.DOTALL)

@@ -9,7 +9,7 @@ from anyshape import value_and_grad, vjp
 from anyshape._tracer.trace import Failure, Trace
 from anyshape._transforms.verify.builder import ProofBuilder
 from anyshape._transforms.vocabulary import VOCABULARY, record
-from test_functions import EXAMPLES
+from example_lines import EXAMPLES
 from trials import Trial, arguments, function_of
 
 COMPILED = [example.line for example in EXAMPLES if "eager" not in example.marks]
