@@ -140,6 +140,12 @@ fn written_dims(graph: &Graph, node: NodeId) -> Option<&[SymInt]> {
     }
 }
 
+/// Whether `op` computes elements, and is no host call.
+fn is_work(op: &Op) -> bool {
+    use Op::{Call, Constant, Empty, Input, Number, Result, Store, View};
+    !matches!(op, Input(_) | Constant(_) | Number(_) | Empty(_) | View(_) | Store(_) | Result(_) | Call(_))
+}
+
 /// Fuses `graph` as suits a call with these `sizes`.
 pub fn fuse(graph: &Graph, sizes: &impl Evaluate) -> Result<Fusion, SymError> {
     let mut oracle = Oracle { sizes: &|size| sizes.value(size), answers: Answers::default() };
@@ -166,10 +172,9 @@ fn place_nodes(
             .map(|&operand| allocations[operand])
             .chain(matches!(node.op, Op::Input(_)).then_some(id))
     });
-    let is_step = |(id, node): (NodeId, &Node)| match node.op {
-        Op::Matmul => !products::fuses(graph, id, oracle),
-        Op::View(View::Reshape) | Op::Call(_) => true,
-        _ => false,
+    let for_blas = products::for_blas(graph, oracle);
+    let is_step = |(id, node): (NodeId, &Node)| {
+        for_blas[id] || matches!(node.op, Op::View(View::Reshape) | Op::Call(_))
     };
     let is_step: PerNode<bool> = graph.nodes.iter().map(is_step).collect();
     let mut fuser = Fuser {
@@ -234,12 +239,7 @@ fn place_nodes(
 impl Fuser<'_, '_> {
     /// Whether `node` is computed in a group.
     fn is_fusible(&self, node: NodeId) -> bool {
-        use Op::{Constant, Empty, Input, Number, Result, Store, View};
-        let is_at_hand = matches!(
-            self.graph.nodes[node].op,
-            Input(_) | Constant(_) | Number(_) | Empty(_) | View(_) | Store(_) | Result(_)
-        );
-        !is_at_hand && !self.is_step[node]
+        is_work(&self.graph.nodes[node].op) && !self.is_step[node]
     }
 
     /// Demands that `value` be in memory before `position`.

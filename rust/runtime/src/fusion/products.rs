@@ -2,19 +2,22 @@
 //!
 //! A product is a reduction of two factors, over its *depth*. It fuses if one of its three matrices
 //! stays in cache, or if it is thin. Its time then goes to moving memory or to starting calls, and
-//! both are saved. Any other is a step of its own, by NumPy's BLAS.
+//! both are saved. Any other is a step of its own, by NumPy's BLAS. So is a long product with a
+//! vector that has no work around it, since BLAS does that as fast as memory allows.
 
-use anyshape_graph::{Axes, AxisIndex, Dims, Graph, IndexMap, NodeId};
+use anyshape_graph::{Axes, AxisIndex, Dims, Graph, IndexMap, NodeId, Op, PerNode};
 use anyshape_types::{DType, SymError, SymInt};
 
 use super::group::{Group, MOST_AXES, RESIDENT_COLUMN};
 use super::oracle::Oracle;
-use super::{moving_axes, source};
+use super::{is_work, moving_axes, source};
 
 /// The most elements of a factor that every tile reads whole.
 pub const SMALL_FACTOR: usize = 1 << 16;
 /// The most elements of a result that every tile adds to.
 const SMALL_RESULT: usize = 1 << 12;
+/// The most terms of a product whose time goes mostly to starting BLAS.
+const SHORT_PRODUCT: usize = 1 << 12;
 /// A product with a side of up to this many elements is thin.
 const THIN: usize = 4;
 /// A tile spans a side of up to this many elements whole.
@@ -30,8 +33,33 @@ fn sides(graph: &Graph, product: NodeId) -> [&SymInt; 3] {
     [rows, columns, depth]
 }
 
-/// Whether `product` is computed in a group.
-pub fn fuses(graph: &Graph, product: NodeId, oracle: &mut Oracle<'_>) -> bool {
+/// Whether each node is a product that is left to BLAS.
+pub fn for_blas(graph: &Graph, oracle: &mut Oracle<'_>) -> PerNode<bool> {
+    let mut has_neighbour = PerNode::filled(graph.nodes.len(), false);
+    let works = |node: NodeId| is_work(&graph.nodes[node].op);
+    for (id, node) in graph.nodes.iter().filter(|&(id, _)| works(id)) {
+        for mut source in node.operands.iter().copied() {
+            while let Op::View(_) = graph.nodes[source].op {
+                source = graph.nodes[source].operands[0];
+            }
+            has_neighbour[source] = true;
+            has_neighbour[id] |= works(source);
+        }
+    }
+    let mut is_for_blas =
+        |id| !has_neighbour[id] && is_long_with_vector(graph, id, oracle) || !fuses(graph, id, oracle);
+    graph.nodes.iter().map(|(id, node)| node.op == Op::Matmul && is_for_blas(id)).collect()
+}
+
+fn is_long_with_vector(graph: &Graph, product: NodeId, oracle: &mut Oracle<'_>) -> bool {
+    let [rows, columns, depth] = sides(graph, product);
+    graph.nodes[product].dims().len() == 2
+        && [rows, columns].contains(&&SymInt::ONE)
+        && !oracle.is_within([depth.clone()].into_iter().collect(), TINY)
+        && !oracle.is_within(domain(graph, product), SHORT_PRODUCT)
+}
+
+fn fuses(graph: &Graph, product: NodeId, oracle: &mut Oracle<'_>) -> bool {
     let [rows, columns, depth] = sides(graph, product);
     let mut within = |sides: &[&SymInt], limit| {
         oracle.is_within(sides.iter().copied().cloned().collect(), limit)
