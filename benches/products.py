@@ -44,7 +44,7 @@ def shapes(dtype: str, order: str) -> None:
             continue
         a, b = rng.random((n, k), dtype), np.asarray(rng.random((k, m), dtype), order=order)
         (ours,), (theirs,) = (
-            in_turn([lambda f=f, a=a, b=b: f(a, b)], 0.01) for f in (compiled, layer)
+            in_turn([lambda f=f, a=a, b=b: f(a, b)], 0.03) for f in (compiled, layer)
         )
         speed_ups.append(theirs / ours)
         if theirs / ours < MARK:
@@ -59,7 +59,9 @@ def alternation() -> None:
         calls = [lambda a=a: a @ a, lambda x=x: compiled(x)]
         alone = [in_turn([call], 0.4)[0] for call in calls]
         blas, ours = np.divide(in_turn(calls, 0.4), alone)
-        print(f"{side} and {length}: in turn BLAS takes {blas:.2f} times as long, and we {ours:.2f}")
+        print(
+            f"{side} and {length}: in turn BLAS takes {blas:.2f} times as long, and we {ours:.2f}"
+        )
 
 
 if __name__ == "__main__":

@@ -28,3 +28,10 @@ def set_threads():
     before = anyshape.get_num_threads()
     yield anyshape.set_num_threads
     anyshape.set_num_threads(before)
+
+
+@pytest.fixture(params=anyshape._core.simd_levels())
+def simd_level(request):
+    anyshape._core.use_simd_level(request.param)
+    yield
+    anyshape._core.use_simd_level(None)

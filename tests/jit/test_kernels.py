@@ -7,15 +7,8 @@ import mpmath
 import numpy as np
 import pytest
 from agreement import assert_agrees
-from anyshape import _core, jit
+from anyshape import jit
 from workloads import WORKLOADS
-
-
-@pytest.fixture(params=_core.simd_levels())
-def simd_level(request):
-    _core.use_simd_level(request.param)
-    yield
-    _core.use_simd_level(None)
 
 
 @pytest.mark.usefixtures("simd_level")
@@ -117,3 +110,20 @@ def test_a_transcendental_is_numpys_own_or_within_two_ulp(function, exact, low, 
 def test_a_tie_between_zeros_goes_as_in_numpys_vector_loop(ufunc, dtype):
     a, b = (np.tile(np.array(signs, dtype) * 0, 64) for signs in ([1, 1, -1, -1], [1, -1, 1, -1]))
     assert jit(lambda a, b: ufunc(a, b), strict=True)(a, b).tobytes() == ufunc(a, b).tobytes()
+
+
+@pytest.mark.usefixtures("simd_level")
+@pytest.mark.parametrize(
+    "source",
+    [
+        "((x * x + 1) * x - 2) * x",
+        "((y * x + 1) * y - 2) * y + x",
+        "((x * x + y) * x - 2) * x + 1",
+        "(3 - (x * x + 1) * x) * x",
+        "((x * x[0] + x[:, :1]) * x[0] - 2) * x",
+    ],
+)
+def test_horners_rule_and_what_resembles_it_give_numpys_bits(source):
+    compiled, rng = jit(eval(f"lambda x, y: {source}"), strict=True), np.random.default_rng(0)
+    for width in (1, 3, 20, 333):
+        assert_agrees(compiled, *rng.normal(size=(2, 5, width)), rtol=0)

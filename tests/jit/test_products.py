@@ -1,6 +1,8 @@
 """Matrix products that fuse, and stacks of small systems."""
 
+import itertools
 import random
+import re
 import tracemalloc
 import warnings
 
@@ -69,6 +71,40 @@ def test_stacks_of_products_broadcast(seed):
     assert_agrees(jit(eval(f"lambda a, b: {source}"), strict=True), a, b, rtol=0, order=False)
 
 
+@pytest.mark.usefixtures("simd_level")
+@pytest.mark.parametrize("dtype", "fd")
+def test_every_shape_of_panel_is_exact(dtype):
+    compiled, rng = jit(lambda a, b: (a @ b + 1, a @ b[:, 0] + 1), strict=True), random.Random(0)
+    for n, m in itertools.product([1, 2, 7, 11, 21], [1, 2, 4, 5, 8, 16, 17, 32, 70]):
+        k = rng.choice([1, 7, 8, 20, 35, 150])
+        a, b = random_array(rng, [n, k], dtype), random_array(rng, [k, m], dtype)
+        assert_agrees(compiled, a, b, rtol=0, order=False)
+
+
+@pytest.mark.parametrize("source", ["a @ b + 1", "b.T @ a.T + 1", "a.T @ (a @ b)"])
+@pytest.mark.parametrize("sizes", [(1, 300, 1000), (300, 1000, 1), (40, 9000, 3), (20, 99, 3000)])
+def test_wide_factors_are_exact(sizes, source):
+    rng, (n, k, m) = random.Random(0), sizes
+    a, b = random_array(rng, [n, k], "d"), random_array(rng, [k, m], "d")
+    assert_agrees(jit(eval(f"lambda a, b: {source}"), strict=True), a, b, rtol=0, order=False)
+
+
+@pytest.mark.parametrize(
+    ("source", "sizes", "is_fused"),
+    [
+        ("a @ b[:, 0]", (300, 300, 2), False),
+        ("a @ b[:, 0] + 1", (300, 300, 2), True),
+        ("a @ b + 1", (600, 600, 600), False),
+        ("a @ b + 1", (20, 99, 3000), False),
+        ("a @ b + 1", (3000, 99, 20), True),
+    ],
+)
+def test_blas_keeps_what_it_does_best(source, sizes, is_fused):
+    compiled, (n, k, m) = jit(eval(f"lambda a, b: {source}"), strict=True), sizes
+    assert_agrees(compiled, np.ones((n, k)), np.ones((k, m)))
+    assert bool(re.search("fused over.*matmul", compiled.explain())) == is_fused
+
+
 @pytest.mark.parametrize("dtype", "fd")
 @pytest.mark.parametrize("sizes", [(5, 3, 4), (300, 20, 1), (1, 100_000, 1), (3, 50_000, 7)])
 def test_a_product_keeps_the_error_bound_of_blas(sizes, dtype):
@@ -122,7 +158,8 @@ def systems(a, b):
     return np.linalg.solve(a, b), np.linalg.inv(a), np.linalg.det(a)
 
 
-@pytest.mark.parametrize("seed", range(120))
+@pytest.mark.usefixtures("simd_level")
+@pytest.mark.parametrize("seed", range(40))
 def test_stacks_of_systems_agree_with_lapack(seed):
     rng = random.Random(seed)
     size, stack = rng.randint(1, 9), rng.choice([[0], [1], [7], [19], [2, 5], [1500]])

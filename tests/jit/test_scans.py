@@ -45,6 +45,7 @@ def test_any_scan_gives_numpys_elements(seed):
         assert_agrees(compiled, random_array(rng, shape, dtype), rtol=rtol, order=False)
 
 
+@pytest.mark.usefixtures("simd_level")
 @pytest.mark.parametrize("dtype", "fd")
 @pytest.mark.parametrize("shape", [(7,), (300_000,), (500, 700), (50_000, 3), (3, 50_000)])
 def test_floats_accumulate_in_numpys_order(shape, dtype):
@@ -83,6 +84,7 @@ def test_scans_fuse_with_their_producers_and_users():
     assert compiled.explain().count("fused over") == 1
 
 
+@pytest.mark.usefixtures("simd_level")
 @pytest.mark.parametrize("mode", ["full", "same", "valid"])
 @pytest.mark.parametrize("function", [np.convolve, np.correlate])
 def test_short_filters_agree_at_every_length(function, mode):

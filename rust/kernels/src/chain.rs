@@ -184,8 +184,40 @@ impl<S: Simd> RowChain<'_, S> {
                     }
                 }};
             }
-            for link in self.links {
+            let mut links = self.links;
+            while let [link, rest @ ..] = links {
+                links = rest;
                 match link {
+                    // Horner's rule multiplies by one array again and again, so that is loaded once.
+                    Link::Mul if !(*next).is_splat() => {
+                        let factor = next.read().at(self.row, 0);
+                        let xs: [[V; HALF]; 2] = span.load(self.simd, factor);
+                        next = next.add(1);
+                        loop {
+                            let pairs =
+                                registers.as_flattened_mut().iter_mut().zip(xs.as_flattened());
+                            for (acc, &x) in pairs {
+                                *acc *= x;
+                            }
+                            let [term @ (Link::Add | Link::Sub), Link::Mul, rest @ ..] = links
+                            else {
+                                break;
+                            };
+                            let [constant, again] = next.cast::<[Operand; 2]>().read();
+                            if !constant.is_splat()
+                                || again.is_splat()
+                                || again.at(self.row, 0) != factor
+                            {
+                                break;
+                            }
+                            let constant: V = load_splat(self.simd, constant.at(self.row, 0));
+                            match term {
+                                Link::Add => unary!(|acc| acc + constant),
+                                _ => unary!(|acc| acc - constant),
+                            }
+                            (links, next) = (rest, next.add(2));
+                        }
+                    }
                     Link::Add => binary!(|acc, x| acc + x),
                     Link::Sub => binary!(|acc, x| acc - x),
                     Link::SubFrom => binary!(|acc, x| x - acc),

@@ -155,12 +155,13 @@ impl<S: Simd> Product<S> {
         }
     }
 
-    /// Computes a span of `ROWS` rows from `row` on. Several rows must have the same `b`.
+    /// Computes a span of `ROWS` rows from `row` on. Several rows must have the same `b`. With
+    /// `is_half`, the two halves of the span are the same columns.
     #[inline(always)]
     unsafe fn sums<V, const HALF: usize, const SINGLE: bool, const ROWS: usize, const SPLAT: bool>(
         self,
         span: Span<HALF, SINGLE>,
-        row: usize,
+        (row, is_half): (usize, bool),
     ) where
         V: SimdFloat<S>,
     {
@@ -194,6 +195,7 @@ impl<S: Simd> Product<S> {
                 terms = opaque(terms - 1);
             }
             for (index, sums) in sums.iter().enumerate() {
+                let sums = &if is_half { [sums[0]; 2] } else { *sums };
                 span.store(sums, out.at(row + index, 0));
             }
         }
@@ -207,65 +209,52 @@ impl<S: Simd> Product<S> {
         // The lanes of the last vector that no whole vector before it covers.
         let ragged =
             Wide::Mask::from_bitmask(self.simd, !0 << (Wide::LEN - self.depth % Wide::LEN));
+        // One row at a time, since the processor fetches ahead in a single run of memory best.
         for row in 0..self.rows {
             let mut col = 0;
-            // SAFETY: each call is given elements of the block.
-            unsafe {
-                while has_vectors && col + 4 <= self.cols {
-                    self.dots::<Wide, 4>(ragged, row, col);
-                    col += 4;
-                }
-                while col < self.cols {
+            while col < self.cols {
+                // SAFETY: the element is in the block.
+                unsafe {
                     match has_vectors {
-                        true => self.dots::<Wide, 1>(ragged, row, col),
+                        true => self.dot::<Wide>(ragged, row, col),
                         false => self.in_order::<Narrow>(row, col),
                     }
-                    col = opaque(col + 1);
                 }
+                col = opaque(col + 1);
             }
         }
     }
 
-    /// Computes `N` results from `col` on. The order of a sum does not depend on `N`.
+    /// Computes one result, with two vectors of sums.
     #[inline(always)]
-    unsafe fn dots<V: SimdFloat<S>, const N: usize>(self, ragged: V::Mask, row: usize, col: usize) {
+    unsafe fn dot<V: SimdFloat<S>>(self, ragged: V::Mask, row: usize, col: usize) {
         let (Self { simd, out, a, b, depth, .. }, size) = (self, size_of::<V::Element>());
+        let (left, right) = (a.block.at(row, col), b.block.at(row, col));
         let zero = V::splat(simd, V::Element::default());
-        let mut sums = [[zero; N]; 2];
+        let (mut even, mut odd, mut first) = (zero, zero, 0);
         // SAFETY: each vector lies within the depth, along which both factors are dense.
         unsafe {
-            macro_rules! add {
-                ($way:literal, $first:expr) => {
-                    for (index, sum) in sums[$way].iter_mut().enumerate() {
-                        let x: V = load(simd, a.block.at(row, col + index).add($first * size));
-                        let y: V = load(simd, b.block.at(row, col + index).add($first * size));
-                        *sum = x.mul_add(y, *sum);
-                    }
-                };
+            macro_rules! plus {
+                ($sum:expr, $first:expr) => {{
+                    let x: V = load(simd, left.add($first * size));
+                    x.mul_add(load::<S, V>(simd, right.add($first * size)), $sum)
+                }};
             }
             if depth % V::LEN != 0 {
-                add!(0, (depth - V::LEN));
-                for sum in &mut sums[0] {
-                    *sum = ragged.select(*sum, zero);
-                }
+                even = ragged.select(plus!(zero, (depth - V::LEN)), zero);
             }
-            let mut first = 0;
             while first + 2 * V::LEN <= depth {
-                add!(1, first);
-                add!(0, (first + V::LEN));
+                (odd, even) = (plus!(odd, first), plus!(even, (first + V::LEN)));
                 first = opaque(first + 2 * V::LEN);
             }
             if first + V::LEN <= depth {
-                add!(1, first);
+                odd = plus!(odd, first);
             }
-            let [evens, odds] = sums;
-            for (index, (even, odd)) in evens.into_iter().zip(odds).enumerate() {
-                let mut total = V::splat(simd, (even + odd).reduce_sum());
-                if self.continues {
-                    total += load_splat::<S, V>(simd, out.at(row, col + index));
-                }
-                out.write(row, col + index, total[0]);
+            let mut total = V::splat(simd, (even + odd).reduce_sum());
+            if self.continues {
+                total += load_splat::<S, V>(simd, out.at(row, col));
             }
+            out.write(row, col, total[0]);
         }
     }
 
@@ -303,8 +292,8 @@ impl<S: Simd> EachRow<S> {
             // SAFETY: the row and the span are in the block.
             unsafe {
                 match self.0.a.block.is_splat() {
-                    true => self.0.sums::<V, HALF, SINGLE, 1, true>(span, row),
-                    false => self.0.sums::<V, HALF, SINGLE, 1, false>(span, row),
+                    true => self.0.sums::<V, HALF, SINGLE, 1, true>(span, (row, false)),
+                    false => self.0.sums::<V, HALF, SINGLE, 1, false>(span, (row, false)),
                 }
             }
         }
@@ -323,17 +312,21 @@ impl<S: Simd> Panel<S> {
         let (product, mut row) = (self.0, 0);
         // SAFETY: the rows and the span are in the block.
         unsafe {
-            while row + PANEL_ROWS <= product.rows {
-                product.sums::<V, HALF, SINGLE, PANEL_ROWS, true>(span, row);
-                row += PANEL_ROWS;
+            macro_rules! take {
+                ($rows:expr, $is_half:literal) => {
+                    while row + $rows <= product.rows {
+                        product.sums::<V, HALF, SINGLE, { $rows }, true>(span, (row, $is_half));
+                        row = opaque(row + $rows);
+                    }
+                };
             }
-            while row + 2 <= product.rows {
-                product.sums::<V, HALF, SINGLE, 2, true>(span, row);
-                row = opaque(row + 2);
+            if HALF == 1 && !SINGLE && span.is_half() {
+                take!(8, true);
             }
-            if row < product.rows {
-                product.sums::<V, HALF, SINGLE, 1, true>(span, row);
-            }
+            take!(PANEL_ROWS, false);
+            take!(4, false);
+            take!(2, false);
+            take!(1, false);
         }
     }
 }

@@ -58,6 +58,12 @@ impl<const HALF: usize, const SINGLE: bool> Span<HALF, SINGLE> {
         if col + half <= cols { Some(Self { starts: [col, end - half], end }) } else { None }
     }
 
+    /// Whether both halves are the same columns.
+    #[inline(always)]
+    pub fn is_half(self) -> bool {
+        self.starts[0] == self.starts[1]
+    }
+
     #[inline(always)]
     fn columns<S: Simd, V: SimdBase<S>>() -> usize {
         if SINGLE { 1 } else { V::LEN }

@@ -143,7 +143,10 @@ fn written_dims(graph: &Graph, node: NodeId) -> Option<&[SymInt]> {
 /// Whether `op` computes elements, and is no host call.
 fn is_work(op: &Op) -> bool {
     use Op::{Call, Constant, Empty, Input, Number, Result, Store, View};
-    !matches!(op, Input(_) | Constant(_) | Number(_) | Empty(_) | View(_) | Store(_) | Result(_) | Call(_))
+    !matches!(
+        op,
+        Input(_) | Constant(_) | Number(_) | Empty(_) | View(_) | Store(_) | Result(_) | Call(_)
+    )
 }
 
 /// Fuses `graph` as suits a call with these `sizes`.

@@ -13,7 +13,7 @@ use super::oracle::Oracle;
 use super::{is_work, moving_axes, source};
 
 /// The most elements of a factor that every tile reads whole.
-pub const SMALL_FACTOR: usize = 1 << 16;
+pub const SMALL_FACTOR: usize = 1 << 18;
 /// The most elements of a result that every tile adds to.
 const SMALL_RESULT: usize = 1 << 12;
 /// The most terms of a product whose time goes mostly to starting BLAS.
@@ -22,6 +22,9 @@ const SHORT_PRODUCT: usize = 1 << 12;
 const THIN: usize = 4;
 /// A tile spans a side of up to this many elements whole.
 const TINY: usize = 16;
+
+/// A matrix in memory whose rows are longer than this is read along them, a few at a time.
+const WIDE: usize = 128;
 
 /// The rows, the columns and the depth of `product`.
 fn sides(graph: &Graph, product: NodeId) -> [&SymInt; 3] {
@@ -46,8 +49,11 @@ pub fn for_blas(graph: &Graph, oracle: &mut Oracle<'_>) -> PerNode<bool> {
             has_neighbour[id] |= works(source);
         }
     }
-    let mut is_for_blas =
-        |id| !has_neighbour[id] && is_long_with_vector(graph, id, oracle) || !fuses(graph, id, oracle);
+    let mut is_for_blas = |id| {
+        !has_neighbour[id] && is_long_with_vector(graph, id, oracle)
+            || !fuses(graph, id, oracle)
+            || needs_packing(graph, id, oracle)
+    };
     graph.nodes.iter().map(|(id, node)| node.op == Op::Matmul && is_for_blas(id)).collect()
 }
 
@@ -57,6 +63,39 @@ fn is_long_with_vector(graph: &Graph, product: NodeId, oracle: &mut Oracle<'_>) 
         && [rows, columns].contains(&&SymInt::ONE)
         && !oracle.is_within([depth.clone()].into_iter().collect(), TINY)
         && !oracle.is_within(domain(graph, product), SHORT_PRODUCT)
+}
+
+/// Whether `product` is rich in arithmetic, and its longest side runs along the rows of a wide factor.
+/// BLAS repacks such a factor.
+fn needs_packing(graph: &Graph, product: NodeId, oracle: &mut Oracle<'_>) -> bool {
+    let (sides, domain) = (sides(graph, product), domain(graph, product));
+    let at = IndexMap::identity(domain.len());
+    let wide = wide_factors((graph, product), (&at, &domain), oracle).unwrap_or_default();
+    wide.iter().any(|&(_, along)| sides.iter().all(|side| !oracle.is_shorter(&domain[along], side)))
+        && sides.iter().all(|&side| !oracle.is_within([side.clone()].into_iter().collect(), TINY))
+}
+
+/// For each factor of the product at `at` that is a large, wide matrix in memory: the axis that counts
+/// its rows, and the one along them.
+fn wide_factors(
+    (graph, product): (&Graph, NodeId),
+    (at, extents): (&IndexMap, &[SymInt]),
+    oracle: &mut Oracle<'_>,
+) -> Result<Vec<(usize, usize)>, SymError> {
+    let mut wide = Vec::new();
+    for (position, &factor) in graph.nodes[product].operands.iter().enumerate() {
+        let (array, in_array) = source(graph, factor, &factor_at(at, position))?;
+        let mut axes = in_array.0.iter().rev().filter_map(|index| index.axis);
+        let dims = |axes: &[usize]| axes.iter().map(|&axis| extents[axis].clone()).collect();
+        if let Some((along, down)) = axes.next().zip(axes.next())
+            && !is_work(&graph.nodes[array].op)
+            && !oracle.is_within(dims(&[down, along]), SMALL_FACTOR)
+            && !oracle.is_within(dims(&[along]), WIDE)
+        {
+            wide.push((down, along));
+        }
+    }
+    Ok(wide)
 }
 
 fn fuses(graph: &Graph, product: NodeId, oracle: &mut Oracle<'_>) -> bool {
@@ -106,7 +145,8 @@ impl Group {
         (self.blocks, self.streamed) = (Vec::new(), Axes::one(rank - 1));
         self.matrices.push((0..rank - 1).collect());
         self.note_factors(graph, product, &at)?;
-        self.hold_short_sides(&at, oracle);
+        let cut = self.rows_of_wide((graph, product), &at, oracle)?;
+        self.hold_short_sides(&at, cut, oracle);
         Ok(())
     }
 
@@ -136,13 +176,33 @@ impl Group {
             |at: &&IndexMap| at.0.iter().cloned().chain([AxisIndex::along(axis)]).collect();
         let maps: Vec<IndexMap> = uses.iter().map(with_depth).collect();
         maps.iter().try_for_each(|at| self.note_factors(graph, product, at))?;
-        if maps.iter().all(|at| self.repeats(at).is_empty()) && self.hold(Axes::one(axis), oracle) {
-            maps.iter().for_each(|at| self.hold_short_sides(at, oracle));
+        let cut = self.rows_of_wide((graph, product), &maps[0], oracle)?;
+        if maps.iter().all(|at| self.repeats(at).is_empty())
+            && !(cut - self.resident).contains(axis)
+            && self.hold(Axes::one(axis), oracle)
+        {
+            maps.iter().for_each(|at| self.hold_short_sides(at, cut, oracle));
             return Ok(Some(AxisIndex::along(axis)));
         }
         self.extents.truncate(before);
         self.matrices.truncate(matrices);
         Ok(None)
+    }
+
+    /// The axes that count the many rows of a wide factor. A tile that spanned one would take only a
+    /// sliver of each row, which the processor cannot fetch ahead.
+    fn rows_of_wide(
+        &self,
+        product: (&Graph, NodeId),
+        at: &IndexMap,
+        oracle: &mut Oracle<'_>,
+    ) -> Result<Axes, SymError> {
+        let wide = wide_factors(product, (at, &self.extents), oracle)?;
+        let rows = wide
+            .into_iter()
+            .filter(|&(_, along)| !self.resident.contains(along))
+            .map(|(down, _)| down);
+        Ok(rows.filter(|&down| !oracle.is_within(self.dims(Axes::one(down)), TINY)).collect())
     }
 
     fn note_factors(
@@ -159,8 +219,8 @@ impl Group {
     }
 
     /// Makes the short sides of the product at `at` resident, so that what computes a factor can be
-    /// done once, in the same tile. The longest side is left for tiles to split.
-    fn hold_short_sides(&mut self, at: &IndexMap, oracle: &mut Oracle<'_>) {
+    /// done once, in the same tile. The longest side is left for tiles to split, as are those in `cut`.
+    fn hold_short_sides(&mut self, at: &IndexMap, cut: Axes, oracle: &mut Oracle<'_>) {
         let sides = at.0[at.0.len() - 3..].iter().filter_map(|index| index.axis);
         let mut longer = Vec::new();
         for axis in sides {
@@ -173,7 +233,8 @@ impl Group {
         let longest = longer.iter().copied().reduce(|a, b| {
             if oracle.is_shorter(&self.extents[a], &self.extents[b]) { b } else { a }
         });
-        for axis in longer.into_iter().filter(|&axis| Some(axis) != longest) {
+        for axis in longer.into_iter().filter(|&axis| Some(axis) != longest && !cut.contains(axis))
+        {
             if oracle.is_within(self.dims(Axes::one(axis)), RESIDENT_COLUMN) {
                 self.keep_resident(Axes::one(axis), oracle);
             }

@@ -44,6 +44,7 @@ pub fn emit(space: &Space<'_>, tiling: &Tiling, kernels: Kernels) -> Nest {
     let mut sequences = space.fused.values.iter().map(|value| value.formula.sequence());
     emitter.code.nest.is_sequential = sequences.any(|axes| !(axes & emitter.code.split).is_empty());
     emitter.code.nest.folding = emitter.folding();
+    emitter.code.nest.bursts = emitter.code.nest.plan_bursts(space, tiling);
     emitter.code.nest
 }
 

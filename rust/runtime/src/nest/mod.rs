@@ -21,6 +21,7 @@ mod assembler;
 mod binding;
 mod cost;
 mod emit;
+mod prefetch;
 mod run;
 mod space;
 mod tile;
@@ -36,6 +37,8 @@ use anyshape_kernels::{
     MAX_LINKS, ProductKernel,
 };
 pub use binding::{Class, Rounded};
+use prefetch::Burst;
+pub use prefetch::prefetch;
 pub use run::Buffers;
 use smallvec::SmallVec;
 use space::Space;
@@ -81,6 +84,8 @@ pub struct Nest {
     streamed_tiles: usize,
     kept_tiles: usize,
     cursors: Vec<Cursor>,
+    /// What is fetched for the next tile while one runs.
+    bursts: Vec<Burst>,
     /// What runs for each tile.
     body: Vec<Instruction>,
     /// How many of those, from the first, can run twice. They replace nothing that the tile reads,
@@ -216,28 +221,7 @@ enum Action {
     Fill(Kernel, Box<Identity>),
 }
 
-/// Prefetches the first few cache lines of `items`.
-#[inline]
-pub fn prefetch<T>(items: &[T]) {
-    for _offset in (0..size_of_val(items).min(512)).step_by(64) {
-        // SAFETY: a prefetch reads nothing that the program can see.
-        #[cfg(target_arch = "x86_64")]
-        unsafe {
-            use std::arch::x86_64::{_MM_HINT_T0, _mm_prefetch};
-            _mm_prefetch::<_MM_HINT_T0>(items.as_ptr().cast::<i8>().wrapping_add(_offset));
-        }
-    }
-}
-
 impl Nest {
-    /// Prefetches the parts of the nest that a run reads.
-    #[inline]
-    pub fn prefetch(&self) {
-        prefetch(&self.cursors);
-        prefetch(&self.body);
-        prefetch(&self.operands);
-    }
-
     /// The quickest of the nests that run vectors along each promising axis.
     pub fn new(problem: Problem<'_>, kernels: Kernels) -> Self {
         Self::quickest(&Space::new(problem), kernels)

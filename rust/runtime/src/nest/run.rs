@@ -81,7 +81,7 @@ impl Nest {
         // SAFETY: each of these slots has just been written.
         let slots = unsafe { std::slice::from_raw_parts(slots.as_ptr().cast(), slots.len()) };
         let interruption = &Interruption::new(poll);
-        Tile { nest: self, slots, lens: &[1], raised, interruption }.run_body(u64::MAX);
+        Tile { nest: self, slots, lens: &[1], raised, interruption }.run_body(u64::MAX, || ());
         if interruption.has_come() { Err(Halt::Interrupted) } else { Ok(()) }
     }
 }

@@ -79,21 +79,28 @@ pub(super) struct Tile<'a> {
 }
 
 impl Tile<'_> {
-    /// Runs the instructions that depend on a loop whose bit is in `moved`.
+    /// Runs the instructions that depend on a loop whose bit is in `moved`, and calls `before`
+    /// ahead of each.
     #[inline]
-    pub fn run_body(&mut self, moved: u64) {
+    pub fn run_body(&mut self, moved: u64, mut before: impl FnMut()) {
         let is_due = |instruction: &&Instruction| instruction.depends & moved != 0;
         let mut body = &self.nest.body[..];
         if !self.raised.checks_each_instruction {
             let (repeatable, rest) = body.split_at(self.nest.repeatable);
-            repeatable.iter().filter(is_due).for_each(|due| self.execute::<false>(due));
+            for due in repeatable.iter().filter(is_due) {
+                before();
+                self.execute::<false>(due);
+            }
             if (fp::take_own() & self.raised.watched).is_empty() {
                 body = rest;
             } else {
                 self.raised.checks_each_instruction = true;
             }
         }
-        body.iter().filter(is_due).for_each(|due| self.execute::<true>(due));
+        for due in body.iter().filter(is_due) {
+            before();
+            self.execute::<true>(due);
+        }
     }
 
     pub fn run_epilogue(&mut self) {

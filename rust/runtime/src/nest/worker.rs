@@ -95,7 +95,11 @@ impl<'a> Worker<'a> {
 
     pub fn tile(&mut self, tile: usize) {
         let moved = self.move_to(tile);
-        self.present_tile().run_body(moved);
+        let mut present = self.present_tile();
+        let (nest, slots, mut bursts) = (present.nest, present.slots, present.nest.bursts.iter());
+        present.run_body(moved, || {
+            bursts.next().into_iter().for_each(|burst| nest.fetch(burst, slots))
+        });
         self.tiles += 1;
         self.cycles += self.tile_cycles;
         if self.cycles > CYCLES_BETWEEN_CHECKS {
