@@ -59,9 +59,7 @@ def alternation() -> None:
         calls = [lambda a=a: a @ a, lambda x=x: compiled(x)]
         alone = [in_turn([call], 0.4)[0] for call in calls]
         blas, ours = np.divide(in_turn(calls, 0.4), alone)
-        print(
-            f"{side} and {length}: in turn BLAS takes {blas:.2f} times as long, and we {ours:.2f}"
-        )
+        print(f"{side} and {length}: in turn BLAS takes {blas:.2f}x its time, and we {ours:.2f}x")
 
 
 if __name__ == "__main__":

@@ -1,6 +1,7 @@
 """Running totals and short correlations, as fused work."""
 
 import random
+import re
 
 import algebra
 import numpy as np
@@ -103,3 +104,19 @@ def test_short_filters_agree_at_every_length(function, mode):
 def test_an_infinite_tap_does_not_meet_the_padding():
     compiled = jit(lambda a, v: np.convolve(a, v), strict=True)
     assert_agrees(compiled, np.arange(1.0, 50), np.array([np.inf, 1, 2]), rtol=0)
+
+
+def drawdown(returns, lowest):
+    wealth = np.empty(len(returns) + 1)
+    wealth[0] = returns[0]
+    np.cumprod(np.where(np.isnan(returns), 1, returns + 1), out=wealth[1:])
+    peak = np.fmax.accumulate(wealth)
+    return peak, np.fmin.accumulate(returns), np.nanmin(wealth / peak - 1, axis=0, out=lowest)
+
+
+@pytest.mark.parametrize("start", [[0.5], [np.nan, np.nan, 0.25, np.nan], [np.nan, -np.inf]])
+def test_scans_that_skip_nan_or_have_an_out_fuse(start):
+    compiled = jit(drawdown, strict=True)
+    returns = np.append(start, np.random.default_rng(0).normal(0, 0.01, 5000))
+    assert_agrees(compiled, returns, np.zeros(()), rtol=0)
+    assert re.findall(r"call (\w+)", compiled.explain()) == ["nanmin"]

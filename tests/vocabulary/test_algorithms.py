@@ -274,7 +274,7 @@ def test_a_reshape_that_the_host_checks_is_a_view():
         compiled(np.array([2, 1]))
 
 
-@pytest.mark.parametrize("line", ["np.cumsum(v, out=w)", "scipy.special.jv(1, v, out=w)"])
+@pytest.mark.parametrize("line", ["np.hypot.accumulate(v, out=w)", "scipy.special.jv(1, v, out=w)"])
 def test_a_host_call_writes_straight_to_out(line):
     assert "update" not in [node[0] for node in steps(line)]
 

@@ -2,12 +2,16 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from typing import Any
 
+from anyshape._ops.lowering.arguments import DType
 from anyshape._ops.lowering.operands import as_type, can_broadcast, converted, require_shape
 from anyshape._tracer.trace import abandon
 from anyshape._tracer.values.array import TracedArray
+from anyshape._tracer.values.numbers import Size
 from anyshape._tracer.values.proxy import describe
+from anyshape._tracer.values.symbolic import can_guard, prefer
 
 
 def write_out(result: TracedArray, out: Any) -> TracedArray:
@@ -32,3 +36,16 @@ def write_out_exactly(result: TracedArray, out: Any) -> TracedArray:
             abandon("`out` is not of the result's dtype and rank")
         require_shape(out, result.shape, ValueError("`out` has another shape than the result"))
     return write_out(result, out)
+
+
+def can_hold(out: Any, dtype: DType, shape: Sequence[Size]) -> bool:
+    """Whether `out` is absent, or is an array of just this type. Later calls are held to that."""
+    return out is None or (
+        type(out) is TracedArray
+        and not out.is_scalar
+        and (out.dtype, out.ndim) == (dtype, len(shape))
+        and all(
+            can_guard(own) and can_guard(size) and prefer(own, "eq", size)
+            for own, size in zip(out.shape, shape, strict=True)
+        )
+    )

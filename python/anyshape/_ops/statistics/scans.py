@@ -1,7 +1,7 @@
 """Running sums, products and extremes, and sums of segments.
 
 Most are the primitive `scan`, which takes elements in order as NumPy does. The host runs other
-ufuncs and dtypes, and any call with `out`.
+ufuncs and dtypes, and a call whose `out` needs a cast.
 """
 
 from __future__ import annotations
@@ -17,6 +17,7 @@ from anyshape._ops.lowering.arguments import ArrayLike, Axis, DTypeLike, Out, Sh
 from anyshape._ops.lowering.host_functions import Operand, dims, length, on_host, resized
 from anyshape._ops.lowering.notes import note_call
 from anyshape._ops.lowering.operands import INT64, as_operand, as_type, axis_of, dtype_of
+from anyshape._ops.lowering.out import can_hold, write_out
 from anyshape._ops.lowering.probing import probe
 from anyshape._ops.lowering.views import reshaped, with_axes_at
 from anyshape._ops.records import Function, HostFunction
@@ -29,31 +30,52 @@ from anyshape._tracer.values.numbers import pinned
 from anyshape._tracer.vocabulary import Lowering, Rules
 
 _UFUNCS = {np.cumsum: np.add, np.cumprod: np.multiply}
+_SKIPPING = {np.fmax: (np.maximum, -np.inf), np.fmin: (np.minimum, np.inf)}
+"""For each ufunc that skips NaN, one that does not, and a value which never wins."""
+
+
+def _scan_by(ufunc: np.ufunc, terms: TracedArray, axis: int) -> TracedArray:
+    if ufunc in _SKIPPING:
+        plain, worst = _SKIPPING[ufunc]
+        if terms.dtype.kind != "f":
+            return _scan_by(plain, terms, axis)
+        is_nan = terms != terms
+        best = _scan_by(plain, where(is_nan, worst, terms), axis)
+        return where(_scan_by(np.logical_and, is_nan, axis), terms, best)
+    current().costs.note_fused(is_scalar=False)
+    result = TracedArray(build().scan(ufunc.__name__, terms.node, axis), terms.dtype)
+    return note_call(ufunc.accumulate, [terms, axis], {}, result)
 
 
 def _scanned(
-    real: Callable[..., Any], ufunc: np.ufunc, a: ArrayLike, axis: Axis | None, dtype: DTypeLike
+    real: Callable[..., Any],
+    ufunc: np.ufunc,
+    a: ArrayLike,
+    axis: Axis | None,
+    dtype: DTypeLike,
+    out: Out,
 ) -> TracedArray | None:
-    """`real(a, axis, dtype)`, which is a scan by `ufunc`, if that has a kernel."""
+    """`real(a, axis, dtype, out)`, which is a scan by `ufunc`, if that has a kernel."""
     array, axis = as_operand(a), pinned(axis)
     wanted = dtype_of(probe(real, array, axis, dtype).dtype)
     is_usual = wanted.kind == "b" or np.can_cast(array.dtype, wanted, "same_kind")
-    if not (array.ndim and is_usual and _core.can_scan(ufunc.__name__, wanted)):
+    name = (_SKIPPING[ufunc][0] if ufunc in _SKIPPING else ufunc).__name__
+    shape = [size_of(array)] if axis is None else array.shape
+    if not (
+        array.ndim and is_usual and _core.can_scan(name, wanted) and can_hold(out, wanted, shape)
+    ):
         return None
     terms = as_type(array, wanted) if array.dtype != wanted else array
     if axis is None:
-        terms = reshaped(terms, [size_of(terms)])
-    place = axis_of(0 if axis is None else axis, terms.ndim)
-    current().costs.note_fused(is_scalar=False)
-    result = TracedArray(build().scan(ufunc.__name__, terms.node, place), wanted)
-    return note_call(ufunc.accumulate, [terms, place], {}, result)
+        terms = reshaped(terms, shape)
+    return write_out(_scan_by(ufunc, terms, axis_of(0 if axis is None else axis, terms.ndim)), out)
 
 
 def _running(real: Callable[..., Any]) -> Lowering:
     def running(
         a: ArrayLike, axis: Axis | None = None, dtype: DTypeLike = None, out: Out = None
     ) -> object:
-        result = _scanned(real, _UFUNCS[real], a, axis, dtype) if out is None else None
+        result = _scanned(real, _UFUNCS[real], a, axis, dtype, out)
         return on_host(real, _scan)(a, axis, dtype, out=out) if result is None else result
 
     return running
@@ -77,8 +99,8 @@ def _accumulating(real: Any) -> Lowering:
     def accumulate(
         array: ArrayLike, axis: Axis = 0, dtype: DTypeLike = None, out: Out = None
     ) -> object:
-        is_plain = out is None and type(pinned(axis)) is int
-        result = _scanned(real, real.__self__, array, axis, dtype) if is_plain else None
+        is_plain = type(pinned(axis)) is int
+        result = _scanned(real, real.__self__, array, axis, dtype, out) if is_plain else None
         return on_host(real, _accumulate)(array, axis, dtype, out=out) if result is None else result
 
     return accumulate
