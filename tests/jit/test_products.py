@@ -183,3 +183,11 @@ def test_lapack_decides_a_stack_with_a_doubtful_matrix(last):
     compiled(a, np.ones(3))
     a[33] = [1, 2, 3], [4, 5, 6], last
     np.testing.assert_equal(outcome(compiled), outcome(systems))
+
+
+@pytest.mark.parametrize("scale", [1e4, 1e7, 1e8, 1e12])
+def test_a_singular_matrix_with_one_small_pivot_is_lapacks_too(scale):
+    compiled, rng = jit(lambda a: np.linalg.det(a), strict=True), np.random.default_rng(0)
+    for first, second, third, last in rng.integers(1, 10, (200, 4)) * scale:
+        a = np.array([[[first, first + 1, last], [second, second, 0], [third, third, 0]]])
+        assert compiled(a) == np.linalg.det(a)

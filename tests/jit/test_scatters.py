@@ -152,3 +152,8 @@ def test_a_scatter_warns_as_numpy_does():
         jit(adds, strict=True)(a, np.array([1, 1]))
     assert [str(warning.message) for warning in seen] == ["overflow encountered in at"]
     assert a.tolist() == [1e308, np.inf]
+
+
+def test_an_int_beyond_64_bits_meets_numpys_loop_for_objects():
+    compiled = jit(lambda a, i: np.maximum.at(a, i, 2**70))
+    assert_agrees(compiled, np.array([np.nan, 1]), np.array([0]), rtol=0)

@@ -314,7 +314,7 @@ impl<S: Simd> Panel<S> {
         unsafe {
             macro_rules! take {
                 ($rows:expr, $is_half:literal) => {
-                    while row + $rows <= product.rows {
+                    while product.rows - row >= $rows {
                         product.sums::<V, HALF, SINGLE, { $rows }, true>(span, (row, $is_half));
                         row = opaque(row + $rows);
                     }

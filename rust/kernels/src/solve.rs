@@ -1,7 +1,7 @@
 //! Gaussian elimination of many small matrices at once, with one matrix in each lane.
 //!
-//! Pivots are chosen as LAPACK chooses them. Whether a matrix that is nearly singular counts as
-//! singular depends on rounding, so the kernel declines those, and all that are not finite.
+//! It pivots by rows, as LAPACK does. Whether a matrix that is nearly singular counts as singular
+//! depends on rounding, so the kernel declines those, and all that are not finite.
 
 use std::mem::MaybeUninit;
 
@@ -13,8 +13,10 @@ use crate::vector::load;
 
 /// The most rows of a matrix, and the most right-hand sides.
 pub const LARGEST_SYSTEM: usize = 8;
-/// A pivot must be at least this part of the largest element of its matrix.
-const SMALLEST_PIVOT: f64 = 1.0 / (1u64 << 30) as f64;
+/// The least determinant of a matrix that is scaled to a largest element of 1. Rounding leaves a
+/// singular one far less. No test of single pivots will do, since a small one magnifies the error in
+/// the next.
+const SMALLEST_DETERMINANT: f64 = 1.0 / (1u64 << 30) as f64;
 
 /// Where the `f64` elements of a stack of matrices lie.
 #[derive(Clone, Copy, Debug)]
@@ -108,7 +110,7 @@ unsafe fn solve<S: Simd>(
             }
         }
 
-        let (mut determinant, mut is_regular) = (splat(1.0), largest.simd_eq(largest));
+        let (mut determinant, mut scaled, scale) = (splat(1.0), splat(1.0), splat(1.0) / largest);
         for step in 0..size {
             for row in step + 1..size {
                 let is_better = at!(row, step).abs().simd_gt(at!(step, step).abs());
@@ -120,7 +122,7 @@ unsafe fn solve<S: Simd>(
                 }
             }
             let pivot = at!(step, step);
-            is_regular &= pivot.abs().simd_gt(largest * SMALLEST_PIVOT);
+            scaled *= pivot * scale;
             determinant *= pivot;
             at!(step, step) = splat(1.0) / pivot;
             for row in step + 1..size {
@@ -131,6 +133,8 @@ unsafe fn solve<S: Simd>(
             }
         }
 
+        let mut is_regular = scaled.abs().simd_gt(splat(SMALLEST_DETERMINANT));
+        is_regular &= scaled.abs().simd_le(splat(f64::MAX));
         macro_rules! give {
             ($value:expr, $row:expr, $col:expr) => {
                 let value = $value;

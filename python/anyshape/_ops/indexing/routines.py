@@ -127,6 +127,8 @@ def _suits(b: object, dtype: DType) -> bool:
         return bool(np.can_cast(b.dtype, dtype))
     if type(b) is int and 0 <= b < 128 and dtype.char != "L":
         return dtype.kind != "b"
+    if type(b) is int and not -(1 << 63) <= b < 1 << 63:
+        return False
     return bool(np.can_cast(weak_type(b) or object, dtype))
 
 
