@@ -81,19 +81,19 @@ def test_every_shape_of_panel_is_exact(dtype):
         assert_agrees(compiled, a, b, rtol=0, order=False)
 
 
-@pytest.mark.parametrize("source", ["a @ b + 1", "b.T @ a.T + 1", "a.T @ (a @ b)"])
+@pytest.mark.parametrize("source", ["a @ b + 1, a * 2, b * 2", "b.T @ a.T + 1", "a.T @ (a @ b)"])
 @pytest.mark.parametrize("sizes", [(1, 300, 1000), (300, 1000, 1), (40, 9000, 3), (20, 99, 3000)])
 def test_wide_factors_are_exact(sizes, source):
     rng, (n, k, m) = random.Random(0), sizes
     a, b = random_array(rng, [n, k], "d"), random_array(rng, [k, m], "d")
-    assert_agrees(jit(eval(f"lambda a, b: {source}"), strict=True), a, b, rtol=0, order=False)
+    assert_agrees(jit(eval(f"lambda a, b: ({source})"), strict=True), a, b, rtol=0, order=False)
 
 
 @pytest.mark.parametrize(
     ("source", "sizes", "is_fused"),
     [
-        ("a @ b[:, 0]", (300, 300, 2), False),
-        ("a @ b[:, 0] + 1", (300, 300, 2), True),
+        ("a @ b[:, 0] + 1", (300, 300, 2), False),
+        ("(a + 1) @ b[:, 0]", (300, 300, 2), True),
         ("a @ b + 1", (600, 600, 600), False),
         ("a @ b + 1", (20, 99, 3000), False),
         ("a @ b + 1", (3000, 99, 20), True),
@@ -111,7 +111,7 @@ def test_a_product_keeps_the_error_bound_of_blas(sizes, dtype):
     rng, (n, k, m) = np.random.default_rng(0), sizes
     a, b = rng.standard_normal((n, k), dtype), rng.standard_normal((k, m), dtype)
     exact = a.astype(np.longdouble) @ b.astype(np.longdouble)
-    error = np.abs(jit(lambda a, b: -(a @ b), strict=True)(a, b) + exact)
+    error = np.abs(jit(lambda a, b: -a @ b, strict=True)(a, b) + exact)
     assert np.all(error <= k * np.finfo(dtype).eps / 2 * (np.abs(a) @ np.abs(b)))
 
 

@@ -157,3 +157,15 @@ def test_a_scatter_warns_as_numpy_does():
 def test_an_int_beyond_64_bits_meets_numpys_loop_for_objects():
     compiled = jit(lambda a, i: np.maximum.at(a, i, 2**70))
     assert_agrees(compiled, np.array([np.nan, 1]), np.array([0]), rtol=0)
+
+
+def test_a_table_that_outgrows_the_cache_is_read_and_written_alike():
+    def spread(table, source, target):
+        np.add.at(table, target, table[source])
+
+    rng, compiled = np.random.default_rng(0), jit(spread, strict=True)
+    table, indices = rng.random(300_000), rng.integers(-300_000, 300_000, (2, 5000))
+    assert_agrees(compiled, table, *indices, rtol=0)
+    indices[1, -1] = np.iinfo(np.int64).min
+    with pytest.raises(IndexError):
+        compiled(table, *indices)

@@ -3,6 +3,7 @@
 //! The loads are scalar at every SIMD level: gather instructions are no quicker on most CPUs.
 
 use crate::elem::with_size;
+use crate::vector::prefetch_line;
 use crate::{Kernels, Operand};
 
 /// The most axes that one gather indexes.
@@ -54,6 +55,9 @@ impl Kernels {
     }
 }
 
+/// A table of up to this many bytes is taken to be in cache.
+const CACHED_TABLE: usize = 1 << 20;
+
 /// The indices into one axis, along one row of a block.
 #[derive(Clone, Copy)]
 pub(crate) struct Indices {
@@ -65,6 +69,22 @@ pub(crate) struct Indices {
 impl Indices {
     const NONE: Self =
         Self { first: std::ptr::null(), axis: IndexedAxis { size: 0, stride: 0 }, position: 0 };
+
+    /// Asks for all that `cols` indices pick of a large table at `start`, so that the misses overlap.
+    /// Indices that end near where they began are likely sorted, and need no help.
+    #[inline(always)]
+    unsafe fn prefetch(self, start: *const u8, cols: usize) {
+        let IndexedAxis { size, stride } = self.axis;
+        // SAFETY: the caller's row has these columns.
+        let offset =
+            |col| (unsafe { self.first.add(col).read_unaligned() } as isize).wrapping_mul(stride);
+        if size.saturating_mul(stride.unsigned_abs()) > CACHED_TABLE
+            && cols > 0
+            && offset(0).abs_diff(offset(cols - 1)) > cols * 64
+        {
+            (0..cols).for_each(|col| prefetch_line(start.wrapping_offset(offset(col))));
+        }
+    }
 
     /// The bytes by which the index in column `col` moves the table.
     #[inline(always)]
@@ -87,7 +107,7 @@ impl Indices {
 /// The other indices have moved that start already.
 #[inline(always)]
 pub(crate) unsafe fn for_each_row(
-    rows: usize,
+    (rows, cols): (usize, usize),
     table: Operand,
     (indices, axes): (&[Operand], &[IndexedAxis]),
     mut each: impl FnMut(usize, *mut u8, &[Indices]) -> Result<(), OutOfBounds>,
@@ -103,6 +123,10 @@ pub(crate) unsafe fn for_each_row(
             } else {
                 (varying[count], count) = (indices, count + 1);
             }
+        }
+        if let [only] = varying[..count] {
+            // SAFETY: the row has these columns.
+            unsafe { only.prefetch(start, cols) };
         }
         each(row, start, &varying[..count])?;
     }
@@ -132,7 +156,7 @@ unsafe fn gather<T>(
         }
     };
     // SAFETY: by the contract of a `GatherKernel`.
-    unsafe { for_each_row(rows, table, (&operands[2..], axes), each) }
+    unsafe { for_each_row((rows, cols), table, (&operands[2..], axes), each) }
 }
 
 /// Fills one row from a table that, apart from the indices, moves by `step` for each column.

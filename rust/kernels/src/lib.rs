@@ -38,3 +38,4 @@ pub use product::{Depth, Multiplier, PANEL_ROWS, ProductKernel, SHORTEST_DOT};
 pub use reduce::{Reducer, SCANNED_ROWS, Scanner, Scatterer};
 pub use roll::roll;
 pub use solve::{LARGEST_SYSTEM, SolveKernel, Stack, Systems};
+pub use vector::prefetch_line;

@@ -23,6 +23,17 @@ pub(crate) unsafe fn store<S: Simd, V: SimdBase<S>>(to: *mut u8, vector: V) {
     unsafe { to.cast::<V::Array>().write_unaligned(vector.to_array()) }
 }
 
+/// Starts to load the cache line at an address, which need not be valid.
+#[inline(always)]
+pub fn prefetch_line(_address: *const u8) {
+    // SAFETY: a prefetch reads nothing that the program can see.
+    #[cfg(target_arch = "x86_64")]
+    unsafe {
+        use std::arch::x86_64::{_MM_HINT_T0, _mm_prefetch};
+        _mm_prefetch::<_MM_HINT_T0>(_address.cast());
+    }
+}
+
 /// Returns `count`, hiding it from the optimiser.
 ///
 /// LLVM neither unrolls nor vectorises a loop that counts through this. Doing so to a loop that is

@@ -100,7 +100,7 @@ unsafe fn scatter<W: Write>(
         }
     };
     // SAFETY: by the contract of a `GatherKernel`.
-    unsafe { for_each_row(rows, table, (&operands[2..], axes), each) }
+    unsafe { for_each_row((rows, cols), table, (&operands[2..], axes), each) }
 }
 
 /// Writes one row of values. Apart from the indices, each side moves by its step for each column.

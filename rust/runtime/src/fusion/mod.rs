@@ -175,9 +175,10 @@ fn place_nodes(
             .map(|&operand| allocations[operand])
             .chain(matches!(node.op, Op::Input(_)).then_some(id))
     });
-    let for_blas = products::for_blas(graph, oracle);
-    let is_step = |(id, node): (NodeId, &Node)| {
-        for_blas[id] || matches!(node.op, Op::View(View::Reshape) | Op::Call(_))
+    let is_step = |(id, node): (NodeId, &Node)| match node.op {
+        Op::Matmul => products::is_for_blas(graph, id, oracle),
+        Op::View(View::Reshape) | Op::Call(_) => true,
+        _ => false,
     };
     let is_step: PerNode<bool> = graph.nodes.iter().map(is_step).collect();
     let mut fuser = Fuser {

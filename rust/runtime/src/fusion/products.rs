@@ -3,9 +3,9 @@
 //! A product is a reduction of two factors, over its *depth*. It fuses if one of its three matrices
 //! stays in cache, or if it is thin. Its time then goes to moving memory or to starting calls, and
 //! both are saved. Any other is a step of its own, by NumPy's BLAS. So is a long product with a
-//! vector that has no work around it, since BLAS does that as fast as memory allows.
+//! vector that is nearly all of its graph, since BLAS does that as fast as memory allows.
 
-use anyshape_graph::{Axes, AxisIndex, Dims, Graph, IndexMap, NodeId, Op, PerNode};
+use anyshape_graph::{Axes, AxisIndex, Dims, Graph, IndexMap, NodeId};
 use anyshape_types::{DType, SymError, SymInt};
 
 use super::group::{Group, MOST_AXES, RESIDENT_COLUMN};
@@ -16,8 +16,8 @@ use super::{is_work, moving_axes, source};
 pub const SMALL_FACTOR: usize = 1 << 18;
 /// The most elements of a result that every tile adds to.
 const SMALL_RESULT: usize = 1 << 12;
-/// The most terms of a product whose time goes mostly to starting BLAS.
-const SHORT_PRODUCT: usize = 1 << 12;
+/// Work on no more elements than this goes mostly to starting it.
+const LITTLE_WORK: usize = 1 << 12;
 /// A product with a side of up to this many elements is thin.
 const THIN: usize = 4;
 /// A tile spans a side of up to this many elements whole.
@@ -36,25 +36,11 @@ fn sides(graph: &Graph, product: NodeId) -> [&SymInt; 3] {
     [rows, columns, depth]
 }
 
-/// Whether each node is a product that is left to BLAS.
-pub fn for_blas(graph: &Graph, oracle: &mut Oracle<'_>) -> PerNode<bool> {
-    let mut has_neighbour = PerNode::filled(graph.nodes.len(), false);
-    let works = |node: NodeId| is_work(&graph.nodes[node].op);
-    for (id, node) in graph.nodes.iter().filter(|&(id, _)| works(id)) {
-        for mut source in node.operands.iter().copied() {
-            while let Op::View(_) = graph.nodes[source].op {
-                source = graph.nodes[source].operands[0];
-            }
-            has_neighbour[source] = true;
-            has_neighbour[id] |= works(source);
-        }
-    }
-    let mut is_for_blas = |id| {
-        !has_neighbour[id] && is_long_with_vector(graph, id, oracle)
-            || !fuses(graph, id, oracle)
-            || needs_packing(graph, id, oracle)
-    };
-    graph.nodes.iter().map(|(id, node)| node.op == Op::Matmul && is_for_blas(id)).collect()
+/// Whether `product` is left to BLAS.
+pub fn is_for_blas(graph: &Graph, product: NodeId, oracle: &mut Oracle<'_>) -> bool {
+    !fuses(graph, product, oracle)
+        || needs_packing(graph, product, oracle)
+        || is_long_with_vector(graph, product, oracle) && is_alone(graph, product, oracle)
 }
 
 fn is_long_with_vector(graph: &Graph, product: NodeId, oracle: &mut Oracle<'_>) -> bool {
@@ -62,7 +48,17 @@ fn is_long_with_vector(graph: &Graph, product: NodeId, oracle: &mut Oracle<'_>) 
     graph.nodes[product].dims().len() == 2
         && [rows, columns].contains(&&SymInt::ONE)
         && !oracle.is_within([depth.clone()].into_iter().collect(), TINY)
-        && !oracle.is_within(domain(graph, product), SHORT_PRODUCT)
+        && !oracle.is_within(domain(graph, product), LITTLE_WORK)
+}
+
+/// Whether all the other work of the graph is on small arrays. If not, the threads of BLAS would go on
+/// spinning, and take the cores that ours need.
+fn is_alone(graph: &Graph, product: NodeId, oracle: &mut Oracle<'_>) -> bool {
+    let mut others = graph.nodes.iter().filter(|&(id, node)| id != product && is_work(&node.op));
+    others.all(|(id, node)| {
+        let mut arrays = node.operands.iter().chain([&id]);
+        arrays.all(|&array| oracle.is_within(graph.nodes[array].dims().into(), LITTLE_WORK))
+    })
 }
 
 /// Whether `product` is rich in arithmetic, and its longest side runs along the rows of a wide factor.

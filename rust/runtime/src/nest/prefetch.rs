@@ -4,6 +4,7 @@
 //! would take turns. In a nest that outgrows the caches, each instruction therefore starts a share
 //! of the loads for the next tile.
 
+use anyshape_kernels::prefetch_line;
 use smallvec::SmallVec;
 
 use super::space::Space;
@@ -31,21 +32,11 @@ struct Run {
 #[derive(Default)]
 pub struct Burst(SmallVec<[Run; 2]>);
 
-#[inline(always)]
-fn line(_address: *const u8) {
-    // SAFETY: a prefetch reads nothing that the program can see.
-    #[cfg(target_arch = "x86_64")]
-    unsafe {
-        use std::arch::x86_64::{_MM_HINT_T0, _mm_prefetch};
-        _mm_prefetch::<_MM_HINT_T0>(_address.cast());
-    }
-}
-
 /// Prefetches the first few cache lines of `items`.
 #[inline]
 pub fn prefetch<T>(items: &[T]) {
     let offsets = (0..size_of_val(items).min(512)).step_by(CACHE_LINE);
-    offsets.for_each(|offset| line(items.as_ptr().cast::<u8>().wrapping_add(offset)));
+    offsets.for_each(|offset| prefetch_line(items.as_ptr().cast::<u8>().wrapping_add(offset)));
 }
 
 /// The runs of the block of `access`, measured from `from`. There are none if it has gaps along more
@@ -140,7 +131,7 @@ impl Nest {
         for &Run { operand, ahead, lines } in &burst.0 {
             let SlotOperand { slot, offset, .. } = self.operands[operand];
             let first = slots[slot as usize].wrapping_offset(offset.wrapping_add(ahead));
-            (0..lines).for_each(|at| line(first.wrapping_add(at * CACHE_LINE)));
+            (0..lines).for_each(|at| prefetch_line(first.wrapping_add(at * CACHE_LINE)));
         }
     }
 }
