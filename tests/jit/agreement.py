@@ -3,6 +3,7 @@
 import warnings
 
 import numpy as np
+import pytest
 from round_trip import from_text
 
 RTOL = {2: 2e-3, 4: 2e-5, 8: 1e-12}
@@ -62,3 +63,19 @@ def assert_agrees(compiled, *args, rtol=None, order=True):
                 own = twin(args)
                 assert_same(run(*own), expected, rtol=rtol, order=order)
                 assert_same(own, expected_args, rtol=rtol)
+
+
+def assert_refuses_bad_indices(compiled, size):
+    """`compiled(a, indices, out)` raises as NumPy does, and leaves its arguments the same."""
+    good = np.arange(size, dtype=float), np.arange(size)[::-1] - 2, np.zeros(size)
+    for bad in (size, -size - 1):
+        assert_agrees(compiled, *good, rtol=0)
+        ours = twin(good)
+        ours[1][-2] = bad
+        theirs = twin(ours)
+        with pytest.raises(IndexError) as expected:
+            compiled.__wrapped__(*theirs)
+        with pytest.raises(IndexError, match=str(expected.value)):
+            compiled(*ours)
+        assert_same(ours, theirs, rtol=0)
+    assert compiled.stats().traces == 1

@@ -7,7 +7,7 @@ import warnings
 
 import numpy as np
 import pytest
-from agreement import assert_agrees, assert_same, twin
+from agreement import assert_agrees, assert_refuses_bad_indices
 from anyshape import jit
 from random_programs import random_array
 
@@ -121,19 +121,7 @@ PROGRAMS = [
 @pytest.mark.parametrize("size", [5, 300_000])
 @pytest.mark.parametrize("program", PROGRAMS)
 def test_a_bad_index_raises_after_the_earlier_writes_and_before_the_later(program, size):
-    compiled = jit(program, strict=True)
-    good = np.arange(size, dtype=float), np.arange(size)[::-1] - 2, np.zeros(size)
-    for bad in (size, -size - 1):
-        assert_agrees(compiled, *good, rtol=0)
-        ours = twin(good)
-        ours[1][-2] = bad
-        theirs = twin(ours)
-        with pytest.raises(IndexError) as expected:
-            program(*theirs)
-        with pytest.raises(IndexError, match=str(expected.value)):
-            compiled(*ours)
-        assert_same(ours, theirs, rtol=0)
-    assert compiled.stats().traces == 1
+    assert_refuses_bad_indices(jit(program, strict=True), size)
 
 
 @pytest.mark.parametrize("shape", [(0,), (0, 3), (3, 0)])

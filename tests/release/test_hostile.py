@@ -82,7 +82,7 @@ def test_ctrl_c_leaves_no_write_to_an_argument_half_done(run_python):
 
 
 @linux_only
-@pytest.mark.parametrize("body", ["x + 1", "((x + 1) @ np.ones((1000, 100))).sum()"])
+@pytest.mark.parametrize("body", ["x + 1", "((x + 1) @ np.ones((1000, 300))).sum()"])
 def test_an_allocation_that_fails_is_a_memory_error(run_python, body):
     source = f"""
         import resource, numpy as np
