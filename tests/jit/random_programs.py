@@ -97,6 +97,21 @@ def random_array(rng, shape, dtype):
     return owner.transpose(np.argsort(order))[(*(slice(None, None, step) for step in steps), ...)]
 
 
+def random_key(rng, table, common):
+    """The text of a key into `table`, and the arrays `i` in it, which broadcast to `common`."""
+    items, indices = [], []
+    for axis, size in enumerate(table.shape):
+        item = rng.choice(["array", "array", ":", "::-1", "-1", "None, :"])
+        if item == "array" or (axis == table.ndim - 1 and not indices):
+            shape = [rng.choice([n, n, 1]) for n in common[rng.randrange(len(common)) :]]
+            index = random_array(rng, shape, rng.choice(["i8", "i8", "i4", "i1", "u1"]))
+            np.clip(index, max(-size, np.iinfo(index.dtype).min), size - 1, out=index)
+            item = f"i[{len(indices)}]"
+            indices.append(index)
+        items.append(item)
+    return ", ".join(items), indices
+
+
 def overlapping(rng, array, model):
     """An array like `model` in the memory of `array`, if one fits there."""
     memory = array.base.reshape(-1)

@@ -9,7 +9,7 @@ import numpy as np
 import pytest
 from agreement import assert_agrees, assert_refuses_bad_indices
 from anyshape import jit
-from random_programs import random_array
+from random_programs import random_array, random_key
 
 SIZES = [1, 2, 3, 5, 70]
 
@@ -19,17 +19,7 @@ def test_any_key_gives_numpys_elements_in_numpys_order(seed):
     rng = random.Random(seed)
     table = random_array(rng, rng.choices(SIZES[:4], k=rng.randint(1, 4)), rng.choice("bhfdD"))
     common = rng.choices([0, *SIZES], k=rng.randint(1, 2))
-    items, indices = [], []
-    for axis, size in enumerate(table.shape):
-        item = rng.choice(["array", "array", ":", "::-1", "-1", "None, :"])
-        if item == "array" or (axis == table.ndim - 1 and not indices):
-            shape = [rng.choice([n, n, 1]) for n in common[rng.randrange(len(common)) :]]
-            index = random_array(rng, shape, rng.choice(["i8", "i8", "i4", "i1", "u1"]))
-            np.clip(index, max(-size, np.iinfo(index.dtype).min), size - 1, out=index)
-            item = f"i[{len(indices)}]"
-            indices.append(index)
-        items.append(item)
-    key = ", ".join(items)
+    key, indices = random_key(rng, table, common)
     compiled = jit(eval(f"lambda a, *i: (a[{key}], a[{key}] * 2)"), strict=True)
     assert_agrees(compiled, table, *indices, rtol=0)
     assert "call" not in str(compiled.state().graph)

@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 from agreement import assert_agrees, assert_refuses_bad_indices
 from anyshape import jit
-from random_programs import random_array
+from random_programs import random_array, random_key
 
 WRITES = ["a[{}] = {}", "a[{}] += {}"]
 WRITES += [f"np.{name}.at(a, np.s_[{{}}], {{}})" for name in ("add", "subtract", "maximum")]
@@ -18,17 +18,7 @@ def test_any_key_writes_numpys_elements(seed):
     rng = random.Random(seed)
     table = random_array(rng, rng.choices([1, 2, 3, 5], k=rng.randint(1, 3)), rng.choice("bhfdD"))
     common = rng.choices([0, 1, 2, 5, 70], k=rng.randint(1, 2)) if seed % 9 else [9000]
-    items, indices = [], []
-    for axis, size in enumerate(table.shape):
-        item = rng.choice(["array", "array", ":", "::-1", "-1", "None, :"])
-        if item == "array" or (axis == table.ndim - 1 and not indices):
-            shape = [rng.choice([n, n, 1]) for n in common[rng.randrange(len(common)) :]]
-            index = random_array(rng, shape, rng.choice(["i8", "i8", "i4", "i1", "u1"]))
-            np.clip(index, max(-size, np.iinfo(index.dtype).min), size - 1, out=index)
-            item = f"i[{len(indices)}]"
-            indices.append(index)
-        items.append(item)
-    key = ", ".join(items)
+    key, indices = random_key(rng, table, common)
     picked = eval(f"a[{key}]", {"a": table, "i": indices}).shape
     shape = [rng.choice([n, n, n, 1]) for n in picked[rng.choice([0, 0, 1]) :]]
     if table.ndim == len(shape) == 1 < len(picked):

@@ -132,20 +132,26 @@ def _suits(b: object, dtype: DType) -> bool:
     return bool(np.can_cast(weak_type(b) or object, dtype))
 
 
+def _combined(real: Any, a: TracedArray, indices: ArrayLike, b: Any) -> bool:
+    """Does `real(a, indices, b)` by the primitive, if that can, and says whether it has."""
+    subtracts = real.__self__ is np.subtract
+    name = "add" if subtracts else real.__self__.__name__
+    if not _core.can_scan(name, a.dtype) or (subtracts and a.dtype.kind == "b"):
+        return False
+    if not _suits(b := as_input(b), a.dtype):
+        return False
+    terms = TracedArray(value_as(b, a.dtype), a.dtype)
+    return scattered(real, a, indices, b, (name, -terms if subtracts else terms))
+
+
 def _applying_at(real: Any) -> Lowering:
-    ufunc, host = real.__self__, writing_on_host(real, _at)
-    name = "add" if ufunc is np.subtract else ufunc.__name__
+    host = writing_on_host(real, _at)
 
     def at(a: Operand, indices: ArrayLike, b: Operand = None, /) -> None:
-        if type(a) is TracedArray and b is not None and _core.can_scan(name, a.dtype):
-            b = as_input(b)
-            if _suits(b, a.dtype) and not (ufunc is np.subtract and a.dtype.kind == "b"):
-                terms = TracedArray(value_as(b, a.dtype), a.dtype)
-                if scattered(
-                    real, a, indices, b, (name, -terms if ufunc is np.subtract else terms)
-                ):
-                    return
-        host(a, indices, *([] if b is None else [b]))
+        if b is None:
+            host(a, indices)
+        elif not (type(a) is TracedArray and _combined(real, a, indices, b)):
+            host(a, indices, b)
 
     return at
 

@@ -24,6 +24,7 @@ from anyshape._ops.records import Function, HostFunction
 from anyshape._ops.rules.demands import any_sizes
 from anyshape._ops.rules.names import along_axis_or_flat
 from anyshape._ops.rules.vjp import Pullback, xp
+from anyshape._ops.statistics.summaries import without_nan
 from anyshape._tracer.trace import build, current
 from anyshape._tracer.values.array import TracedArray
 from anyshape._tracer.values.numbers import pinned
@@ -65,7 +66,7 @@ def _scanned(
         array.ndim and is_usual and _core.can_scan(name, wanted) and can_hold(out, wanted, shape)
     ):
         return None
-    terms = as_type(array, wanted) if array.dtype != wanted else array
+    terms = as_type(array, wanted)
     if axis is None:
         terms = reshaped(terms, shape)
     return write_out(_scan_by(ufunc, terms, axis_of(0 if axis is None else axis, terms.ndim)), out)
@@ -87,9 +88,7 @@ def _skipping_nan(real: Callable[..., Any]) -> Lowering:
     def running(
         a: ArrayLike, axis: Axis | None = None, dtype: DTypeLike = None, out: Out = None
     ) -> object:
-        terms = as_operand(a)
-        if terms.dtype.kind in "fc":
-            terms = where(terms != terms, _UFUNCS[plain].identity, terms)
+        terms = without_nan(as_operand(a), _UFUNCS[plain].identity)
         return _running(plain)(terms, axis, dtype, out)
 
     return running

@@ -112,7 +112,7 @@ def average(
     return (result, scale) if returned else result
 
 
-def _without_nan(a: TracedArray, value: int) -> TracedArray:
+def without_nan(a: TracedArray, value: int) -> TracedArray:
     return where(call(np.isnan, a), value, a) if a.dtype.kind in "fc" else a
 
 
@@ -124,7 +124,7 @@ def _skipping_nan(
     *,
     keepdims: bool = False,
 ) -> TracedArray:
-    return reduce(ufunc, _without_nan(as_operand(a), ufunc.identity), axis, dtype, None, keepdims)
+    return reduce(ufunc, without_nan(as_operand(a), ufunc.identity), axis, dtype, None, keepdims)
 
 
 def _quotient(sums: TracedArray, counts: TracedArray) -> TracedArray:
@@ -141,7 +141,7 @@ def nanmean(a: ArrayLike, axis: Axes = None, *, keepdims: bool = False) -> Trace
     if array.dtype.kind not in "fc":
         return mean(array, axis, keepdims=keepdims)
     counts = _count_numbers(array, axis, keepdims)
-    result = _quotient(total(_without_nan(array, 0), axis, keepdims=keepdims), counts)
+    result = _quotient(total(without_nan(array, 0), axis, keepdims=keepdims), counts)
     host_check(warn_if, any_true(counts == 0), "Mean of empty slice")
     return result
 
@@ -152,7 +152,7 @@ def nanvar(
     array = as_operand(a)
     if array.dtype.kind not in "fc":
         return var(array, axis, ddof=ddof, keepdims=keepdims)
-    filled = _without_nan(array, 0)
+    filled = without_nan(array, 0)
     centre = _quotient(total(filled, axis, keepdims=True), _count_numbers(array, axis, True))
     deviations = where(call(np.isnan, array), 0, filled - centre)
     squares = real(deviations * deviations.conj())
