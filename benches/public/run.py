@@ -14,25 +14,20 @@ call. Improve anyshape on the `work` half only, so that `held_out` tells how it 
 
 import argparse
 import contextlib
-import importlib
 import logging
 import os
-import pickle
-import signal
 import statistics
 import sys
-import tempfile
 import traceback
 import warnings
+from functools import partial
 from pathlib import Path
 
 import anyshape
 from cases import HALVES, all_cases
 from measure import Outcome, measure
+from processes import import_shared, in_own_process
 from projects import PROJECTS, make_importable
-
-# Imported before the forks, so that each case need not.
-SHARED = ["scipy.stats", "scipy.signal", "scipy.ndimage", "pandas", "sklearn.datasets"]
 
 
 def in_child(case, options):
@@ -50,22 +45,11 @@ def in_child(case, options):
         return Outcome(wrong=traceback.format_exc(-3))
 
 
-def in_own_process(case, options):
-    """Runs a case in a fork, in an empty directory because some projects write logs."""
-    with tempfile.TemporaryDirectory() as directory:
-        answer = Path(directory) / "outcome.pickle"
-        if (child := os.fork()) == 0:
-            try:
-                os.chdir(directory)
-                signal.alarm(options.limit)
-                answer.write_bytes(pickle.dumps(in_child(case, options)))
-            finally:
-                os._exit(0)
-        status = os.waitstatus_to_exitcode(os.waitpid(child, 0)[1])
-        if answer.exists():
-            return pickle.loads(answer.read_bytes())
-    is_late = status == -signal.SIGALRM
-    return Outcome(wrong=f"ran over {options.limit} s" if is_late else f"died with status {status}")
+def outcome_of(case, options):
+    try:
+        return in_own_process(partial(in_child, case, options), options.limit)
+    except ChildProcessError as error:
+        return Outcome(wrong=str(error))
 
 
 def figure(case, outcome):
@@ -107,9 +91,7 @@ def parse_options():
 
 def main() -> int:
     options = parse_options()
-    for name in SHARED:
-        with contextlib.suppress(ModuleNotFoundError):
-            importlib.import_module(name)
+    import_shared()
 
     timings = "" if options.check_only else f"{'NumPy, µs':>11}{'warm':>8}{'whole run':>10}"
     print(f"{'':40}{'half':10}{'plans':6}{timings}")
@@ -120,7 +102,7 @@ def main() -> int:
         if not (options.folder / case.project).is_dir():
             skipped[case.project] = "is not in the folder"
             continue
-        outcome = in_own_process(case, options)
+        outcome = outcome_of(case, options)
         if isinstance(outcome, str):
             skipped[case.project] = f"needs the module {outcome}"
             continue
