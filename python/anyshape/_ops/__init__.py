@@ -22,7 +22,16 @@ from anyshape._ops.kinds import frames, strided, structured
 from anyshape._ops.linalg import decompositions, einsum, norms, products, solving
 from anyshape._ops.python import library, lists, numeric, packed, pure
 from anyshape._ops.registry import Registry
-from anyshape._ops.signals import filters, fourier
+from anyshape._ops.signals import (
+    cosine,
+    filters,
+    fourier,
+    kernels,
+    ndimage,
+    recursive,
+    stencils,
+    trends,
+)
 from anyshape._ops.statistics import calculus, reductions, scans, sorting, special, summaries
 
 _FAMILIES = (
@@ -31,7 +40,7 @@ _FAMILIES = (
     *(flat, gathers, routines, scatters, subscripts),
     *(calculus, reductions, scans, sorting, special, summaries),
     *(decompositions, einsum, norms, products, solving),
-    *(filters, fourier),
+    *(cosine, filters, fourier, kernels, ndimage, recursive, stencils, trends),
     *(library, lists, numeric, packed, pure),
     *(draws, generators, output, python_draws),
     *(frames, strided, structured),
