@@ -32,13 +32,21 @@ from anyshape._ops.signals import (
     stencils,
     trends,
 )
-from anyshape._ops.statistics import calculus, reductions, scans, sorting, special, summaries
+from anyshape._ops.statistics import (
+    calculus,
+    distances,
+    reductions,
+    scans,
+    sorting,
+    special,
+    summaries,
+)
 
 _FAMILIES = (
     *(arranging, creation, grids, inspection, joining, matrices, shapes, sliding),
     *(errstate, functions, operators, selection, ufuncs),
     *(flat, gathers, routines, scatters, subscripts),
-    *(calculus, reductions, scans, sorting, special, summaries),
+    *(calculus, distances, reductions, scans, sorting, special, summaries),
     *(decompositions, einsum, norms, products, solving),
     *(cosine, filters, fourier, kernels, ndimage, recursive, stencils, trends),
     *(library, lists, numeric, packed, pure),

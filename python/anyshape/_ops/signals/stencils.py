@@ -70,8 +70,7 @@ def _along_lines(a: Array, b: Array, shape: Sequence[int]) -> Array:
         weights = lines[index].astype(np.result_type(b, np.float64)).conj() / scale
         term = _part(correlate1d(part, weights, axis, mode="constant"), middle, shape) * scale
         total = term if total is None else np.add(total, term, out=total)
-    assert total is not None
-    return total
+    return np.asarray(total)
 
 
 def sliding_products(a: Array, b: Array, befores: Sequence[int], shape: Sequence[int]) -> Array:
@@ -86,7 +85,7 @@ def sliding_products(a: Array, b: Array, befores: Sequence[int], shape: Sequence
     ]
     a = _part(np.pad(a, margins) if np.any(margins) else a, [max(-s, 0) for s in befores], reach)
     if a.ndim == 1:
-        return np.asarray(np.convolve(a, b[::-1], "valid"))
+        return np.convolve(a, b[::-1], "valid")
     if np.prod(shape) > b.size:
         return _along_lines(a, b, shape)
     result, axes = np.empty(shape, dtype), list(range(a.ndim))

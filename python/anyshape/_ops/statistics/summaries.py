@@ -19,7 +19,6 @@ from anyshape._ops.lowering.host_functions import (
     dims,
     folded_shape,
     refuse_empty,
-    require_plain,
 )
 from anyshape._ops.lowering.operands import (
     BOOL,
@@ -41,7 +40,6 @@ from anyshape._ops.rules.demands import (
     not_empty,
     require,
     require_points,
-    sizes_of,
 )
 from anyshape._ops.rules.names import reduced_names, unnamed
 from anyshape._ops.rules.vjp import Pullback, xp
@@ -61,9 +59,6 @@ from anyshape._tracer.values.array import TracedArray
 from anyshape._tracer.values.numbers import Number, Size, is_int
 from anyshape._tracer.values.symbolic import expect, new_size
 from anyshape._tracer.vocabulary import Rules
-
-_DIFFERENTIABLE_METRICS = ("euclidean", "sqeuclidean", "cityblock")
-_PLAIN_METRICS = (*_DIFFERENTIABLE_METRICS, "chebyshev", "cosine")
 
 
 def ptp(a: ArrayLike, axis: Axes = None, *, keepdims: bool = False) -> TracedArray:
@@ -336,30 +331,6 @@ def _cov_vjp(
     back.through(equivalent, m, y)
 
 
-def _cdist(XA: Operand, XB: Operand, metric: str = "euclidean") -> Shape:
-    require_plain(XA, XB)
-    return (dims(XA)[0], dims(XB)[0])
-
-
-def _same_space(XA: Operand, XB: Operand, metric: str = "euclidean") -> object:
-    if not (len(sizes_of(XA)) == len(sizes_of(XB)) == 2 and metric in _PLAIN_METRICS):
-        return NotImplemented
-    require(sizes_of(XA)[1], "eq", sizes_of(XB)[1], "the points have {} and {} coordinates")
-    return None
-
-
-def _cdist_vjp(back: Pullback, XA: Operand, XB: Operand, metric: str = "euclidean") -> None:
-    def distances(a: TracedArray, b: TracedArray) -> object:
-        steps = a[:, None] - b
-        if metric == "cityblock":
-            return abs(steps).sum(-1)
-        squares = (steps**2).sum(-1)
-        return squares if metric == "sqeuclidean" else where(squares == 0, 0, xp.sqrt(squares))
-
-    if metric in _DIFFERENTIABLE_METRICS:
-        back.through(distances, XA, XB)
-
-
 def _polyfit(x: Operand, y: Operand, deg: int, *, w: Operand = None) -> Shape:
     return (deg + 1, *dims(y)[1:])
 
@@ -388,9 +359,6 @@ RECORDS = (
     HostFunction(np.histogram2d, result=_histogram2d, names=unnamed),
     HostFunction(np.cov, result=_cov, extent=2, demands=_one_sample, vjp=_cov_vjp),
     HostFunction(np.corrcoef, result=_corrcoef, extent=2, demands=_one_sample, vjp=_cov_vjp),
-    HostFunction(
-        "scipy.spatial.distance.cdist", result=_cdist, demands=_same_space, vjp=_cdist_vjp
-    ),
     HostFunction(
         np.polyfit,
         result=_polyfit,
