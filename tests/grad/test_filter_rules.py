@@ -80,6 +80,18 @@ def test_separable_filters_in_every_mode(name, mode):
         check_transposes(lambda x, c: SEPARABLE[name](x, mode=mode, cval=c), [(4, 2, 3), ()])
 
 
+@pytest.mark.parametrize("order", [0, 1, 3, 4])
+@pytest.mark.parametrize("mode", [*MODES, "grid-wrap", "grid-constant"])
+def test_resampling_in_every_mode(mode, order):
+    def resampled(x, cval):
+        how = {"order": order, "mode": mode, "cval": cval}
+        parts = ndimage.shift(x, (0.7, 0), **how), ndimage.zoom(x, (1, 1.5), **how)
+        parts += ndimage.zoom(x, 1, **how), ndimage.shift(x, -2.2, prefilter=False, **how)
+        return np.hstack(parts)
+
+    check_transposes(resampled, [(3, 5), ()])
+
+
 LINEAR = {
     "a mode for each axis": lambda x: ndimage.sobel(x, mode=["wrap", "mirror"]),
     "no axes": lambda x: ndimage.laplace(x, axes=()) + ndimage.uniform_filter(x, 1),
@@ -121,6 +133,7 @@ CURVED = {
     "sigma": (lambda x, s: ndimage.gaussian_filter(x, 1 + s**2), (5, 4), ()),
     "two sigmas": (lambda x, s: ndimage.gaussian_filter(x, 1 + s**2, (1, 2)), (5, 4), 2),
     "one of two sigmas": (lambda x, s: ndimage.gaussian_laplace(x, (0.7, 1 + s**2)), (5, 4), ()),
+    "zoom": (lambda x: ndimage.zoom(x, 0.7, mode="reflect", grid_mode=True), (6, 4)),
     "delta": (lambda x, d: signal.savgol_filter(x, 5, 3, 2, 1 + d**2), 9, ()),
     "lfilter": (lambda b, a, x: signal.lfilter(b, stable(a), x), 2, 4, 9),
     "lfilter states": (
@@ -198,3 +211,8 @@ def test_weights_for_which_scipy_reflects_wrongly_are_refused():
     check_transposes(ndimage.correlate, (2, 15), (1, 30))
     with pytest.raises(TraceError, match="this form of `correlate`"):
         grad(lambda x: ndimage.correlate(x, np.ones(16)).sum())(np.ones(2))
+
+
+def test_the_distance_of_a_shift_is_refused():
+    with pytest.raises(TraceError, match="this form of `shift`"):
+        grad(lambda distance: ndimage.shift(np.ones(5), distance).sum())(0.3)

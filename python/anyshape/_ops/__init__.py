@@ -29,6 +29,7 @@ from anyshape._ops.signals import (
     kernels,
     ndimage,
     recursive,
+    resampling,
     stencils,
     trends,
 )
@@ -48,7 +49,7 @@ _FAMILIES = (
     *(flat, gathers, routines, scatters, subscripts),
     *(calculus, distances, reductions, scans, sorting, special, summaries),
     *(decompositions, einsum, norms, products, solving),
-    *(cosine, filters, fourier, kernels, ndimage, recursive, stencils, trends),
+    *(cosine, filters, fourier, kernels, ndimage, recursive, resampling, stencils, trends),
     *(library, lists, numeric, packed, pure),
     *(draws, generators, output, python_draws),
     *(frames, strided, structured),

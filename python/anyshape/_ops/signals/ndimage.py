@@ -148,7 +148,7 @@ def _weighted_1d(
     return _image(input)
 
 
-def _like_input(input: Any, *args: object, **options: object) -> object:
+def like_input(input: Any, *args: object, **options: object) -> object:
     """A model of the result. Dummies may not suit SciPy: an origin must lie within its kernel."""
     return np.array(input)
 
@@ -173,7 +173,7 @@ def _pad_mode(mode: str) -> str:
     return _PAD_MODES[mode]
 
 
-def _each(value: Any, count: int) -> list[Any]:
+def for_each_axis(value: Any, count: int) -> list[Any]:
     """A parameter for each of `count` axes, of which the caller may give one for all."""
     if not (is_sequence(value) or (type(value) is TracedArray and value.ndim)):
         return [value] * count
@@ -203,7 +203,7 @@ def _weighted_vjp(
     origin: Any = 0,
 ) -> None:
     is_flipped = back.function.__name__ == "convolve"
-    pairs = zip(weights.shape, _each(origin, input.ndim), strict=True)
+    pairs = zip(weights.shape, for_each_axis(origin, input.ndim), strict=True)
     befores = [_before(taps, shift, is_flipped) for taps, shift in pairs]
     # SciPy reads outside the array where it would have to reflect it more than three times.
     sides = zip(befores, input.shape, strict=True)
@@ -251,7 +251,7 @@ def _edges_vjp(
     back: Pullback, input: Any, axis: Axis = -1, *, mode: Any = "reflect", cval: Any = 0
 ) -> None:
     across = [1.0, 2.0 if back.function.__name__ == "sobel" else 1.0, 1.0]
-    axis, modes = axis_of(axis, input.ndim), _each(mode, input.ndim)
+    axis, modes = axis_of(axis, input.ndim), for_each_axis(mode, input.ndim)
     lines = {axis: [-1.0, 0.0, 1.0]} | {i: across for i in range(input.ndim) if i != axis}
 
     def chains(cval: Any) -> Chains:
@@ -266,7 +266,7 @@ def _laplace_vjp(
     chosen = axes_of(axes, input.ndim)
 
     def chains(cval: Any) -> Chains:
-        pairs = zip(chosen, _each(mode, len(chosen)), strict=True)
+        pairs = zip(chosen, for_each_axis(mode, len(chosen)), strict=True)
         return [[pass_along(input, i, [1.0, -2.0, 1.0], how, cval)] for i, how in pairs] or [[]]
 
     _pull(back, chains, input, cval)
@@ -283,7 +283,9 @@ def _box_vjp(
     axes: Axes = None,
 ) -> None:
     chosen = axes_of(axes, input.ndim)
-    rows = list(zip(chosen, *(_each(x, len(chosen)) for x in (size, mode, origin)), strict=True))
+    rows = list(
+        zip(chosen, *(for_each_axis(x, len(chosen)) for x in (size, mode, origin)), strict=True)
+    )
     if any(type(row[1]) in (float, TracedArray) for row in rows):
         return
 
@@ -336,7 +338,7 @@ def _gaussian_vjp(
     least: float = _NO_BLUR,
 ) -> None:
     chosen = axes_of(axes, input.ndim)
-    options = [_each(x, len(chosen)) for x in (order, radius, mode)]
+    options = [for_each_axis(x, len(chosen)) for x in (order, radius, mode)]
 
     def chains(cval: Any, *sigmas: Any) -> Chains:
         rows = zip(chosen, _sigmas(sigmas, len(chosen)), *options, strict=True)
@@ -355,7 +357,7 @@ def _leaves(sigma: Any) -> Sequence[Any]:
 
 
 def _sigmas(leaves: Sequence[Any], count: int) -> list[Any]:
-    return _each(leaves[0] if len(leaves) == 1 else leaves, count)
+    return for_each_axis(leaves[0] if len(leaves) == 1 else leaves, count)
 
 
 def _gaussian_1d_vjp(
@@ -382,14 +384,14 @@ def _blurred_laplace_vjp(
                 )
                 for i, width in widths
             ]
-            for axis, how in enumerate(_each(mode, input.ndim))
+            for axis, how in enumerate(for_each_axis(mode, input.ndim))
         ]
 
     _pull(back, chains, input, cval, *_leaves(sigma))
 
 
 def _linear(names: str, result: Callable[..., Shape], **rules: Any) -> HostFunction:
-    rules = {"model_of": _like_input} | rules
+    rules = {"model_of": like_input} | rules
     return HostFunction(*in_scipy("ndimage", names), result=result, **rules)
 
 
@@ -415,6 +417,6 @@ RECORDS = (
     HostFunction(
         *in_scipy("ndimage", "maximum_filter1d minimum_filter1d"),
         result=_box_1d,
-        model_of=_like_input,
+        model_of=like_input,
     ),
 )
