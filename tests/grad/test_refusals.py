@@ -49,7 +49,7 @@ def branches(x):
 
 
 def has_no_rule(x):
-    return np.sum(special.dawsn(x))  # here
+    return np.sum(special.spence(x))  # here
 
 
 def goes_through_complex_numbers(x):
@@ -72,7 +72,7 @@ def has_an_effect(x):
         (writes_by_index, "it writes to an array that it did not make"),
         (writes_to_a_global, "it writes to an array that it did not make"),
         (branches, "a branch depends on the contents of an array"),
-        (has_no_rule, "`dawsn` has no derivative"),
+        (has_no_rule, "`spence` has no derivative"),
         (goes_through_complex_numbers, "a complex value depends on a parameter"),
         (has_an_effect, "it calls `print`, which has an effect"),
     ],

@@ -75,7 +75,8 @@ def test_a_step_function_is_flat(name):
 def test_an_operand_with_no_rule_is_refused(name):
     ufunc = UFUNCS[name]
     with pytest.raises(TraceError, match=f"`{name}` has no derivative in its argument 1"):
-        grad(lambda a: ufunc(a, 2.0))(1.5)
+        # A plain call has a rule in Python.
+        grad(lambda a: ufunc(a, 2.0, dtype=float))(1.5)
 
 
 @pytest.mark.parametrize(

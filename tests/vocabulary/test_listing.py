@@ -15,36 +15,39 @@ from anyshape import _core
 from anyshape._ops.effects import draws, generators, output, python_draws
 from anyshape._ops.python import pure
 from anyshape._ops.records import Instances
+from anyshape._ops.statistics import distributions, families, multivariate
 from anyshape._tracer.trace import CURRENT, Trace
 from anyshape._transforms.vocabulary import VOCABULARY
 from example_lines import EXAMPLES
-from scipy import fft, fftpack, linalg, ndimage, signal, spatial, special, stats
+from scipy import fft, fftpack, integrate, linalg, ndimage, signal, spatial, special
 
 DOCS = Path(__file__).parents[2] / "docs"
 LIST = re.compile(r"(?<=<!-- list -->\n).*(?=<!-- end -->)", re.DOTALL)
 MODULES = {"np": np, "np.linalg": np.linalg, "np.fft": np.fft}
 MODULES["np.lib.stride_tricks"] = np.lib.stride_tricks
 MODULES |= {module.__name__: module for module in (fft, fftpack, linalg, ndimage, signal, special)}
-MODULES["scipy.spatial.distance"] = spatial.distance
+MODULES |= {"scipy.integrate": integrate, "scipy.spatial.distance": spatial.distance}
 PUBLIC = {
     f"{prefix}.{name}": value
     for prefix, module in MODULES.items()
     for name, value in vars(module).items()
     if not name.startswith("_") and (prefix.startswith("np") or name in module.__all__)
 }
-PUBLIC |= {
-    f"scipy.stats.norm.{name}": getattr(type(stats.norm), name)
-    for name in dir(type(stats.norm))
-    if not name.startswith("_")
+DISTRIBUTIONS = {
+    f"scipy.stats.{name}" for name in (*families.FAMILIES, "dirichlet", "multivariate_normal")
 }
 UFUNC_METHODS = ("accumulate", "at", "outer", "reduce", "reduceat")
 NEWER = {"np.cumulative_prod", "np.cumulative_sum", "np.matvec", "np.unstack", "np.vecmat"}
 """What NumPy 2.0 lacks."""
 
 
+def unwrapped(value):
+    return getattr(value, "__wrapped__", value)
+
+
 def is_elementwise(value):
     """Such ufuncs share one record, and `test_ufuncs.py` covers them."""
-    ufunc = getattr(value, "__wrapped__", value)
+    ufunc = unwrapped(value)
     return isinstance(ufunc, np.ufunc) and not ufunc.signature
 
 
@@ -107,6 +110,7 @@ def what_compiles():
     # All of NumPy's ufuncs compile, but a reader cannot guess which of SciPy's fuse.
     ufuncs = {f"{module}.{name}" for module, name in _core.UFUNCS if module != "numpy"}
     ways = {"Fused": supported & fused | ufuncs, "Host calls": supported - fused}
+    ways["Distributions"] = DISTRIBUTIONS
     return "\n".join(f"### {heading}\n\n{bullets(names)}" for heading, names in ways.items())
 
 
@@ -118,7 +122,10 @@ def what_has_a_vjp():
         return [np.ufunc] if np.ufunc in found else found
 
     methods = {f"np.{each.__name__}.{name}" for name in UFUNC_METHODS for each in ufuncs_with(name)}
-    return bullets(having("vjp") | methods)
+    # These have records of their own, unlike the ufuncs that fuse.
+    ufuncs = {name for name, value in PUBLIC.items() if is_elementwise(value)}
+    ufuncs = {name for name in ufuncs if VOCABULARY.record_of(unwrapped(PUBLIC[name]))}
+    return bullets(having("vjp") | methods | {name for name in ufuncs if name.startswith("scipy")})
 
 
 def what_has_a_rule_for_names():
@@ -146,8 +153,8 @@ def test_each_function_of_numpy_or_scipy_in_the_records_is_in_a_listed_module():
         return id(real) in listed or "numpy" not in str(getattr(real, "__module__", ""))
 
     listed = set(map(id, PUBLIC.values()))
-    # `tests/effects` covers the others.
-    tested_elsewhere = draws, generators, output, pure, python_draws
+    # `tests/effects` and `test_distributions.py` cover the others.
+    tested_elsewhere = draws, generators, output, pure, python_draws, distributions, multivariate
     records = set(VOCABULARY.records).difference(*(family.RECORDS for family in tested_elsewhere))
     records = [record for record in records if not isinstance(record, Instances)]
     assert [real for record in records for real in record.reals if not is_listed(real)] == []

@@ -13,6 +13,7 @@ from dataclasses import dataclass
 import numpy as np
 import scipy.fft
 import scipy.fftpack
+import scipy.integrate
 import scipy.linalg
 import scipy.ndimage
 import scipy.signal

@@ -12,6 +12,7 @@ from anyshape._ops.arrays import (
     inspection,
     joining,
     matrices,
+    scipy_matrices,
     shapes,
     sliding,
 )
@@ -19,7 +20,15 @@ from anyshape._ops.effects import draws, generators, output, python_draws
 from anyshape._ops.elementwise import errstate, functions, operators, selection, ufuncs
 from anyshape._ops.indexing import flat, gathers, routines, scatters, subscripts
 from anyshape._ops.kinds import frames, strided, structured
-from anyshape._ops.linalg import decompositions, einsum, norms, products, solving
+from anyshape._ops.linalg import (
+    decompositions,
+    einsum,
+    norms,
+    products,
+    scipy_equations,
+    scipy_factors,
+    solving,
+)
 from anyshape._ops.python import library, lists, numeric, packed, pure
 from anyshape._ops.registry import Registry
 from anyshape._ops.signals import (
@@ -36,19 +45,25 @@ from anyshape._ops.signals import (
 from anyshape._ops.statistics import (
     calculus,
     distances,
+    distributions,
+    incomplete,
+    multivariate,
+    quadrature,
     reductions,
     scans,
     sorting,
     special,
+    special_slopes,
     summaries,
 )
 
 _FAMILIES = (
-    *(arranging, creation, grids, inspection, joining, matrices, shapes, sliding),
+    *(arranging, creation, grids, inspection, joining, matrices, scipy_matrices, shapes, sliding),
     *(errstate, functions, operators, selection, ufuncs),
     *(flat, gathers, routines, scatters, subscripts),
-    *(calculus, distances, reductions, scans, sorting, special, summaries),
-    *(decompositions, einsum, norms, products, solving),
+    *(calculus, distances, quadrature, reductions, scans, sorting, summaries),
+    *(distributions, incomplete, multivariate, special, special_slopes),
+    *(decompositions, einsum, norms, products, scipy_equations, scipy_factors, solving),
     *(cosine, filters, fourier, kernels, ndimage, recursive, resampling, stencils, trends),
     *(library, lists, numeric, packed, pure),
     *(draws, generators, output, python_draws),

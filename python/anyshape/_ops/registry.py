@@ -127,6 +127,10 @@ class Registry:
 
     def _path_of(self, real: object) -> str:
         """The name under which a record lists `real`, if one does."""
+        if type(real) is np.ufunc:
+            # It does not say whose it is, and its public name may be a wrapper's.
+            path = f"{module_of(real)}.{real.__name__}"
+            return path if path in self._by_path else ""
         names = self._paths.get(_author(real))
         paths = names.get(getattr(real, "__name__", ""), ()) if names else ()
         return next((path for path in paths if _key(_loaded(path)) == _key(real)), "")

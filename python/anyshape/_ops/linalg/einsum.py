@@ -11,6 +11,8 @@ from __future__ import annotations
 
 import functools
 import itertools
+import operator
+import string
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Any, NamedTuple, TypeAlias
 
@@ -22,9 +24,16 @@ from anyshape._ops.arrays.shapes import broadcast_to, transpose
 from anyshape._ops.elementwise.errstate import ErrorState
 from anyshape._ops.elementwise.ufuncs import call
 from anyshape._ops.linalg.products import matmul
-from anyshape._ops.lowering.arguments import ArrayLike, Out
+from anyshape._ops.lowering.arguments import Out
 from anyshape._ops.lowering.host import Result, broadcast_on_host, host_call
-from anyshape._ops.lowering.operands import as_array, as_type, can_broadcast, converted, dtype_of
+from anyshape._ops.lowering.operands import (
+    as_array,
+    as_type,
+    can_broadcast,
+    converted,
+    dtype_of,
+    is_sequence,
+)
 from anyshape._ops.lowering.out import write_out_exactly
 from anyshape._ops.lowering.probing import DOT_FLAGS, dummy, einsum_sums_lone_axes_first
 from anyshape._ops.lowering.views import allocated, copied, reshaped, with_axes_at
@@ -36,6 +45,8 @@ from anyshape._tracer.trace import abandon, build
 from anyshape._tracer.values.array import TracedArray
 from anyshape._tracer.values.numbers import Size
 from anyshape._tracer.values.symbolic import expect, is_data_dependent, prefer, to_sym
+
+_LETTERS = string.ascii_uppercase + string.ascii_lowercase
 
 
 class Term(NamedTuple):
@@ -233,11 +244,28 @@ def _optimized(terms: list[Term], output: str, *, may_guess: bool = False) -> Tr
     return _contracted(terms[::-1], output, any_order=len(output) > 1)
 
 
-def einsum(
-    subscripts: str, /, *operands: ArrayLike, out: Out = None, optimize: Any = False
-) -> TracedArray:
-    if type(subscripts) is not str or type(optimize) not in (bool, str):
+def _spelled(axes: Any) -> str:
+    """A list of axes as subscripts. Their order is that of the letters, with the capitals first."""
+    if not is_sequence(axes):
         abandon("this form of `einsum` is not supported", "give the subscripts as a string")
+    labels = [axis if axis is ... else operator.index(axis) for axis in axes]
+    if any(label is not ... and not 0 <= label < len(_LETTERS) for label in labels):
+        raise ValueError("subscript is not within the valid range [0, 52)")
+    return "".join("..." if label is ... else _LETTERS[label] for label in labels)
+
+
+def _with_subscripts(args: Sequence[Any]) -> tuple[str, Sequence[Any]]:
+    """The subscripts and the operands, given operands that alternate with lists of their axes."""
+    if type(args[0]) is str:
+        return args[0], args[1:]
+    output = f"->{_spelled(args[-1])}" if len(args) % 2 else ""
+    return ",".join(map(_spelled, args[1::2])) + output, args[:-1:2]
+
+
+def einsum(first: object, /, *rest: object, out: Out = None, optimize: Any = False) -> TracedArray:
+    subscripts, operands = _with_subscripts((first, *rest))
+    if type(optimize) not in (bool, str):
+        abandon("this form of `einsum` is not supported", "give `optimize=True`")
     arrays = [as_array(operand) for operand in operands]
     model = np.einsum(subscripts, *dummy(arrays, 2), optimize=optimize)
     dtype, (terms, output) = dtype_of(model.dtype), _parsed(subscripts, arrays)

@@ -8,10 +8,17 @@ SciPy that has a record of its own, since `folding_if_refused` does the same for
 
 from __future__ import annotations
 
-from functools import partial
+from collections.abc import Callable
+from functools import partial, wraps
+from typing import Any
 
 from anyshape._ops.lowering.folding import on_constants
 from anyshape._ops.records import Function
+from anyshape._tracer.trace import current
+from anyshape._tracer.values.array import TracedArray
+from anyshape._tracer.values.numbers import is_symbolic
+from anyshape._tracer.values.proxy import Proxy
+from anyshape._tracer.vocabulary import Lowering
 
 _SERIES = {
     "chebyshev": "cheb",
@@ -37,11 +44,9 @@ _PURE = {
     "scipy.constants": "convert_temperature lambda2nu nu2lambda",
     "scipy.fft": "next_fast_len prev_fast_len",
     "scipy.integrate": "newton_cotes",
-    "scipy.linalg": """block_diag circulant companion convolution_matrix cosm dft eig
-        eigh eigh_tridiagonal eigvals eigvalsh fiedler hadamard hankel helmert hessenberg hilbert
-        invhilbert invpascal ldl leslie logm lu null_space orth pascal pinv pinvh polar qr rq schur
-        sinm solve_continuous_are solve_continuous_lyapunov solve_discrete_are
-        solve_discrete_lyapunov solve_sylvester sqrtm svd svdvals toeplitz""",
+    "scipy.linalg": """companion convolution_matrix cosm dft eig eigh_tridiagonal eigvals fiedler
+        hadamard helmert hessenberg hilbert invhilbert invpascal ldl leslie logm lu null_space orth
+        pascal polar rq schur sinm sqrtm""",
     "scipy.ndimage": "generate_binary_structure iterate_structure",
     "scipy.signal": """bessel bilinear bilinear_zpk buttap butter buttord cheb1ap cheb1ord cheb2ap
         cheb2ord cheby1 cheby2 cont2discrete correlation_lags ellip ellipap ellipord firls firwin
@@ -52,10 +57,9 @@ _PURE = {
     "scipy.signal.windows": """barthann bartlett blackman blackmanharris bohman boxcar chebwin
         cosine dpss exponential flattop gaussian general_cosine general_gaussian general_hamming
         hamming hann kaiser lanczos nuttall parzen taylor triang tukey""",
-    "scipy.special": """ai_zeros bernoulli comb euler factorial factorial2 factorialk jn_zeros
-        jnp_zeros multigammaln perm polygamma roots_chebyt roots_chebyu roots_gegenbauer
-        roots_genlaguerre roots_hermite roots_hermitenorm roots_jacobi roots_laguerre roots_legendre
-        roots_sh_legendre yn_zeros""",
+    "scipy.special": """ai_zeros bernoulli euler factorial2 factorialk jn_zeros jnp_zeros
+        roots_chebyt roots_chebyu roots_gegenbauer roots_genlaguerre roots_hermite roots_hermitenorm
+        roots_jacobi roots_laguerre roots_legendre roots_sh_legendre yn_zeros""",
     "bisect": "bisect_left bisect_right",
     "builtins": "ascii bin chr hex oct ord",
     "os.path": "basename dirname isabs join normpath split splitext",
@@ -66,6 +70,35 @@ _PURE = {
     "textwrap": "dedent fill indent shorten wrap",
 }
 _PURE["numpy.polynomial.chebyshev"] += " chebpts1 chebpts2"
+
+
+def is_constant(value: Any) -> bool:
+    """Whether `value` is made of literals, and of numbers that are read from globals."""
+    if type(value) in (tuple, list):
+        return all(map(is_constant, value))
+    if type(value) is TracedArray:
+        return not value.pending and value.node in current().scope.literals
+    if is_symbolic(value):
+        return str(value.value) in current().scope.captured_numbers
+    return not issubclass(type(value), Proxy)
+
+
+def constants_first(lower_for: Callable[[Any], Lowering]) -> Callable[[Any], Lowering]:
+    """`lower_for`, but a call on constants gives a constant, which may then be a size."""
+
+    def folding(real: Callable[..., object]) -> Lowering:
+        lowering = lower_for(real)
+
+        @wraps(lowering)
+        def function(*args: object, **kwargs: object) -> object:
+            if is_constant([*args, *kwargs.values()]):
+                return on_constants(real, *args, **kwargs)
+            return lowering(*args, **kwargs)
+
+        return function
+
+    return folding
+
 
 ON_CONSTANTS = Function(
     *(f"{module}.{name}" for module, names in _PURE.items() for name in names.split()),

@@ -1,119 +1,205 @@
-"""The pairwise distances of `scipy.spatial.distance`."""
+"""The distances of `scipy.spatial.distance`. SciPy computes them, and formulas give the slopes."""
 
 from __future__ import annotations
 
 from collections.abc import Callable
+from functools import partial
 from typing import Any
 
-from anyshape._base.originals import math, np
+from anyshape._base.originals import math
 from anyshape._ops.elementwise.selection import where
-from anyshape._ops.lowering.arguments import Shape
+from anyshape._ops.lowering.arguments import ArrayLike, Shape
 from anyshape._ops.lowering.host import Result, host_call
-from anyshape._ops.lowering.host_functions import Operand, dims, require_plain
-from anyshape._ops.records import HostFunction
-from anyshape._ops.rules.demands import require, sizes_of
+from anyshape._ops.lowering.host_functions import (
+    Operand,
+    dims,
+    one_matrix,
+    refuse_empty,
+    require_plain,
+)
+from anyshape._ops.lowering.operands import as_array
+from anyshape._ops.records import Function, HostFunction, in_scipy
+from anyshape._ops.rules.demands import CHECKED, require, sizes_of, square
+from anyshape._ops.rules.scipy_tools import number_on_host, real_module
 from anyshape._ops.rules.vjp import Pullback, xp
-from anyshape._ops.signals.stencils import traced_scipy
-from anyshape._tracer.trace import proxy_of
-from anyshape._tracer.values.symbolic import truncated
+from anyshape._tracer.trace import abandon, current, proxy_of
+from anyshape._tracer.values.array import TracedArray
+from anyshape._tracer.values.numbers import Size
+from anyshape._tracer.values.symbolic import can_guard, is_certain, new_size, truncated
 
 
-def _squared(a: Any, b: Any) -> Any:
-    return ((a[:, None] - b) ** 2).sum(-1)
+def _root(powers: TracedArray, degree: float = 2) -> TracedArray:
+    """Points that coincide have the slope 0."""
+    safe = where(powers == 0, 1, powers)
+    return where(powers == 0, 0, xp.sqrt(safe) if degree == 2 else safe ** (1 / degree))
 
 
-def _euclidean(a: Any, b: Any) -> Any:
-    squares = _squared(a, b)
-    return where(squares == 0, 0, xp.sqrt(squares))
+def _cosine(u: TracedArray, v: TracedArray) -> Any:
+    u, v = (x / xp.sqrt((x * x).sum(-1, keepdims=True)) for x in (u, v))
+    return 1 - (u * v).sum(-1) if u.ndim == 1 else 1 - u[:, 0] @ v.T
 
 
-def _cosine(a: Any, b: Any) -> Any:
-    a, b = (x / xp.linalg.norm(x, axis=1, keepdims=True) for x in (a, b))
-    return 1 - a @ b.T
+def _centred(x: TracedArray) -> Any:
+    return x - x.mean(-1, keepdims=True)
 
 
-_METRICS: dict[str, Callable[[Any, Any], Any]] = {
-    "euclidean": _euclidean,
-    "sqeuclidean": _squared,
-    "cityblock": lambda a, b: abs(a[:, None] - b).sum(-1),
-    "chebyshev": lambda a, b: abs(a[:, None] - b).max(-1),
+def _minkowski(u: TracedArray, v: TracedArray, p: float = 2) -> Any:
+    if formula := _METRICS.get({1: "cityblock", 2: "euclidean", math.inf: "chebyshev"}.get(p, "")):
+        return formula(u, v)
+    return _root(where(u == v, 0, abs(u - v) ** p).sum(-1), p)
+
+
+_METRICS: dict[str, Callable[..., Any]] = {
+    "euclidean": lambda u, v: _root(((u - v) ** 2).sum(-1)),
+    "sqeuclidean": lambda u, v: ((u - v) ** 2).sum(-1),
+    "cityblock": lambda u, v: abs(u - v).sum(-1),
+    "chebyshev": lambda u, v: abs(u - v).max(-1),
+    "minkowski": _minkowski,
     "cosine": _cosine,
+    "correlation": lambda u, v: _cosine(_centred(u), _centred(v)),
+    "braycurtis": lambda u, v: abs(u - v).sum(-1) / abs(u + v).sum(-1),
+    "seuclidean": lambda u, v, V: _root(((u - v) ** 2 / V).sum(-1)),
+    "mahalanobis": lambda u, v, VI: _root(((u - v) @ VI * (u - v)).sum(-1)),
 }
+"""Each takes two vectors, or points with the sizes `(m, 1, d)` and `(n, d)`."""
+_NEEDS = {"seuclidean": "V", "mahalanobis": "VI"}
+"""Without these options SciPy estimates them from the points."""
 
 
-def _cdist(XA: Operand, XB: Operand, metric: str = "euclidean") -> Shape:
+def _pairwise_vjp(
+    back: Pullback,
+    table: Callable[[Callable[..., Any], TracedArray, TracedArray], object],
+    points: tuple[TracedArray, TracedArray],
+    metric: str,
+    options: dict[str, Any],
+) -> None:
+    options = {name: value for name, value in options.items() if value is not None}
+    if metric not in _METRICS or (metric in _NEEDS and _NEEDS[metric] not in options):
+        return
+
+    def distances(a: TracedArray, b: TracedArray, *values: object) -> object:
+        return table(partial(_METRICS[metric], **dict(zip(options, values, strict=True))), a, b)
+
+    back.through(distances, *points, *options.values())
+
+
+def _cdist(
+    XA: Operand,
+    XB: Operand,
+    metric: str = "euclidean",
+    *,
+    p: float = 2,
+    V: Operand = None,
+    VI: Operand = None,
+) -> Shape:
     require_plain(XA, XB)
     return (dims(XA)[0], dims(XB)[0])
 
 
-def _same_space(XA: Operand, XB: Operand, metric: str = "euclidean") -> object:
-    if not (len(sizes_of(XA)) == len(sizes_of(XB)) == 2 and metric in _METRICS):
+def _cdist_vjp(
+    back: Pullback, XA: TracedArray, XB: TracedArray, metric: str = "euclidean", **options: object
+) -> None:
+    _pairwise_vjp(back, lambda distance, a, b: distance(a[:, None], b), (XA, XB), metric, options)
+
+
+def _same_space(XA: Operand, XB: Operand, metric: str = "euclidean", **options: object) -> object:
+    is_known = metric in _METRICS and metric not in _NEEDS and not options
+    if not (is_known and len(sizes_of(XA)) == len(sizes_of(XB)) == 2):
         return NotImplemented
     require(sizes_of(XA)[1], "eq", sizes_of(XB)[1], "the points have {} and {} coordinates")
     return None
 
 
-def _cdist_vjp(back: Pullback, XA: Operand, XB: Operand, metric: str = "euclidean") -> None:
-    if metric in _METRICS:
-        back.through(_METRICS[metric], XA, XB)
-
-
-def _pairs(count: Any) -> Any:
+def _pairs(count: Size) -> Size:
     return count * (count - 1) // 2
 
 
-def _pdist(X: Operand, metric: str = "euclidean") -> Shape:
-    require_plain(X)
-    return (_pairs(dims(X)[0]),)
+def _pdist(
+    X: Operand, metric: str = "euclidean", *, p: float = 2, V: Operand = None, VI: Operand = None
+) -> Shape:
+    return (_pairs(one_matrix(X)[0]),)
 
 
-def _condensed(matrix: Any) -> Any:
-    """The part above the diagonal, row by row."""
-    return traced_scipy("spatial.distance").squareform(matrix, checks=False)
+def _pdist_vjp(
+    back: Pullback, X: TracedArray, metric: str = "euclidean", **options: object
+) -> None:
+    def table(distance: Callable[..., Any], a: TracedArray, b: TracedArray) -> object:
+        return _other_form(distance(a[:, None], b), back.y.shape)
+
+    _pairwise_vjp(back, table, (X, X), metric, options)
 
 
-def _pdist_vjp(back: Pullback, X: Any, metric: str = "euclidean") -> None:
-    if metric in _METRICS:
-        back.through(lambda points: _condensed(_METRICS[metric](points, points)), X)
+def _other_form(x: TracedArray, shape: Shape, checks: bool = False) -> TracedArray:
+    """`squareform(x)`, which has this shape."""
+    real = real_module("spatial.distance").squareform
+    return host_call(real, [x], {"checks": checks}, [Result(x.dtype, shape)])[0]
 
 
-def _squareform(X: Operand, force: str = "no", checks: bool = True) -> Shape:
-    if len(dims(X)) == 2:
-        return (_pairs(dims(X)[0]),)
-    if len(dims(X)) != 1:
-        raise ValueError("`squareform` needs a vector or a matrix")
-    count = 2 * dims(X)[0]
-    side = (math.isqrt(count) if type(count) is int else truncated(proxy_of(math.sqrt)(count))) + 1
-    return side, side
+def _points_of(pairs: Size) -> Size:
+    """How many points make so many pairs. If `pdist` has made them, it is the very same size."""
+    pdist = real_module("spatial.distance").pdist
+    if type(pairs) is int:
+        return (1 + math.isqrt(1 + 8 * pairs)) // 2
+    calls = (call for call in current().scope.calls.values() if call.function is pdist)
+    for count in (sizes_of(call.args[0])[0] for call in calls):
+        if is_certain(_pairs(count), "eq", pairs):
+            return count
+    return truncated(proxy_of(math.sqrt)(2 * pairs)) + 1 if can_guard(pairs) else new_size()
 
 
-def _squareform_vjp(back: Pullback, X: Any, force: str = "no", checks: bool = True) -> None:
+def _squareform(X: ArrayLike, force: str = "no", checks: bool = True) -> TracedArray:
+    array = as_array(X)
+    if (force, array.ndim) not in [("no", 1), ("no", 2), ("tomatrix", 1), ("tovector", 2)]:
+        abandon("this form of `squareform` is not supported")
+    if array.ndim == 2 and can_guard(array.shape[0]):
+        refuse_empty(array)
+    size = array.shape[0]
+    return _other_form(
+        array, (_pairs(size),) if array.ndim == 2 else (_points_of(size),) * 2, checks
+    )
+
+
+def _squareform_vjp(back: Pullback, X: TracedArray, checks: bool) -> None:
+    back.discards()
     if X.ndim == 1:
-        back.add(X, _with_shape(back.function, back.g + back.g.T, X.shape))
+        back.add(X, _other_form(back.g + back.g.T, X.shape))
     else:
-        back.discards()
-        back.add(X, xp.triu(_with_shape(back.function, back.g, X.shape)))
+        back.add(X, xp.triu(_other_form(back.g, X.shape)))
 
 
-def _with_shape(squareform: Callable[..., object], X: Any, shape: Shape) -> Any:
-    """The other form of `X`, whose sizes are known and need not be worked out from a root."""
-    return host_call(squareform, [X], {"checks": False}, [Result(X.dtype, shape)])[0]
+def _squareform_demands(X: TracedArray, checks: bool) -> object:
+    if X.ndim == 1:
+        return NotImplemented
+    square(X)
+    return CHECKED
 
+
+def _between(real: Callable[..., object], u: ArrayLike, v: ArrayLike) -> object:
+    require_plain(*(vectors := (as_array(u), as_array(v))))
+    return number_on_host(real, *vectors)
+
+
+def _between_vjp(back: Pullback, u: TracedArray, v: TracedArray) -> None:
+    if u.ndim == v.ndim == 1 and u.shape == v.shape:
+        back.through(_METRICS[back.function.__name__], u, v)
+
+
+_HOME = "scipy.spatial.distance"
 
 RECORDS = (
+    HostFunction(f"{_HOME}.cdist", result=_cdist, demands=_same_space, vjp=_cdist_vjp),
     HostFunction(
-        "scipy.spatial.distance.cdist", result=_cdist, demands=_same_space, vjp=_cdist_vjp
-    ),
-    HostFunction(
-        "scipy.spatial.distance.pdist",
+        f"{_HOME}.pdist",
         result=_pdist,
-        model_of=lambda X, metric="": np.ones(1),
+        demands=lambda X, *args, **options: _same_space(X, X, *args, **options),
         vjp=_pdist_vjp,
     ),
-    HostFunction(
-        "scipy.spatial.distance.squareform",
-        result=_squareform,
-        model_of=lambda X, *args, **options: X.copy(),
-        vjp=_squareform_vjp,
+    Function(
+        f"{_HOME}.squareform", lower=_squareform, demands=_squareform_demands, vjp=_squareform_vjp
+    ),
+    Function(
+        *in_scipy("spatial.distance", "euclidean sqeuclidean cityblock cosine"),
+        lower_for=lambda real: partial(_between, real),
+        vjp=_between_vjp,
     ),
 )

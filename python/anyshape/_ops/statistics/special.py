@@ -1,28 +1,21 @@
-"""The functions of `scipy.special` that are not ufuncs, and the normal distribution.
-
-Nearly all are written in primitives, so that they fuse and need no derivative of their own.
-"""
+"""The functions of `scipy.special` that are not ufuncs, and that fuse."""
 
 from __future__ import annotations
 
-import sys
-from functools import partial
 from types import FunctionType
 
 from anyshape._base.originals import np
 from anyshape._ops.arrays.shapes import squeeze
 from anyshape._ops.elementwise.errstate import ErrorState
 from anyshape._ops.elementwise.selection import where
-from anyshape._ops.elementwise.ufuncs import SCIPY_UFUNCS, call
-from anyshape._ops.lowering.arguments import ArrayLike, Axes, Shape
-from anyshape._ops.lowering.host import broadcast_on_host
-from anyshape._ops.lowering.host_functions import Operand, dims, on_host, refuse_empty
+from anyshape._ops.elementwise.ufuncs import call
+from anyshape._ops.lowering.arguments import ArrayLike, Axes
+from anyshape._ops.lowering.host_functions import refuse_empty
 from anyshape._ops.lowering.operands import FLOAT64, as_array, as_type, axes_of
-from anyshape._ops.lowering.views import copied
-from anyshape._ops.records import Function, Instances, in_scipy
-from anyshape._ops.rules.vjp import Pullback, with_vjp
+from anyshape._ops.records import Function, Instances
+from anyshape._ops.rules.scipy_tools import held
+from anyshape._ops.rules.vjp import Pullback, differentiated_as, with_vjp, xp
 from anyshape._ops.statistics.reductions import largest, total
-from anyshape._tracer.sandbox.objects import ObjectProxy, source_of, state
 from anyshape._tracer.trace import abandon, proxy_of
 from anyshape._tracer.values.array import TracedArray
 from anyshape._tracer.values.proxy import TracedFunction
@@ -51,84 +44,83 @@ def _log_softmax(x: ArrayLike, axis: Axes = None) -> TracedArray:
     return call(np.subtract, shifted, scale)
 
 
-def _logsumexp(a: ArrayLike, axis: Axes = None, *, keepdims: bool = False) -> TracedArray:
-    array = _floats(a)
-    refuse_empty(array)
-    top = largest(array, axis, keepdims=True)
-    with ErrorState(divide="ignore", invalid="ignore"):
-        # The largest terms are kept apart, so that the rest are not rounded away against them.
-        is_top = call(np.equal, array, top)
-        ties = total(as_type(is_top, array.dtype), axis, keepdims=True)
-        rest = total(call(np.exp, where(is_top, -np.inf, array - top)), axis, keepdims=True)
-        rest = with_vjp(rest, _rest_vjp, array, top, axis)
-        result = call(np.log1p, rest / ties) + call(np.log, ties) + top
-    return result if keepdims else squeeze(result, axes_of(axis, array.ndim))[()]
+def _plain_logsumexp(array: TracedArray, axis: Axes) -> TracedArray:
+    top = held(largest(array, axis, keepdims=True))
+    # The largest terms are kept apart, so that the rest are not rounded away against them.
+    is_top = call(np.equal, array, top)
+    ties = total(as_type(is_top, array.dtype), axis, keepdims=True)
+    rest = total(call(np.exp, where(is_top, -np.inf, array - top)), axis, keepdims=True)
+    excess = call(np.log1p, rest / ties) + call(np.log, ties)
+    return with_vjp(excess, _excess_vjp, array, top, axis) + top
 
 
-def _rest_vjp(back: Pullback, array: TracedArray, top: TracedArray, axis: Axes) -> None:
-    """Adds a term that is 0, but gives the ties their curvature in a second derivative."""
-
-    def of_ties(array: TracedArray, top: TracedArray) -> TracedArray:
-        gaps = where((array == top) & call(np.isfinite, top), call(np.expm1, array - top), 0)
-        return total(gaps, axis, keepdims=True)
-
-    if back.is_differentiated:
-        back.through(of_ties, array, top)
-    back.by_nodes()
+def _excess_vjp(back: Pullback, array: TracedArray, top: TracedArray, axis: Axes) -> None:
+    """The slopes are the softmax. Terms that tie at an infinity share it evenly."""
+    gaps = where((array == top) & call(np.isinf, top), 0, array - top)
+    shares = call(np.exp, gaps - back.y)
+    back.ignores(top)
+    back.through(lambda array: total(array * shares, axis, keepdims=True), array)
 
 
-def _require_normal(distribution: object) -> None:
-    """Guards that `distribution` is `norm`, since all distributions share their methods."""
-    normal = sys.modules["scipy.stats"].norm
-    if type(distribution) is not ObjectProxy or source_of(distribution).value is not normal:
-        abandon("of SciPy's distributions only `norm` is supported")
-    guards, source = state(distribution)
-    guards.check("is", source, normal)
-
-
-def _standardised(
-    distribution: object, x: ArrayLike, loc: ArrayLike, scale: ArrayLike
+def _weighted_logsumexp(
+    a: TracedArray, b: TracedArray, axis: Axes, *, is_signed: bool
 ) -> tuple[TracedArray, TracedArray]:
-    """`(x - loc) / scale` and `scale`, which are NaN where the scale is not positive."""
-    _require_normal(distribution)
-    x, loc, scale = map(as_array, (x, loc, scale))
-    if any(array.dtype.kind == "c" for array in (x, loc, scale)):
-        abandon("the normal distribution is given a complex number")
-    scores = where(scale > 0, as_type((x - loc) / scale, FLOAT64), np.nan)
-    return copied(scores), where(scale > 0, scale, 1)
+    """The log of the magnitude of `sum(b * exp(a))`, and the sign of that sum."""
+
+    def summed(terms: TracedArray) -> TracedArray:
+        return total(terms, axis, keepdims=True)
+
+    counted = where(b == 0, -np.inf, a)
+    top = held(largest(counted, axis, keepdims=True))
+    is_top = counted == top
+    ties = summed(where(is_top, b, 0))
+    rest = summed(b * call(np.exp, where(is_top, -np.inf, counted - top)))
+    ratio = where(rest == 0, rest, rest / ties)
+    sign = call(np.sign, ratio + 1) * call(np.sign, ties)
+    log = call(np.log1p, where(ratio < -1, -ratio - 2, ratio)) + call(np.log, abs(ties)) + top
+    log = log if is_signed else where(sign < 0, np.nan, log)
+    # Where that fails, as when the largest terms cancel, SciPy sums the terms as they are.
+    direct, is_finite = summed(b * call(np.exp, a)), call(np.isfinite, log)
+    log = where(is_finite, log, call(np.log, abs(direct) if is_signed else direct))
+
+    def smooth(a: TracedArray, b: TracedArray) -> TracedArray:
+        gaps = a - where(call(np.isfinite, top), top, 0)
+        is_lost = (b == 0) & ~call(np.isfinite, call(np.exp, gaps))
+        return call(np.log, abs(summed(b * call(np.exp, where(is_lost, -np.inf, gaps)))))
+
+    return differentiated_as(log, smooth, a, b), held(where(is_finite, sign, call(np.sign, direct)))
 
 
-def _tail(
-    name: str, /, self: object, x: ArrayLike, loc: ArrayLike = 0, scale: ArrayLike = 1
-) -> TracedArray:
-    """`cdf`, `sf`, or the logarithm of either."""
-    scores, ufuncs = _standardised(self, x, loc, scale)[0], sys.modules[SCIPY_UFUNCS]
-    scores = -scores if name.endswith("sf") else scores
-    if not name.startswith("log"):
-        return call(ufuncs.ndtr, scores)
-    # At infinity the ufunc gives -0.0, and the distribution 0.0.
-    return call(np.add, call(ufuncs.log_ndtr, scores), where(call(np.isinf, scores), 0.0, -0.0))
+def _logsumexp(
+    a: ArrayLike,
+    axis: Axes = None,
+    b: ArrayLike | None = None,
+    keepdims: bool = False,
+    return_sign: bool = False,
+) -> TracedArray | tuple[TracedArray, ...]:
+    with ErrorState(divide="ignore", invalid="ignore"):
+        if b is None and not return_sign:
+            refuse_empty(array := _floats(a))
+            results: tuple[TracedArray, ...] = (_plain_logsumexp(array, axis),)
+        else:
+            array, weights = _terms(a, _floats(a).dtype.type(1) if b is None else b)
+            with ErrorState(over="ignore"):
+                results = _weighted_logsumexp(array, weights, axis, is_signed=bool(return_sign))
+    if not keepdims:
+        results = tuple(squeeze(x, axes_of(axis, array.ndim))[()] for x in results)
+    return results if return_sign else results[0]
 
 
-def _pdf(self: object, x: ArrayLike, loc: ArrayLike = 0, scale: ArrayLike = 1) -> TracedArray:
-    scores, scale = _standardised(self, x, loc, scale)
-    density = call(np.exp, -call(np.square, scores) / 2.0) / np.sqrt(2 * np.pi) / scale
-    return copied(density) if density.ndim else density
-
-
-def _logpdf(self: object, x: ArrayLike, loc: ArrayLike = 0, scale: ArrayLike = 1) -> TracedArray:
-    scores, scale = _standardised(self, x, loc, scale)
-    density = -call(np.square, scores) / 2.0 - np.log(np.sqrt(2 * np.pi)) - call(np.log, scale)
-    return copied(density) if density.ndim else density
-
-
-def _quantiles(q: Operand, loc: Operand, scale: Operand) -> Shape:
-    return tuple(broadcast_on_host(dims(q), dims(loc), dims(scale)))
-
-
-def _ppf(self: object, q: ArrayLike, loc: ArrayLike = 0, scale: ArrayLike = 1) -> object:
-    _require_normal(self)
-    return on_host(sys.modules["scipy.stats"].norm.ppf, _quantiles)(q, loc, scale)
+def _terms(a: ArrayLike, b: ArrayLike) -> tuple[TracedArray, TracedArray]:
+    """The exponents and the weights, with one dtype and one shape."""
+    exponents, weights = _floats(a), as_array(b)
+    # How SciPy promotes other pairs depends on its version.
+    is_widened = exponents.dtype == FLOAT64 and weights.dtype.kind != "c"
+    if not (is_widened or weights.dtype == exponents.dtype):
+        abandon("the weights of `logsumexp` have another dtype than its terms")
+    exponents, weights = xp.broadcast_arrays(exponents, as_type(weights, exponents.dtype))
+    refuse_empty(exponents)
+    return exponents, weights
 
 
 def _unwrapped(real: FunctionType) -> TracedFunction | None:
@@ -144,12 +136,6 @@ RECORDS = (
     Function("scipy.special.softmax", lower=_softmax),
     Function("scipy.special.log_softmax", lower=_log_softmax),
     Function("scipy.special.logsumexp", lower=_logsumexp),
-    Function(
-        *in_scipy("stats.norm", "cdf logcdf sf logsf"),
-        lower_for=lambda real: partial(_tail, real.__name__),
-    ),
-    Function("scipy.stats.norm.pdf", lower=_pdf),
-    Function("scipy.stats.norm.logpdf", lower=_logpdf),
-    Function("scipy.stats.norm.ppf", lower=_ppf),
+    Function("scipy.special.softplus", lower=lambda x: call(np.logaddexp, 0, x)),
     Instances(FunctionType, proxy=_unwrapped),
 )

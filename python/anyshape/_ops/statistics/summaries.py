@@ -335,6 +335,18 @@ def _polyfit(x: Operand, y: Operand, deg: int, *, w: Operand = None) -> Shape:
     return (deg + 1, *dims(y)[1:])
 
 
+def _polyfit_vjp(back: Pullback, x: TracedArray, y: Operand, deg: int, w: Operand = None) -> None:
+    def fit(x: TracedArray, y: TracedArray, w: TracedArray | None) -> object:
+        powers = xp.vander(x + 0.0, deg + 1)
+        if w is not None:
+            powers, y = powers * w[:, None], (y.T * w).T
+        scales = xp.sqrt((powers * powers).sum(0))
+        cutoff = x.shape[0] * float(np.finfo(np.result_type(x.dtype, 0.0)).eps)
+        return (xp.linalg.lstsq(powers / scales, y, cutoff)[0].T / scales).T
+
+    back.through(fit, x, y, w)
+
+
 def _can_fit(x: Operand, y: Operand, deg: int, w: Operand = None) -> str:
     require_points(x, y)
     require_points(x, y if w is None else w)
@@ -364,5 +376,6 @@ RECORDS = (
         result=_polyfit,
         model_of=lambda x, y, deg, w=None: np.polyfit(x, y, 0, w=w),
         demands=_can_fit,
+        vjp=_polyfit_vjp,
     ),
 )
