@@ -7,14 +7,22 @@ in that triangle, as finite differences would find it.
 from __future__ import annotations
 
 from collections.abc import Callable
+from typing import Any
 
 from anyshape._base.names.calls import Call, Outcome
 from anyshape._base.originals import np
 from anyshape._core import DimNames
 from anyshape._ops.elementwise.selection import where
+from anyshape._ops.linalg.degenerate import (
+    Spacing,
+    noise_of,
+    resolution,
+    undefined_where,
+    unused_columns,
+)
 from anyshape._ops.lowering.arguments import ArrayLike, Shape
 from anyshape._ops.lowering.host_functions import Operand, dims, matrix_sizes, on_host, one_matrix
-from anyshape._ops.lowering.operands import FLOAT64, as_array
+from anyshape._ops.lowering.operands import FLOAT64, as_array, as_operand
 from anyshape._ops.lowering.views import iota
 from anyshape._ops.records import Function, HostFunction
 from anyshape._ops.rules.demands import any_matrix, any_sizes, invertible, square
@@ -48,9 +56,8 @@ def in_triangle(slope: TracedArray, is_upper: bool) -> TracedArray:
     return lower.mT if is_upper else lower
 
 
-def _over_gaps(a: TracedArray, values: TracedArray) -> TracedArray:
-    """`a[i, j] / (values[j] - values[i])`, and 0 on the diagonal."""
-    return where(_offsets(a) == 0, 0, a / (values[..., None, :] - values[..., None]))
+def _diagonal(of_values: TracedArray | None, like: TracedArray) -> TracedArray | int:
+    return 0 if of_values is None else where(_offsets(like) == 0, of_values[..., None, :], 0)
 
 
 def _cholesky(a: Operand, /, *, upper: bool = False) -> Shape:
@@ -111,10 +118,14 @@ def _eigh(a: Operand, UPLO: str = "L") -> list[Shape]:
 
 def _eigh_vjp(back: Pullback, a: TracedArray, UPLO: str = "L") -> None:
     values, vectors = back.results if len(back.results) == 2 else xp.linalg.eigh(a, UPLO)
-    of_values, of_vectors = [*back.cotangents, None][:2]
-    left = 0 if of_values is None else vectors * of_values[..., None, :]
-    if of_vectors is not None:
-        left = left + vectors @ _over_gaps(vectors.mT @ of_vectors, values)
+    of_values, of_vectors = back.g, back.cotangents[1] if len(back.results) == 2 else None
+    if of_vectors is None:
+        left = vectors * of_values[..., None, :]
+    else:
+        spacing, is_unused = Spacing(values), unused_columns(back, of_values, of_vectors)
+        inside = vectors.mT @ undefined_where(of_vectors, spacing.is_repeated, is_unused)
+        core = spacing.dividing(0.5 * (inside - inside.mT)) + _diagonal(of_values, inside)
+        left = vectors @ spacing.checked(core, inside)
     back.discards()
     back.add(a, in_triangle(left @ vectors.mT, UPLO.upper() == "U"))
 
@@ -147,24 +158,40 @@ def _svd_vjp(
     compute_uv: bool = True,
     hermitian: bool = False,
 ) -> None:
-    of_u, of_s, of_vt = back.cotangents if len(back.results) == 3 else (None, back.g, None)
+    cotangents: list[Any] = back.cotangents if len(back.results) == 3 else [None, back.g, None]
+    of_u, of_s, of_vt = cotangents
     has_vectors = of_u is not None or of_vt is not None
     # The spare vectors of a matrix that is not square are arbitrary.
     if hermitian or (has_vectors and full_matrices and a.shape[-2] != a.shape[-1]):
         return
-    u, s, vt = back.results if has_vectors else xp.linalg.svd(a, False)
-    row = s[..., None, :]
+    if not has_vectors:
+        u, _, vt = xp.linalg.svd(a, False)
+        return back.add(a, (u * of_s[..., None, :]) @ vt)
+    u, s, vt = back.results
+    v, row, spacing = vt.mT, s[..., None, :], Spacing(s)
+    of_u = xp.zeros_like(u) if of_u is None else of_u
+    of_v = xp.zeros_like(v) if of_vt is None else of_vt.mT
+    is_unused, is_zero = unused_columns(back, of_s, of_u, of_v), row <= noise_of(row)
 
-    def of_left_vectors(u: TracedArray, g: TracedArray) -> TracedArray:
-        inside = u.mT @ g
-        turned = u @ (_over_gaps(inside - inside.mT, s * s) * row)
-        return turned if full_matrices else turned + (g - u @ inside) / row
+    def split(vectors: TracedArray, g: TracedArray) -> tuple[TracedArray, TracedArray | None]:
+        """The cotangent `g` within the span of `vectors`, and its share from beyond that span."""
+        if full_matrices:
+            return vectors.mT @ undefined_where(g, spacing.is_repeated, is_unused), None
+        # On the longer side, a singular value of 0 ties with those of the spare vectors.
+        is_longer = as_operand(vectors.shape[-2]) > vectors.shape[-1]
+        g = undefined_where(g, spacing.is_repeated | is_zero & is_longer, is_unused)
+        inside = vectors.mT @ g
+        return inside, (g - vectors @ inside) / where(is_zero | ~is_longer, np.inf, row)
 
-    back.add(a, (u * (0 if of_s is None else of_s[..., None, :])) @ vt)
-    if of_u is not None:
-        back.add(a, of_left_vectors(u, of_u) @ vt)
-    if of_vt is not None:
-        back.add(a, u @ of_left_vectors(vt.mT, of_vt.mT).mT)
+    (in_u, beyond_u), (in_v, beyond_v) = split(u, of_u), split(v, of_v)
+    left, right = 0.5 * (in_u - in_u.mT), 0.5 * (in_v - in_v.mT)
+    core = (left - right) / where(is_zero & is_zero.mT, np.inf, row + row.mT)
+    core = spacing.checked(
+        core + spacing.dividing(left + right) + _diagonal(of_s, in_u), abs(in_u) + abs(in_v)
+    )
+    back.add(a, (u @ core if beyond_u is None else u @ core + beyond_u) @ vt)
+    if beyond_v is not None:
+        back.add(a, u @ beyond_v.mT)
 
 
 def _svd_names(call: Call) -> Outcome:
@@ -187,8 +214,16 @@ def _qr_vjp(back: Pullback, a: TracedArray, mode: str = "reduced") -> None:
     q, r = xp.linalg.qr(a) if mode == "r" else back.results
     of_q, of_r = [None, *back.cotangents][-2:]
     of_q = xp.zeros_like(q) if of_q is None else of_q
-    core = _lower(-of_q.mT @ q if of_r is None else r @ xp.triu(of_r).mT - of_q.mT @ q)
-    back.add(a, xp.linalg.solve(r, (of_q + q @ (core + core.mT)).mT).mT)
+    of_r = xp.zeros_like(r) if of_r is None else xp.triu(of_r)
+    # A column in the span of those before it has an arbitrary `q`, on which all later ones depend.
+    is_dependent = abs(xp.diagonal(r, 0, -2, -1))[..., None, :] <= resolution(r) * abs(r).sum(
+        -2, keepdims=True
+    )
+    is_lost, is_unused = xp.cumsum(is_dependent, -1) > 0, unused_columns(back, None, of_q, of_r)
+    of_q, of_r = (undefined_where(g, is_lost, is_unused) for g in (of_q, of_r))
+    core = _lower(r @ of_r.mT - of_q.mT @ q)
+    regular = where(is_lost, _offsets(r) == 0, r)
+    back.add(a, xp.linalg.solve(regular, (of_q + q @ (core + core.mT)).mT).mT)
 
 
 def _qr_names(call: Call) -> Outcome:

@@ -12,6 +12,7 @@ from anyshape._ops.arrays.shapes import ravel, size_of, transpose
 from anyshape._ops.elementwise.functions import imag, real
 from anyshape._ops.elementwise.ufuncs import call
 from anyshape._ops.linalg.decompositions import for_stacks
+from anyshape._ops.linalg.degenerate import undefined_where
 from anyshape._ops.linalg.products import dot, suits_blas
 from anyshape._ops.lowering.arguments import ArrayLike, Axes, Shape
 from anyshape._ops.lowering.host import Result, host_call
@@ -90,7 +91,8 @@ def _norm_vjp(back: Pullback, x: TracedArray, ord: Any, axis: Axes, keepdims: bo
             return of_vectors(x, ord if len(axes) == 1 and ord else 2, axes)
         matrices = xp.moveaxis(x, axes, (-2, -1))
         if ord == "nuc":
-            return xp.linalg.svdvals(matrices).sum(-1)
+            # `abs` gives a singular value its kink at 0.
+            return abs(xp.linalg.svdvals(matrices)).sum(-1)
         is_spectral = abs(ord) == 2
         sizes = (
             xp.linalg.svdvals(matrices) if is_spectral else abs(matrices).sum(-1 - (abs(ord) == 1))
@@ -157,11 +159,18 @@ def _others(values: _Floats) -> _Floats:
 
 def _cofactors(a: _Floats) -> object:
     """The derivative of the determinant, which a singular matrix has too."""
-    determinants = np.linalg.det(a)[_EACH]
-    if determinants.all():
-        return determinants * np.linalg.inv(a).mT
-    left, values, right = np.linalg.svd(a)
-    return np.linalg.det(left @ right)[_EACH] * (left * _others(values)[..., None, :]) @ right
+    with np.errstate(all="ignore"):
+        sizes = np.linalg.det(a)[_EACH]
+        is_usual = abs(sizes) >= np.finfo(sizes.dtype).tiny
+        regular = a if is_usual.all() else np.where(is_usual, a, np.eye(a.shape[-1], dtype=a.dtype))
+        cofactors = np.where(is_usual, sizes, np.nan) * np.linalg.inv(regular).mT
+        # The determinant or the inverse may be out of range where their product is not.
+        is_lost = ~np.isfinite(cofactors).all((-2, -1)) & np.isfinite(a).all((-2, -1))
+        if is_lost.any():
+            left, values, right = np.linalg.svd(a[is_lost])
+            signs = np.linalg.det(left @ right)[_EACH]
+            cofactors[is_lost] = signs * (left * _others(values)[..., None, :]) @ right
+    return cofactors
 
 
 def _curvature(a: _Floats, g: _Floats) -> object:
@@ -198,7 +207,7 @@ def _slogdet_vjp(back: Pullback, a: TracedArray) -> None:
     g = xp.zeros_like(back.y) if back.cotangents[1] is None else back.cotangents[1]
     is_singular = back.y == 0
     regular = xp.where(is_singular[_EACH], xp.eye(a.shape[-1], dtype=bool), a)
-    back.add(a, xp.where(is_singular & (g != 0), np.nan, g)[_EACH] * xp.linalg.inv(regular).mT)
+    back.add(a, undefined_where(g, is_singular, g == 0)[_EACH] * xp.linalg.inv(regular).mT)
 
 
 RECORDS = (

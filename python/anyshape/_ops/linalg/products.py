@@ -239,9 +239,11 @@ def _expm(A: Operand) -> Shape:
 
 def _expm_vjp(back: Pullback, a: TracedArray) -> None:
     """The derivative is a corner of the exponential of a matrix twice the size."""
-    size = a.shape[0]
-    blocks = xp.vstack([xp.hstack([a.T, back.g]), xp.hstack([xp.zeros_like(a), a.T])])
-    back.add(a, proxy_of(back.function)(blocks)[:size, size:])
+    # A large cotangent would make SciPy scale the whole matrix down, and lose the digits of `a`.
+    size, scale = a.shape[0], xp.exp2(xp.floor(xp.log2(abs(back.g).sum())))
+    scale = xp.where((scale > 1) & (scale < np.inf), scale, 1)
+    blocks = xp.vstack([xp.hstack([a.T, back.g / scale]), xp.hstack([xp.zeros_like(a), a.T])])
+    back.add(a, proxy_of(back.function)(blocks)[:size, size:] * scale)
 
 
 def _multi_dot(arrays: Sequence[ArrayLike]) -> Shape:

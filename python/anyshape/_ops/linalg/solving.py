@@ -10,7 +10,9 @@ from anyshape import _core
 from anyshape._base.names.calls import Call
 from anyshape._base.originals import np
 from anyshape._core import DimNames
+from anyshape._ops.elementwise.selection import where
 from anyshape._ops.linalg.decompositions import for_stacks, in_triangle, singular_values
+from anyshape._ops.linalg.degenerate import noise_of
 from anyshape._ops.lowering.arguments import ArrayLike, Shape
 from anyshape._ops.lowering.host import broadcast_on_host
 from anyshape._ops.lowering.host_functions import (
@@ -22,6 +24,8 @@ from anyshape._ops.lowering.host_functions import (
     refuse_empty,
     require_plain,
 )
+from anyshape._ops.lowering.operands import as_type
+from anyshape._ops.lowering.views import iota
 from anyshape._ops.records import Function, HostFunction
 from anyshape._ops.rules.demands import REGULAR, any_matrix, invertible, require, sizes_of, square
 from anyshape._ops.rules.names import flipped_names
@@ -152,8 +156,18 @@ def _same_rows(a: Operand, b: Operand, rcond: object = None) -> None:
 
 
 def _lstsq_vjp(back: Pullback, a: TracedArray, b: TracedArray, rcond: object = None) -> None:
-    if all(cotangent is None for cotangent in back.cotangents[1:]):
-        back.through(lambda a, b: xp.linalg.pinv(a, rtol=rcond) @ b, a, b)
+    if any(cotangent is not None for cotangent in back.cotangents[1:]):
+        return
+    # `pinv` reads a cutoff in another way, so it is given one that is sure to keep the same rank.
+    rank, values = back.results[2:]
+    is_kept, ratios = iota(values.shape[0]) < rank, values / where(rank > 0, values[0], 1)
+    cutoff = 0.5 * (where(is_kept, ratios, 1).min() + where(is_kept, 0, ratios).max())
+    matrix, g = as_type(a, back.y.dtype), _columns(back.g)
+    inverse = xp.linalg.pinv(matrix, cutoff)
+    back.ignores(rcond)
+    back.add(b, inverse.mT @ back.g)
+    if back.wants(a):
+        back.add(a, _of_inverted(matrix, inverse, g @ _columns(b).mT, is_cut=rcond is not None))
 
 
 def _inv(a: Operand) -> Shape:
@@ -181,13 +195,40 @@ def _pinv(
 
 
 def _pinv_vjp(
-    back: Pullback, a: TracedArray, rcond: object = None, hermitian: bool = False, **_: object
+    back: Pullback,
+    a: TracedArray,
+    rcond: object = None,
+    hermitian: bool = False,
+    *,
+    rtol: object = None,
 ) -> None:
-    """The formula holds as long as the rank stays the same."""
     if not hermitian:
-        p, g = back.y, back.g
-        left, right = g.mT @ p @ p.mT, p.mT @ p @ g.mT
-        back.add(a, left - a @ (p @ left) + right - right @ p @ a - p.mT @ g @ p.mT)
+        back.ignores(rcond, rtol)
+        back.add(a, _of_inverted(a, back.y, back.g, is_cut=rcond is not None or rtol is not None))
+
+
+def _of_inverted(a: TracedArray, p: TracedArray, g: TracedArray, *, is_cut: bool) -> TracedArray:
+    """The cotangent of `a` as long as its rank stays, given that of its pseudoinverse `p`.
+
+    If the caller has chosen a cutoff, the singular values below it may be more than noise.
+    """
+    left, right = g.mT @ p @ p.mT, p.mT @ p @ g.mT
+    term: TracedArray = left - a @ (p @ left) + right - right @ p @ a - p.mT @ g @ p.mT
+    return term + _of_dropped(a, p, g) if is_cut else term
+
+
+def _of_dropped(a: TracedArray, p: TracedArray, g: TracedArray) -> TracedArray:
+    """What it adds to that cotangent that the dropped singular values are not 0."""
+    u, values, vt = xp.linalg.svd(a, False)
+    row, inside = values[..., None, :], u.mT @ g.mT @ vt.mT
+    is_kept = row * ((vt @ p).mT * u).sum(-2, keepdims=True) > 0.5
+    is_pair = is_kept.mT & ~is_kept & (row > noise_of(row))
+    kept, dropped = where(is_pair, row.mT, 1), where(is_pair, row, 0)
+    even = where(is_pair, inside + inside.mT, 0) / (kept - dropped)
+    odd = where(is_pair, inside - inside.mT, 0) / (kept + dropped)
+    weight = 0.5 * dropped / kept / kept
+    term: TracedArray = u @ (weight * (even - odd) + (weight * (even + odd)).mT) @ vt
+    return term
 
 
 RECORDS = (
