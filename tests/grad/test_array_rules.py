@@ -291,6 +291,10 @@ def test_products_with_zeros(function, zeros):
     check_gradient(function, x)
 
 
+def test_the_third_derivative_of_running_products():
+    check_gradient(grad(lambda x: np.cumprod(x, 1).sum()), *drawn((2, 5)))
+
+
 @pytest.mark.parametrize("x", [[0.0, 0.0, 0.0], [1.0, -2.0, 1.0]])
 def test_a_soft_maximum_is_smooth_at_a_tie(x):
     check_gradient(scipy.special.logsumexp, np.array(x))
@@ -357,6 +361,23 @@ def test_the_spread_of_equal_elements_is_flat():
     np.testing.assert_array_equal(grad(np.std)(np.ones(3)), 0)
 
 
-def test_the_curvature_of_a_squared_length_at_zero_is_not_taken_for_zero():
-    slope = grad(lambda x: np.linalg.norm(x) ** 2)
-    assert np.isnan(grad(lambda x: slope(x).sum())(np.zeros(2))).all()
+@pytest.mark.parametrize("length", [np.linalg.norm, np.std])
+def test_the_curvature_of_a_squared_length_at_zero_is_not_taken_for_zero(length):
+    check_gradient(lambda x: length(x) ** 2, np.zeros(2))
+    slope = grad(lambda x: length(x) * length(x))
+    assert np.isnan(grad(lambda x: slope(x)[0])(np.zeros(2))).all()
+
+
+@pytest.mark.parametrize("length", [np.linalg.norm, np.std])
+def test_a_slope_is_the_same_when_it_is_differentiated(length):
+    value, slope = value_and_grad(lambda x: np.sum(grad(length)(x) ** 2))(np.zeros(3))
+    assert value == 0
+    assert np.isnan(slope).all()
+
+
+def test_lengths_of_zero_that_are_masked_leave_a_second_derivative():
+    def potential(x):
+        lengths = np.linalg.norm(x[:, None] - x, axis=-1)
+        return np.where(np.eye(3, dtype=bool), 0, np.exp(-lengths))
+
+    check_gradient(potential, *drawn((3, 2)))

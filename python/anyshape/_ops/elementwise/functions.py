@@ -7,7 +7,7 @@ from collections.abc import Callable
 from functools import partial
 from typing import Any, SupportsIndex
 
-from anyshape._base.originals import np
+from anyshape._base.originals import math, np
 from anyshape._ops.arrays.creation import array as new_array
 from anyshape._ops.elementwise.errstate import ErrorState
 from anyshape._ops.elementwise.selection import where
@@ -25,7 +25,7 @@ from anyshape._ops.lowering.views import allocated, copied
 from anyshape._ops.records import Function, HostFunction
 from anyshape._ops.rules.demands import any_sizes
 from anyshape._ops.rules.names import elementwise_names, names_checked
-from anyshape._ops.rules.vjp import flat_vjp
+from anyshape._ops.rules.vjp import Pullback, flat_vjp, with_vjp
 from anyshape._ops.statistics.reductions import all_true
 from anyshape._tracer.trace import abandon, build
 from anyshape._tracer.values.array import TracedArray
@@ -33,6 +33,8 @@ from anyshape._tracer.values.numbers import TracedNumber, is_weak, weak_type
 from anyshape._tracer.vocabulary import Lowering
 
 _EXACT_POWERS_OF_TEN = 22
+_SINC_SLOPE = [(-1) ** k * 2 * k / math.factorial(2 * k + 1) for k in range(1, 11)]
+"""The odd coefficients of the derivative of `sin(x) / x`, whose closed form cancels near 0."""
 
 
 def _part(z: TracedArray, name: str) -> TracedArray:
@@ -145,8 +147,16 @@ def array_equal(a1: ArrayLike, a2: ArrayLike) -> bool | TracedNumber:
 def sinc(x: ArrayLike) -> TracedArray:
     angle = np.pi * as_array(x)
     # Zero becomes a number so small that its sine is itself.
-    angle = where(angle, angle, np.finfo(angle.dtype).eps)
-    return call(np.sin, angle) / angle
+    nonzero = where(angle, angle, np.finfo(angle.dtype).eps)
+    return with_vjp(call(np.sin, nonzero) / nonzero, _sinc_vjp, angle)
+
+
+def _sinc_vjp(back: Pullback, angle: TracedArray) -> None:
+    is_small, series = abs(angle) < 1, _SINC_SLOPE[-1] * angle
+    for coefficient in _SINC_SLOPE[-2::-1]:
+        series = (series * angle + coefficient) * angle
+    closed = (call(np.cos, angle) - back.y) / where(is_small, 1, angle)
+    back.add(angle, back.g * where(is_small, series, closed))
 
 
 def angle(z: ArrayLike, deg: bool = False) -> TracedArray:

@@ -21,6 +21,7 @@ from anyshape._ops.lowering.operands import as_operand, as_type, is_sequence, nu
 from anyshape._ops.lowering.probing import probe
 from anyshape._ops.lowering.scalars import complex_on_host, python_number
 from anyshape._ops.records import Function
+from anyshape._ops.statistics.reductions import as_square_of
 from anyshape._tracer.trace import abandon, build, current
 from anyshape._tracer.values.array import TracedArray
 from anyshape._tracer.values.numbers import (
@@ -86,7 +87,8 @@ def _power(base: object, exponent: object, out: Out = None, scalar_op: str | Non
     if type(base) is TracedArray and is_weak(exponent) and base.dtype.kind == "b":
         abandon("a bool array is raised to a power, whose dtype depends on the exponent")
     if type(base) is TracedArray and key == (int, 2) and not (scalar_op and _is_complex(base)):
-        return apply(np.square, base, out=out, scalar_op=scalar_op)
+        square = apply(np.square, base, out=out, scalar_op=scalar_op)
+        return square if out is not None or base.pending else as_square_of(base, square)
     if _is_array(base) and key in _POWERS and base.dtype.kind in "fc":
         return apply(_POWERS[key], base, out=out)
     if _is_scalar(base) and _is_scalar(exponent):

@@ -41,7 +41,7 @@ from anyshape._ops.lowering.views import copied
 from anyshape._ops.records import Function
 from anyshape._ops.rules.demands import CHECKED, any_sizes, not_empty
 from anyshape._ops.rules.names import reduced_names
-from anyshape._ops.rules.vjp import Pullback, differentiated_as, with_vjp, xp
+from anyshape._ops.rules.vjp import DISCARDED, Pullback, differentiated_as, with_vjp, xp
 from anyshape._tracer.trace import abandon, build, current
 from anyshape._tracer.values.array import TracedArray
 from anyshape._tracer.values.numbers import Number, Size, is_int, pinned, weak_type
@@ -301,12 +301,39 @@ def root_of(powers: TracedArray, degree: float = 2) -> TracedArray:
 
 
 def _root_vjp(back: Pullback, powers: TracedArray, degree: float) -> None:
-    # A second derivative at zero stays NaN, since 0 would be wrong for the square of a length.
-    if back.is_differentiated:
-        return back.by_nodes()
-    power = back.y if degree == 2 else back.y ** (degree - 1)
-    term = back.g / where(back.y == 0, np.inf, degree * power)
-    back.add(powers, where((back.g == 0) & (term != term), 0, term) if back.level else term)
+    back.add(powers, _root_share(back.g, back.y, degree, back.level))
+
+
+def _root_share(g: TracedArray, root: TracedArray, degree: float, level: int) -> TracedArray:
+    term = g / where(root == 0, np.inf, degree * _lowered(root, degree))
+    term = where((g == 0) & (term != term), 0, term) if level else term
+    return with_vjp(term, _root_share_vjp, g, root, degree, level)
+
+
+def _lowered(root: TracedArray, degree: float) -> TracedArray:
+    return root if degree == 2 else root ** (degree - 1)
+
+
+def _root_share_vjp(
+    back: Pullback, g: TracedArray, root: TracedArray, degree: float, level: int
+) -> None:
+    """A second derivative at zero is NaN unless it is masked: 0 would be wrong for `r * r`."""
+    if not back.wants(root):
+        return back.add(g, _root_share(back.g, root, degree, back.level))
+    slope = where(root == 0, np.nan, 1 / (degree * _lowered(root, degree)))
+    bend = (1 - degree) * g * slope / root
+    is_masked = (g == 0) & (slope != slope)
+    back.add(g, back.g * (where(is_masked, 0, slope) if level == DISCARDED else slope))
+    back.level = max(back.level, level)
+    back.add(root, back.g * (where(is_masked, 0, bend) if level else bend))
+
+
+def as_square_of(root: TracedArray, square: TracedArray) -> TracedArray:
+    """`square`, which is that of `root`. The square of a length is smooth even at zero."""
+    note = current().scope.calls.get(root.node)
+    if note is None or note.function is not _root_vjp or note.args[1] != 2:
+        return square
+    return with_vjp(square, lambda back, powers: back.add(powers, back.g), note.args[0])
 
 
 # The derivatives of the forms that the host runs.
@@ -356,8 +383,10 @@ def extremum_vjp(
 def _logaddexp_vjp(
     back: Pullback, a: TracedArray, axis: Axes, keepdims: bool, dtype: object
 ) -> None:
-    total = _kept(back.y, a, axis)
-    back.add(a, _kept(back.g, a, axis) * xp.exp(xp.where(a == total, 0, a - total)))
+    # The result is no measure of the shares, since a large one has rounded away their logarithms.
+    top = xp.max(a, axis, keepdims=True, initial=-np.inf)
+    powers = xp.exp(where((a == top) & call(np.isinf, top), 0, a - top))
+    back.add(a, _kept(back.g, a, axis) / powers.sum(axis, keepdims=True) * powers)
 
 
 def _mean_vjp(back: Pullback, a: TracedArray, axis: Axes, keepdims: bool, dtype: object) -> None:
@@ -370,7 +399,7 @@ def _spread_vjp(
     def spread(a: TracedArray) -> object:
         squares = (a - a.mean(axis, np.float64, keepdims=True)) ** 2
         variance = squares.sum(axis) / (xp.ones_like(squares).sum(axis) - ddof)
-        return variance if back.function is np.var else xp.sqrt(variance)
+        return variance if back.function is np.var else root_of(variance)
 
     back.through(spread, a)
 

@@ -7,28 +7,32 @@ ufuncs and dtypes, and a call whose `out` needs a cast.
 from __future__ import annotations
 
 from collections.abc import Callable
-from typing import Any
+from functools import partial
+from typing import Any, TypeAlias
 
 from anyshape import _core
 from anyshape._base.originals import np
 from anyshape._ops.arrays.shapes import size_of
 from anyshape._ops.elementwise.selection import where
 from anyshape._ops.lowering.arguments import ArrayLike, Axis, DTypeLike, Out, Shape
+from anyshape._ops.lowering.host import Result, host_call
 from anyshape._ops.lowering.host_functions import Operand, dims, length, on_host, resized
 from anyshape._ops.lowering.notes import note_call
 from anyshape._ops.lowering.operands import INT64, as_operand, as_type, axis_of, dtype_of
 from anyshape._ops.lowering.out import can_hold, write_out
 from anyshape._ops.lowering.probing import probe
-from anyshape._ops.lowering.views import reshaped, with_axes_at
+from anyshape._ops.lowering.views import iota, reshaped, with_axes_at
 from anyshape._ops.records import Function, HostFunction
 from anyshape._ops.rules.demands import any_sizes
 from anyshape._ops.rules.names import along_axis_or_flat
-from anyshape._ops.rules.vjp import Pullback, xp
+from anyshape._ops.rules.vjp import Pullback, differentiated_as, xp
 from anyshape._ops.statistics.summaries import without_nan
 from anyshape._tracer.trace import build, current
 from anyshape._tracer.values.array import TracedArray
 from anyshape._tracer.values.numbers import pinned
 from anyshape._tracer.vocabulary import Lowering, Rules
+
+_Floats: TypeAlias = "np.ndarray[Any, np.dtype[np.floating[Any]]]"
 
 _UFUNCS = {np.cumsum: np.add, np.cumprod: np.multiply}
 _SKIPPING = {np.fmax: (np.maximum, -np.inf), np.fmin: (np.minimum, np.inf)}
@@ -121,19 +125,56 @@ def _sums_from_the_end(terms: TracedArray, axis: int) -> TracedArray:
 def _of_products(x: TracedArray, g: TracedArray, axis: int) -> TracedArray:
     """The cotangent of `x`, given that of its running products.
 
-    Zeros cannot be divided out, so they are set apart. Up to a place with one zero before it, the
-    product of the zeros is written as their sum, which has the right derivative.
+    Each factor is divided out of the products that hold it. Zeros cannot be, so they are set apart.
+    Products that underflow are computed again at a larger scale, since their slopes may not.
     """
-    is_zero = x == 0
-    factors = where(is_zero, 1, x)
-    zeros, small = xp.cumsum(is_zero, axis), xp.cumsum(where(is_zero, x, 0), axis)
-    terms = g * xp.cumprod(factors, axis)
+    is_zero, tiny = x == 0, float(np.finfo(x.dtype).tiny)
+    factors, zeros, boost = where(is_zero, 1, x), xp.cumsum(is_zero, axis), tiny**-0.5
+    products = xp.cumprod(factors, axis)
+    is_tiny = abs(products) < tiny
+    is_first = is_tiny & (xp.cumsum(is_tiny, axis) == 1)
+    boosted = xp.cumprod(where(is_first, factors * boost * boost, factors), axis)
 
-    def after(count: int, weight: ArrayLike = 1) -> TracedArray:
-        return _sums_from_the_end(where(zeros == count, terms * weight, 0), axis)
+    def after(is_counted: TracedArray, products: TracedArray) -> TracedArray:
+        return _sums_from_the_end(where(is_counted, g * products, 0), axis)
 
-    at_zeros = after(1) + after(2, small) - x * after(2)
-    return where(is_zero, at_zeros, (after(0) + after(1, small)) / factors)
+    usual = after((zeros == 0) & ~is_tiny, products) / factors
+    small = after((zeros == 0) & is_tiny, boosted) / (factors * boost) / boost
+    return where(is_zero, after(zeros == 1, products), usual + small)
+
+
+def _carried(x: _Floats, terms: _Floats, axis: int) -> object:
+    """The sums `terms[i] + x[i + 1] * sums[i + 1]`, by doubling the reach of each."""
+    sums, factors = np.moveaxis(terms, axis, 0).copy(), np.moveaxis(x, axis, 0)[1:]
+    reach = 1
+    with np.errstate(all="ignore"):
+        while reach < len(sums):
+            sums[:-reach] += factors * sums[reach:]
+            factors, reach = factors[:-reach] * factors[reach:], 2 * reach
+    return np.moveaxis(sums, 0, axis)
+
+
+def _carry(x: TracedArray, terms: TracedArray, axis: int) -> TracedArray:
+    return host_call(_carried, [x, terms, axis], {}, [Result(terms.dtype, terms.shape)])[0]
+
+
+def _delayed(x: TracedArray, first: int, axis: int) -> TracedArray:
+    """`x` one place later along `axis`, after a new `first` element."""
+    return where(
+        with_axes_at(iota(x.shape[axis]), [axis], x.shape) == 0, first, xp.roll(x, 1, axis)
+    )
+
+
+def _carried_vjp(back: Pullback, x: TracedArray, terms: TracedArray, axis: int) -> None:
+    backwards = _delayed(xp.flip(x, axis), 0, axis)
+    of_terms = xp.flip(_carry(backwards, xp.flip(back.g, axis), axis), axis)
+    back.add(terms, of_terms)
+    back.add(x, _delayed(of_terms, 0, axis) * back.y)
+
+
+def _undivided(x: TracedArray, g: TracedArray, axis: int) -> TracedArray:
+    """As `_of_products`, with no division: that would cancel in a second derivative."""
+    return _delayed(xp.cumprod(x, axis), 1, axis) * _carry(x, g, axis)
 
 
 def _scan_vjp(
@@ -144,7 +185,8 @@ def _scan_vjp(
     if back.function in (np.cumsum, np.add.accumulate):
         term = _sums_from_the_end(back.g, axis)
     else:
-        term = _of_products(x, back.g, axis)
+        x, g = as_type(x, back.y.dtype), back.g
+        term = differentiated_as(_of_products(x, g, axis), partial(_undivided, axis=axis), x, g)
     back.add(a, reshaped(term, a.shape))
 
 
@@ -192,6 +234,7 @@ RECORDS = (
         parameters=lambda array, axis=0, dtype=None, out=None: None,
     ),
     Function(np.add.accumulate, np.multiply.accumulate, vjp=_scan_vjp),
+    Function(_carried, vjp=_carried_vjp),
     Function(np.maximum.accumulate, np.minimum.accumulate, vjp=_running_best_vjp),
     HostFunction(
         np.ufunc.reduceat,
