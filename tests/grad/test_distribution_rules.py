@@ -10,7 +10,7 @@ from scipy import special, stats
 from slopes import check_gradient
 
 SHAPES = {"truncnorm": (-0.7, 2.6), "bernoulli": (0.3,), "geom": (0.3,), "nbinom": (2.5, 0.4)}
-SHAPES |= {"binom": (0.3,), "betabinom": (1.7, 2.6)}
+SHAPES |= {"genextreme": (0.4,), "binom": (0.3,), "betabinom": (1.7, 2.6)}
 TAILS = ["cdf", "sf", "logcdf", "logsf"]
 
 
@@ -41,6 +41,10 @@ FORMS = {
     "frozen": lambda x, s: (stats.t(s, x, scale=s).logpdf(1.0), STUDENT.cdf(x), NORMAL.logpdf(x)),
     "many degrees of freedom": lambda x, s: 1e3 * stats.t.logpdf(x, 40 * s),
     "the middle": lambda x, s: (stats.t.cdf(x - 0.3, s), stats.logistic.logpdf(x - 0.3)),
+    "the middle of a power": lambda x, s: stats.gennorm.cdf(x - 0.3, 2 * s),
+    "a shape of 0": lambda x, s: [
+        method(x, s - 1.5) for method in (stats.genextreme.logpdf, stats.genpareto.logsf)
+    ],
     "quantiles": lambda x, s: (stats.gamma.ppf(x, s, x, s), stats.norm.isf(x, s, x)),
     "the ends of a quantile": lambda x, s: stats.uniform.ppf([0, 1], x[0], s),
     "infinite edges": lambda x, s: [
@@ -67,6 +71,22 @@ FORMS = {
 @pytest.mark.parametrize("form", FORMS)
 def test_each_form_of_a_call(form):
     check_gradient(FORMS[form], np.array([0.2, 0.3, 0.5]), 1.5, step=3e-5)
+
+
+@pytest.mark.parametrize(
+    ("mass", "edge", "slopes", "curvatures"),
+    [
+        (lambda k, p: stats.binom.pmf(k, 3, p), 0, [-3, 3, 0, 0], [6, -12, 6, 0]),
+        (lambda k, p: stats.binom.pmf(k, 3, p), 1, [0, 0, -3, 3], [0, 6, -12, 6]),
+        (lambda k, p: stats.nbinom.pmf(k, 2, p), 1, [2, -2, 0, 0], [2, -8, 6, 0]),
+        (lambda k, p: stats.geom.pmf(k, p), 1, [0, 1, -1, 0], [0, 0, -2, 2]),
+        (lambda k, mu: stats.poisson.pmf(k, mu), 0, [-1, 1, 0, 0], [1, -2, 1, 0]),
+    ],
+)
+def test_a_mass_has_its_slopes_at_the_end_of_its_parameter(mass, edge, slopes, curvatures):
+    slope, at = grad(lambda p: mass(np.arange(4), p).sum()), np.full(4, float(edge))
+    np.testing.assert_allclose(slope(at), slopes, atol=1e-14)
+    np.testing.assert_allclose(grad(lambda p: slope(p).sum())(at), curvatures, atol=1e-14)
 
 
 def test_invalid_parameters_have_no_finite_slope():
@@ -98,6 +118,10 @@ def test_a_singular_normal_has_no_derivative():
         slope(np.ones(2))
 
 
+def test_a_slope_that_would_be_noise_is_nan():
+    assert np.isnan(grad(lambda a: special.gammainc(a, 2.0))(0.0))
+
+
 def lower_beta(a, b, x):
     return mpmath.betainc(a, b, 0, x, regularized=True)
 
@@ -116,6 +140,7 @@ POINTS = [
     ("gamma", 5000.5, 4950),
     *(("beta", a, b, x) for a, b in [(0.02, 0.5), (3, 40), (200, 0.1)] for x in (0.05, 0.6, 0.999)),
     *(("t", df, t) for df in (0.1, 3, 200) for t in (-30, 0.01, 2)),
+    ("t", 1e6, 2),
 ]
 
 

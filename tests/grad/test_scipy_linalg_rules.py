@@ -2,7 +2,7 @@
 
 import numpy as np
 import pytest
-from anyshape import TraceError, grad
+from anyshape import TraceError, grad, jit
 from anyshape._ops.statistics.distances import _METRICS
 from scipy import integrate, linalg
 from scipy.spatial import distance
@@ -50,6 +50,7 @@ OF_MATRICES = {
     "discrete lyapunov": lambda a, b: linalg.solve_discrete_lyapunov(a / 5, b @ a[:2]),
     "riccati": lambda a, b: linalg.solve_continuous_are(a / 3, b, spd(a), spd(b.T)),
     "discrete riccati": lambda a, b: linalg.solve_discrete_are(a / 3, b, spd(a), spd(b.T)),
+    "sqrtm and logm": lambda a, b: (linalg.sqrtm(spd(b) + a / 9), linalg.logm(spd(a) + a / 9)),
     "block_diag": lambda a, b: linalg.block_diag(a, b[0], 2, b[1, 1], b),
     "toeplitz": lambda a, b: (linalg.toeplitz(a[0]), linalg.toeplitz(a[0], b[0])),
     "hankel": lambda a, b: (linalg.hankel(a[0]), linalg.hankel(b[0], a[0]), linalg.circulant(a[1])),
@@ -104,6 +105,16 @@ def test_one_plan_serves_any_count_of_points():
     for x in drawn((4, 2), (7, 3)):
         np.testing.assert_allclose(slope(x), grad(lambda x: np.exp(-distance.cdist(x, x)).sum())(x))
     assert slope.stats().traces == 1
+
+
+def test_a_complex_root_is_left_to_scipy_and_has_no_derivative():
+    def trace(a):
+        return np.trace(linalg.sqrtm(a))
+
+    compiled = jit(trace)
+    assert [compiled(sign * np.eye(2)) for sign in (1, -1)] == [2, 2j]
+    with pytest.raises(np.linalg.LinAlgError, match="complex"):
+        grad(trace)(-np.eye(2))
 
 
 def test_the_norm_of_a_huge_vector_has_its_slope():

@@ -14,7 +14,7 @@ OPERANDS = [np.array([[2.3], [1.4]]), 1.7, np.array([2.9]), np.array([0.15, 0.5,
 @pytest.mark.parametrize("name", [*_SLOPES, *_EQUIVALENTS, *_FUSED])
 def test_a_ufunc_in_each_operand_that_has_a_slope(name):
     ufunc = getattr(special, name)
-    operands = [*OPERANDS[: ufunc.nin - 1], OPERANDS[-1]]
+    operands = [*OPERANDS[: getattr(ufunc, "__wrapped__", ufunc).nin - 1], OPERANDS[-1]]
     operands[-1] = -operands[-1] if name == "ndtri_exp" else operands[-1]
     fixed = sum(slope is None for slope in _SLOPES.get(name, ()))
     leading = [np.array([[2], [0]], np.uint8)] if name in ("yn", "kn") else operands[:fixed]

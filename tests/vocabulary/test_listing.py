@@ -13,6 +13,7 @@ import numpy as np
 import pytest
 from anyshape import _core
 from anyshape._ops.effects import draws, generators, output, python_draws
+from anyshape._ops.linalg import scipy_equations
 from anyshape._ops.python import pure
 from anyshape._ops.records import Instances
 from anyshape._ops.statistics import distributions, families, multivariate
@@ -62,7 +63,10 @@ def vocabulary():
     """For each function, class, method and attribute that compiles, the names that it goes by."""
     names = {}
     for name, value in PUBLIC.items():
-        is_only_folded = VOCABULARY.record_of(value) is pure.ON_CONSTANTS
+        is_only_folded = VOCABULARY.record_of(value) in (
+            pure.ON_CONSTANTS,
+            scipy_equations.ONLY_REAL,
+        )
         if not (is_elementwise(value) or is_only_folded) and has_proxy(value):
             names.setdefault(id(value), []).append(name)
     members = [
@@ -125,6 +129,7 @@ def what_has_a_vjp():
     # These have records of their own, unlike the ufuncs that fuse.
     ufuncs = {name for name, value in PUBLIC.items() if is_elementwise(value)}
     ufuncs = {name for name in ufuncs if VOCABULARY.record_of(unwrapped(PUBLIC[name]))}
+    methods |= set(scipy_equations.ONLY_REAL.reals)
     return bullets(having("vjp") | methods | {name for name in ufuncs if name.startswith("scipy")})
 
 

@@ -1,20 +1,27 @@
-"""Banded systems and matrix equations, from `scipy.linalg`.
+"""Banded systems, matrix equations, and the root and the log of a matrix, from `scipy.linalg`.
 
 The derivative of a solution solves the transposed equation, with the cotangent on its right side.
 """
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from functools import partial
+from typing import Any
 
 from anyshape._base.originals import np
-from anyshape._ops.lowering.arguments import Shape
+from anyshape._ops.lowering.arguments import ArrayLike, Shape
+from anyshape._ops.lowering.host import Result, host_call
 from anyshape._ops.lowering.host_functions import Operand, dims, one_matrix, require_plain
+from anyshape._ops.lowering.operands import FLOAT64, as_array
+from anyshape._ops.python.pure import constants_first
+from anyshape._ops.records import Function, in_scipy
 from anyshape._ops.rules.demands import REGULAR, require, sizes_of, square
-from anyshape._ops.rules.scipy_tools import linalg, scipy_function
+from anyshape._ops.rules.scipy_tools import linalg, real_module, scipy_function
 from anyshape._ops.rules.vjp import Pullback, xp
+from anyshape._tracer.trace import abandon, current
 from anyshape._tracer.values.array import TracedArray
+from anyshape._tracer.vocabulary import Lowering
 
 
 def _banded(l_and_u: Sequence[int], ab: Operand, b: Operand, *, check_finite: bool = True) -> Shape:
@@ -112,14 +119,52 @@ def _riccati_vjp(is_discrete: bool, back: Pullback, *matrices: TracedArray) -> N
     back.through(cost, *matrices)
 
 
-def _like_last(*args: np.ndarray[tuple[int, ...], np.dtype[np.float64]], **_: object) -> object:
+def real_matrix_function(name: str, a: np.ndarray[Any, Any]) -> object:
+    result = getattr(real_module("linalg"), name)(a)
+    if np.iscomplexobj(result):
+        raise np.linalg.LinAlgError(f"`{name}` of this matrix is complex, and has no derivative")
+    return result
+
+
+def _real_function(name: str, a: TracedArray) -> TracedArray:
+    return host_call(real_matrix_function, [name, a], {}, [Result(FLOAT64, one_matrix(a))])[0]
+
+
+def _matrix_function(real: Callable[..., object]) -> Lowering:
+    """Whether the result is complex depends on the data, so a plan cannot stand in for Python.
+
+    A derivative has no Python to fall back on, and so is better served by the real case alone.
+    """
+
+    def function(A: ArrayLike) -> TracedArray:
+        if not current().journal._refusals:
+            abandon(f"whether `{real.__name__}` is complex depends on the contents of an array")
+        return _real_function(real.__name__, as_array(A))
+
+    return function
+
+
+def _matrix_function_vjp(back: Pullback, name: str, a: TracedArray) -> None:
+    if name == "sqrtm":
+        back.add(a, linalg.solve_sylvester(back.y.T, back.y.T, back.g))
+        return
+    # The derivative is a corner of the function of a matrix twice the size.
+    blocks = xp.vstack([xp.hstack([a.T, back.g]), xp.hstack([xp.zeros_like(a), a.T])])
+    back.add(a, _real_function(name, blocks)[: a.shape[0], a.shape[0] :])
+
+
+def _like_last(*args: object, **_: object) -> object:
     """Dummies make an equation that has no solution."""
     return [arg for arg in args if type(arg) is np.ndarray][-1].copy()
 
 
 _on_host = partial(scipy_function, "linalg", model_of=_like_last)
 
+ONLY_REAL = Function(*in_scipy("linalg", "logm sqrtm"), lower_for=constants_first(_matrix_function))
+
 RECORDS = (
+    ONLY_REAL,
+    Function(real_matrix_function, vjp=_matrix_function_vjp),
     _on_host("solve_banded", _banded, _banded_vjp, _has_bands),
     _on_host("solve_sylvester", _sylvester, _sylvester_vjp, _sylvester_demands),
     _on_host("solve_continuous_lyapunov", _lyapunov, _lyapunov_vjp, _lyapunov_demands),

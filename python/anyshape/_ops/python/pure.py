@@ -45,8 +45,8 @@ _PURE = {
     "scipy.fft": "next_fast_len prev_fast_len",
     "scipy.integrate": "newton_cotes",
     "scipy.linalg": """companion convolution_matrix cosm dft eig eigh_tridiagonal eigvals fiedler
-        hadamard helmert hessenberg hilbert invhilbert invpascal ldl leslie logm lu null_space orth
-        pascal polar rq schur sinm sqrtm""",
+        hadamard helmert hessenberg hilbert invhilbert invpascal ldl leslie lu null_space orth
+        pascal polar rq schur sinm""",
     "scipy.ndimage": "generate_binary_structure iterate_structure",
     "scipy.signal": """bessel bilinear bilinear_zpk buttap butter buttord cheb1ap cheb1ord cheb2ap
         cheb2ord cheby1 cheby2 cont2discrete correlation_lags ellip ellipap ellipord firls firwin

@@ -88,7 +88,7 @@ class _Standard:
         if method in _DENSITIES:
             log = self.family.log_density(x, *shapes)
             # A density that vanishes, as at the end of its support, has no slope there.
-            return xp.exp(log) if self.is_discrete else where(log == -np.inf, 0, xp.exp(log))
+            return where(log == -np.inf, 0, xp.exp(log))
         if formula := getattr(self.family, method):
             return formula(x, *shapes)
         own, other = ("cdf", "sf") if method == "logcdf" else ("sf", "cdf")

@@ -7,6 +7,8 @@ that, and to `loc` and `scale`. The point of a discrete distribution is a whole 
 
 from __future__ import annotations
 
+import functools
+import operator
 from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any, TypeAlias
@@ -95,6 +97,44 @@ def _invgauss_cdf(x: TracedArray, mu: TracedArray, sign: int = 1) -> Any:
     return special.ndtr(sign * (x / mu - 1) / root) + sign * mirrored
 
 
+def _hazard(x: TracedArray, c: TracedArray) -> Any:
+    """`log1p(c * x) / c`, which is smooth where `c` is 0."""
+    u = c * xp.where(xp.isinf(x) & (c == 0), 0, x)
+    is_small = abs(u) < 1e-2
+    small, series = xp.where(is_small, u, 0), 0.0
+    for n in range(10, 0, -1):
+        series = 1 / n - small * series
+    with ErrorState(divide="ignore"):
+        return xp.where(is_small, x * series, xp.log1p(u) / xp.where(is_small, 1, c))
+
+
+def _end(c: TracedArray) -> Any:
+    """`1 / c` if that is positive, and else infinity."""
+    return xp.where(c > 0, 1 / xp.where(c > 0, c, 1), _INF)
+
+
+def _log_genpareto(x: TracedArray, c: TracedArray) -> Any:
+    hazard = _hazard(x, c)
+    return -(1 + c) * xp.where((c == -1) & (x == 1), 0, hazard)
+
+
+def _log_genextreme(x: TracedArray, c: TracedArray) -> Any:
+    hazard = _hazard(x, -c)
+    at_end = xp.where((c == 1) & (x == 1), 0, -_INF)
+    is_end = xp.isinf(hazard)
+    hazard = xp.where(is_end, 0, hazard)
+    return xp.where(is_end, at_end, (c - 1) * hazard - xp.exp(-hazard))
+
+
+def _gennorm_cdf(x: TracedArray, beta: TracedArray) -> Any:
+    """In the middle the slopes of the general formula are 0 times infinity."""
+    half = special.gammaincc(1 / beta, abs(x) ** beta) / 2
+    near = xp.where(x == 0, x, 0)
+    rise = near - near * xp.where(beta == 2, near * near, abs(near) ** beta) / (beta + 1)
+    middle = 0.5 + rise * xp.exp(-special.gammaln(1 + 1 / beta)) / 2
+    return xp.where(x == 0, middle, xp.where(x < 0, half, 1 - half))
+
+
 def _log_choices(n: TracedArray, k: TracedArray) -> Any:
     return special.gammaln(n + 1) - (special.gammaln(k + 1) + special.gammaln(n - k + 1))
 
@@ -103,9 +143,37 @@ def _log_trials(hits: TracedArray, misses: TracedArray, p: TracedArray) -> Any:
     return special.xlogy(hits, p) + special.xlog1py(misses, -p)
 
 
+def _mass(log: TracedArray, log_factor: TracedArray, *powers: tuple[TracedArray, Any]) -> Any:
+    """`exp(log)`, which is `exp(log_factor)` times some powers, each given by base and exponent.
+
+    Where a base is 0 the log has no slope, but the product has one.
+    """
+    is_edge = functools.reduce(operator.or_, (base == 0 for base, _ in powers))
+    product = xp.exp(xp.where(is_edge & (log_factor < 700), log_factor, 0))
+    for base, exponent in powers:
+        product = product * xp.where(is_edge, base, 1) ** exponent
+    return xp.where(is_edge & ~xp.isnan(log), product, xp.exp(log))
+
+
+def _log_poisson(k: TracedArray, mu: TracedArray) -> Any:
+    return special.xlogy(k, mu) - special.gammaln(k + 1) - mu
+
+
+def _binom_mass(k: TracedArray, n: TracedArray, p: TracedArray) -> Any:
+    orders = _log_choices(n, k)
+    return _mass(orders + _log_trials(k, n - k, p), orders, (p, k), (1 - p, n - k))
+
+
+def _nbinom_mass(k: TracedArray, n: TracedArray, p: TracedArray) -> Any:
+    return _mass(_log_nbinom(k, n, p), _log_orders(k, n), (p, n), (1 - p, k))
+
+
+def _log_orders(k: TracedArray, n: TracedArray) -> Any:
+    return special.gammaln(n + k) - special.gammaln(k + 1) - special.gammaln(n)
+
+
 def _log_nbinom(k: TracedArray, n: TracedArray, p: TracedArray) -> Any:
-    orders = special.gammaln(n + k) - special.gammaln(k + 1) - special.gammaln(n)
-    return orders + _log_trials(n, k, p)
+    return _log_orders(k, n) + _log_trials(n, k, p)
 
 
 def _log_betabinom(k: TracedArray, n: TracedArray, a: TracedArray, b: TracedArray) -> Any:
@@ -133,6 +201,14 @@ CONTINUOUS = {
         lambda x: -_LOG_PI - 2 * xp.log(xp.hypot(1, x)),
         **_symmetric(lambda x: xp.arctan2(1, -x) / _PI),
     ),
+    "chi": Family(
+        lambda x, df: (
+            special.xlogy(df - 1, x) - x * x / 2 - (df / 2 - 1) * _LOG_2 - special.gammaln(df / 2)
+        ),
+        lambda x, df: special.gammainc(df / 2, x * x / 2),
+        lambda x, df: special.gammaincc(df / 2, x * x / 2),
+        support=_POSITIVE,
+    ),
     "chi2": Family(
         lambda x, df: log_gamma_density(df / 2, x / 2) - _LOG_2,
         lambda x, df: special.gammainc(df / 2, x / 2),
@@ -150,6 +226,30 @@ CONTINUOUS = {
         lambda x, a: log_gamma_density(a, x),
         lambda x, a: special.gammainc(a, x),
         lambda x, a: special.gammaincc(a, x),
+        support=_POSITIVE,
+    ),
+    "genextreme": Family(
+        _log_genextreme,
+        lambda x, c: xp.exp(-xp.exp(-_hazard(x, -c))),
+        lambda x, c: -xp.expm1(-xp.exp(-_hazard(x, -c))),
+        lambda x, c: -xp.exp(-_hazard(x, -c)),
+        support=lambda c: (-_end(-c), _end(c)),
+        is_valid=lambda c: xp.isfinite(c),
+    ),
+    "gennorm": Family(
+        lambda x, beta: xp.log(beta / 2) - special.gammaln(1 / beta) - abs(x) ** beta,
+        **_symmetric(_gennorm_cdf),
+    ),
+    "genpareto": Family(
+        _log_genpareto,
+        **_surviving(lambda x, c: -_hazard(x, c)),
+        support=lambda c: (0.0, _end(-c)),
+        is_valid=lambda c: xp.isfinite(c),
+    ),
+    "gompertz": Family(
+        lambda x, c: xp.log(c) + x - c * xp.expm1(x),
+        lambda x, c: -xp.expm1(-c * xp.expm1(x)),
+        lambda x, c: xp.exp(-c * xp.expm1(x)),
         support=_POSITIVE,
     ),
     "gumbel_l": Family(lambda x: x - xp.exp(x), **_surviving(lambda x: -xp.exp(x))),
@@ -264,6 +364,7 @@ DISCRETE = {
         lambda k, n, p: special.betainc(k + 1, n - k, p),
         support=lambda n, p: (0, n),
         is_valid=lambda n, p: _is_count(n) & _is_chance(p),
+        density=_binom_mass,
         by_scipy=("pmf",),
     ),
     "geom": Family(
@@ -279,14 +380,16 @@ DISCRETE = {
         lambda k, n, p: special.betaincc(n, k + 1, p),
         support=_POSITIVE,
         is_valid=lambda n, p: (n > 0) & (p > 0) & (p <= 1),
+        density=_nbinom_mass,
         by_scipy=("pmf",),
     ),
     "poisson": Family(
-        lambda k, mu: special.xlogy(k, mu) - special.gammaln(k + 1) - mu,
+        _log_poisson,
         lambda k, mu: special.gammaincc(k + 1, mu),
         lambda k, mu: special.gammainc(k + 1, mu),
         support=_POSITIVE,
         is_valid=lambda mu: mu >= 0,
+        density=lambda k, mu: _mass(_log_poisson(k, mu), -mu - special.gammaln(k + 1), (mu, k)),
     ),
 }
 

@@ -25,6 +25,11 @@ _Floats: TypeAlias = "np.ndarray[Any, np.dtype[np.float64]]"
 _STEP, _FIRST_NODE = 0.09, -3.5
 _REACH, _MOST_REACH = 50.0, 1e30
 """How many decay lengths the nodes span, and the most widths that this may come to."""
+_SMALLEST = {1: 1e-10, 2: 1e-5}
+"""By the order of a derivative, the shape below which it would be noise, and is made NaN."""
+_MANY, _T_SERIES = 30, (691 / 88, -31 / 36, 17 / 112, -1 / 20, 1 / 24, -1 / 4)
+"""For many degrees of freedom, the log of Student's density at 0 less the normal one. The powers of
+`1 / df` are the odd ones from 11 down."""
 _BATCH = 256
 """How many elements are integrated at once, so that their nodes stay in the cache."""
 
@@ -90,20 +95,26 @@ def _t_tail(df: _Floats, t: _Floats) -> _Tail:
     start = np.arcsinh(abs(t) / np.sqrt(df))
     mass = -np.copysign(real.stdtr(df, -abs(t)), t)
     width = 1 / (df * np.tanh(start) + np.sqrt(df) + 1)
-    constant = real.psi((df + 1) / 2) - real.psi(df / 2) - 1 / df
+    series, powers = np.array(_T_SERIES), np.arange(11, 0, -2)
+
+    def of_peak(direct: _Floats, order: int) -> _Floats:
+        factors = -powers if order == 1 else powers * (powers + 1)
+        terms = series * factors * df ** -(powers + order)
+        return np.where(df > _MANY, terms.sum(1, keepdims=True), direct)
 
     def log_cosh(u: _Floats) -> _Floats:
         return np.where(u < 30, np.log1p(2 * np.sinh(u / 2) ** 2), u - math.log(2))
 
     def at(distance: _Floats) -> tuple[_Floats, Sequence[_Floats]]:
         log = log_cosh(u := start + distance)
-        score = (constant + (1 + 1 / df) * np.tanh(u) ** 2) / 2 - log
+        peak = of_peak((real.psi((df + 1) / 2) - real.psi(df / 2) - 1 / df) / 2, 1)
+        score = peak + ((1 + 1 / df) * np.tanh(u) ** 2 / 2 - log)
         return df * (log_cosh(start) - log), [score]
 
     def curvature(i: int, j: int, distance: _Floats) -> _Floats:
         ratio = np.tanh(start + distance) ** 2
-        rest = (1 + ratio * ((df + 1) * ratio - 2)) / (2 * df**2)
-        return np.asarray((_trigamma((df + 1) / 2) - _trigamma(df / 2)) / 4 + rest)
+        peak = of_peak((_trigamma((df + 1) / 2) - _trigamma(df / 2)) / 4 + 0.5 / df**2, 2)
+        return np.asarray(peak + ratio * ((df + 1) * ratio - 2) / (2 * df**2))
 
     return _Tail(mass, width, 1 / df, at, curvature)
 
@@ -135,7 +146,8 @@ def tail_slope(family: str, positions: tuple[int, ...], *operands: _Floats) -> _
         for start in range(0, slopes.size, _BATCH):
             part = slice(start, start + _BATCH)
             slopes[part] = _integrated(_TAILS[family](*(c[part] for c in columns)), positions)
-    return slopes.reshape(arrays[0].shape)
+    is_noise = np.minimum.reduce(arrays[:-1]) < _SMALLEST[len(positions)]
+    return np.where(is_noise, np.nan, slopes.reshape(arrays[0].shape))
 
 
 # The traced side.
@@ -154,14 +166,10 @@ def log_beta_density(a: TracedArray, b: TracedArray, x: TracedArray) -> Any:
     return special.xlog1py(b - 1, -x) + special.xlogy(a - 1, x) - special.betaln(a, b)
 
 
-_T_SERIES = (691 / 88, -31 / 36, 17 / 112, -1 / 20, 1 / 24, -1 / 4)
-"""The log of Student's density at 0, less the normal one, in the odd powers of `1 / df`."""
-
-
 def log_t_density(df: TracedArray, t: TracedArray) -> Any:
     """The two `gammaln` cancel for many degrees of freedom, where a series takes their place."""
-    is_many, is_normal = df > 30, df == np.inf
-    half, inverse = xp.where(is_many, 1, df / 2), 1 / xp.where(is_many, df, 30)
+    is_many, is_normal = df > _MANY, df == np.inf
+    half, inverse = xp.where(is_many, 1, df / 2), 1 / xp.where(is_many, df, _MANY)
     series: Any = 0
     for coefficient in _T_SERIES:
         series = series * inverse * inverse + coefficient

@@ -212,6 +212,11 @@ class _WithSlopes(TracedUfunc):
         return with_vjp(result, _fused_vjp, self._real.__name__, *inputs)
 
 
+def _with_slopes(real: Any) -> _WithSlopes:
+    """Under `SCIPY_ARRAY_API=1` the ufunc has a wrapper, which changes nothing for NumPy."""
+    return _WithSlopes(getattr(real, "__wrapped__", real))
+
+
 def _fused_vjp(back: Pullback, name: str, *operands: object) -> None:
     _by_slopes(_FUSED[name], back, *operands)
 
@@ -275,7 +280,7 @@ RECORDS = (
         Function(f"scipy.special.{name}", vjp=partial(_by_equivalent, formula))
         for name, formula in _EQUIVALENTS.items()
     ),
-    *(Value(f"scipy.special.{name}", proxy=_WithSlopes) for name in _FUSED),
+    *(Value(f"scipy.special.{name}", proxy=_with_slopes) for name in _FUSED),
     Function(faddeeva_part, vjp=_faddeeva_vjp, demands=any_sizes),
     HostFunction("scipy.special.zeta", result=_zeta, vjp=_zeta_vjp, demands=_can_broadcast),
     _on_host(
