@@ -96,7 +96,8 @@ def test_invalid_parameters_have_no_finite_slope():
 
 
 def test_a_density_that_underflows_keeps_its_slope():
-    assert value_and_grad(stats.laplace.logpdf)(900.0) == (stats.laplace.logpdf(900.0), -1)
+    compiled = value_and_grad(lambda x: stats.laplace.logpdf(x))
+    assert compiled(900.0) == (stats.laplace.logpdf(900.0), -1)
 
 
 @pytest.mark.parametrize(

@@ -28,6 +28,16 @@ OF_MATRICES = {
     "svd": lambda a, b: (*linalg.svd(a), *linalg.svd(b, full_matrices=False), linalg.svdvals(b)),
     "qr": lambda a, b: (*linalg.qr(a), *linalg.qr(b, mode="economic")),
     "pinv": lambda a, b: (linalg.pinv(b), linalg.pinvh(a), linalg.pinvh(a, lower=False)),
+    "a cutoff": lambda a, b: [
+        linalg.pinv(a, rtol=0.5),
+        linalg.pinvh(a, atol=1.0),
+        linalg.lstsq(a, b, 0.5)[0],
+    ],
+    "residuals": lambda a, b: [
+        np.linalg.lstsq(b, a)[1].sum(),
+        sum(part.sum() for part in np.linalg.lstsq(b, a[0])[:2]),
+        np.linalg.lstsq(a, b)[1].sum(),
+    ],
     "lu_factor": lambda a, b: linalg.lu_factor(a)[0],
     "lu_solve": lambda a, b: [
         linalg.lu_solve(linalg.lu_factor(a), side, trans)

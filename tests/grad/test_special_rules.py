@@ -62,7 +62,7 @@ def test_float32_keeps_its_dtype():
     [([-1e30, -1e30], [0.5, 0.5]), ([-np.inf, 1], [0, 1]), ([np.inf, 1, np.inf], [0.5, 0, 0.5])],
 )
 def test_logsumexp_shares_its_slope_at_any_magnitude(x, shares):
-    np.testing.assert_allclose(grad(special.logsumexp)(np.array(x)), shares, 1e-15)
+    np.testing.assert_allclose(grad(lambda x: special.logsumexp(x))(np.array(x)), shares, 1e-15)
 
 
 @pytest.mark.parametrize("function", [special.kv, special.zeta, special.polygamma])

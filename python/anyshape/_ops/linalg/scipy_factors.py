@@ -149,9 +149,11 @@ def _pinv(
     return one_matrix(a)[::-1]
 
 
-def _pinv_vjp(back: Pullback, a: TracedArray, **cutoffs: object) -> None:
-    back.ignores(*cutoffs.values())
-    vjp_of(np.linalg.pinv)(back, a)
+def _pinv_vjp(
+    back: Pullback, a: TracedArray, atol: object = None, rtol: object = None, **_: object
+) -> None:
+    """NumPy's rule asks only whether the caller has chosen a cutoff."""
+    vjp_of(np.linalg.pinv)(back, a, atol, rtol=rtol)
 
 
 def _pinvh(

@@ -155,8 +155,22 @@ def _same_rows(a: Operand, b: Operand, rcond: object = None) -> None:
     require(sizes_of(a)[0], "eq", sizes_of(b)[0], _ROWS)
 
 
+def _residuals_vjp(back: Pullback, a: TracedArray, b: TracedArray) -> None:
+    """They are least at the solution, so its own slope adds nothing. There may be none of them."""
+    x, count = _columns(back.y), _columns(b).shape[1]
+    weights = xp.concatenate([back.cotangents[1], xp.zeros(count, x.dtype)])[iota(count)]
+    term = 2 * (_columns(b) - a @ x) * weights
+    back.add(b, term if b.ndim == 2 else term[:, 0])
+    back.add(a, -term @ x.T)
+
+
 def _lstsq_vjp(back: Pullback, a: TracedArray, b: TracedArray, rcond: object = None) -> None:
-    if any(cotangent is not None for cotangent in back.cotangents[1:]):
+    if back.cotangents[3] is not None:
+        return
+    back.ignores(rcond)
+    if back.cotangents[1] is not None:
+        _residuals_vjp(back, a, b)
+    if back.g is None:
         return
     # `pinv` reads a cutoff in another way, so it is given one that is sure to keep the same rank.
     rank, values = back.results[2:]
@@ -164,7 +178,6 @@ def _lstsq_vjp(back: Pullback, a: TracedArray, b: TracedArray, rcond: object = N
     cutoff = 0.5 * (where(is_kept, ratios, 1).min() + where(is_kept, 0, ratios).max())
     matrix, g = as_type(a, back.y.dtype), _columns(back.g)
     inverse = xp.linalg.pinv(matrix, cutoff)
-    back.ignores(rcond)
     back.add(b, inverse.mT @ back.g)
     if back.wants(a):
         back.add(a, _of_inverted(matrix, inverse, g @ _columns(b).mT, is_cut=rcond is not None))
