@@ -37,6 +37,7 @@ OF_MATRICES = {
         np.linalg.lstsq(b, a)[1].sum(),
         sum(part.sum() for part in np.linalg.lstsq(b, a[0])[:2]),
         np.linalg.lstsq(a, b)[1].sum(),
+        np.linalg.lstsq(b, a)[3],
     ],
     "lu_factor": lambda a, b: linalg.lu_factor(a)[0],
     "lu_solve": lambda a, b: [

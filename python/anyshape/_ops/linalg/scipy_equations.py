@@ -17,9 +17,9 @@ from anyshape._ops.lowering.operands import FLOAT64, as_array
 from anyshape._ops.python.pure import constants_first
 from anyshape._ops.records import Function, in_scipy
 from anyshape._ops.rules.demands import REGULAR, require, sizes_of, square
-from anyshape._ops.rules.scipy_tools import linalg, real_module, scipy_function
+from anyshape._ops.rules.scipy_tools import is_differentiating, linalg, real_module, scipy_function
 from anyshape._ops.rules.vjp import Pullback, xp
-from anyshape._tracer.trace import abandon, current
+from anyshape._tracer.trace import abandon
 from anyshape._tracer.values.array import TracedArray
 from anyshape._tracer.vocabulary import Lowering
 
@@ -137,7 +137,7 @@ def _matrix_function(real: Callable[..., object]) -> Lowering:
     """
 
     def function(A: ArrayLike) -> TracedArray:
-        if not current().journal._refusals:
+        if not is_differentiating():
             abandon(f"whether `{real.__name__}` is complex depends on the contents of an array")
         return _real_function(real.__name__, as_array(A))
 

@@ -166,7 +166,9 @@ def _residuals_vjp(back: Pullback, a: TracedArray, b: TracedArray) -> None:
 
 def _lstsq_vjp(back: Pullback, a: TracedArray, b: TracedArray, rcond: object = None) -> None:
     if back.cotangents[3] is not None:
-        return
+        u, _, vt = xp.linalg.svd(a, False)
+        back.add(a, (u * back.cotangents[3]) @ vt)
+        back.ignores(b)
     back.ignores(rcond)
     if back.cotangents[1] is not None:
         _residuals_vjp(back, a, b)

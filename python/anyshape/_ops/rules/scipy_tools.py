@@ -69,6 +69,11 @@ def vjp_of(function: Callable[..., object]) -> Callable[..., None]:
     return current().vocabulary.rules_of(function)["vjp"]
 
 
+def is_differentiating() -> bool:
+    """Whether the code that is being traced is inside a derivative, and so cannot run as Python."""
+    return current().journal._refusals > 0
+
+
 def held(value: TracedArray) -> TracedArray:
     """`value`, a new array that every derivative takes for a constant."""
     return with_vjp(value, lambda back: None)

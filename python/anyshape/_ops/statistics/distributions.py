@@ -87,7 +87,7 @@ class _Standard:
             return self.family.density(x, *shapes)
         if method in _DENSITIES:
             log = self.family.log_density(x, *shapes)
-            # A density that vanishes, as at the end of its support, has no slope there.
+            # A density that vanishes, as at infinity, has no slope there.
             return where(log == -np.inf, 0, xp.exp(log))
         if formula := getattr(self.family, method):
             return formula(x, *shapes)
@@ -130,6 +130,12 @@ class _Standard:
         is_outside = below(x, self.low) | above(x, self.high)
         if self.is_discrete:
             is_outside = is_outside | (xp.floor(x) < x)
+        elif method == "pdf" and not self.family.is_open and not callable(self.family.support):
+            # An end at which the density is 0 counts as outside, since its log has no slope.
+            for end in filter(math.isfinite, self.family.support):
+                with ErrorState(all="ignore"):
+                    log = self.family.log_density(as_array(float(end)), *self.shapes)
+                is_outside = is_outside | ((x == end) & (log == -np.inf))
         return self._within(method, x, is_outside), is_outside
 
     def tail(self, method: str, x: TracedArray) -> TracedArray:

@@ -128,7 +128,7 @@ def _log_genextreme(x: TracedArray, c: TracedArray) -> Any:
 
 def _gennorm_cdf(x: TracedArray, beta: TracedArray) -> Any:
     """In the middle the slopes of the general formula are 0 times infinity."""
-    half = special.gammaincc(1 / beta, abs(x) ** beta) / 2
+    half = special.gammaincc(1 / beta, xp.where(x == 0, 1, abs(x)) ** beta) / 2
     near = xp.where(x == 0, x, 0)
     rise = near - near * xp.where(beta == 2, near * near, abs(near) ** beta) / (beta + 1)
     middle = 0.5 + rise * xp.exp(-special.gammaln(1 + 1 / beta)) / 2

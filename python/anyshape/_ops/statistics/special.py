@@ -83,12 +83,13 @@ def _weighted_logsumexp(
     direct, is_finite = summed(b * call(np.exp, a)), call(np.isfinite, log)
     log = where(is_finite, log, call(np.log, abs(direct) if is_signed else direct))
 
-    def smooth(a: TracedArray, b: TracedArray) -> TracedArray:
+    def smooth(a: TracedArray, b: TracedArray, top: TracedArray) -> TracedArray:
         gaps = a - where(call(np.isfinite, top), top, 0)
         is_lost = (b == 0) & ~call(np.isfinite, call(np.exp, gaps))
         return call(np.log, abs(summed(b * call(np.exp, where(is_lost, -np.inf, gaps)))))
 
-    return differentiated_as(log, smooth, a, b), held(where(is_finite, sign, call(np.sign, direct)))
+    sign = held(where(is_finite, sign, call(np.sign, direct)))
+    return differentiated_as(log, smooth, a, b, top), sign
 
 
 def _logsumexp(

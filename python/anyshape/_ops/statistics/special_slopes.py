@@ -248,6 +248,18 @@ def _zeta_vjp(back: Pullback, x: object, q: object = None) -> None:
         _by_slopes([None, lambda y, x, q: -x * special.zeta(x + 1, q)], back, x, q)
 
 
+def _lambertw(z: Operand, k: int = 0, tol: float = 1e-8) -> Shape:
+    if type(k) is not int:
+        abandon("the branch of `lambertw` is no int")
+    return dims(z)
+
+
+def _lambertw_vjp(back: Pullback, z: TracedArray, k: int = 0, tol: float = 1e-8) -> None:
+    """The result is complex even for a real `z`. This form of the slope holds at 0 too."""
+    slope = xp.exp(-back.y) / (1 + back.y)
+    back.through(lambda z: as_type(z * slope, back.y.dtype), z)
+
+
 def _choices(N: Operand, k: Operand) -> Shape:
     return _broadcast(N, k)
 
@@ -288,6 +300,7 @@ RECORDS = (
         _polygamma,
         partial(_by_slopes, [None, lambda y, n, x: special.polygamma(n + 1, x)]),
     ),
+    HostFunction("scipy.special.lambertw", result=_lambertw, vjp=_lambertw_vjp, demands=any_sizes),
     _on_host("comb", _choices, _counting(lambda n, k: special.binom(n, k))),
     _on_host("perm", _choices, _counting(lambda n, k: special.poch(n - k + 1, k))),
     _on_host(
