@@ -17,7 +17,7 @@ from anyshape._ops.lowering.emulated import ComplexPart
 from anyshape._ops.lowering.folding import folding
 from anyshape._ops.lowering.host import host_write
 from anyshape._ops.lowering.host_functions import Operand, dims, on_host
-from anyshape._ops.lowering.operands import as_array, as_operand, as_type, value_as
+from anyshape._ops.lowering.operands import as_array, as_operand, as_type, constant, value_as
 from anyshape._ops.lowering.out import write_out_exactly
 from anyshape._ops.lowering.probing import probe
 from anyshape._ops.lowering.scalars import python_number
@@ -69,6 +69,17 @@ def imag(val: ArrayLike) -> Any:
     nothing = allocated(array.shape, array.dtype, "A", [array])
     nothing[...] = False
     return nothing.viewed(nothing.node, is_writable=False)
+
+
+def iscomplex(x: ArrayLike) -> Any:
+    array = as_operand(x)
+    if array.dtype.kind == "c":
+        return imag(array) != 0
+    if not array.ndim:
+        return constant(np.False_)
+    nowhere = allocated(array.shape, np.dtype(bool))
+    nowhere[...] = False
+    return nowhere
 
 
 def _round_shape(x: Operand, decimals: int) -> Shape:
@@ -187,7 +198,8 @@ RECORDS = (
     _elementwise(np.sinc, lower=sinc),
     _elementwise(np.angle, lower=angle),
     _elementwise(np.isreal, lower=lambda x: imag(x) == 0),
-    _elementwise(np.i0, np.iscomplex, np.real_if_close),
+    _elementwise(np.iscomplex, lower=iscomplex),
+    _elementwise(np.i0, np.real_if_close),
     # `trunc` gives the dtype, since newer versions of NumPy warn that `fix` is deprecated.
     HostFunction(
         np.fix,
