@@ -23,7 +23,19 @@ from anyshape._core import (
 )
 from anyshape._named import NamedArray, named
 from anyshape._transforms.checked import checked
-from anyshape._transforms.derivatives import grad, value_and_grad, vjp
+from anyshape._transforms.derivatives import (
+    grad,
+    hessian,
+    jacfwd,
+    jacobian,
+    jacrev,
+    jvp,
+    stop_gradient,
+    value_and_grad,
+    vjp,
+    vmap,
+)
+from anyshape._transforms.derivatives.custom import custom_vjp
 from anyshape._transforms.graphs.executor import (
     ArgumentSpec,
     ExecutionPlan,
@@ -114,13 +126,21 @@ __all__ = [
     "UInt64",
     "__version__",
     "checked",
+    "custom_vjp",
     "get_num_threads",
     "grad",
+    "hessian",
+    "jacfwd",
+    "jacobian",
+    "jacrev",
     "jit",
+    "jvp",
     "named",
     "set_num_threads",
+    "stop_gradient",
     "trace",
     "value_and_grad",
     "verify",
     "vjp",
+    "vmap",
 ]

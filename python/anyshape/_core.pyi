@@ -330,17 +330,104 @@ class NoGradient(Exception):
     """A line cannot be differentiated. The arguments are the reason, advice, and the line."""
 
 @final
+class Point:
+    """A moment in the present body, back to which nodes and guards can be retracted."""
+
+    @property
+    def nodes(self) -> int:
+        """How many there were."""
+
+@final
+class Replayer:
+    """A view of a builder that reads nodes back, and adds them again in other forms."""
+
+    def __new__(cls, builder: Builder) -> Self: ...
+    def describe(self, x: int) -> tuple[str, list[int], bool, int]:
+        """Return a node's kind, its operands, whether it writes, and how many results it has.
+
+        A kind is the op's name, or `fixed` (one value throughout a call), `alias` (a view of all of
+        an array), `effect`, `stop`, or `ruled` (a primitive whose derivative is a record's). The
+        rest are `cheap`, `costly` or `stored`, by what it takes to compute them again.
+        """
+    def dtype(self, x: int) -> np.dtype[Any]: ...
+    def dims(self, x: int) -> tuple[int | SymInt, ...]:
+        """Return the sizes of a value as they were when it was made."""
+    def is_true(self, x: int) -> bool:
+        """Return whether a bool is the constant `True`."""
+    def symbols(self, x: int) -> list[int | SymInt]:
+        """Return the symbols in a node's sizes and attributes."""
+    def nodes_of(self, body: int) -> list[int]:
+        """Return the nodes of a body that are not `fixed`."""
+    def guards_of(self, body: int) -> list[tuple[int, int | None, list[int | SymInt]]]:
+        """Return for each guard of a body the node that it precedes, its bool and its symbols."""
+    def symbols_of(self, body: int) -> tuple[int | SymInt | None, list[int | SymInt]]:
+        """Return the index of a body, and all the symbols that it defines."""
+    def region(
+        self, x: int
+    ) -> tuple[int | None, list[int], list[int], list[tuple[int, list[int]]]]:
+        """Return a region's count or test, initial values, parameters, and bodies with outputs."""
+    def resolved(self, x: int) -> int:
+        """Return the node that stands in for one that has been retracted, or else that itself."""
+    def point(self) -> Point: ...
+    def retract(self, point: Point) -> int:
+        """Move all that the present body has gained since to a body that no region takes."""
+    def detach(self, body: int, outputs: Sequence[int]) -> tuple[Ir, list[int | SymInt], list[int]]:
+        """Return a retracted body as a graph, with the ints and values that it takes."""
+    def forward(self, pairs: list[tuple[int, int]]) -> None:
+        """Have the second of each pair stand in for the first from now on."""
+    def open_twin(self, model: int) -> int:
+        """Enter a new body for a replay of `model`, with its index and what is given there."""
+    def open_after(self, model: int) -> int:
+        """Enter a new body in which all holds that did at the end of `model`."""
+    def restate(self, model: int) -> None:
+        """Guard the equalities of sizes that the present body has from its model."""
+    def present_body(self) -> int: ...
+    def silence_copies(self, is_silent: bool) -> None:
+        """Have each `copy` from here on give no warning, or end that."""
+    def leave(self) -> None:
+        """Go out to the body around the present one."""
+    def make_scratch(self) -> None:
+        """Say that no region will take the present body, so that it may use any node."""
+    def set_exit(self, call: int | None) -> None:
+        """Make a host call the snapshot of every guard from here on, or end that."""
+    def credit(self, x: int, is_silent: bool) -> None:
+        """Credit the nodes that follow to the line of `x`, perhaps with no warnings."""
+    def copy(self, x: int, operands: list[int]) -> int:
+        """Add the operation of a node again, on other operands."""
+    def copy_guard(self, body: int, position: int, test: int | None) -> None:
+        """Add a guard of a body again, on another bool."""
+    def define(self, symbol: int | SymInt, x: int) -> int:
+        """Define a symbol that another body has made, as an `int64` scalar."""
+    def alias(self, x: int) -> int:
+        """Return a view of all of `x`, which later views do not bypass."""
+    def is_taping(self) -> bool:
+        """Return whether any tape is recording."""
+    def stop(self, x: int) -> None:
+        """Let no derivative pass through a value."""
+    def filled_like(self, model: int, x: int | None) -> int:
+        """Return new memory that is laid out as `model` is, and holds `x` or else zeros."""
+    def tangent(self, x: int, given: list[int | None]) -> int | None:
+        """Add the tangent of a primitive, given those of its operands. `None` is zero."""
+    def batch(self, x: int, operands: list[tuple[int, bool]], size: int | SymInt) -> int | None:
+        """Add the batched form of a primitive, if it has one. An operand says if it is batched."""
+
+@final
 class Tape:
     """What one call of a differentiated function adds to a graph."""
 
     def __new__(cls, builder: Builder) -> Self:
         """Start to record."""
+    @staticmethod
+    def over(builder: Builder, ids: list[int], parameters: list[int], live: list[int]) -> Tape:
+        """Return a closed tape of some nodes, of which the `live` ones have cotangents."""
+    def is_straight(self) -> bool:
+        """Return whether a closed tape has no loop or branch."""
     def watch(self, x: int) -> int:
         """Return the next parameter, which is a view of all of `x`."""
     def watch_float(self, a: int) -> int:
         """Return the next parameter, which is equal to a float."""
     def close(self) -> None:
-        """Stop recording, and raise `NoGradient` if the call has had an effect."""
+        """Stop recording. Raise `NoGradient` for a write to what the call did not make."""
     def backward(self) -> Backward:
         """Start a backward pass."""
 
@@ -354,10 +441,10 @@ class Backward:
 
     def requires_grad(self, x: int) -> bool:
         """Return whether a value depends on a parameter."""
-    def is_differentiated(self) -> bool:
-        """Return whether another tape holds the forward pass too."""
-    def add(self, x: int, term: int, level: int) -> None:
-        """Add to the cotangent of a value."""
+    def has_cotangent(self, x: int) -> bool:
+        """Return whether a value has a cotangent that has not been passed on."""
+    def add(self, x: int, term: int, level: int, mask: int | None = None) -> None:
+        """Add to the cotangent of a value. The bool `mask` says which elements are not used."""
     def take(self, x: int) -> tuple[int, int] | None:
         """Take the cotangent of a value at which the pass has stopped, and its level."""
     def borrow(self, x: int) -> tuple[int, int]:
@@ -365,7 +452,7 @@ class Backward:
     def repay(self, x: int, buffer: int, level: int) -> None:
         """Add a version of borrowed memory to the cotangent of a value."""
     def advance(self, noted: dict[int, Any]) -> int | None:
-        """Sweep back to the next host call or noted value that has a cotangent, or to the start."""
+        """Sweep back to the next host call, region or noted value that has a cotangent."""
     def finish(self) -> list[int]:
         """Return the gradient of each parameter."""
 

@@ -3,7 +3,7 @@
 import warnings
 
 import numpy as np
-from anyshape import grad, value_and_grad
+from anyshape import grad, jvp, value_and_grad, vmap
 from round_trip import from_text
 
 
@@ -36,8 +36,26 @@ def assert_close(got, want, tolerance):
         np.testing.assert_allclose(a, b, rtol=0, atol=tolerance * scale, equal_nan=False)
 
 
+def check_batched(compiled, params, direction, step):
+    """Checks `vmap` of a `value_and_grad` against a loop, and the gradient of a `vmap`."""
+    moved = zip(params, direction, strict=True)
+    batch = tuple(
+        np.stack([p, p + step * d, p - step * d]).astype(np.result_type(p)) for p, d in moved
+    )
+    rows = [leaves(compiled(tuple(map(like_of, params, row)))) for row in zip(*batch, strict=True)]
+    values, *slopes = map(np.stack, zip(*rows, strict=True))
+    assert_close((mapped := vmap(compiled))(batch), (values, slopes), 1e-9)
+    assert mapped.state().graph is not None, mapped.explain()
+    loss = compiled.__wrapped__.fn
+    assert_close(grad(lambda batch: vmap(loss)(batch).sum())(batch), slopes, 1e-9)
+
+
+def like_of(param, row):
+    return type(param)(row) if type(param) in (float, complex) else row
+
+
 def check_gradient(function, *params, order=2, step=1e-4, tolerance=1e-7):
-    """Checks the gradient of a random projection of `function`, and then that of the gradient."""
+    """Checks a random projection of `function`: in both modes, batched, and to second order."""
     rng = np.random.default_rng(0)
 
     def like(tree):
@@ -64,7 +82,10 @@ def check_gradient(function, *params, order=2, step=1e-4, tolerance=1e-7):
             )
             alone = [d * (i == position) for i, d in enumerate(direction)]
             assert_close([inner(gradient, alone)], difference(loss, params, alone, step), tolerance)
+        assert_close(jvp(loss, (params,), (direction,)), (value, inner(gradient, direction)), 1e-9)
+        check_batched(compiled, params, direction, step)
         if order > 1:
             product = grad(lambda params: inner(grad(loss)(params), direction))(params)
             expected = difference(lambda params: compiled(params)[1], params, direction, step)
             assert_close(product, expected, tolerance)
+            assert_close(jvp(grad(loss), (params,), (direction,))[1], product, 1e-8)

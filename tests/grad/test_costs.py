@@ -42,29 +42,34 @@ def follows_indices(x, order):
     return out.sum()
 
 
-def elements_computed(function, rows):
-    gradient = grad(function)
-    gradient(np.full((rows, 2), 0.1), np.arange(rows))
-    count, nodes = 0, gradient.state().graph._ir.nodes()
+def elements_in(ir, rows):
+    count, nodes = 0, ir.nodes()
     for kind, attribute, operands, _, dims, _ in nodes:
         is_write = kind == "call" and operands and nodes[operands[0]][4] == dims and len(dims) == 2
         if kind == "update" and attribute:
             dims = attribute[-1][1]
+        if kind in ("for", "if"):
+            count += (rows if kind == "for" else 1) * sum(elements_in(x, rows) for x in attribute)
         if kind in ("map", "cast", "update", "call") and not is_write:
-            sizes = (dict.fromkeys(getattr(size, "symbols", list)(), rows) for size in dims)
+            sizes = (
+                {x: 2 if str(x) == "x_1" else rows for x in getattr(d, "symbols", list)()}
+                for d in dims
+            )
             count += math.prod(d.evaluate(s) if s else d for d, s in zip(dims, sizes, strict=True))
     return count
+
+
+def elements_computed(function, rows):
+    gradient = grad(function)
+    gradient(np.full((rows, 2), 0.1), np.arange(rows))
+    return elements_in(gradient.state().graph._ir, rows)
 
 
 @pytest.mark.parametrize(
     "function", [reads, fills, overwrites, writes_through_a_reshape, follows_indices]
 )
 def test_a_loop_has_a_backward_pass_of_linear_cost(function):
-    def fixed_width(x, order):
-        assert x.shape[1] == 2
-        return function(x, order)
-
-    assert elements_computed(fixed_width, 160) < 4.2 * elements_computed(fixed_width, 40)
+    assert elements_computed(function, 160) < 4.2 * elements_computed(function, 40)
 
 
 def test_a_broadcast_intermediate_is_stored_in_neither_direction():

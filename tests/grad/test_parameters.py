@@ -60,9 +60,22 @@ def test_a_dataclass_passes_through_every_transform():
     assert (value.y, slopes.y, list(slopes.x)) == (9, X.sum() + 6, [3, 3, 3])
 
 
-def test_a_field_that_has_no_gradient_is_named():
-    with pytest.raises(TraceError, match=r"`p\.y` is an `int`"):
-        grad(lambda p: p.x.sum())(Point(X, 1))
+def test_a_field_that_is_no_float_stays_as_it_is():
+    @dataclass
+    class Model:
+        weights: np.ndarray
+        degree: int
+        link: str
+        groups: np.ndarray
+
+    def loss(model):
+        picked = model.weights[model.groups] ** model.degree
+        return np.sum(np.exp(picked) if model.link == "log" else picked)
+
+    model = Model(X, 2, "identity", np.array([0, 0, 1]))
+    for slope in (grad(loss)(model), vjp(loss, model)[1](1.0)[0]):
+        np.testing.assert_allclose(slope.weights, 2 * X * np.bincount(model.groups, None, len(X)))
+        assert (slope.degree, slope.link) == (2, "identity") and slope.groups is model.groups
 
 
 def test_state_beside_the_fields_is_refused_and_not_lost():

@@ -42,23 +42,19 @@ def writes_to_a_global(x):
     return x.sum()
 
 
-def branches(x):
-    if x[0] > 0:  # here
-        return x.sum()
-    return x[1]
+def writes_under_a_second_name(x):  # here
+    y, z = x * 2, x * 3
+    chosen = y if x[0] > 0 else z  # here
+    chosen[0] = 0
+    return y.sum()
 
 
 def has_no_rule(x):
     return np.sum(special.spence(x))  # here
 
 
-def goes_through_complex_numbers(x):
-    return np.sum(np.abs(x * 1j + 1))  # here
-
-
-def has_an_effect(x):
-    print(x)  # here
-    return x.sum()
+def orders_complex_numbers(x):
+    return np.abs(np.maximum(x * 1j, 1)).sum()  # here
 
 
 @pytest.mark.parametrize(
@@ -71,10 +67,9 @@ def has_an_effect(x):
         (writes_to_its_parameter, "it writes to an array that it did not make"),
         (writes_by_index, "it writes to an array that it did not make"),
         (writes_to_a_global, "it writes to an array that it did not make"),
-        (branches, "a branch depends on the contents of an array"),
+        (writes_under_a_second_name, "may have given a second name"),
         (has_no_rule, "`spence` has no derivative"),
-        (goes_through_complex_numbers, "a complex value depends on a parameter"),
-        (has_an_effect, "it calls `print`, which has an effect"),
+        (orders_complex_numbers, "`maximum` has no derivative for complex values"),
     ],
     ids=lambda value: getattr(value, "__name__", ""),
 )
@@ -94,15 +89,14 @@ def test_the_error_names_the_line_and_the_cause(function, cause):
     [
         (3, "`params` is an `int`"),
         (True, "`params` is a `bool`"),
-        (1j, "`params` is a `complex`"),
         ((X, np.arange(3)), r"`params\[1\]` is a 1-d int64 array"),
-        ({"w": [X + 0j]}, r"`params\['w'\]\[0\]` is a 1-d complex128 array"),
+        ({"w": [X > 0]}, r"`params\['w'\]\[0\]` is a 1-d bool array"),
         ("text", "`params` is a `str`"),
         (X.view(np.matrix), "`params` is a `matrix`"),
         (X.astype(">f8"), "`params` has the dtype >f8"),
     ],
 )
-def test_a_parameter_must_be_real_floats(params, cause):
+def test_a_parameter_must_be_floats(params, cause):
     with pytest.raises(TraceError, match=cause + r"(.|\n)*test_refusals.py:\d+"):
         grad(lambda params: 0.0)(params)
 
@@ -152,7 +146,7 @@ def test_under_jit_the_error_is_the_same():
         (lambda: grad(np.sum)(a=X), TraceError, "pass the parameters by position"),
         (lambda: value_and_grad(np.sum, has_aux=True)(X), TraceError, "`has_aux` promises a pair"),
         (lambda: vjp(lambda x: (x, "text"), X), TraceError, r"`result\[1\]` is a `str`"),
-        (lambda: vjp(lambda x: x * 1j, X), TraceError, "a complex value"),
+        (lambda: grad(lambda x: x.sum() * 1j)(X), TraceError, "needs a real scalar"),
     ],
 )
 def test_misuse(misuse, error, words):
@@ -160,7 +154,7 @@ def test_misuse(misuse, error, words):
         misuse()
 
 
-@pytest.mark.parametrize("function", [lambda x: x[0] if x[0] else x[1], lambda x: np.i0(x)[0]])
+@pytest.mark.parametrize("function", [lambda x: sorted(x)[0], lambda x: np.i0(x)[0]])
 def test_no_advice_is_to_split_the_function(function):
     with pytest.raises(TraceError, match="help: ") as error:
         grad(function)(X)

@@ -25,7 +25,7 @@ from anyshape._base.originals import np
 from anyshape._ops.elementwise.ufuncs import module_of
 from anyshape._ops.lowering.folding import folding_if_refused
 from anyshape._ops.lowering.host import short_name
-from anyshape._ops.python import arithmetic, lists, packed, raising, run_time, tables
+from anyshape._ops.python import arithmetic, lists, packed, packed_rows, raising, run_time, tables
 from anyshape._ops.records import Function, Instances, Record, Value
 from anyshape._tracer.sandbox.guards import Admission
 from anyshape._tracer.values.array import TracedArray
@@ -90,8 +90,8 @@ class Registry:
     truth = staticmethod(run_time.truth)
     size_of = staticmethod(run_time.size_of)
     run_time_list = staticmethod(lists.run_time_list)
-    can_pack = staticmethod(packed.can_pack)
-    packed_list = staticmethod(packed.packed_list)
+    can_pack = staticmethod(packed_rows.can_pack)
+    packed_list = staticmethod(packed_rows.packed_list)
     listed = staticmethod(packed.listed)
     table_of = staticmethod(tables.table_of)
     packed_tuple = staticmethod(tables.packed_tuple)

@@ -125,7 +125,11 @@ def _call_copy(
         source.is_static, source.is_argument = parameter in static, True
         return admit(guards, source)
 
-    current().may_roll &= type(function) in (FunctionType, MethodType, partial)
+    # A derivative or a compiled function has no source of its own, and passes the call on.
+    is_ours = isinstance(function, _core.Dispatcher) or current().vocabulary.admission(
+        type(function)
+    )
+    current().may_roll &= bool(is_ours) or type(function) in (FunctionType, MethodType, partial)
     guards.check("signature", Source(None, 0, "the call"), tuple(kwargs), len(args))
     positional = [
         argument(guards.fetch("argument", None, args[i], label, number=i), parameter)
@@ -226,6 +230,8 @@ class Way(NamedTuple):
     """Whether a trace with regions may hold lists of numbers as arrays."""
     has_item_steps: bool = False
     """Whether each `items[i]` is a step of its own, so that its type may depend on the index."""
+    opaque: frozenset[int] = frozenset()
+    """The ids of the `custom_vjp` functions whose rules are host calls."""
 
 
 def _next_way(way: Way, trace: Trace, failure: Failure | None, *, is_declared: bool) -> Way | None:
@@ -243,9 +249,15 @@ def _next_way(way: Way, trace: Trace, failure: Failure | None, *, is_declared: b
         is_of_regions = failure.needs_values or (
             trace.has_data_dependent_sizes and way.rolls.reason == UNROLLED
         )
-        return way._replace(unrolls=failure) if is_of_regions else None
-    if trace.may_roll and (failure.needs_values or failure.is_too_long):
+        if is_of_regions:
+            return way._replace(unrolls=failure)
+    elif trace.may_roll and (failure.needs_values or failure.is_too_long):
         return way._replace(rolls=failure)
+    if trace.untraceable - way.opaque:
+        # Only a run can tell the sizes of their results, which needs side exits.
+        return Way(way.fixed, rolls=failure, opaque=way.opaque | trace.untraceable)
+    if way.rolls and not way.unrolls:
+        return None
     if failure.is_too_complex and not (way.fixed or is_declared):
         return way._replace(fixed=failure)
     return None
@@ -263,6 +275,7 @@ def record(
     budget: int | None = None,
     trace: Trace | None = None,
     fixed: Failure | None = None,
+    may_roll: bool = True,
 ) -> Recording:
     """Traces `function(*args, **kwargs)`. If `is_declared`, types may stand for arguments.
 
@@ -278,9 +291,10 @@ def record(
         guards = GuardBuilder(_typed if is_declared else admit_other, bool(way.fixed))
         guards.wholes, now.is_segment = way.wholes or {}, is_segment
         now.costs.limit, now.costs.argument_elements = budget and budget - spent, elements
-        now.may_defer_text = way.defers_text
+        now.may_defer_text, now.opaque = way.defers_text, way.opaque
         if not trace:
-            now.may_roll, now.rolls = not way.rolls, bool(way.rolls and not way.unrolls)
+            now.may_roll = may_roll and not way.rolls
+            now.rolls = bool(way.rolls and not way.unrolls)
             now.may_pack, now.has_item_steps = now.rolls and way.packs, way.has_item_steps
         call = partial(_call_copy, guards, function, (args, kwargs), static, admit)
         try:

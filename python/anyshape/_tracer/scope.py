@@ -6,8 +6,9 @@ needs a scope of its own, from which no fact leaks out.
 
 from __future__ import annotations
 
+import contextlib
 from collections import Counter
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from typing import TYPE_CHECKING, Any, NamedTuple, TypeAlias
 
 if TYPE_CHECKING:
@@ -92,3 +93,13 @@ class Scope:
     def forget_contents(self) -> None:
         for facts in (self.mask_counts, self.bin_counts, self.elements, self.literals):
             facts.clear()
+
+    @contextlib.contextmanager
+    def forgetting(self) -> Iterator[None]:
+        """Drops afterwards the sizes that are found inside, which a replay may move into a loop."""
+        items, sizes = dict(self.items), dict(self.sizes_of_scalars)
+        masks, bins = [*self.mask_counts], [*self.bin_counts]
+        yield
+        self.items, self.sizes_of_scalars = items, sizes
+        self.mask_counts = [each for each in self.mask_counts if any(each is x for x in masks)]
+        self.bin_counts = [each for each in self.bin_counts if any(each is x for x in bins)]

@@ -7,15 +7,15 @@ import sys
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
 from contextvars import ContextVar
-from functools import partial
+from functools import cached_property, partial
 from itertools import chain, islice
 from types import CodeType, FrameType
 from typing import TYPE_CHECKING, Any, NamedTuple, NoReturn, TypeVar
 
-from anyshape._core import Builder, SymInt
+from anyshape._core import Builder, Replayer, SymInt
 from anyshape._tracer.callbacks import is_in_callback
 from anyshape._tracer.costs import CostEstimate
-from anyshape._tracer.scope import Scope
+from anyshape._tracer.scope import Node, NotedCall, Scope
 from anyshape._tracer.vocabulary import Vocabulary
 
 if TYPE_CHECKING:
@@ -124,10 +124,15 @@ class Trace:
         """Counts the points at which any array may have changed with no new version."""
         self.origin = 0
         self.scope = Scope()
+        self.ruled: dict[Node, NotedCall] = {}
+        """The noted calls of every scope whose derivative is by a rule, and not by their nodes."""
         self.checks_at_end: deque[Callable[[], None]] = deque()
         """Functions to call once it is known what is written and what is returned."""
         self.varying: set[int] = set()
         """The floats that depend on the parameter of a gradient, and so must not be pinned."""
+        self.opaque: frozenset[int] = frozenset()
+        self.untraceable: set[int] = set()
+        """The ids of the `custom_vjp` functions that are host calls, and that need to be."""
         self.is_segment = False
         """Whether the function is a part of another, whose frame will be above the plan."""
         self.originals: dict[int, CodeType] = {}
@@ -137,6 +142,10 @@ class Trace:
         self._has_stored = False
         self._origins: dict[object, int] = {}
         self._resumed: int | None = None
+
+    @cached_property
+    def replayer(self) -> Replayer:
+        return Replayer(self.builder)
 
     def store_inputs(self) -> None:
         """Brings the caller's arrays up to date, as they must be wherever a call can end."""

@@ -28,6 +28,13 @@ class Rules(TypedDict, total=False):
     vjp: Callable[..., None]
     """Takes a `Pullback` and the call's arguments, and passes the cotangents on. A function that
     is lowered to primitives needs none."""
+    is_holomorphic: bool
+    """Whether `vjp` is right for complex arguments too."""
+    batch: Callable[..., object]
+    """Takes a `Batch` and the arguments of a host call, and makes one call for all the rows.
+    Without it, or if it returns `None`, `vmap` makes a loop."""
+    reads_lists: bool
+    """Whether its results come out of a real list, through which no derivative can be followed."""
     demands: Callable[..., object]
     """Takes the arguments of a host call, and raises unless their sizes will do."""
     names: Rule

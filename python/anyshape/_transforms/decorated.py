@@ -21,7 +21,7 @@ Layer = tuple[type["Decorated"], tuple[Any, ...]]
 """A class, and the options that `_around` takes."""
 
 
-def _lookup(module: str, qualified_name: str) -> object:
+def lookup(module: str, qualified_name: str) -> object:
     found: object = sys.modules.get(module)
     for part in qualified_name.split("."):
         found = getattr(found, part, None)
@@ -56,7 +56,7 @@ class Decorated:
 
     def __reduce__(self) -> str | _pickle.Reduced:
         name = getattr(self, "__qualname__", "")
-        if _lookup(self.__module__, name) is self:
+        if lookup(self.__module__, name) is self:
             function, layers = self._layers()
             if not isinstance(function, FunctionType):
                 return name
@@ -81,7 +81,7 @@ class Decorated:
     def _unpickled(function: Any, layers: list[Layer]) -> object:
         name, is_portable, _ = getattr(function, "__qualname__", "").partition("._portable")
         if is_portable:
-            owner = _lookup(function.__module__, name)
+            owner = lookup(function.__module__, name)
             if isinstance(owner, Decorated) and owner._portable is function:
                 return owner
             function.__qualname__ = name

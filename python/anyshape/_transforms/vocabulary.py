@@ -11,6 +11,7 @@ from anyshape._ops.records import Function, Instances
 from anyshape._ops.registry import Registry
 from anyshape._tracer import recording
 from anyshape._tracer.sandbox.contracts import FamilyProxy
+from anyshape._transforms.derivatives import custom_tracing
 from anyshape._transforms.derivatives import tracing as derivatives
 from anyshape._transforms.jit import jit
 
@@ -25,6 +26,7 @@ VOCABULARY = Registry(
         *REGISTRY.records,
         *named.RECORDS,
         *derivatives.RECORDS,
+        *custom_tracing.RECORDS,
         Function(jit, lower=_traced_jit),
         Instances(Family, proxy=FamilyProxy),
         Instances(ArrayAnnotation, proxy=lambda annotation: annotation),

@@ -8,7 +8,6 @@ use rustc_hash::FxHashMap;
 use smallvec::SmallVec;
 
 use crate::layout::LayoutQuery;
-use crate::region::Test;
 use crate::{NodeId, Op, OriginId, PerNode, Statement};
 
 /// A pure program over arrays of symbolic sizes. [`verify`](crate::verify) lists what always holds.
@@ -105,10 +104,8 @@ impl Node {
     pub fn symbols(&self) -> Vec<Symbol> {
         let mut symbols: Vec<_> = self.dims().iter().flat_map(SymInt::symbols).collect();
         self.op.clone().visit_sizes(&mut |size| symbols.extend(size.symbols()));
-        match &self.op {
-            Op::Guard(Test::Holds(condition)) => symbols.extend(condition.expr().symbols()),
-            Op::Guard(Test::Fits(size)) => symbols.extend(size.symbols()),
-            _ => {}
+        if let Op::Guard(test) = &self.op {
+            symbols.extend(test.symbols());
         }
         symbols
     }

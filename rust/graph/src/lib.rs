@@ -11,6 +11,7 @@
 
 pub mod autodiff;
 mod axes;
+pub mod batch;
 mod build;
 pub mod call;
 mod error;
@@ -28,7 +29,7 @@ mod verify;
 mod view;
 
 pub use axes::Axes;
-pub use build::{Builder, Carried, Example, Pin, Sizes, Subscript, Work};
+pub use build::{BodyId, Builder, Carried, Example, Pin, Point, Region, Sizes, Subscript, Work};
 pub use call::{HostCall, Returns};
 pub use error::BuildError;
 pub use graph::{ErrorState, Graph, Input, InputKind, LayoutGuard, Node, Origin, SizeWarning};

@@ -27,7 +27,7 @@ use std::hash::{Hash, Hasher};
 use std::ops::{Deref, Range};
 use std::sync::Arc;
 
-use anyshape_types::{Condition, SymInt};
+use anyshape_types::{Condition, SymInt, Symbol};
 
 use crate::{Graph, Op};
 
@@ -61,6 +61,17 @@ pub enum Test {
     Holds(Condition),
     /// That no part of this overflows or divides by zero.
     Fits(SymInt),
+}
+
+impl Test {
+    /// The symbols in it.
+    pub fn symbols(&self) -> Vec<Symbol> {
+        match self {
+            Self::True => Vec::new(),
+            Self::Holds(condition) => condition.expr().symbols().into_iter().collect(),
+            Self::Fits(size) => size.symbols().into_iter().collect(),
+        }
+    }
 }
 
 impl Op {

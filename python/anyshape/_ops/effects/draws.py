@@ -27,6 +27,7 @@ from anyshape._ops.lowering.host import broadcast_on_host, size_on_host
 from anyshape._ops.lowering.host_functions import dims, resized
 from anyshape._ops.lowering.operands import as_list, as_operand, shape_of
 from anyshape._ops.lowering.probing import dummy
+from anyshape._ops.rules.vjp import Pullback, xp
 from anyshape._tracer.trace import abandon, current, proxy_of
 from anyshape._tracer.values.array import TracedArray
 from anyshape._tracer.values.numbers import Size, is_int, is_weak, pinned
@@ -237,8 +238,35 @@ def _global_sample(real: Method, /, *args: object, **kwargs: object) -> object:
     return _elementwise(type(shared).random_sample, generator, *args, **kwargs)
 
 
+_SHIFTED = ("normal", "laplace", "logistic", "gumbel", "lognormal", "uniform")
+_SCALED = ("exponential", "rayleigh")
+
+
+def _vjp(back: Pullback, generator: object, *, size: object, **given: Any) -> None:
+    """A draw is `loc + scale * z`, or a function of that, and `z` is a constant."""
+    name, y, g = back.function.__name__, back.y, back.g
+    defaults = _PARAMETERS[name].items()
+    *shift, scale = (given.get(parameter, default) for parameter, default in defaults)
+    loc = shift[0] if shift else 0
+    if name == "lognormal":
+        y, g = xp.log(y), g * y
+    if name == "uniform":
+        share = g * (y - loc) / (scale - loc)
+        back.add(loc, g - share)
+    else:
+        share = g * (y - loc) / scale
+        back.add(loc, g)
+    back.add(scale, share)
+
+
 RECORDS = (
-    methods(_elementwise, " ".join(_PARAMETERS), GENERATOR, LEGACY),
+    methods(_elementwise, " ".join((*_SHIFTED, *_SCALED)), GENERATOR, LEGACY, vjp=_vjp),
+    methods(
+        _elementwise,
+        " ".join(sorted(_PARAMETERS.keys() - {*_SHIFTED, *_SCALED})),
+        GENERATOR,
+        LEGACY,
+    ),
     methods(_global_sample, "sample ranf", "numpy.random"),
     methods(_by_sizes, "rand randn", LEGACY),
     methods(_vectors, " ".join(_OF_VECTORS), GENERATOR, LEGACY),

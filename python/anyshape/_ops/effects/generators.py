@@ -10,7 +10,7 @@ import operator
 import sys
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from functools import partial
-from typing import Any, TypeAlias
+from typing import Any, TypeAlias, Unpack
 
 from anyshape._base.originals import np
 from anyshape._ops.indexing.gathers import gather
@@ -25,12 +25,12 @@ from anyshape._tracer.values.array import TracedArray
 from anyshape._tracer.values.numbers import Size, TracedNumber, is_int, is_weak, scalar_of
 from anyshape._tracer.values.proxy import Proxy, describe, real_type
 from anyshape._tracer.values.symbolic import is_data_dependent
+from anyshape._tracer.vocabulary import Rules
 
 GENERATOR, LEGACY, PYTHON = "numpy.random.Generator", "numpy.random.RandomState", "random.Random"
 USUAL_BITS = 31
 """The size of a drawn int whose bounds are modest. Products of two then fit in 64 bits."""
 USE_AN_ARRAY = "keep the items in an array, or draw their positions"
-_PASS_IN = "draw the random numbers before the call, and pass them in"
 
 Method: TypeAlias = Callable[..., Any]
 Call: TypeAlias = tuple[Sequence[object], Mapping[str, object]]
@@ -59,7 +59,7 @@ def receiver_of(real: Method, generator: Proxy) -> object:
     """How the draw that is traced next refers to `generator`."""
     if type(generator) not in (LibraryObject, _NewGenerator):
         abandon(f"`{real.__name__}` is called on a subclass of a random generator")
-    current().journal.note(f"it draws random numbers with `{real.__name__}`", _PASS_IN)
+    current().journal.note()
     current().before_raising_step()
     return current().journal.fetched(generator)
 
@@ -125,7 +125,7 @@ def _seed(real: Method, args: Sequence[object], kwargs: Any, made: Proxy | None 
     seeds = [*args[real.__qualname__.count(".") :], *kwargs.values()]
     for seed in itertools.filterfalse(_is_seed, seeds):
         abandon(f"`{real.__name__}` is given {describe(seed)} as its seed", "give it an int")
-    current().journal.note(f"it seeds a generator with `{real.__name__}`", _PASS_IN)
+    current().journal.note()
     current().journal.call(real, args, kwargs, name=current().vocabulary.name_of(real), result=made)
 
 
@@ -146,10 +146,12 @@ def _default_rng(real: Method, /, seed: Any = None) -> object:
     return made
 
 
-def methods(rule: Callable[..., object], names: str, *classes: str) -> Function:
+def methods(
+    rule: Callable[..., object], listed: str, *classes: str, **rules: Unpack[Rules]
+) -> Function:
     """The record of these methods of each class. `rule` is given the real method first."""
-    paths = (f"{kind}.{name}" for kind in classes for name in names.split())
-    return Function(*paths, lower_for=lambda real: partial(rule, real))
+    paths = (f"{kind}.{name}" for kind in classes for name in listed.split())
+    return Function(*paths, lower_for=lambda real: partial(rule, real), **rules)
 
 
 RECORDS = (

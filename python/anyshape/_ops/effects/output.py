@@ -21,7 +21,6 @@ from anyshape._tracer.values.proxy import describe, real_type
 _LEVELS = ("debug", "info", "warning", "error", "exception", "critical", "log")
 _LOGGERS = ("logging", "logging.Logger", "logging.LoggerAdapter")
 _CLOCKS = ("time", "perf_counter", "monotonic", "process_time", "thread_time")
-_REPORT = "return the values, and report them outside the function"
 _CLOCK_BITS = 61
 """The size that we claim for a reading in nanoseconds, so that the difference of two is known to
 fit in 64 bits. It does for any readings up to `2**62`, which is in the year 2116."""
@@ -31,8 +30,7 @@ def _emit(
     real: Callable[..., object], args: Sequence[object], kwargs: dict[str, object], frames: int
 ) -> None:
     name = current().vocabulary.name_of(real)
-    reason = f"it calls `{name.removeprefix('builtins.')}`, which has an effect"
-    current().journal.note(reason, _REPORT)
+    current().journal.note()
     current().journal.call(real, args, kwargs, name=name, frames=frames)
 
 
@@ -57,7 +55,7 @@ def _log(real: Callable[..., object], /, *args: object, **kwargs: Any) -> None:
         abandon("a log record asks for the whole stack")
     if owner == "Logger" and not kwargs and len(args) > 1 and _is_switched_off(args[0], name):
         # A call that does nothing is left out, and with it all the work for its message.
-        current().journal.note(f"it calls `logging.Logger.{name}`, which has an effect", _REPORT)
+        current().journal.note()
     else:
         _emit(real, args, kwargs, operator.index(kwargs.get("stacklevel", 1)))
 
@@ -115,9 +113,7 @@ def _get_logger(real: Callable[..., object], /, name: str | None = None) -> obje
 
 
 def _clock(real: Callable[[], object]) -> TracedNumber:
-    current().journal.note(
-        f"it reads the clock with `{real.__name__}`", "time the call from outside"
-    )
+    current().journal.note()
     dtype = INT64 if real.__name__.endswith("_ns") else FLOAT64
     (now,) = host_call(real, [], {}, [Result(dtype, (), True)], is_effect=True)
     return TracedNumber.of_scalar(now, bits=_CLOCK_BITS)

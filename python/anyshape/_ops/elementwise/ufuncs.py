@@ -371,6 +371,7 @@ RECORDS = (
     Function(
         np.ufunc,
         vjp=_vjp,
+        is_holomorphic=True,
         demands=lambda *inputs, **options: require_broadcast(*map(sizes_of, inputs)),
         names=elementwise_names,
         parameters=lambda *inputs: None,

@@ -9,16 +9,18 @@ from __future__ import annotations
 
 import operator
 from collections.abc import Callable
-from functools import partial
+from functools import cache, partial
 from typing import Any
 
 from anyshape._base.originals import np
 from anyshape._ops.kinds.arraylike import alias, is_view
+from anyshape._ops.kinds.series import CONVERSIONS, CONVERTING, Labelled, label_keys, takes
 from anyshape._ops.lowering.arguments import DType, DTypeLike
 from anyshape._ops.lowering.operands import as_operand, dtype_of, is_sequence
 from anyshape._ops.records import Instances
 from anyshape._tracer.sandbox.guards import MISSING, GuardBuilder, Source
 from anyshape._tracer.sandbox.objects import GuardedProxy, remembered, source_of, state
+from anyshape._tracer.sandbox.special import OPERATORS
 from anyshape._tracer.trace import abandon, current, proxy_of
 from anyshape._tracer.values.array import TracedArray
 from anyshape._tracer.values.numbers import pinned
@@ -28,19 +30,6 @@ from anyshape._tracer.values.wrappers import Call, Wrapper, leaves
 Accessor = Callable[[Any], object]
 """Takes a Series or a DataFrame. It has no effect, and gives `None` where pandas would raise."""
 
-_CONVERSIONS = (
-    *(np.array, np.asarray, np.asanyarray, np.ascontiguousarray, np.asfortranarray),
-    *(np.atleast_1d, np.atleast_2d),
-)
-CONVERTING = (
-    *(np.where, np.interp, np.dot, np.vdot, np.inner, np.outer, np.tensordot, np.einsum),
-    *(np.concatenate, np.stack, np.hstack, np.vstack, np.column_stack, np.diff, np.sort),
-    *(np.convolve, np.correlate, np.cov, np.corrcoef, np.median, np.percentile, np.quantile),
-    *(np.histogram, np.bincount, np.digitize, np.unique, np.isin, np.count_nonzero, np.polyval),
-    *(np.zeros_like, np.ones_like, np.full_like, np.linalg.norm, np.fft.fft, np.fft.rfft),
-    *("__getitem__", "__setitem__", "dot"),
-)
-"""The functions and methods that convert a Series at once. Many others call its own methods."""
 _SIZES = ("shape", "size", "ndim", "empty")
 
 
@@ -123,7 +112,7 @@ class _Pandas(Wrapper, GuardedProxy):
         return GuardedProxy.__getattribute__(self, name)
 
     def _takes(self, call: Call) -> bool:
-        if call.real in _CONVERSIONS:
+        if call.real in CONVERSIONS:
             # pandas has its own errors for this.
             return call.kwargs.get("copy") is not False
         return call.real is len or (type(self) is Series and call.real in CONVERTING)
@@ -134,7 +123,7 @@ class _Pandas(Wrapper, GuardedProxy):
         array = type(self)._values(self, np.asarray, ".values")
         result = call.mapped(lambda value: array if value is self else value).lower()
         # Such as `np.diff(s, 0)`, which is the Series itself.
-        if call.real not in _CONVERSIONS and any(is_view(x, array) for x in leaves([result])):
+        if call.real not in CONVERSIONS and any(is_view(x, array) for x in leaves([result])):
             GuardedProxy._refuse(self)
         return result
 
@@ -152,7 +141,32 @@ class Series(_Pandas):
         return proxy_of(np.asarray)(_Pandas._to_numpy(self), dtype)  # type: ignore[no-any-return]
 
     def _attribute(self, name: str) -> Any:
+        if name not in ("to_numpy", "dtype", *_SIZES) and current().replayer.is_taping():
+            return getattr(Series._labelled(self), name)
         return self.values.dtype if name == "dtype" else _Pandas._attribute(self, name)
+
+    def _labelled(self) -> Labelled:
+        if not current().replayer.is_taping():
+            GuardedProxy._refuse(self)
+        keys = partial(_taken, self, label_keys, ".index")
+        return remembered(self, ("labelled",), lambda: Labelled(self.values, cache(keys)))  # type: ignore[no-any-return]
+
+    def _items(self) -> TracedArray | None:
+        return self.values if current().replayer.is_taping() else None
+
+    def _takes(self, call: Call) -> bool:
+        return _Pandas._takes(self, call) or takes(call)
+
+    def _make(self, call: Call) -> Any:
+        return Series._labelled(self)._make(call) if takes(call) else _Pandas._make(self, call)
+
+
+def _as_labelled(name: str) -> Callable[..., object]:
+    return lambda series, *others: getattr(Series._labelled(series), name)(*others)
+
+
+for _name in (*OPERATORS, "__getitem__", "__iter__"):
+    setattr(Series, _name, _as_labelled(_name))
 
 
 class DataFrame(_Pandas):

@@ -199,7 +199,10 @@ def _curvature_vjp(back: Pullback, a: TracedArray, g: TracedArray) -> None:
         p = xp.linalg.inv(a).mT
         return xp.linalg.det(a)[_EACH] * ((g * p).sum((-2, -1))[_EACH] * p - p @ g.mT @ p)
 
-    back.through(curvature, a, g)
+    if back.wants(g):
+        back.add(g, host_call(_curvature, [a, back.g], {}, [Result(back.y.dtype, a.shape)])[0])
+    if back.wants(a):
+        back.through(lambda a: curvature(a, g), a)
 
 
 def _slogdet_vjp(back: Pullback, a: TracedArray) -> None:

@@ -41,8 +41,9 @@ def note_call(
     if isinstance(function, partial):
         args, kwargs = (*function.args, *args), {**function.keywords, **kwargs}
         function = function.func
-    scope, base = current().scope, results[0].storage.version
-    scope.calls[base if version is None else version] = NotedCall(
+    trace, base = current(), results[0].storage.version
+    scope, node = trace.scope, base if version is None else version
+    scope.calls[node] = call = NotedCall(
         function,
         [*map(_snapshot, args)],
         {name: _snapshot(value) for name, value in kwargs.items()} if kwargs else {},
@@ -51,4 +52,6 @@ def note_call(
         len(scope.mask_counts),
         rules,
     )
+    if rules or trace.replayer.describe(node)[0] in ("call", "effect", "ruled"):
+        trace.ruled[node] = call
     return results[0]

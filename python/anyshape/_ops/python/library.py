@@ -56,8 +56,8 @@ _AS_THEY_ARE = {
     itertools: """accumulate chain combinations combinations_with_replacement islice pairwise
         permutations product repeat starmap zip_longest""",
     math: "prod",
-    operator: """abs add and_ eq ge gt iadd imul invert isub itemgetter itruediv le lt matmul mul
-        ne neg not_ or_ pos sub xor""",
+    operator: """abs and_ eq ge gt iadd imul invert isub itemgetter itruediv le lt matmul
+        ne neg not_ or_ pos xor""",
     sys: "float_info",
 }
 

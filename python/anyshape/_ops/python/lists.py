@@ -265,4 +265,7 @@ def run_time_list(items: Any, example: object) -> RunTimeList:
     return proxy
 
 
-RECORDS = (Function(append_number, checked_item, checked_join, checked_fold),)
+RECORDS = (
+    Function(append_number),
+    Function(checked_item, checked_join, checked_fold, reads_lists=True),
+)

@@ -336,6 +336,16 @@ def _int_or_bool(real: Callable[[Any], object], x: object, /) -> Any:
     return _ON_SYMBOLIC[name](number) if is_symbolic(number) else real(number)
 
 
+def _inexact(number: object) -> TracedArray:
+    array = as_operand(number)
+    return array if array.dtype.kind == "c" else array.astype(float)
+
+
+def _complex_vjp(back: Pullback, real: object, imag: object = 0.0) -> None:
+    back.add(real, back.g)
+    back.add(imag, back.g * 1j)
+
+
 def _vjp(back: Pullback, *numbers: object) -> None:
     """The derivative is that of the ufunc."""
     name = back.function.__name__
@@ -345,7 +355,7 @@ def _vjp(back: Pullback, *numbers: object) -> None:
     if back.function is math.log and len(numbers) == 2:
         back.through(lambda x, base: xp.log(x) / xp.log(base), *numbers)
     elif ufunc and ufunc.nin == len(numbers):
-        back.through(lambda *xs: call(ufunc, *(as_operand(x).astype(float) for x in xs)), *numbers)
+        back.through(lambda *xs: call(ufunc, *map(_inexact, xs)), *numbers)
 
 
 def _erf_vjp(back: Pullback, x: TracedArray) -> None:
@@ -358,7 +368,8 @@ def _lowering(rule: Callable[..., object]) -> Callable[[object], Lowering]:
 
 
 RECORDS = (
-    Value(bool, int, float, complex, proxy=_number_type),
+    Value(bool, int, float, proxy=_number_type),
+    Value(complex, proxy=_number_type, vjp=_complex_vjp, is_holomorphic=True),
     Instances(complex, admit=_admit_complex),
     Function(method="item", lower=_item),
     Function(operator.index, lower=lambda value, /: as_size(value)),
@@ -383,7 +394,15 @@ RECORDS = (
     Function(int_result, demands=any_sizes),
     Function(*(getattr(math, name) for name in _ON_SYMBOLIC), lower_for=_lowering(_int_or_bool)),
     Function(
-        *(getattr(cmath, name) for name in _COMPLEX.split()), lower_for=_lowering(_of_complex)
+        *(getattr(cmath, name) for name in _COMPLEX.split()),
+        lower_for=_lowering(_of_complex),
+        vjp=_vjp,
+        is_holomorphic=True,
     ),
-    Value(operator.truediv, operator.floordiv, operator.mod, operator.pow, vjp=_vjp),
+    Value(
+        *(operator.add, operator.sub, operator.mul, operator.truediv),
+        *(operator.floordiv, operator.mod, operator.pow),
+        vjp=_vjp,
+        is_holomorphic=True,
+    ),
 )

@@ -49,7 +49,7 @@ from anyshape._tracer.values.symbolic import (
 )
 from anyshape._tracer.values.wrappers import Call, Derivation
 
-_ROOM = 128
+ROOM = 128
 """The spare capacity of a new buffer, so that a short list never has to move."""
 _GROWTH = 4
 """Pages that are never touched cost nothing, and Python itself takes 32 bytes or more an item."""
@@ -83,12 +83,14 @@ def _nodes(form: Format, item: object) -> list[Node]:
 
 
 def _element(buffer: TracedArray, position: Size) -> TracedArray:
-    """A view of one element, with no guard."""
-    return buffer.viewed(build().view(buffer.node, [(to_sym(position), 0, None)], []))
+    """A view of one element or row, with no guard."""
+    sizes = [*map(to_sym, buffer.shape[1:])]
+    others = [(0, 1, axis) for axis in range(len(sizes))]
+    return buffer.viewed(build().view(buffer.node, [(to_sym(position), 0, None), *others], sizes))
 
 
 def _moved(buffer: TracedArray, length: Size, capacity: Size) -> TracedArray:
-    longer = allocated([capacity], buffer.dtype)
+    longer = allocated([capacity, *buffer.shape[1:]], buffer.dtype)
     narrowed(longer, 0, 0, length).assign(narrowed(buffer, 0, 0, length).node)
     return longer
 
@@ -301,7 +303,7 @@ class PackedList(Packed):
         end = int_apply("add", start, count)
 
         def moved() -> list[TracedArray]:
-            larger = int_apply("max", int_apply("mul", end, _GROWTH), _ROOM)
+            larger = int_apply("max", int_apply("mul", end, _GROWTH), ROOM)
             return [_moved(buffer, start, larger) for buffer in self._buffers]
 
         if is_certain(end, "gt", capacity) or is_certain(start, "eq", capacity):
@@ -430,23 +432,6 @@ def has_late_length(value: object) -> bool:
     return issubclass(type(value), PackedList | lists.RunTimeList)
 
 
-def can_pack(items: object, added: Sequence[object]) -> bool:
-    """Whether `items` is a list of the trace's own that can be packed, and then take `added`."""
-    trace = current()
-    if not (trace.may_pack and type(items) is list) or trace.journal.recipe.has_made(items):
-        return False
-    return bool(names_of(map(type_of, [*items, *added])))
-
-
-def packed_list(items: Any, added: Sequence[object]) -> PackedList:
-    """What takes the place of a list that `can_pack`. One that is packed already is widened."""
-    current().packed_uses += 1
-    if type(items) is not PackedList:
-        return of_items(names_of(map(type_of, [*items, *added])), items, _ROOM)
-    items._prepare(*added)
-    return items
-
-
 def listed(items: Any) -> Packed | None:
     """`list(items)`, if they are numbers and their count is not constant."""
     trace = current()
@@ -466,7 +451,8 @@ def listed(items: Any) -> Packed | None:
 
 def repeated(items: list[object], count: Any) -> object:
     """`items * count` for a list of one number, or else `NotImplemented`."""
-    if not (len(items) == 1 and can_pack([*items], []) and real_type(count) is int and _is_at("*")):
+    is_packable = current().may_pack and names_of(map(type_of, items))
+    if not (len(items) == 1 and is_packable and real_type(count) is int and _is_at("*")):
         return NotImplemented
     current().packed_uses += 1
     length, dtype = int_apply("max", as_size(count), 0), np.dtype(kind := type_of(items[0]))

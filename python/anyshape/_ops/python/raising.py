@@ -34,7 +34,6 @@ _CALLS: tuple[list[str], ...] = ([], ["CALL"], ["LOAD_CONST", "CALL"])
 """What may follow the class in a `raise`."""
 _OUTER_STORES = ("STORE_GLOBAL", "STORE_DEREF")
 _SEE_THE_FRAME = {"super", "locals", "vars", "dir", "eval", "exec"}
-_FIX_THE_MESSAGE = 'raise with a fixed message, as in `raise ValueError("negative")`'
 _SIGNALS = (AttributeError, LookupError, StopIteration)
 """The exceptions that Python itself catches, as `hasattr` and `for` do."""
 
@@ -133,8 +132,7 @@ def _run_arm_if(is_due: TracedArray, frame: FrameType, steps: list[dis.Instructi
     ):
         # A variable is unbound, and the arm would look for a global of its name.
         return False
-    reason = "it raises with a message that depends on the contents of an array"
-    current().journal.note(reason, _FIX_THE_MESSAGE)
+    current().journal.note()
     run = partial(_raise_in_arm, FunctionType(outlined, namespace))
     current().journal.call(
         run, [is_due, *map(variables.__getitem__, names)], {}, name="anyshape.raise"
@@ -159,7 +157,7 @@ def branch(tested: Computed, frame: FrameType) -> bool:
             elif not _run_arm_if(is_due, frame, steps):
                 abandon(
                     "a branch depends on the contents of an array, and does more than raise",
-                    _FIX_THE_MESSAGE,
+                    'raise with a fixed message, as in `raise ValueError("negative")`',
                 )
             return not truth
     refuse_data("a branch")

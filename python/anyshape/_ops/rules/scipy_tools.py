@@ -71,7 +71,7 @@ def vjp_of(function: Callable[..., object]) -> Callable[..., None]:
 
 def is_differentiating() -> bool:
     """Whether the code that is being traced is inside a derivative, and so cannot run as Python."""
-    return current().journal._refusals > 0
+    return current().replayer.is_taping()
 
 
 def held(value: TracedArray) -> TracedArray:

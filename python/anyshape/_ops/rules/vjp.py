@@ -1,18 +1,21 @@
 """The tools for a record's `vjp`, and the part of the backward pass that applies those rules.
 
-Rust differentiates the primitives, and stops at each noted call: a host call, a gather, a scan, a
-scatter, a correlation, or a result of `with_vjp`. The call's rule gets a `Pullback` and the call's
-own arguments. It reads the result as `back.y` and its cotangent as `back.g`, and traces ordinary
-NumPy (`xp`) that passes that on:
+Rust differentiates the primitives, and stops at each noted call: a host call, a running
+product or extreme, a correlation, or a result of `with_vjp`. The call's rule gets a `Pullback` and
+the call's own arguments. It reads the result as `back.y` and its cotangent as `back.g`, and traces
+ordinary NumPy (`xp`) that passes that on:
 
     def _inv_vjp(back: Pullback, a: TracedArray) -> None:
         back.add(a, -(back.y.mT @ back.g @ back.y.mT))
 
 A rule refuses a form of the call by returning without serving an argument that needs a cotangent.
+It must be linear in the cotangents, since forward mode transposes it, and must take each traced
+value as an argument, since a replay renames those.
 """
 
 from __future__ import annotations
 
+import contextlib
 from collections.abc import Callable, Iterator, Sequence
 from inspect import signature
 from types import ModuleType
@@ -26,12 +29,13 @@ from anyshape._ops.lowering.notes import note_call
 from anyshape._ops.lowering.operands import INT64, as_operand
 from anyshape._ops.lowering.views import copied, narrowed, reshaped
 from anyshape._ops.rules.demands import any_sizes
+from anyshape._tracer.effects.sites import FLAGS
 from anyshape._tracer.scope import Node, NotedCall
 from anyshape._tracer.trace import Location, abandon, build, current, proxy_of
 from anyshape._tracer.values.array import Storage, TracedArray
 from anyshape._tracer.values.numbers import Size, is_symbolic_float, scalar_of
 from anyshape._tracer.values.symbolic import is_certain
-from anyshape._tracer.vocabulary import Lowering
+from anyshape._tracer.vocabulary import Lowering, Rules
 
 DISCARDED = 2
 """The highest `level` of a cotangent: its zeros may stand for masked or overwritten elements, and
@@ -121,13 +125,19 @@ def _takes(function: Callable[..., Any], /, *args: Any, **kwargs: Any) -> bool:
     return True
 
 
-def with_vjp(result: TracedArray, rule: Callable[..., None], *args: object) -> TracedArray:
-    """`result`, a new array whose derivative is by `rule(back, *args)` and not by its nodes."""
+def with_vjp(
+    result: TracedArray, rule: Callable[..., None], *args: object, **saved: object
+) -> TracedArray:
+    """`result`, a new array whose derivative is by `rule(back, *args)` and not by its nodes.
+
+    The rule is also given the keywords `saved`, to which it passes no cotangent.
+    """
     if result.storage.version in current().scope.calls:
         # The host has computed it, and that note must stay.
         node = build().cast(result.node, result.dtype, "K")
         result = TracedArray(node, result.dtype, is_scalar=result.is_scalar)
-    return note_call(rule, args, {}, result, rules={"vjp": rule, "demands": any_sizes})
+    rules = Rules(vjp=rule, demands=any_sizes, is_holomorphic=True)
+    return note_call(rule, args, saved, result, rules=rules)
 
 
 def differentiated_as(
@@ -143,6 +153,15 @@ def line_of(value: Node) -> Location | None:
     return location if location.file else None
 
 
+@contextlib.contextmanager
+def silently() -> Iterator[None]:
+    """Lets nothing inside warn, since slopes are also computed where they are not used."""
+    trace = current()
+    error_state, trace.error_state = trace.error_state, (sum(FLAGS.values()), 0)
+    yield
+    trace.error_state = error_state
+
+
 def sweep(
     tape: _core.Tape, seeds: Sequence[tuple[int, int, int]], barred: object = None
 ) -> list[int]:
@@ -150,12 +169,29 @@ def sweep(
 
     The function `barred` is taken to have no rule, so that its rule cannot call itself for ever.
     """
-    backward, calls = tape.backward(), current().scope.calls
+    backward, calls = tape.backward(), current().ruled
     for seed in seeds:
         backward.add(*seed)
     while (node := backward.advance(calls)) is not None:
         Pullback(backward, node, calls[node]).run(has_rule=calls[node].function != barred)
     return backward.finish()
+
+
+def pulled(
+    node: Node,
+    call: NotedCall,
+    wanted: Sequence[Node],
+    cotangents: Sequence[Node | None],
+    level: int = 0,
+) -> list[tuple[Node, int] | None]:
+    """What the rule of a call passes on to each of `wanted`, with its level."""
+    results = [node, *(result for result, _ in call.results[1:])]
+    backward = _core.Tape.over(build(), [], [*wanted, *results], []).backward()
+    for result, cotangent in zip(results, cotangents, strict=True):
+        if cotangent is not None:
+            backward.add(result, cotangent, level)
+    Pullback(backward, node, call).run(has_rule=True)
+    return [*map(backward.take, wanted)]
 
 
 class Pullback:
@@ -166,8 +202,6 @@ class Pullback:
         self._args: list[Any] = _with_arrays(call.args)
         self._served: set[int] = set()
         self.function = call.function
-        self.is_differentiated = backward.is_differentiated()
-        """Whether this pass is part of a second derivative, which will differentiate it."""
         self.results = [TracedArray(*result) for result in call.results]
         self.y = self.results[0] = self._part_of(node)
         taken: list[tuple[Node, int] | None]
@@ -208,6 +242,9 @@ class Pullback:
             return
         term = summed_to(term, as_operand(argument).shape)
         if type(argument) is TracedArray:
+            if self._node != self._call.base:
+                # The term may be a view of the target's cotangent, which is written again.
+                term = copied(term, "K")
             self._served.add(id(argument))
             self._backward.add(argument.node, term.node, self.level)
         else:
@@ -220,11 +257,6 @@ class Pullback:
         write(buffer)
         self._served.add(id(argument))
         self._backward.repay(argument.node, buffer.node, self.level)
-
-    def by_nodes(self) -> None:
-        """Has the nodes that compute the result pass its cotangent on, as if there were no rule."""
-        self.ignores(*self._args)
-        self._backward.add(self.y.node, self.g.node, self.level)
 
     def through(self, equivalent: Callable[..., Any], *arguments: Any) -> None:
         """Takes the derivative of `equivalent(*arguments)`, which computes the same thing."""
@@ -247,9 +279,9 @@ class Pullback:
         kwargs = {name: _with_arrays(value) for name, value in self._call.kwargs.items()}
         is_write, out = self._node != self._call.base, kwargs.pop("out", None)
         wanted = [array for array in _arrays([*args, *kwargs.values()]) if self.wants(array)]
-        if any(array.dtype.kind == "c" for array in wanted):
-            reason = "a complex value depends on a parameter, and only real ones have derivatives"
-            abandon(reason, "", line)
+        rules = self._call.rules or current().vocabulary.rules_of(function)
+        if not rules.get("is_holomorphic") and any(array.dtype.kind == "c" for array in wanted):
+            abandon(f"`{short_name(function)}` has no derivative for complex values", "", line)
         if out is not None:
             # The rule sees the call as if it had no `out`, whose old contents it has replaced.
             self.g = self.cotangents[0] = copied(target, "K")
@@ -258,7 +290,7 @@ class Pullback:
             self._backward.repay(self._call.base, target.storage.version, DISCARDED)
             if not wanted:
                 return
-        rule = (self._call.rules or current().vocabulary.rules_of(function)).get("vjp")
+        rule = rules.get("vjp")
         if rule is None or not has_rule:
             abandon(f"`{short_name(function)}` has no derivative", "", line)
         if is_known := _takes(rule, self, *args, **kwargs):

@@ -113,6 +113,10 @@ class Flow:
         self.whole_step: object = None
         """The function that is being called as a whole step, whose result may be a `Union`."""
         self.has_while = False
+        self.frozen: set[Node] = set()
+        """The arrays that a list holds by a copy, so that a write to them would be missed."""
+        self.has_exit = False
+        """Whether all guards take one snapshot, as they do inside a derivative or a `vmap`."""
         self.raising: dict[Location, None] = {}
         """The lines that are left to Python, since they raise if they are reached."""
         self.item_symbols: set[str] = set()
@@ -178,13 +182,25 @@ class Flow:
             return
         if checkpoint is None:
             need_values("a check that may fail comes where Python could not go on")
+        self.regions.attach_snapshot(self._snapshot(checkpoint), checkpoint.nodes, is_at_start)
+
+    def snapshot_of_statement(self) -> Node | None:
+        """A snapshot from which Python does the present statement, unless that has written."""
+        latest, trace = self.bodies[-1].latest, current()
+        if latest is None or self.regions.has_changed_since(latest.nodes):
+            return None
+        trace.journal.commit()
+        stack = [(each, each.statement) for each in self.frames]
+        return self._snapshot(Checkpoint(self.state(), stack, trace.builder.node_count()))
+
+    def _snapshot(self, checkpoint: Checkpoint) -> Node:
         last = len(checkpoint.stack) - 1
         points = [Point(x.program, at, i < last) for i, (x, at) in enumerate(checkpoint.stack)]
         now = checkpoint.state.renewed()
         checkpoint.state.restore()
         try:
             frames = [(x.real, _values(x), dict(x.own)) for x, _ in checkpoint.stack]
-            call = current().journal.snapshot(partial(resumption, points), frames)
+            return current().journal.snapshot(partial(resumption, points), frames)
         except Abandoned:
             trace = current()
             reason = "Python could not go on from here with the values that its variables have"
@@ -194,7 +210,6 @@ class Flow:
             raise
         finally:
             now.restore()
-        self.regions.attach_snapshot(call, checkpoint.nodes, is_at_start)
 
     def open(self, before: State, *, is_arm: bool) -> Body:
         """A new body inside the present one, which `inside` enters."""

@@ -238,9 +238,12 @@ def form_of(value: object, own: Symbols = frozenset()) -> Form:
 
 
 def of_any_size(form: Form) -> Form:
-    """The form of a number or an array, with its sizes left open."""
+    """The form of a number or an array, with its first size left open."""
     slots = ((tag, kind, cast(Slot, kind.slot)) for tag, kind in form.items())
-    return {tag: x._replace(slot=Slot(y.dtype, (None,) * len(y.dims))) for tag, x, y in slots}
+    return {
+        tag: x._replace(slot=Slot(y.dtype, (None,) * len(y.dims[:1]) + y.dims[1:]))
+        for tag, x, y in slots
+    }
 
 
 def _same_size(a: int | SymInt | None, b: int | SymInt | None) -> bool:

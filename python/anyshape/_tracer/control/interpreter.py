@@ -90,7 +90,7 @@ def _call(caller: Frame | None, function: Any, /, *args: object, **kwargs: objec
     program = program_of(real, Options(trace.may_defer_text, trace.has_item_steps))
     if isinstance(program, str):
         # Without a program the function is one step, in which there can be no regions.
-        if not trace.flow.frames:
+        if not (trace.flow.frames or trace.flow.has_exit):
             need_values(program)
         return function(*args, **kwargs)
     check_stack()

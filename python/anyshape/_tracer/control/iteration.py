@@ -26,6 +26,7 @@ from anyshape._tracer.values.packed import Packed, is_packed
 from anyshape._tracer.values.proxy import Proxy, real_type
 from anyshape._tracer.values.ranges import TracedRange
 from anyshape._tracer.values.symbolic import expect, int_apply, to_sym
+from anyshape._tracer.values.wrappers import is_wrapper
 
 
 class Indexed(NamedTuple):
@@ -214,6 +215,8 @@ _RULES: Mapping[object, Callable[..., Indexed | None]] = {
 def indexed(items: Any) -> Indexed | None:
     """How many `items` there are and how to get each, if that needs no iterator."""
     kind = type(items)
+    if is_wrapper(items) and (array := kind._items(items)) is not None:
+        return indexed(array)
     if kind is Iteration:
         return _RULES[items.real](*items.args, **items.kwargs) if items.real in _RULES else None
     if kind in (range, TracedRange):

@@ -247,7 +247,8 @@ def replaced_if(
             flow.regions.start_body()
             arms.append((body.number, [test, *(vector.node for vector in work())]))
     build()
-    nodes = flow.regions.add_branch(test, arms, [[], *([to_sym(new_size())] for _ in vectors)])
+    dims = ([*map(to_sym, (new_size(), *vector.shape[1:]))] for vector in vectors)
+    nodes = flow.regions.add_branch(test, arms, [[], *dims])
     flow.bodies[-1].has_regions = True
     return [TracedArray(node, old.dtype) for node, old in zip(nodes[1:], vectors, strict=True)]
 

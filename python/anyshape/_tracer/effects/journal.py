@@ -47,15 +47,13 @@ class Journal:
         self._stores: dict[tuple[int, object], int] = {}
         """The position in `_pending` of the store under each key, which a later one replaces."""
 
-    def note(self, reason: str, advice: str, location: Location | None = None) -> None:
-        """Notes that there is an effect. The words are for a feature that takes none."""
-        if self._refusals:
-            abandon(reason, advice, location)
+    def note(self) -> None:
+        """Notes that there is an effect."""
         self.has_effects = True
 
     @contextlib.contextmanager
-    def refusing_effects(self) -> Iterator[None]:
-        """Has any effect of the code inside abandon the trace."""
+    def refusing_writes(self) -> Iterator[None]:
+        """Has any write of the code inside to the caller's objects abandon the trace."""
         self.poll()
         self._refusals += 1
         yield
@@ -84,8 +82,9 @@ class Journal:
         self._pending.append(write)
 
     def note_write(self, label: str, location: Location | None = None) -> None:
-        self.note(f"it changes `{label}`, which belongs to the caller", _STORE, location)
-        self.has_written = True
+        if self._refusals:
+            abandon(f"it changes `{label}`, which belongs to the caller", _STORE, location)
+        self.has_effects = self.has_written = True
 
     def keep_order(self) -> None:
         """Stops later stores from replacing earlier ones, as after a key is deleted."""

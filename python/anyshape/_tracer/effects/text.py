@@ -135,7 +135,7 @@ def _text(
         if all(map(is_symbolic, traced)):
             return text._pin()
         # It may raise, or it shows an object that may change. So the plan makes it right here.
-        trace.journal.note("it makes text of an array or an object", "make the text in the caller")
+        trace.journal.note()
         trace.journal.call(function, args, {}, name="anyshape.text", result=text)
     trace.has_lazy_text = True
     return text

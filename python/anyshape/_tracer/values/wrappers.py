@@ -59,6 +59,10 @@ class Wrapper(Proxy):
         """The result of a call that it takes."""
         raise NotImplementedError
 
+    def _items(self) -> TracedArray | None:
+        """The array whose rows a loop over it gets, if there is one."""
+        return None
+
     def _derivation(self) -> Derivation:
         """How a call gets the real object, if that is returned or stored."""
         abandon(f"it returns or stores {describe(self)}", "return a plain array")

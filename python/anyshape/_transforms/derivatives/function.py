@@ -9,13 +9,13 @@ from __future__ import annotations
 import contextlib
 import functools
 import inspect
-import operator
 from collections import deque
-from collections.abc import Callable, Iterable
-from typing import TYPE_CHECKING, Any, NamedTuple, NoReturn, ParamSpec, Self, TypeVar
+from collections.abc import Callable
+from typing import TYPE_CHECKING, Any, NoReturn, ParamSpec, Self, TypeVar
 
 from anyshape._base.contracts.signatures import signature_of, source_function
-from anyshape._base.errors import TraceError
+from anyshape._base.errors import ShapeError, TraceError
+from anyshape._transforms.derivatives.requests import Request
 from anyshape._transforms.graphs.executor import ExecutionPlan
 from anyshape._transforms.jit import TRACE_LIMIT, CompiledFunction
 from anyshape._transforms.loading import load_tracer
@@ -28,37 +28,8 @@ P = ParamSpec("P")
 R = TypeVar("R", covariant=True)
 
 
-COTANGENT = "cotangent"
-"""The keyword argument that carries the cotangent to a derivative of the kind `pullback`."""
-
-
-class Request(NamedTuple):
-    """Which derivative is wanted."""
-
-    kind: str
-    """The name of the transform, or `pullback` for the function that `vjp` returns."""
-    argnums: int | tuple[int, ...]
-    has_aux: bool
-
-    @classmethod
-    def checked(cls, kind: str, fn: object, argnums: Any, has_aux: object) -> Self:
-        """The request that these arguments of a transform make."""
-        if not callable(fn):
-            raise TypeError(f"{kind} takes a function, not a `{type(fn).__name__}`")
-        is_single = not isinstance(argnums, Iterable)
-        given = [argnums] if is_single else list(argnums)
-        if not all(hasattr(item, "__index__") and type(item) is not bool for item in given):
-            raise TypeError(f"`argnums` takes the positions of arguments, not {argnums!r}")
-        positions = tuple(map(operator.index, given))
-        if not positions or len(set(positions)) < len(positions):
-            raise ValueError(
-                f"`argnums` must name at least one argument and none twice: {argnums!r}"
-            )
-        return cls(kind, positions[0] if is_single else positions, bool(has_aux))
-
-
 KEPT = 64
-"""How many derivatives keep plans for later. `vjp` has two: its result and its pullback."""
+"""How many derivatives keep plans for later."""
 
 
 @functools.lru_cache(maxsize=KEPT)
@@ -70,7 +41,7 @@ class Derivative:
     """A derivative of a function, which a trace expands.
 
     Calling it is the nearest thing to an eager mode: it traces that one call, and runs the graph op
-    by op through NumPy.
+    by op through NumPy. For `vmap` it is a Python loop.
     """
 
     # `jit` shows what is in a function's `__dict__` as attributes of its own.
@@ -84,6 +55,8 @@ class Derivative:
     @property
     def __signature__(self) -> inspect.Signature:
         """The function's signature, without the annotation of its result."""
+        if self.request.kind == "jvp":
+            return inspect.signature(lambda primals, tangents: None)
         return signature_of(self.fn).replace(return_annotation=inspect.Signature.empty)
 
     def __repr__(self) -> str:
@@ -92,13 +65,36 @@ class Derivative:
         return f"{self.request.kind}({name})"
 
     def __call__(self, /, *args: object, **kwargs: object) -> Any:
+        if self.request.mapping:
+            from anyshape._transforms.derivatives.mapping import looped
+
+            return looped(self.request.mapping, self.fn, args, kwargs)
         plan = ExecutionPlan._over(self, self.traced(args, kwargs))
         return plan._interpret((self, args, kwargs))[0]
 
-    def traced(self, args: tuple[object, ...], kwargs: dict[str, object]) -> Specialization:
+    def after_exit(self, /, *args: object, **kwargs: object) -> Any:
+        """Starts a call over, whose plan has come to something that only Python can do."""
+        if self.request.mapping:
+            return self(*args, **kwargs)
+        self._call_plainly(args, kwargs)
+        plan = ExecutionPlan._over(self, self.traced(args, kwargs, unrolls=True))
+        return plan._interpret((self, args, kwargs))[0]
+
+    def _call_plainly(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> None:
+        """Calls the function itself, so that bad arguments get its own exception."""
+        if self.request.kind != "jvp":
+            self.fn(*args, **kwargs)
+        elif isinstance(args[0], tuple | list):
+            self.fn(*args[0])
+
+    def traced(
+        self, args: tuple[object, ...], kwargs: dict[str, object], *, unrolls: bool = False
+    ) -> Specialization:
         """A new specialization for a call. Raises if the call has no derivative."""
         tracer = load_tracer()
-        specialization = tracer.Specialization.of(tracer.record(self, args, kwargs))
+        specialization = tracer.Specialization.of(
+            tracer.record(self, args, kwargs, may_roll=not unrolls)
+        )
         if failure := specialization.recording.failure:
             self.fail(failure, args, kwargs)
         return specialization
@@ -113,14 +109,15 @@ class Derivative:
         from anyshape._tracer.trace import Location
         from anyshape._transforms.specialization import located
 
-        if failure.raises and self.request.kind != "pullback":
-            # Bad arguments get NumPy's own exception.
-            self.fn(*args, **kwargs)
+        if failure.raises:
+            self._call_plainly(args, kwargs)
         location, code = failure.location, self._code
         if location is None and code:
             location = Location(code.co_filename, code.co_firstlineno, code.co_name)
         why = located(failure.reason, location, for_gradient(failure.advice))
-        raise TraceError(f"{self!r} cannot be computed because {why}")
+        is_misshapen = failure.raises is ShapeError and self.request.kind == "jvp"
+        error = ShapeError if is_misshapen else TraceError
+        raise error(f"{self!r} cannot be computed because {why}")
 
 
 class GradientFunction(CompiledFunction[P, R]):
@@ -171,8 +168,12 @@ class GradientFunction(CompiledFunction[P, R]):
         args: tuple[Any, ...],
         kwargs: dict[str, Any],
     ) -> None:
-        """Raises if the call has no gradient. One that only has no plan goes to the fallback."""
-        if specialization and specialization.recording.failure:
+        """Raises if the call has no gradient. Otherwise it goes to the fallback, or is a loop."""
+        if (
+            specialization
+            and specialization.recording.failure
+            and not self._function.request.mapping
+        ):
             self._function.fail(specialization.recording.failure, args, kwargs)
         if refusal:
             self._refusals[refusal[0]] += 1

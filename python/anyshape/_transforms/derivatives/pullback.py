@@ -1,106 +1,139 @@
 """`vjp` outside a trace.
 
-There are two plans. The first computes the result at once. The second, which fuses both passes,
-runs when the pullback is called, and by then the caller may have changed any array. So all that the
-function reads is copied now, and the second plan takes those copies as plain arguments.
+One trace gives two plans. The first is the forward pass, which also returns its *residuals*: copies
+of all that the second needs. So the pullback repeats no effect, and no later write changes it.
 """
 
 from __future__ import annotations
 
-import functools
-from collections.abc import Callable
-from typing import Any
+from collections.abc import Callable, Sequence
+from typing import Any, NamedTuple
 
-import numpy as np
-
+from anyshape import _core
 from anyshape._base.errors import ShapeError
+from anyshape._base.names.operands import with_names
+from anyshape._base.originals import np
+from anyshape._named import NamedArray
+from anyshape._tracer.effects.recipe import Part
+from anyshape._tracer.recording import Recording
 from anyshape._tracer.sandbox.guards import GuardOrigin, GuardStep
-from anyshape._transforms.derivatives.function import COTANGENT, KEPT, Derivative, Request
-from anyshape._transforms.derivatives.taping import check_cotangent_names
-from anyshape._transforms.derivatives.trees import copy_of, map_leaves
+from anyshape._tracer.scope import Node
+from anyshape._tracer.trace import abandon, current
+from anyshape._tracer.values.array import TracedArray
+from anyshape._tracer.values.symbolic import from_sym
+from anyshape._transforms.derivatives.leaves import COTANGENT, check_names
+from anyshape._transforms.derivatives.trees import leaves_of, map_leaves, map_parameters
 from anyshape._transforms.graphs.executor import ExecutionPlan
+from anyshape._transforms.replaying.blocks import read
+from anyshape._transforms.replaying.cut import repeated_steps
+from anyshape._transforms.replaying.replay import Replay, silenced, type_of
 from anyshape._transforms.specialization import Specialization
 
-Kind = tuple[str, object, int]
-"""The guard on an input: its action, and for an array the dtype and the rank."""
+
+class _Backward:
+    """The second plan, as a constant among the results of the first."""
+
+    def __init__(
+        self, ir: _core.Ir, types: Sequence[tuple[object, int] | None], count: int
+    ) -> None:
+        """`types` has the dtype and the rank of each input, or `None` for an int."""
+        steps = [GuardStep("argument", 0, None, position) for position in range(len(types))]
+        steps += [
+            GuardStep("array", i, *x) if x else GuardStep("int", i, None, 0)
+            for i, x in enumerate(types)
+        ]
+        parts = [*(Part("array", [i]) for i in range(count)), Part("tuple", [*range(count)])]
+        trace, origins = current(), [GuardOrigin("a residual", None)] * len(steps)
+        bill, namespaces = trace.costs.bill(is_given_up=False), trace.journal.guards.namespaces
+        recording = Recording(ir, steps, origins, parts, None, namespaces, [], None, bill, made=1)
+        self.plan = ExecutionPlan._of(
+            _function=None, _specialization=Specialization.compiled(recording)
+        )
+
+    def _derivation(self) -> tuple[Callable[[], object], Sequence[object]]:
+        return (lambda: self.plan), ()
 
 
-def _specialization_of(
-    derivative: Derivative, args: tuple[Any, ...], kwargs: dict[str, Any]
-) -> tuple[Specialization, list[Any]]:
-    """The specialization that serves a call, and the inputs of its graph."""
-    specializations = derivative.kept()
-    for specialization in tuple(specializations):
-        if (inputs := specialization.inputs(derivative, args, kwargs)) is not None:
-            return specialization, inputs
-    specializations.appendleft(specialization := derivative.traced(args, kwargs))
-    return specialization, specialization.inputs(derivative, args, kwargs) or []
+def detached(
+    outputs: Sequence[Node], pull_back: Callable[..., Sequence[Node]]
+) -> tuple[object, ...]:
+    """In a trace: the plan for `pull_back`, and its arguments.
+
+    A cotangent among those is a tuple of its position.
+    """
+    trace = current()
+    builder, replayer = trace.builder, trace.replayer
+    seeds = [builder.empty(dtype, [*dims], "C", []) for dtype, dims in map(type_of, outputs)]
+    point = replayer.point()
+    gradients = pull_back(seeds)
+    block = read(replayer.retract(point), point.nodes, gradients)
+    if any(step.kind == "effect" for step in block.walk()):
+        abandon("a backward rule has an effect, which a pullback cannot keep", "use `grad`")
+    point, replay = replayer.point(), Replay()
+    if not trace.rolls:
+        with silenced():
+            replay.steps(
+                repeated_steps(read(0, 0, []).steps, block.free - {*seeds}, lambda _: False)
+            )
+    gradients = replay.run(block)
+    ir, symbols, values = replayer.detach(replayer.retract(point), gradients)
+    types = [(dtype, len(dims)) for dtype, dims in map(type_of, values)]
+    plan = _Backward(ir, [*[None] * len(symbols), *types], len(gradients))
+
+    def residual(node: Node) -> object:
+        if node in seeds:
+            return (seeds.index(node),)
+        return TracedArray(builder.cast(node, type_of(node)[0], "K"), type_of(node)[0])
+
+    return plan, *map(from_sym, symbols), *map(residual, values)
 
 
-@functools.lru_cache(maxsize=KEPT)
-def _plan_of_inputs(specialization: Specialization, kinds: tuple[Kind, ...]) -> ExecutionPlan:
-    """The same plan, taking the inputs of its graph as arguments, with a guard on each kind."""
-    steps = [GuardStep("argument", 0, None, position) for position in range(len(kinds))]
-    steps += [GuardStep(kind[0], slot, *kind[1:]) for slot, kind in enumerate(kinds)]
-    origins = [GuardOrigin("an input", None)] * len(steps)
-    flat = Specialization.compiled(specialization.recording._replace(steps=steps, origins=origins))
-    return ExecutionPlan._of(_function=None, _specialization=flat)
+class _Form(NamedTuple):
+    """All that is kept of a primal or a result."""
+
+    leaf: type[Any]
+    names: _core.DimNames | None
+    shape: tuple[int, ...]
+    dtype: np.dtype[Any]
+
+    @classmethod
+    def of(cls, label: str, leaf: Any) -> Any:
+        names, array = (leaf._names, leaf._array) if type(leaf) is NamedArray else (None, leaf)
+        return cls(type(array), names, np.shape(array), np.asarray(array).dtype)
+
+    def filled(self, array: np.ndarray[Any, Any]) -> object:
+        value = array if issubclass(self.leaf, np.ndarray) else self.leaf(array[()])
+        return value if self.names is None else with_names(NamedArray, value, self.names)
 
 
-def _kind(value: object) -> Kind:
-    if type(value) is np.ndarray:
-        return "array", value.dtype, value.ndim
-    return type(value).__name__, None, 0
-
-
-def _strided_copy(value: object) -> object:
-    """A copy with the same strides, on which a plan may depend."""
-    if type(value) is not np.ndarray:
-        return value
-    if value.flags.forc:
-        return value.copy("A")
-    reach = [(size - 1) * stride for size, stride in zip(value.shape, value.strides, strict=True)]
-    memory = np.empty(sum(map(abs, reach)) + value.itemsize, np.uint8)
-    start = -sum(min(distance, 0) for distance in reach)
-    copy = np.ndarray(value.shape, value.dtype, memory, start, value.strides)
-    copy[...] = value
-    return copy
-
-
-def linearize(
-    fn: Callable[..., Any], request: Request, primals: tuple[Any, ...]
-) -> tuple[Any, ...]:
-    """What `vjp` returns."""
-    forward = Derivative(fn, request)
-    specialization, _ = _specialization_of(forward, primals, {})
-    value, *aux = ExecutionPlan._over(forward, specialization)(*primals)
-
-    # Empty arrays mark the inputs that the cotangent will fill.
-    blanks = map_leaves(lambda _, leaf: np.empty(np.shape(leaf), np.asarray(leaf).dtype), "", value)
-    results = copy_of(value)
-    backward = Derivative(fn, request._replace(kind="pullback"))
-    specialization, inputs = _specialization_of(backward, primals, {COTANGENT: blanks})
-    plan = _plan_of_inputs(specialization, tuple(map(_kind, inputs)))
-    is_blank: set[int] = set()
-    map_leaves(lambda _, blank: is_blank.add(id(blank)), "", blanks)
-    inputs = [item if id(item) in is_blank else _strided_copy(item) for item in inputs]
+def with_pullback(primals: tuple[Any, ...], run: Callable[..., Any]) -> tuple[Any, ...]:
+    """What `vjp` returns, given what runs its first plan."""
+    parameters, structure = (
+        leaves_of(_Form.of, "", primals, map_parameters),
+        map_parameters(lambda *_: 0.0, "", primals),
+    )
+    (plan, *residuals), value, *aux = run(*primals)
+    results, shape = leaves_of(_Form.of, "", value), map_leaves(lambda *_: 0.0, "", value)
 
     def pullback(cotangent: object, /) -> tuple[Any, ...]:
         """Returns the gradient of each primal, given the cotangent of the result."""
-        filled = {}
+        forms, seeds = iter(results), list[object]()
 
-        def fill(label: str, blank: np.ndarray[Any, Any], result: object, given: object) -> None:
-            check_cotangent_names(label, result, given)
-            if blank.dtype.kind != "f":
+        def add(label: str, _: object, given: object) -> None:
+            form = next(forms)
+            check_names(label, form.names, given)
+            if form.dtype.kind not in "fc":
                 return
             array = np.asarray(given)
-            if array.dtype.kind not in "biuf":
+            if array.dtype.kind not in "biuf" + form.dtype.kind:
                 raise TypeError(f"`{label}` must hold real numbers, not {array.dtype}")
-            if array.shape != blank.shape:
-                raise ShapeError(f"`{label}` must have the shape {blank.shape}, not {array.shape}")
-            filled[id(blank)] = np.require(array, blank.dtype, ["C", "ALIGNED"])
+            if array.shape != form.shape:
+                raise ShapeError(f"`{label}` must have the shape {form.shape}, not {array.shape}")
+            seeds.append(np.require(array, form.dtype, ["C", "ALIGNED"]))
 
-        map_leaves(fill, COTANGENT, blanks, results, cotangent)
-        return plan(*(filled.get(id(item), item) for item in inputs))  # type: ignore[no-any-return]
+        map_leaves(add, COTANGENT, shape, cotangent)
+        arguments = (seeds[x[0]] if type(x) is tuple else x for x in residuals)
+        gradients = map(_Form.filled, parameters, plan(*arguments))
+        return map_parameters(lambda *_: next(gradients), "", structure)  # type: ignore[no-any-return]
 
     return value, pullback, *aux

@@ -1,142 +1,255 @@
-"""`grad`, `value_and_grad` and `vjp` inside a trace.
+"""The derivatives and `vmap` inside a trace.
 
-Each calls the user's function on proxies, and then appends the backward pass to the graph that is
-being built. Throughout, `fn` is the function's proxy, and `real` is the function itself if it is
-known, which only lends the names of its parameters to messages.
+Each calls the user's function on proxies, and then adds its own pass to the graph that is being
+built. Throughout, `fn` is the function's proxy, and `real` is the function itself if it is known,
+which only lends the names of its parameters to messages.
 """
 
 from __future__ import annotations
 
-import contextlib
-import inspect
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from functools import partial
 from types import FunctionType
-from typing import Any
+from typing import Any, NamedTuple
 
-from anyshape._base.errors import ShapeError
 from anyshape._base.originals import np
 from anyshape._core import Dispatcher
-from anyshape._ops.lowering.operands import constant, require_shape
+from anyshape._ops.lowering.operands import constant
 from anyshape._ops.records import Function, Instances
 from anyshape._ops.rules.vjp import line_of, stretched_to
 from anyshape._tracer.sandbox.guards import GuardBuilder, Source
 from anyshape._tracer.sandbox.objects import GuardedProxy, source_of
-from anyshape._tracer.trace import abandon, build
+from anyshape._tracer.scope import Node
+from anyshape._tracer.trace import abandon, build, current
 from anyshape._tracer.values.array import TracedArray
-from anyshape._tracer.values.proxy import TracedFunction
-from anyshape._tracer.values.symbolic import to_sym
-from anyshape._transforms.derivatives import grad, value_and_grad, vjp
-from anyshape._transforms.derivatives.function import COTANGENT, Derivative, Request
-from anyshape._transforms.derivatives.taping import (
-    TapedCall,
+from anyshape._tracer.values.proxy import TracedFunction, real_type
+from anyshape._tracer.values.symbolic import can_guard, expect
+from anyshape._transforms import derivatives as public
+from anyshape._transforms.derivatives.calling import transforming
+from anyshape._transforms.derivatives.function import Derivative
+from anyshape._transforms.derivatives.jacobians import block_of, over_unit_vectors
+from anyshape._transforms.derivatives.leaves import (
+    COTANGENT,
     as_value,
-    check_cotangent_names,
+    check_names,
     kind_of,
+    like,
+    matching,
+    names_of,
+    parameter_value,
+    result_value,
 )
-from anyshape._transforms.derivatives.trees import copy_of, map_leaves
-
-Real = Callable[..., object] | None
-
-
-def _split(result: Any, has_aux: bool) -> tuple[Any, Any]:
-    """What is differentiated of a result, and the rest."""
-    if not has_aux:
-        return result, None
-    if not issubclass(type(result), tuple | list) or len(result) != 2:
-        abandon(f"it returns {kind_of(result)}, and `has_aux` promises a pair")
-    return result[0], result[1]
+from anyshape._transforms.derivatives.mapping import argument_name, batched
+from anyshape._transforms.derivatives.pullback import detached
+from anyshape._transforms.derivatives.requests import Request
+from anyshape._transforms.derivatives.taping import TapedCall
+from anyshape._transforms.derivatives.trees import copy_of, leaves_of, map_leaves, map_parameters
 
 
-def _loss(result: object) -> TracedArray:
+class _Call(NamedTuple):
+    """A call of a transformed function."""
+
+    request: Request
+    fn: Callable[..., Any]
+    real: Any
+    args: tuple[Any, ...]
+    kwargs: dict[str, Any]
+
+    def labels(self) -> dict[int, str]:
+        """The name of each argument that `argnums` picks, by its position."""
+        argnums, count = self.request.argnums, len(self.args)
+        positions = (argnums,) if isinstance(argnums, int) else argnums
+        if not all(-count <= position < count for position in positions):
+            words = f"{count} positional argument{'s' * (count != 1)}"
+            advice = "pass the parameters by position"
+            abandon(f"`argnums` is {argnums}, and the call has {words}", advice)
+        labels = {
+            position % count: argument_name(self.real, position % count) for position in positions
+        }
+        if len(labels) < len(positions):
+            abandon(f"`argnums` is {argnums}, which names one argument twice")
+        return labels
+
+    def of_all_arguments(self) -> _Call:
+        return self._replace(request=self.request._replace(argnums=(*range(len(self.args)),)))
+
+    def parameters(self) -> list[TracedArray]:
+        trees = ((label, self.args[at]) for at, label in self.labels().items())
+        return [x for tree in trees for x in leaves_of(parameter_value, *tree, map_parameters)]
+
+    def taped(self, *, is_forward: bool = False) -> tuple[TapedCall, Any, list[Any]]:
+        """The call on a tape, what is differentiated of its result, and any rest."""
+        call = TapedCall(self.fn, self.args, self.kwargs, self.labels(), is_forward=is_forward)
+        result: Any = call.result
+        if not self.request.has_aux:
+            return call, result, []
+        if not issubclass(type(result), tuple | list) or len(result) != 2:
+            abandon(f"it returns {kind_of(result)}, and `has_aux` promises a pair")
+        return call, result[0], [result[1]]
+
+    def picked(self, trees: Sequence[object]) -> object:
+        """What goes with `argnums`, of something for each argument that it picks."""
+        return trees[0] if isinstance(self.request.argnums, int) else tuple(trees)
+
+    def require_real(self, what: str, values: Sequence[TracedArray]) -> None:
+        """A complex Jacobian has all of the derivative only if the function is holomorphic."""
+        if not self.request.holomorphic and any(value.dtype.kind == "c" for value in values):
+            advice = "pass `holomorphic=True` if the function is, or else use `jvp` or `vjp`"
+            abandon(f"{what} is complex, and `{self.request.kind}` needs it to be real", advice)
+
+
+def _loss(result: object, *, holomorphic: bool) -> TracedArray:
     value = as_value(result)
-    if value is None or value.ndim or value.dtype.kind != "f":
+    is_single = value is not None and all(can_guard(x) and expect(x, "eq", 1) for x in value.shape)
+    if value is None or not is_single or value.dtype.kind not in ("fc" if holomorphic else "f"):
         advice = "pass `has_aux=True`" if type(result) is tuple and len(result) == 2 else ""
         abandon(
             f"it returns {kind_of(result)}, and a gradient needs a real scalar",
-            "sum it, or use `vjp`" if value is not None and value.ndim else advice,
+            "sum it, or use `jacobian`" if value is not None and not is_single else advice,
             None if value is None else line_of(value.node),
         )
     return value
 
 
-def _label(real: Any, position: int) -> str:
-    """The name of the positional argument of a function, which may be unknown."""
-    with contextlib.suppress(TypeError, ValueError, IndexError):
-        parameter = list(inspect.signature(real).parameters.values())[position]
-        if parameter.kind <= parameter.POSITIONAL_OR_KEYWORD:
-            return parameter.name
-    return f"args[{position}]"
+def _gradient(call: _Call) -> Any:
+    taped, value, aux = call.taped()
+    loss = _loss(value, holomorphic=call.request.holomorphic)
+    taped.close([loss.node])
+    one = constant(np.ones((), loss.dtype))
+    gradient = call.picked(taped.pull_back([stretched_to(one, loss.shape).node]))
+    if call.request.kind == "value_and_grad":
+        return (value, *aux) if aux else value, gradient
+    return (gradient, *aux) if aux else gradient
 
 
-def _gradient(
-    request: Request, fn: Callable[..., Any], real: Real, /, *args: object, **kwargs: object
-) -> Any:
-    positions = (request.argnums,) if isinstance(request.argnums, int) else request.argnums
-    if not all(-len(args) <= position < len(args) for position in positions):
-        count = f"{len(args)} positional argument{'s' * (len(args) != 1)}"
-        abandon(
-            f"`argnums` is {request.argnums}, and the call has {count}",
-            "pass the parameters by position",
-        )
-    labels = {position % len(args): _label(real, position % len(args)) for position in positions}
-    if len(labels) < len(positions):
-        abandon(f"`argnums` is {request.argnums}, which names one argument twice")
-    call = TapedCall(fn, args, kwargs, labels)
-    value, aux = _split(call.result, request.has_aux)
-    loss = _loss(value)
-    seed = (loss.node, constant(np.float64(1)).node)
-    call.close()
-    gradients = call.pull_back([seed])
-    gradient = gradients[0] if isinstance(request.argnums, int) else gradients
-    if request.kind == "value_and_grad":
-        return (value, aux) if request.has_aux else value, gradient
-    return (gradient, aux) if request.has_aux else gradient
+def _vjp(call: _Call) -> tuple[Any, ...]:
+    taped, value, aux = call.of_all_arguments().taped()
+    outputs, results = map_leaves(result_value, "result", value), copy_of(value)
+    taped.close([x.node for x in leaves_of(lambda _, x: x, "", outputs) if x.dtype.kind in "fc"])
 
-
-def _vjp(has_aux: bool, fn: Callable[..., Any], real: Real, /, *primals: object) -> tuple[Any, ...]:
-    call = TapedCall(fn, primals, {}, {at: _label(real, at) for at in range(len(primals))})
-    value, aux = _split(call.result, has_aux)
-
-    def output(label: str, leaf: object) -> TracedArray:
-        if (array := as_value(leaf)) is None:
-            abandon(f"`{label}` is {kind_of(leaf)}, and only arrays and numbers have cotangents")
-        # A snapshot, since the caller may go on to write to the result.
-        return TracedArray(array.node, array.dtype)
-
-    outputs, results = map_leaves(output, "result", value), copy_of(value)
-    call.close()
-
-    def pull_back(cotangent: object) -> tuple[Any, ...]:
-        seeds = []
+    def pullback(cotangent: object) -> tuple[Any, ...]:
+        seeds: list[Node] = []
 
         def seed(label: str, output: TracedArray, result: object, given: object) -> None:
-            check_cotangent_names(label, result, given)
-            if output.dtype.kind not in "fc":
-                return
-            if (array := as_value(given)) is None or array.dtype.kind == "c":
-                raise TypeError(f"`{label}` must be real")
-            if any(build().depends_on_data(to_sym(size)) for size in output.shape):
-                array = stretched_to(array, output.shape)
-            require_shape(array, output.shape, ShapeError(f"`{label}` has the wrong shape"))
-            seeds.append((output.node, array.node))
+            check_names(label, names_of(result), given)
+            seeds.extend([matching(label, output, given)] if output.dtype.kind in "fc" else [])
 
-        map_leaves(seed, COTANGENT, outputs, results, cotangent)
-        return call.pull_back(seeds)
+        with transforming():
+            map_leaves(seed, COTANGENT, outputs, results, cotangent)
+            return taped.pull_back(seeds)
 
-    return (value, pull_back, aux) if has_aux else (value, pull_back)
+    return value, TracedFunction(FunctionType, "pullback", pullback), *aux
 
 
-def _expanded(request: Request, fn: Callable[..., Any], real: Real) -> TracedFunction:
-    """The proxy of the requested derivative of `fn`."""
+def _gradients(taped: TapedCall, cotangents: Sequence[Node]) -> list[Node]:
+    gradients = taped.pull_back(cotangents)
+    return [x.node for x in leaves_of(result_value, "", gradients, map_parameters)]
 
-    def derivative(*args: object, **kwargs: object) -> object:
-        if request.kind not in ("vjp", "pullback"):
-            return _gradient(request, fn, real, *args, **kwargs)
-        value, pull_back, *aux = _vjp(request.has_aux, fn, real, *args)
-        return (value, *aux) if request.kind == "vjp" else pull_back(kwargs[COTANGENT])
 
-    return TracedFunction(Dispatcher, request.kind, derivative)
+def _vjp_alone(call: _Call) -> tuple[Any, ...]:
+    """The first plan of a `vjp` outside a trace."""
+    taped, value, aux = call.of_all_arguments().taped()
+    outputs = [x.node for x in leaves_of(result_value, "result", value) if x.dtype.kind in "fc"]
+    taped.close(outputs)
+    return detached(outputs, partial(_gradients, taped)), value, *aux
+
+
+def _pushed(call: _Call, tangents: Sequence[Node]) -> tuple[Any, list[Node], list[Any]]:
+    """The result of a call, the tangent of each of its leaves, and the rest of what it returns."""
+    taped, value, aux = call.taped(is_forward=True)
+    outputs = [leaf.node for leaf in leaves_of(result_value, "result", value)]
+    return value, taped.push_forward(outputs, tangents), aux
+
+
+def _jvp(call: _Call) -> tuple[Any, ...]:
+    if not all(issubclass(real_type(each), tuple | list) for each in call.args):
+        raise TypeError("`primals` and `tangents` must be tuples, with one entry for each argument")
+    primals, given = map(tuple, call.args)
+    call, seeds = call._replace(args=primals).of_all_arguments(), list[Node]()
+
+    def seed(label: str, primal: object, tangent: object) -> None:
+        check_names(label, names_of(primal), tangent)
+        seeds.append(matching(label, parameter_value(label, primal), tangent))
+
+    call.parameters()
+    map_parameters(seed, "tangents", primals, given)
+    value, tangents, aux = _pushed(call, seeds)
+    rest = iter(tangents)
+    return value, map_leaves(lambda _, leaf: like(leaf, next(rest)), "", value), *aux
+
+
+def _jacobian(
+    call: _Call, value: object, blocks: Callable[[int, int], object], aux: list[Any]
+) -> Any:
+    """The tree of the result, each of whose leaves is the tree of the parameters."""
+    trees, outputs = [call.args[at] for at in call.labels()], iter(range(1 << 62))
+
+    def row(label: str, leaf: object) -> object:
+        block = partial(blocks, next(outputs))
+        found = map(block, range(1 << 62))
+        return call.picked(map_parameters(lambda *_: next(found), "", trees))
+
+    jacobian = map_leaves(row, "", value)
+    return (jacobian, *aux) if aux else jacobian
+
+
+def _jacfwd(call: _Call) -> Any:
+    parameters, found = call.parameters(), list[Any]()
+    call.require_real("a parameter", parameters)
+
+    def column(*tangents: Node) -> list[Node]:
+        found[:] = _pushed(call, tangents)
+        return found[1]  # type: ignore[no-any-return]
+
+    blocks = over_unit_vectors(parameters, column)
+    return _jacobian(
+        call, found[0], lambda y, x: block_of(blocks[x][y], parameters[x].ndim), found[2]
+    )
+
+
+def _jacrev(call: _Call) -> Any:
+    taped, value, aux = call.taped()
+    outputs = leaves_of(result_value, "result", value)
+    call.require_real("the result", outputs)
+    if any(output.dtype.kind not in "fc" for output in outputs):
+        abandon("it returns integers or booleans, which have no Jacobian", "pass `has_aux=True`")
+    taped.close([output.node for output in outputs])
+    blocks = over_unit_vectors(outputs, lambda *cotangents: _gradients(taped, cotangents))
+    return _jacobian(call, value, lambda y, x: block_of(blocks[y][x]), aux)
+
+
+def _hessian(call: _Call) -> Any:
+    inner = _expanded(call.request._replace(kind="jacrev"), call.fn, call.real)
+    return _jacfwd(call._replace(fn=inner))
+
+
+def _vmap(call: _Call) -> Any:
+    assert call.request.mapping
+    return batched(call.request.mapping, call.fn, call.real, call.args, call.kwargs)
+
+
+_TRANSFORMS: dict[str, Callable[[_Call], Any]] = {
+    "grad": _gradient,
+    "value_and_grad": _gradient,
+    "vjp": _vjp_alone,
+    "jvp": _jvp,
+    "jacfwd": _jacfwd,
+    "jacrev": _jacrev,
+    "jacobian": _jacrev,
+    "hessian": _hessian,
+    "vmap": _vmap,
+}
+
+
+def _expanded(request: Request, fn: Callable[..., Any], real: object) -> TracedFunction:
+    """The proxy of the requested transform of `fn`."""
+
+    def transformed(*args: object, **kwargs: object) -> object:
+        with transforming((proxy, args, kwargs)):
+            return _TRANSFORMS[request.kind](_Call(request, fn, real, args, kwargs))
+
+    proxy = TracedFunction(Dispatcher, request.kind, transformed)
+    return proxy
 
 
 def _admit(guards: GuardBuilder, source: Source) -> TracedFunction:
@@ -145,8 +258,10 @@ def _admit(guards: GuardBuilder, source: Source) -> TracedFunction:
     guards.check("has_type", source, type(source.value))
     of_request = guards.fetch("attribute", source, request, source.label, "request")
     guards.check("equals", of_request, request)
-    proxy = guards.admit(guards.fetch("attribute", source, fn, source.label, "fn"))
-    return _expanded(request, proxy, fn)
+    inner = guards.admit(guards.fetch("attribute", source, fn, source.label, "fn"))
+    proxy = _expanded(request, inner, fn)
+    guards.slots[id(proxy)] = (proxy, source.slot)
+    return proxy
 
 
 def _real(fn: Any) -> Any:
@@ -155,20 +270,46 @@ def _real(fn: Any) -> Any:
     return fn if type(fn) is FunctionType else None
 
 
-def _traced_vjp(
-    fn: Callable[..., Any], /, *primals: object, has_aux: object = False
-) -> tuple[Any, ...]:
-    return _vjp(bool(has_aux), fn, _real(fn), *primals)
+def _traced(kind: str, fn: Callable[..., object], *args: object, **kwargs: object) -> object:
+    return _expanded(Request.checked(kind, fn, *args, **kwargs), fn, _real(fn))
 
 
-def _traced_grad(
-    kind: str, fn: Callable[..., object], argnums: object = 0, *, has_aux: object = False
-) -> TracedFunction:
-    return _expanded(Request.checked(kind, fn, argnums, has_aux), fn, _real(fn))
+def _traced_vmap(fn: Callable[..., object], *args: object, **kwargs: object) -> object:
+    return _expanded(Request.for_vmap(fn, *args, **kwargs), fn, _real(fn))
+
+
+def _traced_vjp(fn: Callable[..., Any], /, *primals: object, has_aux: object = False) -> object:
+    with transforming():
+        return _vjp(_Call(Request.checked("vjp", fn, 0, has_aux), fn, _real(fn), primals, {}))
+
+
+def _traced_jvp(
+    fn: Callable[..., Any], primals: object, tangents: object, has_aux: object = False
+) -> object:
+    return _expanded(Request.checked("jvp", fn, 0, has_aux), fn, _real(fn))(primals, tangents)
+
+
+def _stop_gradient(x: object) -> object:
+    def stopped(label: str, leaf: object) -> object:
+        value = as_value(leaf)
+        if value is None or value.dtype.kind not in "fc":
+            return leaf
+        builder = build()
+        current().replayer.stop(node := builder.cast(value.node, value.dtype, "K"))
+        return like(leaf, node)
+
+    return map_leaves(stopped, "x", x)
 
 
 RECORDS = (
-    Function(grad, value_and_grad, lower_for=lambda real: partial(_traced_grad, real.__name__)),
-    Function(vjp, lower=_traced_vjp),
+    Function(
+        *(public.grad, public.value_and_grad, public.hessian),
+        *(public.jacfwd, public.jacrev, public.jacobian),
+        lower_for=lambda real: partial(_traced, real.__name__),
+    ),
+    Function(public.vmap, lower=_traced_vmap),
+    Function(public.vjp, lower=_traced_vjp),
+    Function(public.jvp, lower=_traced_jvp),
+    Function(public.stop_gradient, lower=_stop_gradient),
     Instances(Derivative, admit=_admit),
 )

@@ -5,13 +5,19 @@ from __future__ import annotations
 import dataclasses
 from collections import OrderedDict
 from collections.abc import Callable
-from typing import Any
+from functools import partial
+from typing import Any, TypeVar
 
+from anyshape._tracer.control.forms import Union
 from anyshape._tracer.sandbox.guards import attribute
 from anyshape._tracer.sandbox.instances import Instance, class_proxy, fields_of, rebuild
 from anyshape._tracer.sandbox.objects import ObjectProxy, state
 from anyshape._tracer.trace import abandon
 from anyshape._tracer.values.proxy import Proxy, real_type
+from anyshape._transforms.derivatives.leaves import is_setting
+from anyshape._transforms.derivatives.requests import Axes
+
+T = TypeVar("T")
 
 
 def _own_attributes(instance: object) -> set[str]:
@@ -21,9 +27,13 @@ def _own_attributes(instance: object) -> set[str]:
     return set(fields_of(instance)) if type(instance) is Instance else set()
 
 
-def _children(tree: Any) -> dict[Any, Any] | None:
+def _kind(tree: object) -> type:
+    return Union if type(tree) is Union else real_type(tree)
+
+
+def children_of(tree: Any) -> dict[Any, Any] | None:
     """What `tree` holds, by position, key or field, unless it is a leaf."""
-    kind = real_type(tree)
+    kind = _kind(tree)
     if kind in (dict, OrderedDict):
         return {key: tree[key] for key in tree}
     if kind is list or issubclass(type(tree), tuple):
@@ -62,21 +72,61 @@ def _suffix(kind: type, key: object) -> str:
     return f".{kind._fields[key]}" if hasattr(kind, "_fields") else f"[{key!r}]"
 
 
-def map_leaves(function: Callable[..., Any], label: str, tree: object, *others: object) -> Any:
+def map_leaves(
+    function: Callable[..., Any],
+    label: str,
+    tree: object,
+    *others: object,
+    skips_settings: bool = False,
+    is_in_dataclass: bool = False,
+) -> Any:
     """`tree` with `function(label, leaf, *matching)` in place of each leaf.
 
     `matching` are the leaves at the same place in `others`, and labels read as `params['w']`.
     `None` is a tree with no leaf. It is a `ValueError` if one of `others` has another structure.
     """
-    kind, children = real_type(tree), _children(tree)
+    kind, children = _kind(tree), children_of(tree)
     if children is None:
-        return function(label, tree, *others)
-    branches = [_children(other) for other in others]
+        is_skipped = skips_settings and is_in_dataclass and is_setting(tree)
+        return tree if is_skipped else function(label, tree, *others)
+    inner = partial(map_leaves, function, skips_settings=skips_settings)
+    is_in_dataclass |= dataclasses.is_dataclass(kind)
+    branches = [children_of(other) for other in others]
     if any(other is None or other.keys() != children.keys() for other in branches):
         raise ValueError(f"`{label}` must be a {kind.__name__} of {len(children)}")
     for key, child in children.items():
         beside = [other[key] for other in branches if other]
-        children[key] = map_leaves(function, label + _suffix(kind, key), child, *beside)
+        children[key] = inner(
+            label + _suffix(kind, key), child, *beside, is_in_dataclass=is_in_dataclass
+        )
+    return _rebuilt(tree, children)
+
+
+map_parameters = partial(map_leaves, skips_settings=True)
+"""The same, but what a dataclass holds other than floats, such as a count or a name, stays."""
+
+
+def leaves_of(
+    function: Callable[[str, Any], T],
+    label: str,
+    tree: object,
+    walk: Callable[..., Any] = map_leaves,
+) -> list[T]:
+    """`function(label, leaf)` for each leaf of `tree`, in order."""
+    found: list[T] = []
+    walk(lambda label, leaf: found.append(function(label, leaf)), label, tree)
+    return found
+
+
+def map_prefixed(function: Callable[..., Any], label: str, tree: object, axes: Axes) -> Any:
+    """`tree` with `function(label, branch, axis)` for each branch that `axes` gives one."""
+    if not isinstance(axes, tuple):
+        return function(label, tree, axes)
+    kind, children, each = _kind(tree), children_of(tree), dict(axes)
+    if children is None or children.keys() != each.keys():
+        raise ValueError(f"the axes for `{label}` do not match its structure")
+    for key, child in children.items():
+        children[key] = map_prefixed(function, label + _suffix(kind, key), child, each[key])
     return _rebuilt(tree, children)
 
 

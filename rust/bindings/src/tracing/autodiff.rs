@@ -7,12 +7,12 @@ use pyo3::exceptions::{PyException, PyValueError};
 use pyo3::prelude::*;
 use pyo3::types::PyDict;
 
-use super::builder::PyBuilder;
+use super::builder::{PyBuilder, nodes};
 use super::convert::raise;
 
 create_exception!(anyshape._core, NoGradient, PyException, "A line cannot be differentiated.");
 
-fn refuse(error: GradError) -> PyErr {
+pub(super) fn refuse(error: GradError) -> PyErr {
     match error {
         GradError::At(obstacle, at) => {
             let line = (at.file.to_string(), at.line, at.function.to_string());
@@ -36,6 +36,21 @@ impl PyTape {
     fn new(builder: Bound<'_, PyBuilder>) -> Self {
         let tape = Tape::open(&mut builder.borrow_mut().0);
         Self(tape, builder.unbind())
+    }
+
+    #[staticmethod]
+    fn over(
+        builder: Bound<'_, PyBuilder>,
+        ids: Vec<usize>,
+        parameters: Vec<usize>,
+        live: Vec<usize>,
+    ) -> Self {
+        let tape = Tape::over(nodes(ids), &nodes(parameters), &nodes(live));
+        Self(tape, builder.unbind())
+    }
+
+    fn is_straight(&self, py: Python<'_>) -> bool {
+        self.0.is_straight(&self.1.borrow(py).0)
     }
 
     fn watch(&mut self, py: Python<'_>, x: usize) -> PyResult<usize> {
@@ -66,13 +81,21 @@ impl PyBackward {
         self.0.requires_grad(&self.1.borrow(py).0, NodeId::new(x))
     }
 
-    fn is_differentiated(&self) -> bool {
-        self.0.is_differentiated()
+    fn has_cotangent(&self, x: usize) -> bool {
+        self.0.has_cotangent(NodeId::new(x))
     }
 
-    fn add(&mut self, py: Python<'_>, x: usize, term: usize, level: usize) -> PyResult<()> {
-        let (x, term) = (NodeId::new(x), NodeId::new(term));
-        self.0.add(&mut self.1.borrow_mut(py).0, x, term, gaps(level)?).map_err(refuse)
+    #[pyo3(signature = (x, term, level, mask=None))]
+    fn add(
+        &mut self,
+        py: Python<'_>,
+        x: usize,
+        term: usize,
+        level: usize,
+        mask: Option<usize>,
+    ) -> PyResult<()> {
+        let (term, mask) = ((NodeId::new(term), gaps(level)?), mask.map(NodeId::new));
+        self.0.add_masked(&mut self.1.borrow_mut(py).0, NodeId::new(x), term, mask).map_err(refuse)
     }
 
     fn take(&mut self, py: Python<'_>, x: usize) -> PyResult<Option<(usize, usize)>> {

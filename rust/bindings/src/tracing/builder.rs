@@ -28,7 +28,7 @@ use crate::types::PyDimNames;
 /// The graph so far, its linked host calls, and the live objects that those refer to.
 #[pyclass(subclass, name = "Builder", module = "anyshape._core")]
 #[derive(Default)]
-pub struct PyBuilder(pub(super) Builder, Functions, Vec<Py<PyAny>>);
+pub struct PyBuilder(pub(super) Builder, pub(super) Functions, Vec<Py<PyAny>>);
 
 pub(super) fn node(index: usize) -> NodeId {
     NodeId::new(index)

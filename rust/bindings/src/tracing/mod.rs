@@ -5,6 +5,7 @@ mod builder;
 mod convert;
 mod graph;
 mod regions;
+mod replay;
 
 use anyshape_graph::{Builder, Reduction, Ufunc};
 use anyshape_types::DType;
@@ -21,6 +22,8 @@ pub fn register(module: &Bound<'_, PyModule>) -> PyResult<()> {
     module.add_class::<PyIr>()?;
     module.add_class::<PyOperand>()?;
     module.add_class::<regions::RegionBuilder>()?;
+    module.add_class::<replay::Replayer>()?;
+    module.add_class::<replay::PyPoint>()?;
     module.add_class::<crate::host::Fetched>()?;
     module.add_class::<LinkedCall>()?;
     module.add_class::<autodiff::PyTape>()?;

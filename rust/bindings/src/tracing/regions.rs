@@ -18,7 +18,7 @@ impl RegionBuilder {
     }
 }
 
-fn indices(values: Vec<NodeId>) -> Vec<usize> {
+pub(super) fn indices(values: Vec<NodeId>) -> Vec<usize> {
     values.into_iter().map(NodeId::index).collect()
 }
 

@@ -3,6 +3,7 @@
 //! A user that reads only a window adds only to that window, in place, and one buffer serves all
 //! the versions of an array. So a loop of indexed reads and writes has a backward pass of linear cost.
 
+use anyshape_types::DType;
 use indexmap::IndexMap as OrderedMap;
 
 use super::emit::Emitter;
@@ -40,6 +41,11 @@ pub(super) struct Adjoint {
     pub windows: OrderedMap<Path, NodeId>,
     /// `None` until there is a term.
     gaps: Option<Gaps>,
+    /// The elements on which the result does not depend, as a bool, if those are known exactly.
+    /// Only they may hide an infinite slope, and not a cotangent that happens to be 0.
+    pub mask: Option<NodeId>,
+    /// Whether a term has gaps of its own, other than what lies around its window.
+    pub has_inner_gaps: bool,
 }
 
 impl Adjoint {
@@ -49,6 +55,7 @@ impl Adjoint {
 
     /// Notes the gaps of a new term. A sum has them only if all its terms do.
     pub fn meet(&mut self, gaps: Gaps) {
+        (self.mask, self.has_inner_gaps) = (None, true);
         let fills = gaps == Gaps::None || self.gaps == Some(Gaps::None);
         self.gaps = Some(if fills { Gaps::None } else { gaps.max(self.gaps()) });
     }
@@ -74,6 +81,21 @@ impl Adjoint {
             Some(other) => self.add(emitter, other),
             None => Ok(()),
         }
+    }
+
+    /// The [`mask`](Self::mask), which is also known if all the terms are plain windows.
+    pub fn exact_mask(&self, emitter: &mut Emitter<'_>, of: NodeId) -> Result<Option<NodeId>> {
+        let is_for_a_map = matches!(emitter.builder.nodes()[of].op, Op::Map(_));
+        let reshapes = self.windows.keys().flatten().any(|(view, _)| *view == View::Reshape);
+        if self.has_inner_gaps || self.windows.is_empty() || reshapes || !is_for_a_map {
+            return Ok(self.mask);
+        }
+        let [no, yes] = [0, 1].map(|truth| emitter.builder.constant(DType::Bool, &[], &[truth]));
+        let (no, dims) = (no?, emitter.builder.dims(of));
+        let mask = emitter.builder.push(Op::Empty(Order::C), &[], DType::Bool, dims)?;
+        let mask = emitter.write(mask, Path::default(), yes?)?;
+        let mut paths = self.windows.keys();
+        paths.try_fold(mask, |mask, path| emitter.write(mask, path.clone(), no)).map(Some)
     }
 
     /// The sum as one value, which is the cotangent of `of`.
@@ -105,7 +127,7 @@ impl Adjoint {
 }
 
 impl Emitter<'_> {
-    fn sum(&mut self, sum: Option<NodeId>, term: NodeId) -> Result<NodeId> {
+    pub fn sum(&mut self, sum: Option<NodeId>, term: NodeId) -> Result<NodeId> {
         sum.map_or(Ok(term), |sum| self.eval(Expr::from(sum) + term, term))
     }
 

@@ -1,17 +1,17 @@
 //! The sweep: one visit to each value that requires a gradient, from the last to the first.
 
-use anyshape_types::{DType, DTypeKind, SymInt};
+use anyshape_types::{DType, SymInt};
 use rustc_hash::{FxHashMap, FxHashSet};
 use smallvec::SmallVec;
 
 use super::adjoint::Adjoint;
 use super::emit::{Emitted, Emitter};
+use super::expr::logical_and;
 use super::tape::Parameter;
-use super::windows::first_writes;
-use super::{Gaps, GradError, Obstacle, Result, Tape, elementwise};
+use super::windows::{first_writes, next_writes};
+use super::{Gaps, GradError, Obstacle, Result, Tape, ufunc_of};
 use crate::{
-    BuildError, Builder, Dims, ErrorState, FloatId, NodeId, Number, Op, Origin, OriginId,
-    Statement, TraceState,
+    BuildError, Builder, Dims, FloatId, NodeId, Number, Op, OriginId, Statement, TraceState,
 };
 
 /// A backward pass under construction.
@@ -21,11 +21,9 @@ use crate::{
 /// that matters, and leaves it to the host to pass the cotangents on.
 #[derive(Debug)]
 pub struct Backward {
-    tape: Tape,
-    /// The nodes below this are still to be visited.
+    pub(super) tape: Tape,
+    /// How many of the tape's nodes are still to be visited.
     cursor: usize,
-    /// The sizes of the value at the cursor, if the host may have left its cotangent to the sweep.
-    paused: Option<Dims>,
     /// The sizes of each value that requires a gradient, in the order of the visits, and a slot for
     /// the gradient of each parameter. One that stays empty is known to be zero.
     state: TraceState<NodeId>,
@@ -33,6 +31,7 @@ pub struct Backward {
     /// A `Number` for each float that has been met, under which its cotangent is kept.
     floats: FxHashMap<FloatId, NodeId>,
     pub(super) first_writes: FxHashSet<NodeId>,
+    pub(super) next_writes: FxHashMap<NodeId, NodeId>,
     emitted: Emitted,
     /// The line that asked for the gradient.
     caller: OriginId,
@@ -41,35 +40,36 @@ pub struct Backward {
 impl Backward {
     /// Starts a sweep over a closed tape.
     pub fn new(tape: &Tape, builder: &mut Builder) -> Self {
+        let mut tape = tape.clone();
         tape.mark(builder);
         builder.tapes.is_swept = true;
-        let visited = tape.ids().rev().filter(|&id| tape.requires_grad(builder, id));
-        let sizes = visited.flat_map(|id| builder.dims(id));
+        let visited = tape.ids.iter().rev().filter(|&&id| tape.requires_grad(id));
+        let sizes = visited.flat_map(|&id| builder.dims(id));
         let sizes = sizes.map(|size| size.as_const().is_none().then_some(size)).collect();
         Self {
-            tape: tape.clone(),
-            cursor: tape.nodes.end,
-            paused: None,
+            cursor: tape.ids.len(),
             state: TraceState::new(sizes, tape.parameters.len()),
             adjoints: FxHashMap::default(),
             floats: FxHashMap::default(),
-            first_writes: first_writes(tape, builder),
+            first_writes: first_writes(&tape, builder),
+            next_writes: next_writes(&tape, builder),
             emitted: Emitted::new(builder),
             caller: builder.sizes.origin,
+            tape,
         }
     }
 
     /// Whether `value` depends on a parameter.
     pub fn requires_grad(&self, builder: &Builder, value: NodeId) -> bool {
         match builder.nodes()[value].op {
-            Op::Number(Number::Float(float)) => self.tape.live_floats.contains(&float),
-            _ => self.tape.requires_grad(builder, value),
+            Op::Number(Number::Float(float)) if self.tape.live_floats.contains(&float) => true,
+            _ => self.tape.requires_grad(value),
         }
     }
 
-    /// Whether another tape holds the forward pass too, so that it may differentiate this sweep.
-    pub fn is_differentiated(&self) -> bool {
-        self.tape.is_nested
+    /// Whether `value` has been given a cotangent that has not been passed on.
+    pub fn has_cotangent(&self, value: NodeId) -> bool {
+        self.adjoints.contains_key(&value)
     }
 
     /// The adjoint of `value`, which is about to be given a term with these gaps.
@@ -79,7 +79,9 @@ impl Backward {
         mut value: NodeId,
         gaps: Gaps,
     ) -> (&'a mut Adjoint, Emitter<'a>) {
-        if let Op::Number(Number::Float(float)) = builder.nodes()[value].op {
+        if let Op::Number(Number::Float(float)) = builder.nodes()[value].op
+            && !self.tape.is_body
+        {
             value = *self.floats.entry(float).or_insert(value);
         }
         let adjoint = self.adjoints.entry(value).or_default();
@@ -99,11 +101,28 @@ impl Backward {
         term: NodeId,
         gaps: Gaps,
     ) -> Result<()> {
+        self.add_masked(builder, value, (term, gaps), None)
+    }
+
+    /// The same, where the bool `mask` says of which elements the term takes no notice.
+    pub fn add_masked(
+        &mut self,
+        builder: &mut Builder,
+        value: NodeId,
+        (term, gaps): (NodeId, Gaps),
+        mask: Option<NodeId>,
+    ) -> Result<()> {
         if !self.requires_grad(builder, value) {
             return Ok(());
         }
         let term = builder.converted(term, builder.dtype(value))?;
+        let earlier = self.adjoints.get(&value).map(|adjoint| adjoint.mask);
         let (adjoint, mut emitter) = self.adjoint(builder, value, gaps);
+        adjoint.mask = match (earlier, mask) {
+            (Some(Some(a)), Some(b)) if a != b => Some(emitter.eval(logical_and(a, b), a)?),
+            (Some(None), _) => None,
+            _ => mask,
+        };
         Ok(adjoint.add(&mut emitter, term)?)
     }
 
@@ -119,7 +138,7 @@ impl Backward {
     pub fn borrow(&mut self, builder: &mut Builder, value: NodeId) -> Result<(NodeId, Gaps)> {
         let adjoint = self.adjoints.entry(value).or_default();
         let buffer = adjoint.gather(&mut Emitter { builder, emitted: &mut self.emitted }, value)?;
-        adjoint.buffer = None;
+        (adjoint.buffer, adjoint.mask) = (None, None);
         Ok((buffer, adjoint.gaps()))
     }
 
@@ -138,39 +157,29 @@ impl Backward {
         Ok(adjoint.add_buffer(&mut emitter, buffer)?)
     }
 
-    /// Sweeps back to the next host call or noted value that has a cotangent, and returns it.
-    ///
-    /// A cotangent that a noted value still has at the next call is passed on by its own node.
+    /// Sweeps back to the next host call, region or noted value that has a cotangent, and returns it.
     pub fn advance(
         &mut self,
         builder: &mut Builder,
         is_noted: impl Fn(NodeId) -> bool,
     ) -> Result<Option<NodeId>> {
-        let last = NodeId::new(self.cursor);
-        if let Some(dims) = self.paused.take().filter(|_| self.adjoints.contains_key(&last)) {
-            silence(builder, builder.nodes()[last].origin);
-            self.visit(builder, last, &dims)?;
-        }
         let mut has_later_result = false;
-        while self.cursor > self.tape.nodes.start {
+        while self.cursor > 0 {
             self.cursor -= 1;
-            let id = NodeId::new(self.cursor);
+            let id = self.tape.ids[self.cursor];
             let dims = self.next_dims(builder, id)?;
-            let (node, is_reached) = (&builder.nodes()[id], self.adjoints.contains_key(&id));
-            if is_reached && node.dtype().kind() == DTypeKind::Complex {
-                return Err(GradError::At(Obstacle::Complex, builder.graph.origin(id).clone()));
-            }
+            let (node, is_reached) = (&builder.nodes()[id], self.has_cotangent(id));
+            let is_the_hosts = matches!(node.op, Op::Call(_)) || !node.op.bodies().is_empty();
             match node.op {
                 Op::Result(_) => has_later_result |= is_reached,
-                Op::Call(_) | Op::Scatter(_) if is_reached || has_later_result => {
-                    silence(builder, node.origin);
+                _ if is_the_hosts && (is_reached || has_later_result) => {
+                    builder.silence(node.origin);
                     return Ok(Some(id));
                 }
                 Op::Number(_) => {}
                 _ if is_reached && !self.tape.is_parameter(id) => {
-                    silence(builder, node.origin);
+                    builder.silence(node.origin);
                     if is_noted(id) {
-                        self.paused = Some(dims);
                         return Ok(Some(id));
                     }
                     self.visit(builder, id, &dims)?;
@@ -183,7 +192,7 @@ impl Backward {
 
     /// The sizes of the cotangent of `id`, if it can have one.
     fn next_dims(&mut self, builder: &Builder, id: NodeId) -> Result<Dims> {
-        let count = if self.tape.requires_grad(builder, id) { usize::MAX } else { 0 };
+        let count = if self.tape.requires_grad(id) { usize::MAX } else { 0 };
         let next = |size: &SymInt| {
             let listed = self.state.next_sym_size().map_err(BuildError::from)?;
             Ok(builder.sizes.simplify(listed.as_ref().unwrap_or(size)))
@@ -201,8 +210,8 @@ impl Backward {
             let is_parameter = self.tape.parameters.contains(&Parameter::Float(float));
             let Some(&result) = self.floats.get(&float).filter(|_| !is_parameter) else { continue };
             let Some(g) = self.take(builder, result)? else { continue };
-            silence(builder, origin);
-            let ufunc = elementwise::ufunc_of(op)
+            builder.silence(origin);
+            let ufunc = ufunc_of(op)
                 .ok_or_else(|| obstacle(builder, Obstacle::NoDerivative(op.name(), None)))?;
             let operands = operands[..op.arity()].iter().map(|&operand| {
                 match builder.graph.prologue[operand.index()].0 {
@@ -213,7 +222,7 @@ impl Backward {
                 }
             });
             let operands: SmallVec<[_; 2]> = operands.collect::<std::result::Result<_, _>>()?;
-            self.map(builder, ufunc, (&operands, result), g, &Dims::new())?;
+            self.map(builder, ufunc, (&operands, result), (g, None), &Dims::new())?;
         }
         Ok(())
     }
@@ -223,7 +232,7 @@ impl Backward {
         self.sweep_floats(builder)?;
         builder.set_origin(self.caller);
         self.state.debug_asserts().map_err(BuildError::from)?;
-        let mut values = Vec::new();
+        let (mut values, mut buffers) = (Vec::new(), FxHashSet::default());
         for (position, parameter) in self.tape.parameters.clone().into_iter().enumerate() {
             let value = match parameter {
                 Parameter::Array(value) => value,
@@ -233,12 +242,23 @@ impl Backward {
             if let Some(mut adjoint) = self.adjoints.remove(&value) {
                 self.state.outputs[position] =
                     Some(adjoint.value(&mut self.emitter(builder), value)?);
+                buffers.extend(adjoint.buffer);
             }
             values.push(value);
         }
         let mut taken = FxHashSet::default();
         let outputs = std::mem::take(&mut self.state.outputs).into_iter().zip(values);
-        outputs.map(|(output, value)| self.owned(builder, output, value, &mut taken)).collect()
+        let owned = |(output, value): (Option<NodeId>, _)| match output {
+            // A region copies its scalars, and a buffer that has come into a body is the sweep's own.
+            Some(x) if self.tape.is_body && builder.nodes()[value].dims().is_empty() => Ok(x),
+            Some(x) if self.tape.is_body && buffers.contains(&x) && taken.insert(x) => Ok(x),
+            None if self.tape.is_body && builder.nodes()[value].dims().is_empty() => {
+                let dtype = builder.dtype(value);
+                Ok(self.emitter(builder).constant(0.0, dtype)?)
+            }
+            _ => self.owned(builder, output, value, &mut taken),
+        };
+        outputs.map(owned).collect()
     }
 
     /// `gradient`, or a copy of it if it is not all of an array that nothing else stands for.
@@ -264,15 +284,6 @@ impl Backward {
         }
         Ok(self.emitter(builder).filled_like(parameter, Some(gradient))?)
     }
-}
-
-/// Credits the nodes that follow to the line `origin`, with no floating-point warnings: a slope is
-/// also computed where it is not used.
-fn silence(builder: &mut Builder, origin: OriginId) {
-    let error_state = ErrorState { ignore: 0b1111, warn: 0 };
-    let silent =
-        builder.origin(Origin { error_state, ..builder.graph.origins[origin.index()].clone() });
-    builder.set_origin(silent);
 }
 
 /// An error at the line whose nodes are being differentiated.

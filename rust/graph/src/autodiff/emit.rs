@@ -7,7 +7,7 @@ use anyshape_types::{DType, SymInt};
 use rustc_hash::FxHashMap;
 use smallvec::SmallVec;
 
-use super::expr::{Expr, PREDICATES, equal, isfinite, select};
+use super::expr::{Expr, equal, isfinite, select};
 use crate::error::Result;
 use crate::{Axes, AxisIndex, Builder, Dims, IndexMap, NodeId, Op, Ufunc};
 
@@ -112,7 +112,7 @@ impl Emitter<'_> {
         }
         let shaped = key.1.iter().find(|&&operand| !self.is_uniform(operand));
         let dims = shaped.map(|&operand| self.builder.dims(operand)).unwrap_or_default();
-        let dtype = if PREDICATES.contains(&name) { DType::Bool } else { dtype };
+        let dtype = if key.0.is_predicate() { DType::Bool } else { dtype };
         let node = self.builder.push(Op::Map(key.0), &key.1, dtype, dims)?;
         self.emitted.maps.insert(key, node);
         Ok(node)
@@ -131,7 +131,11 @@ impl Emitter<'_> {
 
     /// `share`, which is linear in the cotangent `g`, with 0 wherever `g` is 0.
     pub fn without_gaps(&mut self, share: NodeId, g: NodeId) -> Result<NodeId> {
-        if self.keeps_zeros(share, g) { Ok(share) } else { self.cleared(share, equal(g, 0.0)) }
+        if self.keeps_zeros(share, g) {
+            return Ok(share);
+        }
+        let is_gap = self.eval(equal(g, 0.0), g)?;
+        self.cleared(share, is_gap.into())
     }
 
     /// Whether `value` is sure to be 0 wherever `g` is.

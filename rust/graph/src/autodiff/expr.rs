@@ -81,7 +81,3 @@ functions! {
 pub(super) fn select(test: impl Into<Expr>, yes: impl Into<Expr>, no: impl Into<Expr>) -> Expr {
     Expr::Apply("where", vec![test.into(), yes.into(), no.into()])
 }
-
-/// The ufuncs above whose results are booleans.
-pub(super) const PREDICATES: [&str; 6] =
-    ["equal", "less", "greater", "logical_and", "isnan", "isfinite"];

@@ -1,6 +1,8 @@
-//! Reverse-mode differentiation, as a transform of the graph that is being built.
+//! Differentiation, as a transform of the graph that is being built.
 //!
-//! A [`Tape`] marks off the nodes of one call of a function, and its parameters. A [`Backward`]
+//! In forward mode the host asks for the [`tangent`] of each node as it replays a function.
+//!
+//! In reverse mode a [`Tape`] marks off the nodes of one call of a function, and its parameters. A [`Backward`]
 //! sweep visits those nodes from last to first, and appends ordinary nodes that compute the
 //! cotangents. So a gradient can be differentiated again, and it fuses with the code around it.
 //!
@@ -9,30 +11,42 @@
 
 mod adjoint;
 mod backward;
+mod complex;
 mod elementwise;
 mod emit;
 mod expr;
+mod indexing;
 mod ops;
 mod postpone;
 mod preserve;
 mod products;
 mod reductions;
+mod shares;
 mod sums;
+mod tangent;
 mod tape;
 mod windows;
 
 pub use adjoint::Gaps;
 pub use backward::Backward;
+pub use tangent::{filled_like, tangent};
 pub use tape::Tape;
 pub(crate) use tape::Tapes;
 
-use crate::{BuildError, Graph, Origin};
+use crate::{BuildError, FloatOp, Graph, Origin, Ufunc};
 
 type Result<T> = std::result::Result<T, GradError>;
 
 /// Makes a finished graph that has backward passes valid, and orders it to fuse well.
 pub(crate) fn settle(graph: Graph) -> crate::error::Result<Graph> {
-    preserve::preserve(graph).map(postpone::postpone)
+    let graph = preserve::preserve(graph)?;
+    Ok(if graph.has_control_flow() { graph } else { postpone::postpone(graph) })
+}
+
+/// The ufunc that computes what Python's `op` does.
+pub(crate) fn ufunc_of(op: FloatOp) -> Option<Ufunc> {
+    let name = op.name().strip_prefix('a').filter(|name| name.ends_with('h'));
+    name.map_or(elementwise::ufunc_of(op), |name| Ufunc::from_name(&format!("arc{name}")))
 }
 
 /// Why a function has no gradient.
@@ -52,9 +66,9 @@ pub enum Obstacle {
     /// The result depends on a parameter through an operand that this function has no rule for.
     #[error("`{0}` has no derivative{which}", which = .1.map_or(String::new(), |n| format!(" in its argument {n}")))]
     NoDerivative(&'static str, Option<usize>),
-    /// The result depends on a parameter through a complex value.
-    #[error("a complex value depends on a parameter, and only real ones have derivatives")]
-    Complex,
+    /// The same for a function that has a rule for real values alone.
+    #[error("`{0}` has no derivative for complex values")]
+    Complex(&'static str),
     /// It writes to an argument, or to an array that it captures.
     #[error("it writes to an array that it did not make")]
     Write,
@@ -69,7 +83,7 @@ impl Obstacle {
         match self {
             Self::Write => "write to a `.copy()` of it",
             Self::Escape => "use the function of that name in NumPy or `scipy.special`",
-            Self::NoDerivative(..) | Self::Complex => "",
+            Self::NoDerivative(..) | Self::Complex(_) => "",
         }
     }
 }

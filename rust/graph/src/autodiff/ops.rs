@@ -1,15 +1,16 @@
 //! The derivative of each op: how a node passes its cotangent on to its operands.
 
-use anyshape_types::{Comparison, DTypeKind, SymInt};
+use anyshape_types::{Comparison, DType, DTypeKind, SymInt};
 use smallvec::SmallVec;
 
 use super::adjoint::{Adjoint, Path};
 use super::backward::obstacle;
-use super::elementwise::{self, Partial};
-use super::emit::without_repeats;
+use super::emit::{Emitter, without_repeats};
+use super::expr::{Expr, equal, less};
+use super::shares::{either, is_steep};
 use super::windows::written_through;
-use super::{Backward, Gaps, Obstacle, Result};
-use crate::{Axes, AxisIndex, Builder, Dims, IndexMap, NodeId, Op, Ufunc, View};
+use super::{Backward, Gaps, Obstacle, Result, elementwise, ufunc_of};
+use crate::{Axes, AxisIndex, Builder, Dims, IndexMap, NodeId, Op, Order, Reduction, Ufunc, View};
 
 impl Backward {
     /// Passes the cotangent of `id`, whose sizes are `dims`, on to its operands.
@@ -22,20 +23,61 @@ impl Backward {
             if let Some(source) = copied(builder, id) {
                 return self.hand_over(builder, adjoint, source, &[]);
             }
-            if let (None, Some((version, path))) = (adjoint.dense, written_through(builder, id)) {
+            if let (None, Some((version, path))) =
+                (adjoint.dense, written_through(builder, id, &self.next_writes))
+            {
                 return self.hand_over(builder, adjoint, version, &path);
             }
         }
+        if let Op::Scatter(scatter) = &node.op {
+            return self.unscatter(builder, (id, scatter), adjoint);
+        }
+        let mask = adjoint.exact_mask(&mut self.emitter(builder), id)?;
         let g = adjoint.value(&mut self.emitter(builder), id)?;
         match &node.op {
-            Op::Map(ufunc) => self.map(builder, *ufunc, (&node.operands, id), (g, gaps), dims),
-            Op::Cast(_) | Op::Store(_) => self.add(builder, first, g, gaps),
+            Op::Map(ufunc) => {
+                self.map(builder, *ufunc, (&node.operands, id), ((g, gaps), mask), dims)
+            }
+            Op::Math(op) => {
+                let why = Obstacle::NoDerivative(op.name(), None);
+                let ufunc = ufunc_of(*op).ok_or_else(|| obstacle(builder, why))?;
+                self.map(builder, ufunc, (&node.operands, id), ((g, gaps), mask), dims)
+            }
+            Op::Complex => {
+                let imag = Ufunc::from_name("imag").expect("it is in the table");
+                let part = builder.push(Op::Map(imag), &[g], DType::Float64, Dims::new())?;
+                let part = self.emitter(builder).eval(-Expr::from(part), part)?;
+                self.add(builder, node.operands[1], part, gaps)?;
+                self.add(builder, first, g, gaps)
+            }
+            Op::Cast(_) | Op::Store(_) => self.add_masked(builder, first, (g, gaps), mask),
+            Op::Reduce(by @ (Reduction::Max | Reduction::Min), _)
+                if node.dtype().kind() == DTypeKind::Complex =>
+            {
+                Err(obstacle(builder, Obstacle::Complex(by.name())))
+            }
             Op::Reduce(reduction, axes) => {
-                let mut emitter = self.emitter(builder);
-                let (term, gaps) = emitter.unfold((*reduction, *axes), [first, id], (g, gaps))?;
+                let (whole, mut emitter) = (builder.dims(first), self.emitter(builder));
+                let term = emitter.unfold((*reduction, *axes), [first, id], (g, gaps))?;
+                let mut mask = mask.map(|mask| emitter.spread(mask, *axes, &whole)).transpose()?;
+                if matches!(reduction, Reduction::Max | Reduction::Min) {
+                    let y = emitter.spread(id, *axes, &whole)?;
+                    let beaten = if *reduction == Reduction::Max { [first, y] } else { [y, first] };
+                    let (g, loses) =
+                        (emitter.spread(g, *axes, &whole)?, less(beaten[0], beaten[1]));
+                    mask = emitter.widened((g, gaps), mask, Some(loses), y)?;
+                }
+                self.add_masked(builder, first, term, mask)
+            }
+            Op::View(View::Index(map)) => {
+                self.scatter(builder, (first, map, dims), (g, gaps), mask)
+            }
+            Op::Gather(axes) => self.ungather(builder, (&node, *axes), g),
+            Op::Scan(Reduction::Sum, axis) => {
+                let g = self.emitter(builder).full(g, dims)?;
+                let term = self.emitter(builder).sums_from_the_end(g, *axis)?;
                 self.add(builder, first, term, gaps)
             }
-            Op::View(View::Index(map)) => self.scatter(builder, (first, map, dims), g, gaps),
             Op::View(View::Reshape) => {
                 let back = [(View::Reshape, builder.dims(first))];
                 let term = self.emitter(builder).window(g, &back)?;
@@ -55,10 +97,7 @@ impl Backward {
             }
             Op::Scan(..) => Err(obstacle(builder, Obstacle::NoDerivative("accumulate", None))),
             Op::Correlate(_) => Err(obstacle(builder, Obstacle::NoDerivative("correlate", None))),
-            Op::Gather(_) => Err(obstacle(builder, Obstacle::NoDerivative("gather", None))),
-            _ => unreachable!(
-                "numbers and host calls are not visited, and a tape has no control flow"
-            ),
+            _ => unreachable!("numbers, host calls and regions are not visited"),
         }
     }
 
@@ -70,10 +109,13 @@ impl Backward {
         source: NodeId,
         prefix: &[(View, Dims)],
     ) -> Result<()> {
-        let (sum, mut emitter) = self.adjoint(builder, source, adjoint.gaps());
         if let Some(term) = adjoint.dense {
-            sum.add(&mut emitter, term)?;
+            self.add_masked(builder, source, (term, adjoint.gaps()), adjoint.mask)?;
         }
+        if adjoint.windows.is_empty() {
+            return Ok(());
+        }
+        let (sum, mut emitter) = self.adjoint(builder, source, adjoint.gaps());
         for (path, term) in adjoint.windows {
             sum.add_window(&mut emitter, [prefix, &path].concat().into(), term)?;
         }
@@ -81,7 +123,7 @@ impl Backward {
     }
 
     /// Adds `term`, of sizes `dims`, to the cotangent of an operand that has those sizes or rank 0.
-    fn add_stretched(
+    pub(super) fn add_stretched(
         &mut self,
         builder: &mut Builder,
         operand: NodeId,
@@ -99,37 +141,30 @@ impl Backward {
         builder: &mut Builder,
         ufunc: Ufunc,
         (operands, result): (&[NodeId], NodeId),
-        (g, gaps): (NodeId, Gaps),
+        ((g, gaps), mask): ((NodeId, Gaps), Option<NodeId>),
         dims: &Dims,
     ) -> Result<()> {
-        let dtype = builder.dtype(result);
-        let mut variables = SmallVec::<[NodeId; 5]>::from_slice(&[g, result]);
-        for &operand in operands {
-            let kind = builder.dtype(operand).kind();
-            if kind == DTypeKind::Complex && self.requires_grad(builder, operand) {
-                return Err(obstacle(builder, Obstacle::Complex));
-            }
-            let is_test = kind == DTypeKind::Bool;
-            variables.push(if is_test { operand } else { builder.converted(operand, dtype)? });
-        }
-        let partials = elementwise::partials(ufunc)
-            .ok_or_else(|| obstacle(builder, Obstacle::NoDerivative(ufunc.name(), None)))?;
-        for (position, (partial, &operand)) in partials.iter().zip(operands).enumerate() {
-            let formula = match partial {
-                _ if !self.requires_grad(builder, operand) => continue,
-                Partial::Formula(formula) => formula,
-                Partial::Flat => continue,
-                Partial::Missing => {
-                    let why = Obstacle::NoDerivative(ufunc.name(), Some(position + 1));
-                    return Err(obstacle(builder, why));
-                }
-            };
+        let wanted: SmallVec<[_; 3]> =
+            operands.iter().copied().filter(|&x| self.requires_grad(builder, x)).collect();
+        for (position, &operand) in operands.iter().enumerate().filter(|x| wanted.contains(x.1)) {
             let mut emitter = self.emitter(builder);
-            let mut term = emitter.emit(formula, &variables, dtype)?;
-            if gaps != Gaps::None {
-                term = emitter.without_gaps(term, g)?;
+            let Some(mut term) = emitter.share(ufunc, (operands, result), position, g)? else {
+                continue;
+            };
+            match mask {
+                Some(mask) if is_steep(ufunc) => term = emitter.cleared(term, mask.into())?,
+                _ if gaps != Gaps::None => term = emitter.without_gaps(term, g)?,
+                _ => {}
             }
-            self.add_stretched(builder, operand, (term, gaps.max(elementwise::gaps(ufunc))), dims)?;
+            let own = emitter.ignored(ufunc, (operands, position), |x| !wanted.contains(&x));
+            let is_known = own.is_some() || elementwise::gaps(ufunc) == Gaps::None;
+            let mask = emitter.widened((g, gaps), mask, own, operand)?.filter(|_| is_known);
+            let term = (term, gaps.max(elementwise::gaps(ufunc)));
+            if builder.nodes()[operand].dims().len() == dims.len() {
+                self.add_masked(builder, operand, term, mask)?;
+            } else {
+                self.add_stretched(builder, operand, term, dims)?;
+            }
         }
         Ok(())
     }
@@ -139,18 +174,29 @@ impl Backward {
         &mut self,
         builder: &mut Builder,
         (source, map, dims): (NodeId, &IndexMap, &Dims),
-        g: NodeId,
-        gaps: Gaps,
+        (g, gaps): (NodeId, Gaps),
+        mask: Option<NodeId>,
     ) -> Result<()> {
+        let had_gaps = gaps != Gaps::None || mask.is_some();
         let gaps = if picks_by_data(builder, map, dims) { Gaps::Discarded } else { gaps };
         let (repeats, map, sizes) = without_repeats(map, dims);
         let term = self.emitter(builder).total(g, repeats, dims)?;
         let whole = builder.dims(source);
         if let Some(inverse) = inverse(builder, &map, &sizes, &whole) {
-            let term = self.emitter(builder).view(term, inverse, whole)?;
-            return self.add(builder, source, term, gaps);
+            let mut emitter = self.emitter(builder);
+            let mask = mask.map(|mask| match repeats.is_empty() || emitter.is_uniform(mask) {
+                true => emitter.view(mask, inverse.clone(), whole.clone()),
+                false => {
+                    let all = emitter.builder.reduce(Reduction::All, mask, repeats)?;
+                    emitter.view(all, inverse.clone(), whole.clone())
+                }
+            });
+            let term = emitter.view(term, inverse, whole)?;
+            return self.add_masked(builder, source, (term, gaps), mask.transpose()?);
         }
+        let had_gaps = had_gaps || self.adjoints.get(&source).is_some_and(|x| x.has_inner_gaps);
         let (adjoint, mut emitter) = self.adjoint(builder, source, gaps.max(Gaps::Unused));
+        adjoint.has_inner_gaps = had_gaps;
         Ok(adjoint.add_window(&mut emitter, [(View::Index(map), sizes)].into(), term)?)
     }
 
@@ -163,7 +209,11 @@ impl Backward {
     ) -> Result<()> {
         let (base, value) = (builder.nodes()[id].operands[0], builder.nodes()[id].operands[1]);
         if self.requires_grad(builder, value) {
-            let term = (self.emitter(builder).window(g, path)?, adjoint.gaps());
+            let mut term = (self.emitter(builder).window(g, path)?, adjoint.gaps());
+            if self.tape.is_body && !path.is_empty() && self.requires_grad(builder, base) {
+                // A region may write to the buffer before the term is read.
+                term.0 = builder.cast(term.0, builder.dtype(id), Order::K)?;
+            }
             self.add_stretched(builder, value, term, path.last().map_or(dims, |(_, dims)| dims))?;
         }
         if path.is_empty() || !self.requires_grad(builder, base) {
@@ -198,12 +248,29 @@ impl Backward {
             let term = emitter.unmultiply((operands, side), (g, gaps), shared.is_some())?;
             match shared {
                 Some((source, map, dims)) => {
-                    self.scatter(builder, (source, &map, &dims), term, gaps)?
+                    self.scatter(builder, (source, &map, &dims), (term, gaps), None)?
                 }
                 None => self.add(builder, operand, term, gaps)?,
             }
         }
         Ok(())
+    }
+}
+
+impl Emitter<'_> {
+    /// The mask of an operand `like` this, given that of the result and where the operand is ignored.
+    fn widened(
+        &mut self,
+        (g, gaps): (NodeId, Gaps),
+        mask: Option<NodeId>,
+        ignored: Option<Expr>,
+        like: NodeId,
+    ) -> crate::error::Result<Option<NodeId>> {
+        // Gaps that have no mask are where the cotangent is 0, as far as can be told.
+        let guess = mask.is_none() && gaps != Gaps::None;
+        let guess = guess.then(|| self.eval(equal(g, 0.0), g)).transpose()?;
+        let parts = mask.or(guess).map(Expr::from).into_iter().chain(ignored);
+        parts.reduce(either).map(|mask| self.eval(mask, like)).transpose()
     }
 }
 

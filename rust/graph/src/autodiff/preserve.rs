@@ -3,6 +3,8 @@
 //! All the versions of an array share one buffer, so such a read must be served by a copy that is
 //! taken just before the write. Only the window that is read is copied.
 
+use std::sync::Arc;
+
 use anyshape_types::TensorType;
 use rustc_hash::FxHashMap;
 use smallvec::smallvec;
@@ -12,7 +14,7 @@ use crate::{Axes, AxisIndex, Dims, Graph, IndexMap, Node, NodeId, Op, Order, Per
 
 /// Whether `op` reads the elements of its operands.
 fn reads(op: &Op) -> bool {
-    !matches!(op, Op::Empty(_) | Op::Result(_) | Op::View(View::Index(_)))
+    !matches!(op, Op::Empty(_) | Op::Result(_) | Op::Store(_) | Op::View(View::Index(_)))
 }
 
 /// For each write, the values that it replaces and that are read later.
@@ -46,6 +48,17 @@ struct Preserved {
 
 /// `graph` with no read of a version that has been replaced.
 pub(super) fn preserve(mut graph: Graph) -> crate::error::Result<Graph> {
+    for node in graph.nodes.values_mut() {
+        let bodies = match &mut node.op {
+            Op::For(body) | Op::While(body) => std::slice::from_mut(body),
+            Op::If(arms) => &mut Arc::make_mut(arms)[..],
+            _ => continue,
+        };
+        for body in bodies {
+            let inner = Arc::make_mut(&mut body.0);
+            *inner = preserve(std::mem::take(inner))?;
+        }
+    }
     let mut late = late_reads(&graph.nodes);
     if late.is_empty() {
         return Ok(graph);

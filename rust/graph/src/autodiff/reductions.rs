@@ -41,7 +41,7 @@ impl Emitter<'_> {
     ///
     /// Zeros cannot be divided out, so they are set apart. The product of one zero is written as
     /// their sum, which has the right derivative.
-    fn others(&mut self, x: NodeId, axes: Axes, dims: &Dims) -> Result<Expr> {
+    pub fn others(&mut self, x: NodeId, axes: Axes, dims: &Dims) -> Result<Expr> {
         let mut fold = |reduction, zero: Expr, nonzero: Expr| -> Result<_> {
             let term = self.eval(select(equal(x, 0.0), zero, nonzero), x)?;
             let folded = self.builder.reduce(reduction, term, axes)?;

@@ -8,7 +8,7 @@ use rustc_hash::{FxBuildHasher, FxHashSet};
 
 use super::{GradError, Obstacle};
 use crate::error::Result;
-use crate::{Builder, FloatId, FloatOp, IndexMap, NodeId, Number, Op, OriginId, Statement, View};
+use crate::{Builder, FloatId, FloatOp, NodeId, Number, Op, OriginId, Statement};
 
 /// What a builder knows of the tapes on it.
 #[derive(Debug, Default)]
@@ -17,6 +17,8 @@ pub(crate) struct Tapes {
     pub open: usize,
     /// Whether any has been swept.
     pub is_swept: bool,
+    /// The values through which no derivative passes.
+    pub stopped: FxHashSet<NodeId>,
 }
 
 /// What a gradient is taken with respect to.
@@ -32,13 +34,17 @@ pub(super) enum Parameter {
 /// as a second argument or through a closure, is therefore a constant even if it is the same array.
 #[derive(Clone, Debug)]
 pub struct Tape {
-    pub(super) nodes: Range<usize>,
+    nodes: Range<usize>,
+    /// Those that a sweep visits, which leaves out the nodes of inner bodies.
+    pub(super) ids: Vec<NodeId>,
+    /// The values that depend on a parameter, once it is marked.
+    live: FxHashSet<NodeId>,
+    /// Whether it is one body of a function with control flow, whose live values the host has found.
+    pub(super) is_body: bool,
     pub(super) statements: Range<usize>,
     pub(super) parameters: IndexSet<Parameter, FxBuildHasher>,
     /// The floats that depend on a parameter.
     pub(super) live_floats: FxHashSet<FloatId>,
-    /// Whether it was opened while another tape was recording.
-    pub(super) is_nested: bool,
 }
 
 impl Tape {
@@ -48,18 +54,51 @@ impl Tape {
         let (node, statement) = (builder.graph.nodes.len(), builder.graph.prologue.len());
         Self {
             nodes: node..node,
+            ids: Vec::new(),
+            live: FxHashSet::default(),
+            is_body: false,
             statements: statement..statement,
             parameters: IndexSet::default(),
             live_floats: FxHashSet::default(),
-            is_nested: builder.tapes.open > 1,
         }
+    }
+
+    /// A closed tape of the nodes `ids`. Of those and of `parameters`, the `live` ones are swept.
+    pub fn over(ids: Vec<NodeId>, parameters: &[NodeId], live: &[NodeId]) -> Self {
+        Self {
+            nodes: 0..0,
+            ids,
+            live: live.iter().chain(parameters).copied().collect(),
+            is_body: true,
+            statements: 0..0,
+            parameters: parameters.iter().copied().map(Parameter::Array).collect(),
+            live_floats: FxHashSet::default(),
+        }
+    }
+
+    /// Whether any tape is recording.
+    pub fn is_any_open(builder: &Builder) -> bool {
+        builder.tapes.open > 0
+    }
+
+    /// Lets no derivative pass through `value`.
+    pub fn stop(builder: &mut Builder, value: NodeId) {
+        builder.tapes.stopped.insert(value);
+    }
+
+    /// Whether `value` has been [stopped](Self::stop).
+    pub fn is_stopped(builder: &Builder, value: NodeId) -> bool {
+        builder.tapes.stopped.contains(&value)
+    }
+
+    /// Whether it has no loop or branch.
+    pub fn is_straight(&self, builder: &Builder) -> bool {
+        self.ids.iter().all(|&id| builder.nodes()[id].op.bodies().is_empty())
     }
 
     /// The next parameter, which is a view of all of `x`.
     pub fn watch(&mut self, builder: &mut Builder, x: NodeId) -> Result<NodeId> {
-        let dims = builder.dims(x);
-        let whole = Op::View(View::Index(IndexMap::identity(dims.len())));
-        let alias = builder.push(whole, &[x], builder.dtype(x), dims)?;
+        let alias = builder.alias(x)?;
         self.parameters.insert(Parameter::Array(alias));
         Ok(alias)
     }
@@ -82,9 +121,11 @@ impl Tape {
             Err(GradError::At(obstacle, graph.origins[origin.index()].clone()))
         };
         // A chain of versions that starts outside has a first write, whose base is from outside.
-        for node in self.ids().map(|id| &graph.nodes[id]).filter(|node| node.op.is_write()) {
+        let all = self.nodes.clone().map(NodeId::new);
+        self.ids = all.clone().filter(|&id| builder.owns(id) || builder.is_fixed(id)).collect();
+        for node in all.map(|id| &graph.nodes[id]).filter(|node| node.op.is_write()) {
             let base = node.operands[0];
-            if !self.holds(base) || matches!(graph.nodes[base].op, Op::Input(_)) {
+            if !self.nodes.contains(&base.index()) || builder.is_fixed(base) {
                 return refuse(Obstacle::Write, node.origin);
             }
         }
@@ -103,31 +144,23 @@ impl Tape {
         Ok(())
     }
 
-    pub(super) fn ids(&self) -> impl DoubleEndedIterator<Item = NodeId> + use<> {
-        self.nodes.clone().map(NodeId::new)
-    }
-
-    pub(super) fn holds(&self, node: NodeId) -> bool {
-        self.nodes.contains(&node.index())
-    }
-
     pub(super) fn is_parameter(&self, node: NodeId) -> bool {
         self.parameters.contains(&Parameter::Array(node))
     }
 
-    /// Whether `node` depends on a parameter. Its type says so, once the tape is marked.
-    pub(super) fn requires_grad(&self, builder: &Builder, node: NodeId) -> bool {
-        self.holds(node) && builder.graph.nodes[node].ty.fields().requires_grad == Some(true)
+    /// Whether `node` depends on a parameter, once the tape is marked.
+    pub(super) fn requires_grad(&self, node: NodeId) -> bool {
+        self.live.contains(&node)
     }
 
     /// Sets `requires_grad` on the values that depend on a parameter, and clears it on the others.
-    pub(super) fn mark(&self, builder: &mut Builder) {
-        for id in self.ids() {
+    pub(super) fn mark(&mut self, builder: &mut Builder) {
+        for &id in &self.ids {
             let node = &builder.graph.nodes[id];
-            let any = |operands: &[NodeId]| {
-                operands.iter().any(|&operand| self.requires_grad(builder, operand))
-            };
+            let any = |operands: &[NodeId]| operands.iter().any(|x| self.live.contains(x));
             let depends = match &node.op {
+                _ if self.is_body => self.live.contains(&id),
+                _ if builder.tapes.stopped.contains(&id) => false,
                 Op::Number(Number::Float(float)) => self.live_floats.contains(float),
                 // The first result may be an integer where this one is not.
                 Op::Result(_) => any(&builder.graph.nodes[node.operands[0]].operands),
@@ -136,6 +169,7 @@ impl Tape {
             };
             let varies = matches!(node.dtype().kind(), DTypeKind::Float | DTypeKind::Complex);
             let flag = (depends && varies).then_some(true);
+            self.live.extend(flag.map(|_| id));
             if node.ty.fields().requires_grad != flag {
                 builder.graph.nodes[id].ty = node.ty.with_requires_grad(flag);
             }

@@ -2,7 +2,7 @@
 
 use anyshape_types::Comparison::Le;
 use anyshape_types::SymInt;
-use rustc_hash::FxHashSet;
+use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::Tape;
 use super::adjoint::Path;
@@ -15,31 +15,42 @@ use crate::{AxisIndex, Builder, Dims, IndexMap, NodeId, Op, Sizes, View};
 /// buffer, which a concatenation or a loop of `out[i] = ...` can do without.
 pub(super) fn first_writes(tape: &Tape, builder: &Builder) -> FxHashSet<NodeId> {
     let mut found = FxHashSet::default();
-    for id in tape.ids().filter(|&id| tape.requires_grad(builder, id)) {
+    for &id in tape.ids.iter().filter(|&&id| tape.requires_grad(id)) {
         let nodes = builder.nodes();
         let Op::Update(path) = &nodes[id].op else { continue };
         let base = nodes[id].operands[0];
         // The order is transitive, so a window that follows the last follows all.
         let follows =
             || matches!(&nodes[base].op, Op::Update(last) if precedes(last, path, &builder.sizes));
-        if !tape.requires_grad(builder, base) || found.contains(&base) && follows() {
+        if !tape.requires_grad(base) || found.contains(&base) && follows() {
             found.insert(id);
         }
     }
     found
 }
 
+/// The write of a marked tape that replaces each version.
+pub(super) fn next_writes(tape: &Tape, builder: &Builder) -> FxHashMap<NodeId, NodeId> {
+    let writes = tape.ids.iter().filter(|&&id| builder.nodes()[id].op.is_write());
+    writes.map(|&id| (builder.nodes()[id].operands[0], id)).collect()
+}
+
 /// The version that `view` is a view of, and the path between them, if the write that made that
-/// version went down the same path. A reshape on it is then known to need no copy.
-pub(super) fn written_through(builder: &Builder, mut view: NodeId) -> Option<(NodeId, Path)> {
+/// version or the `next` goes down the same path. A reshape on it is then known to need no copy.
+pub(super) fn written_through(
+    builder: &Builder,
+    mut view: NodeId,
+    next: &FxHashMap<NodeId, NodeId>,
+) -> Option<(NodeId, Path)> {
     let (nodes, mut steps) = (builder.nodes(), Vec::new());
     while let Op::View(step) = &nodes[view].op {
         steps.insert(0, (step.clone(), builder.dims(view)));
         view = nodes[view].operands[0];
     }
-    let Op::Update(written) = &nodes[view].op else { return None };
     let reshapes = steps.last().is_some_and(|(step, _)| *step == View::Reshape);
-    (reshapes && written.starts_with(&steps)).then(|| (view, steps.into()))
+    let mut writes = [view].into_iter().chain(next.get(&view).copied());
+    let is_written = writes.any(|id| nodes[id].op.path().is_some_and(|x| x.starts_with(&steps)));
+    (reshapes && is_written).then(|| (view, steps.into()))
 }
 
 /// Windows of an array of sizes `whole` that cover all that `path` leaves out: its two ends if it

@@ -21,6 +21,7 @@ mod floats;
 mod outline;
 mod regions;
 mod repeats;
+mod replay;
 mod sizes;
 mod views;
 mod work;
@@ -29,8 +30,9 @@ use anyshape_types::{
     Comparison, Condition, DType, NamedTensorMeta, SymInt, Symbol, TensorFields, TensorType,
 };
 use outline::Outliner;
-pub use regions::Carried;
 use regions::Drafts;
+pub use regions::{BodyId, Carried};
+pub use replay::{Point, Region};
 use rustc_hash::{FxHashMap, FxHashSet};
 pub use sizes::{Pin, Sizes};
 pub use views::Subscript;
@@ -41,8 +43,8 @@ use crate::autodiff::{self, Tapes};
 use crate::error::{BuildError, Result};
 use crate::layout::{self, Layout, LayoutQuery};
 use crate::{
-    Axes, Dims, Graph, Input, InputKind, LayoutGuard, Node, NodeId, Op, Origin, OriginId, PerNode,
-    SizeWarning, TraceState,
+    Axes, Dims, ErrorState, Graph, Input, InputKind, LayoutGuard, Node, NodeId, Op, Origin,
+    OriginId, PerNode, SizeWarning, TraceState,
 };
 
 /// The sizes and strides of an array in the traced call.
@@ -152,6 +154,13 @@ impl Builder {
         self.sizes.origin = origin;
     }
 
+    /// Credits the nodes that follow to the line `origin`, with no floating-point warnings.
+    pub fn silence(&mut self, origin: OriginId) {
+        let error_state = ErrorState { ignore: 0b1111, warn: 0 };
+        self.sizes.origin =
+            self.origin(Origin { error_state, ..self.graph.origins[origin.index()].clone() });
+    }
+
     /// A name for a symbol that no other has, as close to `wanted` as can be.
     fn unique_name(&mut self, wanted: &str) -> String {
         let words = wanted.split(|c: char| !c.is_ascii_alphanumeric()).filter(|s| !s.is_empty());
@@ -228,7 +237,7 @@ impl Builder {
         let ty = TensorType::array(dtype, dims);
         Ok(self.graph.nodes.push(Node {
             op,
-            operands: operands.into(),
+            operands: operands.iter().map(|&operand| self.drafts.resolved(operand)).collect(),
             ty,
             origin: self.sizes.origin,
         }))
@@ -298,28 +307,21 @@ impl Builder {
         let Self { mut graph, mut sizes, state, tapes, drafts, .. } = self;
         sizes.forget_exits();
         graph.outputs = state.outputs.into_iter().flatten().collect();
+        // A row of a batch has no strides of its own to check.
+        let is_placed = |value| drafts.owners[drafts.resolved(value)] == 0;
+        let was_retracted =
+            |value| drafts.all.get(drafts.owners[value]).is_some_and(|x| x.is_scratch);
+        graph.layout_guards.retain(|guard| is_placed(guard.value) || !was_retracted(guard.value));
         if drafts.all.len() > 1 || !drafts.all[0].guards.is_empty() || graph.has_control_flow() {
             graph = Outliner::new(&graph, &drafts, 0).top_level()?;
         }
-        let mut simplest = FxHashMap::default();
-        let mut simplify = |size: &mut SymInt| {
-            if size.as_const().is_none() {
-                *size =
-                    simplest.entry(size.clone()).or_insert_with(|| sizes.simplify(size)).clone();
-            }
-        };
-        for node in graph.nodes.values_mut() {
-            node.op.visit_sizes(&mut simplify);
-            let mut dims = Dims::from(node.dims());
-            dims.iter_mut().for_each(&mut simplify);
-            if dims[..] != *node.dims() {
-                let &TensorFields { requires_grad, undefined, .. } = node.ty.fields();
-                let ty = TensorType::array(node.dtype(), dims);
-                node.ty = ty.with_requires_grad(requires_grad).with_undefined(undefined);
-            }
-        }
+        simplify_sizes(&mut graph, &sizes);
         (graph.constraints, graph.premises) = (sizes.constraints, sizes.premises);
-        if tapes.is_swept { autodiff::settle(graph) } else { Ok(graph) }
+        if tapes.is_swept || !drafts.forwarded.is_empty() {
+            autodiff::settle(graph)
+        } else {
+            Ok(graph)
+        }
     }
 
     /// What is left of a trace that was abandoned: a graph that does nothing, and that accepts the
@@ -329,5 +331,25 @@ impl Builder {
         let Graph { inputs, prologue, origins, .. } = self.graph;
         let Sizes { constraints, premises, .. } = self.sizes;
         Graph { inputs, constraints, premises, prologue, origins, ..Graph::default() }
+    }
+}
+
+/// Puts the sizes of all nodes in the simplest form that `sizes` allows.
+fn simplify_sizes(graph: &mut Graph, sizes: &Sizes) {
+    let mut simplest = FxHashMap::default();
+    let mut simplify = |size: &mut SymInt| {
+        if size.as_const().is_none() {
+            *size = simplest.entry(size.clone()).or_insert_with(|| sizes.simplify(size)).clone();
+        }
+    };
+    for node in graph.nodes.values_mut() {
+        node.op.visit_sizes(&mut simplify);
+        let mut dims = Dims::from(node.dims());
+        dims.iter_mut().for_each(&mut simplify);
+        if dims[..] != *node.dims() {
+            let &TensorFields { requires_grad, undefined, .. } = node.ty.fields();
+            let ty = TensorType::array(node.dtype(), dims);
+            node.ty = ty.with_requires_grad(requires_grad).with_undefined(undefined);
+        }
     }
 }

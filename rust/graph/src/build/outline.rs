@@ -45,7 +45,7 @@ impl<'a> Outliner<'a> {
             self.value(value)?;
         }
         let mut graph = Graph { nodes: self.nodes, ..self.whole.clone() };
-        graph.follow(|value| self.renamed.get(&value).copied());
+        graph.follow(|value| self.renamed.get(&self.drafts.resolved(value)).copied());
         Ok(graph)
     }
 
@@ -102,7 +102,7 @@ impl<'a> Outliner<'a> {
         let draft = &self.drafts.all[self.body];
         let given = draft.given.iter().flat_map(|condition| condition.expr().symbols());
         let used = self.nodes.iter().flat_map(|(_, node)| node.symbols()).chain(given);
-        let free: IndexSet<_> = used.filter(|symbol| !draft.defined.contains(symbol)).collect();
+        let free: IndexSet<_> = used.filter(|symbol| !draft.defined.contains_key(symbol)).collect();
         free.into_iter().collect()
     }
 
@@ -152,6 +152,7 @@ impl<'a> Outliner<'a> {
 
     /// What `value` is called in the new graph, to which it is added if it is not there yet.
     fn value(&mut self, value: NodeId) -> Result<NodeId> {
+        let value = self.drafts.resolved(value);
         if let Some(&known) = self.renamed.get(&value) {
             return Ok(known);
         }

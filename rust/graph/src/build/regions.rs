@@ -17,10 +17,11 @@
 use std::sync::Arc;
 
 use anyshape_types::{Comparison, Condition, Constraints, DType, SymInt, Symbol};
-use rustc_hash::FxHashSet;
+use rustc_hash::FxHashMap;
 
 use super::Builder;
 use super::outline::Outliner;
+use super::replay::Region;
 use super::sizes::Mark;
 use crate::error::{BuildError, Result};
 use crate::region::Test;
@@ -55,15 +56,24 @@ pub(super) struct Draft {
     symbols_at_start: usize,
     pub index: Option<Symbol>,
     /// The run-time symbols that it defines. It captures any other.
-    pub defined: FxHashSet<Symbol>,
+    /// Each comes with how many nodes there were by then.
+    pub defined: FxHashMap<Symbol, usize>,
     /// What holds by construction.
     pub given: Vec<Condition>,
     pub guards: Vec<Guard>,
     /// All that is known inside it, while the builder is elsewhere.
-    known: Constraints,
+    pub known: Constraints,
+    /// Whether no region will take it, nor any body around it.
+    pub is_scratch: bool,
     is_in_arm: bool,
     /// What the plan had assumed before it, and the length of the prologue then.
     mark: Option<(Mark, usize)>,
+}
+
+impl Draft {
+    pub fn scratch(parent: BodyId, first: usize, known: Constraints) -> Self {
+        Self { parent, first, known, is_scratch: true, is_in_arm: true, ..Self::default() }
+    }
 }
 
 #[derive(Debug)]
@@ -73,11 +83,28 @@ pub(super) struct Drafts {
     pub owners: PerNode<BodyId>,
     /// How many nodes there were after the last write or effect.
     pub last_change: usize,
+    pub regions: FxHashMap<NodeId, Region>,
+    /// What stands in for each retracted node.
+    pub forwarded: FxHashMap<NodeId, NodeId>,
+    /// The snapshot that all new guards take, while a function is being transformed.
+    pub exit: Option<NodeId>,
+    pub silences_copies: bool,
 }
 
 impl Default for Drafts {
     fn default() -> Self {
-        Self { all: vec![Draft::default()], current: 0, owners: PerNode::default(), last_change: 0 }
+        let (owners, regions, forwarded) = Default::default();
+        let all = vec![Draft::default()];
+        Self {
+            all,
+            current: 0,
+            owners,
+            last_change: 0,
+            regions,
+            forwarded,
+            exit: None,
+            silences_copies: false,
+        }
     }
 }
 
@@ -89,9 +116,16 @@ impl Drafts {
 
     /// Has the present body define `symbol`, unless one around it has.
     fn define(&mut self, symbol: &Symbol) {
-        if !self.outwards(self.current).any(|body| self.all[body].defined.contains(symbol)) {
-            self.all[self.current].defined.insert(symbol.clone());
+        if !self.outwards(self.current).any(|body| self.all[body].defined.contains_key(symbol)) {
+            self.all[self.current].defined.insert(symbol.clone(), self.owners.len());
         }
+    }
+
+    pub fn resolved(&self, mut node: NodeId) -> NodeId {
+        while let Some(&new) = self.forwarded.get(&node) {
+            node = new;
+        }
+        node
     }
 }
 
@@ -126,6 +160,9 @@ impl Builder {
             let symbols = dims.iter().filter_map(SymInt::as_symbol);
             symbols.filter(|x| x.is_data_dependent()).for_each(|x| self.drafts.define(x));
         }
+        if let Op::Item(symbol) = op {
+            self.drafts.define(symbol);
+        }
         let is_of_the_call = match op {
             Op::Input(_) | Op::Number(Number::Float(_)) => true,
             Op::Number(Number::Int(value)) => !self.sizes.depends_on_data(value),
@@ -144,11 +181,13 @@ impl Builder {
         }
     }
 
-    fn add_guard(&mut self, test: Test, operand: Option<NodeId>) {
+    pub(super) fn add_guard(&mut self, test: Test, operand: Option<NodeId>) {
+        let (snapshot, operand) = (self.drafts.exit, operand.map(|x| self.drafts.resolved(x)));
         let draft = &mut self.drafts.all[self.drafts.current];
         let is_known_at_start =
             |size: &SymInt| self.sizes.is_among_first(size, draft.symbols_at_start);
         let is_at_start = self.drafts.current != 0
+            && snapshot.is_none()
             && match &test {
                 Test::True => false,
                 Test::Holds(condition) => is_known_at_start(condition.expr()),
@@ -159,7 +198,7 @@ impl Builder {
         }
         let position = if is_at_start { draft.nodes_at_start } else { self.graph.nodes.len() };
         let origin = self.sizes.origin;
-        draft.guards.push(Guard { test, operand, position, origin, snapshot: None, is_at_start });
+        draft.guards.push(Guard { test, operand, position, origin, snapshot, is_at_start });
     }
 
     /// Exits unless the bool `value` is true.
@@ -252,7 +291,9 @@ impl Builder {
         let is_in_arm = is_arm || self.drafts.all[parent].is_in_arm;
         let known = self.sizes.constraints.clone();
         let mark = (!is_arm).then(|| (self.sizes.mark(), self.graph.prologue.len()));
-        self.drafts.all.push(Draft { parent, first, known, is_in_arm, mark, ..Draft::default() });
+        let is_scratch = self.drafts.all[parent].is_scratch;
+        let draft = Draft { parent, first, known, is_in_arm, is_scratch, mark, ..Draft::default() };
+        self.drafts.all.push(draft);
         self.enter_body(self.drafts.all.len() - 1);
         self.drafts.current
     }
@@ -322,15 +363,18 @@ impl Builder {
         carried: &[Carried],
         go_on: NodeId,
     ) -> Result<Vec<NodeId>> {
-        let parameters: Vec<_> = carried.iter().map(|each| each.inside).collect();
-        let outputs: Vec<_> = [go_on].into_iter().chain(carried.iter().map(|x| x.next)).collect();
+        let all = |part: fn(&Carried) -> NodeId| -> Vec<_> {
+            carried.iter().map(|each| self.resolved(part(each))).collect()
+        };
+        let (initial, parameters) = (all(|x| x.initial), all(|x| x.inside));
+        let outputs = [vec![self.resolved(go_on)], all(|x| x.next)].concat();
         let (closed, captured) = self.close(body, &parameters, &outputs)?;
-        let initial = carried.iter().map(|each| each.initial);
-        let operands: Vec<_> = count.into_iter().chain(initial).chain(captured).collect();
+        let operands = [count.as_slice(), &initial, &captured].concat();
         let op = if count.is_some() { Op::For(closed) } else { Op::While(closed) };
         let types = carried.iter().map(|each| (self.dtype(each.initial), each.dims.clone()));
         let types = [(DType::Bool, Dims::new())].into_iter().chain(types).collect();
-        self.push_with_results(op, &operands, types)
+        let region = Region { head: count, initial, parameters, bodies: vec![(body, outputs)] };
+        self.add_region(op, &operands, types, region)
     }
 
     /// Adds an `If`, given each arm's outputs and the sizes of the results. There is at least one.
@@ -344,7 +388,23 @@ impl Builder {
             (self.close(then, &[], &given)?, self.close(otherwise, &[], &others)?);
         let operands = [vec![test], first.1, second.1].concat();
         let types = given.iter().map(|&output| self.dtype(output)).zip(dims).collect();
-        self.push_with_results(Op::If(Arc::new([first.0, second.0])), &operands, types)
+        let bodies = vec![(then, given), (otherwise, others)];
+        let region = Region { head: Some(test), initial: vec![], parameters: vec![], bodies };
+        self.add_region(Op::If(Arc::new([first.0, second.0])), &operands, types, region)
+    }
+
+    fn add_region(
+        &mut self,
+        op: Op,
+        operands: &[NodeId],
+        types: Vec<(DType, Dims)>,
+        mut region: Region,
+    ) -> Result<Vec<NodeId>> {
+        let outputs = region.bodies.iter_mut().flat_map(|(_, outputs)| outputs);
+        outputs.chain(&mut region.head).for_each(|value| *value = self.resolved(*value));
+        let results = self.push_with_results(op, operands, types)?;
+        self.drafts.regions.insert(results[0], region);
+        Ok(results)
     }
 
     /// The closed form of a body that has been left, and the operands for what it captures.
@@ -354,6 +414,9 @@ impl Builder {
         parameters: &[NodeId],
         outputs: &[NodeId],
     ) -> Result<(crate::Body, Vec<NodeId>)> {
+        if self.drafts.all[body].is_scratch {
+            return Ok((crate::Body(Arc::default()), Vec::new()));
+        }
         let outliner = Outliner::new(&self.graph, &self.drafts, body);
         let (graph, symbols, values) = outliner.body(parameters, outputs)?;
         let ints = symbols.into_iter().map(|symbol| self.number(Number::Int(symbol.into())));

@@ -175,6 +175,21 @@ impl Sizes {
         std::mem::replace(&mut self.constraints, self.enclosing.pop().unwrap_or_default())
     }
 
+    /// The equalities known in the present body that are about `own` symbols, or not known around it.
+    pub(super) fn own_equalities(&self, is_own: impl Fn(&Symbol) -> bool) -> Vec<Condition> {
+        let is_new =
+            |x: &Condition| self.enclosing.last().is_some_and(|y| y.prove(x) != Some(true));
+        let equalities = self.constraints.conditions().filter(|x| x.comparison() == Comparison::Eq);
+        equalities.filter(|x| x.expr().symbols().iter().any(&is_own) || is_new(x)).collect()
+    }
+
+    /// Goes back to what was `known` at so many `premises`, but for those that have come since.
+    pub(super) fn unlearn(&mut self, known: Constraints, premises: usize) -> Result<()> {
+        (self.constraints, self.simplest) = (known, Mutex::default());
+        let mut since = self.premises[premises..].iter();
+        Ok(since.try_for_each(|(premise, _)| self.constraints.assume(premise.clone()))?)
+    }
+
     /// Assumes `condition` in the present body alone.
     pub(super) fn learn(&mut self, condition: Condition) -> Result<()> {
         self.simplest = Mutex::default();

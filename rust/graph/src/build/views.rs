@@ -142,6 +142,7 @@ impl Builder {
 
     /// The same, for a map that stays inside `x` by the way in which it was made.
     fn inner_view(&mut self, x: NodeId, map: IndexMap, dims: Dims) -> Result<NodeId> {
+        let x = self.resolved(x);
         let node = &self.graph.nodes[x];
         let (source, map) = match &node.op {
             // A view that changes nothing is a tape's parameter, which must not be bypassed.
@@ -156,6 +157,22 @@ impl Builder {
             return Ok(source);
         }
         self.push(Op::View(View::Index(map)), &[source], self.dtype(x), dims)
+    }
+
+    /// A view of all of `x`, which later views do not bypass.
+    pub fn alias(&mut self, x: NodeId) -> Result<NodeId> {
+        let dims = self.dims(x);
+        self.push(Op::View(View::Index(IndexMap::identity(dims.len()))), &[x], self.dtype(x), dims)
+    }
+
+    /// The first `rank` axes of `x`, which only repeats along the others.
+    pub(crate) fn leading(&mut self, x: NodeId, rank: usize) -> Result<NodeId> {
+        let dims = self.dims(x);
+        let index = |axis| match axis < rank {
+            true => AxisIndex::along(axis),
+            false => AxisIndex::fixed(SymInt::ZERO),
+        };
+        self.inner_view(x, (0..dims.len()).map(index).collect(), dims[..rank].into())
     }
 
     /// `x[key]`. Axes that the key does not reach are kept whole.
@@ -293,7 +310,7 @@ impl Builder {
     /// The chain of views that leads from `base` to `view`.
     pub(super) fn path(&self, base: NodeId, mut view: NodeId) -> Result<Box<[(View, Dims)]>> {
         let mut path = Vec::new();
-        while view != base {
+        while self.resolved(view) != self.resolved(base) {
             let node = &self.graph.nodes[view];
             let Op::View(step) = &node.op else {
                 return Err(BuildError::Untraceable(format!("{view} is no view of {base}")));
@@ -308,11 +325,15 @@ impl Builder {
 
     /// The view of `version` that `view` is of `base`.
     pub fn rebase(&mut self, view: NodeId, base: NodeId, version: NodeId) -> Result<NodeId> {
-        let dtype = self.dtype(version);
-        let mut path = self.path(base, view)?.into_iter();
-        path.try_fold(version, |source, (step, dims)| {
-            self.push(Op::View(step), &[source], dtype, dims)
-        })
+        self.along(version, &self.path(base, view)?)
+    }
+
+    /// The view of `x` to which `path` leads.
+    pub(crate) fn along(&mut self, x: NodeId, path: &[(View, Dims)]) -> Result<NodeId> {
+        let dtype = self.dtype(x);
+        path.iter()
+            .cloned()
+            .try_fold(x, |source, (step, dims)| self.push(Op::View(step), &[source], dtype, dims))
     }
 
     /// The next version of `base`, after `window[...] = value`, where `window` is a view of `base`.

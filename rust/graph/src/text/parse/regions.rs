@@ -48,6 +48,10 @@ impl Scope {
         let operand = self.operand(cursor)?;
         expect_word(cursor, "as")?;
         let name = cursor.word().unwrap_or_default();
+        // The reverse of a loop gives a size back to its symbol.
+        if Symbol::named(name).is_data_dependent() && !self.is_symbol(name) {
+            return Ok((Op::Item(Symbol::named(name)), vec![operand]));
+        }
         let symbol = self.new_integer(cursor, name)?;
         // It is known from its node on, which is still to be added.
         self.symbols.remove(&symbol);

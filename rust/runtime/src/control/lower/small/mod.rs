@@ -295,6 +295,8 @@ impl Body<'_> {
     pub fn operand(&mut self, id: NodeId) -> Result<Value> {
         if self.is_uniform(id) {
             self.scalar(self.uses.root[id]).map(Value::from)
+        } else if self.graph.nodes[id].dims().is_empty() {
+            self.scalar(id).map(Value::from)
         } else {
             self.value(id)
         }
