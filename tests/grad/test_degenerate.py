@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 import scipy.linalg
-from anyshape import grad
+from anyshape import grad, jvp
 from slopes import check_gradient
 
 RNG = np.random.default_rng(0)
@@ -36,6 +36,12 @@ def test_a_matrix_exponential_as_its_eigenvalues_close_in(dtype, tolerance):
 @pytest.mark.parametrize("pick", [np.sum, lambda m: m[0, 1], lambda m: m[:2].sum()])
 def test_cotangents_that_are_zero_by_chance_do_not_count_as_unused(pick):
     assert np.isnan(grad(lambda a: pick(spectral(np.log, a)))(np.eye(3))).any()
+
+
+def test_the_tangent_of_an_arbitrary_vector_is_nan():
+    a = np.diag([1.0, 1, 2])
+    for vectors in (lambda a: np.linalg.eigh(a)[1], lambda a: np.linalg.svd(a)[0][:, ::-1]):
+        assert np.isnan(jvp(vectors, (a,), (WEIGHTS,))[1]).any(0).tolist() == [True, True, False]
 
 
 def top_of_eigh(a):

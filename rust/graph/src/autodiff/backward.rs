@@ -7,6 +7,7 @@ use smallvec::SmallVec;
 use super::adjoint::Adjoint;
 use super::emit::{Emitted, Emitter};
 use super::expr::logical_and;
+use super::refine::Refinements;
 use super::tape::Parameter;
 use super::windows::{first_writes, next_writes};
 use super::{Gaps, GradError, Obstacle, Result, Tape, ufunc_of};
@@ -32,6 +33,7 @@ pub struct Backward {
     floats: FxHashMap<FloatId, NodeId>,
     pub(super) first_writes: FxHashSet<NodeId>,
     pub(super) next_writes: FxHashMap<NodeId, NodeId>,
+    pub(super) refinements: Option<Refinements>,
     emitted: Emitted,
     /// The line that asked for the gradient.
     caller: OriginId,
@@ -53,6 +55,7 @@ impl Backward {
             floats: FxHashMap::default(),
             first_writes: first_writes(&tape, builder),
             next_writes: next_writes(&tape, builder),
+            refinements: None,
             emitted: Emitted::new(builder),
             caller: builder.sizes.origin,
             tape,
@@ -163,6 +166,7 @@ impl Backward {
         builder: &mut Builder,
         is_noted: impl Fn(NodeId) -> bool,
     ) -> Result<Option<NodeId>> {
+        self.survey(builder, &is_noted);
         let mut has_later_result = false;
         while self.cursor > 0 {
             self.cursor -= 1;

@@ -1,13 +1,18 @@
 //! The derivative of each ufunc.
 //!
 //! A rule gives the cotangent of each operand `A`, `B`, `C`, from the cotangent `G` of the result
-//! `Y`. It is written in terms of `Y` where that saves work. At a kink it takes the mean of the
-//! slopes on either side, so ties split evenly.
+//! `Y`. It is written in terms of `Y` where that saves work and loses no digits: `1 - Y²` would be 0
+//! all along the tails of `tanh`. At a kink it takes the mean of the slopes on either side, so ties
+//! split evenly.
+//!
+//! A rule is differentiated in turn, so a special case must have the right slope too, and not only
+//! the right value. The rule of one of NumPy's ufuncs calls none of SciPy's, which may be absent.
 
 use std::f64::consts::{FRAC_2_SQRT_PI, LN_2, LN_10, PI, SQRT_2};
 
 use super::Gaps;
 use super::expr::*;
+use super::series::*;
 use crate::{FloatOp, Ufunc};
 
 const G: Expr = Expr::Variable(0);
@@ -51,15 +56,15 @@ pub(super) fn partials(ufunc: Ufunc) -> Option<Vec<Partial>> {
         "subtract" => G, -G;
         "multiply" => G * B, G * A;
         "divide" => G / B, -(G / B * Y);
-        "reciprocal" => -G * square(Y);
+        "reciprocal" => -(G * Y * Y);
         "square" => G * 2.0 * A;
         "sqrt" => G * 0.5 / Y;
         "cbrt" => G / 3.0 / square(Y);
         // 0**0 is constant in its base, and 0**b in its exponent.
         "power" | "float_power" =>
             select(logical_and(equal(B, 0.0), equal(A, 0.0)), 0.0, G * B * power(A, B - 1.0)),
-            G * Y * log(one_for_zero(A));
-        "hypot" => G * (A / one_for_zero(Y)), G * (B / one_for_zero(Y));
+            G * Y * log(select(logical_or(equal(A, 0.0), equal(Y, 0.0)), 1.0, A));
+        "hypot" => G * direction(A, B), G * direction(B, A);
         "remainder" => G, -G * floor_divide(A, B);
         "fmod" => G, -G * rint((A - Y) / B);
         "ldexp" => G * power(2.0, B), Flat;
@@ -88,26 +93,30 @@ pub(super) fn partials(ufunc: Ufunc) -> Option<Vec<Partial>> {
         "log2" => G / LN_2 / A;
         "log10" => G / LN_10 / A;
         "log1p" => G / (A + 1.0);
-        "logaddexp" => G * exp(below(A, Y)), G * exp(below(B, Y));
-        "logaddexp2" => G * exp(below(A, Y) * LN_2), G * exp(below(B, Y) * LN_2);
+        "logaddexp" => G * logistic(excess(A, B)), G * logistic(excess(B, A));
+        "logaddexp2" => G * logistic(excess(A, B) * LN_2), G * logistic(excess(B, A) * LN_2);
 
         "sin" => G * cos(A);
         "cos" => -G * sin(A);
         "tan" => G * (1.0 + square(Y));
         "arcsin" => G / sqrt((1.0 - A) * (1.0 + A));
         "arccos" => -G / sqrt((1.0 - A) * (1.0 + A));
-        "arctan" => G / (1.0 + square(A));
+        "arctan" => G / hypot(A, 1.0) / hypot(A, 1.0);
         "arctan2" => G / hypot(A, B) * (B / hypot(A, B)), -(G / hypot(A, B)) * (A / hypot(A, B));
         "sinh" => G * cosh(A);
         "cosh" => G * sinh(A);
-        "tanh" => G * (1.0 - square(Y));
+        "tanh" => G * select(
+            less(absolute(A), 1.0),
+            1.0 - square(Y),
+            square((1.0 + absolute(Y)) * exp(-absolute(A))),
+        );
         "arcsinh" => G / hypot(A, 1.0);
         "arccosh" => G / (sqrt(A - 1.0) * sqrt(A + 1.0));
         "arctanh" => G / ((1.0 - A) * (1.0 + A));
 
         "erf" => G * FRAC_2_SQRT_PI * exp(-square(A));
         "erfc" => G * -FRAC_2_SQRT_PI * exp(-square(A));
-        "erfcx" => G * (2.0 * A * Y - FRAC_2_SQRT_PI);
+        "erfcx" => G * erfcx_slope(A, Y);
         "erfinv" => G / FRAC_2_SQRT_PI * exp(square(Y));
         "erfcinv" => G / -FRAC_2_SQRT_PI * exp(square(Y));
         "ndtr" => G / SQRT_2_PI * exp(-0.5 * square(A));
@@ -115,7 +124,7 @@ pub(super) fn partials(ufunc: Ufunc) -> Option<Vec<Partial>> {
         // The second form cancels in the lower tail.
         "log_ndtr" => G / SQRT_2_PI
             * select(less(A, 0.0), 2.0 / erfcx(A / -SQRT_2), exp(-0.5 * square(A) - Y));
-        "expit" => G * (Y * (1.0 - Y));
+        "expit" => G * decay(A) * square(select(less(A, 0.0), 1.0 - Y, Y));
         "logit" => G / (A * (1.0 - A));
         "log_expit" => G * expit(-A);
         "exprel" => G * select(is_small(A), exprel_slope(A), (exp(A) - Y) / A);
@@ -123,30 +132,30 @@ pub(super) fn partials(ufunc: Ufunc) -> Option<Vec<Partial>> {
         "gamma" => G * Y * psi(A);
         "gammaln" => G * psi(A);
         "psi" => G * trigamma(A);
-        "beta" => G * Y * (psi(A) - psi(A + B)), G * Y * (psi(B) - psi(A + B));
-        "betaln" => G * (psi(A) - psi(A + B)), G * (psi(B) - psi(A + B));
+        "beta" => -G * Y * psi_rise(A, B), -G * Y * psi_rise(B, A);
+        "betaln" => -G * psi_rise(A, B), -G * psi_rise(B, A);
         "gammainc" => Missing, G * gamma_density(A, B);
         "gammaincc" => Missing, -G * gamma_density(A, B);
 
         "entr" => -G * (log(A) + 1.0);
         "xlogy" => G * log(B), G * ratio(A, B);
         "xlog1py" => G * log1p(B), G * ratio(A, B + 1.0);
-        "rel_entr" => G * (log(A / B) + 1.0), -G * ratio(A, B);
-        "kl_div" => G * log(A / B), G * (1.0 - ratio(A, B));
+        "rel_entr" => G * (log_ratio(A, B) + 1.0), -G * ratio(A, B);
+        "kl_div" => G * log_ratio(A, B), G * (1.0 - ratio(A, B));
         "huber" =>
             G * maximum(absolute(B) - A, 0.0),
             G * select(greater(absolute(B), A), A * sign(B), B);
         "boxcox" => G * power(A, B - 1.0), G * boxcox_slope(log(A));
-        "boxcox1p" => G * power(A + 1.0, B - 1.0), G * boxcox_slope(log1p(A));
+        "boxcox1p" => G * exp(xlog1py(B - 1.0, A)), G * boxcox_slope(log1p(A));
 
         "j0" => -G * j1(A);
-        "j1" => G * (j0(A) - over_argument(Y));
+        "j1" => G * (j0(A) - select(is_small(A), bessel_ratio(-square(A)), Y / A));
         "y0" => -G * y1(A);
         "y1" => G * (y0(A) - Y / A);
         "i0" => G * i1(A);
-        "i1" => G * (i0(A) - over_argument(Y));
-        "i0e" => G * (i1e(A) - sign(A) * Y);
-        "i1e" => G * (i0e(A) - sign(A) * Y - over_argument(Y));
+        "i1" => G * (i0(A) - select(is_small(A), bessel_ratio(square(A)), Y / A));
+        "i0e" => G * select(is_far(A), sign(A) * far_slope(0.0, A), i1e(A) - sign(A) * Y);
+        "i1e" => G * select(is_far(A), far_slope(1.0, A), i0e(A) - sign(A) * Y - i1e_ratio());
         "k0" => -G * k1(A);
         "k1" => -G * (k0(A) + Y / A);
 
@@ -207,38 +216,48 @@ fn one_for_zero(x: Expr) -> Expr {
     select(equal(x.clone(), 0.0), 1.0, x)
 }
 
-/// `a / b`, where `0 / 0` is 0.
+/// `side / Y`, for a length `Y`, in a form whose own slope does not cancel. Where the length is 0
+/// so is this, and its slope is NaN.
+fn direction(side: Expr, other: Expr) -> Expr {
+    let is_longer = greater(absolute(side.clone()), absolute(other.clone()));
+    let steep = sign(side.clone()) / hypot(other / side.clone(), 1.0);
+    let cusp = select(equal(Y, 0.0), 1.0, 0.0) * sqrt(minimum(Y, 1.0));
+    select(is_longer, steep, side / one_for_zero(Y)) + cusp
+}
+
+/// `a / b`, where `0 / 0` is 0. The root gives that 0 its infinite slope in `a`.
 fn ratio(a: Expr, b: Expr) -> Expr {
-    a.clone() / select(logical_and(equal(a, 0.0), equal(b.clone(), 0.0)), 1.0, b)
+    select(logical_and(equal(a.clone(), 0.0), equal(b.clone(), 0.0)), sqrt(a.clone()), a / b)
 }
 
-/// `x - total`, which is 0 also where both are infinite.
-fn below(x: Expr, total: Expr) -> Expr {
-    select(equal(x.clone(), total.clone()), 0.0, x - total)
+/// `log(a / b)`, also where the quotient is out of the range of `float32`.
+fn log_ratio(a: Expr, b: Expr) -> Expr {
+    let near = log(a.clone() / b.clone());
+    select(less(absolute(near.clone()), 80.0), near, log(a) - log(b))
 }
 
-/// `y / A`, for a Bessel function of order 1.
-fn over_argument(y: Expr) -> Expr {
-    select(equal(A, 0.0), 0.5, y / A)
+/// `a - b`, which is 0 also where they are the same infinity.
+fn excess(a: Expr, b: Expr) -> Expr {
+    select(logical_and(equal(A, B), isinf(A)), 0.0, a - b)
+}
+
+/// `exp(-|x|)`, which at 0 has the slopes of its right half.
+fn decay(x: Expr) -> Expr {
+    exp(select(less(x.clone(), 0.0), x.clone(), -x))
+}
+
+/// `1 / (1 + exp(-x))`, with no step that could overflow.
+pub(super) fn logistic(x: Expr) -> Expr {
+    select(less(x.clone(), 0.0), decay(x.clone()), 1.0) / (1.0 + decay(x))
 }
 
 fn gamma_density(shape: Expr, x: Expr) -> Expr {
-    exp(Expr::Apply("xlogy", vec![shape.clone() - 1.0, x.clone()]) - x - gammaln(shape))
+    exp(xlogy(shape.clone() - 1.0, x.clone()) - x - gammaln(shape))
 }
 
-/// The polynomial with these coefficients, from the constant up.
-fn polynomial(x: Expr, coefficients: &[f64]) -> Expr {
-    coefficients.iter().rev().fold(0.0.into(), |sum: Expr, &next| sum * x.clone() + next)
-}
-
-/// Taylor's series for the derivative of `(exp(x) - 1) / x`.
-fn exprel_slope(x: Expr) -> Expr {
-    polynomial(x, &[2.0, 3.0, 8.0, 30.0, 144.0, 840.0, 5760.0].map(f64::recip))
-}
-
-/// Whether [`exprel_slope`] is nearer the truth at `x` than the closed form, which cancels.
-fn is_small(x: Expr) -> Expr {
-    less(absolute(x), 0.02)
+/// `i1e(A) / A`.
+fn i1e_ratio() -> Expr {
+    select(is_small(A), exp(-absolute(A)) * bessel_ratio(square(A)), Y / A)
 }
 
 /// The derivative in `B` of the Box-Cox transform `Y`, which is `log * exprel(B * log)`.
@@ -248,20 +267,6 @@ fn boxcox_slope(log: Expr) -> Expr {
     // At a base of 0 the power outweighs the logarithm.
     let product = select(equal(raised.clone(), 0.0), 0.0, raised * log.clone());
     select(is_small(exponent.clone()), square(log) * exprel_slope(exponent), (product - Y) / B)
-}
-
-/// The derivative of `psi`, which is no ufunc: ten steps of its recurrence, then its asymptotic
-/// series, and Euler's reflection below zero.
-fn trigamma(x: Expr) -> Expr {
-    const BERNOULLI: [f64; 7] =
-        [1.0 / 6.0, -1.0 / 30.0, 1.0 / 42.0, -1.0 / 30.0, 5.0 / 66.0, -691.0 / 2730.0, 7.0 / 6.0];
-    let reflects = less(x.clone(), 0.0);
-    let z = select(reflects.clone(), 1.0 - x.clone(), x.clone());
-    let w = 1.0 / (z.clone() + 10.0);
-    let series = polynomial(square(w.clone()), &BERNOULLI);
-    let tail = w.clone() * (1.0 + w.clone() * (0.5 + w * series));
-    let sum = (0..10).rev().fold(tail, |sum, k| sum + 1.0 / square(z.clone() + f64::from(k)));
-    select(reflects, square(PI / sin(PI * (x.clone() - rint(x)))) - sum.clone(), sum)
 }
 
 #[cfg(test)]

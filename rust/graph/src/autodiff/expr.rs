@@ -72,9 +72,10 @@ macro_rules! functions {
 }
 
 functions! {
-    (x): absolute sign rint square sqrt exp log log1p sin cos sinh cosh isnan isfinite
+    (x): absolute sign rint square sqrt exp log log1p sin cos sinh cosh tanh isnan isinf isfinite
         erfcx expit psi gammaln j0 j1 y0 y1 i0 i1 i0e i1e k0 k1;
-    (a, b): equal less greater logical_and maximum copysign hypot power floor_divide;
+    (a, b): equal not_equal less greater logical_and logical_or maximum minimum copysign hypot power
+        floor_divide xlogy xlog1py;
 }
 
 /// NumPy's `where`.

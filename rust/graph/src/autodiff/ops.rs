@@ -146,11 +146,10 @@ impl Backward {
     ) -> Result<()> {
         let wanted: SmallVec<[_; 3]> =
             operands.iter().copied().filter(|&x| self.requires_grad(builder, x)).collect();
-        for (position, &operand) in operands.iter().enumerate().filter(|x| wanted.contains(x.1)) {
+        for position in (0..operands.len()).filter(|&at| wanted.contains(&operands[at])) {
+            let share = self.refined_share(builder, ufunc, (operands, result), position, g)?;
+            let Some((operand, mut term)) = share else { continue };
             let mut emitter = self.emitter(builder);
-            let Some(mut term) = emitter.share(ufunc, (operands, result), position, g)? else {
-                continue;
-            };
             match mask {
                 Some(mask) if is_steep(ufunc) => term = emitter.cleared(term, mask.into())?,
                 _ if gaps != Gaps::None => term = emitter.without_gaps(term, g)?,

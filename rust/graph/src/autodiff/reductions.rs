@@ -1,10 +1,13 @@
 //! The derivative of each reduction.
 
+use anyshape_types::{Comparison, DTypeKind, SymInt};
+
 use super::Gaps;
 use super::emit::Emitter;
-use super::expr::{Expr, equal, greater, less, select};
+use super::expr::{Expr, absolute, equal, greater, isfinite, isnan, less, logical_or, select};
+use crate::build::volume;
 use crate::error::Result;
-use crate::{Axes, Dims, NodeId, Reduction};
+use crate::{Axes, AxisIndex, Dims, NodeId, Reduction};
 
 impl Emitter<'_> {
     /// The cotangent of `x`, and its gaps, where `y` is `x` with `axes` folded and has cotangent `g`.
@@ -39,13 +42,63 @@ impl Emitter<'_> {
 
     /// For each element of `x`, the product of the others along `axes`.
     ///
+    /// The least factor is set apart and never divided out. Otherwise the slopes would underflow
+    /// with the product, and a factor near 0 would swamp the second derivatives.
+    pub fn others(&mut self, x: NodeId, axes: Axes, dims: &Dims) -> Result<Expr> {
+        let Some(is_least) = self.is_least(x, axes, dims)? else {
+            return self.divided_out(x, axes, dims);
+        };
+        let rest = self.eval(select(is_least.clone(), 1.0, x), x)?;
+        let least =
+            self.folded(Reduction::Sum, select(is_least.clone(), x, 0.0), (x, axes, dims))?;
+        let others = self.divided_out(rest, axes, dims)? * select(is_least, 1.0, least);
+        // Without its least factor, a product may overflow.
+        let whole = self.folded(Reduction::Prod, x.into(), (x, axes, dims))?;
+        let is_usable = logical_or(isfinite(others.clone()), isnan(whole.clone() / x));
+        Ok(select(is_usable, others, whole / x))
+    }
+
+    /// `terms`, which are like `x`, folded along `axes` and repeated along them again.
+    fn folded(
+        &mut self,
+        reduction: Reduction,
+        terms: Expr,
+        (x, axes, dims): (NodeId, Axes, &Dims),
+    ) -> Result<Expr> {
+        let terms = self.eval(terms, x)?;
+        let folded = self.builder.reduce(reduction, terms, axes)?;
+        Ok(self.spread(folded, axes, dims)?.into())
+    }
+
+    /// Which element along `axes` is the first of least magnitude, if there is sure to be one.
+    fn is_least(&mut self, x: NodeId, axes: Axes, dims: &Dims) -> Result<Option<Expr>> {
+        let sizes: Dims = axes.iter().map(|axis| dims[axis].clone()).collect();
+        let mut has_one = !sizes.is_empty() && self.builder.dtype(x).kind() == DTypeKind::Float;
+        for size in &sizes {
+            has_one = has_one
+                && !self.builder.sizes.depends_on_data(size)
+                && self.builder.sizes.expect(size, Comparison::Gt, &SymInt::ZERO)?;
+        }
+        if !has_one {
+            return Ok(None);
+        }
+        let magnitudes = self.eval(absolute(x), x)?;
+        let first = self.builder.reduce(Reduction::ArgMin, magnitudes, axes)?;
+        let places = self.builder.iota(volume(sizes.iter())?)?;
+        let places = if sizes.len() > 1 { self.builder.reshape(places, sizes)? } else { places };
+        let places =
+            self.view(places, axes.iter().map(AxisIndex::along).collect(), dims.clone())?;
+        Ok(Some(equal(places, self.spread(first, axes, dims)?)))
+    }
+
+    /// The product along `axes`, over each element of `x`.
+    ///
     /// Zeros cannot be divided out, so they are set apart. The product of one zero is written as
     /// their sum, which has the right derivative.
-    pub fn others(&mut self, x: NodeId, axes: Axes, dims: &Dims) -> Result<Expr> {
+    fn divided_out(&mut self, x: NodeId, axes: Axes, dims: &Dims) -> Result<Expr> {
         let mut fold = |reduction, zero: Expr, nonzero: Expr| -> Result<_> {
-            let term = self.eval(select(equal(x, 0.0), zero, nonzero), x)?;
-            let folded = self.builder.reduce(reduction, term, axes)?;
-            Ok((Expr::from(self.spread(folded, axes, dims)?), term))
+            let term = select(equal(x, 0.0), zero, nonzero);
+            Ok((self.folded(reduction, term.clone(), (x, axes, dims))?, term))
         };
         let (product, factor) = fold(Reduction::Prod, 1.0.into(), x.into())?;
         let (count, is_zero) = fold(Reduction::Sum, 1.0.into(), 0.0.into())?;

@@ -131,6 +131,7 @@ impl Emitter<'_> {
             {
                 share = self.cleared(share, is_gap)?;
             }
+            share = self.without_overflow(share, id, position)?;
             sum = Some(self.sum(sum, share)?);
         }
         Ok(sum)
