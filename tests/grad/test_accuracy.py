@@ -6,7 +6,7 @@ import itertools
 import mpmath as mp
 import numpy as np
 import pytest
-from anyshape import grad, jvp
+from anyshape import custom_vjp, grad, jvp, stop_gradient
 from test_ufunc_rules import SMOOTH, UFUNCS
 
 SMALL = [1e-300, 1e-160, 1e-30, 1e-19, 1e-9, 1e-4, 0.019, 0.3, 0.49, 0.51, 0.97]
@@ -349,3 +349,22 @@ def test_a_product_of_nothing(function):
     gradient = grad(function)
     gradient(np.ones(3))
     assert gradient(np.ones(0)).shape == (0,)
+
+
+def test_a_composition_is_not_taken_across_a_derivative_of_the_users():
+    steep = custom_vjp(lambda x: np.exp(x))
+    steep.defvjp(lambda x: (np.exp(x), x), lambda x, g: (8 * g,))
+    assert grad(lambda x: 1 / (1 + steep(x)))(np.float64(0)) == -2
+    assert grad(lambda x: x / (1 + stop_gradient(np.exp(x))))(np.float64(0)) == 0.5
+
+
+@np.errstate(over="ignore")
+def test_an_overflow_in_a_loop():
+    def total(w, x):
+        result = 0.0
+        for i in range(len(x)):
+            result += 1 / (1 + np.exp(w[0] * x[i])) + np.exp(-np.exp(w[1] * x[i]))
+        return result
+
+    x = np.tile([0.5, 2000.0], 200)
+    np.testing.assert_allclose(grad(total)(np.ones(2), x), 200 * grad(total)(np.ones(2), x[:1]))
