@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 from anyshape import TraceError, grad, value_and_grad
 from scipy import ndimage, signal
-from slopes import check_gradient
+from slopes import check_gradient, leaves
 from transposes import check_transposes, drawn
 
 MODES = ["reflect", "mirror", "nearest", "wrap", "constant"]
@@ -169,6 +169,42 @@ def test_second_derivatives_in_every_argument(name):
     check_gradient(function, *drawn(*shapes), step=1e-5)
 
 
+COMPLEX = {
+    "np.convolve": (lambda x, w: np.convolve(x, w, "same"), 5, 2),
+    "np.correlate": (lambda x, w: np.correlate(x, w, "same"), 2, 4),
+    "convolve": (
+        lambda x, w, c: ndimage.convolve(x, w, mode="constant", cval=c),
+        (3, 4),
+        (2, 2),
+        (),
+    ),
+    "correlate": (ndimage.correlate, (3, 4), (2, 3)),
+    "convolve1d": (lambda x, w: ndimage.convolve1d(x.real, w), 4, 3),
+    "correlate1d": (lambda x, w: ndimage.correlate1d(x, w, 0), (4, 2), 2),
+    "gaussian": (lambda x, s: ndimage.gaussian_filter(ndimage.sobel(x), 1 + abs(s)), (3, 4), ()),
+    "shift": (lambda x, c: ndimage.shift(x, 0.4, cval=c), 5, ()),
+    "convolve2d": (lambda x, w, c: signal.convolve2d(x, w, fillvalue=c), (3, 4), (2, 2), ()),
+    "correlate2d": (lambda x, w: signal.correlate2d(x, w, "valid"), (3, 4), (2, 2)),
+    "signal.correlate": (lambda x, w: signal.correlate(x, w, "same"), 5, 2),
+    "fftconvolve": (lambda x, w: signal.fftconvolve(x.real, w), 5, 2),
+    "detrend": (signal.detrend, (2, 4)),
+    **{name: CURVED[name] for name in ("lfilter states", "sosfilt states", "filtfilt")},
+}
+
+
+@pytest.mark.parametrize("name", COMPLEX)
+def test_complex_signals_and_weights(name):
+    function, *shapes = COMPLEX[name]
+
+    def of_parts(*parts):
+        found = leaves(
+            function(*(x + 1j * y for x, y in zip(parts[::2], parts[1::2], strict=True)))
+        )
+        return [(z.real, z.imag) for z in found]
+
+    check_gradient(of_parts, *drawn(*(shape for shape in shapes for _ in "xy")), step=1e-5)
+
+
 def test_one_plan_serves_every_size_and_sigma():
     def loss(x, sigma, taps):
         return (signal.lfilter(taps, [1, 0.5], ndimage.gaussian_filter(x, sigma)) ** 2).sum()
@@ -216,3 +252,8 @@ def test_weights_for_which_scipy_reflects_wrongly_are_refused():
 def test_the_distance_of_a_shift_is_refused():
     with pytest.raises(TraceError, match="this form of `shift`"):
         grad(lambda distance: ndimage.shift(np.ones(5), distance).sum())(0.3)
+
+
+def test_a_complex_correlation_that_scipy_conjugates_is_refused():
+    with pytest.raises(TraceError, match="this form of `correlate2d`"):
+        grad(lambda x: signal.correlate2d(1j * x, np.eye(3), "valid").imag.sum())(np.eye(2))

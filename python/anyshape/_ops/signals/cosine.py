@@ -128,9 +128,14 @@ RECORDS = (
         *in_scipy("fftpack", "dct idct dst idst"),
         result=_one,
         model_of=_model,
+        is_holomorphic=True,
         vjp=_one_vjp,
     ),
     HostFunction(
-        *in_scipy("fft", "dctn idctn dstn idstn"), result=_many, model_of=_model, vjp=_many_vjp
+        *in_scipy("fft", "dctn idctn dstn idstn"),
+        result=_many,
+        model_of=_model,
+        is_holomorphic=True,
+        vjp=_many_vjp,
     ),
 )

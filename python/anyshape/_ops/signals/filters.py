@@ -38,7 +38,10 @@ def _convolve_vjp(back: Pullback, a: TracedArray, v: TracedArray, mode: str | No
 
 
 _CONVOLUTION = Rules(
-    demands=_neither_empty, vjp=_convolve_vjp, names=lambda call: raveled(call.names())
+    demands=_neither_empty,
+    vjp=_convolve_vjp,
+    is_holomorphic=True,
+    names=lambda call: raveled(call.names()),
 )
 
 
@@ -95,7 +98,12 @@ RECORDS = (
     Function(np.convolve, lower=convolve, **_CONVOLUTION),
     Function(np.correlate, lower=correlate, **_CONVOLUTION),
     HostFunction(
-        np.interp, result=_interp, demands=_has_knots, vjp=_interp_vjp, names=names_of_first
+        np.interp,
+        result=_interp,
+        demands=_has_knots,
+        vjp=_interp_vjp,
+        is_holomorphic=True,
+        names=names_of_first,
     ),
     HostFunction(np.unwrap, result=_unwrap, demands=any_sizes, vjp=_unwrap_vjp, names=along_axis),
 )

@@ -163,7 +163,7 @@ def _transforms(home: str, kind: Kind, name: str) -> Iterator[HostFunction]:
     forms: list[tuple[str, Callable[..., Shape], Callable[..., None]]]
     forms = [("", one, one_vjp), ("2", two, two_vjp), ("n", many, many_vjp)]
     for suffix, result, vjp in forms:
-        rules = Rules(vjp=vjp)
+        rules = Rules(vjp=vjp, is_holomorphic=True)
         if home == "scipy":
             real: Real = f"scipy.fft.{name}{suffix}"
         elif hasattr(np.fft, name + suffix):

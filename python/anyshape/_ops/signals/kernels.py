@@ -105,6 +105,9 @@ def _with_boundary_vjp(
         back.ignores(fillvalue)
         boundary, fillvalue = "fill", 0
         befores = [int_apply("max", m - n, 0) for n, m in zip(in1.shape, in2.shape, strict=True)]
+        # Where it swaps the inputs, `correlate2d` conjugates the wrong one.
+        if not is_flipped and back.y.dtype.kind == "c" and any(before > 0 for before in befores):
+            return
     if boundary in _PAD_MODES:
         kernel = xp.flip(in2) if is_flipped else in2.conj()
         stencil = Stencil(kernel, befores, in1.shape, back.y.shape, _PAD_MODES[boundary], fillvalue)
@@ -116,12 +119,19 @@ RECORDS = (
         *in_scipy("signal", "convolve correlate"),
         result=_by_method,
         demands=_overlap,
+        is_holomorphic=True,
         vjp=_by_method_vjp,
     ),
     HostFunction(
-        *in_scipy("signal", "fftconvolve oaconvolve"), result=_along_axes, vjp=_along_axes_vjp
+        *in_scipy("signal", "fftconvolve oaconvolve"),
+        result=_along_axes,
+        is_holomorphic=True,
+        vjp=_along_axes_vjp,
     ),
     HostFunction(
-        *in_scipy("signal", "convolve2d correlate2d"), result=_with_boundary, vjp=_with_boundary_vjp
+        *in_scipy("signal", "convolve2d correlate2d"),
+        result=_with_boundary,
+        is_holomorphic=True,
+        vjp=_with_boundary_vjp,
     ),
 )

@@ -391,7 +391,7 @@ def _blurred_laplace_vjp(
 
 
 def _linear(names: str, result: Callable[..., Shape], **rules: Any) -> HostFunction:
-    rules = {"model_of": like_input} | rules
+    rules = {"model_of": like_input, "is_holomorphic": True} | rules
     return HostFunction(*in_scipy("ndimage", names), result=result, **rules)
 
 

@@ -262,21 +262,31 @@ def _sosfiltfilt_vjp(
 
 RECORDS = (
     HostFunction(
-        "scipy.signal.lfilter", result=_lfilter, model_of=_lfilter_model, vjp=_lfilter_vjp
+        "scipy.signal.lfilter",
+        result=_lfilter,
+        model_of=_lfilter_model,
+        is_holomorphic=True,
+        vjp=_lfilter_vjp,
     ),
     HostFunction(
-        "scipy.signal.sosfilt", result=_sosfilt, model_of=_sosfilt_model, vjp=_sosfilt_vjp
+        "scipy.signal.sosfilt",
+        result=_sosfilt,
+        model_of=_sosfilt_model,
+        is_holomorphic=True,
+        vjp=_sosfilt_vjp,
     ),
     HostFunction(
         "scipy.signal.filtfilt",
         result=_filtfilt,
         model_of=partial(_zero_phase_model, 3),
+        is_holomorphic=True,
         vjp=_filtfilt_vjp,
     ),
     HostFunction(
         "scipy.signal.sosfiltfilt",
         result=_sosfiltfilt,
         model_of=partial(_zero_phase_model, 2),
+        is_holomorphic=True,
         vjp=_sosfiltfilt_vjp,
     ),
 )

@@ -85,7 +85,19 @@ def _resampled_vjp(
 
 
 RECORDS = (
-    HostFunction("scipy.ndimage.shift", result=_shift, model_of=like_input, vjp=_resampled_vjp),
-    HostFunction("scipy.ndimage.zoom", result=_zoom, model_of=like_input, vjp=_resampled_vjp),
+    HostFunction(
+        "scipy.ndimage.shift",
+        result=_shift,
+        model_of=like_input,
+        is_holomorphic=True,
+        vjp=_resampled_vjp,
+    ),
+    HostFunction(
+        "scipy.ndimage.zoom",
+        result=_zoom,
+        model_of=like_input,
+        is_holomorphic=True,
+        vjp=_resampled_vjp,
+    ),
     Function(responses),
 )

@@ -234,7 +234,15 @@ def _sliding_vjp(back: Pullback, a: Any, b: Any, befores: Shape, shape: Shape) -
 
 
 RECORDS = (
-    Function(sliding_products, vjp=_sliding_vjp),
-    Function(with_margins, vjp=lambda back, a, *rest: back.add(a, folded(back.g, *rest))),
-    Function(fold_margins, vjp=lambda back, a, *rest: back.add(a, padded(back.g, *rest))),
+    Function(sliding_products, is_holomorphic=True, vjp=_sliding_vjp),
+    Function(
+        with_margins,
+        is_holomorphic=True,
+        vjp=lambda back, a, *rest: back.add(a, folded(back.g, *rest)),
+    ),
+    Function(
+        fold_margins,
+        is_holomorphic=True,
+        vjp=lambda back, a, *rest: back.add(a, padded(back.g, *rest)),
+    ),
 )

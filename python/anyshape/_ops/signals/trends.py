@@ -103,6 +103,7 @@ RECORDS = (
         "scipy.signal.detrend",
         result=_detrend,
         model_of=lambda data, *args, **options: data.copy(),
+        is_holomorphic=True,
         vjp=_detrend_vjp,
     ),
 )
