@@ -252,10 +252,26 @@ RECORDS = (
     Function(np.flipud, lower=lambda m: flip(m, 0), names=names_of_first),
     Function(np.fliplr, lower=lambda m: flip(m, 1), names=names_of_first),
     Function(np.rot90, lower=rot90, names=_rot90_names),
-    Function(np.roll, lower=roll, vjp=moving(0), demands=any_sizes, names=along_repeated_axes),
+    Function(
+        np.roll,
+        lower=roll,
+        vjp=moving(0),
+        is_holomorphic=True,
+        demands=any_sizes,
+        names=along_repeated_axes,
+    ),
     Function(np.fft.fftshift, lower=partial(_half_roll, 1), names=along_axes),
     Function(np.fft.ifftshift, lower=partial(_half_roll, -1), names=along_axes),
     Function(np.tile, lower=tile, names=names_of_first),
-    Function(np.repeat, lower=repeat, method="repeat", vjp=moving(0), names=_repeat_names),
-    Function(np.pad, lower=pad, vjp=_pad_vjp, demands=_pad_demands, names=_pad_names),
+    Function(
+        np.repeat,
+        lower=repeat,
+        method="repeat",
+        vjp=moving(0),
+        is_holomorphic=True,
+        names=_repeat_names,
+    ),
+    Function(
+        np.pad, lower=pad, vjp=_pad_vjp, is_holomorphic=True, demands=_pad_demands, names=_pad_names
+    ),
 )

@@ -136,5 +136,5 @@ RECORDS = (
     Function(np.tri, lower=tri),
     Function(np.tril, lower=tril, names=elementwise_names),
     Function(np.triu, lower=triu, names=elementwise_names),
-    HostFunction(np.vander, result=_vander, vjp=_vander_vjp),
+    HostFunction(np.vander, result=_vander, vjp=_vander_vjp, is_holomorphic=True),
 )

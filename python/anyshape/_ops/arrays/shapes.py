@@ -251,7 +251,9 @@ def size_of(a: TracedArray) -> Size:
 
 
 def ravel(a: ArrayLike, order: Order = "C") -> TracedArray:
-    a = _row_major(as_array(a), order)
+    a = as_array(a)
+    # A vector has only one order.
+    a = a if a.ndim < 2 and order in ("A", "K") else _row_major(a, order)
     return _reshaped(a, [to_sym(size_of(a))], "C")
 
 

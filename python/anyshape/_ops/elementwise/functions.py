@@ -190,7 +190,13 @@ RECORDS = (
     _elementwise(np.real, lower=real, attribute="real", setter=_set_part(real)),
     _elementwise(np.imag, lower=imag, attribute="imag", setter=_set_part(imag)),
     _elementwise(
-        np.round, np.around, lower=round_, method="round", vjp=flat_vjp, demands=any_sizes
+        np.round,
+        np.around,
+        lower=round_,
+        method="round",
+        vjp=flat_vjp,
+        is_holomorphic=True,
+        demands=any_sizes,
     ),
     _elementwise(np.nan_to_num, lower=nan_to_num),
     _elementwise(np.isposinf, np.isneginf, lower_for=lambda real: partial(_is_infinity, real)),

@@ -129,6 +129,7 @@ RECORDS = (
         np.copyto,
         lower=copyto,
         vjp=_copyto_vjp,
+        is_holomorphic=True,
         demands=_copyto_demands,
         names=names_checked,
         parameters=lambda *arrays: None,

@@ -382,6 +382,10 @@ RECORDS = (
         names=lambda call: call.names(0).outer(call.names(1)),
         parameters=lambda a, b, /: None,
     ),
-    Function(sum_to, vjp=lambda back, a, shape: back.add(a, stretched_to(back.g, a.shape))),
-    Function(stretch_to, vjp=lambda back, a, shape: back.add(a, back.g)),
+    Function(
+        sum_to,
+        vjp=lambda back, a, shape: back.add(a, stretched_to(back.g, a.shape)),
+        is_holomorphic=True,
+    ),
+    Function(stretch_to, vjp=lambda back, a, shape: back.add(a, back.g), is_holomorphic=True),
 )

@@ -122,6 +122,6 @@ def _assign_flat(array: TracedArray, value: object) -> None:
 
 RECORDS = (
     Function(attribute="flat", lower=Flat, setter=_assign_flat),
-    Function(get_flat, vjp=_get_vjp, demands=_get_demands),
-    Function(set_flat, vjp=moving(0, 2, writes=True)),
+    Function(get_flat, vjp=_get_vjp, is_holomorphic=True, demands=_get_demands),
+    Function(set_flat, vjp=moving(0, 2, writes=True), is_holomorphic=True),
 )

@@ -123,12 +123,19 @@ def along_axis_names(call: Call) -> DimNames:
 
 RECORDS = (
     Function(
-        np.take, lower=take, method="take", vjp=moving(0), demands=_take_demands, names=picked_names
+        np.take,
+        lower=take,
+        method="take",
+        vjp=moving(0),
+        is_holomorphic=True,
+        demands=_take_demands,
+        names=picked_names,
     ),
     Function(
         np.take_along_axis,
         lower=take_along_axis,
         vjp=moving(0),
+        is_holomorphic=True,
         demands=_along_axis_demands,
         names=along_axis_names,
     ),

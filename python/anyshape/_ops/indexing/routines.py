@@ -261,7 +261,7 @@ def _putmask(a: Operand, /, mask: Operand, values: ArrayLike) -> None: ...
 def _place(arr: Operand, mask: Operand, vals: ArrayLike) -> None: ...
 
 
-_writing = partial(HostFunction, writes=True, vjp=moving(0, 2, writes=True))
+_writing = partial(HostFunction, writes=True, vjp=moving(0, 2, writes=True), is_holomorphic=True)
 
 RECORDS = (
     # The indices in dummies may be out of range, so these two are probed in the mode "clip".
@@ -296,14 +296,17 @@ RECORDS = (
     HostFunction(np.argwhere, result=_argwhere, demands=any_sizes, names=unnamed),
     HostFunction(np.triu_indices, np.tril_indices, result=_triangle_indices, demands=any_sizes),
     HostFunction(np.triu_indices_from, np.tril_indices_from, result=_triangle_indices_from),
-    HostFunction(np.compress, result=_compress, vjp=moving(1), names=_compress_names),
-    HostFunction(np.extract, result=_extract, vjp=moving(1), names=unnamed),
+    HostFunction(
+        np.compress, result=_compress, vjp=moving(1), is_holomorphic=True, names=_compress_names
+    ),
+    HostFunction(np.extract, result=_extract, vjp=moving(1), is_holomorphic=True, names=unnamed),
     HostFunction(
         np.delete,
         result=_delete,
         extent=2,
         model_of=_at_start(np.delete),
         vjp=moving(0),
+        is_holomorphic=True,
         names=along_axis_or_flat,
     ),
     HostFunction(
@@ -312,6 +315,7 @@ RECORDS = (
         extent=2,
         model_of=_at_start(np.insert),
         vjp=moving(0, 2),
+        is_holomorphic=True,
         names=_insert_names,
     ),
     _writing(np.put, result=_put, method="put"),
@@ -319,9 +323,13 @@ RECORDS = (
     _writing(np.putmask, result=_putmask, names=names_checked, parameters=lambda *arrays: None),
     _writing(np.place, result=_place),
     Function(
-        operator.getitem, lower_for=lambda real: real, vjp=_getitem_vjp, demands=_getitem_demands
+        operator.getitem,
+        lower_for=lambda real: real,
+        vjp=_getitem_vjp,
+        is_holomorphic=True,
+        demands=_getitem_demands,
     ),
-    Function(operator.setitem, vjp=_setitem_vjp, demands=_setitem_demands),
+    Function(operator.setitem, vjp=_setitem_vjp, is_holomorphic=True, demands=_setitem_demands),
     Function(
         np.ufunc.at,
         lower_for=_applying_at,
@@ -329,5 +337,5 @@ RECORDS = (
         names=_at_names,
         parameters=lambda a, indices, b=None, /: None,
     ),
-    Function(np.add.at, np.subtract.at, vjp=_add_at_vjp),
+    Function(np.add.at, np.subtract.at, vjp=_add_at_vjp, is_holomorphic=True),
 )

@@ -214,7 +214,14 @@ def _slogdet_vjp(back: Pullback, a: TracedArray) -> None:
 
 
 RECORDS = (
-    Function(np.linalg.norm, lower=norm, vjp=_norm_vjp, demands=_norm_demands, names=reduced_names),
+    Function(
+        np.linalg.norm,
+        lower=norm,
+        vjp=_norm_vjp,
+        is_holomorphic=True,
+        demands=_norm_demands,
+        names=reduced_names,
+    ),
     Function(np.linalg.vector_norm, lower=vector_norm, names=reduced_names),
     HostFunction(
         np.linalg.det,

@@ -363,8 +363,16 @@ RECORDS = (
     _gufunc("numpy.matvec", names=_matvec_names),
     _gufunc("numpy.vecmat", names=_vecmat_names),
     _gufunc(np.vecdot, np.linalg.vecdot, lower=vecdot, demands=any_sizes, names=_vecdot_names),
-    _checked(np.dot, lower=dot, method="dot", vjp=_scalar_vjp, names=_dot_names),
-    _checked(np.inner, lower=inner, vjp=_scalar_vjp, names=partial(_dot_names, axis=-1)),
+    _checked(
+        np.dot, lower=dot, method="dot", vjp=_scalar_vjp, is_holomorphic=True, names=_dot_names
+    ),
+    _checked(
+        np.inner,
+        lower=inner,
+        vjp=_scalar_vjp,
+        is_holomorphic=True,
+        names=partial(_dot_names, axis=-1),
+    ),
     _checked(np.vdot, lower=vdot, names=lambda call: NO_NAMES),
     Function(np.tensordot, lower=tensordot, names=_tensordot_names),
     Function(np.outer, lower=outer, names=_outer_names),
@@ -373,9 +381,13 @@ RECORDS = (
     Function(np.linalg.outer, names=_outer_names),
     Function(np.linalg.cross, names=_cross_names),
     HostFunction(
-        np.linalg.matrix_power, result=_matrix_power, demands=square, vjp=_matrix_power_vjp
+        np.linalg.matrix_power,
+        result=_matrix_power,
+        demands=square,
+        vjp=_matrix_power_vjp,
+        is_holomorphic=True,
     ),
     HostFunction("scipy.linalg.expm", result=_expm, demands=square, vjp=_expm_vjp),
-    HostFunction(np.linalg.multi_dot, result=_multi_dot, vjp=_multi_dot_vjp),
-    HostFunction(np.kron, result=_kron, demands=any_sizes, vjp=_kron_vjp),
+    HostFunction(np.linalg.multi_dot, result=_multi_dot, vjp=_multi_dot_vjp, is_holomorphic=True),
+    HostFunction(np.kron, result=_kron, demands=any_sizes, vjp=_kron_vjp, is_holomorphic=True),
 )

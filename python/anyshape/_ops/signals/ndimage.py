@@ -391,8 +391,8 @@ def _blurred_laplace_vjp(
 
 
 def _linear(names: str, result: Callable[..., Shape], **rules: Any) -> HostFunction:
-    rules = {"model_of": like_input, "is_holomorphic": True} | rules
-    return HostFunction(*in_scipy("ndimage", names), result=result, **rules)
+    rules.setdefault("model_of", like_input)
+    return HostFunction(*in_scipy("ndimage", names), result=result, is_holomorphic=True, **rules)
 
 
 RECORDS = (

@@ -426,7 +426,12 @@ RECORDS = (
     ),
     Function(np.add.reduce, np.multiply.reduce, vjp=_fold_vjp),
     Function(
-        np.maximum.reduce, np.minimum.reduce, np.fmax.reduce, np.fmin.reduce, vjp=extremum_vjp
+        np.maximum.reduce,
+        np.minimum.reduce,
+        np.fmax.reduce,
+        np.fmin.reduce,
+        vjp=extremum_vjp,
+        is_holomorphic=True,
     ),
     Function(np.logaddexp.reduce, vjp=_logaddexp_vjp),
     _reduction(np.sum, lower=total, method="sum"),

@@ -218,7 +218,7 @@ def _sums_at_vjp(
     back.add(a, xp.moveaxis(totals, 0, axis))
 
 
-_SCAN = Rules(demands=any_sizes, vjp=_scan_vjp, names=along_axis_or_flat)
+_SCAN = Rules(demands=any_sizes, vjp=_scan_vjp, is_holomorphic=True, names=along_axis_or_flat)
 
 
 RECORDS = (
@@ -233,9 +233,11 @@ RECORDS = (
         names=along_axis_or_flat,
         parameters=lambda array, axis=0, dtype=None, out=None: None,
     ),
-    Function(np.add.accumulate, np.multiply.accumulate, vjp=_scan_vjp),
-    Function(_carried, vjp=_carried_vjp),
-    Function(np.maximum.accumulate, np.minimum.accumulate, vjp=_running_best_vjp),
+    Function(np.add.accumulate, np.multiply.accumulate, vjp=_scan_vjp, is_holomorphic=True),
+    Function(_carried, vjp=_carried_vjp, is_holomorphic=True),
+    Function(
+        np.maximum.accumulate, np.minimum.accumulate, vjp=_running_best_vjp, is_holomorphic=True
+    ),
     HostFunction(
         np.ufunc.reduceat,
         result=_reduceat,
@@ -243,5 +245,5 @@ RECORDS = (
         names=along_axis_or_flat,
         parameters=lambda array, indices, axis=0, dtype=None, out=None: None,
     ),
-    Function(np.add.reduceat, vjp=_sums_at_vjp),
+    Function(np.add.reduceat, vjp=_sums_at_vjp, is_holomorphic=True),
 )

@@ -104,7 +104,7 @@ _sorting = partial(HostFunction, result=_sort, demands=any_sizes, names=along_ax
 _partitioning = partial(_sorting, result=_partition, extent=2, demands=_has_kth)
 
 RECORDS = (
-    _sorting(np.sort, vjp=_sort_vjp),
+    _sorting(np.sort, vjp=_sort_vjp, is_holomorphic=True),
     _sorting(np.argsort, method="argsort"),
     HostFunction(
         np.ndarray.sort,
@@ -113,8 +113,9 @@ RECORDS = (
         method="sort",
         demands=any_sizes,
         vjp=_sort_vjp,
+        is_holomorphic=True,
     ),
-    _partitioning(np.partition, vjp=_partition_vjp),
+    _partitioning(np.partition, vjp=_partition_vjp, is_holomorphic=True),
     _partitioning(np.argpartition, method="argpartition"),
     HostFunction(np.lexsort, result=_lexsort),
     HostFunction(

@@ -300,7 +300,13 @@ RECORDS = (
         _polygamma,
         partial(_by_slopes, [None, lambda y, n, x: special.polygamma(n + 1, x)]),
     ),
-    HostFunction("scipy.special.lambertw", result=_lambertw, vjp=_lambertw_vjp, demands=any_sizes),
+    HostFunction(
+        "scipy.special.lambertw",
+        result=_lambertw,
+        vjp=_lambertw_vjp,
+        is_holomorphic=True,
+        demands=any_sizes,
+    ),
     _on_host("comb", _choices, _counting(lambda n, k: special.binom(n, k))),
     _on_host("perm", _choices, _counting(lambda n, k: special.poch(n - k + 1, k))),
     _on_host(
