@@ -3,6 +3,7 @@
 import numpy as np
 import pytest
 import scipy.special
+from anyshape import TraceError, grad
 from slopes import check_gradient, leaves
 from transposes import drawn
 
@@ -33,7 +34,17 @@ def routines(z, b):
     np.copyto(z, z * b, where=MASK)
 
 
+def sets_parts(z, b):
+    z.real[0] = b.imag[1]
+    z.imag[1:] *= b.real[1:]
+    z[2].real = z[0].imag ** 2
+
+
 RULES = {
+    "conjugating": lambda a, b: (np.vdot(a, b), np.vecdot(a, b[0]), np.vecdot(a.real, b)),
+    "determinants": lambda a, b: (np.linalg.det(a), *np.linalg.slogdet(b)),
+    "covariances": lambda a, b: (np.cov(a), np.corrcoef(a.real, b), np.cov(a.real, 1j * MASK)),
+    "setting parts": written(sets_parts),
     "parts": lambda a, b: (abs(a), np.angle(a), a.conj() * b.real, np.exp(1j * b.imag), a / b),
     "powers": lambda a, b: (a**b, np.sqrt(a), np.log(b), np.sinc(a / 3), np.round(a) * b),
     "lambertw": lambda a, b: scipy.special.lambertw(a * b),
@@ -64,3 +75,13 @@ def test_of_complex_matrices(name):
         return [(z.real, z.imag) for z in leaves(RULES[name](p + 1j * q, r + 1j * s))]
 
     check_gradient(of_parts, *drawn(*[(3, 3)] * 4), step=1e-5, tolerance=1e-6)
+
+
+def test_the_determinant_of_a_singular_matrix():
+    singular = np.outer([1, 2j], [1j, 2])
+    check_gradient(lambda p, q: np.linalg.det(p + 1j * q).imag, singular.real, singular.imag)
+
+
+def test_a_real_rule_refuses_a_complex_constant():
+    with pytest.raises(TraceError, match="`lstsq` has no derivative for complex values"):
+        grad(lambda a: np.linalg.lstsq(a, np.array([1j, 2, 3]))[1].sum())(*drawn((3, 2)))

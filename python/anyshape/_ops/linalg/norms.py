@@ -169,7 +169,7 @@ def _cofactors(a: _Floats) -> object:
         if is_lost.any():
             left, values, right = np.linalg.svd(a[is_lost])
             signs = np.linalg.det(left @ right)[_EACH]
-            cofactors[is_lost] = signs * (left * _others(values)[..., None, :]) @ right
+            cofactors[is_lost] = signs * ((left * _others(values)[..., None, :]) @ right).conj()
     return cofactors
 
 
@@ -177,11 +177,12 @@ def _curvature(a: _Floats, g: _Floats) -> object:
     """The derivative of the cofactors along `g`. A formula with the inverse would lose digits."""
     is_finite = np.isfinite(a).all((-2, -1), keepdims=True)
     left, values, right = np.linalg.svd(np.where(is_finite, a, 0))
+    signs, left, right = np.linalg.det(left @ right)[_EACH], left.conj(), right.conj()
     turned, is_diagonal = left.mT @ g @ right.mT, np.eye(a.shape[-1], dtype=bool)
     # For each pair of singular values, the product of the rest.
     rest = np.where(is_diagonal, 0, _others(np.where(is_diagonal, 1, values[..., None, :])))
     core = np.where(is_diagonal, rest @ np.linalg.diagonal(turned)[..., None], -rest * turned.mT)
-    return np.where(is_finite, np.linalg.det(left @ right)[_EACH] * left @ core @ right, np.nan)
+    return np.where(is_finite, signs * left @ core @ right, np.nan)
 
 
 def _det_vjp(back: Pullback, a: TracedArray, check_finite: bool = True) -> None:
@@ -206,8 +207,10 @@ def _curvature_vjp(back: Pullback, a: TracedArray, g: TracedArray) -> None:
 
 
 def _slogdet_vjp(back: Pullback, a: TracedArray) -> None:
-    # The sign is flat. A singular matrix has no finite slope, but must not make `inv` raise.
+    # A real sign is flat. A singular matrix has no finite slope, but must not make `inv` raise.
     g = xp.zeros_like(back.y) if back.cotangents[1] is None else back.cotangents[1]
+    if a.dtype.kind == "c" and back.g is not None:
+        g = g + 1j * (back.g * back.y).imag
     is_singular = back.y == 0
     regular = xp.where(is_singular[_EACH], xp.eye(a.shape[-1], dtype=bool), a)
     back.add(a, undefined_where(g, is_singular, g == 0)[_EACH] * xp.linalg.inv(regular).mT)
@@ -229,16 +232,22 @@ RECORDS = (
         shortcut_for=for_stacks(_core.stack_determinants),
         demands=square,
         vjp=_det_vjp,
+        is_holomorphic=True,
         names=_number_each,
     ),
     Function(_core.stack_determinants),
     HostFunction(
         "scipy.linalg.det", result=_scipy_det, demands=square, vjp=_det_vjp, names=_number_each
     ),
-    Function(_cofactors, vjp=_cofactors_vjp),
-    Function(_curvature, vjp=_curvature_vjp),
+    Function(_cofactors, vjp=_cofactors_vjp, is_holomorphic=True),
+    Function(_curvature, vjp=_curvature_vjp, is_holomorphic=True),
     HostFunction(
-        np.linalg.slogdet, result=_slogdet, demands=square, vjp=_slogdet_vjp, names=_number_each
+        np.linalg.slogdet,
+        result=_slogdet,
+        demands=square,
+        vjp=_slogdet_vjp,
+        is_holomorphic=True,
+        names=_number_each,
     ),
     HostFunction(np.linalg.cond, result=_cond, names=_number_each),
     HostFunction(np.linalg.matrix_rank, result=_matrix_rank, names=_number_each),

@@ -216,6 +216,15 @@ def _scalar_vjp(back: Pullback, a: TracedArray, b: TracedArray) -> None:
         back.through(operator.mul, a, b)
 
 
+def _vdot_vjp(back: Pullback, a: TracedArray, b: TracedArray) -> None:
+    back.through(lambda a, b: total(xp.ravel(a).conj() * xp.ravel(b)), a, b)
+
+
+def _vecdot_vjp(back: Pullback, a: TracedArray, b: TracedArray) -> None:
+    back.add(a, (back.g[..., None] * b).conj())
+    back.add(b, back.g[..., None] * a.conj())
+
+
 def _matrix_power(a: Operand, n: int) -> Shape:
     if n == 1:
         abandon("the first power of a matrix is the matrix itself")
@@ -362,7 +371,15 @@ RECORDS = (
     ),
     _gufunc("numpy.matvec", names=_matvec_names),
     _gufunc("numpy.vecmat", names=_vecmat_names),
-    _gufunc(np.vecdot, np.linalg.vecdot, lower=vecdot, demands=any_sizes, names=_vecdot_names),
+    _gufunc(
+        np.vecdot,
+        np.linalg.vecdot,
+        lower=vecdot,
+        vjp=_vecdot_vjp,
+        is_holomorphic=True,
+        demands=any_sizes,
+        names=_vecdot_names,
+    ),
     _checked(
         np.dot, lower=dot, method="dot", vjp=_scalar_vjp, is_holomorphic=True, names=_dot_names
     ),
@@ -373,7 +390,7 @@ RECORDS = (
         is_holomorphic=True,
         names=partial(_dot_names, axis=-1),
     ),
-    _checked(np.vdot, lower=vdot, names=lambda call: NO_NAMES),
+    _checked(np.vdot, lower=vdot, vjp=_vdot_vjp, is_holomorphic=True, names=lambda call: NO_NAMES),
     Function(np.tensordot, lower=tensordot, names=_tensordot_names),
     Function(np.outer, lower=outer, names=_outer_names),
     Function(np.cross, lower=cross, names=_cross_names),

@@ -18,6 +18,7 @@ from typing import Any
 from anyshape._base.contracts.annotations import ArrayAnnotation, is_union
 from anyshape._base.originals import math
 from anyshape._ops.records import Function, Value
+from anyshape._ops.rules.vjp import Pullback
 from anyshape._tracer.effects.text import Text
 from anyshape._tracer.sandbox.contracts import fits_annotation
 from anyshape._tracer.sandbox.functions import SandboxedFunction
@@ -133,6 +134,14 @@ def _getattr(value: object, name: str, /, *default: object) -> object:
     return getattr(value, name)
 
 
+def _set_part_vjp(back: Pullback, array: Any, name: str, part: Any) -> None:
+    """For `z.real = part` and `z.imag = part`. A cotangent holds minus the slope of `imag`."""
+    back.discards()
+    is_real, g = name == "real", back.g.copy()
+    back.add(part, g.real if is_real else -g.imag)
+    back.g[...] = 1j * g.imag if is_real else g.real
+
+
 def _setattr(target: object, name: str, value: object, /) -> None:
     if not issubclass(type(target), GuardedProxy | Instance):
         abandon(f"`setattr` is given {describe(target)}")
@@ -178,7 +187,7 @@ RECORDS = (
     Function(issubclass, lower=_issubclass),
     Function(callable, lower=_callable),
     Function(getattr, lower=_getattr),
-    Function(setattr, lower=_setattr),
+    Function(setattr, lower=_setattr, vjp=_set_part_vjp, is_holomorphic=True),
     Function(delattr, lower=_delattr),
     Function(hasattr, lower=_hasattr),
     Function(len, lower=_len),

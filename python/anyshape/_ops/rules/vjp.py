@@ -280,7 +280,9 @@ class Pullback:
         is_write, out = self._node != self._call.base, kwargs.pop("out", None)
         wanted = [array for array in _arrays([*args, *kwargs.values()]) if self.wants(array)]
         rules = self._call.rules or current().vocabulary.rules_of(function)
-        if not rules.get("is_holomorphic") and any(array.dtype.kind == "c" for array in wanted):
+        # A complex constant counts too, since a real rule would leave out its conjugate.
+        is_complex = any(array.dtype.kind == "c" for array in _arrays([*args, *kwargs.values()]))
+        if wanted and is_complex and not rules.get("is_holomorphic"):
             abandon(f"`{short_name(function)}` has no derivative for complex values", "", line)
         if out is not None:
             # The rule sees the call as if it had no `out`, whose old contents it has replaced.

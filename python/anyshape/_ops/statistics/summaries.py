@@ -322,10 +322,10 @@ def _cov_vjp(
         given = [x for x in samples if x is not None]
         rows = xp.concatenate([x if x.ndim == 2 and rowvar else xp.atleast_2d(x.T) for x in given])
         deviations = rows - rows.mean(1, keepdims=True)
-        scatter = deviations @ deviations.T
+        scatter = deviations @ deviations.T.conj()
         if back.function is np.cov:
             return scatter / (rows.shape[1] - (int(not bias) if ddof is None else ddof))
-        spreads = xp.sqrt(xp.diagonal(scatter))
+        spreads = xp.sqrt(xp.diagonal(scatter).real)
         return scatter / spreads / spreads[:, None]
 
     back.through(equivalent, m, y)
@@ -369,8 +369,17 @@ RECORDS = (
     HostFunction(np.nanquantile, np.nanpercentile, result=_nanquantile, **_QUANTILE),
     HostFunction(np.histogram, result=_histogram, demands=_has_bins, names=unnamed),
     HostFunction(np.histogram2d, result=_histogram2d, names=unnamed),
-    HostFunction(np.cov, result=_cov, extent=2, demands=_one_sample, vjp=_cov_vjp),
-    HostFunction(np.corrcoef, result=_corrcoef, extent=2, demands=_one_sample, vjp=_cov_vjp),
+    HostFunction(
+        np.cov, result=_cov, extent=2, demands=_one_sample, vjp=_cov_vjp, is_holomorphic=True
+    ),
+    HostFunction(
+        np.corrcoef,
+        result=_corrcoef,
+        extent=2,
+        demands=_one_sample,
+        vjp=_cov_vjp,
+        is_holomorphic=True,
+    ),
     HostFunction(
         np.polyfit,
         result=_polyfit,
