@@ -33,6 +33,8 @@ _NUMBERS: dict[type, np.dtype[Any]] = {kind: np.dtype(kind) for kind in (bool, i
 _ENDS = ("start", "stop", "step")
 _TAKE_NO_UNIONS = (list, dict, range, slice)
 _TAG = np.dtype(np.int64)
+_FLOAT64, _WIDENED = ("scalar", np.dtype(float)), ((int,), (float,))
+"""Inside a derivative or a `vmap`, a Python number that is a `float64` on another path is one."""
 
 
 class Status(enum.Enum):
@@ -247,7 +249,13 @@ def of_any_size(form: Form) -> Form:
 
 
 def _same_size(a: int | SymInt | None, b: int | SymInt | None) -> bool:
-    return a is not None and b is not None and build().prove(a, "eq", b) is True
+    if a is None or b is None:
+        return False
+    builder = build()
+    if current().flow.has_exit and builder.example(a) == builder.example(b) is not None:
+        # The reverse of a loop is much cheaper if the sizes that it saves never change.
+        return builder.decide(a, "eq", b)
+    return builder.prove(a, "eq", b) is True
 
 
 def _joined_slot(a: Slot, b: Slot) -> Slot:
@@ -273,6 +281,8 @@ def joined(a: Form, b: Form) -> Form:
         )
         if first.key[0] in _TAKE_NO_UNIONS and any(len(part) > 1 for part in both[tag].parts):
             need_values("the type of an item of a list, a dict or a slice depends on the path")
+    if current().flow.has_exit and tag_of(_FLOAT64) in both:
+        both = {tag: kind for tag, kind in both.items() if kind.key not in _WIDENED}
     if len(both) > _MOST_KINDS:
         need_values(f"a variable may have more than {_MOST_KINDS} types")
     return both
@@ -305,9 +315,28 @@ def node_of(value: Any, dtype: np.dtype[Any]) -> Node:
     return build().float_value(held) if type(held) is int else cast(Node, held.node)
 
 
+def _widened(value: Any, form: Form) -> Any:
+    """`value`, with a `float64` for each Python number that has no kind of its own in `form`."""
+    if not current().flow.has_exit or (wide := tag_of(_FLOAT64)) not in form:
+        return value
+    values, dtype, builder = dict(tagged(value)), _FLOAT64[1], build()
+    tag = value.tag if type(value) is Union else -1
+    for key in _WIDENED:
+        if (own := tag_of(key)) in values and own not in form:
+            node = builder.cast(node_of(values.pop(own), np.dtype(key[0])), dtype, "K")
+            if wide in values:
+                node = builder.map(
+                    "where", [value.has(own), node, node_of(values[wide], dtype)], dtype
+                )
+            if values:
+                tag = builder.map("where", [value.has(own), builder.int_value(wide), tag], _TAG)
+            values[wide] = TracedArray(node, dtype, is_scalar=True)
+    return union_of(tag, values)
+
+
 def nodes_of(value: object, form: Form) -> Iterator[Node]:
     """The value of each slot of `form`."""
-    values = tagged(value)
+    values = tagged(value := _widened(value, form))
     if len(form) > 1:
         yield value.tag if type(value) is Union else build().int_value(min(values or form))
     for tag, kind in form.items():

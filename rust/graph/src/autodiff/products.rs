@@ -50,17 +50,29 @@ impl Emitter<'_> {
         [left, right]: [NodeId; 2],
         (side, gaps): (usize, Gaps),
     ) -> Result<NodeId> {
-        let (mut dims, rank) = (self.builder.dims(left), self.builder.dims(left).len());
-        dims.push(self.builder.dims(right)[rank - 1].clone());
+        let (mut result, rank) = (self.builder.dims(left), self.builder.dims(left).len());
+        let mut all = result.clone();
+        all.push(self.builder.dims(right)[rank - 1].clone());
+        (result[rank - 2], result[rank - 1]) = (all[rank - 1].clone(), all[rank].clone());
+        // Without its axes of size 1 the work has the rank of a matrix, as small arrays need.
+        let kept: Axes = (0..=rank).filter(|&axis| all[axis] != SymInt::ONE).collect();
+        let map = |axes: Axes, among: Axes| -> IndexMap {
+            let place = |axis| among.iter().position(|other| other == axis).map(AxisIndex::along);
+            axes.iter().map(|axis| place(axis).unwrap_or(AxisIndex::fixed(SymInt::ZERO))).collect()
+        };
+        let without = |axis| Axes::all(rank + 1) - Axes::one(axis);
+        let dims: Dims = kept.iter().map(|axis| all[axis].clone()).collect();
         let factors = [
-            self.spread(left, Axes::one(rank), &dims)?,
-            self.spread(right, Axes::one(rank - 1), &dims)?,
+            self.view(left, map(without(rank), kept), dims.clone())?,
+            self.view(right, map(without(rank - 1), kept), dims.clone())?,
         ];
         let mut terms = self.eval(Expr::from(factors[0]) * factors[1], left)?;
         if gaps != Gaps::None {
             terms = self.without_gaps(terms, factors[side])?;
         }
-        self.total(terms, Axes::one(rank - 2), &dims)
+        let summed = kept.iter().position(|axis| axis == rank - 2).into_iter().collect();
+        let total = self.total(terms, summed, &dims)?;
+        self.view(total, map(kept & without(rank - 2), without(rank - 2)), result)
     }
 
     /// Each matrix of a stack, transposed.

@@ -9,8 +9,11 @@ use anyshape_types::DType;
 use crate::control::step::Descriptor;
 use crate::{BorrowedLoop, HostArray, Loops};
 
+/// The derivative of `det`, which is `det(a) * inv(a).T` unless that is out of range.
+const COFACTORS: &str = "anyshape.cofactors";
 /// For each function: its inner loop, and the number of its operands.
-const LOOPS: [(&str, &str, usize); 4] = [
+const LOOPS: [(&str, &str, usize); 5] = [
+    (COFACTORS, "inv", 1),
     ("numpy.linalg.cholesky", "cholesky_lo", 1),
     ("numpy.linalg.det", "det", 1),
     ("numpy.linalg.inv", "inv", 1),
@@ -24,6 +27,8 @@ const MOST_ROWS: usize = 64;
 #[derive(Clone, Copy)]
 pub struct MatrixFunction {
     routine: BorrowedLoop,
+    /// The loop of `det`, for cofactors.
+    scale: Option<BorrowedLoop>,
     pub gives_scalar: bool,
 }
 
@@ -47,7 +52,12 @@ impl MatrixFunction {
             return None;
         }
         let routine = loops.borrow("numpy.linalg", name, &[node.dtype(); 3][..=count])?;
-        Some(Self { routine, gives_scalar: name == "det" })
+        let scale = match call.callee() {
+            COFACTORS if node.dtype() != DType::Float64 => return None,
+            COFACTORS => Some(loops.borrow("numpy.linalg", "det", &[node.dtype(); 2])?),
+            _ => None,
+        };
+        Some(Self { routine, scale, gives_scalar: name == "det" })
     }
 
     /// The layout of the result, unless these `operands` are for the host.
@@ -77,11 +87,22 @@ impl MatrixFunction {
             strides.extend([first, array.strides.get(1).copied().unwrap_or(first)]);
         }
         let pointers: PerAxis<_> = all().map(|array| array.data).collect();
+        if self.scale.is_some() {
+            strides.swap(4, 5);
+        }
         fp::take();
         // SAFETY: this is a stack of one, with the sizes and the strides that the loop's signature has.
         unsafe {
             self.routine.call(&pointers, &[1, operands[0].dims[0] as isize, columns], &strides)
         };
-        fp::take().is_empty()
+        let Some(det) = self.scale else { return fp::take().is_empty() };
+        let (mut scale, rows) = (0.0_f64, operands[0].dims[0]);
+        // SAFETY: as above, and the result is a dense matrix of `float64`.
+        let elements = unsafe {
+            det.call(&[pointers[0], (&raw mut scale).cast()], &[1, rows as isize], &strides[..4]);
+            std::slice::from_raw_parts_mut(result.data.cast::<f64>(), rows * rows)
+        };
+        elements.iter_mut().for_each(|element| *element *= scale);
+        fp::take().is_empty() && scale.is_normal() && elements.iter().all(|x| x.is_finite())
     }
 }
