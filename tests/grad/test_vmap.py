@@ -65,6 +65,54 @@ def looped(function, *batches):
     return tuple(map(np.array, zip(*rows, strict=True))) if is_tuple else np.array(rows)
 
 
+ONE_CALL = {
+    "ufunc": lambda x: (special.spence(x * x), special.beta(W * W, x[0] ** 2), np.modf(x)[0]),
+    "shared matrix": lambda x: (
+        np.linalg.solve(W, x),
+        np.linalg.solve(W, np.outer(x, x[:2])),
+        linalg.solve(W, x),
+        linalg.solve_triangular(W, np.outer(x, x[:3]), lower=True),
+    ),
+    "own matrix": lambda x: (
+        np.linalg.solve(W + x, x),
+        np.linalg.solve(W + x, W[0]),
+        np.linalg.solve(W + x, W[:, :3]),
+        np.linalg.solve(np.stack([W, W.T]), x),
+        np.linalg.solve(W + x, np.stack([W, W * x])),
+    ),
+    "stacks": lambda x: (np.linalg.inv(W + x), np.linalg.pinv(W[:3] + x), np.linalg.det(W * x)),
+    "factors": lambda x: (
+        np.linalg.cholesky(np.outer(x, x) + np.eye(4), upper=True),
+        *np.linalg.slogdet(W + x),
+        *np.linalg.eigh(W + x, "U"),
+        *np.linalg.svd(W[:3] + x),
+        *np.linalg.qr(W + x),
+    ),
+    "lines": lambda x: (
+        np.sort(W * x, 0),
+        (W * x).argsort(),
+        np.fft.rfft(W * x, 6, axis=0),
+        np.fft.irfft(x),
+    ),
+}
+"""Host calls that take all the rows at once."""
+FUNCTIONS |= ONE_CALL
+
+
+@pytest.mark.parametrize("name", ONE_CALL)
+def test_a_host_call_takes_all_rows_at_once(name):
+    (mapped := vmap(ONE_CALL[name]))(W + 1)
+    assert "call" in (text := str(mapped.state().graph)) and " for" not in text
+
+
+def test_one_array_is_taken_both_by_rows_and_whole():
+    def function(x):
+        return special.beta(W, x) + np.linalg.solve(W, x)
+
+    assert_allclose((mapped := vmap(function))(W), looped(function, W))
+    assert mapped.stats().compiled_calls == 1
+
+
 @pytest.mark.parametrize("name", FUNCTIONS)
 def test_one_plan_agrees_with_a_loop(name):
     function, mapped = FUNCTIONS[name], vmap(FUNCTIONS[name])

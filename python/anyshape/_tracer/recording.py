@@ -293,7 +293,7 @@ def record(
         now.costs.limit, now.costs.argument_elements = budget and budget - spent, elements
         now.may_defer_text, now.opaque = way.defers_text, way.opaque
         if not trace:
-            now.may_roll = may_roll and not way.rolls
+            now.may_roll, now.is_unrolled = may_roll and not way.rolls, not may_roll
             now.rolls = bool(way.rolls and not way.unrolls)
             now.may_pack, now.has_item_steps = now.rolls and way.packs, way.has_item_steps
         call = partial(_call_copy, guards, function, (args, kwargs), static, admit)

@@ -110,6 +110,8 @@ class Trace:
         """Whether any Python bool so far does."""
         self.may_defer_text, self.has_lazy_text = True, False
         """Whether text may be left for the plan to make, and whether any has been."""
+        self.is_unrolled = False
+        """Whether this is the trace that a derivative falls back on, after a side exit."""
         self.rolls = self.may_roll = False
         """Whether loops and branches become regions, and whether one should start that over."""
         self.may_pack, self.packed_uses = False, 0

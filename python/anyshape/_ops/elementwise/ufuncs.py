@@ -50,6 +50,7 @@ from anyshape._ops.lowering.probing import outer_keeps_numbers_weak
 from anyshape._ops.lowering.scalars import is_either_float
 from anyshape._ops.lowering.views import allocated
 from anyshape._ops.records import Function, Instances
+from anyshape._ops.rules.batching import by_elements
 from anyshape._ops.rules.demands import require_broadcast, sizes_of
 from anyshape._ops.rules.names import elementwise_names
 from anyshape._ops.rules.vjp import Pullback, stretch_to, stretched_to, sum_to, xp
@@ -371,6 +372,7 @@ RECORDS = (
     Function(
         np.ufunc,
         vjp=_vjp,
+        batch=by_elements,
         is_holomorphic=True,
         demands=lambda *inputs, **options: require_broadcast(*map(sizes_of, inputs)),
         names=elementwise_names,

@@ -25,6 +25,7 @@ from anyshape._ops.lowering.host_functions import Operand, dims, matrix_sizes, o
 from anyshape._ops.lowering.operands import FLOAT64, as_array, as_operand
 from anyshape._ops.lowering.views import iota
 from anyshape._ops.records import Function, HostFunction
+from anyshape._ops.rules.batching import as_a_stack
 from anyshape._ops.rules.demands import any_matrix, any_sizes, invertible, square
 from anyshape._ops.rules.names import stack_names
 from anyshape._ops.rules.vjp import Pullback, xp
@@ -239,25 +240,48 @@ RECORDS = (
         result=_cholesky,
         demands=invertible,
         vjp=_cholesky_vjp,
+        batch=as_a_stack,
         names=_cholesky_names,
     ),
     HostFunction("scipy.linalg.cholesky", result=_factor, demands=invertible, vjp=_factor_vjp),
     Function(
         "scipy.linalg.cho_factor", lower_for=_cho_factor, demands=invertible, vjp=_cho_factor_vjp
     ),
-    HostFunction(np.linalg.eigh, result=_eigh, demands=square, vjp=_eigh_vjp, names=_eig_names),
     HostFunction(
-        np.linalg.eigvalsh, result=_eigvalsh, demands=square, vjp=_eigh_vjp, names=_vector_each
+        np.linalg.eigh,
+        result=_eigh,
+        demands=square,
+        vjp=_eigh_vjp,
+        batch=as_a_stack,
+        names=_eig_names,
+    ),
+    HostFunction(
+        np.linalg.eigvalsh,
+        result=_eigvalsh,
+        demands=square,
+        vjp=_eigh_vjp,
+        batch=as_a_stack,
+        names=_vector_each,
     ),
     Function(np.linalg.eig, names=_eig_names),
     Function(np.linalg.eigvals, np.linalg.diagonal, names=_vector_each),
-    HostFunction(np.linalg.svd, result=_svd, demands=any_matrix, vjp=_svd_vjp, names=_svd_names),
+    HostFunction(
+        np.linalg.svd,
+        result=_svd,
+        demands=any_matrix,
+        vjp=_svd_vjp,
+        batch=as_a_stack,
+        names=_svd_names,
+    ),
     HostFunction(
         np.linalg.svdvals,
         result=singular_values,
         demands=any_sizes,
         vjp=_svd_vjp,
+        batch=as_a_stack,
         names=_vector_each,
     ),
-    HostFunction(np.linalg.qr, result=_qr, demands=any_sizes, vjp=_qr_vjp, names=_qr_names),
+    HostFunction(
+        np.linalg.qr, result=_qr, demands=any_sizes, vjp=_qr_vjp, batch=as_a_stack, names=_qr_names
+    ),
 )

@@ -27,6 +27,7 @@ from anyshape._ops.lowering.operands import FLOAT64, as_array, as_type, axes_of,
 from anyshape._ops.lowering.probing import probe
 from anyshape._ops.lowering.views import reshaped
 from anyshape._ops.records import Function, HostFunction
+from anyshape._ops.rules.batching import as_a_stack
 from anyshape._ops.rules.demands import not_empty, square
 from anyshape._ops.rules.names import reduced_names, stack_names
 from anyshape._ops.rules.vjp import Pullback, differentiated_as, xp
@@ -232,6 +233,7 @@ RECORDS = (
         shortcut_for=for_stacks(_core.stack_determinants),
         demands=square,
         vjp=_det_vjp,
+        batch=as_a_stack,
         is_holomorphic=True,
         names=_number_each,
     ),
@@ -246,6 +248,7 @@ RECORDS = (
         result=_slogdet,
         demands=square,
         vjp=_slogdet_vjp,
+        batch=as_a_stack,
         is_holomorphic=True,
         names=_number_each,
     ),

@@ -27,6 +27,7 @@ from anyshape._ops.lowering.host_functions import (
 from anyshape._ops.lowering.operands import as_type
 from anyshape._ops.lowering.views import iota
 from anyshape._ops.records import Function, HostFunction
+from anyshape._ops.rules.batching import as_a_stack, as_columns, as_systems
 from anyshape._ops.rules.demands import REGULAR, any_matrix, invertible, require, sizes_of, square
 from anyshape._ops.rules.names import flipped_names
 from anyshape._ops.rules.vjp import Pullback, xp
@@ -254,11 +255,22 @@ RECORDS = (
         demands=_solvable,
         vjp=_solve_vjp,
         is_holomorphic=True,
+        batch=as_systems,
         names=_solve_names,
     ),
-    HostFunction("scipy.linalg.solve", result=_scipy_solve, demands=_solvable, vjp=_solve_vjp),
     HostFunction(
-        "scipy.linalg.solve_triangular", result=_triangular, demands=_solvable, vjp=_triangular_vjp
+        "scipy.linalg.solve",
+        result=_scipy_solve,
+        demands=_solvable,
+        vjp=_solve_vjp,
+        batch=as_columns,
+    ),
+    HostFunction(
+        "scipy.linalg.solve_triangular",
+        result=_triangular,
+        demands=_solvable,
+        vjp=_triangular_vjp,
+        batch=as_columns,
     ),
     Function("scipy.linalg.cho_solve", lower_for=_cho_solve, demands=_solvable, vjp=_cho_solve_vjp),
     HostFunction(np.linalg.lstsq, result=_lstsq, demands=_same_rows, vjp=_lstsq_vjp),
@@ -268,12 +280,18 @@ RECORDS = (
         shortcut_for=for_stacks(_core.invert_stack),
         demands=invertible,
         vjp=_inv_vjp,
+        batch=as_a_stack,
         is_holomorphic=True,
         names=flipped_names,
     ),
     Function(_core.solve_stack, _core.invert_stack),
     HostFunction("scipy.linalg.inv", result=_scipy_inv, demands=invertible, vjp=_inv_vjp),
     HostFunction(
-        np.linalg.pinv, result=_pinv, demands=any_matrix, vjp=_pinv_vjp, names=flipped_names
+        np.linalg.pinv,
+        result=_pinv,
+        demands=any_matrix,
+        vjp=_pinv_vjp,
+        batch=as_a_stack,
+        names=flipped_names,
     ),
 )

@@ -220,6 +220,9 @@ class PackedList(Packed):
         """`sum(self)`, `min(self)` or `max(self)`."""
         types = self._format.types
         model = fold([kind(0) for kind in (types if fold is sum else types[-1:])])
+        if fold is sum and current().flow.has_exit and type(model) in (float, np.float64):
+            # A derivative cannot pass through the host's list.
+            return self._array(FLOAT64).sum()
         return self._on_host(fold.__name__, [type(model)], model)
 
     def _array(self, *asked: DType) -> TracedArray:

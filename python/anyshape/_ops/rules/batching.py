@@ -7,10 +7,11 @@ front. It returns the results with that axis, or `None` to have a loop over the 
 from __future__ import annotations
 
 import inspect
+import math
 from collections.abc import Callable
 from typing import Any
 
-from anyshape._ops.lowering.views import with_axes_at
+from anyshape._ops.lowering.views import copied, reshaped, with_axes_at
 from anyshape._tracer.scope import Node
 from anyshape._tracer.trace import proxy_of
 from anyshape._tracer.values.array import TracedArray
@@ -50,7 +51,41 @@ def as_a_stack(batch: Batch, a: TracedArray, /, *args: object, **kwargs: object)
     return batch.call(batch.stacked(a), *args, **kwargs)
 
 
-def along_axis(batch: Batch, a: TracedArray, /, *args: object, **kwargs: object) -> object:
+def by_elements(batch: Batch, /, *inputs: Any, **options: object) -> object:
+    """The rule of a ufunc."""
+    arrays = [x for x in inputs if type(x) is TracedArray]
+    if options.keys() & {"out", "where"} or sum(map(batch.has, inputs)) > sum(
+        map(batch.has, arrays)
+    ):
+        return None
+    rank = max(map(batch.rank, arrays))
+    return batch.call(*(batch.stacked(x, rank) if batch.has(x) else x for x in inputs), **options)
+
+
+def as_columns(batch: Batch, a: Any, b: Any, /, *args: object, **kwargs: object) -> object:
+    """The rule of a solver, if the rows share its matrix, which is then factored once."""
+    if batch.has([a, args, [*kwargs.values()]]) or type(b) is not TracedArray:
+        return None
+    if batch.rank(b) not in (1, 2) or len(getattr(a, "shape", ())) != 2:
+        return None
+    columns = copied(batch.stacked(b).swapaxes(0, 1))
+    sides = reshaped(columns, [columns.shape[0], math.prod(columns.shape[1:])])
+    return reshaped(batch.call(a, sides, *args, **kwargs), columns.shape).swapaxes(0, 1)
+
+
+def as_systems(batch: Batch, a: Any, b: Any, /) -> object:
+    """The rule of `np.linalg.solve`."""
+    if type(a) is not TracedArray or type(b) is not TracedArray:
+        return None
+    if (solution := as_columns(batch, a, b)) is not None:
+        return solution
+    is_vector, rank = batch.rank(b) == 1, max(batch.rank(a), batch.rank(b))
+    b = batch.stacked(b, rank - 1)[..., None] if is_vector else batch.stacked(b, rank)
+    solution = batch.call(batch.stacked(a, rank), b)
+    return solution[..., 0] if is_vector else solution
+
+
+def by_lines(batch: Batch, a: TracedArray, /, *args: object, **kwargs: object) -> object:
     """The rule of a function that works along one `axis` of its first argument."""
     try:
         bound = inspect.signature(batch.function).bind(a, *args, **kwargs)

@@ -10,6 +10,7 @@ from anyshape._ops.lowering.arguments import Axes, Axis, DType, Shape
 from anyshape._ops.lowering.host_functions import Operand, dims, length, resized
 from anyshape._ops.lowering.operands import axes_of, axis_of
 from anyshape._ops.records import Function, HostFunction, Real, in_scipy
+from anyshape._ops.rules.batching import by_lines
 from anyshape._ops.rules.demands import any_sizes, not_empty, require, sizes_of
 from anyshape._ops.rules.names import along_axes, along_axis
 from anyshape._ops.rules.vjp import Pullback, xp
@@ -164,6 +165,8 @@ def _transforms(home: str, kind: Kind, name: str) -> Iterator[HostFunction]:
     forms = [("", one, one_vjp), ("2", two, two_vjp), ("n", many, many_vjp)]
     for suffix, result, vjp in forms:
         rules = Rules(vjp=vjp, is_holomorphic=True)
+        if not suffix:
+            rules["batch"] = by_lines
         if home == "scipy":
             real: Real = f"scipy.fft.{name}{suffix}"
         elif hasattr(np.fft, name + suffix):

@@ -11,6 +11,7 @@ from anyshape._ops.lowering.host_functions import Operand, dims, length, resized
 from anyshape._ops.lowering.operands import as_operand
 from anyshape._ops.lowering.views import reshaped
 from anyshape._ops.records import HostFunction
+from anyshape._ops.rules.batching import by_lines
 from anyshape._ops.rules.demands import any_sizes, require_index, sizes_of
 from anyshape._ops.rules.names import (
     along_axis_or_flat,
@@ -104,8 +105,8 @@ _sorting = partial(HostFunction, result=_sort, demands=any_sizes, names=along_ax
 _partitioning = partial(_sorting, result=_partition, extent=2, demands=_has_kth)
 
 RECORDS = (
-    _sorting(np.sort, vjp=_sort_vjp, is_holomorphic=True),
-    _sorting(np.argsort, method="argsort"),
+    _sorting(np.sort, vjp=_sort_vjp, batch=by_lines, is_holomorphic=True),
+    _sorting(np.argsort, method="argsort", batch=by_lines),
     HostFunction(
         np.ndarray.sort,
         result=_sort_in_place,

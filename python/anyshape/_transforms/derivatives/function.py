@@ -68,7 +68,7 @@ class Derivative:
         if self.request.mapping:
             from anyshape._transforms.derivatives.mapping import looped
 
-            return looped(self.request.mapping, self.fn, args, kwargs)
+            return looped(self.request.mapping, self.fn, self.fn, args, kwargs)
         plan = ExecutionPlan._over(self, self.traced(args, kwargs))
         return plan._interpret((self, args, kwargs))[0]
 

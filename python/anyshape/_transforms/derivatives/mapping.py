@@ -15,8 +15,9 @@ from anyshape._ops.lowering.operands import as_operand
 from anyshape._ops.lowering.views import copied
 from anyshape._ops.rules.vjp import xp
 from anyshape._tracer.scope import Node
-from anyshape._tracer.trace import abandon, build, current
+from anyshape._tracer.trace import CURRENT, abandon, build, current
 from anyshape._tracer.values.array import TracedArray
+from anyshape._tracer.values.numbers import pinned
 from anyshape._tracer.values.symbolic import expect, to_sym
 from anyshape._transforms.derivatives.calling import call_user, commit
 from anyshape._transforms.derivatives.leaves import as_value, kind_of, names_of
@@ -129,27 +130,30 @@ def _refuse_unmapped(label: str) -> NoReturn:
     raise ValueError(f"`{label}` differs from row to row, and `out_axes` gives it no axis")
 
 
-def looped(how: Mapping, fn: Any, args: Sequence[object], kwargs: dict[str, object]) -> Any:
-    """`vmap` in plain Python."""
-    arguments = _Arguments(how, fn, (args, kwargs), np.asarray)
-    if not (size := arguments.size(lambda a, b: a == b)):
+def looped(
+    how: Mapping, fn: Any, real: object, args: Sequence[object], kwargs: dict[str, object]
+) -> Any:
+    """`vmap` as a Python loop. In a trace it is unrolled."""
+    lib = xp if CURRENT.get(None) else np
+    arguments = _Arguments(how, real, (args, kwargs), lib.asarray)
+    if not (size := pinned(arguments.size(lambda a, b: a == b))):
         raise ValueError("a function that cannot be compiled cannot be mapped over no rows")
     rows: list[list[object]] = []
     for index in range(size):
-        result = arguments.call(fn, (np.take(x, index, axis) for x, axis in arguments.arrays))
+        result = arguments.call(fn, (lib.take(x, index, axis) for x, axis in arguments.arrays))
         rows.append([])
-        arguments.results(lambda _, leaf, __: rows[-1].append(np.array(leaf)), result)
+        arguments.results(lambda _, leaf, __: rows[-1].append(lib.array(leaf)), result)
     columns = zip(*rows, strict=True)
 
     def stacked(label: str, leaf: Any, axis: int | None) -> object:
         column: Any = next(columns)
         if axis is None:
             is_same = all(
-                np.array_equal(x, column[0], column[0].dtype.kind in "fc") for x in column
+                lib.array_equal(x, column[0], column[0].dtype.kind in "fc") for x in column
             )
             return leaf if is_same else _refuse_unmapped(label)
         axis = _axis(label, axis, column[0].ndim + 1)
-        return arguments.named(leaf, np.stack(column, axis), axis)
+        return arguments.named(leaf, lib.stack(column, axis), axis)
 
     return arguments.results(stacked, result)
 
@@ -158,6 +162,8 @@ def batched(
     how: Mapping, fn: Any, real: object, args: Sequence[object], kwargs: dict[str, object]
 ) -> Any:
     """`vmap` in a trace."""
+    if current().is_unrolled:
+        return looped(how, fn, real, args, kwargs)
     trace, arguments = current(), _Arguments(how, real, (args, kwargs), as_operand)
     size = to_sym(arguments.size(lambda a, b: expect(a, "eq", b)))
     batches = [xp.moveaxis(x, axis, 0) if axis else x for x, axis in arguments.arrays]

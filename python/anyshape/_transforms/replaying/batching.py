@@ -16,7 +16,7 @@ from anyshape._ops.rules.vjp import Pullback, pulled
 from anyshape._tracer.scope import Node, NotedCall
 from anyshape._tracer.trace import Location, abandon, current
 from anyshape._tracer.values.array import TracedArray
-from anyshape._tracer.values.symbolic import from_sym
+from anyshape._tracer.values.symbolic import from_sym, is_certain, prefer
 from anyshape._tracer.vocabulary import Rules
 from anyshape._transforms.replaying.blocks import (
     VIEWS,
@@ -67,7 +67,7 @@ def _by_rows(size: Sym, types: Sequence[Type], work: Callable[[Sym], Iterable[No
         return [true(), *(builder.update(stack, _row(stack, index), row) for stack, row in rows)]
 
     stacks = [builder.empty(dtype, [size, *dims], "C", []) for dtype, dims in types]
-    return add_loop(size, stacks, turn)[1:]
+    return stacks if is_certain(from_sym(size), "eq", 0) else add_loop(size, stacks, turn)[1:]
 
 
 class _Batches(Replay):
@@ -169,12 +169,15 @@ class _Batches(Replay):
             and not step.is_write
             and self.trace.vocabulary.rules_of(call.function).get("batch")
         )
-        if not call or not rule:
+        # Several functions treat an empty stack in a way of their own.
+        if not call or not rule or not prefer(from_sym(self._size), "gt", 0):
+            return False
+        batched = {self[x] for x in self.batched & step.reads}
+        if not batched.isdisjoint(self[x] for x in step.reads - self.batched):
+            # One array is both taken by rows and whole, which a rule could not tell apart.
             return False
         self.replayer.credit(step.node, False)
-        batch = Batch(
-            call.function, from_sym(self._size), {self[x] for x in self.batched & step.reads}
-        )
+        batch = Batch(call.function, from_sym(self._size), batched)
         args, kwargs = with_nodes([call.args, [*call.kwargs.items()]], self.__getitem__)
         if (made := rule(batch, *args, **dict(kwargs))) is None:
             return False
