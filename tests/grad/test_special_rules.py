@@ -23,6 +23,7 @@ def test_a_ufunc_in_each_operand_that_has_a_slope(name):
 
 WEIGHTS = np.array([0.0, 1.0, 2.0])
 FORMS = {
+    "lambertw": lambda x, s: special.lambertw(x * s).real,
     "polygamma": lambda x, s: special.polygamma(np.arange(3), x + s),
     "zeta": lambda x, s: special.zeta(2.5, x + s),
     "comb": lambda x, s: (special.comb(4 * s, 9 * x - 2), special.perm(s, x)),
