@@ -37,8 +37,9 @@ def writes_by_index(x):
     return x.sum()
 
 
-def writes_to_a_global(x):
-    CAPTURED[:] = x  # here
+def prints_what_it_writes_to(x):
+    CAPTURED[:] = x
+    print(CAPTURED)  # here
     return x.sum()
 
 
@@ -66,7 +67,7 @@ def orders_complex_numbers(x):
         (returns_nothing, "it returns None"),
         (writes_to_its_parameter, "it writes to an array that it did not make"),
         (writes_by_index, "it writes to an array that it did not make"),
-        (writes_to_a_global, "it writes to an array that it did not make"),
+        (prints_what_it_writes_to, "it prints or passes on an array from outside that it writes"),
         (writes_under_a_second_name, "may have given a second name"),
         (has_no_rule, "`spence` has no derivative"),
         (orders_complex_numbers, "`maximum` has no derivative for complex values"),

@@ -232,12 +232,16 @@ class Way(NamedTuple):
     """Whether each `items[i]` is a step of its own, so that its type may depend on the index."""
     opaque: frozenset[int] = frozenset()
     """The ids of the `custom_vjp` functions whose rules are host calls."""
+    buffers: Wholes | None = None
+    """The arrays from outside that a differentiated function writes to."""
 
 
 def _next_way(way: Way, trace: Trace, failure: Failure | None, *, is_declared: bool) -> Way | None:
     if failure is None:
         found = {} if way.wholes else find_wholes(trace.journal.guards.inputs)
         return way._replace(wholes=found) if found else None
+    if trace.needs_buffers:
+        return way._replace(buffers=trace.buffers | trace.needs_buffers)
     if trace.has_lazy_text and is_about_text(failure):
         return way._replace(defers_text=False)
     if trace.needs_item_steps:
@@ -292,6 +296,7 @@ def record(
         guards.wholes, now.is_segment = way.wholes or {}, is_segment
         now.costs.limit, now.costs.argument_elements = budget and budget - spent, elements
         now.may_defer_text, now.opaque = way.defers_text, way.opaque
+        now.buffers = dict(way.buffers or {})
         if not trace:
             now.may_roll, now.is_unrolled = may_roll and not way.rolls, not may_roll
             now.rolls = bool(way.rolls and not way.unrolls)

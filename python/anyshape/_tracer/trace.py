@@ -21,6 +21,8 @@ from anyshape._tracer.vocabulary import Vocabulary
 if TYPE_CHECKING:
     from anyshape._tracer.control.flow import Flow
     from anyshape._tracer.effects.journal import Journal
+    from anyshape._tracer.sandbox.aliases import Route
+    from anyshape._tracer.values.array import Storage
     from anyshape._tracer.values.packed import Packed
 
 T = TypeVar("T")
@@ -135,6 +137,11 @@ class Trace:
         self.opaque: frozenset[int] = frozenset()
         self.untraceable: set[int] = set()
         """The ids of the `custom_vjp` functions that are host calls, and that need to be."""
+        self.buffers: dict[int, tuple[object, Route]] = {}
+        self.needs_buffers: dict[int, tuple[object, Route]] = {}
+        """By id: the arrays of which a derivative takes working copies, and those that lack one."""
+        self.transforms: list[dict[Storage, tuple[Node, bool]]] = []
+        """For each open transform: the version that a working copy replaces, and if that is one."""
         self.is_segment = False
         """Whether the function is a part of another, whose frame will be above the plan."""
         self.originals: dict[int, CodeType] = {}
@@ -171,7 +178,7 @@ class Trace:
     @property
     def has_written_inputs(self) -> bool:
         """Whether any of the caller's arrays has been written so far."""
-        return self._has_stored or bool(self.scope.unstored)
+        return self._has_stored or bool(self.scope.unstored) or any(self.transforms)
 
     @property
     def writes(self) -> bool:

@@ -27,6 +27,7 @@ class EmulatedView(Storage):
         write_back: Callable[[TracedArray], None],
     ) -> None:
         self.argument, self.is_returned, self.aliases = None, False, frozenset()
+        self.is_working_copy = False
         self.is_followed = source.storage.is_followed = True
         self.source, self._fetch, self._write_back = source, fetch, write_back
         self._contents, self._seen = fetch(), self._stamp()

@@ -153,10 +153,12 @@ class Journal:
         *inner, outermost = sites_of_stack(frames)
 
         def add_call(recipe: Recipe) -> None:
+            recipe.is_for_call = True
             callee = recipe.append(Part("constant", [], function))
             if kwargs:
                 callee = recipe.append(Part("call", [callee, recipe.add(dict(kwargs))], _bound))
             sources = [callee, recipe.add(tuple(args))]
+            recipe.is_for_call = False
             for site in inner:
                 pair = recipe.append(Part("tuple", sources))
                 sources = [recipe.append(Part("constant", [], site)), pair]

@@ -13,7 +13,7 @@ from __future__ import annotations
 
 import contextlib
 import operator
-from collections import OrderedDict
+from collections import OrderedDict, deque
 from collections.abc import Callable
 from functools import partial
 from types import CellType, CodeType, FunctionType
@@ -37,6 +37,7 @@ from anyshape._tracer.values.wrappers import Wrapper
 _IMMUTABLE = (type(None), type(Ellipsis), bool, int, float, complex, str, bytes, range)
 _KNOWN = (*_IMMUTABLE, TracedArray, TracedNumber, TracedRange, Text, slice)
 _NUMPY_CONSTANTS = (np.number, np.bool_, np.dtype)
+_COPY = "use a `.copy()` of it there"
 _DEEPEST = 16
 """Past this depth, a structure that is stored is taken to contain itself."""
 
@@ -94,6 +95,13 @@ def _has_lazy_text(code: CodeType) -> bool:
 Saved: TypeAlias = tuple[dict[Any, Any], ...]
 
 
+def _may_be_stale(value: Any) -> bool:
+    """Whether an object from outside is, or may hold, an array that has a working copy."""
+    if type(value) is TracedArray or is_named(value):
+        return bool(stripped(value).storage.is_working_copy)
+    return any(current().transforms) and issubclass(real_type(value), list | dict | deque)
+
+
 class Recipe:
     """The parts that a call follows, batch by batch."""
 
@@ -101,6 +109,8 @@ class Recipe:
         self._slots, self._cells = guards.slots, guards.cells
         self.makes_functions = False
         """Whether closures may be made, as a snapshot may, since nothing comes after it."""
+        self.is_for_call = False
+        """Whether the parts being added are the arguments of a call, which looks at them."""
         self._making: set[int] = set()
         self._parts: list[Part] = []
         """Those of the present batch."""
@@ -217,6 +227,8 @@ class Recipe:
     def _array(self, array: TracedArray) -> Part:
         if derivation := array.storage.derivation(array):
             return Part("call", [self.add(derivation[0])], derivation[1])
+        if array.storage.is_working_copy:
+            abandon("it stores or prints a view of an array from outside that it writes to", _COPY)
         array.storage.is_returned = True
         if array.is_scalar:
             return Part("scalar", [self._output(array.node)])
@@ -252,6 +264,8 @@ class Recipe:
     def _part(self, value: Any) -> Part:
         kind = type(value)
         if id(value) in self._slots:
+            if self.is_for_call and _may_be_stale(value):
+                abandon("it prints or passes on an array from outside that it writes to", _COPY)
             if kind is TracedArray or is_named(value):
                 stripped(value).storage.is_returned = True
             return Part("slot", [self._slots[id(value)][1]])

@@ -67,6 +67,28 @@ def _route(source: Source) -> Route:
     return [*(_route(source.parent) if source.parent else ()), copy(source)]
 
 
+def route_to(source: Source) -> Route | None:
+    """How another trace of the same call finds the object, if it can."""
+    route = _route(source)
+    # What a guard step makes is another object in each trace, and so cannot be known again.
+    return route if all(stop.step.action != "converted" for stop in route) else None
+
+
+def _fetched(guards: GuardBuilder, route: Route) -> Source:
+    found = None
+    for stop in route:
+        action, _, key, number = stop.step
+        found = guards.fetch(action, found, stop.value, stop.label, key, number)
+        found.is_static, found.is_argument = stop.is_static, stop.is_argument
+    assert found is not None
+    return found
+
+
+def followed(guards: GuardBuilder, route: Route) -> TracedArray:
+    """The proxy of the array at the end of `route`."""
+    return guards.admit(_fetched(guards, route))  # type: ignore[no-any-return]
+
+
 def find_wholes(inputs: Iterable[tuple[Source, TracedArray]]) -> Wholes:
     """The inputs that are blocks of others, where any of that memory has been written."""
     by_memory = defaultdict(list)
@@ -75,8 +97,7 @@ def find_wholes(inputs: Iterable[tuple[Source, TracedArray]]) -> Wholes:
         by_memory[id(source.value if base is None else base)].append((source, array))
     found: dict[int, tuple[object, Route]] = {}
     for group in (group for group in by_memory.values() if 1 < len(group) <= _MOST_COMPARED):
-        # What a guard step makes is another object in each trace, and so cannot be known again.
-        left = [x for x in group if all(s.step.action != "converted" for s in _route(x[0]))]
+        left = [x for x in group if route_to(x[0])]
         left.sort(key=lambda pair: pair[0].value.size)
         while left:
             whole = left.pop()
@@ -89,12 +110,7 @@ def find_wholes(inputs: Iterable[tuple[Source, TracedArray]]) -> Wholes:
 
 def as_block(guards: GuardBuilder, source: Source, route: Route) -> TracedArray:
     """The proxy of an array that is a block of the one at the end of `route`."""
-    whole = None
-    for stop in route:
-        action, _, key, number = stop.step
-        whole = guards.fetch(action, whole, stop.value, stop.label, key, number)
-        whole.is_static, whole.is_argument = stop.is_static, stop.is_argument
-    assert whole is not None
+    whole = _fetched(guards, route)
     array: TracedArray = guards.admit(whole)
     label, place = (
         f"the place of {source.label} in {whole.label}",

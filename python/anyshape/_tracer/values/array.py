@@ -45,11 +45,23 @@ class Answer(NamedTuple):
 class Storage:
     """One allocation."""
 
-    __slots__ = ("aliases", "argument", "is_followed", "is_returned", "version")
+    __slots__ = (
+        "aliases",
+        "argument",
+        "first",
+        "is_followed",
+        "is_returned",
+        "is_working_copy",
+        "version",
+    )
 
     def __init__(self, version: int, argument: int | None = None) -> None:
         self.version = version
         """The value that holds its present contents."""
+        self.first = version
+        """Its first version, which has the strides of all."""
+        self.is_working_copy = False
+        """Whether a derivative has put a copy in the place of the caller's memory, for now."""
         self.argument = argument
         """The graph's input, if the memory is the caller's."""
         self.aliases: frozenset[int] = frozenset()
@@ -61,6 +73,8 @@ class Storage:
     @property
     def arguments(self) -> frozenset[int]:
         """The inputs that a write to it may change."""
+        if self.is_working_copy:
+            return frozenset()
         return self.aliases if self.argument is None else frozenset([self.argument])
 
     @property
@@ -71,8 +85,39 @@ class Storage:
     def ask(self, array: TracedArray, question: Any) -> Answer:
         """Whether `array` is contiguous in the order `question`, or can take those sizes."""
         builder, node = current().builder, array.node
+        if self.is_working_copy:
+            self._require_same_strides()
         example = builder.example_answer(node, question)
+        is_whole = current().replayer.resolved(node) == current().replayer.resolved(self.version)
+        if (
+            example is None
+            and type(self) is Storage
+            and self.version != self.first
+            and (is_whole or not current().scope.parent)
+        ):
+            # The builder does not follow strides through a loop or a branch.
+            node = self._with_same_strides(node, is_whole)
+            example = builder.example_answer(node, question)
         return Answer(example, partial(builder.guard_layout, node, question))
+
+    def _with_same_strides(self, view: int, is_whole: bool) -> int:
+        """A value that is laid out as a `view` of the present version is, and is never read."""
+        if is_whole:
+            return self.first
+        builder, replayer, model = build(), current().replayer, self.first
+        if (
+            replayer.describe(model)[0] not in ("view", "alias", "reshape")
+            and self.argument is None
+        ):
+            # A view of the first version would count as a read of it, after it has been written.
+            model = builder.empty(replayer.dtype(model), [*builder.dims(model)], "K", [model])
+        return builder.rebase(view, self.version, model)
+
+    def _require_same_strides(self) -> None:
+        """Holds calls to an array that is contiguous, as its working copy is."""
+        builder = current().builder
+        if not any(builder.guard_layout(self.first, order) for order in "CF"):
+            abandon("it reshapes an array from outside that it writes to, which is not contiguous")
 
     def write(self, array: TracedArray, value: int) -> None:
         """Does `array[...] = value` for one of its views."""
@@ -86,7 +131,7 @@ class Storage:
 def note_write(storage: Storage, version: int) -> None:
     """Makes `version` the contents of `storage`."""
     trace = current()
-    if storage.argument is not None and version != storage.argument:
+    if storage.argument is not None and version != storage.argument and not storage.is_working_copy:
         trace.scope.unstored[storage.argument] = version
     if trace.rolls and trace.flow.may_alias and type(storage) is Storage:
         trace.scope.written.setdefault(storage, storage.version)

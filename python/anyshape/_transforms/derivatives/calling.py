@@ -12,6 +12,7 @@ from anyshape._base.errors import TraceError
 from anyshape._tracer.control import interpreter
 from anyshape._tracer.scope import Node
 from anyshape._tracer.trace import Abandoned, Location, abandon, current
+from anyshape._transforms.derivatives.buffers import writing_back
 
 
 def call_user(fn: Callable[..., Any], /, *args: object, **kwargs: object) -> Any:
@@ -63,7 +64,8 @@ def transforming(root: object = None) -> Iterator[None]:
         trace.replayer.set_exit(_snapshot(root))
         trace.flow.has_exit = True
     try:
-        yield
+        with writing_back():
+            yield
     except _core.NoGradient as error:
         reason, advice, line = error.args
         abandon(reason, advice, Location(*line))

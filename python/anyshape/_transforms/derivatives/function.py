@@ -76,8 +76,14 @@ class Derivative:
         """Starts a call over, whose plan has come to something that only Python can do."""
         if self.request.mapping:
             return self(*args, **kwargs)
-        self._call_plainly(args, kwargs)
-        plan = ExecutionPlan._over(self, self.traced(args, kwargs, unrolls=True))
+        tracer = load_tracer()
+        recording = tracer.record(self, args, kwargs, may_roll=False)
+        if failure := recording.failure:
+            self._call_plainly(args, kwargs)
+            self.fail(failure._replace(raises=None), args, kwargs)
+        if not recording.writes:
+            self._call_plainly(args, kwargs)
+        plan = ExecutionPlan._over(self, tracer.Specialization.of(recording))
         return plan._interpret((self, args, kwargs))[0]
 
     def _call_plainly(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> None:
@@ -87,14 +93,10 @@ class Derivative:
         elif isinstance(args[0], tuple | list):
             self.fn(*args[0])
 
-    def traced(
-        self, args: tuple[object, ...], kwargs: dict[str, object], *, unrolls: bool = False
-    ) -> Specialization:
+    def traced(self, args: tuple[object, ...], kwargs: dict[str, object]) -> Specialization:
         """A new specialization for a call. Raises if the call has no derivative."""
         tracer = load_tracer()
-        specialization = tracer.Specialization.of(
-            tracer.record(self, args, kwargs, may_roll=not unrolls)
-        )
+        specialization = tracer.Specialization.of(tracer.record(self, args, kwargs))
         if failure := specialization.recording.failure:
             self.fail(failure, args, kwargs)
         return specialization

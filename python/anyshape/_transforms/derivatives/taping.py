@@ -11,11 +11,14 @@ from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
 from anyshape import _core
+from anyshape._ops.lowering.emulated import memory_of
 from anyshape._ops.rules.vjp import silently, sweep
 from anyshape._tracer.scope import Node
 from anyshape._tracer.trace import build, current, need_values
+from anyshape._tracer.values.array import Storage
 from anyshape._tracer.values.numbers import TracedNumber, is_symbolic_float
 from anyshape._tracer.values.symbolic import statement_of
+from anyshape._transforms.derivatives.buffers import WorkingCopies
 from anyshape._transforms.derivatives.calling import call_user, commit
 from anyshape._transforms.derivatives.leaves import like, parameter_value, watched
 from anyshape._transforms.derivatives.trees import map_parameters
@@ -43,13 +46,16 @@ class TapedCall:
             commit()
         self._call, self._tape = Retractable(), _core.Tape(build())
         self._aliases: list[Node] = []
+        self._storages: set[Storage] = set()
         self._linearized: Linearized | None = None
         args = list(args)
         for position, label in labels.items():
             args[position] = map_parameters(self._watch, label, args[position])
         # A copy, since the function may change the lists and the dicts that it is given.
         self._parameters = map_parameters(lambda _, x: x, "", tuple(args[at] for at in labels))
+        copies = WorkingCopies(self._storages)
         self.result = call_user(fn, *args, **kwargs)
+        copies.close()
 
     def _watch(self, label: str, leaf: Any) -> object:
         if not self._may_replay and (type(leaf) is float or is_symbolic_float(leaf)):
@@ -60,7 +66,8 @@ class TapedCall:
             self._aliases.append(self._tape.watch(node))
             return self._aliases[-1]
 
-        return watched(leaf, parameter_value(label, leaf), watch)
+        self._storages.add(memory_of(value := parameter_value(label, leaf)))
+        return watched(leaf, value, watch)
 
     def close(self, outputs: Sequence[Node]) -> None:
         """Ends the tape, and prepares for cotangents of these values."""
