@@ -2,9 +2,10 @@
 //!
 //! In forward mode the host asks for the [`tangent`] of each node as it replays a function.
 //!
-//! In reverse mode a [`Tape`] marks off the nodes of one call of a function, and its parameters. A [`Backward`]
-//! sweep visits those nodes from last to first, and appends ordinary nodes that compute the
-//! cotangents. So a gradient can be differentiated again, and it fuses with the code around it.
+//! In reverse mode a [`Tape`] marks off the nodes of one call of a function, and its parameters.
+//! A [`Backward`] sweep visits those nodes from last to first, and appends ordinary nodes that
+//! compute the cotangents. So a gradient can be differentiated again, and it fuses with the code
+//! around it.
 //!
 //! The sweep treats the graph as pure, and reads versions that a write has since replaced.
 //! [`settle`] makes those reads legal once the graph is finished.
