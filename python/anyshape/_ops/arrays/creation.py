@@ -9,6 +9,7 @@ from anyshape._base.names.calls import Call
 from anyshape._base.names.operands import unified
 from anyshape._base.originals import np
 from anyshape._core import DimNames
+from anyshape._ops.kinds.structured import or_records
 from anyshape._ops.lowering.arguments import ArrayLike, Casting, DType, DTypeLike, Order, ShapeLike
 from anyshape._ops.lowering.host import size_on_host
 from anyshape._ops.lowering.operands import (
@@ -202,9 +203,9 @@ def _construct(real: type, /, *args: object) -> object:
 
 
 RECORDS = (
-    Function(np.empty, lower=empty),
-    Function(np.zeros, lower=zeros),
-    Function(np.ones, lower=_filling(empty, 1)),
+    Function(np.empty, lower=or_records(empty)),
+    Function(np.zeros, lower=or_records(zeros)),
+    Function(np.ones, lower=or_records(_filling(empty, 1))),
     Function(np.full, lower=full),
     Function(
         np.empty_like,

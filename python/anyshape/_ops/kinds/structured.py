@@ -2,13 +2,15 @@
 
 A guard step takes `p["x"]` on each call. Basic indexing commutes with that, so `p[a:b]["x"]` is
 traced as `p["x"][a:b]`. Fields share no byte, so a plan may write one while it reads another.
+In one that the function makes, each field is an array of its own.
 """
 
 from __future__ import annotations
 
 import copy
+import itertools
 import operator
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from functools import reduce
 from typing import Any
 
@@ -16,15 +18,15 @@ from anyshape import _core
 from anyshape._base.originals import math, np
 from anyshape._ops.kinds import memmaps
 from anyshape._ops.kinds.arraylike import ArrayWrapper, Replay, has_elements
-from anyshape._ops.lowering.arguments import DType
-from anyshape._ops.lowering.operands import as_operand
+from anyshape._ops.lowering.arguments import DType, DTypeLike, Order, Shape, ShapeLike
+from anyshape._ops.lowering.operands import as_operand, is_sequence, shape_of
 from anyshape._ops.records import Instances
 from anyshape._tracer.sandbox.guards import GuardBuilder, Source
 from anyshape._tracer.sandbox.objects import opaque
 from anyshape._tracer.trace import abandon
 from anyshape._tracer.values.array import TracedArray
 from anyshape._tracer.values.numbers import is_data, is_int, pinned
-from anyshape._tracer.values.proxy import real_type
+from anyshape._tracer.values.proxy import real_class, real_type
 from anyshape._tracer.values.wrappers import Call, Derivation
 
 Path = tuple[str, ...]
@@ -61,6 +63,26 @@ class _Table:
         return self._fields[path]
 
 
+class _OwnTable:
+    """A structured array that the function has made, as one array for each field."""
+
+    file = None
+
+    def __init__(
+        self, make: Callable[[Shape, DType], TracedArray], shape: Shape, dtype: DType
+    ) -> None:
+        self.label = f"({', '.join(dtype.names or ())})"
+        self._fields: dict[Path, TracedArray] = {}
+        for name in dtype.names or ():
+            # A field has gaps, so it is every other row here too, and `ravel` copies it.
+            field, slots = dtype[name], 1 + (dtype[name].itemsize < dtype.itemsize)
+            whole = make((*shape, slots, *field.shape), field.base)
+            self._fields[name,] = whole[(*[slice(None)] * len(shape), 0, ...)]
+
+    def field(self, path: Path) -> TracedArray:
+        return self._fields[path]
+
+
 def _numeric_fields(dtype: DType) -> Iterator[Path]:
     for name in dtype.names or ():
         field = dtype[name].base
@@ -79,11 +101,11 @@ class Records(ArrayWrapper):
     _keys: tuple[Key, ...]
     _path: Path
     _replay: Replay | None
-    _table: _Table
+    _table: _Table | _OwnTable
 
     def __init__(
         self,
-        table: _Table,
+        table: _Table | _OwnTable,
         model: Any,
         path: Path = (),
         keys: tuple[Key, ...] = (),
@@ -195,6 +217,31 @@ def _is_basic(item: object) -> bool:
 
 def _on_model(item: object) -> Any:
     return item if item is None or item is ... else slice(None) if type(item) is slice else 0
+
+
+def _real_classes(spec: Any) -> Any:
+    if is_sequence(spec):
+        return (tuple if type(spec) is tuple else list)(map(_real_classes, spec))
+    return real_class(pinned(spec))
+
+
+def or_records(make: Callable[..., TracedArray]) -> Callable[..., object]:
+    """`make`, which is `np.zeros` or its like, for a structured dtype too."""
+
+    def function(shape: ShapeLike, dtype: DTypeLike = None, order: Order = "C") -> object:
+        if not (is_sequence(dtype) or issubclass(type(dtype), np.dtype | str)):
+            return make(shape, dtype, order)
+        real = copy.deepcopy(np.dtype(_real_classes(dtype)))
+        if not real.names:
+            return make(shape, real, order)
+        spans = sorted((at, at + field.itemsize) for field, at, *_ in (real.fields or {}).values())
+        is_flat = [*_numeric_fields(real)] == [(name,) for name in real.names]
+        if order != "C" or not is_flat or any(a[1] > b[0] for a, b in itertools.pairwise(spans)):
+            abandon(f"making an array of the dtype {real} is not supported")
+        sizes = tuple(shape_of(shape))
+        return Records(_OwnTable(make, sizes, real), np.zeros((1,) * len(sizes), real))
+
+    return function
 
 
 def _records(guards: GuardBuilder, source: Source) -> Records:

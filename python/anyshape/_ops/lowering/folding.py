@@ -11,8 +11,10 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import Any
 
 from anyshape._base.originals import np
+from anyshape._ops.kinds.labels import Labels, holds_labels
 from anyshape._ops.lowering.operands import as_array, constant, is_sequence
 from anyshape._tracer.advice import advice_on
+from anyshape._tracer.sandbox.instances import real_classes
 from anyshape._tracer.sandbox.objects import ObjectProxy, state
 from anyshape._tracer.trace import Abandoned, abandon, current
 from anyshape._tracer.values.array import TracedArray
@@ -52,6 +54,8 @@ def _real(value: Any, *, pins: bool) -> object:
         return found[()] if value.is_scalar else found.copy()
     if kind is TracedRange and not value._is_symbolic:
         return pinned(value)
+    if real_classes(value) is object:
+        return object
     if kind is ObjectProxy:
         return _distribution(value)
     if pins and is_symbolic(value) and str(value.value) in scope.captured_numbers:
@@ -63,6 +67,8 @@ def _real(value: Any, *, pins: bool) -> object:
 
 def _traced(result: Any, name: str) -> object:
     if type(result) is np.ndarray and result.size <= _LARGEST and result.flags.writeable:
+        if holds_labels(result):
+            return Labels(result)
         array = constant(result.T).T if result.flags.fnc else constant(result)
         return as_array(array)
     if type(result) in (tuple, list):
