@@ -43,13 +43,6 @@ def prints_what_it_writes_to(x):
     return x.sum()
 
 
-def writes_under_a_second_name(x):  # here
-    y, z = x * 2, x * 3
-    chosen = y if x[0] > 0 else z  # here
-    chosen[0] = 0
-    return y.sum()
-
-
 def has_no_rule(x):
     return np.sum(special.spence(x))  # here
 
@@ -68,7 +61,6 @@ def orders_complex_numbers(x):
         (writes_to_its_parameter, "it writes to an array that it did not make"),
         (writes_by_index, "it writes to an array that it did not make"),
         (prints_what_it_writes_to, "it prints or passes on an array from outside that it writes"),
-        (writes_under_a_second_name, "may have given a second name"),
         (has_no_rule, "`spence` has no derivative"),
         (orders_complex_numbers, "`maximum` has no derivative for complex values"),
     ],
@@ -155,7 +147,7 @@ def test_misuse(misuse, error, words):
         misuse()
 
 
-@pytest.mark.parametrize("function", [lambda x: sorted(x)[0], lambda x: np.i0(x)[0]])
+@pytest.mark.parametrize("function", [lambda x: sorted(np.tile(x, 40))[0], lambda x: np.i0(x)[0]])
 def test_no_advice_is_to_split_the_function(function):
     with pytest.raises(TraceError, match="help: ") as error:
         grad(function)(X)

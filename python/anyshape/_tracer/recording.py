@@ -22,6 +22,7 @@ from anyshape._tracer.sandbox.aliases import Wholes, find_wholes
 from anyshape._tracer.sandbox.functions import SandboxedFunction
 from anyshape._tracer.sandbox.guards import GuardBuilder, GuardOrigin, GuardStep, Source
 from anyshape._tracer.sandbox.rules import admit_other
+from anyshape._tracer.speculation import Speculation, Unanswered
 from anyshape._tracer.trace import (
     CURRENT,
     Abandoned,
@@ -69,6 +70,7 @@ class Recording(NamedTuple):
     """How many objects its effects keep for later."""
     unrolled: Failure | None = None
     """Why its loops are not regions, if that was tried."""
+    speculation: Speculation | None = None
 
 
 def _parameter_names(function: Callable[..., Any], count: int) -> list[tuple[str, str]]:
@@ -193,10 +195,16 @@ def _described(error: Exception, location: Location | None) -> Failure:
 def _finish(trace: Trace, guards: GuardBuilder, call: Callable[[], object]) -> list[Part]:
     # Constant scalars are real, so a warning from their arithmetic would come only this once.
     with np.errstate(divide="raise", over="raise", invalid="raise"):
-        result = call()
+        try:
+            result = call()
+        except Unanswered:
+            result = None
     parts = trace.journal.finish(result)
     trace.costs.numbers_returned = sum(part.kind == "number" for part in parts)
     trace.store_inputs()
+    if speculation := trace.speculation:
+        speculation.has_stored |= trace.has_written_inputs
+        speculation.has_effects = trace.journal.has_effects or speculation.has_stored
     for check in trace.checks_at_end:
         check()
     if trace.costs.limit is not None and not (trace.rolls and trace.has_data_dependent_sizes):
@@ -280,12 +288,14 @@ def record(
     trace: Trace | None = None,
     fixed: Failure | None = None,
     may_roll: bool = True,
+    speculate: Callable[[], Speculation] | None = None,
 ) -> Recording:
     """Traces `function(*args, **kwargs)`. If `is_declared`, types may stand for arguments.
 
     With a `budget`, a trace that costs more is given up, and one whose plan would be slower than
     plain Python is abandoned. A caller that brings its own `trace` may pass a method of it, which
     runs with no sandbox, and only once. `fixed` is a reason to take sizes and ints as constants.
+    `speculate` starts the questions of a trace that is for one path.
     """
     arrays = (np.asarray(x) for x in (*args, *kwargs.values()) if issubclass(type(x), np.ndarray))
     elements, way, spent = sum(x.size for x in arrays), Way(fixed), 0
@@ -297,16 +307,19 @@ def record(
         now.costs.limit, now.costs.argument_elements = budget and budget - spent, elements
         now.may_defer_text, now.opaque = way.defers_text, way.opaque
         now.buffers = dict(way.buffers or {})
+        now.speculation = speculate() if speculate else None
         if not trace:
             now.may_roll, now.is_unrolled = may_roll and not way.rolls, not may_roll
             now.rolls = bool(way.rolls and not way.unrolls)
             now.may_pack, now.has_item_steps = now.rolls and way.packs, way.has_item_steps
         call = partial(_call_copy, guards, function, (args, kwargs), static, admit)
         try:
-            recording = _attempt(now, guards, call, way)
+            recording = _attempt(now, guards, call, way)._replace(speculation=now.speculation)
             next_way = _next_way(way, now, recording.failure, is_declared=is_declared)
         finally:
             guards.close()
+            if now.speculation:
+                now.speculation.raised.clear()
         spent += recording.bill.cost
         if trace or not next_way:
             return _with_reasons(recording._replace(bill=recording.bill._replace(cost=spent)), way)

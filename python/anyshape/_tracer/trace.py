@@ -22,6 +22,7 @@ if TYPE_CHECKING:
     from anyshape._tracer.control.flow import Flow
     from anyshape._tracer.effects.journal import Journal
     from anyshape._tracer.sandbox.aliases import Route
+    from anyshape._tracer.speculation import Speculation
     from anyshape._tracer.values.array import Storage
     from anyshape._tracer.values.packed import Packed
 
@@ -148,6 +149,8 @@ class Trace:
         """By the id of the code that a sandboxed copy runs, the function's own."""
         self.protected: set[CodeType] = set()
         """The functions met so far that have a `finally`."""
+        self.speculation: Speculation | None = None
+        """Only if the trace is for one path, which its plan checks."""
         self._has_stored = False
         self._origins: dict[object, int] = {}
         self._resumed: int | None = None
@@ -178,7 +181,12 @@ class Trace:
     @property
     def has_written_inputs(self) -> bool:
         """Whether any of the caller's arrays has been written so far."""
-        return self._has_stored or bool(self.scope.unstored) or any(self.transforms)
+        return self.has_changed_inputs or any(self.transforms)
+
+    @property
+    def has_changed_inputs(self) -> bool:
+        """The same, without the writes that have only gone to a derivative's working copies."""
+        return self._has_stored or bool(self.scope.unstored)
 
     @property
     def writes(self) -> bool:
@@ -194,9 +202,12 @@ class Trace:
         The caller's objects must then show every earlier write, and any `finally` would be skipped.
         """
         self.store_inputs()
+        if self.speculation and self.speculation.follows_data:
+            # After an error the call starts over, so the stores must not have been made.
+            return
         if commits:
             self.journal.commit()
-        frame = user_frame() if self.protected else None
+        frame = user_frame() if self.protected and not self.speculation else None
         while frame is not None and frame.f_code not in self.protected:
             frame = frame.f_back
         if frame is not None:

@@ -10,6 +10,7 @@ import functools
 import os
 import sys
 from collections.abc import Callable
+from types import ModuleType
 from typing import TYPE_CHECKING, NamedTuple
 
 import anyshape._base.originals  # noqa: F401
@@ -31,16 +32,20 @@ class Tracer(NamedTuple):
     pack_sources: Callable[[object, Splitter | None], Excerpts]
     unpack_sources: Callable[[Excerpts], None]
     failure_text: Callable[[Failure], str]
+    speculating: ModuleType
 
 
 @functools.cache
 def load_tracer() -> Tracer:
+    from anyshape._transforms.derivatives import speculating
     from anyshape._transforms.specialization import Specialization, failure_text
     from anyshape._transforms.splitting.shipping import pack_sources, unpack_sources
     from anyshape._transforms.splitting.splitter import Splitter
     from anyshape._transforms.vocabulary import record
 
-    return Tracer(record, Specialization, Splitter, pack_sources, unpack_sources, failure_text)
+    return Tracer(
+        record, Specialization, Splitter, pack_sources, unpack_sources, failure_text, speculating
+    )
 
 
 def _finish_loading() -> None:

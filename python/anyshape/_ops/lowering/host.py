@@ -18,9 +18,12 @@ from anyshape._core import Operand
 from anyshape._ops.lowering.arguments import DType
 from anyshape._ops.lowering.emulated import ComplexPart
 from anyshape._ops.lowering.notes import note_call
-from anyshape._ops.lowering.operands import BOOL, as_operand, can_broadcast, is_sequence
+from anyshape._ops.lowering.operands import BOOL, as_operand, as_type, can_broadcast, is_sequence
+from anyshape._ops.lowering.questions import answer_of
 from anyshape._tracer.effects.sites import current_site
+from anyshape._tracer.sandbox.handlers import certain
 from anyshape._tracer.sandbox.objects import GuardedProxy
+from anyshape._tracer.speculation import checking, following_data, is_in_try, logged
 from anyshape._tracer.trace import abandon, build, current
 from anyshape._tracer.values.array import TracedArray
 from anyshape._tracer.values.numbers import Size, TracedNumber, is_data, scalar_of
@@ -47,7 +50,9 @@ def count_of(mask: TracedArray) -> Size:
     recent = reversed(counts[-_COMPARED_MASKS:])
     size = next((size for other, size in recent if build().is_same(node, other)), None)
     if size is None:
-        counts.append((node, size := new_size()))
+        speculation = following_data()
+        size = answer_of(speculation, as_type(mask, BOOL).sum()) if speculation else new_size()
+        counts.append((node, size))
     return size
 
 
@@ -61,6 +66,8 @@ def size_on_host(size: Any) -> Any:
     if not (is_data(size) and scalar.is_scalar and scalar.dtype.kind in "iu"):
         return size
     sizes, node = current().scope.sizes_of_scalars, scalar.node
+    if node not in sizes and (speculation := following_data()):
+        sizes[node] = answer_of(speculation, scalar)
     if node not in sizes:
         sizes[node] = new_size()
         host_call(empty_of_size, [scalar], {}, [Result(BOOL, (0, sizes[node]))])
@@ -134,7 +141,19 @@ def _emit(
     builder = build()
     trace.before_raising_step()
     trace.costs.host_calls += 1
-    return builder.call(callee, template, current_site(), nodes, types, is_packed)
+    site, speculation = current_site(), trace.speculation
+    if speculation and is_effect:
+        # The log keeps results, and cannot do a shuffle's write again.
+        speculation.has_stored |= results is None
+        site = logged(site) if speculation.follows_data else site
+    if speculation and results is not None and is_in_try():
+        position, raised = speculation.ask(None)
+        site = checking(site, position, raised)
+        if raised:
+            failing = (f"{callee[0]}.raises", None, *callee[2:])
+            builder.call(failing, template, site, nodes, [(BOOL, [0])], False)
+            raise certain(raised.error())
+    return builder.call(callee, template, site, nodes, types, is_packed)
 
 
 def host_call(

@@ -23,6 +23,7 @@ from anyshape._tracer.effects.text import Text
 from anyshape._tracer.sandbox.contracts import fits_annotation
 from anyshape._tracer.sandbox.functions import SandboxedFunction
 from anyshape._tracer.sandbox.guards import attribute
+from anyshape._tracer.sandbox.handlers import certain
 from anyshape._tracer.sandbox.instances import (
     Instance,
     Super,
@@ -175,6 +176,14 @@ def _hasattr(value: Any, name: str, /) -> bool:
 def _len(value: Any, /) -> object:
     if type(value) in (ListProxy, DictProxy, TracedRange):
         return type(value)._length(value)
+    if type(value) is TracedArray and not (value.ndim or value.is_scalar):
+        raise certain(TypeError("len() of unsized object"))
+    if not defines(kind := real_type(value), "__len__") and kind.__module__ in (
+        "builtins",
+        "numpy",
+    ):
+        name = f"numpy.{kind.__name__}" if kind.__module__ == "numpy" else kind.__name__
+        raise certain(TypeError(f"object of type '{name}' has no len()"))
     return value.shape[0] if type(value) is TracedArray and value.ndim else len(value)
 
 

@@ -17,12 +17,14 @@ from typing import Any, cast
 
 from anyshape._ops.lowering.host import host_check, raise_if
 from anyshape._ops.lowering.operands import BOOL, as_type
+from anyshape._ops.lowering.questions import answer_of
 from anyshape._tracer.effects.text import original_of
 from anyshape._tracer.outlining.source import CannotOutline, Source, source_of
 from anyshape._tracer.outlining.syntax import at, definition, names_in, positional, replaced, walk
 from anyshape._tracer.sandbox.instances import real_classes
 from anyshape._tracer.sandbox.objects import ModuleProxy
 from anyshape._tracer.sandbox.scan import instructions_from
+from anyshape._tracer.speculation import following_data
 from anyshape._tracer.trace import SandboxGlobals, abandon, current
 from anyshape._tracer.values.array import TracedArray
 from anyshape._tracer.values.numbers import Computed, refuse_data, scalar_of
@@ -145,12 +147,15 @@ def branch(tested: Computed, frame: FrameType) -> bool:
     condition = scalar_of(tested)
     if condition.ndim or not isinstance(frame.f_globals, SandboxGlobals):
         refuse_data("a branch")
+    speculation = following_data()
     jump = next(x for x in instructions_from(frame, frame.f_lasti) if x.opname not in _IDLE)
     if jump.opname.startswith("POP_JUMP") and jump.opname.endswith(("TRUE", "FALSE")):
         jumps_if = jump.opname.endswith("TRUE")
         for truth, offset in ((jumps_if, jump.argval), (not jumps_if, jump.offset + 1)):
             if (steps := _steps_from(frame, offset))[-1].opname != "RAISE_VARARGS":
                 continue
+            if speculation:
+                return bool(answer_of(speculation, as_type(condition, BOOL), not truth))
             is_due = as_type(condition, BOOL) if truth else ~as_type(condition, BOOL)
             if exception := _fixed_exception(frame, steps):
                 host_check(raise_if, is_due, *exception)
@@ -160,4 +165,6 @@ def branch(tested: Computed, frame: FrameType) -> bool:
                     'raise with a fixed message, as in `raise ValueError("negative")`',
                 )
             return not truth
+    if speculation:
+        return bool(answer_of(speculation, as_type(condition, BOOL)))
     refuse_data("a branch")

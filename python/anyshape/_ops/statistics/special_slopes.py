@@ -20,6 +20,7 @@ from anyshape._ops.records import Function, HostFunction, Value
 from anyshape._ops.rules.demands import CHECKED, any_sizes, require_broadcast, sizes_of
 from anyshape._ops.rules.scipy_tools import add_slope, real_module, scipy_function, special
 from anyshape._ops.rules.vjp import Pullback, stretched_to, with_vjp, xp
+from anyshape._ops.statistics.hypergeometric import parameter_slope
 from anyshape._ops.statistics.incomplete import density, shape_slope
 from anyshape._tracer.trace import abandon
 from anyshape._tracer.values.array import TracedArray
@@ -107,6 +108,10 @@ def _widened(back: Pullback, operands: Sequence[object]) -> list[TracedArray]:
     return wide if is_known else [stretched_to(x, back.y.shape) for x in wide]
 
 
+def _in_parameter(position: int, y: TracedArray, *operands: TracedArray) -> object:
+    return parameter_slope((position,), *operands)
+
+
 def _psi(x: TracedArray) -> Any:
     return special.psi(x)
 
@@ -158,7 +163,7 @@ _SLOPES: dict[str, Slopes] = {
     "hyp1f1": [None, None, lambda y, a, b, x: a / b * special.hyp1f1(a + 1, b + 1, x)],
     "hyperu": [None, None, lambda y, a, b, x: -a * special.hyperu(a + 1, b + 1, x)],
     "hyp2f1": [
-        *[None] * 3,
+        *(partial(_in_parameter, position) for position in range(3)),
         lambda y, a, b, c, x: a * b / c * special.hyp2f1(a + 1, b + 1, c + 1, x),
     ],
 }

@@ -34,6 +34,7 @@ from anyshape._tracer.outlining.syntax import (
     walk,
 )
 from anyshape._tracer.outlining.variables import Liveness, Names
+from anyshape._tracer.sandbox.handlers import with_clauses_checked
 
 HOOKS = CALLEE, ITEMS, LAZY, VIEW = "<callee>", "<items>", "<lazy>", "<view>"
 """The variables through which a step calls the interpreter."""
@@ -234,6 +235,8 @@ class Program:
             )
         if self._defers_text and not any(isinstance(x, CLOSURES[:-1]) for x in walk([step])):
             step = with_text_put_off(step)
+        if any(type(x) is ast.ExceptHandler for x in walk([step])):
+            step = with_clauses_checked(step)
         written = self.function.usages.of(node).writes
         return definition(node, positional(node, []), [*self.function.declaring(written), step])
 

@@ -15,6 +15,7 @@ from anyshape._tracer.effects.recipe import Part, Recipe
 from anyshape._tracer.effects.sites import Site, current_site, sites_of_stack
 from anyshape._tracer.sandbox.guards import MISSING, GuardBuilder
 from anyshape._tracer.scope import Node
+from anyshape._tracer.speculation import following_data, logged
 from anyshape._tracer.trace import Location, abandon, build, current
 from anyshape._tracer.values.array import Storage
 from anyshape._tracer.values.proxy import Proxy, describe
@@ -151,6 +152,8 @@ class Journal:
             if not self.recipe.can_make(value):
                 abandon(f"{describe(value)} is given to `{name.rpartition('.')[2]}`")
         *inner, outermost = sites_of_stack(frames)
+        if following_data():
+            inner = [*inner, logged(outermost)]
 
         def add_call(recipe: Recipe) -> None:
             recipe.is_for_call = True
@@ -203,6 +206,8 @@ class Journal:
             operands.append(node)
             return len(operands) - 1
 
+        if self._pending and (speculation := current().speculation):
+            speculation.has_stored = True
         recipe = self._begin(output)
         kept = add_more and add_more(recipe)
         recipe.append(Part("constant", [], _NO_RESULT))

@@ -15,10 +15,11 @@ from anyshape._core import check_stack
 from anyshape._tracer.effects.overlay import UNREAD, Write
 from anyshape._tracer.effects.text import TEXT, TextMaker, with_lazy_text
 from anyshape._tracer.sandbox.guards import MISSING, GuardBuilder, Source, attribute, items
+from anyshape._tracer.sandbox.handlers import CATCH, Catcher, catching_code
 from anyshape._tracer.sandbox.identity import names_a_singleton
 from anyshape._tracer.sandbox.imports import guarded_import
 from anyshape._tracer.sandbox.objects import GuardedProxy, edited, remembered, source_of, state
-from anyshape._tracer.sandbox.scan import scan
+from anyshape._tracer.sandbox.scan import CATCHES, scan
 from anyshape._tracer.trace import (
     Failure,
     Location,
@@ -56,6 +57,8 @@ class GuardedGlobals(SandboxGlobals):
         guards = self._guards
         if name == TEXT:
             return TextMaker
+        if name == CATCH:
+            return Catcher
         if (found := edited(self.real, name)) is UNREAD:
             found = self._original(name)
         if found is MISSING:
@@ -153,13 +156,19 @@ class SandboxedFunction(FunctionProxy, GuardedProxy):
         guards, source = state(self)
         function = source.value
         code = function.__code__
-        if scan(code).formats and current().may_defer_text:
-            code = with_lazy_text(function)
+        defers_text = scan(code).formats and current().may_defer_text
+        speculation, catching = current().speculation, None
+        if speculation and scan(code).catches:
+            catching = catching_code(function, defers_text=defers_text)
+            speculation.catches = True
+        if catching or defers_text:
+            code = catching or with_lazy_text(function)
             current().originals[id(code)] = function.__code__
         findings = scan(code)
         doubts = (why for path, why in findings.identities if not names_a_singleton(function, path))
         for failure in chain(findings.failures, doubts):
-            abandon_for(failure)
+            if not (catching and failure.reason == CATCHES[0]):
+                abandon_for(failure)
         if type(function.__globals__) is not dict or function.__builtins__ is not vars(builtins):
             abandon(f"`{source.label}` has globals or builtins of its own making")
         if findings.has_while and current().may_roll:

@@ -14,7 +14,7 @@ from anyshape._tracer.trace import Failure, Instruction, Location, is_about_to_r
 Path = tuple[str, ...]
 
 _IDENTITY = ("it tests identity with `is`", "compare with `==`, or use `isinstance`")
-_CATCHES = ("it catches exceptions", "move the `try` to the caller, or test for the case with `if`")
+CATCHES = ("it catches exceptions", "move the `try` to the caller, or test for the case with `if`")
 _ALLOWED = frozenset(
     """
     CACHE COPY EXTENDED_ARG NOP NOT_TAKEN POP_TOP PUSH_NULL RESUME SWAP
@@ -61,8 +61,8 @@ _INLINED = ("all", "any", "list", "set", "tuple")
 _REASONS = {
     "DELETE_GLOBAL": ("it deletes the global `{}`", ""),
     "LOAD_BUILD_CLASS": ("it defines a class", "define it outside the function"),
-    "CHECK_EXC_MATCH": _CATCHES,
-    "CHECK_EG_MATCH": _CATCHES,
+    "CHECK_EXC_MATCH": CATCHES,
+    "CHECK_EG_MATCH": ("it catches groups of exceptions", CATCHES[1]),
     "MATCH_CLASS": ("it matches on a class", "use `isinstance`"),
     "MATCH_MAPPING": ("it matches on a mapping", ""),
     "MATCH_SEQUENCE": ("it matches on a sequence", ""),
@@ -223,6 +223,10 @@ class Findings:
         self.protected: set[CodeType] = set()
         """Those that have a `finally`."""
 
+    @property
+    def catches(self) -> bool:
+        return any(failure.reason == CATCHES[0] for failure in self.failures)
+
     def add(self, code: CodeType, outer: frozenset[str]) -> None:
         names = [*operations(code)]
         self.has_while |= _has_while(code, names)
@@ -259,7 +263,7 @@ class Findings:
         handlers, endings = _handlers(steps)
         if handlers:
             self.protected.add(code)
-            self.failures += [failure(handlers[0], *_CATCHES)] * bool(endings)
+            self.failures += [failure(handlers[0], *CATCHES)] * bool(endings)
 
 
 @lru_cache(maxsize=512)

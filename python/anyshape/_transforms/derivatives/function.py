@@ -17,7 +17,7 @@ from anyshape._base.contracts.signatures import signature_of, source_function
 from anyshape._base.errors import ShapeError, TraceError
 from anyshape._transforms.derivatives.requests import Request
 from anyshape._transforms.graphs.executor import ExecutionPlan
-from anyshape._transforms.jit import TRACE_LIMIT, CompiledFunction
+from anyshape._transforms.jit import TRACE_LIMIT, CompiledFunction, Stats
 from anyshape._transforms.loading import load_tracer
 
 if TYPE_CHECKING:
@@ -45,12 +45,14 @@ class Derivative:
     """
 
     # `jit` shows what is in a function's `__dict__` as attributes of its own.
-    __slots__ = ("__dict__", "_code", "fn", "request")
+    __slots__ = ("__dict__", "_code", "fn", "request", "speculated_calls", "traces")
 
     def __init__(self, fn: Callable[..., Any], request: Request) -> None:
         functools.update_wrapper(self, fn, updated=())
         self.fn, self.request = fn, request
         self._code = getattr(source_function(fn), "__code__", None)
+        self.speculated_calls = self.traces = 0
+        """The calls that a plan for one path has served, and the traces of such plans."""
 
     @property
     def __signature__(self) -> inspect.Signature:
@@ -69,14 +71,23 @@ class Derivative:
             from anyshape._transforms.derivatives.mapping import looped
 
             return looped(self.request.mapping, self.fn, self.fn, args, kwargs)
-        plan = ExecutionPlan._over(self, self.traced(args, kwargs))
-        return plan._interpret((self, args, kwargs))[0]
+        tracer = load_tracer()
+        search = tracer.speculating.Search(self, args, kwargs)
+        if path := search.kept():
+            return search.result(path)
+        specialization = tracer.Specialization.of(tracer.record(self, args, kwargs))
+        if not (failure := specialization.recording.failure):
+            return ExecutionPlan._over(self, specialization)._interpret((self, args, kwargs))[0]
+        if not tracer.speculating.may_help(failure):
+            self.fail(failure, args, kwargs)
+        return search.result(search.first(failure))
 
     def after_exit(self, /, *args: object, **kwargs: object) -> Any:
         """Starts a call over, whose plan has come to something that only Python can do."""
         if self.request.mapping:
             return self(*args, **kwargs)
         tracer = load_tracer()
+        tracer.speculating.leave_plan(self)
         recording = tracer.record(self, args, kwargs, may_roll=False)
         if failure := recording.failure:
             self._call_plainly(args, kwargs)
@@ -92,14 +103,6 @@ class Derivative:
             self.fn(*args, **kwargs)
         elif isinstance(args[0], tuple | list):
             self.fn(*args[0])
-
-    def traced(self, args: tuple[object, ...], kwargs: dict[str, object]) -> Specialization:
-        """A new specialization for a call. Raises if the call has no derivative."""
-        tracer = load_tracer()
-        specialization = tracer.Specialization.of(tracer.record(self, args, kwargs))
-        if failure := specialization.recording.failure:
-            self.fail(failure, args, kwargs)
-        return specialization
 
     def kept(self) -> deque[Specialization]:
         """The spare specializations of this derivative, shared by functions with the same code."""
@@ -146,6 +149,12 @@ class GradientFunction(CompiledFunction[P, R]):
     def __repr__(self) -> str:
         return f"<{self._function!r}>"
 
+    def stats(self) -> Stats:
+        """As for `jit`. A call that a plan for its own path has served counts as compiled."""
+        usual, served = super().stats(), self._function.speculated_calls
+        eager = max(usual.eager_calls - served, 0)
+        return Stats(usual.compiled_calls + served, eager, usual.traces + self._function.traces)
+
     def _taken_apart(self) -> tuple[Any, tuple[Any, ...]]:
         return self._function.fn, tuple(self._function.request)
 
@@ -171,11 +180,10 @@ class GradientFunction(CompiledFunction[P, R]):
         kwargs: dict[str, Any],
     ) -> None:
         """Raises if the call has no gradient. Otherwise it goes to the fallback, or is a loop."""
-        if (
-            specialization
-            and specialization.recording.failure
-            and not self._function.request.mapping
+        failure = specialization and specialization.recording.failure
+        if failure and not (
+            self._function.request.mapping or load_tracer().speculating.may_help(failure)
         ):
-            self._function.fail(specialization.recording.failure, args, kwargs)
+            self._function.fail(failure, args, kwargs)
         if refusal:
             self._refusals[refusal[0]] += 1

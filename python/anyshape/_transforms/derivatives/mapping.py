@@ -15,6 +15,7 @@ from anyshape._ops.lowering.operands import as_operand
 from anyshape._ops.lowering.views import copied
 from anyshape._ops.rules.vjp import xp
 from anyshape._tracer.scope import Node
+from anyshape._tracer.speculation import for_all_rows
 from anyshape._tracer.trace import CURRENT, abandon, build, current
 from anyshape._tracer.values.array import TracedArray
 from anyshape._tracer.values.numbers import pinned
@@ -181,7 +182,7 @@ def batched(
             TracedArray(node, batch.dtype, is_scalar=batch.ndim == 1, is_writable=False)
             for node, batch in zip(nodes, batches, strict=True)
         )
-        with trace.journal.refusing_writes():
+        with trace.journal.refusing_writes(), for_all_rows():
             made = arguments.call(lambda *args, **kwargs: call_user(fn, *args, **kwargs), rows)
         result.append(arguments.results(output, made))
         outputs = [leaf.node for leaf in leaves]

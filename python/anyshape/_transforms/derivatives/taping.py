@@ -14,6 +14,7 @@ from anyshape import _core
 from anyshape._ops.lowering.emulated import memory_of
 from anyshape._ops.rules.vjp import silently, sweep
 from anyshape._tracer.scope import Node
+from anyshape._tracer.speculation import Unanswered
 from anyshape._tracer.trace import build, current, need_values
 from anyshape._tracer.values.array import Storage
 from anyshape._tracer.values.numbers import TracedNumber, is_symbolic_float
@@ -54,7 +55,12 @@ class TapedCall:
         # A copy, since the function may change the lists and the dicts that it is given.
         self._parameters = map_parameters(lambda _, x: x, "", tuple(args[at] for at in labels))
         copies = WorkingCopies(self._storages)
-        self.result = call_user(fn, *args, **kwargs)
+        try:
+            self.result = call_user(fn, *args, **kwargs)
+        except Unanswered:
+            # Even a plan that only finds an answer must leave the caller's arrays alone.
+            copies.close()
+            raise
         copies.close()
 
     def _watch(self, label: str, leaf: Any) -> object:
