@@ -11,7 +11,7 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import Any
 
 from anyshape._base.originals import np
-from anyshape._ops.kinds.labels import Labels, holds_labels
+from anyshape._ops.lowering.labels import Labels, holds_labels
 from anyshape._ops.lowering.operands import as_array, constant, is_sequence
 from anyshape._tracer.advice import advice_on
 from anyshape._tracer.sandbox.instances import real_classes

@@ -11,7 +11,6 @@ from functools import partial
 from typing import Any, NoReturn
 
 from anyshape._base.originals import np
-from anyshape._ops.kinds.arraylike import Replay
 from anyshape._tracer.sandbox.special import OPERATORS
 from anyshape._tracer.trace import abandon
 from anyshape._tracer.values.numbers import is_symbolic, pinned
@@ -40,13 +39,12 @@ def _constant(value: Any) -> Any:
 
 
 class Labels(Wrapper):
-    __slots__ = ("_array", "_replay")
+    __slots__ = ("_array", "_origin")
 
-    def __init__(self, array: np.ndarray[Any, Any], replay: Replay | None = None) -> None:
-        """`replay` makes it from another, with which it may share memory."""
+    def __init__(self, array: np.ndarray[Any, Any], origin: Derivation | None = None) -> None:
+        """`origin` makes it from another, with which it may share memory."""
         object.__setattr__(self, "_array", array)
-        made = Replay(partial(array.copy, "K")) if replay is None else replay
-        object.__setattr__(self, "_replay", made)
+        object.__setattr__(self, "_origin", origin or (partial(array.copy, "K"), ()))
 
     def _real_type(self) -> type:
         return np.ndarray
@@ -58,7 +56,7 @@ class Labels(Wrapper):
         result = function(self._array)
         if isinstance(result, np.str_ | np.bytes_):
             abandon(f"an element is taken from {self._describe()}", "use a list or a tuple")
-        return Labels(result, Replay(function, self)) if type(result) is np.ndarray else result
+        return Labels(result, (function, (self,))) if type(result) is np.ndarray else result
 
     def _method(self, name: str, /, *args: object, **kwargs: object) -> Any:
         options = {key: _constant(value) for key, value in kwargs.items()}
@@ -94,7 +92,7 @@ class Labels(Wrapper):
         return hasattr(self._array, call.args[1])
 
     def _derivation(self) -> Derivation:
-        return self._replay._derivation()  # type: ignore[no-any-return]
+        return self._origin  # type: ignore[no-any-return]
 
 
 for _name in (*OPERATORS, "__int__", "__float__", "__index__"):
