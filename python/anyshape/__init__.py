@@ -72,7 +72,13 @@ if _typing.TYPE_CHECKING:
     from typing import Annotated as UInt16
     from typing import Annotated as UInt32
     from typing import Annotated as UInt64
+
+    _Leaf = _typing.TypeVar("_Leaf")
+    _Structure = _typing.TypeVarTuple("_Structure")
+    PyTree: _typing.TypeAlias = _typing.Any | tuple[_Leaf, *_Structure]
 else:
+    from anyshape._base.contracts.trees import PyTree
+
     globals().update(_FAMILIES)
 
 _pickle.keep_released_names()
@@ -107,6 +113,7 @@ __all__ = [
     "NamedArray",
     "NamedTensorMeta",
     "Num",
+    "PyTree",
     "Real",
     "ShapeError",
     "ShapeSymbol",

@@ -751,8 +751,10 @@ class Site:
 class ArrayPattern:
     """What an annotation asks of an array."""
 
-    def __new__(cls, families: Sequence[str], shape: str) -> Self:
-        """Take the ways in which a dtype's name may start, and a shape in jaxtyping's notation."""
+    def __new__(
+        cls, families: Sequence[str], shape: str, test: Callable[[Any], bool] | None = None
+    ) -> Self:
+        """Take how a dtype's name may start, or a `test` of it, and a shape in our notation."""
     def allows(self, dtype: str) -> bool:
         """Return whether the dtype of this name is allowed."""
     def dtypes(self) -> list[str]:
@@ -774,12 +776,18 @@ class Contract:
         make_error: Callable[..., Exception],
     ) -> Self:
         """Take each parameter's name, kind, default and expectation, and each `{argument}`."""
-    def accepts(self, args: tuple[Any, ...], tracer: object = None) -> bool:
+    def accepts(
+        self, args: tuple[Any, ...], tracer: object = None, kwargs: dict[str, Any] | None = None
+    ) -> bool:
         """Return whether the arguments fit. They are proxies if there is a tracer."""
-    def trace(
-        self, function: _Function, args: tuple[Any, ...], kwargs: dict[str, Any], tracer: object
+    def run(
+        self,
+        function: _Function,
+        args: tuple[Any, ...],
+        kwargs: dict[str, Any],
+        tracer: object = None,
     ) -> Any:
-        """Call the function on proxies, and check them and its result."""
+        """Check the arguments, call the function, and check its result."""
 
 @disjoint_base
 class Checked:

@@ -3,13 +3,15 @@
 from __future__ import annotations
 
 import contextlib
+import functools
 import sys
 from collections.abc import Callable
 from importlib import import_module
-from types import FrameType, ModuleType
-from typing import TYPE_CHECKING, Any, Self, TypeVar
+from types import FrameType, FunctionType, ModuleType
+from typing import TYPE_CHECKING, Any, NamedTuple, Self, TypeVar, overload
 
 from anyshape import _core
+from anyshape._base.contracts.sharing import SharedCall
 from anyshape._base.contracts.signatures import local_names, quoted_annotations
 from anyshape._transforms.decorated import Decorated
 
@@ -19,19 +21,30 @@ if TYPE_CHECKING:
 F = TypeVar("F")
 
 
+class _Options(NamedTuple):
+    fields: bool = False
+    shares_names: bool = False
+
+
+_USUAL = _Options()
+
+
 class CheckedFunction(_core.Checked, Decorated):
     """A function under `checked`. Any other attribute, such as `explain`, is the function's."""
 
     __qualname__: str
     _local: dict[str, object]
     """What quoted annotations need from the scope in which the function was defined."""
+    _options: _Options
 
-    def __new__(cls, function: Callable[..., Any], local: dict[str, object]) -> Self:
-        self = super().__new__(cls, function)
+    def __new__(
+        cls, function: Callable[..., Any], local: dict[str, object], options: _Options = _USUAL
+    ) -> Self:
+        self = super().__new__(_Sharing if options.shares_names else cls, function)
         self._pose_as(function, takes_attributes=False)
-        self._local = local
+        self._local, self._options = local, options
         if not quoted_annotations(function):
-            self._contract()
+            _ = self._own_contract
             return self
         # These may name what is defined later, so they are read again at the first call.
         with contextlib.suppress(AttributeError, NameError, TypeError):
@@ -41,10 +54,18 @@ class CheckedFunction(_core.Checked, Decorated):
     def _annotated(self) -> AnnotatedSignature:
         from anyshape._base.contracts.reading import AnnotatedSignature
 
-        return AnnotatedSignature(self._function, self._local)
+        return AnnotatedSignature(self._function, self._local, self._options.fields)
+
+    @functools.cached_property
+    def _own_contract(self) -> _core.Contract:
+        return self._annotated().contract()
 
     def _compile(self) -> _core.Contract:
-        return self._annotated().contract()
+        """Runs at the first call, by when `no_type_check` has been applied from either side."""
+        return _core.Contract([], None, [], TypeError) if self._is_off() else self._own_contract
+
+    def _is_off(self) -> bool:
+        return getattr(self, "__no_type_check__", False)
 
     def __getattr__(self, name: str) -> Any:
         return getattr(self._function, name)
@@ -57,33 +78,66 @@ class CheckedFunction(_core.Checked, Decorated):
         scope = self._annotated().scope
         modules = {key: it.__name__ for key, it in scope.items() if isinstance(it, ModuleType)}
         others = {key: it for key, it in scope.items() if key not in modules}
-        return self._function, (others, modules)
+        return self._function, (others, modules, *self._options * any(self._options))
 
     @classmethod
     def _around(cls, function: Callable[..., Any], options: tuple[Any, ...]) -> Self:
-        local, modules = options
-        return cls(function, local | {key: import_module(name) for key, name in modules.items()})
+        local, modules, *rest = options
+        local |= {key: import_module(name) for key, name in modules.items()}
+        return cls(function, local, _Options(*rest))
 
 
-def _checked(target: object, caller: FrameType) -> Any:
+class _Sharing(CheckedFunction):
+    """One whose body's `isinstance` sees the names of the call."""
+
+    @functools.cached_property
+    def _extended(self) -> Callable[[tuple[object, ...]], _core.Contract]:
+        annotated = self._annotated()
+        return functools.lru_cache(256)(lambda extra: annotated.contract(extra=extra))
+
+    def __call__(self, /, *args: object, **kwargs: object) -> Any:
+        if self._is_off():
+            return self._function(*args, **kwargs)
+        call = SharedCall(self._function, self._extended, args, kwargs)  # type: ignore[arg-type]
+        return self._contract().run(lambda *_, **__: call.run(), args, kwargs)
+
+
+def _checked(target: object, caller: FrameType, options: _Options) -> Any:
     if isinstance(target, classmethod | staticmethod):
-        return type(target)(_checked(target.__func__, caller))
+        return type(target)(_checked(target.__func__, caller, options))
     if isinstance(target, property):
         parts = [
-            part and _checked(part, caller) for part in (target.fget, target.fset, target.fdel)
+            part and _checked(part, caller, options)
+            for part in (target.fget, target.fset, target.fdel)
         ]
         return property(parts[0], parts[1], parts[2], target.__doc__)
     if isinstance(target, type):
         if not hasattr(target.__init__, "__annotations__"):  # type: ignore[misc]
             raise TypeError(f"checked on a class checks `__init__`, and {target.__name__} has none")
-        target.__init__ = _checked(target.__init__, caller)  # type: ignore[misc]
+        target.__init__ = _checked(target.__init__, caller, options)  # type: ignore[misc]
         return target
     if not callable(target):
         raise TypeError(f"checked takes a function, not a `{type(target).__name__}`")
-    return CheckedFunction(target, local_names(target, caller))
+    if options.shares_names and type(target) is not FunctionType:
+        raise TypeError("`shares_names` needs a plain function: make `checked` the last decorator")
+    return CheckedFunction(target, local_names(target, caller), options)
 
 
-def checked(fn: F, /) -> F:
+def checked_if_annotated(function: Any, caller: FrameType) -> Any:
+    """`checked(function)`, unless that would check nothing."""
+    wrapped = CheckedFunction(function, local_names(function, caller))
+    try:
+        return wrapped if wrapped._annotated().checks else function
+    except (AttributeError, NameError, TypeError):
+        # A quoted annotation names what is defined later.
+        return wrapped
+
+
+@overload
+def checked(fn: F, /, *, fields: bool = False, shares_names: bool = False) -> F: ...
+@overload
+def checked(*, fields: bool = False, shares_names: bool = False) -> Callable[[F], F]: ...
+def checked(fn: Any = ..., /, *, fields: bool = False, shares_names: bool = False) -> Any:
     """Holds every call of a function to the shapes and dtypes in its annotations.
 
     A name such as the `n` of `Float[np.ndarray, "n 3"]` must be one size throughout a call, in the
@@ -92,5 +146,10 @@ def checked(fn: F, /) -> F:
     Args:
         fn: A function, a method or a property. On a class, such as a dataclass, it is `__init__`
             that is checked.
+        fields: Check the annotated fields of dataclasses, named tuples and `TypedDict`s too.
+        shares_names: Have `isinstance` in the body see the names of the call, and bind more.
     """
-    return _checked(fn, sys._getframe(1))  # type: ignore[no-any-return]
+    options = _Options(fields, shares_names)
+    if fn is ...:
+        return lambda fn: _checked(fn, sys._getframe(1), options)
+    return _checked(fn, sys._getframe(1), options)

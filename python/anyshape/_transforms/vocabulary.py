@@ -5,6 +5,7 @@ from __future__ import annotations
 import functools
 
 from anyshape._base.contracts.annotations import ArrayAnnotation, Family
+from anyshape._base.contracts.trees import TreeAnnotation
 from anyshape._named import tracing as named
 from anyshape._ops import REGISTRY
 from anyshape._ops.records import Function, Instances
@@ -30,6 +31,7 @@ VOCABULARY = Registry(
         Function(jit, lower=_traced_jit),
         Instances(Family, proxy=FamilyProxy),
         Instances(ArrayAnnotation, proxy=lambda annotation: annotation),
+        Instances(TreeAnnotation, proxy=lambda annotation: annotation),
     ]
 )
 

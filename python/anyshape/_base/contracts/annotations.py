@@ -10,10 +10,11 @@ from __future__ import annotations
 import copyreg
 import functools
 import operator
+import re
 import sys
 import types
 import typing
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from typing import Any, NoReturn
 
 import numpy as np
@@ -105,7 +106,9 @@ class ArrayAnnotation(type):
     """The classes of the Python numbers that it takes."""
 
     def __instancecheck__(cls, value: object) -> bool:
-        return _contract(cls).accepts((value,))
+        from anyshape._base.contracts.reading import is_instance
+
+        return is_instance(value, cls)
 
     def __call__(cls, *args: object, **kwargs: object) -> NoReturn:
         raise TypeError(f"{cls!r} is an annotation, and makes no array")
@@ -114,18 +117,17 @@ class ArrayAnnotation(type):
         return cls.__name__
 
 
-@functools.lru_cache(maxsize=1024)
-def _contract(annotation: ArrayAnnotation) -> _core.Contract:
-    from anyshape._base.contracts.reading import contract_of_value
-
-    return contract_of_value(annotation)
-
-
 class Family(type):
     """The class of `Float` and its like: a set of dtypes, which a subscript makes an annotation."""
 
     _dtypes: tuple[str, ...]
     """The prefixes of the names of its dtypes: `"float"` allows `float32`."""
+    _listed: tuple[str | re.Pattern[str], ...] | None = None
+    """In their place, the dtypes of a family that was made with jaxtyping."""
+
+    def _pattern(cls, shape: str) -> _core.ArrayPattern:
+        test = None if cls._listed is None else functools.partial(_is_listed, cls._listed)
+        return _core.ArrayPattern(cls._dtypes, shape, test)
 
     def __getitem__(cls, item: object) -> ArrayAnnotation:
         if not (type(item) is tuple and len(item) == 2 and isinstance(item[1], str)):
@@ -143,6 +145,18 @@ class Family(type):
 
     def _example(cls) -> str:
         return f'`{cls!r}[np.ndarray, "rows columns"]`, or `{cls!r}[np.ndarray, "..."]` for any'
+
+
+def _is_listed(listed: tuple[str | re.Pattern[str], ...], dtype: Any) -> bool:
+    """Whether jaxtyping's name for a dtype is in the list of one of its families."""
+    is_by_class = hasattr(dtype, "type") and not getattr(dtype, "names", None)
+    name = dtype.type.__name__ if is_by_class else str(dtype)
+    name = name if isinstance(dtype, np.dtype) else name.rpartition(".")[2]
+    return any(each == name if isinstance(each, str) else each.match(name) for each in listed)
+
+
+def listed_family(name: str, dtypes: Iterable[str | re.Pattern[str]]) -> Family:
+    return Family(name, (), {"_dtypes": (), "_listed": (*dtypes,), "__module__": "anyshape"})
 
 
 def family(name: str, *dtypes: str) -> Family:
@@ -179,7 +193,7 @@ def _narrower(outer: Family, inner: Family) -> Family:
 def _annotation(family: Family, kind: object, shape: str) -> ArrayAnnotation:
     if isinstance(kind, ArrayAnnotation):
         return _narrower(family, kind._family)[kind._kind, f"{shape} {kind._shape}"]
-    pattern, classes = _core.ArrayPattern(family._dtypes, shape), _classes(kind)
+    pattern, classes = family._pattern(shape), _classes(kind)
     may_be_scalar = all(is_run for _, _, is_run, _ in pattern.axes())
     numbers = tuple(
         each for each in classes if may_be_scalar and NUMBERS.get(each) in pattern.dtypes()

@@ -12,6 +12,7 @@ from typing import Any, NamedTuple, get_args
 
 from anyshape._base.contracts.annotations import ArrayAnnotation, is_union
 from anyshape._base.contracts.signatures import RESULT
+from anyshape._base.contracts.trees import Attribute, Route
 from anyshape._base.errors import ContractError
 from anyshape._base.names.operands import is_named
 
@@ -23,7 +24,8 @@ Binding = tuple[str, str, Path, int | None]
 
 def _expression(path: Path) -> str:
     name = "result" if path[0] == RESULT else str(path[0])
-    return name + "".join(f"[{key!r}]" for key in path[1:])
+    keys = (key for step in path[1:] for key in (step if type(step) is Route else [step]))
+    return name + "".join(f".{key}" if type(key) is Attribute else f"[{key!r}]" for key in keys)
 
 
 def path_text(path: Path) -> str:

@@ -10,25 +10,26 @@ import builtins
 import collections.abc as abc
 import functools
 import inspect
+import itertools
 import re
 import sys
 import typing
 from collections.abc import Callable, Iterator, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, is_dataclass
 from typing import Any, Literal
 
 import numpy as np
 
 from anyshape import _core
-from anyshape._base.contracts import errors
+from anyshape._base.contracts import errors, sharing, trees
 from anyshape._base.contracts.annotations import (
     FAMILIES,
     ArrayAnnotation,
     Family,
     Unknown,
     UnknownFamily,
-    family,
     is_union,
+    listed_family,
     unaliased,
 )
 from anyshape._base.contracts.signatures import (
@@ -38,7 +39,7 @@ from anyshape._base.contracts.signatures import (
     source_function,
 )
 
-Form = Literal["instance", "array", "union", "tuple", "items", "values"]
+Form = Literal["instance", "array", "union", "tuple", "items", "values", "parts"]
 
 
 @dataclass(frozen=True)
@@ -52,6 +53,37 @@ class Expectation:
     pattern: _core.ArrayPattern | None = None
     is_of_array: bool = False
     """Whether it comes from an `ArrayAnnotation`. One that allows a number too is a union."""
+    split: trees.Split | None = None
+    """What finds the parts, if the form is `parts`."""
+    structure: str | None = None
+    """That of a tree, if it is named."""
+
+    def is_outline_of(self, value: Any, type_of: trees.TypeOf) -> bool:
+        """Whether the classes of `value` and of its parts fit. A tree stops at such a value."""
+        if self.form == "union":
+            return any(part.is_outline_of(value, type_of) for part in self.parts)
+        if self.classes == (object,):
+            return self.form == "parts" or (self.form == "array" and hasattr(value, "shape"))
+        if not issubclass(type_of(value), self.classes):
+            return False
+        if self.form not in ("tuple", "items", "values"):
+            return True
+        items = value.values() if self.form == "values" else value
+        pairs = zip(itertools.cycle(self.parts), items)
+        return (self.form != "tuple" or len(value) == len(self.parts)) and all(
+            part.is_outline_of(item, type_of) for part, item in pairs if part.has_arrays
+        )
+
+    def require_trees_for_leaves(self) -> None:
+        """Refuses a `?name` that is in no tree with a named structure."""
+        for name, *_ in self.pattern.axes() if self.pattern else ():
+            if name and name.startswith("?"):
+                raise ValueError(
+                    f"`{name}` in {self.annotation!r} is a size for each leaf of a tree"
+                    '\nhelp: put it in a tree whose structure has a name, as in `PyTree[..., "T"]`'
+                )
+        for part in () if self.structure else self.parts:
+            part.require_trees_for_leaves()
 
     def patterns(self) -> Iterator[tuple[object, _core.ArrayPattern]]:
         if self.pattern:
@@ -61,11 +93,13 @@ class Expectation:
 
     @property
     def has_arrays(self) -> bool:
-        return self.is_of_array or any(part.has_arrays for part in self.parts)
+        return (
+            self.is_of_array or bool(self.structure) or any(part.has_arrays for part in self.parts)
+        )
 
 
 def _of_array(annotation: ArrayAnnotation) -> Expectation:
-    pattern = _core.ArrayPattern(annotation._family._dtypes, annotation._shape)
+    pattern = annotation._family._pattern(annotation._shape)
     array = Expectation("array", annotation, annotation._arrays, pattern=pattern, is_of_array=True)
     if not annotation._numbers:
         return array
@@ -83,6 +117,8 @@ def arguments_in(checks: Mapping[str, Expectation]) -> list[str]:
         for axis in pattern.axes()
     ]
     bound = {name for _, name, _, is_run, _ in axes if not is_run}
+    for check in checks.values():
+        check.require_trees_for_leaves()
     arguments: dict[str, None] = {}
     for annotation, _, formula, _, _ in axes:
         for symbol in map(str, () if formula is None else formula.symbols()):
@@ -96,12 +132,20 @@ def arguments_in(checks: Mapping[str, Expectation]) -> list[str]:
     return list(arguments)
 
 
-def contract_of_value(annotation: ArrayAnnotation) -> _core.Contract:
+@functools.lru_cache(maxsize=1024)
+def contract_of_value(annotation: type) -> _core.Contract:
     """The contract that `isinstance` checks: that of a function of one argument."""
-    check = _of_array(annotation)
+    check = expectation_of(annotation, Namespace({}, {}))
     if arguments := arguments_in({"value": check}):
         raise ValueError(f"`{arguments[0]}` has a value only in the signature of a function")
     return _core.Contract([("value", 0, None, check)], None, [], TypeError)
+
+
+def is_instance(value: object, annotation: type) -> bool:
+    """What the `__instancecheck__` of an annotation calls."""
+    if (call := sharing.CURRENT.get(None)) and call.is_asked_from_body(2):
+        return call.accepts(value, annotation)
+    return contract_of_value(annotation).accepts((value,))
 
 
 _DEEPEST = 12
@@ -134,9 +178,41 @@ class Namespace(dict[str, object]):
 def _from_jaxtyping(annotation: Any) -> ArrayAnnotation:
     """Our form of an annotation that was made by jaxtyping."""
     name, dtypes = annotation.dtype.__name__, annotation.dtypes
-    ours = FAMILIES.get(name) if dtypes == annotation.dtype.dtypes else None
-    ours = ours or family(name, *map(str, dtypes))
+    is_standard = dtypes == getattr(getattr(sys.modules["jaxtyping"], name, None), "dtypes", None)
+    ours = FAMILIES[name] if is_standard and name in FAMILIES else listed_family(name, dtypes)
     return ours[annotation.array_type, annotation.dim_str]
+
+
+def _of_tree(annotation: Any, leaf: Expectation) -> Expectation:
+    split = functools.partial(trees.split_tree, annotation.structure, leaf.is_outline_of)
+    parts = (_unchecked(leaf),)
+    return Expectation(
+        "parts", annotation, parts=parts, split=split, structure=annotation.structure
+    )
+
+
+def _of_record(kind: type, depth: int) -> Expectation:
+    """A dataclass, a named tuple or a `TypedDict`, with those of its fields that have arrays."""
+    is_dict, checks = typing.is_typeddict(kind), {}
+    for owner in reversed(kind.__mro__):
+        module = sys.modules.get(owner.__module__)
+        scope = Namespace(vars(module) if module else {}, {kind.__name__: kind})
+        for name, annotation in inspect.get_annotations(owner).items():
+            if typing.get_origin(annotation) in (typing.Required, typing.NotRequired):
+                (annotation,) = typing.get_args(annotation)
+            checks[name] = expectation_of(annotation, scope, depth + 3, has_fields=True)
+    if not (checks := {name: each for name, each in checks.items() if each.has_arrays}):
+        return _instance(kind)
+    keys = [name if is_dict else trees.Attribute(name) for name in checks]
+    split = functools.partial(trees.split_record, keys)
+    return Expectation(
+        "parts", kind, (dict if is_dict else kind,), (*checks.values(),), split=split
+    )
+
+
+def _is_record(kind: object) -> bool:
+    has_fields = is_dataclass(kind) or typing.is_typeddict(kind) or hasattr(kind, "_field_defaults")
+    return isinstance(kind, type) and has_fields
 
 
 def _instance(annotation: object) -> Expectation:
@@ -170,11 +246,16 @@ def _evaluated(text: str, scope: Mapping[str, object]) -> object:
         raise
 
 
-def expectation_of(annotation: object, scope: Mapping[str, object], depth: int = 0) -> Expectation:
-    """What `annotation` asks. Any quoted part of it is evaluated in `scope`."""
-    if depth == _DEEPEST:
+def expectation_of(
+    annotation: object, scope: Mapping[str, object], depth: int = 0, *, has_fields: bool = False
+) -> Expectation:
+    """What `annotation` asks, of the fields of records too if `has_fields`.
+
+    Any quoted part of it is evaluated in `scope`.
+    """
+    if depth >= _DEEPEST:
         return _instance(Any)
-    read = functools.partial(expectation_of, scope=scope, depth=depth + 1)
+    read = functools.partial(expectation_of, scope=scope, depth=depth + 1, has_fields=has_fields)
     if isinstance(annotation, typing.ForwardRef):
         annotation = annotation.__forward_arg__
     if isinstance(annotation, str):
@@ -186,6 +267,10 @@ def expectation_of(annotation: object, scope: Mapping[str, object], depth: int =
         annotation = _from_jaxtyping(annotation)
     if isinstance(annotation, ArrayAnnotation):
         return _of_array(annotation)
+    if isinstance(annotation, type) and hasattr(annotation, "leaftype"):
+        return _of_tree(annotation, read(annotation.leaftype))
+    if has_fields and _is_record(record := typing.get_origin(annotation) or annotation):
+        return _of_record(typing.cast(type, record), depth)
     origin, arguments = typing.get_origin(annotation), typing.get_args(annotation)
     if is_union(annotation):
         return Expectation("union", annotation, parts=tuple(map(read, arguments)))
@@ -227,8 +312,10 @@ class AnnotatedSignature:
     `local` has what quoted annotations may need from the scope in which the function was defined.
     """
 
-    def __init__(self, function: Callable[..., Any], local: Mapping[str, object]) -> None:
-        self.signature = signature_of(function)
+    def __init__(
+        self, function: Callable[..., Any], local: Mapping[str, object], has_fields: bool = False
+    ) -> None:
+        self.signature, self._has_fields = signature_of(function), has_fields
         self.origin = source_function(function)
         self.name: str = getattr(self.origin, "__qualname__", type(function).__name__)
         self.scope = Namespace(getattr(self.origin, "__globals__", {}), local)
@@ -245,7 +332,7 @@ class AnnotatedSignature:
             self.expectations.pop(RESULT, None)
 
     def _read(self, name: str, annotation: object) -> Expectation:
-        each = expectation_of(annotation, self.scope)
+        each = expectation_of(annotation, self.scope, has_fields=self._has_fields)
         parameter = self.signature.parameters.get(name)
         if parameter is None:
             return each
@@ -262,12 +349,23 @@ class AnnotatedSignature:
         """The expectations that mention an array."""
         return {name: each for name, each in self.expectations.items() if each.has_arrays}
 
-    def contract(self, make_error: Callable[..., Exception] | None = None) -> _core.Contract:
-        """The contract. `make_error` takes the fields of a `Violation`, and gives what to raise."""
-        checks, parameters = self.checks, self.signature.parameters
+    def contract(
+        self,
+        make_error: Callable[..., Exception] | None = None,
+        *,
+        extra: abc.Sequence[object] = (),
+    ) -> _core.Contract:
+        """The contract. `make_error` takes the fields of a `Violation`, and gives what to raise.
+
+        `extra` are the annotations of more values, which are passed under `sharing.extra_name`.
+        """
+        more = {sharing.extra_name(i): expectation_of(x, self.scope) for i, x in enumerate(extra)}
+        checks, parameters = self.checks | more, self.signature.parameters
+        fields = [(p.name, p.kind, p.default, checks.get(p.name)) for p in parameters.values()]
+        fields += [(name, inspect.Parameter.KEYWORD_ONLY, None, x) for name, x in more.items()]
         code = getattr(self.origin, "__code__", None)
         return _core.Contract(
-            [(p.name, p.kind, p.default, checks.get(p.name)) for p in parameters.values()],
+            fields,
             checks.get(RESULT),
             [(text, *_operands(text, list(parameters))) for text in arguments_in(checks)],
             make_error or functools.partial(errors.contract_error, self.name, code),

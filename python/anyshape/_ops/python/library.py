@@ -16,6 +16,7 @@ from functools import partial
 from typing import Any
 
 from anyshape._base.contracts.annotations import ArrayAnnotation, is_union
+from anyshape._base.contracts.trees import TreeAnnotation
 from anyshape._base.originals import math
 from anyshape._ops.records import Function, Value
 from anyshape._ops.rules.vjp import Pullback
@@ -103,7 +104,7 @@ def _isinstance(value: object, classes: object, /) -> bool:
     classes = real_classes(classes)
     if type(classes) is tuple or is_union(classes):
         return any(_isinstance(value, each) for each in getattr(classes, "__args__", classes))
-    if type(classes) is ArrayAnnotation:
+    if type(classes) in (ArrayAnnotation, TreeAnnotation):
         return fits_annotation(value, classes)
     if type(classes).__instancecheck__ not in _TESTS_BY_CLASS:
         abandon("`isinstance` is given a class with a test of its own")

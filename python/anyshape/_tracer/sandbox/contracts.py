@@ -36,6 +36,8 @@ def _size_text(size: Any) -> str:
 class Tracer:
     """Answers for proxies what the matching of a contract asks about values."""
 
+    type_of = staticmethod(real_type)
+
     def __init__(self, guards: GuardBuilder | None = None) -> None:
         self._guards = guards
 
@@ -77,6 +79,8 @@ class Tracer:
 
 def checked_function(guards: GuardBuilder, source: Source) -> TracedFunction:
     """The proxy of a function under `checked`."""
+    if source.value._options.shares_names:
+        abandon(f"`{source.label}` shares its names with `isinstance`")
     guards.check("is", source, source.value)
     contract: Contract = source.value._contract()
     function = guards.admit(
@@ -84,12 +88,12 @@ def checked_function(guards: GuardBuilder, source: Source) -> TracedFunction:
     )
 
     def call(*args: object, **kwargs: object) -> Any:
-        return contract.trace(function, args, kwargs, Tracer(guards))
+        return contract.run(function, args, kwargs, Tracer(guards))
 
     return TracedFunction(type(source.value), source.label, call)
 
 
-def fits_annotation(value: object, annotation: ArrayAnnotation) -> bool:
+def fits_annotation(value: object, annotation: type) -> bool:
     """Does `isinstance(value, annotation)`. Later calls are held to the answer."""
     return contract_of_value(annotation).accepts((value,), Tracer())
 

@@ -7,19 +7,33 @@ use pyo3::prelude::*;
 use pyo3::{PyTraverseError, PyVisit};
 
 use crate::Object;
+use crate::invoke::Invoke;
 use crate::types::{OrRaise, PySymInt};
 
 #[pyclass(frozen, module = "anyshape._core")]
 pub struct ArrayPattern {
     pub dtypes: DTypePattern,
+    /// Says whether any other dtype is allowed, in place of `dtypes`.
+    pub test: Option<Py<PyAny>>,
     pub shape: ShapePattern,
 }
 
 #[pymethods]
 impl ArrayPattern {
     #[new]
-    fn new(families: Vec<String>, shape: &str) -> PyResult<Self> {
-        Ok(Self { dtypes: DTypePattern::new(families), shape: shape.parse().or_raise()? })
+    #[pyo3(signature = (families, shape, test = None))]
+    fn new(families: Vec<String>, shape: &str, test: Option<Object<'_>>) -> PyResult<Self> {
+        let dtypes = match &test {
+            Some(test) => {
+                let mut allowed = Vec::new();
+                for dtype in DType::ALL {
+                    allowed.extend(test.invoke((dtype.name(),))?.is_truthy()?.then_some(dtype));
+                }
+                DTypePattern::of_dtypes(&allowed)
+            }
+            None => DTypePattern::new(families),
+        };
+        Ok(Self { dtypes, test: test.map(Bound::unbind), shape: shape.parse().or_raise()? })
     }
 
     fn allows(&self, dtype: &str) -> bool {
@@ -63,6 +77,8 @@ pub enum Form {
     Items,
     /// The same of a mapping's values.
     Values,
+    /// The parts that this `anyshape._base.contracts.trees.Split` finds.
+    Parts(Py<PyAny>),
 }
 
 pub struct Expectation {
@@ -86,6 +102,7 @@ impl Expectation {
             ("tuple", _) => Form::Tuple,
             ("items", 1) => Form::Items,
             ("values", 1) => Form::Values,
+            ("parts", _) => Form::Parts(object.getattr("split")?.unbind()),
             _ => return Err(PyValueError::new_err(format!("{object} is no expectation"))),
         };
         let (annotation, classes) = (object.getattr("annotation")?, object.getattr("classes")?);
@@ -95,6 +112,9 @@ impl Expectation {
     pub fn traverse(&self, visit: &PyVisit<'_>) -> Result<(), PyTraverseError> {
         visit.call(&self.annotation)?;
         visit.call(&self.classes)?;
+        if let Form::Parts(split) = &self.form {
+            visit.call(split)?;
+        }
         self.parts.iter().try_for_each(|part| part.traverse(visit))
     }
 }

@@ -3,12 +3,13 @@
 use anyshape_types::contract::{Bindings, Checkpoint, Problem};
 use anyshape_types::tuple_text;
 use pyo3::prelude::*;
-use pyo3::types::{PyInt, PyString, PyTuple};
+use pyo3::types::{PyDict, PyInt, PyString, PyTuple};
 use smallvec::SmallVec;
 
 use super::expectation::{ArrayPattern, Expectation, Form};
 use super::values::ValueSource;
 use crate::Object;
+use crate::invoke::Invoke;
 
 /// A value that has been looked at, kept so that a message can say where it is.
 struct Seen<'a, 'py> {
@@ -25,6 +26,8 @@ pub struct Inspection<'a, 'py, V: ValueSource<'py>> {
     values: &'a V,
     bindings: Bindings<'a, V::Size>,
     seen: SmallVec<[Seen<'a, 'py>; 6]>,
+    /// What the names of the structures of trees stand for, if any is bound.
+    structures: Option<Object<'py>>,
     /// Why the last check failed, and the number of the value at fault.
     fault: Option<(usize, Problem<'a, V::Size>)>,
 }
@@ -32,7 +35,13 @@ pub struct Inspection<'a, 'py, V: ValueSource<'py>> {
 impl<'a, 'py, V: ValueSource<'py>> Inspection<'a, 'py, V> {
     #[inline]
     pub fn new(values: &'a V) -> Self {
-        Self { values, bindings: Bindings::default(), seen: SmallVec::new(), fault: None }
+        Self {
+            values,
+            bindings: Bindings::default(),
+            seen: SmallVec::new(),
+            structures: None,
+            fault: None,
+        }
     }
 
     /// Whether the value of the parameter `name` is as expected, given the values before it.
@@ -73,6 +82,7 @@ impl<'a, 'py, V: ValueSource<'py>> Inspection<'a, 'py, V> {
                 Some(Problem::Class)
             }
             Form::Instance => None,
+            Form::Parts(split) => return self.parts(at, value, split, &wanted.parts),
             Form::Array(pattern) => self.array(at, value, pattern.get())?,
             Form::Tuple if value.len()? != wanted.parts.len() => {
                 Some(Problem::Length { length: value.len()?, wanted: wanted.parts.len() })
@@ -91,7 +101,7 @@ impl<'a, 'py, V: ValueSource<'py>> Inspection<'a, 'py, V> {
         value: &Object<'py>,
         pattern: &'a ArrayPattern,
     ) -> PyResult<Option<Problem<'a, V::Size>>> {
-        let Some(array) = self.values.array(value, &pattern.dtypes)? else {
+        let Some(array) = self.values.array(value, pattern)? else {
             return Ok(Some(Problem::Class));
         };
         if !array.has_allowed_dtype {
@@ -124,6 +134,33 @@ impl<'a, 'py, V: ValueSource<'py>> Inspection<'a, 'py, V> {
         Ok(true)
     }
 
+    fn parts(
+        &mut self,
+        at: usize,
+        value: &Object<'py>,
+        split: &Py<PyAny>,
+        wanted: &'a [Expectation],
+    ) -> PyResult<bool> {
+        let py = value.py();
+        let known = self.structures.clone().unwrap_or_else(|| PyDict::new(py).into_any());
+        let found = split.bind(py).invoke((value, self.values.type_of(py)?, known))?;
+        if let Ok(problem) = found.cast::<PyString>() {
+            self.fault = Some((at, Problem::Structure(problem.to_string())));
+            return Ok(false);
+        }
+        let (parts, known): (Vec<(Object<'py>, Object<'py>, usize, u64)>, _) = found.extract()?;
+        self.structures = Some(known);
+        let outer = self.bindings.leaf;
+        for (route, part, position, leaf) in parts {
+            self.bindings.leaf = if leaf == 0 { outer } else { leaf };
+            if !self.visit(Some(at), route, part, &wanted[position])? {
+                return Ok(false);
+            }
+        }
+        self.bindings.leaf = outer;
+        Ok(true)
+    }
+
     fn first_fit(
         &mut self,
         at: usize,
@@ -131,12 +168,14 @@ impl<'a, 'py, V: ValueSource<'py>> Inspection<'a, 'py, V> {
         parts: &'a [Expectation],
     ) -> PyResult<bool> {
         let before = self.bindings.checkpoint();
+        let (leaf, structures) = (self.bindings.leaf, self.structures.clone());
         let (mut closest, mut farthest) = (&parts[0], (false, 0));
         for part in parts {
             if self.test(at, value, part)? {
                 return Ok(true);
             }
             self.bindings.restore(before);
+            (self.bindings.leaf, self.structures) = (leaf, structures.clone());
             if let Some((culprit, problem)) = &self.fault
                 && (*culprit != at, problem.progress()) > farthest
             {
@@ -160,7 +199,7 @@ impl<'a, 'py, V: ValueSource<'py>> Inspection<'a, 'py, V> {
     fn fits_transposed(&mut self, at: usize) -> PyResult<bool> {
         let Seen { ref value, expectation, before, .. } = self.seen[at];
         let Form::Array(pattern) = &expectation.form else { return Ok(false) };
-        let (pattern, array) = (pattern.get(), self.values.array(value, &pattern.get().dtypes)?);
+        let (pattern, array) = (pattern.get(), self.values.array(value, pattern.get())?);
         let Some([rows, columns]) = array.as_ref().map(|array| &array.sizes[..]) else {
             return Ok(false);
         };

@@ -76,28 +76,33 @@ impl Contract {
         })
     }
 
-    #[pyo3(signature = (args, tracer = None))]
+    #[pyo3(signature = (args, tracer = None, kwargs = None))]
     fn accepts<'py>(
         &self,
         args: &Bound<'py, PyTuple>,
         tracer: Option<Object<'py>>,
+        kwargs: Option<&Bound<'py, PyDict>>,
     ) -> PyResult<bool> {
-        let call = Call { contract: self, args, kwargs: None };
+        let call = Call { contract: self, args, kwargs };
         match tracer {
             Some(tracer) => call.is_accepted(&Traced(call, tracer)),
             None => call.is_accepted(&Real(call)),
         }
     }
 
-    fn trace<'py>(
+    #[pyo3(signature = (function, args, kwargs, tracer = None))]
+    fn run<'py>(
         &self,
         function: &Object<'py>,
         args: &Bound<'py, PyTuple>,
         kwargs: &Bound<'py, PyDict>,
-        tracer: Object<'py>,
+        tracer: Option<Object<'py>>,
     ) -> PyResult<Object<'py>> {
         let call = Call { contract: self, args, kwargs: Some(kwargs) };
-        call.run(function, &Traced(call, tracer))
+        match tracer {
+            Some(tracer) => call.run(function, &Traced(call, tracer)),
+            None => call.run(function, &Real(call)),
+        }
     }
 
     fn __traverse__(&self, visit: PyVisit<'_>) -> Result<(), PyTraverseError> {

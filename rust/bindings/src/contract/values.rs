@@ -2,14 +2,15 @@
 
 use std::fmt;
 
-use anyshape_types::contract::{self, DTypePattern, SizeOracle};
+use anyshape_types::contract::{self, SizeOracle};
 use anyshape_types::{Comparison, IntOp, SymError, SymInt};
 use numpy::{PyArrayDescr, PyUntypedArray};
 use pyo3::intern;
 use pyo3::prelude::*;
-use pyo3::types::PyString;
+use pyo3::types::{PyString, PyType};
 use smallvec::SmallVec;
 
+use super::expectation::ArrayPattern;
 use super::signature::Call;
 use crate::Object;
 use crate::dtype;
@@ -34,11 +35,14 @@ pub trait ValueSource<'py>: SizeOracle<Error = PyErr> {
 
     fn is_instance(&self, value: &Object<'py>, classes: &Object<'py>) -> PyResult<bool>;
 
+    /// The function that gives the type of a value.
+    fn type_of(&self, py: Python<'py>) -> PyResult<Object<'py>>;
+
     /// `None` if `value` lacks a shape or a dtype.
     fn array(
         &self,
         value: &Object<'py>,
-        dtypes: &DTypePattern,
+        pattern: &ArrayPattern,
     ) -> PyResult<Option<Array<'py, Self::Size>>>;
 
     /// The type of `value`, for a message.
@@ -46,14 +50,17 @@ pub trait ValueSource<'py>: SizeOracle<Error = PyErr> {
 }
 
 /// Whether the dtype of some library is allowed. All have it print as a name, perhaps a dotted one.
-fn allows(dtypes: &DTypePattern, dtype: &Object<'_>) -> PyResult<bool> {
+fn allows(pattern: &ArrayPattern, dtype: &Object<'_>) -> PyResult<bool> {
     if let Some(known) = dtype.cast::<PyArrayDescr>().ok().and_then(dtype::from_descr) {
-        return Ok(dtypes.allows(known));
+        return Ok(pattern.dtypes.allows(known));
+    }
+    if let Some(test) = &pattern.test {
+        return test.bind(dtype.py()).invoke((dtype,))?.is_truthy();
     }
     let name = dtype.getattr_opt(intern!(dtype.py(), "name"))?;
     let name =
         name.filter(|name| name.is_instance_of::<PyString>()).as_ref().unwrap_or(dtype).str()?;
-    Ok(dtypes.allows_name(name.to_str()?.rsplit('.').next().unwrap_or_default()))
+    Ok(pattern.dtypes.allows_name(name.to_str()?.rsplit('.').next().unwrap_or_default()))
 }
 
 pub struct Real<'a, 'py>(pub Call<'a, 'py>);
@@ -84,21 +91,26 @@ impl<'py> ValueSource<'py> for Real<'_, 'py> {
         value.is_instance(classes)
     }
 
+    fn type_of(&self, py: Python<'py>) -> PyResult<Object<'py>> {
+        Ok(py.get_type::<PyType>().into_any())
+    }
+
     #[inline]
     fn array(
         &self,
         value: &Object<'py>,
-        dtypes: &DTypePattern,
+        pattern: &ArrayPattern,
     ) -> PyResult<Option<Array<'py, i64>>> {
         if let Ok(array) = value.cast::<PyUntypedArray>()
             && let Header { dtype: Some(dtype), sizes, .. } = Header::of(array)
         {
-            let (has_allowed_dtype, sizes) = (dtypes.allows(dtype), SmallVec::from_slice(sizes));
+            let (has_allowed_dtype, sizes) =
+                (pattern.dtypes.allows(dtype), SmallVec::from_slice(sizes));
             return Ok(Some(Array { has_allowed_dtype, sizes, names: None }));
         }
-        let Ok(named) = value.cast::<WithNames>() else { return by_attributes(value, dtypes) };
+        let Ok(named) = value.cast::<WithNames>() else { return by_attributes(value, pattern) };
         let names = Some(named.get().names.bind(value.py()).clone());
-        Ok(self.array(WithNames::strip(value), dtypes)?.map(|array| Array { names, ..array }))
+        Ok(self.array(WithNames::strip(value), pattern)?.map(|array| Array { names, ..array }))
     }
 
     fn describe(&self, value: &Object<'py>) -> PyResult<Object<'py>> {
@@ -108,7 +120,7 @@ impl<'py> ValueSource<'py> for Real<'_, 'py> {
 
 fn by_attributes<'py>(
     value: &Object<'py>,
-    dtypes: &DTypePattern,
+    pattern: &ArrayPattern,
 ) -> PyResult<Option<Array<'py, i64>>> {
     let py = value.py();
     let shape = value.getattr_opt(intern!(py, "shape"))?;
@@ -118,7 +130,7 @@ fn by_attributes<'py>(
     let sizes =
         shape.try_iter().and_then(|sizes| sizes.map(|size| size?.extract::<i64>()).collect());
     let Ok(sizes) = sizes else { return Ok(None) };
-    Ok(Some(Array { has_allowed_dtype: allows(dtypes, &dtype)?, sizes, names: None }))
+    Ok(Some(Array { has_allowed_dtype: allows(pattern, &dtype)?, sizes, names: None }))
 }
 
 /// A size in a trace. It prints as its value in the traced call, if it has one.
@@ -178,16 +190,20 @@ impl<'py> ValueSource<'py> for Traced<'_, 'py> {
         self.1.invoke_method("is_instance", (value, classes))?.is_truthy()
     }
 
+    fn type_of(&self, _: Python<'py>) -> PyResult<Object<'py>> {
+        self.1.getattr("type_of")
+    }
+
     fn array(
         &self,
         value: &Object<'py>,
-        dtypes: &DTypePattern,
+        pattern: &ArrayPattern,
     ) -> PyResult<Option<Array<'py, TracedSize>>> {
         type Facts<'py> = (Object<'py>, Vec<(Size, Option<i64>)>, Option<Bound<'py, PyDimNames>>);
         let facts: Option<Facts<'_>> = self.1.invoke_method("array", (value,))?.extract()?;
         let Some((dtype, sizes, names)) = facts else { return Ok(None) };
         let sizes = sizes.into_iter().map(TracedSize::from).collect();
-        Ok(Some(Array { has_allowed_dtype: allows(dtypes, &dtype)?, sizes, names }))
+        Ok(Some(Array { has_allowed_dtype: allows(pattern, &dtype)?, sizes, names }))
     }
 
     fn describe(&self, value: &Object<'py>) -> PyResult<Object<'py>> {

@@ -55,6 +55,8 @@ pub struct Binding<'p, S> {
     pub source: usize,
     /// The first axis that the entry covered.
     pub axis: usize,
+    /// [`Bindings::leaf`] as it was then.
+    leaf: u64,
 }
 
 /// An axis whose formula has a name that is not settled yet.
@@ -76,12 +78,15 @@ pub struct Checkpoint(usize, usize);
 pub struct Bindings<'p, S> {
     bound: SmallVec<[Binding<'p, S>; 6]>,
     pending: Vec<Pending<'p, S>>,
+    /// The caller's number for the leaf of a tree that is being matched. A `?name` is bound anew
+    /// for each.
+    pub leaf: u64,
 }
 
 impl<S> Default for Bindings<'_, S> {
     #[inline]
     fn default() -> Self {
-        Self { bound: SmallVec::new(), pending: Vec::new() }
+        Self { bound: SmallVec::new(), pending: Vec::new(), leaf: 0 }
     }
 }
 
@@ -112,7 +117,9 @@ impl<'p, S: Size> Bindings<'p, S> {
     /// `n` and `*n` are different names.
     #[inline]
     fn find(&self, name: &Symbol, is_run: bool) -> Option<&Binding<'p, S>> {
-        self.bound.iter().rev().find(|bound| bound.name == name && bound.entry.is_run == is_run)
+        let visible = |bound: &&Binding<'p, S>| !bound.entry.is_per_leaf || bound.leaf == self.leaf;
+        let mut bound = self.bound.iter().rev().filter(visible);
+        bound.find(|bound| bound.name == name && bound.entry.is_run == is_run)
     }
 
     /// Matches the sizes of the array numbered `source`, and returns the first problem.
@@ -183,7 +190,7 @@ impl<'p, S: Size> Bindings<'p, S> {
         } else {
             merged.extend(sizes.iter().cloned());
         }
-        self.bound.push(Binding { name, entry, sizes: merged, source, axis });
+        self.bound.push(Binding { name, entry, sizes: merged, source, axis, leaf: self.leaf });
         Ok(None)
     }
 

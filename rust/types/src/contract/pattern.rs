@@ -24,6 +24,11 @@ impl DTypePattern {
         pattern
     }
 
+    /// The pattern that allows these of our dtypes, and knows of no others.
+    pub fn of_dtypes(dtypes: &[DType]) -> Self {
+        Self { families: Vec::new(), known: DType::ALL.map(|dtype| dtypes.contains(&dtype)) }
+    }
+
     /// Whether the dtype is in one of the families.
     #[inline]
     pub fn allows(&self, dtype: DType) -> bool {
@@ -60,6 +65,8 @@ pub struct Axis {
     pub is_run: bool,
     /// Whether it may also be anything that broadcasts to its size.
     pub broadcasts: bool,
+    /// Whether each leaf of a tree has a size of its own under this name.
+    pub is_per_leaf: bool,
 }
 
 /// A shape such as `*batch #n 3`.

@@ -13,6 +13,7 @@ use crate::{SymError, SymInt};
 pub enum Problem<'p, S> {
     Class,
     Length { length: usize, wanted: usize },
+    Structure(String),
     DType,
     Rank { rank: usize, wanted: usize, or_more: bool },
     Sizes { axis: usize, entry: &'p Axis, sizes: Vec<S>, wanted: Vec<S> },
@@ -25,7 +26,7 @@ impl<S> Problem<'_, S> {
     pub fn progress(&self) -> u8 {
         match self {
             Self::Class => 0,
-            Self::Length { .. } | Self::DType => 1,
+            Self::Length { .. } | Self::Structure(_) | Self::DType => 1,
             Self::Rank { .. } => 2,
             Self::Sizes { .. } | Self::Name { .. } | Self::Undefined { .. } => 3,
         }
@@ -37,6 +38,7 @@ impl<S: Display> Display for Problem<'_, S> {
         match self {
             Self::Class => write!(f, "it is of the wrong type"),
             Self::Length { length, wanted } => write!(f, "its length is {length}, not {wanted}"),
+            Self::Structure(text) => f.write_str(text),
             Self::DType => write!(f, "it has the wrong dtype"),
             Self::Rank { rank, wanted, or_more } => {
                 let more = if *or_more { " or more" } else { "" };

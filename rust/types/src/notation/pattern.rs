@@ -3,6 +3,7 @@
 //! ```text
 //! axis     = "..." | modifier* [label "="] modifier* (name | size | nothing)
 //! modifier = "#" (may broadcast) | "*" (any number of axes) | "_" (not checked)
+//!          | "?" (one size for each leaf of a tree)
 //! ```
 //!
 //! A size may also have `{argument}` as an operand.
@@ -20,11 +21,13 @@ const COMMON_MISTAKES: [(&str, &str); 3] = [
     ("/", "sizes are integers: write `//` for the `/`"),
 ];
 
+const SPACED_FORMULA: &str = "a formula is one axis, so it has no spaces: close up";
+
 /// Advice for a word that is wrong as a whole.
 fn misreading(word: &str) -> Option<&'static str> {
     let outside_braces = word.split(['{', '}']).step_by(2).collect::<Vec<_>>().join("_");
-    if ["+", "-", "*", "/", "//", "%", "="].contains(&word) {
-        Some("a formula is one axis, so it has no spaces: close up")
+    if ["+", "-", "/", "//", "%", "="].contains(&word) {
+        Some(SPACED_FORMULA)
     } else if word.starts_with(['(', '[']) && word.ends_with(',') {
         Some("axes are separated by spaces, not commas: remove those and the bracket")
     } else if outside_braces.trim_start_matches(['*', '#']).contains("**") {
@@ -55,8 +58,14 @@ impl<'a> Cursor<'a> {
         if let Some(advice) = misreading(self.rest()) {
             return Err(self.mark().error(advice));
         }
-        let axis = if self.eat("...") {
-            Axis { extent: Extent::Any, label: None, is_run: true, broadcasts: false }
+        let axis = if self.eat("...") || (self.rest() == "*" && self.eat("*")) {
+            Axis {
+                extent: Extent::Any,
+                label: None,
+                is_run: true,
+                broadcasts: false,
+                is_per_leaf: false,
+            }
         } else {
             self.modified_axis()?
         };
@@ -69,7 +78,7 @@ impl<'a> Cursor<'a> {
 
     fn modified_axis(&mut self) -> Parsed<Axis> {
         let (start, mut label) = (self.mark(), None);
-        let mut modifiers = [("#", false), ("*", false), ("_", false)];
+        let mut modifiers = [("#", false), ("*", false), ("_", false), ("?", false)];
         loop {
             let at = self.mark();
             if let Some((sign, is_set)) = modifiers.iter_mut().find(|(sign, _)| self.eat(sign)) {
@@ -82,7 +91,7 @@ impl<'a> Cursor<'a> {
                 break;
             }
         }
-        let [broadcasts, is_run, is_ignored] = modifiers.map(|(_, is_set)| is_set);
+        let [broadcasts, is_run, is_ignored, is_per_leaf] = modifiers.map(|(_, is_set)| is_set);
         let name = self.rest().split([',', '#']).next().unwrap_or_default();
         let is_name = !self.at_digit() && name.chars().all(|c| c.is_alphanumeric() || c == '_');
         let extent = if !is_name {
@@ -94,17 +103,20 @@ impl<'a> Cursor<'a> {
             return self.expected("a name or a size");
         } else {
             label = label.or(Some(name));
-            Extent::Name(Symbol::named(name))
+            Extent::Name(Symbol::named(&format!("{}{name}", if is_per_leaf { "?" } else { "" })))
         };
         match extent {
             Extent::Exactly(_) if is_run || is_ignored => {
                 Err(start.error("`*` and `_` apply only to a name, and there is a size"))
             }
+            Extent::Exactly(_) if is_per_leaf => {
+                Err(start.error("`?` applies only to a name, and there is a size"))
+            }
             Extent::Exactly(size) if size.as_const().is_some_and(|size| size < 0) => {
                 Err(start.error("no size is negative: for any size, write `_`"))
             }
             Extent::Any if broadcasts => Err(start.error("`#` and `_` cannot be combined")),
-            _ => Ok(Axis { extent, label: label.map(Into::into), is_run, broadcasts }),
+            _ => Ok(Axis { extent, label: label.map(Into::into), is_run, broadcasts, is_per_leaf }),
         }
     }
 }
@@ -120,6 +132,10 @@ impl FromStr for ShapePattern {
             end = start + word.len();
             Cursor::read_part(text, start..end, |cursor| {
                 let at = cursor.mark();
+                // Between two axes, `*` is likelier to be meant as a product.
+                if word == "*" && !pattern.axes().is_empty() && !text[end..].trim().is_empty() {
+                    return Err(at.error(SPACED_FORMULA));
+                }
                 at.blame(pattern.push(cursor.axis()?))
             })?;
         }

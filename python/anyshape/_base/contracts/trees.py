@@ -1,0 +1,197 @@
+"""`PyTree`, and taking apart a value whose parts only Python can find: a tree, or a record.
+
+The nodes of a tree are JAX's, and dataclasses. Its *structure* is the tree without its leaves.
+"""
+
+from __future__ import annotations
+
+import copyreg
+import dataclasses
+import functools
+import sys
+from collections.abc import Callable, Hashable, Iterator, Mapping
+from typing import Any, NamedTuple, NoReturn, TypeAlias
+
+from anyshape import _pickle
+
+TypeOf: TypeAlias = Callable[[object], type]
+"""`type`, or what sees through the proxies of a trace."""
+
+
+class Attribute(str):
+    """A key that is read as `value.key`."""
+
+
+class Route(tuple[Hashable, ...]):
+    """The keys that lead from a value to one of its parts."""
+
+
+class Part(NamedTuple):
+    route: Route
+    value: object
+    expectation: int
+    """Its position among the parts of the annotation."""
+    scope: int = 0
+    """Leaves with the same number share their `?names`."""
+
+
+class Structure(NamedTuple):
+    """A leaf has no `kind`."""
+
+    kind: type | None = None
+    keys: tuple[Hashable, ...] = ()
+    children: tuple[Structure, ...] = ()
+
+    def __str__(self) -> str:
+        if self.kind in (None, type(None)):
+            return "None" if self.kind else "*"
+        pairs = zip(self.keys, self.children, strict=True)
+        parts = ", ".join(str(x) if type(key) is int else f"{key}={x}" for key, x in pairs)
+        return f"{self.kind.__name__}({parts})"
+
+    def with_leaves(self, inner: Structure) -> Structure:
+        children = tuple(child.with_leaves(inner) for child in self.children)
+        return self._replace(children=children) if self.kind else inner
+
+    def begins_with(self, top: Structure) -> bool:
+        pairs = zip(self.children, top.children, strict=False)
+        return not top.kind or (self[:2] == top[:2] and all(a.begins_with(b) for a, b in pairs))
+
+    def ends_with(self, bottom: Structure) -> bool:
+        return self == bottom or bool(self.kind and all(x.ends_with(bottom) for x in self.children))
+
+
+Structures: TypeAlias = Mapping[str, Structure]
+"""What the names of structures stand for so far in a call."""
+Split: TypeAlias = Callable[[Any, TypeOf, Structures], "tuple[list[Part], Structures] | str"]
+"""Gives the parts of a value and the structures then known, or else what is wrong with it."""
+
+
+class TreeAnnotation(type):
+    """The class of `PyTree`, and of `PyTree[leaf, "structure"]`. It has jaxtyping's attributes."""
+
+    leaftype: object
+    structure: str | None
+
+    def __getitem__(cls, item: object) -> TreeAnnotation:
+        match item if type(item) is tuple else (item, None):
+            case (leaf, None | str() as structure) if cls is PyTree:
+                return _annotation(leaf, structure and " ".join(structure.split()))
+        raise TypeError('PyTree takes the type of a leaf, and perhaps a name: `PyTree[leaf, "T"]`')
+
+    def __instancecheck__(cls, value: object) -> bool:
+        from anyshape._base.contracts.reading import is_instance
+
+        return is_instance(value, cls)
+
+    def __call__(cls, *args: object, **kwargs: object) -> NoReturn:
+        raise TypeError(f"{cls!r} is an annotation, and makes no tree")
+
+    def __repr__(cls) -> str:
+        return cls.__name__
+
+
+PyTree = TreeAnnotation(
+    "PyTree", (), {"leaftype": Any, "structure": None, "__module__": "anyshape"}
+)
+
+
+@functools.lru_cache(maxsize=1024)
+def _annotation(leaf: object, structure: str | None) -> TreeAnnotation:
+    names = (structure or "").removeprefix("...").removesuffix("...").split()
+    is_valid = names and all(map(str.isidentifier, names)) and (structure or "").count("...") < 2
+    if structure is not None and not is_valid:
+        raise ValueError(
+            f'a structure is written "T", "S T", "T ..." or "... T", not {structure!r}'
+        )
+    text = (leaf.__name__ if type(leaf) is type else repr(leaf)) + f', "{structure}"' * bool(names)
+    fields = {"leaftype": leaf, "structure": structure, "__module__": "builtins"}
+    return TreeAnnotation(f"PyTree[{text}]", (), fields)
+
+
+def _reduce(annotation: TreeAnnotation) -> str | _pickle.Reduced:
+    subscript = annotation.leaftype, annotation.structure
+    return "PyTree" if annotation is PyTree else _pickle.reduce(PyTree, "__getitem__", (subscript,))
+
+
+copyreg.pickle(TreeAnnotation, _reduce)
+
+
+def _children(value: Any, kind: type) -> list[tuple[Hashable, object]] | None:
+    """The keys and the children of a node, or `None` for a leaf."""
+    if value is None:
+        return []
+    if issubclass(kind, tuple) and hasattr(kind, "_fields"):
+        return [*zip(map(Attribute, kind._fields), value, strict=True)]
+    if issubclass(kind, tuple | list):
+        return [*enumerate(value)]
+    if issubclass(kind, dict):
+        # As in JAX, the order of the keys is no part of the structure.
+        return [(key, value[key]) for key in sorted(value, key=repr)]
+    if (jax := sys.modules.get("jax")) and type(value) is kind:
+        found, _ = jax.tree_util.tree_flatten_with_path(value, lambda child: child is not value)
+        if all(path for path, _ in found):
+            return [(Attribute(str(path[0]).lstrip(".")), child) for path, child in found]
+    if dataclasses.is_dataclass(kind):
+        return [(Attribute(x.name), getattr(value, x.name)) for x in dataclasses.fields(kind)]
+    return None
+
+
+def _mismatch(found: Structure, text: str, known: Structures) -> str | None:
+    names = [name for name in text.split() if name != "..."]
+    if unknown := [name for name in names if name not in known]:
+        return f"no earlier tree has the structure `{unknown[0]}` alone"
+    wanted = functools.reduce(Structure.with_leaves, (known[name] for name in names))
+    if text.startswith("..."):
+        fits, how = found.ends_with(wanted), "end with"
+    elif text.endswith("..."):
+        fits, how = found.begins_with(wanted), "begin with"
+    else:
+        fits, how = found == wanted, "be"
+    return (
+        None if fits else f"its structure is {found}, but must {how} `{' '.join(names)}`, {wanted}"
+    )
+
+
+def split_tree(
+    text: str | None,
+    is_leaf: Callable[[object, TypeOf], bool],
+    tree: object,
+    type_of: TypeOf,
+    known: Structures,
+) -> tuple[list[Part], Structures] | str:
+    """The `Split` of a tree whose structure is written as `text`."""
+    leaves: list[tuple[Route, object]] = []
+
+    def walk(route: Route, value: object) -> Structure:
+        is_whole = value is not None and is_leaf(value, type_of)
+        if is_whole or (children := _children(value, type_of(value))) is None:
+            leaves.append((route, value))
+            return Structure()
+        inner = tuple(walk(Route((*route, key)), child) for key, child in children)
+        return Structure(type_of(value), tuple(key for key, _ in children), inner)
+
+    found = walk(Route(), tree)
+    if text is None or tree is None:
+        return [Part(*leaf, 0) for leaf in leaves], known
+    if text.isidentifier() or not _mismatch(found, text, known):
+        known = {**known, text: known.get(text, found)}
+    if problem := _mismatch(found, text, known):
+        return problem
+    first = ([*known].index(text) + 1) << 32
+    return [Part(*leaf, 0, first + number) for number, leaf in enumerate(leaves)], known
+
+
+def split_record(
+    keys: list[str], record: Any, type_of: TypeOf, known: Structures
+) -> tuple[list[Part], Structures]:
+    """The `Split` of a dataclass, a named tuple or a `TypedDict`, which may lack some `keys`."""
+
+    def parts() -> Iterator[Part]:
+        for position, key in enumerate(keys):
+            if type(key) is Attribute:
+                yield Part(Route([key]), getattr(record, str(key)), position)
+            elif key in record:
+                yield Part(Route([key]), record[key], position)
+
+    return [*parts()], known

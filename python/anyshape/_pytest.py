@@ -1,0 +1,79 @@
+"""The pytest option `--anyshape-packages`, which puts `@checked` on all of a package's functions.
+
+It does so in the syntax tree, so that nested functions are checked, and those that a decorator or a
+table keeps. Such a module's bytecode is neither read from the cache nor written to it.
+"""
+
+from __future__ import annotations
+
+import ast
+import sys
+from collections.abc import Sequence
+from importlib.machinery import ModuleSpec, PathFinder, SourceFileLoader
+from types import CodeType, ModuleType
+from typing import TYPE_CHECKING
+
+if TYPE_CHECKING:
+    import pytest
+
+_DECORATOR = f"__import__({__name__!r}, fromlist=['_']).checked_if_annotated"
+
+
+def checked_if_annotated(function: object) -> object:
+    from anyshape._transforms.checked import checked_if_annotated
+
+    return checked_if_annotated(function, sys._getframe(1))
+
+
+def _is_checked(function: ast.FunctionDef | ast.AsyncFunctionDef) -> bool:
+    names = (ast.unparse(each).partition("(")[0] for each in function.decorator_list)
+    return any(name.rpartition(".")[2] == "checked" for name in names)
+
+
+class _Loader(SourceFileLoader):
+    def get_code(self, fullname: str) -> CodeType:
+        tree = ast.parse(self.get_data(self.path), self.path)
+        for node in ast.walk(tree):
+            if isinstance(node, ast.FunctionDef | ast.AsyncFunctionDef) and not _is_checked(node):
+                decorator = ast.parse(_DECORATOR, mode="eval").body
+                for part in ast.walk(decorator):
+                    ast.copy_location(part, node)
+                node.decorator_list.append(decorator)
+        return compile(tree, self.path, "exec", dont_inherit=True)
+
+
+class _Finder:
+    def __init__(self, packages: Sequence[str]) -> None:
+        self._prefixes = tuple(f"{name}." for name in packages)
+
+    def find_spec(
+        self, name: str, path: Sequence[str] | None, target: ModuleType | None = None
+    ) -> ModuleSpec | None:
+        if not f"{name}.".startswith(self._prefixes):
+            return None
+        # The others include the finders of editable installs.
+        others = (x for x in [PathFinder, *sys.meta_path] if x is not self)
+        spec = next(filter(None, (each.find_spec(name, path, target) for each in others)), None)
+        if spec and spec.origin and type(spec.loader) is SourceFileLoader:
+            spec.loader = _Loader(name, spec.origin)
+        return spec
+
+
+def pytest_addoption(parser: pytest.Parser) -> None:
+    parser.addoption(
+        "--anyshape-packages",
+        default="",
+        metavar="NAMES",
+        help="Check the shape contracts of all functions in these packages, separated by commas.",
+    )
+
+
+def pytest_load_initial_conftests(early_config: pytest.Config) -> None:
+    import pytest
+
+    packages = early_config.known_args_namespace.anyshape_packages.replace(",", " ").split()
+    if loaded := [name for name in packages if name in sys.modules]:
+        raise pytest.UsageError(f"`{loaded[0]}` was imported too early to be checked")
+    if packages:
+        sys.meta_path.insert(0, finder := _Finder(packages))
+        early_config.add_cleanup(lambda: sys.meta_path.remove(finder))
