@@ -1,4 +1,7 @@
-"""Compile plain NumPy once, run it at any shape."""
+"""Compile plain NumPy once, run it at any shape.
+
+PYTEST_DONT_REWRITE (pytest otherwise adds names to a package that has a plugin).
+"""
 
 import typing as _typing
 
@@ -73,9 +76,8 @@ if _typing.TYPE_CHECKING:
     from typing import Annotated as UInt32
     from typing import Annotated as UInt64
 
-    _Leaf = _typing.TypeVar("_Leaf")
-    _Structure = _typing.TypeVarTuple("_Structure")
-    PyTree: _typing.TypeAlias = _typing.Any | tuple[_Leaf, *_Structure]
+    # A variable, since a checker would take the "T" of `PyTree[leaf, "T"]` in an alias for a type.
+    PyTree: _typing.Any
 else:
     from anyshape._base.contracts.trees import PyTree
 

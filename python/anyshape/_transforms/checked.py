@@ -4,19 +4,20 @@ from __future__ import annotations
 
 import contextlib
 import functools
+import inspect
 import sys
 from collections.abc import Callable
 from importlib import import_module
 from types import FrameType, FunctionType, ModuleType
-from typing import TYPE_CHECKING, Any, NamedTuple, Self, TypeVar, overload
+from typing import TYPE_CHECKING, Any, NamedTuple, Self, TypeVar, cast, overload
 
 from anyshape import _core
 from anyshape._base.contracts.sharing import SharedCall
-from anyshape._base.contracts.signatures import local_names, quoted_annotations
-from anyshape._transforms.decorated import Decorated
+from anyshape._base.contracts.signatures import local_names, quoted_annotations, source_function
+from anyshape._transforms.decorated import Decorated, lookup
 
 if TYPE_CHECKING:
-    from anyshape._base.contracts.reading import AnnotatedSignature
+    from anyshape._base.contracts.functions import AnnotatedSignature
 
 F = TypeVar("F")
 
@@ -24,9 +25,12 @@ F = TypeVar("F")
 class _Options(NamedTuple):
     fields: bool = False
     shares_names: bool = False
+    is_off: bool = False
+    """Carries `no_type_check` through a pickle."""
 
 
 _USUAL = _Options()
+_RUNS_LATER = (inspect.isgeneratorfunction, inspect.iscoroutinefunction, inspect.isasyncgenfunction)
 
 
 class CheckedFunction(_core.Checked, Decorated):
@@ -40,9 +44,12 @@ class CheckedFunction(_core.Checked, Decorated):
     def __new__(
         cls, function: Callable[..., Any], local: dict[str, object], options: _Options = _USUAL
     ) -> Self:
-        self = super().__new__(_Sharing if options.shares_names else cls, function)
+        kind = cast(type[Self], _Sharing) if options.shares_names else cls
+        self = super().__new__(kind, function)
         self._pose_as(function, takes_attributes=False)
         self._local, self._options = local, options
+        if self._is_off():
+            return self
         if not quoted_annotations(function):
             _ = self._own_contract
             return self
@@ -52,7 +59,7 @@ class CheckedFunction(_core.Checked, Decorated):
         return self
 
     def _annotated(self) -> AnnotatedSignature:
-        from anyshape._base.contracts.reading import AnnotatedSignature
+        from anyshape._base.contracts.functions import AnnotatedSignature
 
         return AnnotatedSignature(self._function, self._local, self._options.fields)
 
@@ -65,7 +72,10 @@ class CheckedFunction(_core.Checked, Decorated):
         return _core.Contract([], None, [], TypeError) if self._is_off() else self._own_contract
 
     def _is_off(self) -> bool:
-        return getattr(self, "__no_type_check__", False)
+        # On a class, `no_type_check` marks only the class and its plain functions.
+        owner = lookup(self.__module__, getattr(self, "__qualname__", "").rpartition(".")[0])
+        is_in_marked = isinstance(owner, type) and vars(owner).get("__no_type_check__", False)
+        return self._options.is_off or is_in_marked or getattr(self, "__no_type_check__", False)
 
     def __getattr__(self, name: str) -> Any:
         return getattr(self._function, name)
@@ -74,6 +84,8 @@ class CheckedFunction(_core.Checked, Decorated):
         return f"<checked {self._function!r}>"
 
     def _taken_apart(self) -> tuple[Any, tuple[Any, ...]]:
+        if self._is_off():
+            return self._function, ({}, {}, *self._options._replace(is_off=True))
         # Quoted annotations may need globals that would not travel with the function.
         scope = self._annotated().scope
         modules = {key: it.__name__ for key, it in scope.items() if isinstance(it, ModuleType)}
@@ -91,15 +103,17 @@ class _Sharing(CheckedFunction):
     """One whose body's `isinstance` sees the names of the call."""
 
     @functools.cached_property
-    def _extended(self) -> Callable[[tuple[object, ...]], _core.Contract]:
+    def _start(self) -> Callable[[Any, Any], SharedCall]:
         annotated = self._annotated()
-        return functools.lru_cache(256)(lambda extra: annotated.contract(extra=extra))
+        extended = functools.lru_cache(256)(lambda extra: annotated.contract(extra=extra))
+        return functools.partial(SharedCall, annotated, extended)
 
     def __call__(self, /, *args: object, **kwargs: object) -> Any:
+        body = functools.partial(self._function, *args, **kwargs)
         if self._is_off():
-            return self._function(*args, **kwargs)
-        call = SharedCall(self._function, self._extended, args, kwargs)  # type: ignore[arg-type]
-        return self._contract().run(lambda *_, **__: call.run(), args, kwargs)
+            return body()
+        call = self._start(args, kwargs)
+        return self._contract().run(lambda *_, **__: call.run(body), args, kwargs)
 
 
 def _checked(target: object, caller: FrameType, options: _Options) -> Any:
@@ -118,16 +132,22 @@ def _checked(target: object, caller: FrameType, options: _Options) -> Any:
         return target
     if not callable(target):
         raise TypeError(f"checked takes a function, not a `{type(target).__name__}`")
-    if options.shares_names and type(target) is not FunctionType:
+    if options.shares_names and not isinstance(target, FunctionType):
         raise TypeError("`shares_names` needs a plain function: make `checked` the last decorator")
+    if options.shares_names and any(test(source_function(target)) for test in _RUNS_LATER):
+        raise TypeError("`shares_names` cannot follow a generator or an `async def`")
     return CheckedFunction(target, local_names(target, caller), options)
 
 
-def checked_if_annotated(function: Any, caller: FrameType) -> Any:
-    """`checked(function)`, unless that would check nothing."""
-    wrapped = CheckedFunction(function, local_names(function, caller))
+def checked_if_annotated(target: Any, caller: FrameType) -> Any:
+    """`checked(target)`, unless that would check nothing."""
+    if isinstance(target, type):
+        if type(init := vars(target).get("__init__")) is FunctionType:
+            target.__init__ = checked_if_annotated(init, caller)  # type: ignore[misc]
+        return target
+    wrapped = CheckedFunction(target, local_names(target, caller))
     try:
-        return wrapped if wrapped._annotated().checks else function
+        return wrapped if wrapped._annotated().checks else target
     except (AttributeError, NameError, TypeError):
         # A quoted annotation names what is defined later.
         return wrapped

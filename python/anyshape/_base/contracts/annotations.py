@@ -106,7 +106,7 @@ class ArrayAnnotation(type):
     """The classes of the Python numbers that it takes."""
 
     def __instancecheck__(cls, value: object) -> bool:
-        from anyshape._base.contracts.reading import is_instance
+        from anyshape._base.contracts.functions import is_instance
 
         return is_instance(value, cls)
 

@@ -12,7 +12,7 @@ from typing import Any, NamedTuple, get_args
 
 from anyshape._base.contracts.annotations import ArrayAnnotation, is_union
 from anyshape._base.contracts.signatures import RESULT
-from anyshape._base.contracts.trees import Attribute, Route
+from anyshape._base.contracts.trees import Attribute, Route, steps
 from anyshape._base.errors import ContractError
 from anyshape._base.names.operands import is_named
 
@@ -24,8 +24,12 @@ Binding = tuple[str, str, Path, int | None]
 
 def _expression(path: Path) -> str:
     name = "result" if path[0] == RESULT else str(path[0])
-    keys = (key for step in path[1:] for key in (step if type(step) is Route else [step]))
+    keys = steps(path[1:])
     return name + "".join(f".{key}" if type(key) is Attribute else f"[{key!r}]" for key in keys)
+
+
+def _routes(path: Path) -> list[Route]:
+    return [step for step in path if type(step) is Route]
 
 
 def path_text(path: Path) -> str:
@@ -94,6 +98,8 @@ def contract_error(function: str, code: CodeType | None, *fields: Any) -> Contra
         lines.append(f"  {file}:{code.co_firstlineno} in {code.co_name}")
     lines += violation.types()
     for name, size, source, axis in violation.bindings:
+        if "?" in name and _routes(source) != _routes(violation.path):
+            continue  # It is the size of another leaf.
         place = "" if axis is None else f"axis {axis} of "
         lines.append(f"  {name} = {size}, from {place}{path_text(source)}")
     return ContractError("\n".join(lines + violation.advice()))

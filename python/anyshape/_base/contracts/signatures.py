@@ -51,6 +51,14 @@ def signature_of(function: Callable[..., object]) -> inspect.Signature:
     return inspect.signature(function)
 
 
+def annotations_of_class(kind: type) -> dict[str, object]:
+    if sys.version_info >= (3, 14):
+        import annotationlib
+
+        return annotationlib.get_annotations(kind, format=annotationlib.Format.FORWARDREF)
+    return inspect.get_annotations(kind)
+
+
 def annotations_of(signature: inspect.Signature) -> dict[str, object]:
     found = {name: parameter.annotation for name, parameter in signature.parameters.items()}
     found[RESULT] = signature.return_annotation

@@ -9,7 +9,7 @@ import copyreg
 import dataclasses
 import functools
 import sys
-from collections.abc import Callable, Hashable, Iterator, Mapping
+from collections.abc import Callable, Hashable, Iterable, Mapping
 from typing import Any, NamedTuple, NoReturn, TypeAlias
 
 from anyshape import _pickle
@@ -27,7 +27,8 @@ class Route(tuple[Hashable, ...]):
 
 
 class Part(NamedTuple):
-    route: Route
+    key: Hashable
+    """That of a field, or the `Route` to a leaf."""
     value: object
     expectation: int
     """Its position among the parts of the annotation."""
@@ -43,11 +44,16 @@ class Structure(NamedTuple):
     children: tuple[Structure, ...] = ()
 
     def __str__(self) -> str:
-        if self.kind in (None, type(None)):
+        if self.kind is None or self.kind is type(None):
             return "None" if self.kind else "*"
-        pairs = zip(self.keys, self.children, strict=True)
+        pairs = list(zip(self.keys, self.children, strict=True))
+        if issubclass(self.kind, dict):
+            parts = "{" + ", ".join(f"{key!r}: {x}" for key, x in pairs) + "}"
+            return parts if self.kind is dict else f"{self.kind.__name__}({parts})"
         parts = ", ".join(str(x) if type(key) is int else f"{key}={x}" for key, x in pairs)
-        return f"{self.kind.__name__}({parts})"
+        if self.kind is tuple:
+            return f"({parts}{',' * (len(pairs) == 1)})"
+        return f"[{parts}]" if self.kind is list else f"{self.kind.__name__}({parts})"
 
     def with_leaves(self, inner: Structure) -> Structure:
         children = tuple(child.with_leaves(inner) for child in self.children)
@@ -80,7 +86,7 @@ class TreeAnnotation(type):
         raise TypeError('PyTree takes the type of a leaf, and perhaps a name: `PyTree[leaf, "T"]`')
 
     def __instancecheck__(cls, value: object) -> bool:
-        from anyshape._base.contracts.reading import is_instance
+        from anyshape._base.contracts.functions import is_instance
 
         return is_instance(value, cls)
 
@@ -98,7 +104,7 @@ PyTree = TreeAnnotation(
 
 @functools.lru_cache(maxsize=1024)
 def _annotation(leaf: object, structure: str | None) -> TreeAnnotation:
-    names = (structure or "").removeprefix("...").removesuffix("...").split()
+    names = (structure or "").removeprefix("... ").removesuffix(" ...").split()
     is_valid = names and all(map(str.isidentifier, names)) and (structure or "").count("...") < 2
     if structure is not None and not is_valid:
         raise ValueError(
@@ -117,7 +123,25 @@ def _reduce(annotation: TreeAnnotation) -> str | _pickle.Reduced:
 copyreg.pickle(TreeAnnotation, _reduce)
 
 
-def _children(value: Any, kind: type) -> list[tuple[Hashable, object]] | None:
+def is_registered(kind: type) -> bool:
+    """Whether `kind` is a node only because JAX has been told how to take it apart."""
+    jax = sys.modules.get("jax")
+    if jax is None or issubclass(kind, tuple | list | dict | None):
+        return False
+    if hasattr(jax.tree_util, "is_tree_node"):
+        return bool(jax.tree_util.is_tree_node(kind))
+    return kind in jax._src.tree_util._registry  # Older releases have no public way to ask.
+
+
+def _key(entry: Any) -> Hashable:
+    """Our form of one step in a path of JAX's."""
+    if hasattr(entry, "name"):
+        return Attribute(entry.name)
+    key: Hashable = getattr(entry, "key", getattr(entry, "idx", entry))
+    return key
+
+
+def children_of(value: Any, kind: type) -> list[tuple[Hashable, object]] | None:
     """The keys and the children of a node, or `None` for a leaf."""
     if value is None:
         return []
@@ -128,12 +152,13 @@ def _children(value: Any, kind: type) -> list[tuple[Hashable, object]] | None:
     if issubclass(kind, dict):
         # As in JAX, the order of the keys is no part of the structure.
         return [(key, value[key]) for key in sorted(value, key=repr)]
-    if (jax := sys.modules.get("jax")) and type(value) is kind:
-        found, _ = jax.tree_util.tree_flatten_with_path(value, lambda child: child is not value)
-        if all(path for path, _ in found):
-            return [(Attribute(str(path[0]).lstrip(".")), child) for path, child in found]
+    if is_registered(kind):
+        flatten = sys.modules["jax"].tree_util.tree_flatten_with_path
+        found, _ = flatten(value, lambda child: child is not value)
+        return [(_key(path[0]), child) for path, child in found]
     if dataclasses.is_dataclass(kind):
-        return [(Attribute(x.name), getattr(value, x.name)) for x in dataclasses.fields(kind)]
+        names = [field.name for field in dataclasses.fields(kind)]
+        return [(Attribute(name), getattr(value, name)) for name in names if hasattr(value, name)]
     return None
 
 
@@ -153,6 +178,21 @@ def _mismatch(found: Structure, text: str, known: Structures) -> str | None:
     )
 
 
+def flattened(
+    tree: object, is_leaf: Callable[[object, TypeOf], bool], type_of: TypeOf
+) -> tuple[list[tuple[Route, object]], Structure]:
+    leaves: list[tuple[Route, object]] = []
+
+    def walk(route: Route, value: object) -> Structure:
+        if is_leaf(value, type_of) or (children := children_of(value, type_of(value))) is None:
+            leaves.append((route, value))
+            return Structure()
+        inner = tuple(walk(Route((*route, key)), child) for key, child in children)
+        return Structure(type_of(value), tuple(key for key, _ in children), inner)
+
+    return leaves, walk(Route(), tree)
+
+
 def split_tree(
     text: str | None,
     is_leaf: Callable[[object, TypeOf], bool],
@@ -161,17 +201,7 @@ def split_tree(
     known: Structures,
 ) -> tuple[list[Part], Structures] | str:
     """The `Split` of a tree whose structure is written as `text`."""
-    leaves: list[tuple[Route, object]] = []
-
-    def walk(route: Route, value: object) -> Structure:
-        is_whole = value is not None and is_leaf(value, type_of)
-        if is_whole or (children := _children(value, type_of(value))) is None:
-            leaves.append((route, value))
-            return Structure()
-        inner = tuple(walk(Route((*route, key)), child) for key, child in children)
-        return Structure(type_of(value), tuple(key for key, _ in children), inner)
-
-    found = walk(Route(), tree)
+    leaves, found = flattened(tree, is_leaf, type_of)
     if text is None or tree is None:
         return [Part(*leaf, 0) for leaf in leaves], known
     if text.isidentifier() or not _mismatch(found, text, known):
@@ -183,15 +213,27 @@ def split_tree(
 
 
 def split_record(
-    keys: list[str], record: Any, type_of: TypeOf, known: Structures
-) -> tuple[list[Part], Structures]:
+    keys: list[str], required: set[str], record: Any, type_of: TypeOf, known: Structures
+) -> tuple[list[Part], Structures] | str:
     """The `Split` of a dataclass, a named tuple or a `TypedDict`, which may lack some `keys`."""
+    parts = []
+    for position, key in enumerate(keys):
+        if type(key) is Attribute:
+            if hasattr(record, str(key)):
+                parts.append(Part(key, getattr(record, str(key)), position))
+        elif key in record:
+            parts.append(Part(key, record[key], position))
+        elif key in required:
+            return f"it lacks the key {key!r}"
+    return parts, known
 
-    def parts() -> Iterator[Part]:
-        for position, key in enumerate(keys):
-            if type(key) is Attribute:
-                yield Part(Route([key]), getattr(record, str(key)), position)
-            elif key in record:
-                yield Part(Route([key]), record[key], position)
 
-    return [*parts()], known
+def steps(path: Iterable[Hashable]) -> list[Hashable]:
+    """The keys of `path`, with those of each `Route` in its place."""
+    return [key for step in path for key in (step if type(step) is Route else [step])]
+
+
+def part_at(value: Any, path: Iterable[Hashable]) -> object:
+    for key in steps(path):
+        value = getattr(value, str(key)) if type(key) is Attribute else value[key]
+    return value

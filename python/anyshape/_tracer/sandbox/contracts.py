@@ -6,7 +6,8 @@ from typing import Any
 
 from anyshape._base.contracts.annotations import ArrayAnnotation, Family
 from anyshape._base.contracts.errors import array_text
-from anyshape._base.contracts.reading import contract_of_value
+from anyshape._base.contracts.functions import contract_of_value
+from anyshape._base.contracts.trees import is_registered
 from anyshape._base.errors import ContractError
 from anyshape._base.names.operands import is_named
 from anyshape._core import Contract, DimNames, SymInt
@@ -36,10 +37,13 @@ def _size_text(size: Any) -> str:
 class Tracer:
     """Answers for proxies what the matching of a contract asks about values."""
 
-    type_of = staticmethod(real_type)
-
     def __init__(self, guards: GuardBuilder | None = None) -> None:
         self._guards = guards
+
+    def type_of(self, value: object) -> type:
+        if is_registered(kind := real_type(value)):
+            abandon(f"a tree has a `{kind.__name__}`, which only JAX can take apart")
+        return kind
 
     def is_instance(self, value: object, classes: tuple[type, ...]) -> bool:
         return issubclass(real_type(value), classes)

@@ -7,7 +7,6 @@ order. Every comparison of sizes that either step settles by the example is a pr
 from __future__ import annotations
 
 import dis
-import functools
 import operator
 import re
 import sys
@@ -21,6 +20,7 @@ from typing import Any, NoReturn
 from anyshape import _core
 from anyshape._base.contracts.errors import Violation
 from anyshape._base.contracts.signatures import RESULT
+from anyshape._base.contracts.trees import part_at
 from anyshape._base.errors import ContractError
 from anyshape._base.originals import math, np
 from anyshape._named import named
@@ -191,7 +191,7 @@ class _Attempt(Trace):
         call = self._target.bind(mapped(self._case, lambda leaf: self._proxy(leaf, fixed)))
         contract = self._target.annotated.contract(self._make_error)
         try:
-            contract.trace(body, call.args, call.kwargs, Tracer(state(fixed)[0]))
+            contract.run(body, call.args, call.kwargs, Tracer(state(fixed)[0]))
         except Exception as error:
             has_worked = self.builder.node_count() > self._declared + len(self.builder.captured)
             self.outcome.is_precondition = not has_worked and _is_deliberate(error)
@@ -205,7 +205,7 @@ class _Attempt(Trace):
     def _make_error(self, *fields: Any) -> Exception:
         violation = self.outcome.violation = Violation(*fields)
         if violation.path[0] == RESULT:
-            culprit = functools.reduce(operator.getitem, violation.path[1:], self._result)
+            culprit = part_at(self._result, violation.path[1:])
             if type(culprit) is TracedArray:
                 location = Location(*self.builder.shaped_at(culprit.node))
                 self.outcome.shaped_at = location if location.line else None

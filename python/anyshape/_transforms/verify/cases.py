@@ -17,7 +17,8 @@ from types import UnionType
 from typing import Any, Literal
 
 from anyshape._base.contracts.errors import annotation_text
-from anyshape._base.contracts.reading import Expectation, arguments_in
+from anyshape._base.contracts.expectations import Expectation
+from anyshape._base.contracts.functions import arguments_in
 from anyshape._base.contracts.signatures import RESULT
 from anyshape._base.errors import TraceError
 from anyshape._base.originals import math, np
@@ -195,6 +196,12 @@ class Cases:
             items = [self._options(parts[0], f"{label}[{i}]") for i in range(LONGEST_LIST)]
             kind = list if issubclass(list, expectation.classes) else tuple
             return [kind(each) for n in range(len(items)) for each in _product(items[: n + 1])]
+        if form == "parts":
+            what = "its structure" if expectation.classes == (object,) else "its fields"
+            raise TraceError(
+                f"`{label}` is a {annotation_text(annotation)}, and a proof cannot vary {what}"
+                f"\nhelp: {_give(label)}"
+            )
         if typing.get_origin(annotation) is Literal:
             return list(typing.get_args(annotation))
         if annotation is int:

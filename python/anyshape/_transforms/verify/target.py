@@ -8,7 +8,9 @@ import types
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from typing import Any
 
+from anyshape._base.contracts.functions import AnnotatedSignature
 from anyshape._base.contracts.signatures import local_names
+from anyshape._base.errors import TraceError
 from anyshape._core import Dispatcher
 from anyshape._transforms.checked import CheckedFunction
 
@@ -23,10 +25,16 @@ class Target:
             raise TypeError(f"verify takes a function, not a `{type(function).__name__}`")
         if not isinstance(given, Mapping):
             raise TypeError(f"`given` maps the names of parameters to values, and is {given!r}")
-        receivers = []
+        receivers, has_fields = [], False
         local = local_names(function, caller)
         while True:
             if isinstance(function, CheckedFunction):
+                if function._options.shares_names:
+                    raise TraceError(
+                        f"{function.__qualname__} is undecided: a proof cannot follow the names"
+                        " that it shares with `isinstance`"
+                    )
+                has_fields |= function._options.fields
                 local, function = local | function._local, function._function
             elif isinstance(function, Dispatcher):
                 function = function._function
@@ -38,13 +46,17 @@ class Target:
             else:
                 break
         self.function: Callable[..., Any] = function
-        self.checked = CheckedFunction(function, local)
-        self.annotated = self.checked._annotated()
+        self.annotated = AnnotatedSignature(function, local, has_fields)
+        self._contract = self.annotated.contract()
         parameters = self.annotated.signature.parameters
         self.given = {**dict(zip(parameters, reversed(receivers), strict=False)), **given}
         if unknown := self.given.keys() - parameters.keys():
             names = ", ".join(parameters)
             raise ValueError(f"`given` names {min(unknown)!r}, but the parameters are: {names}")
+
+    def checked(self, /, *args: object, **kwargs: object) -> object:
+        """Calls the function under its contract, which `no_type_check` does not turn off here."""
+        return self._contract.run(self.function, args, kwargs)
 
     def bind(self, arguments: dict[str, object]) -> inspect.BoundArguments:
         return inspect.BoundArguments(self.annotated.signature, arguments)
