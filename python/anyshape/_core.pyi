@@ -408,7 +408,7 @@ class Replayer:
         """Let no derivative pass through a value."""
     def filled_like(self, model: int, x: int | None) -> int:
         """Return new memory that is laid out as `model` is, and holds `x` or else zeros."""
-    def tangent(self, x: int, given: list[int | None]) -> int | None:
+    def tangent(self, x: int, given: list[int | None], varying: set[int]) -> int | None:
         """Add the tangent of a primitive, given those of its operands. `None` is zero."""
     def batch(self, x: int, operands: list[tuple[int, bool]], size: int | SymInt) -> int | None:
         """Add the batched form of a primitive, if it has one. An operand says if it is batched."""

@@ -1,8 +1,12 @@
 """What the result does not depend on adds no NaN to the gradient, and no warning."""
 
+import math
+
 import numpy as np
 import pytest
-from anyshape import grad
+from anyshape import grad, hessian, jacfwd, jacrev
+from scipy import stats
+from scipy.spatial import distance
 
 pytestmark = pytest.mark.filterwarnings("error")
 
@@ -131,3 +135,58 @@ def test_the_forward_pass_warns_as_numpy_does_and_the_backward_pass_never():
     assert grad(np.sqrt)(0.0) == np.inf
     with pytest.warns(RuntimeWarning, match="invalid value encountered in sqrt"):
         grad(lambda x: np.sqrt(x).sum())(X)
+
+
+DOSE = np.array([0.0, 1.0, 4.0])
+
+
+def repulsion(w):
+    gaps = abs(w[:, None] - w)
+    np.fill_diagonal(gaps, np.inf)
+    return 1 / gaps**3
+
+
+@pytest.mark.parametrize(
+    "function",
+    [
+        lambda p: 1 / (1 + (DOSE / p[0]) ** p[1]),
+        lambda p: np.sqrt(-(DOSE[:, None] * -p)),
+        lambda p: np.exp(p[1] * np.log(DOSE)),
+        lambda p: np.exp(p[1] * np.log(DOSE / p[0])),
+        repulsion,
+    ],
+)
+def test_what_a_constant_holds_at_zero_or_infinity_adds_nothing(function):
+    p, steps = np.array([4.0, 0.5]), 1e-6 * np.eye(2)
+    with np.errstate(all="ignore"):
+        expected = np.stack([function(p + h) - function(p - h) for h in steps], -1) / 2e-6
+        for mode in (jacfwd, jacrev):
+            np.testing.assert_allclose(mode(function)(p), expected, atol=1e-8)
+
+
+@pytest.mark.parametrize("mode", [jacfwd, jacrev])
+def test_a_factor_that_is_a_parameter_holds_nothing(mode):
+    def looped(p):
+        total, factor = 0.0, p[0]
+        for value in p[1:]:
+            total += np.sqrt(factor * value)
+        return total
+
+    for function in (lambda p: np.sqrt(p[0] * p[1]), looped):
+        assert not np.isfinite(mode(function)(np.array([0.0, 2.0]))[0])
+
+
+@pytest.mark.parametrize(
+    ("function", "curvature"),
+    [
+        (lambda w: np.sum(abs(np.fft.fft(w + 1)) ** 2), 4),
+        (lambda w: np.sum((size := abs(w * (1 + 2j))) * size), 10),
+        (lambda w: np.sum(abs(w) ** np.full(2, 2.0)), 2),
+        (lambda w: abs(float(w[0])) ** 2 + math.fabs(w[1]) ** 2.0, 2),
+        (lambda w: stats.gennorm.logpdf(0.0, 2.0, w).sum(), -2),
+        (lambda w: np.sum(distance.cdist(w[None], np.zeros((1, 2))) ** 2), 2),
+        (lambda w: np.sum(distance.pdist(np.stack([w, -w]), "euclidean") ** 2), 8),
+    ],
+)
+def test_the_square_of_a_size_is_smooth_at_zero(function, curvature):
+    np.testing.assert_allclose(hessian(function)(np.zeros(2)), curvature * np.eye(2), atol=1e-12)

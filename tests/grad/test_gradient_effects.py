@@ -5,7 +5,17 @@ import math
 import numpy as np
 import pandas as pd
 import pytest
-from anyshape import TraceError, grad, hessian, jacfwd, jacrev, jit, jvp, value_and_grad, vjp
+from anyshape import (
+    TraceError,
+    grad,
+    hessian,
+    jacfwd,
+    jacrev,
+    jit,
+    jvp,
+    value_and_grad,
+    vjp,
+)
 from anyshape._transforms.replaying import linearized
 from numpy.testing import assert_allclose, assert_array_equal
 from test_control_flow import PROGRAMS
@@ -133,6 +143,30 @@ def test_a_call_that_leaves_the_plan_is_unrolled():
     slope = grad(loss)
     for x in (np.ones(1), np.ones(4)):
         assert_array_equal(slope(x), 2.0 ** (-31 * np.arange(len(x))))
+
+
+def test_a_call_that_leaves_the_plan_repeats_no_effect(capsys):
+    def loss(x):
+        print("once")
+        total, scale = 0.0, 1
+        for value in x:
+            total, scale = total + value / scale, scale * 2**31
+        return total
+
+    with pytest.raises(TraceError, match="without repeating its effects"):
+        grad(loss)(np.ones(4))
+    assert capsys.readouterr().out == "once\n"
+
+
+def test_only_the_forward_pass_of_a_pullback_leaves_its_plan():
+    def loss(x):
+        total = 1.0
+        for value in x:
+            total = total * np.sin(value) + value
+        return total + np.prod(x)
+
+    for size in (3, 0):
+        assert_allclose(vjp(loss, np.ones(size))[1](1.0)[0], grad(loss)(np.ones(size)))
 
 
 def test_a_list_sees_a_later_write_to_what_it_holds():

@@ -30,6 +30,9 @@ class Rules(TypedDict, total=False):
     is lowered to primitives needs none."""
     is_holomorphic: bool
     """Whether `vjp` is right for complex arguments too."""
+    square: Callable[..., Any]
+    """Takes the square of its result and its arguments, and gives that square with a derivative of
+    its own. The square of a distance is smooth where the distance is not."""
     batch: Callable[..., object]
     """Takes a `Batch` and the arguments of a host call, and makes one call for all the rows.
     Without it, or if it returns `None`, `vmap` makes a loop."""

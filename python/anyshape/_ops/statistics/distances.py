@@ -21,7 +21,7 @@ from anyshape._ops.lowering.operands import as_array
 from anyshape._ops.records import Function, HostFunction, in_scipy
 from anyshape._ops.rules.demands import CHECKED, require, sizes_of, square
 from anyshape._ops.rules.scipy_tools import number_on_host, real_module
-from anyshape._ops.rules.vjp import Pullback, xp
+from anyshape._ops.rules.vjp import Pullback, with_vjp, xp
 from anyshape._tracer.trace import abandon, current, proxy_of
 from anyshape._tracer.values.array import TracedArray
 from anyshape._tracer.values.numbers import Size
@@ -129,6 +129,19 @@ def _pdist_vjp(
     _pairwise_vjp(back, table, (X, X), metric, options)
 
 
+def _squared(vjp: Callable[..., None], count: int) -> Callable[..., TracedArray]:
+    """The `square` of a function of `count` tables of points, whose rule is `vjp`."""
+
+    def rule(
+        square: TracedArray, *args: Any, metric: str = "euclidean", **options: object
+    ) -> TracedArray:
+        if options or (*args[count:], metric)[0] != "euclidean":
+            return square
+        return with_vjp(square, lambda *given: vjp(*given, "sqeuclidean"), *args[:count])
+
+    return rule
+
+
 def _other_form(x: TracedArray, shape: Shape, checks: bool = False) -> TracedArray:
     """`squareform(x)`, which has this shape."""
     real = real_module("spatial.distance").squareform
@@ -187,12 +200,19 @@ def _between_vjp(back: Pullback, u: TracedArray, v: TracedArray) -> None:
 _HOME = "scipy.spatial.distance"
 
 RECORDS = (
-    HostFunction(f"{_HOME}.cdist", result=_cdist, demands=_same_space, vjp=_cdist_vjp),
+    HostFunction(
+        f"{_HOME}.cdist",
+        result=_cdist,
+        demands=_same_space,
+        vjp=_cdist_vjp,
+        square=_squared(_cdist_vjp, 2),
+    ),
     HostFunction(
         f"{_HOME}.pdist",
         result=_pdist,
         demands=lambda X, *args, **options: _same_space(X, X, *args, **options),
         vjp=_pdist_vjp,
+        square=_squared(_pdist_vjp, 1),
     ),
     Function(
         f"{_HOME}.squareform", lower=_squareform, demands=_squareform_demands, vjp=_squareform_vjp

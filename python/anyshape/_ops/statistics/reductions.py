@@ -331,6 +331,12 @@ def _root_share_vjp(
 def as_square_of(root: TracedArray, square: TracedArray) -> TracedArray:
     """`square`, which is that of `root`. The square of a length is smooth even at zero."""
     note = current().scope.calls.get(root.node)
+    if (
+        note
+        and not note.rules
+        and (rule := current().vocabulary.rules_of(note.function).get("square"))
+    ):
+        return rule(square, *note.args, **note.kwargs)
     if note is None or note.function is not _root_vjp or note.args[1] != 2:
         return square
     return with_vjp(square, lambda back, powers: back.add(powers, back.g), note.args[0])

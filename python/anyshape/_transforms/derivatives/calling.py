@@ -5,14 +5,14 @@ from __future__ import annotations
 import contextlib
 from collections.abc import Callable, Iterator
 from functools import partial
-from typing import Any, NoReturn
+from typing import Any
 
 from anyshape import _core
-from anyshape._base.errors import TraceError
 from anyshape._tracer.control import interpreter
 from anyshape._tracer.scope import Node
 from anyshape._tracer.trace import Abandoned, Location, abandon, current
 from anyshape._transforms.derivatives.buffers import writing_back
+from anyshape._transforms.replaying.exits import dead_end
 
 
 def call_user(fn: Callable[..., Any], /, *args: object, **kwargs: object) -> Any:
@@ -24,13 +24,6 @@ def commit() -> None:
     """Adds the writes so far, which must fall on their own side of what is retracted."""
     current().store_inputs()
     current().journal.commit()
-
-
-def _give_up() -> NoReturn:
-    raise TraceError(
-        "a derivative or a `vmap` has come to something that only Python can do, such as an error"
-        "\nhelp: call the plain function on the same arguments to see it"
-    )
 
 
 def _after_exit(call: tuple[Any, tuple[object, ...], dict[str, object]]) -> Callable[[], object]:
@@ -48,12 +41,12 @@ def _snapshot(root: object) -> Node:
             return trace.journal.snapshot(_after_exit, root)
     trace.failure = None
     commit()
-    return trace.journal.snapshot(lambda _: _give_up, None)
+    return dead_end()
 
 
 @contextlib.contextmanager
 def transforming(root: object = None) -> Iterator[None]:
-    """Gives the guards inside one way out, and abandons the trace where a derivative is missing.
+    """Has all guards inside share one side exit, and turns a missing derivative into a refusal.
 
     `root` is the derivative with its arguments, if a call of that is all that is being traced.
     """

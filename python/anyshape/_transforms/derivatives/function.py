@@ -92,10 +92,14 @@ class Derivative:
         if failure := recording.failure:
             self._call_plainly(args, kwargs)
             self.fail(failure._replace(raises=None), args, kwargs)
+        plan = ExecutionPlan._over(self, tracer.Specialization.of(recording))
+        try:
+            return plan._interpret((self, args, kwargs))[0]
+        except Exception as error:
+            raised = error
         if not recording.writes:
             self._call_plainly(args, kwargs)
-        plan = ExecutionPlan._over(self, tracer.Specialization.of(recording))
-        return plan._interpret((self, args, kwargs))[0]
+        raise raised
 
     def _call_plainly(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> None:
         """Calls the function itself, so that bad arguments get its own exception."""

@@ -24,9 +24,9 @@ from anyshape._tracer.values.symbolic import from_sym
 from anyshape._transforms.derivatives.leaves import COTANGENT, check_names
 from anyshape._transforms.derivatives.trees import leaves_of, map_leaves, map_parameters
 from anyshape._transforms.graphs.executor import ExecutionPlan
-from anyshape._transforms.replaying.blocks import read
-from anyshape._transforms.replaying.cut import repeated_steps
-from anyshape._transforms.replaying.replay import Replay, silenced, type_of
+from anyshape._transforms.replaying.blocks import mentions, read
+from anyshape._transforms.replaying.exits import dead_end
+from anyshape._transforms.replaying.replay import Replay, type_of
 from anyshape._transforms.specialization import Specialization
 
 
@@ -69,13 +69,16 @@ def detached(
     block = read(replayer.retract(point), point.nodes, gradients)
     if any(step.kind == "effect" for step in block.walk()):
         abandon("a backward rule has an effect, which a pullback cannot keep", "use `grad`")
-    point, replay = replayer.point(), Replay()
-    if not trace.rolls:
-        with silenced():
-            replay.steps(
-                repeated_steps(read(0, 0, []).steps, block.free - {*seeds}, lambda _: False)
-            )
-    gradients = replay.run(block)
+    # Only the first plan can start over, so it takes the guards that need nothing from the second.
+    early = [
+        x for x in block.steps if x.guard and not (x.reads or mentions(x.symbols(), block.symbols))
+    ]
+    (replay := Replay()).steps(early)
+    if trace.rolls:
+        replayer.set_exit(dead_end())
+    point = replayer.point()
+    replay.steps(step for step in block.steps if step not in early)
+    gradients = [replay[x] for x in block.outputs]
     ir, symbols, values = replayer.detach(replayer.retract(point), gradients)
     types = [(dtype, len(dims)) for dtype, dims in map(type_of, values)]
     plan = _Backward(ir, [*[None] * len(symbols), *types], len(gradients))

@@ -7,6 +7,7 @@ from collections.abc import Sequence
 from anyshape._tracer.scope import Node
 from anyshape._tracer.trace import current, need_values
 from anyshape._transforms.replaying.blocks import Block, read
+from anyshape._transforms.replaying.exits import dead_end
 from anyshape._transforms.replaying.ownership import Ownership
 from anyshape._transforms.replaying.replay import Replay, in_scratch
 
@@ -33,6 +34,8 @@ class Retractable:
         frozen = current().flow.frozen if current().rolls else set()
         if frozen and any(map(Ownership(block, is_checked=False).is_written, frozen)):
             need_values("an array is written after a loop or a branch has put it in a list")
+        if current().rolls and any(step.kind == "effect" for step in block.walk()):
+            replayer.set_exit(dead_end("cannot start over without repeating its effects"))
         # A loop's body calls an array that it writes in place by its outer name.
         return self.rewritten(block, Replay()) if block.has_regions else block
 

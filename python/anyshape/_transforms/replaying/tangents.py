@@ -24,6 +24,8 @@ class Tangents(Replay):
         super().__init__({("tangent", node): seed for node, seed in seeds.items()})
         self._seeds, self._live = seeds, live_values(block, seeds)
         self._ownership = Ownership(block)
+        self._varying: set[Node] = set()
+        """The copies of the values that have tangents."""
 
     def tangent(self, old: Node) -> Node:
         """The tangent of a value, as zeros if it has none."""
@@ -47,6 +49,7 @@ class Tangents(Replay):
 
     def operation(self, step: Step) -> None:
         super().operation(step)
+        self._varying.update(self[x] for x in (*step.operands, *step.results) if x in self._live)
         if self._live.isdisjoint(step.results) or step.node in self._seeds:
             return
         first, given = self.builder.node_count(), [*map(self._found, step.operands)]
@@ -54,7 +57,7 @@ class Tangents(Replay):
             with silently():
                 tangents = self._transposed(step)
         elif any(tangent is not None for tangent in given):
-            tangents = [self.replayer.tangent(self[step.node], given)]
+            tangents = [self.replayer.tangent(self[step.node], given, self._varying)]
         else:
             return
         is_written = self._ownership.is_written

@@ -6,6 +6,7 @@ use anyshape_graph::{Builder, NodeId, Op, Point, Reduction, View};
 use anyshape_types::{SymInt, Symbol};
 use pyo3::exceptions::PyValueError;
 use pyo3::prelude::*;
+use pyo3::types::PySet;
 use pyo3::types::PyTuple;
 
 use super::PyIr;
@@ -250,9 +251,11 @@ impl Replayer {
         py: Python<'_>,
         x: usize,
         given: Vec<Option<usize>>,
+        varying: &Bound<'_, PySet>,
     ) -> PyResult<Option<usize>> {
+        let varies = |x: NodeId| varying.contains(x.index()).unwrap_or(true);
         let given: Vec<_> = given.into_iter().map(|tangent| tangent.map(node)).collect();
-        let tangent = self.with(py, |builder| autodiff::tangent(builder, node(x), &given));
+        let tangent = self.with(py, |builder| autodiff::tangent(builder, node(x), &given, &varies));
         Ok(tangent.map_err(refuse)?.map(NodeId::index))
     }
 

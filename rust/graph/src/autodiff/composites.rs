@@ -8,10 +8,10 @@ use std::f64::consts::{LN_2, LN_10};
 
 use anyshape_types::DTypeKind;
 
-use super::elementwise::logistic;
+use super::elementwise::{logistic, ufunc_of};
 use super::emit::Emitter;
-use super::expr::{Expr, tanh};
-use crate::{NodeId, Op};
+use super::expr::{Expr, equal, logical_and, power, select, sign, tanh};
+use crate::{NodeId, Op, Ufunc};
 
 const G: Expr = Expr::Variable(0);
 
@@ -30,18 +30,41 @@ pub(super) struct Matcher<'a> {
     pub is_plain: &'a dyn Fn(NodeId) -> bool,
 }
 
+/// The ufunc that `op` is, or that it is the same as on Python's floats.
+fn as_ufunc(op: &Op) -> Option<Ufunc> {
+    match op {
+        Op::Map(ufunc) => Some(*ufunc),
+        Op::Math(op) => ufunc_of(*op),
+        _ => None,
+    }
+}
+
 impl Matcher<'_> {
     /// Those that end in `id`.
     pub fn bypasses(&self, id: NodeId) -> Vec<Bypass> {
         let (node, y) = (&self.emitter.builder.nodes()[id], Expr::from(id));
-        let (Op::Map(ufunc), DTypeKind::Float) = (&node.op, node.dtype().kind()) else {
+        let (Some(ufunc), DTypeKind::Float) = (as_ufunc(&node.op), node.dtype().kind()) else {
             return Vec::new();
         };
         // `of_log` is the cotangent of the logarithm of `x`.
         let by_log = |x, of_log: Expr| self.log_slope(x).map(|(u, slope)| (u, of_log * slope));
+        let signed = |x| self.argument("absolute", x).or_else(|| self.argument("fabs", x));
         let smooth_square = |x| {
-            let u = self.argument("absolute", x).or_else(|| self.argument("fabs", x))?;
-            (self.emitter.builder.dtype(u) == node.dtype()).then(|| (u, G * 2.0 * u))
+            signed(x).map(|u| match self.emitter.builder.dtype(u).kind() {
+                DTypeKind::Complex => (u, G * 2.0 * Expr::Apply("conjugate", vec![u.into()])),
+                _ => (u, G * 2.0 * u),
+            })
+        };
+        // An exponent that only a run can tell may be 2 as well.
+        let power_of_size = |x, b| {
+            let u = signed(x).filter(|&u| self.emitter.builder.dtype(u) == node.dtype())?;
+            let usual = select(
+                logical_and(equal(b, 0.0), equal(u, 0.0)),
+                0.0,
+                G * b * power(x, Expr::from(b) - 1.0) * sign(u),
+            );
+            let is_smooth = logical_and(equal(b, 2.0), equal(u, 0.0));
+            Some((u, select(is_smooth, G * 2.0 * u, usual)))
         };
         let (position, share) = match (ufunc.name(), &node.operands[..]) {
             ("divide", &[a, b]) => match self.argument("exp", a) {
@@ -53,7 +76,21 @@ impl Matcher<'_> {
             },
             ("reciprocal", &[x]) => (0, by_log(x, -(G * y))),
             ("square", &[x]) => (0, smooth_square(x)),
-            ("power", &[x, b]) if self.emitter.known(b) == Some(2.0) => (0, smooth_square(x)),
+            ("power" | "float_power", &[x, b]) if self.emitter.known(b) == Some(2.0) => {
+                (0, smooth_square(x))
+            }
+            ("multiply", &[a, b])
+                if a == b
+                    && let Some(share) = smooth_square(a) =>
+            {
+                let whole = Bypass { position: 0, share: Some(share) };
+                return vec![whole, Bypass { position: 1, share: None }];
+            }
+            ("power" | "float_power", &[x, b])
+                if self.emitter.known(b).is_none() && signed(x).is_some() =>
+            {
+                (0, power_of_size(x, b))
+            }
             ("power" | "float_power", &[x, b]) => (0, by_log(x, G * b * y)),
             ("log", &[x]) => (0, by_log(x, G)),
             ("log2", &[x]) => (0, by_log(x, G / LN_2)),
@@ -88,7 +125,7 @@ impl Matcher<'_> {
     /// The operands of `x`, if the ufunc `name` has computed it.
     fn operands(&self, name: &str, x: NodeId) -> Option<&[NodeId]> {
         let node = &self.emitter.builder.nodes()[x];
-        let is_it = matches!(node.op, Op::Map(ufunc) if ufunc.name() == name);
+        let is_it = as_ufunc(&node.op).is_some_and(|ufunc| ufunc.name() == name);
         (is_it && (self.is_plain)(x)).then_some(&node.operands[..])
     }
 }

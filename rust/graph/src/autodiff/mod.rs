@@ -17,6 +17,7 @@ mod composites;
 mod elementwise;
 mod emit;
 mod expr;
+mod fixed;
 mod indexing;
 mod ops;
 mod overflow;

@@ -6,7 +6,8 @@ use smallvec::SmallVec;
 use super::adjoint::{Adjoint, Path};
 use super::backward::obstacle;
 use super::emit::{Emitter, without_repeats};
-use super::expr::{Expr, equal, less};
+use super::expr::{Expr, equal, isinf, less, logical_and};
+use super::fixed::nearby;
 use super::shares::{either, is_steep};
 use super::windows::written_through;
 use super::{Backward, Gaps, Obstacle, Result, elementwise, ufunc_of};
@@ -149,7 +150,18 @@ impl Backward {
         for position in (0..operands.len()).filter(|&at| wanted.contains(&operands[at])) {
             let share = self.refined_share(builder, ufunc, (operands, result), position, g)?;
             let Some((operand, mut term)) = share else { continue };
+            let mut live = nearby(builder, operands[position]);
+            live.retain(|x| self.requires_grad(builder, *x));
             let mut emitter = self.emitter(builder);
+            let place = (operands, position);
+            if let Some(fixed) = emitter.fixed_operand(ufunc, place, &|x| live.contains(&x))? {
+                term = emitter.cleared(term, fixed)?;
+            } else if ufunc.name() == "multiply"
+                && let factor = operands[1 - position]
+                && emitter.follows(factor, 2, &|op| op.name().starts_with("log"))
+            {
+                term = emitter.cleared(term, logical_and(isinf(factor), equal(g, 0.0)))?;
+            }
             match mask {
                 Some(mask) if is_steep(ufunc) => term = emitter.cleared(term, mask.into())?,
                 _ if gaps != Gaps::None => term = emitter.without_gaps(term, g)?,

@@ -47,7 +47,8 @@ impl Backward {
         let (overflow, mut emitter) = (overflows.get(&result).cloned(), self.emitter(builder));
         if let Some(Bypass { share, .. }) = bypass {
             let Some((value, formula)) = share else { return Ok(None) };
-            let dtype = emitter.builder.dtype(result);
+            let dtype = emitter.builder.dtype(value);
+            let g = emitter.builder.converted(g, dtype)?;
             return Ok(Some((value, emitter.emit(&formula, &[g], dtype)?)));
         }
         let Some(mut share) = emitter.share(ufunc, (operands, result), position, g)? else {

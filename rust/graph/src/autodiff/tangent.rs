@@ -6,25 +6,31 @@ use anyshape_types::DTypeKind;
 
 use super::backward::obstacle;
 use super::emit::{Emitted, Emitter};
-use super::expr::{Expr, greater, less, select};
-use super::shares::is_steep;
+use super::expr::{Expr, equal, greater, isinf, less, logical_and, select};
+use super::fixed::Varies;
 use super::{Obstacle, Result, ufunc_of};
 use crate::{Builder, Node, NodeId, Op, Reduction, Ufunc};
 
 /// How far back a factor of 0 looks for an infinite slope to hide.
 const STEEP_DEPTH: usize = 4;
 
+/// How far back an infinite value is looked for in an assignment or a `where`.
+const CHOICE_DEPTH: usize = 2;
+
 /// Adds the tangent of `id`, given one for each operand, of which some are not zero.
+///
+/// `varies` says whether any earlier value has a tangent.
 pub fn tangent(
     builder: &mut Builder,
     id: NodeId,
     given: &[Option<NodeId>],
+    varies: &dyn Fn(NodeId) -> bool,
 ) -> Result<Option<NodeId>> {
     let node = builder.nodes()[id].clone();
     builder.silence(node.origin);
     let mut emitted = Emitted::new(builder);
     let mut emitter = Emitter { builder, emitted: &mut emitted };
-    let Some(tangent) = emitter.tangent(id, &node, given)? else { return Ok(None) };
+    let Some(tangent) = emitter.tangent(id, &node, given, varies)? else { return Ok(None) };
     let tangent = emitter.builder.converted(tangent, node.dtype())?;
     Ok(Some(emitter.full(tangent, &node.dims().into())?))
 }
@@ -45,14 +51,15 @@ impl Emitter<'_> {
         id: NodeId,
         node: &Node,
         given: &[Option<NodeId>],
+        varies: Varies<'_>,
     ) -> Result<Option<NodeId>> {
         let (x, dtype) = (node.operands[0], node.dtype());
         let term = match (&node.op, given[0]) {
-            (Op::Map(ufunc), _) => return self.elementwise(*ufunc, (node, id), given),
+            (Op::Map(ufunc), _) => return self.elementwise(*ufunc, (node, id), given, varies),
             (Op::Math(op), _) => {
                 let why = Obstacle::NoDerivative(op.name(), None);
                 let ufunc = ufunc_of(*op).ok_or_else(|| obstacle(self.builder, why))?;
-                return self.elementwise(ufunc, (node, id), given);
+                return self.elementwise(ufunc, (node, id), given, varies);
             }
             (Op::Matmul | Op::Correlate(_), _) => {
                 let mut sum = None;
@@ -116,6 +123,7 @@ impl Emitter<'_> {
         ufunc: Ufunc,
         (node, id): (&Node, NodeId),
         given: &[Option<NodeId>],
+        varies: Varies<'_>,
     ) -> Result<Option<NodeId>> {
         let (operands, mut sum) = (&node.operands[..], None);
         let is_constant = |x| operands.iter().zip(given).any(|pair| pair == (&x, &None));
@@ -131,20 +139,22 @@ impl Emitter<'_> {
             {
                 share = self.cleared(share, is_gap)?;
             }
+            if let Some(place) = self.fixed_operand(ufunc, (operands, position), varies)? {
+                share = self.cleared(share, place)?;
+            }
+            // An infinity that the function has put in, as on a diagonal, stays where it is.
+            let is_choice =
+                |op: &Op| matches!(op, Op::Update(_) | Op::Scatter(_)) || op.name() == "where";
+            if share != tangent
+                && ufunc.name() != "where"
+                && self.follows(operands[position], CHOICE_DEPTH, &is_choice)
+            {
+                share = self
+                    .cleared(share, logical_and(isinf(operands[position]), equal(tangent, 0.0)))?;
+            }
             share = self.without_overflow(share, id, position)?;
             sum = Some(self.sum(sum, share)?);
         }
         Ok(sum)
-    }
-
-    fn follows_steep(&self, value: NodeId, depth: usize) -> bool {
-        let node = &self.builder.nodes()[value];
-        let earlier =
-            || depth > 0 && node.operands.iter().any(|&x| self.follows_steep(x, depth - 1));
-        match node.op {
-            Op::Map(ufunc) => is_steep(ufunc) || earlier(),
-            Op::View(_) | Op::Cast(_) => earlier(),
-            _ => false,
-        }
     }
 }
