@@ -16,7 +16,7 @@ from anyshape import (
     value_and_grad,
     vjp,
 )
-from anyshape._transforms.replaying import linearized
+from anyshape._transforms.replaying.reverse import linearized
 from numpy.testing import assert_allclose, assert_array_equal
 from test_control_flow import PROGRAMS
 

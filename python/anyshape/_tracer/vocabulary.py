@@ -30,7 +30,7 @@ class Rules(TypedDict, total=False):
     is lowered to primitives needs none."""
     is_holomorphic: bool
     """Whether `vjp` is right for complex arguments too."""
-    square: Callable[..., Any]
+    square: Callable[..., TracedArray]
     """Takes the square of its result and its arguments, and gives that square with a derivative of
     its own. The square of a distance is smooth where the distance is not."""
     batch: Callable[..., object]

@@ -24,8 +24,8 @@ from anyshape._transforms.derivatives.calling import call_user, commit
 from anyshape._transforms.derivatives.leaves import like, parameter_value, watched
 from anyshape._transforms.derivatives.trees import map_parameters
 from anyshape._transforms.replaying.blocks import VIEWS
-from anyshape._transforms.replaying.linearized import Linearized
 from anyshape._transforms.replaying.retracted import Retractable
+from anyshape._transforms.replaying.reverse.linearized import Linearized
 from anyshape._transforms.replaying.tangents import Tangents
 
 

@@ -71,6 +71,8 @@ def _by_rows(size: Sym, types: Sequence[Type], work: Callable[[Sym], Iterable[No
 
 
 class _Batches(Replay):
+    """A copy for all the rows at once. `rows` has the batch that each placeholder is a row of."""
+
     def __init__(self, block: Block, rows: Mapping[Node, Node], size: Sym) -> None:
         super().__init__(dict(rows.items()))
         self._size, self._ownership = size, Ownership(block)
@@ -118,7 +120,7 @@ class _Batches(Replay):
         dtype, dims = type_of(old)
         return dtype, (self._size, *dims)
 
-    def is_model(self, old: Node) -> bool:
+    def lends_order(self, old: Node) -> bool:
         return old not in self.batched
 
     def test(self, old: Node) -> Node:
@@ -176,7 +178,7 @@ class _Batches(Replay):
         if not batched.isdisjoint(self[x] for x in step.reads - self.batched):
             # One array is both taken by rows and whole, which a rule could not tell apart.
             return False
-        self.replayer.credit(step.node, False)
+        self.replayer.credit(step.node, is_silent=False)
         batch = Batch(call.function, from_sym(self._size), batched)
         args, kwargs = with_nodes([call.args, [*call.kwargs.items()]], self.__getitem__)
         if (made := rule(batch, *args, **dict(kwargs))) is None:
@@ -208,7 +210,7 @@ class _Batches(Replay):
             row.step(step)
             return [row[result] for result in step.results]
 
-        self.replayer.credit(step.node, False)
+        self.replayer.credit(step.node, is_silent=False)
         stacks = _by_rows(self._size, [*map(type_of, step.results)], work)
         self.values.update(zip(step.results, stacks, strict=True))
 

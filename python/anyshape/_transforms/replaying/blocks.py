@@ -18,6 +18,9 @@ VIEWS = ("view", "alias", "reshape")
 _REGIONS = ("for", "while", "if")
 
 
+NO_NODE = -1
+
+
 @dataclass(eq=False)
 class Step:
     """An operation with all its results, or a guard.
@@ -40,8 +43,8 @@ class Step:
 
     @property
     def node(self) -> Node:
-        """Its first result. A guard has none, and gives an id that no node has."""
-        return self.results[0] if self.results else -1
+        """Its first result. A guard has none."""
+        return self.results[0] if self.results else NO_NODE
 
     @property
     def is_loop(self) -> bool:

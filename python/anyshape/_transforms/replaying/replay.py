@@ -11,20 +11,29 @@ from anyshape._ops.lowering.arguments import DType
 from anyshape._ops.lowering.operands import BOOL, INT64
 from anyshape._tracer.scope import Node, NotedCall, Scope
 from anyshape._tracer.trace import current, need_values
-from anyshape._transforms.replaying.blocks import Block, Step, Sym, read, with_nodes
+from anyshape._transforms.replaying.blocks import NO_NODE, Block, Step, Sym, read, with_nodes
 
 Type: TypeAlias = tuple[DType, Sequence[Sym]]
 
 
+OWN = 0
+"""No lane goes with the first slot, which has the test of a region."""
+
+
 class Lane(NamedTuple):
-    """One value that the copy of a region passes. It goes with a slot of the original."""
+    """One value that the copy of a region passes."""
 
     slot: int
+    """The slot of the original that it goes with, or `OWN` if it is a pass's own state."""
     get: Callable[[Node], Node]
     """Gives what to pass, for an old value that the slot has held."""
     put: Callable[[Node, Node], object]
     """Is told the new value for an old parameter or result."""
     type: Callable[[Node], Type]
+
+    def among(self, carried: Sequence[Node]) -> Node:
+        """Its old value among a loop's initial values or parameters."""
+        return NO_NODE if self.slot == OWN else carried[self.slot - 1]
 
 
 def type_of(node: Node) -> Type:
@@ -69,8 +78,10 @@ def inside(*, twin_of: Block | None = None, after: Block | None = None) -> Itera
 def silenced() -> Iterator[None]:
     """Has copies of nodes give no warnings, since the forward pass has given them."""
     current().replayer.silence_copies(True)
-    yield
-    current().replayer.silence_copies(False)
+    try:
+        yield
+    finally:
+        current().replayer.silence_copies(False)
 
 
 def in_scratch(work: Callable[[], Sequence[Node]], after: Block | None = None) -> Block:
@@ -131,9 +142,7 @@ class Replay:
         else:
             lanes = self.lanes(step)
             if step.is_loop:
-                initial = [
-                    lane.get(step.initial[lane.slot - 1] if lane.slot else -1) for lane in lanes
-                ]
+                initial = [lane.get(lane.among(step.initial)) for lane in lanes]
                 results = self.loop(step, lanes, initial)
             else:
                 results = self._branch(step, lanes)
@@ -145,12 +154,14 @@ class Replay:
         """The bool that a guard now tests."""
         return self[old]
 
-    def is_model(self, old: Node) -> bool:
-        """Whether new memory can still take its order from this value."""
+    def lends_order(self, old: Node) -> bool:
+        """Whether `empty_like(old)` can still ask for the memory order of `old`."""
         return True
 
     def operation(self, step: Step) -> None:
-        operands = step.operands if step.kind != "empty" else filter(self.is_model, step.operands)
+        operands = (
+            step.operands if step.kind != "empty" else filter(self.lends_order, step.operands)
+        )
         self.values[step.node] = new = self.replayer.copy(step.node, [self[x] for x in operands])
         for result in step.results[1:]:
             self.values[result] = self.replayer.copy(result, [new])
@@ -160,14 +171,14 @@ class Replay:
     # Regions
 
     def lanes(self, step: Step) -> list[Lane]:
-        """What the copy of a region passes. A lane of a pass's own goes with slot 0."""
+        """What the copy of a region passes."""
         slots = range(1, len(step.results))
         return [Lane(slot, self.__getitem__, self.values.__setitem__, type_of) for slot in slots]
 
     def own_lane(self, key: Hashable, type: Callable[[], Type]) -> Lane:
         """The lane of the value that a pass keeps under `key`."""
         return Lane(
-            0,
+            OWN,
             lambda _: self.values[key],
             lambda _, x: self.values.update({key: x}),
             lambda _: type(),
@@ -183,6 +194,7 @@ class Replay:
 
     @contextlib.contextmanager
     def scoped(self) -> Iterator[None]:
+        """Forgets, at the end of a body, the values that were made in it."""
         outer = dict(self.values)
         yield
         self.values.clear()
@@ -199,11 +211,11 @@ class Replay:
             [*zip(passed, dims, strict=True)],
             self[step.operands[0]] if step.kind == "for" else None,
         )
-        self.replayer.credit(step.node, False)
+        self.replayer.credit(step.node, is_silent=False)
         return regions.add_loop(draft, count, carried, go_on)
 
     def parameters(self, block: Block, lanes: list[Lane]) -> list[Node]:
-        olds = [block.parameters[lane.slot - 1] if lane.slot else -1 for lane in lanes]
+        olds = [lane.among(block.parameters) for lane in lanes]
         news = [
             self.trace.flow.regions.parameter(*x.type(old))
             for x, old in zip(lanes, olds, strict=True)
@@ -218,7 +230,7 @@ class Replay:
             with self.scoped(), inside(twin_of=block) as draft:
                 arms.append((draft, self._outputs(step, block, lanes)))
         dims = [[], *([*lane.type(step.results[lane.slot])[1]] for lane in lanes)]
-        self.replayer.credit(step.node, False)
+        self.replayer.credit(step.node, is_silent=False)
         return self.trace.flow.regions.add_branch(self[step.operands[0]], arms, dims)
 
 

@@ -13,11 +13,11 @@ from itertools import takewhile
 
 from anyshape._tracer.scope import Node
 from anyshape._tracer.trace import current
-from anyshape._transforms.replaying.blocks import Block, Step, Sym, mentions
-from anyshape._transforms.replaying.cut import repeated_steps
+from anyshape._transforms.replaying.blocks import NO_NODE, Block, Step, Sym, mentions
 from anyshape._transforms.replaying.dependence import deciders, edges_of, reached
 from anyshape._transforms.replaying.ownership import Ownership
 from anyshape._transforms.replaying.replay import (
+    OWN,
     Lane,
     Replay,
     count_of,
@@ -25,12 +25,13 @@ from anyshape._transforms.replaying.replay import (
     silenced,
     type_of,
 )
-from anyshape._transforms.replaying.reversing import Reversal
-from anyshape._transforms.replaying.stacks import Stack
+from anyshape._transforms.replaying.reverse.cut import repeated_steps
+from anyshape._transforms.replaying.reverse.reversing import Reversal
+from anyshape._transforms.replaying.reverse.stacks import Stack
 
 
 @dataclass
-class _Residue:
+class _OfBody:
     """What one body leaves for its reverse."""
 
     stack: Stack | None
@@ -38,6 +39,8 @@ class _Residue:
 
 
 class Residuals:
+    """For each body, what it saves and what its reverse computes again."""
+
     def __init__(
         self, forward: Block, reversal: Reversal, ownership: Ownership, rerun: set[Node]
     ) -> None:
@@ -45,7 +48,7 @@ class Residuals:
         self.reversal, self.ownership, self.rerun = reversal, ownership, rerun
         self.needed = set(reversal.block.free)
         self.symbols = {symbol for step in reversal.block.walk() for symbol in step.symbols()}
-        self.residues: dict[Block, _Residue] = {}
+        self.of_bodies: dict[Block, _OfBody] = {}
         self.unread: set[Node] = set()
         """The parameters of the loops in segments whose contents the second run does not need."""
         self._reversed = {block for _, block in reversal.mirrors.values()}
@@ -55,8 +58,8 @@ class Residuals:
     def stacks(self, step: Step) -> Iterator[Stack]:
         """Those of all the bodies in a region that are filled when it is."""
         for block in step.blocks:
-            if (residue := self.residues.get(block)) and residue.stack:
-                yield residue.stack
+            if (kept := self.of_bodies.get(block)) and kept.stack:
+                yield kept.stack
             for inner in block.steps:
                 yield from self.stacks(inner) if inner.node not in self.rerun else ()
 
@@ -85,7 +88,7 @@ class Residuals:
             symbols = [x for x in block.symbols if x in self.symbols and x != block.index]
             is_indexed = is_outermost and runs_in_full(step)
             stack = Stack(saved, symbols, changing, counts, is_indexed=is_indexed)
-            self.residues[block] = _Residue(stack if saved or symbols else None, repeated)
+            self.of_bodies[block] = _OfBody(stack if saved or symbols else None, repeated)
 
     def _run_again(self, step: Step) -> None:
         self._outermost(step)
@@ -140,7 +143,7 @@ class Saving(Replay):
 
     def outermost(self, step: Step) -> None:
         for stack in self._residuals.stacks(step):
-            self.replayer.credit(step.node, True)
+            self.replayer.credit(step.node, is_silent=True)
             stack.allocate(self)
         self.step(step)
 
@@ -149,8 +152,8 @@ class Saving(Replay):
         return [*super().lanes(step), *(x for stack in stacks for x in stack.pushing_lanes(self))]
 
     def body(self, step: Step, block: Block) -> None:
-        residue = self._residuals.residues.get(block)
-        stack = residue and residue.stack
+        kept = self._residuals.of_bodies.get(block)
+        stack = kept and kept.stack
         row = stack.add_row(self, block.index) if stack else 0
         saved = set(stack.saved if stack else ())
 
@@ -174,7 +177,7 @@ class Restoring(Replay):
         super().__init__(values)
         self._residuals, self._mirrors = residuals, residuals.reversal.mirrors
 
-    def is_model(self, old: Node) -> bool:
+    def lends_order(self, old: Node) -> bool:
         return old in self.values
 
     def lanes(self, step: Step) -> list[Lane]:
@@ -190,22 +193,22 @@ class Restoring(Replay):
         self._pop(step, block, mirror[1])
         self.steps(stated)
         with silenced():
-            self.steps(self._residuals.residues[mirror[1]].repeated)
+            self.steps(self._residuals.of_bodies[mirror[1]].repeated)
             for inner in mirror[1].steps:
                 if inner.node in self._residuals.rerun:
                     self._run_again(inner)
         return self.steps(block.steps[len(stated) :])
 
     def _pop(self, step: Step, block: Block, forward: Block) -> None:
-        builder, residue = self.builder, self._residuals.residues[forward]
+        builder, kept = self.builder, self._residuals.of_bodies[forward]
         turn: Sym = 0
-        self.replayer.credit(step.node, True)
+        self.replayer.credit(step.node, is_silent=True)
         if type(forward.index) is not int:
             done = builder.int_apply("add", block.index, 1)
             turn = builder.int_apply("sub", count_of(step), done)
             self.replayer.define(forward.index, builder.int_value(turn))
-        if residue.stack:
-            residue.stack.pop(self, turn)
+        if kept.stack:
+            kept.stack.pop(self, turn)
 
     def _run_again(self, step: Step) -> None:
         residuals, saving = self._residuals, Saving(self._residuals, self.values)
@@ -213,14 +216,14 @@ class Restoring(Replay):
             stack.allocate(saving)
         lanes, initial = saving.lanes(step), []
         for lane in lanes:
-            old = step.initial[lane.slot - 1] if lane.slot else -1
-            if lane.slot and step.blocks[0].parameters[lane.slot - 1] in residuals.unread:
+            old = lane.among(step.initial)
+            if lane.among(step.blocks[0].parameters) in residuals.unread:
                 dtype, dims = type_of(old)
                 initial.append(self.builder.empty(dtype, [*dims], "C", []))
-            elif lane.slot and residuals.ownership.consumes(step, lane.slot):
+            elif lane.slot != OWN and residuals.ownership.consumes(step, lane.slot):
                 initial.append(self.builder.cast(self[old], type_of(old)[0], "K"))
             else:
                 initial.append(lane.get(old))
         for lane, result in zip(lanes, saving.loop(step, lanes, initial)[1:], strict=True):
-            if not lane.slot:
-                lane.put(-1, result)
+            if lane.slot == OWN:
+                lane.put(NO_NODE, result)

@@ -19,10 +19,10 @@ from anyshape._transforms.replaying.replay import (
     true,
     type_of,
 )
-from anyshape._transforms.replaying.residuals import Residuals, Restoring, Saving
 from anyshape._transforms.replaying.retracted import Retractable
-from anyshape._transforms.replaying.reversing import Reversal
-from anyshape._transforms.replaying.stacks import combined, volume
+from anyshape._transforms.replaying.reverse.residuals import Residuals, Restoring, Saving
+from anyshape._transforms.replaying.reverse.reversing import Reversal
+from anyshape._transforms.replaying.reverse.stacks import combined, volume
 
 MOST_BYTES = 128 << 20
 """Past this much on its stacks, a loop runs in segments, and each is run again for its reverse."""
@@ -138,6 +138,8 @@ def _row_bytes(step: Step, residuals: Residuals) -> Sym | None:
 
 
 class Linearized:
+    """A forward pass in the graph, to which any number of reverse passes can be added."""
+
     def __init__(
         self, call: Retractable, outputs: Sequence[Node], parameters: Sequence[Node]
     ) -> None:

@@ -84,7 +84,7 @@ def _cheapest_cut(
     for node in sorted(needed):
         connect(_SOURCE, (node, True), inf)
 
-    # What no path to the sink has left once, none ever will.
+    # More flow never opens a new path to the sink, so a vertex that is stuck stays stuck.
     stuck: set[End] = {_SOURCE}
     for start in room[_SOURCE]:
         while start not in stuck and _augment(room, start, stuck):
