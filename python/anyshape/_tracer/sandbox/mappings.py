@@ -259,6 +259,33 @@ _METHODS = {"copy": "_snapshot"} | {
 }
 
 
+class LocalProxy(GuardedProxy):
+    """A `threading.local`. Its attributes are in a dict that each call fetches for its thread."""
+
+    __slots__ = ()
+
+    def _namespace(self) -> DictProxy:
+        guards, source = state(self)
+        found = partial(guards.fetch, "converted", source, vars(source.value), source.label, vars)
+        return remembered(self, ("vars",), lambda: guards.admit(found()))  # type: ignore[no-any-return]
+
+    def _edited(self, name: str) -> object:
+        if name.startswith("__"):
+            GuardedProxy._refuse(self)
+        return DictProxy._get(LocalProxy._namespace(self), name, MISSING)
+
+    _attribute = _edited
+
+    def __setattr__(self, name: str, value: object) -> None:  # type: ignore[override]
+        if name.startswith("__"):
+            GuardedProxy._write(self)
+        LocalProxy._namespace(self)[name] = value
+
+    def __delattr__(self, name: str) -> None:  # type: ignore[override]
+        getattr(self, name)
+        del LocalProxy._namespace(self)[name]
+
+
 class SetProxy(GuardedProxy):
     """A set or a frozen set, which may be asked for its members but has no order to rely on."""
 

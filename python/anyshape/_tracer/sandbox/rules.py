@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import functools
+import threading
 import types
 from collections import Counter, OrderedDict, defaultdict, deque
 from collections.abc import Callable
@@ -110,6 +111,7 @@ _BY_TYPE: dict[type, Admission] = {
     **dict.fromkeys((list, deque), viewed(sequences.ListProxy)),
     **dict.fromkeys((dict, OrderedDict, defaultdict, Counter), viewed(mappings.DictProxy)),
     **dict.fromkeys((set, frozenset), viewed(mappings.SetProxy)),
+    threading.local: viewed(mappings.LocalProxy),
     types.ModuleType: viewed(objects.ModuleProxy, "is"),
     types.FunctionType: _function,
     types.MethodType: _method,
