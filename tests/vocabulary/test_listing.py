@@ -20,7 +20,7 @@ from anyshape._ops.statistics import distributions, families, multivariate
 from anyshape._tracer.trace import CURRENT, Trace
 from anyshape._transforms.vocabulary import VOCABULARY
 from example_lines import EXAMPLES
-from scipy import fft, fftpack, integrate, linalg, ndimage, signal, spatial, special
+from scipy import fft, fftpack, integrate, linalg, ndimage, signal, sparse, spatial, special
 
 DOCS = Path(__file__).parents[2] / "docs"
 LIST = re.compile(r"(?<=<!-- list -->\n).*(?=<!-- end -->)", re.DOTALL)
@@ -28,6 +28,7 @@ MODULES = {"np": np, "np.linalg": np.linalg, "np.fft": np.fft}
 MODULES["np.lib.stride_tricks"] = np.lib.stride_tricks
 MODULES |= {module.__name__: module for module in (fft, fftpack, linalg, ndimage, signal, special)}
 MODULES |= {"scipy.integrate": integrate, "scipy.spatial.distance": spatial.distance}
+MODULES["scipy.sparse"] = sparse
 PUBLIC = {
     f"{prefix}.{name}": value
     for prefix, module in MODULES.items()

@@ -17,6 +17,7 @@ import scipy.integrate
 import scipy.linalg
 import scipy.ndimage
 import scipy.signal
+import scipy.sparse
 import scipy.spatial.distance
 import scipy.special
 import scipy.stats

@@ -29,7 +29,7 @@ from anyshape._ops.linalg import (
     scipy_factors,
     solving,
 )
-from anyshape._ops.python import library, lists, numeric, packed, pure
+from anyshape._ops.python import library, lists, managers, numeric, packed, pure, signatures
 from anyshape._ops.registry import Registry
 from anyshape._ops.signals import (
     cosine,
@@ -66,7 +66,7 @@ _FAMILIES = (
     *(distributions, hypergeometric, incomplete, multivariate, special, special_slopes),
     *(decompositions, einsum, norms, products, scipy_equations, scipy_factors, solving),
     *(cosine, filters, fourier, kernels, ndimage, recursive, resampling, stencils, trends),
-    *(library, lists, numeric, packed, pure),
+    *(library, lists, managers, numeric, packed, pure, signatures),
     *(draws, generators, output, python_draws),
     *(frames, strided, structured),
 )

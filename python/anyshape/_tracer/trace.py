@@ -151,6 +151,8 @@ class Trace:
         """The functions met so far that have a `finally`."""
         self.speculation: Speculation | None = None
         """Only if the trace is for one path, which its plan checks."""
+        self.open_managers = 0
+        """How many `with` blocks are open whose generators have yet to clean up."""
         self._has_stored = False
         self._origins: dict[object, int] = {}
         self._resumed: int | None = None
@@ -210,8 +212,12 @@ class Trace:
         frame = user_frame() if self.protected and not self.speculation else None
         while frame is not None and frame.f_code not in self.protected:
             frame = frame.f_back
-        if frame is not None:
-            self.checks_at_end.append(partial(self._refuse_writes, here()))
+        if frame is not None or self.open_managers:
+            self.skips_clean_up()
+
+    def skips_clean_up(self) -> None:
+        """Says that a plan may end here with no clean-up, which only a pure function can bear."""
+        self.checks_at_end.append(partial(self._refuse_writes, here()))
 
     def _refuse_writes(self, location: Location | None) -> None:
         if self._has_stored or self.journal.has_effects:

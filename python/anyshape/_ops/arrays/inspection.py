@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import sys
 from collections.abc import Callable
 from typing import Any
 
@@ -15,7 +16,7 @@ from anyshape._ops.rules.names import unnamed, unnamed_along_axis
 from anyshape._tracer.sandbox.objects import GuardedProxy
 from anyshape._tracer.trace import abandon
 from anyshape._tracer.values.numbers import Size
-from anyshape._tracer.values.proxy import TypeProxy
+from anyshape._tracer.values.proxy import TypeProxy, real_type
 
 
 def _size(a: ArrayLike, axis: Axis | None = None) -> Size:
@@ -41,6 +42,11 @@ def _dtype(spec: object, /, *args: object, **kwargs: object) -> object:
     return _on_dummies(np.dtype)(spec, *args, **kwargs)
 
 
+def _is_sparse(x: object) -> bool:
+    sparse = sys.modules["scipy.sparse"]
+    return issubclass(real_type(x), (sparse.sparray, sparse.spmatrix))
+
+
 def _operands(*arrays: object) -> None: ...
 
 
@@ -56,6 +62,7 @@ RECORDS = (
     Function(
         np.result_type, np.can_cast, lower_for=_on_dummies, names=unnamed, parameters=_operands
     ),
+    Function("scipy.sparse.issparse", lower=_is_sparse),
     Value(np.finfo, np.iinfo, proxy=lambda real: TypeProxy(real, _on_dummies(real))),
     Value(np.dtype, proxy=lambda real: TypeProxy(real, _dtype)),
     Value(np.generic, np.number, np.integer, np.signedinteger, np.unsignedinteger, np.inexact),

@@ -157,6 +157,8 @@ class Flow:
         """Notes that `frame` is about to run a statement."""
         trace, body = current(), self.bodies[-1]
         frame.statement = node
+        if trace.open_managers:
+            trace.skips_clean_up()
         frame.keep(frame.program.steps[node].live)
         if trace.has_data_dependent_sizes:
             # A commit in the middle of the step would come between a checkpoint and its guards.

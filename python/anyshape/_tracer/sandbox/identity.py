@@ -49,6 +49,6 @@ def names_a_singleton(function: types.FunctionType, path: Sequence[str]) -> bool
     for name in path[1:]:
         is_enum = isinstance(found, enum.EnumType)
         found = getattr(found, name, None) if is_enum else inspect.getattr_static(found, name, None)
-    if type(found) is np.ufunc:
+    if type(found) in (np.ufunc, types.BuiltinFunctionType):
         return proxy_of(found) is not None
     return is_sentinel(found) or is_plain_enum(found) or any(found is kind for kind in _CLASSES)

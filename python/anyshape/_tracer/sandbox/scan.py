@@ -74,6 +74,8 @@ _HARMLESS = (
     "__init__",
     "__post_init__",
     "__name__",
+    "__qualname__",
+    "__version__",
     "__call__",
     "__dict__",
     "__mod__",

@@ -190,6 +190,8 @@ class ListProxy(GuardedProxy):
                 need_values(f"`{source_of(self).label}` grows while a loop goes over it")
 
     def __eq__(self, other: object) -> bool:
+        if type(other) in (str, bytes, type(None)):
+            return False
         return ListProxy._items(self) == _own_list(self, other)
 
     def __ne__(self, other: object) -> bool:

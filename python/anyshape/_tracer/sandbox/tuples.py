@@ -77,6 +77,7 @@ def tuple_class(guards: GuardBuilder, source: Source) -> Any:
         if kind.__dictoffset__:
             members["__getattr__"] = _refuse_attribute
         base = collections.namedtuple(kind.__name__, kind._fields, rename=True, defaults=defaults)  # type: ignore[misc]
+        members["__qualname__"] = kind.__qualname__
         return type(kind.__name__, (base,), {**members, "__slots__": (), "_stands_for": kind})
 
     return guards.shared(source, make)
