@@ -240,6 +240,8 @@ class Way(NamedTuple):
     """Whether each `items[i]` is a step of its own, so that its type may depend on the index."""
     opaque: frozenset[int] = frozenset()
     """The ids of the `custom_vjp` functions whose rules are host calls."""
+    untraceable: frozenset[int] = frozenset()
+    """Those whose rules have failed in a trace with regions. A plain one may never get to them."""
     buffers: Wholes | None = None
     """The arrays from outside that a differentiated function writes to."""
 
@@ -262,12 +264,12 @@ def _next_way(way: Way, trace: Trace, failure: Failure | None, *, is_declared: b
             trace.has_data_dependent_sizes and way.rolls.reason == UNROLLED
         )
         if is_of_regions:
-            return way._replace(unrolls=failure)
+            return way._replace(unrolls=failure, untraceable=frozenset(trace.untraceable))
     elif trace.may_roll and (failure.needs_values or failure.is_too_long):
         return way._replace(rolls=failure)
-    if trace.untraceable - way.opaque:
+    if untraceable := (way.untraceable | trace.untraceable) - way.opaque:
         # Only a run can tell the sizes of their results, which needs side exits.
-        return Way(way.fixed, rolls=failure, opaque=way.opaque | trace.untraceable)
+        return Way(way.fixed, rolls=failure, opaque=way.opaque | untraceable)
     if way.rolls and not way.unrolls:
         return None
     if failure.is_too_complex and not (way.fixed or is_declared):

@@ -17,6 +17,7 @@ from __future__ import annotations
 
 import contextlib
 from collections.abc import Callable, Iterator, Sequence
+from contextvars import ContextVar
 from inspect import signature
 from types import ModuleType
 from typing import Any
@@ -26,7 +27,7 @@ from anyshape._base.originals import np
 from anyshape._ops.arrays.shapes import broadcast_to
 from anyshape._ops.lowering.host import Result, host_call, host_write, short_name
 from anyshape._ops.lowering.notes import note_call
-from anyshape._ops.lowering.operands import INT64, as_operand
+from anyshape._ops.lowering.operands import INT64, as_operand, converted
 from anyshape._ops.lowering.views import copied, narrowed, reshaped
 from anyshape._ops.rules.demands import any_sizes
 from anyshape._tracer.effects.sites import FLAGS
@@ -40,6 +41,8 @@ from anyshape._tracer.vocabulary import Lowering, Rules
 DISCARDED = 2
 """The highest `level` of a cotangent: its zeros may stand for masked or overwritten elements, and
 must stay zero even when multiplied by NaN. `_core.Backward` lists the levels."""
+
+_IS_TRANSPOSED = ContextVar("anyshape.is_transposed", default=False)
 
 
 class _TracedModule:
@@ -130,7 +133,8 @@ def with_vjp(
 ) -> TracedArray:
     """`result`, a new array whose derivative is by `rule(back, *args)` and not by its nodes.
 
-    The rule is also given the keywords `saved`, to which it passes no cotangent.
+    The rule is also given the keywords `saved`, to which it passes no cotangent. A backward pass
+    only comes to it if `result` is computed from `args` by way of floats. Otherwise see `tied`.
     """
     if result.storage.version in current().scope.calls:
         # The host has computed it, and that note must stay.
@@ -138,6 +142,16 @@ def with_vjp(
         result = TracedArray(node, result.dtype, is_scalar=result.is_scalar)
     rules = Rules(vjp=rule, demands=any_sizes, is_holomorphic=True)
     return note_call(rule, args, saved, result, rules=rules)
+
+
+def tied(result: TracedArray, arguments: Sequence[TracedArray]) -> TracedArray:
+    """A copy of `result` that a tape takes to depend on `arguments`, whatever they hold."""
+    node, dtype = result.node, result.dtype
+    with silently():
+        for argument in arguments:
+            other = converted((argument[:0].sum() if argument.ndim else argument).real, dtype)
+            node = build().map("where", [build().constant(np.asarray(True)), node, other], dtype)
+    return TracedArray(build().cast(node, dtype, "K"), dtype)
 
 
 def differentiated_as(
@@ -183,22 +197,32 @@ def pulled(
     wanted: Sequence[Node],
     cotangents: Sequence[Node | None],
     level: int = 0,
+    *,
+    is_transposed: bool | None = None,
 ) -> list[tuple[Node, int] | None]:
-    """What the rule of a call passes on to each of `wanted`, with its level."""
+    """What the rule of a call passes on to each of `wanted`, with its level.
+
+    By default the call is taken for a part of the rule that is running, and has its mode.
+    """
+    is_transposed = _IS_TRANSPOSED.get() if is_transposed is None else is_transposed
     results = [node, *(result for result, _ in call.results[1:])]
     backward = _core.Tape.over(build(), [], [*wanted, *results], []).backward()
     for result, cotangent in zip(results, cotangents, strict=True):
         if cotangent is not None:
             backward.add(result, cotangent, level)
-    Pullback(backward, node, call).run(has_rule=True)
+    Pullback(backward, node, call, is_transposed=is_transposed).run(has_rule=True)
     return [*map(backward.take, wanted)]
 
 
 class Pullback:
     """The cotangents of one noted call's results, on their way to its arguments."""
 
-    def __init__(self, backward: _core.Backward, node: Node, call: NotedCall) -> None:
+    def __init__(
+        self, backward: _core.Backward, node: Node, call: NotedCall, *, is_transposed: bool = False
+    ) -> None:
         self._backward, self._node, self._call = backward, node, call
+        self.is_transposed = is_transposed
+        """Whether this is forward mode, which gives the rule made-up cotangents."""
         self._args: list[Any] = _with_arrays(call.args)
         self._served: set[int] = set()
         self.function = call.function
@@ -296,7 +320,11 @@ class Pullback:
         if rule is None or not has_rule:
             abandon(f"`{short_name(function)}` has no derivative", "", line)
         if is_known := _takes(rule, self, *args, **kwargs):
-            rule(self, *args, **kwargs)
+            token = _IS_TRANSPOSED.set(self.is_transposed)
+            try:
+                rule(self, *args, **kwargs)
+            finally:
+                _IS_TRANSPOSED.reset(token)
         if is_write and out is None:
             self.ignores(args[0])
             self._backward.repay(self._call.base, target.storage.version, self.level)

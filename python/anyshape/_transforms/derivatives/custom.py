@@ -8,6 +8,7 @@ from collections.abc import Callable, Iterable
 from typing import Any, Generic, ParamSpec, TypeVar
 
 from anyshape._base.contracts.signatures import signature_of
+from anyshape._base.originals import np
 
 P = ParamSpec("P")
 R = TypeVar("R", covariant=True)
@@ -64,11 +65,17 @@ def positional(
     fun: Callable[..., object], args: tuple[Any, ...], kwargs: dict[str, Any]
 ) -> list[Any]:
     """All the arguments of a call by position, with the defaults filled in."""
+    if isinstance(fun, np.ufunc) and not kwargs:
+        return [*args]
     try:
         signature = signature_of(fun)
     except (TypeError, ValueError):
+        if kwargs:
+            raise TypeError("this `custom_vjp` function takes its arguments by position") from None
         return [*args]
-    (bound := signature.bind(*args, **kwargs)).apply_defaults()
-    if bound.kwargs:
+    bound = signature.bind(*args, **kwargs)
+    keywords = {*bound.kwargs}
+    bound.apply_defaults()
+    if keywords & bound.kwargs.keys():
         raise TypeError("a `custom_vjp` function takes only arguments that have a position")
     return [*bound.args]

@@ -9,52 +9,58 @@ from __future__ import annotations
 import warnings
 from collections.abc import Callable, Collection, Sequence
 from dataclasses import dataclass
-from typing import Any
+from enum import Enum
+from typing import Any, NoReturn
 
 from anyshape._base.originals import np
 from anyshape._ops.lowering.host import Result, host_call
+from anyshape._ops.rules.vjp import with_vjp
 from anyshape._tracer.sandbox.objects import GuardedProxy, state
-from anyshape._tracer.trace import abandon, current
+from anyshape._tracer.trace import abandon, build, current
 from anyshape._tracer.values.array import TracedArray
 from anyshape._tracer.values.numbers import TracedNumber, is_weak
-from anyshape._tracer.values.proxy import Proxy, describe, real_type
+from anyshape._tracer.values.proxy import describe, real_type
 from anyshape._tracer.values.symbolic import new_size, to_sym
 from anyshape._transforms.derivatives.leaves import as_value, is_setting, like
-from anyshape._transforms.derivatives.trees import children_of, leaves_of, map_leaves
+from anyshape._transforms.derivatives.trees import TreeDef, children_of, flatten, map_leaves
 
 _UNKNOWN_SIZE = 3
+_CONSTANTS = (int, float, complex, str, bytes, range, type, np.dtype, np.generic, Enum)
+"""What a trace may have made, and is still of use once it is over."""
 
 
-class _Hole:
-    """The place of one operand in a tree."""
+def refuse_derivative(*_: object) -> NoReturn:
+    reason = (
+        "a `custom_vjp` whose rules cannot be compiled has no derivative "
+        "but the first, in reverse mode"
+    )
+    abandon(reason, "use `grad`, `vjp` or `jacrev`, or write the rules in code that `jit` compiles")
 
 
-def _hollowed(tree: object) -> tuple[Any, list[object]]:
-    """`tree` as real objects, and the traced values that it lacks."""
-    values: list[object] = []
-
-    def hollow(label: str, leaf: Any) -> object:
-        if type(leaf) in (TracedArray, TracedNumber):
-            values.append(leaf)
-            return _Hole()
-        if issubclass(type(leaf), GuardedProxy):
-            guards, source = state(leaf)
-            guards.check("is", source, source.value)
-            return source.value
-        if issubclass(type(leaf), Proxy):
-            abandon(f"{describe(leaf)} is given to a `custom_vjp` that cannot be compiled")
-        return leaf
-
-    return map_leaves(hollow, "", tree), values
+def _real(leaf: Any) -> object:
+    """An argument as the host can take it: an operand, or a real object."""
+    if issubclass(type(leaf), GuardedProxy):
+        guards, source = state(leaf)
+        guards.check("is", source, source.value)
+        return source.value
+    if not (_is_operand(leaf) or issubclass(type(leaf), _CONSTANTS)):
+        what = "a function that is made inside the derivative" if callable(leaf) else describe(leaf)
+        reason = f"{what} is given to a `custom_vjp` whose rules cannot be compiled"
+        abandon(reason, "make it outside, and pass what it needs as arguments")
+    return leaf
 
 
-def _filled(tree: object, values: Sequence[object]) -> Any:
-    rest = iter(values)
-    return map_leaves(lambda _, leaf: next(rest) if type(leaf) is _Hole else leaf, "", tree)
+def _is_operand(leaf: object) -> bool:
+    return type(leaf) in (TracedArray, TracedNumber)
+
+
+def _hollowed(tree: object) -> tuple[list[object], TreeDef]:
+    """The traced values of `tree`, and the rest of it as real objects."""
+    return flatten(map_leaves(lambda _, leaf: _real(leaf), "", tree), picks=_is_operand)
 
 
 def _leaves(tree: object) -> list[Any]:
-    return leaves_of(lambda _, leaf: leaf, "", tree)
+    return flatten(tree, picks=lambda _: True)[0]
 
 
 def _is_number(leaf: object) -> bool:
@@ -69,7 +75,7 @@ class _Site:
     """One call of the user's rules."""
 
     custom: Any
-    arguments: object
+    arguments: TreeDef
     types: Sequence[tuple[np.dtype[Any], int]]
     keeps_residuals: bool = True
     """Whether they are arrays and numbers. Otherwise the backward pass calls `fwd` again."""
@@ -95,12 +101,12 @@ def _own(values: Sequence[object]) -> list[object]:
 
 
 def custom_forward(site: _Site, *values: object) -> list[object]:
-    result, residuals = site.custom.fwd(*_filled(site.arguments, _own(values)))
+    result, residuals = site.custom.fwd(*site.arguments.unflatten(_own(values)))
     return site.checked("fwd", _leaves([result, residuals if site.keeps_residuals else None]))
 
 
 def custom_backward(site: _Site, *values: object) -> list[object]:
-    given, residuals, cotangent = _filled(site.arguments, _own(values))
+    given, residuals, cotangent = site.arguments.unflatten(_own(values))
     residuals = residuals if site.keeps_residuals else site.custom.fwd(*given)[1]
     fixed = [x for at, x in enumerate(given) if at in site.places]
     primals = tuple(x for at, x in enumerate(given) if at not in site.places)
@@ -143,21 +149,33 @@ def _result(model: Any, has_units: bool) -> Result:
     return Result(np.asarray(model).dtype, sizes, not isinstance(model, np.ndarray))
 
 
+def _called(
+    function: Callable[..., object], site: _Site, values: list[object], results: list[Result]
+) -> list[TracedArray]:
+    """The results of a host call, which say why an outer derivative cannot pass through them."""
+    arrays = host_call(function, [site, *values], {}, results, is_packed=True)
+    copies = [
+        TracedArray(build().cast(x.node, x.dtype, "K"), x.dtype, is_scalar=x.is_scalar)
+        for x in arrays
+    ]
+    return [with_vjp(x, refuse_derivative, values) for x in copies]
+
+
 def on_host(custom: Any, places: Collection[int]) -> tuple[Callable[..., Any], ...]:
     """What stands for `fwd` and `bwd` in a call whose arguments at `places` are constants."""
     keeps_residuals = True
 
     def fwd(*given: object) -> object:
         nonlocal keeps_residuals
-        arguments, values = _hollowed(given)
+        values, arguments = _hollowed(given)
         examples = [*map(_made_up, values)]
         try:
             with warnings.catch_warnings(action="ignore"), np.errstate(all="ignore"):
-                result, residuals = custom.fwd(*_filled(arguments, examples))
+                result, residuals = custom.fwd(*arguments.unflatten(examples))
         except Exception:
             result, residuals = (
                 next(x for x in examples if np.asarray(x).dtype.kind in "fc"),
-                _Hole(),
+                object(),
             )
         if not all(map(_is_number, _leaves(result))):
             abandon("a `custom_vjp` that cannot be compiled must return arrays and numbers")
@@ -166,7 +184,7 @@ def on_host(custom: Any, places: Collection[int]) -> tuple[Callable[..., Any], .
         has_units = any(1 in np.shape(example) for example in examples)
         results = [_result(leaf, has_units) for leaf in _leaves(model)]
         site = _Site(custom, arguments, [(x.dtype, len(x.shape)) for x in results], keeps_residuals)
-        arrays = iter(host_call(custom_forward, [site, *values], {}, results, is_packed=True))
+        arrays = iter(_called(custom_forward, site, values, results))
         result, residuals = map_leaves(
             lambda _, leaf: like(leaf, next(arrays).node) if is_weak(leaf) else next(arrays),
             "",
@@ -176,14 +194,14 @@ def on_host(custom: Any, places: Collection[int]) -> tuple[Callable[..., Any], .
 
     def bwd(*arguments: Any) -> object:
         (given, residuals), cotangent = arguments[-2:]
-        hollow, values = _hollowed((given, residuals, cotangent))
+        values, hollow = _hollowed((given, residuals, cotangent))
         own = tuple(x for at, x in enumerate(given) if at not in places)
         floats = [
             x for x in (as_value(y) for y in _leaves(own) if not is_setting(y)) if x is not None
         ]
         site = _Site(custom, hollow, [(x.dtype, x.ndim) for x in floats], keeps_residuals, places)
         results = [Result(x.dtype, x.shape) for x in floats]
-        terms = iter(host_call(custom_backward, [site, *values], {}, results, is_packed=True))
+        terms = iter(_called(custom_backward, site, values, results))
         return map_leaves(
             lambda _, x: None if is_setting(x) or as_value(x) is None else next(terms), "", own
         )

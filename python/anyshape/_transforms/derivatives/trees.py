@@ -4,9 +4,9 @@ from __future__ import annotations
 
 import dataclasses
 from collections import OrderedDict
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from functools import partial
-from typing import Any, TypeVar
+from typing import Any, NamedTuple, TypeVar
 
 from anyshape._tracer.control.forms import Union
 from anyshape._tracer.sandbox.guards import attribute
@@ -59,7 +59,7 @@ def _rebuilt(model: Any, children: dict[Any, Any]) -> Any:
     if issubclass(kind, tuple):
         return tuple.__new__(kind, children.values())
     if not issubclass(type(model), Proxy):
-        return rebuild(kind, children)
+        return rebuild(kind, getattr(model, "__dict__", {}) | children)
     instance = Instance(class_proxy(model))
     fields_of(instance).update(children)
     return instance
@@ -116,6 +116,42 @@ def leaves_of(
     found: list[T] = []
     walk(lambda label, leaf: found.append(function(label, leaf)), label, tree)
     return found
+
+
+class _Hole:
+    """The place of a leaf that `flatten` has taken out."""
+
+
+class TreeDef(NamedTuple):
+    """What `flatten` leaves of a tree: its containers and its settings."""
+
+    skeleton: Any
+    labels: list[str]
+    """One for each leaf that it lacks."""
+
+    def unflatten(self, leaves: Iterable[object]) -> Any:
+        """A new tree with these leaves."""
+        rest = iter(leaves)
+        return map_leaves(lambda _, x: next(rest) if type(x) is _Hole else x, "", self.skeleton)
+
+
+def flatten(
+    tree: object, label: str = "", picks: Callable[[Any], bool] | None = None
+) -> tuple[list[Any], TreeDef]:
+    """The leaves of `tree` in order, and the rest of it.
+
+    The settings of a dataclass are part of the rest. With `picks`, all that it rejects is instead.
+    """
+    leaves, labels = list[Any](), list[str]()
+
+    def take(label: str, leaf: object) -> object:
+        if picks and not picks(leaf):
+            return leaf
+        leaves.append(leaf)
+        labels.append(label)
+        return _Hole()
+
+    return leaves, TreeDef(map_leaves(take, label, tree, skips_settings=not picks), labels)
 
 
 def map_prefixed(function: Callable[..., Any], label: str, tree: object, axes: Axes) -> Any:

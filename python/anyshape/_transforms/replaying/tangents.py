@@ -15,7 +15,7 @@ from anyshape._transforms.replaying.ownership import Ownership
 from anyshape._transforms.replaying.replay import Lane, Replay, type_of
 
 _PROBE = 2.0**-20
-"""The cotangent at which a rule is transposed. A rule may pass over zeros, or clip large ones."""
+"""The cotangent at which a rule is transposed. A rule may pass over zeros."""
 
 
 class Tangents(Replay):
@@ -85,7 +85,7 @@ class Tangents(Replay):
         self.replayer.credit(step.node, True)
         tape, node = _core.Tape(self.builder), self[step.node]
         probes = [tape.watch(self._probe(x)) if x in self._live else None for x in step.results]
-        terms = pulled(node, self.trace.ruled[node], [*seeds], probes)
+        terms = pulled(node, self.trace.ruled[node], [*seeds], probes, is_transposed=True)
         tape.close()
         pairs = zip(terms, seeds.values(), strict=True)
         tangents = partial(next, iter(sweep(tape, [(x[0], t, 0) for x, t in pairs if x])))
