@@ -14,6 +14,7 @@ from anyshape import (
     jacrev,
     jit,
     jvp,
+    named,
     stop_gradient,
     value_and_grad,
     vjp,
@@ -334,3 +335,17 @@ def test_a_host_call_takes_a_function_only_from_outside(place):
     for transform in (jacfwd, hessian, lambda f: jacrev(grad(f))):
         with pytest.raises(TraceError, match="`custom_vjp` whose rules cannot be compiled"):
             transform(loss)(X)
+
+
+@MODES
+def test_an_argument_may_be_named_or_have_a_type_that_depends_on_the_path(mode):
+    function = with_rule(np.sin, lambda x, y, g: 3 * g * np.cos(x))
+
+    def loss(x):
+        total = 0
+        while total < 1:
+            total += x[0]
+        return function(total)
+
+    assert_allclose(mode(loss)(X), [6 * np.cos(1), 0, 0])
+    assert_allclose(np.asarray(mode(straight(function))(named(X, "i"))), 3 * np.cos(X))

@@ -189,7 +189,7 @@ def test_stop_gradient_makes_a_constant():
     for found in (grad(loss)(X), jacfwd(loss)(X), grad(lambda x: vmap(loss)(x).sum())(X[None])[0]):
         assert_allclose(found, slope)
     assert value_and_grad(lambda x: x * stop_gradient(x))(3.0) == (9.0, 3.0)
-    assert stop_gradient(X) is X and not hessian(lambda x: x @ stop_gradient(x))(X).any()
+    assert not hessian(lambda x: x @ stop_gradient(x))(X).any()
 
 
 def test_a_fit_runs_whole_inside_jit():

@@ -5,6 +5,7 @@ from __future__ import annotations
 import re
 
 _AROUND = "call it outside the function, or put `@jit` on the work before and after it"
+RETURN_IT = "return the array, and use it outside the function"
 _FILTER = "use `np.errstate` for NumPy's warnings, and handle others in the caller"
 _BY_MODULE = {
     "warnings": _FILTER,
@@ -41,4 +42,6 @@ def for_gradient(advice: str) -> str:
     """`advice` under `grad`, which cannot pass from one compiled part to another."""
     if advice == _AROUND:
         return "write it with NumPy, or call it outside if no gradient passes through it"
+    if advice == RETURN_IT:
+        return "keep it an array, which can be indexed and looped over"
     return re.sub("(, or )?put `@jit`.*", "", advice)

@@ -199,6 +199,9 @@ def require_plain(*operands: Operand) -> None:
         refuse_empty(operand)
         if as_operand(operand).dtype != FLOAT64 or len(dims(operand)) not in (1, 2, 3):
             reason = "a function of SciPy is given other than `float64` of one to three dimensions"
+            if as_operand(operand).dtype.kind == "c":
+                advice = "for `a + 1j * b`, a function of matrices can take `[[a, -b], [b, a]]`"
+                abandon("this function of SciPy is compiled only for real values", advice)
             abandon(reason, "convert its operands with `astype(np.float64)`")
 
 

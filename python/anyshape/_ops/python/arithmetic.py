@@ -282,6 +282,9 @@ def _unary(op: str, x: TracedNumber, *digits: object) -> object:
         is_float = x.weak is float and digits and is_int(digits[0])
         return float_on_host(round, x, *digits) if is_float else _by_value(op, x, *digits)
     if x.weak is complex and op == "abs":
+        if current().replayer.is_taping():
+            # NumPy's may differ in the last bit, but has a derivative.
+            return TracedNumber.of_scalar(array_operator(op)(x.value))
         return float_on_host(abs, x)
     if not x.weak or op == "invert" or (x.weak is int and x.bits >= 63):
         _refuse(x)

@@ -17,6 +17,7 @@ from typing import Any, NamedTuple, cast, final
 from anyshape._base.names.operands import Nameable
 from anyshape._base.originals import np
 from anyshape._core import DimNames, Untraceable
+from anyshape._tracer.advice import RETURN_IT
 from anyshape._tracer.trace import abandon, build, current, here, need_values, paced
 from anyshape._tracer.values.numbers import (
     COMPARISONS,
@@ -287,10 +288,7 @@ class TracedArray(Computed, Nameable):
             return TracedFunction(type(len), name, partial(method, self))
         if name.startswith("__array"):
             abandon("an array is given to a function that is not traced")
-        abandon(
-            f"`ndarray.{name}` is not supported",
-            "return the array, and use it outside the function",
-        )
+        abandon(f"`ndarray.{name}` is not supported", RETURN_IT)
 
     def __len__(self) -> int:
         if not self.shape:

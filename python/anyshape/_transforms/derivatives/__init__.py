@@ -152,5 +152,10 @@ def vmap(
 
 
 def stop_gradient(x: T) -> T:
-    """Returns `x`, which may be a tree, as a constant to every derivative."""
-    return x
+    """Returns `x`, which may be a tree, as a constant to every derivative.
+
+    Its arrays of floats are copied, so a later write to either leaves the other as it is.
+    """
+    from anyshape._transforms.derivatives.trees import with_copied_floats
+
+    return with_copied_floats(x)  # type: ignore[no-any-return]

@@ -18,6 +18,7 @@ from anyshape._named import NamedArray
 from anyshape._ops.lowering.views import copied, narrowed, reshaped
 from anyshape._ops.records import Function, Instances
 from anyshape._ops.rules.vjp import Pullback, tied, with_vjp, xp
+from anyshape._tracer.control.forms import Union
 from anyshape._tracer.sandbox.guards import GuardBuilder, Source, attribute
 from anyshape._tracer.sandbox.objects import GuardedProxy, source_of
 from anyshape._tracer.scope import Node
@@ -42,6 +43,8 @@ def _is_float(leaf: object) -> bool:
 
 def _is_value(leaf: object) -> bool:
     """Whether the graph holds `leaf`. A size stays symbolic."""
+    if type(leaf) is Union:
+        return _is_float(leaf)
     is_traced = issubclass(type(leaf), Proxy | NamedArray)
     return is_traced and real_type(leaf) not in (int, bool) and as_value(leaf) is not None
 

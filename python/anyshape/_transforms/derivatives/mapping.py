@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import contextlib
 import inspect
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import Any, NoReturn
 
 from anyshape._base.errors import ShapeError
@@ -14,16 +14,18 @@ from anyshape._named import NamedArray
 from anyshape._ops.lowering.operands import as_operand
 from anyshape._ops.lowering.views import copied
 from anyshape._ops.rules.vjp import xp
+from anyshape._tracer.control.forms import Union
 from anyshape._tracer.scope import Node
 from anyshape._tracer.speculation import for_all_rows
 from anyshape._tracer.trace import CURRENT, abandon, build, current
 from anyshape._tracer.values.array import TracedArray
-from anyshape._tracer.values.numbers import pinned
+from anyshape._tracer.values.numbers import is_in_graph, pinned
+from anyshape._tracer.values.proxy import real_type
 from anyshape._tracer.values.symbolic import expect, to_sym
 from anyshape._transforms.derivatives.calling import call_user, commit
 from anyshape._transforms.derivatives.leaves import as_value, kind_of, names_of
 from anyshape._transforms.derivatives.requests import Mapping
-from anyshape._transforms.derivatives.trees import map_leaves, map_prefixed
+from anyshape._transforms.derivatives.trees import flatten, map_leaves, map_prefixed
 from anyshape._transforms.replaying.batching import mapped, stretched
 from anyshape._transforms.replaying.blocks import VIEWS
 
@@ -41,6 +43,23 @@ def _axis(label: str, axis: int, rank: int) -> int:
     if not -rank <= axis < rank:
         raise ShapeError(f"`{label}` has {rank} dimension{'s' * (rank != 1)}, and no axis {axis}")
     return axis % rank
+
+
+def _map_data(
+    on_data: Callable[[str, Any], object],
+    on_setting: Callable[[str, Any], object],
+    label: str,
+    tree: object,
+) -> Any:
+    """As `map_leaves`. Of the settings of a dataclass, only NumPy's ints and bools have rows."""
+    parameters = set(flatten(tree, label)[1].labels)
+
+    def apply(label: str, leaf: object) -> object:
+        is_data = label in parameters or type(leaf) is Union
+        is_data = is_data or issubclass(real_type(leaf), np.ndarray | np.generic | NamedArray)
+        return (on_data if is_data else on_setting)(label, leaf)
+
+    return map_leaves(apply, label, tree)
 
 
 class _Arguments:
@@ -78,7 +97,7 @@ class _Arguments:
         def apply(label: str, branch: object, axis: int | None) -> object:
             if axis is None:
                 return branch
-            return map_leaves(lambda label, leaf: function(label, leaf, axis), label, branch)
+            return _map_data(lambda *leaf: function(*leaf, axis), lambda _, x: x, label, branch)
 
         return [map_prefixed(apply, *each) for each in self._given]
 
@@ -108,11 +127,16 @@ class _Arguments:
         count = len(values) - len(self._keywords)
         return fn(*values[:count], **dict(zip(self._keywords, values[count:], strict=True)))
 
-    def results(self, function: Callable[[str, Any, int | None], object], result: object) -> Any:
-        """`result` with `function(label, leaf, axis)` for each leaf."""
+    def results(
+        self,
+        function: Callable[[str, Any, int | None], object],
+        result: object,
+        on_setting: Callable[[str, Any], object] = lambda _, leaf: leaf,
+    ) -> Any:
+        """`result` with `function(label, leaf, axis)` for each leaf that is no setting."""
 
         def apply(label: str, branch: object, axis: int | None) -> object:
-            return map_leaves(lambda label, leaf: function(label, leaf, axis), label, branch)
+            return _map_data(lambda *leaf: function(*leaf, axis), on_setting, label, branch)
 
         return map_prefixed(apply, "result", result, self._how.out_axes)
 
@@ -131,6 +155,34 @@ def _refuse_unmapped(label: str) -> NoReturn:
     raise ValueError(f"`{label}` differs from row to row, and `out_axes` gives it no axis")
 
 
+def _refuse_setting(label: str) -> NoReturn:
+    advice = "to stack a number, make it a NumPy scalar"
+    raise ValueError(f"the setting `{label}` differs from row to row: {advice}")
+
+
+@contextlib.contextmanager
+def _rows_at(arrays: Sequence[tuple[Any, int]], index: int) -> Iterator[list[Any]]:
+    """One contiguous row of each array. A write to it reaches the array, or a trace refuses it."""
+    if CURRENT.get(None):
+        taken = (xp.take(x, index, axis) for x, axis in arrays)
+        yield [
+            TracedArray(x.node, x.dtype, is_scalar=x.is_scalar, is_writable=False) for x in taken
+        ]
+        return
+    views = [np.moveaxis(x, axis, 0)[index] for x, axis in arrays]
+    pairs = zip(views, arrays, strict=True)
+    rows = [np.ascontiguousarray(view) if x.ndim > 1 else view for view, (x, _) in pairs]
+    copies = [
+        (view, row, row.tobytes()) for view, row in zip(views, rows, strict=True) if row is not view
+    ]
+    try:
+        yield rows
+    finally:
+        for view, row, before in copies:
+            if row.tobytes() != before:
+                view[...] = row
+
+
 def looped(
     how: Mapping, fn: Any, real: object, args: Sequence[object], kwargs: dict[str, object]
 ) -> Any:
@@ -140,10 +192,17 @@ def looped(
     if not (size := pinned(arguments.size(lambda a, b: a == b))):
         raise ValueError("a function that cannot be compiled cannot be mapped over no rows")
     rows: list[list[object]] = []
+    settings: dict[str, object] = {}
+
+    def compare(label: str, leaf: object) -> None:
+        if (first := settings.setdefault(label, leaf)) is not leaf and first != leaf:
+            _refuse_setting(label)
+
     for index in range(size):
-        result = arguments.call(fn, (lib.take(x, index, axis) for x, axis in arguments.arrays))
+        with _rows_at(arguments.arrays, index) as given:
+            result = arguments.call(fn, given)
         rows.append([])
-        arguments.results(lambda _, leaf, __: rows[-1].append(lib.array(leaf)), result)
+        arguments.results(lambda _, leaf, __: rows[-1].append(lib.array(leaf)), result, compare)
     columns = zip(*rows, strict=True)
 
     def stacked(label: str, leaf: Any, axis: int | None) -> object:
@@ -177,6 +236,12 @@ def batched(
         leaves.append(array)
         return leaf
 
+    def setting(label: str, leaf: object) -> object:
+        """A number that the data decides may differ by row."""
+        if is_in_graph(leaf) or (real_type(leaf) is int and build().depends_on_data(to_sym(leaf))):
+            abandon(f"the setting `{label}` may differ from row to row", "make it a NumPy scalar")
+        return leaf
+
     def work(*nodes: Node) -> list[Node]:
         rows = (
             TracedArray(node, batch.dtype, is_scalar=batch.ndim == 1, is_writable=False)
@@ -184,7 +249,7 @@ def batched(
         )
         with trace.journal.refusing_writes(), for_all_rows():
             made = arguments.call(lambda *args, **kwargs: call_user(fn, *args, **kwargs), rows)
-        result.append(arguments.results(output, made))
+        result.append(arguments.results(output, made, setting))
         outputs = [leaf.node for leaf in leaves]
         commit()
         return outputs

@@ -7,17 +7,21 @@ which only lends the names of its parameters to messages.
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
+import itertools
+from collections.abc import Callable, Iterable, Sequence
 from functools import partial
 from types import FunctionType
 from typing import Any, NamedTuple
 
 from anyshape._base.originals import np
 from anyshape._core import Dispatcher
+from anyshape._ops.kinds.series import Labelled
 from anyshape._ops.lowering.operands import constant
 from anyshape._ops.records import Function, Instances
 from anyshape._ops.rules.vjp import line_of, stretched_to
+from anyshape._tracer.control.forms import Union
 from anyshape._tracer.sandbox.guards import GuardBuilder, Source
+from anyshape._tracer.sandbox.instances import Instance
 from anyshape._tracer.sandbox.objects import GuardedProxy, source_of
 from anyshape._tracer.scope import Node
 from anyshape._tracer.trace import abandon, build, current
@@ -43,7 +47,13 @@ from anyshape._transforms.derivatives.mapping import argument_name, batched
 from anyshape._transforms.derivatives.pullback import detached
 from anyshape._transforms.derivatives.requests import Request
 from anyshape._transforms.derivatives.taping import TapedCall
-from anyshape._transforms.derivatives.trees import copy_of, leaves_of, map_leaves, map_parameters
+from anyshape._transforms.derivatives.trees import (
+    TreeDef,
+    flatten,
+    leaves_of,
+    map_leaves,
+    map_parameters,
+)
 
 
 class _Call(NamedTuple):
@@ -98,8 +108,24 @@ class _Call(NamedTuple):
             abandon(f"{what} is complex, and `{self.request.kind}` needs it to be real", advice)
 
 
+def _as_float(leaf: object) -> object:
+    """A Python int as a float. It is what `max(x, 0)` or an empty `sum` gives on some paths."""
+    paths = leaf.values.values() if type(leaf) is Union else [leaf]
+    is_int = all(real_type(each) is int for each in paths)
+    return result_value("result", leaf).astype(float) if is_int else leaf
+
+
+def _results(
+    value: object, change: Callable[[object], object] = lambda leaf: leaf
+) -> tuple[list[Any], list[TracedArray], TreeDef]:
+    """The leaves of a result, each of them as an array, and the rest of it."""
+    leaves, treedef = flatten(value, "result")
+    leaves = [*map(change, leaves)]
+    return leaves, [*map(result_value, treedef.labels, leaves)], treedef
+
+
 def _loss(result: object, *, holomorphic: bool) -> TracedArray:
-    value = as_value(result)
+    value = as_value(_as_float(result))
     is_single = value is not None and all(can_guard(x) and expect(x, "eq", 1) for x in value.shape)
     if value is None or not is_single or value.dtype.kind not in ("fc" if holomorphic else "f"):
         advice = "pass `has_aux=True`" if type(result) is tuple and len(result) == 2 else ""
@@ -124,41 +150,31 @@ def _gradient(call: _Call) -> Any:
 
 def _vjp(call: _Call) -> tuple[Any, ...]:
     taped, value, aux = call.of_all_arguments().taped()
-    outputs, results = map_leaves(result_value, "result", value), copy_of(value)
-    taped.close([x.node for x in leaves_of(lambda _, x: x, "", outputs) if x.dtype.kind in "fc"])
+    leaves, outputs, treedef = _results(value)
+    taped.close([x.node for x in outputs if x.dtype.kind in "fc"])
 
     def pullback(cotangent: object) -> tuple[Any, ...]:
         seeds: list[Node] = []
-
-        def seed(label: str, output: TracedArray, result: object, given: object) -> None:
-            check_names(label, names_of(result), given)
-            seeds.extend([matching(label, output, given)] if output.dtype.kind in "fc" else [])
-
         with transforming():
-            map_leaves(seed, COTANGENT, outputs, results, cotangent)
+            given = treedef.matched(COTANGENT, cotangent)
+            for (label, term), leaf, output in zip(given, leaves, outputs, strict=True):
+                check_names(label, names_of(leaf), term)
+                seeds += [matching(label, output, term)] if output.dtype.kind in "fc" else []
             return taped.pull_back(seeds)
 
     return value, TracedFunction(FunctionType, "pullback", pullback), *aux
 
 
 def _gradients(taped: TapedCall, cotangents: Sequence[Node]) -> list[Node]:
-    gradients = taped.pull_back(cotangents)
-    return [x.node for x in leaves_of(result_value, "", gradients, map_parameters)]
+    return [x.node for x in _results(taped.pull_back(cotangents))[1]]
 
 
 def _vjp_alone(call: _Call) -> tuple[Any, ...]:
     """The first plan of a `vjp` outside a trace."""
     taped, value, aux = call.of_all_arguments().taped()
-    outputs = [x.node for x in leaves_of(result_value, "result", value) if x.dtype.kind in "fc"]
+    outputs = [x.node for x in _results(value)[1] if x.dtype.kind in "fc"]
     taped.close(outputs)
     return detached(outputs, partial(_gradients, taped)), value, *aux
-
-
-def _pushed(call: _Call, tangents: Sequence[Node]) -> tuple[Any, list[Node], list[Any]]:
-    """The result of a call, the tangent of each of its leaves, and the rest of what it returns."""
-    taped, value, aux = call.taped(is_forward=True)
-    outputs = [leaf.node for leaf in leaves_of(result_value, "result", value)]
-    return value, taped.push_forward(outputs, tangents), aux
 
 
 def _jvp(call: _Call) -> tuple[Any, ...]:
@@ -166,30 +182,23 @@ def _jvp(call: _Call) -> tuple[Any, ...]:
         raise TypeError("`primals` and `tangents` must be tuples, with one entry for each argument")
     primals, given = map(tuple, call.args)
     call, seeds = call._replace(args=primals).of_all_arguments(), list[Node]()
-
-    def seed(label: str, primal: object, tangent: object) -> None:
-        check_names(label, names_of(primal), tangent)
-        seeds.append(matching(label, parameter_value(label, primal), tangent))
-
-    call.parameters()
-    map_parameters(seed, "tangents", primals, given)
-    value, tangents, aux = _pushed(call, seeds)
-    rest = iter(tangents)
-    return value, map_leaves(lambda _, leaf: like(leaf, next(rest)), "", value), *aux
+    parameters, (leaves, treedef) = call.parameters(), flatten(primals)
+    tangents = treedef.matched("tangents", given)
+    for (label, tangent), leaf, parameter in zip(tangents, leaves, parameters, strict=True):
+        check_names(label, names_of(leaf), tangent)
+        seeds.append(matching(label, parameter, tangent))
+    taped, value, aux = call.taped(is_forward=True)
+    leaves, outputs, treedef = _results(value)
+    nodes = taped.push_forward([x.node for x in outputs], seeds)
+    return value, treedef.unflatten(map(like, leaves, nodes)), *aux
 
 
 def _jacobian(
-    call: _Call, value: object, blocks: Callable[[int, int], object], aux: list[Any]
+    call: _Call, result: TreeDef, rows: Iterable[Iterable[object]], aux: list[Any]
 ) -> Any:
     """The tree of the result, each of whose leaves is the tree of the parameters."""
-    trees, outputs = [call.args[at] for at in call.labels()], iter(range(1 << 62))
-
-    def row(label: str, leaf: object) -> object:
-        block = partial(blocks, next(outputs))
-        found = map(block, range(1 << 62))
-        return call.picked(map_parameters(lambda *_: next(found), "", trees))
-
-    jacobian = map_leaves(row, "", value)
+    parameters = flatten([call.args[at] for at in call.labels()])[1]
+    jacobian = result.unflatten(call.picked(parameters.unflatten(row)) for row in rows)
     return (jacobian, *aux) if aux else jacobian
 
 
@@ -198,24 +207,26 @@ def _jacfwd(call: _Call) -> Any:
     call.require_real("a parameter", parameters)
 
     def column(*tangents: Node) -> list[Node]:
-        found[:] = _pushed(call, tangents)
-        return found[1]  # type: ignore[no-any-return]
+        taped, value, aux = call.taped(is_forward=True)
+        _, outputs, treedef = _results(value, _as_float)
+        found[:] = treedef, aux
+        return taped.push_forward([x.node for x in outputs], tangents)
 
-    blocks = over_unit_vectors(parameters, column)
-    return _jacobian(
-        call, found[0], lambda y, x: block_of(blocks[x][y], parameters[x].ndim), found[2]
-    )
+    columns = [*zip(over_unit_vectors(parameters, column), parameters, strict=True)]
+    treedef, aux = found
+    rows = ([block_of(blocks[i], x.ndim) for blocks, x in columns] for i in itertools.count())
+    return _jacobian(call, treedef, rows, aux)
 
 
 def _jacrev(call: _Call) -> Any:
     taped, value, aux = call.taped()
-    outputs = leaves_of(result_value, "result", value)
+    _, outputs, treedef = _results(value, _as_float)
     call.require_real("the result", outputs)
     if any(output.dtype.kind not in "fc" for output in outputs):
         abandon("it returns integers or booleans, which have no Jacobian", "pass `has_aux=True`")
     taped.close([output.node for output in outputs])
-    blocks = over_unit_vectors(outputs, lambda *cotangents: _gradients(taped, cotangents))
-    return _jacobian(call, value, lambda y, x: block_of(blocks[y][x]), aux)
+    rows = over_unit_vectors(outputs, lambda *cotangents: _gradients(taped, cotangents))
+    return _jacobian(call, treedef, (map(block_of, row) for row in rows), aux)
 
 
 def _hessian(call: _Call) -> Any:
@@ -291,6 +302,8 @@ def _traced_jvp(
 
 def _stop_gradient(x: object) -> object:
     def stopped(label: str, leaf: object) -> object:
+        if type(leaf) in (Instance, Labelled):
+            abandon(f"`stop_gradient` is given {kind_of(leaf)}", "give it the arrays of that")
         value = as_value(leaf)
         if value is None or value.dtype.kind not in "fc":
             return leaf

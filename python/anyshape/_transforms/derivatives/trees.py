@@ -2,12 +2,15 @@
 
 from __future__ import annotations
 
+import copy
 import dataclasses
 from collections import OrderedDict
 from collections.abc import Callable, Iterable
 from functools import partial
 from typing import Any, NamedTuple, TypeVar
 
+from anyshape._base.originals import np
+from anyshape._named import NamedArray
 from anyshape._tracer.control.forms import Union
 from anyshape._tracer.sandbox.guards import attribute
 from anyshape._tracer.sandbox.instances import Instance, class_proxy, fields_of, rebuild
@@ -134,6 +137,16 @@ class TreeDef(NamedTuple):
         rest = iter(leaves)
         return map_leaves(lambda _, x: next(rest) if type(x) is _Hole else x, "", self.skeleton)
 
+    def matched(self, label: str, tree: object) -> list[tuple[str, Any]]:
+        """What `tree` has in place of each leaf, with its label. It must have this structure."""
+        found = list[tuple[str, Any]]()
+
+        def take(label: str, own: object, leaf: object) -> None:
+            found.extend([(label, leaf)] if type(own) is _Hole else [])
+
+        map_leaves(take, label, self.skeleton, tree)
+        return found
+
 
 def flatten(
     tree: object, label: str = "", picks: Callable[[Any], bool] | None = None
@@ -169,3 +182,13 @@ def map_prefixed(function: Callable[..., Any], label: str, tree: object, axes: A
 def copy_of(tree: object) -> Any:
     """A new tree with the same leaves."""
     return map_leaves(lambda _, leaf: leaf, "", tree)
+
+
+def with_copied_floats(tree: object) -> Any:
+    """A new real tree with a copy of each array that could have a derivative."""
+
+    def copied(_: str, leaf: object) -> object:
+        is_array = type(leaf) in (np.ndarray, NamedArray)
+        return copy.copy(leaf) if is_array and not is_setting(leaf) else leaf
+
+    return map_leaves(copied, "", tree)
