@@ -349,3 +349,14 @@ def test_an_argument_may_be_named_or_have_a_type_that_depends_on_the_path(mode):
 
     assert_allclose(mode(loss)(X), [6 * np.cos(1), 0, 0])
     assert_allclose(np.asarray(mode(straight(function))(named(X, "i"))), 3 * np.cos(X))
+
+
+@pytest.mark.parametrize("place", [straight, looped])
+@MODES
+def test_the_function_may_write_to_its_argument(place, mode):
+    def doubles(x):
+        x *= 2
+        return x
+
+    function = with_rule(doubles, lambda x, y, g: 5 * g)
+    assert_allclose(mode(place(lambda x: function(x * 1)))(X), np.full(3, 5.0))

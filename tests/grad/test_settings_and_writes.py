@@ -137,3 +137,10 @@ def test_the_modulus_of_a_python_complex(mode):
 def test_the_advice_suits_a_derivative(function, advice):
     with pytest.raises(TraceError, match=advice):
         grad(function)(X)
+
+
+def test_a_pullback_from_outside_is_refused_at_the_line_that_calls_it():
+    pullback = vjp(np.exp, X)[1]
+    with pytest.raises(TraceError, match=r"made outside it\n  test_settings_and_writes\.py"):
+        grad(lambda x: pullback(x)[0].sum())(X)
+    assert_allclose(jit(lambda x: pullback(x)[0])(X), X * np.exp(X))

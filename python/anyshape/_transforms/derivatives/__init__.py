@@ -51,6 +51,17 @@ def value_and_grad(
     )
 
 
+class _Pullback:
+    """What `vjp` gives outside a trace. It holds a finished plan, which no trace can enter."""
+
+    def __init__(self, run: Callable[[object], tuple[Any, ...]]) -> None:
+        self._run = run
+
+    def __call__(self, cotangent: object, /) -> tuple[Any, ...]:
+        """Returns the gradient of each primal, given the cotangent of the result."""
+        return self._run(cotangent)
+
+
 def vjp(fn: Callable[..., Any], /, *primals: object, has_aux: bool = False) -> tuple[Any, ...]:
     """Returns `fn(*primals)`, and a function that multiplies a vector by the Jacobian there.
 
@@ -65,7 +76,9 @@ def vjp(fn: Callable[..., Any], /, *primals: object, has_aux: bool = False) -> t
     """
     from anyshape._transforms.derivatives.pullback import with_pullback
 
-    return with_pullback(primals, GradientFunction(fn, Request.checked("vjp", fn, 0, has_aux)))
+    request = Request.checked("vjp", fn, 0, has_aux)
+    value, pullback, *aux = with_pullback(primals, GradientFunction(fn, request))
+    return value, _Pullback(pullback), *aux
 
 
 def jvp(
@@ -140,7 +153,7 @@ def vmap(
     """Returns a compiled function that applies `fn` to each row of its arguments, and stacks that.
 
     Args:
-        fn: The function. It writes to nothing that it has not made.
+        fn: The function. It is compiled only if it writes to nothing that it has not made.
         in_axes: The axis to map of every positional argument, or a tuple with an entry for each.
             `None` gives every row the whole argument. An entry may also follow the structure of its
             argument. Keyword arguments are mapped along their first axis.

@@ -31,7 +31,13 @@ from anyshape._transforms.derivatives import custom_checks, opaque
 from anyshape._transforms.derivatives.calling import call_user, commit
 from anyshape._transforms.derivatives.custom import custom_vjp, positional
 from anyshape._transforms.derivatives.custom_checks import Terms, captured, checked_linear, unread
-from anyshape._transforms.derivatives.leaves import as_value, is_setting, like, watched
+from anyshape._transforms.derivatives.leaves import (
+    as_value,
+    is_setting,
+    like,
+    parameter_value,
+    watched,
+)
 from anyshape._transforms.derivatives.trees import children_of, copy_of, flatten
 from anyshape._transforms.replaying.replay import Replay, in_scratch
 
@@ -102,7 +108,7 @@ def _aliased(args: Sequence[object]) -> tuple[list[Any], set[Node]]:
         return not is_data and _is_value(leaf) and _is_float(leaf)
 
     leaves, treedef = flatten([*args], picks=may_vary)
-    return treedef.unflatten(watched(x, as_value(x), alias) for x in leaves), aliases
+    return treedef.unflatten(watched(x, parameter_value("", x), alias) for x in leaves), aliases
 
 
 def _identities(args: Sequence[object]) -> list[object]:
@@ -215,6 +221,10 @@ class _Call:
         self._inputs = _floats(self._primals)
         self._args, self._aliases = _aliased(args)
         self._first = build().node_count()
+        arrays = flatten([*args], picks=lambda leaf: type(leaf) in (TracedArray, NamedArray))[0]
+        self._versions = {
+            x.storage: x.storage.version for x in map(as_value, arrays) if x is not None
+        }
 
     def with_residuals(self) -> object:
         """The result of `fwd`, with a rule that hands its residuals to `bwd`."""
@@ -284,7 +294,9 @@ class _Call:
                 back.add(array, term) if term is not None else None
             back.ignores(inputs, saved)
 
-        closure = captured(outputs.values, self._first, self._aliases)
+        # A write to an argument goes to its memory, and so past its alias.
+        written = (old for storage, old in self._versions.items() if storage.version != old)
+        closure = captured(outputs.values, self._first, {*self._aliases, *written})
         originals = [x.node for x in closure]
         packed = tied(_packed(outputs.values), unread(outputs.values, self._first, self._aliases))
         return unpack(with_vjp(packed, rule, self._inputs, closure, saved=kept.values))

@@ -97,7 +97,9 @@ class _Arguments:
         def apply(label: str, branch: object, axis: int | None) -> object:
             if axis is None:
                 return branch
-            return _map_data(lambda *leaf: function(*leaf, axis), lambda _, x: x, label, branch)
+            return _map_data(
+                lambda at, leaf: function(at, leaf, axis), lambda _, x: x, label, branch
+            )
 
         return [map_prefixed(apply, *each) for each in self._given]
 
@@ -136,7 +138,7 @@ class _Arguments:
         """`result` with `function(label, leaf, axis)` for each leaf that is no setting."""
 
         def apply(label: str, branch: object, axis: int | None) -> object:
-            return _map_data(lambda *leaf: function(*leaf, axis), on_setting, label, branch)
+            return _map_data(lambda at, leaf: function(at, leaf, axis), on_setting, label, branch)
 
         return map_prefixed(apply, "result", result, self._how.out_axes)
 

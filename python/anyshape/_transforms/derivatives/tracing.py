@@ -11,7 +11,7 @@ import itertools
 from collections.abc import Callable, Iterable, Sequence
 from functools import partial
 from types import FunctionType
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, NoReturn
 
 from anyshape._base.originals import np
 from anyshape._core import Dispatcher
@@ -300,6 +300,14 @@ def _traced_jvp(
     return _expanded(Request.checked("jvp", fn, 0, has_aux), fn, _real(fn))(primals, tangents)
 
 
+def _admit_pullback(guards: GuardBuilder, source: Source) -> TracedFunction:
+    def refuse(*_: object) -> NoReturn:
+        abandon("it calls a pullback that was made outside it", "call `vjp` inside the function")
+
+    guards.check("has_type", source, public._Pullback)
+    return TracedFunction(FunctionType, "pullback", refuse)
+
+
 def _stop_gradient(x: object) -> object:
     def stopped(label: str, leaf: object) -> object:
         if type(leaf) in (Instance, Labelled):
@@ -325,4 +333,5 @@ RECORDS = (
     Function(public.jvp, lower=_traced_jvp),
     Function(public.stop_gradient, lower=_stop_gradient),
     Instances(Derivative, admit=_admit),
+    Instances(public._Pullback, admit=_admit_pullback),
 )
