@@ -1,5 +1,7 @@
 """`named`, and the methods of a `NamedArray` that are about its names."""
 
+# mypy: disable-error-code="override"
+
 from __future__ import annotations
 
 import importlib
@@ -23,6 +25,7 @@ from anyshape._base.names.operands import (
 )
 from anyshape._core import Dimname, DimNames, NamedTensorMeta
 from anyshape._named.numpy_like import NumPyLike
+from anyshape._named.selection import selected
 
 Name: TypeAlias = str | Dimname | None
 Names: TypeAlias = Name | EllipsisType | Iterable[Name | EllipsisType]
@@ -134,7 +137,7 @@ class NamedArray(NumPyLike):
             return self.T
         is_by_name = any(isinstance(dim, str | Dimname) for dim in dims)
         if len(dims) == 2 and _place_of_dots(dims) is None and (is_by_name or self.ndim != 2):
-            return self.swapaxes(*dims)  # type: ignore[no-any-return]
+            return self.swapaxes(*dims)
         return self.permute(_spread(dims))
 
     @property
@@ -145,13 +148,27 @@ class NamedArray(NumPyLike):
     @property
     def mT(self) -> Self:
         """The last two dimensions swapped."""
-        return self.swapaxes(-2, -1)  # type: ignore[no-any-return]
+        return self.swapaxes(-2, -1)
 
     def select(self, dim: Dim, index: SupportsIndex) -> Self:
         """The slice at `index` along `dim`, without that dimension."""
         if isinstance(index, slice) or not is_single(index):
             raise TypeError("`select` takes one integer\nhelp: for more, write `x[{dim: index}]`")
         return self[{dim: index}]
+
+    def isel(
+        self, indexers: Mapping[Any, object] | None = None, /, **by_name: object
+    ) -> NamedArray:
+        """Indexes each of these dimensions on its own, as xarray's `isel` does.
+
+        An indexer is an int, a slice, a mask or a list of positions. Positions that are a
+        `NamedArray` bring their own dimensions, which pair up with those of the same name.
+        """
+        if indexers is not None and not is_mapping(indexers):
+            raise TypeError("`isel` takes keywords or a mapping, as in `x.isel(time=0)`")
+        if indexers is not None and by_name:
+            raise ValueError("`isel` takes either keywords or a mapping, not both")
+        return selected(self, by_name if indexers is None else indexers)
 
     def squeeze(self, axis: Dim | Iterable[Dim] | None = None) -> Self:
         """Without those of these dimensions, by default all, that have size 1."""

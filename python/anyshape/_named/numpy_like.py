@@ -4,13 +4,15 @@ Each operation works out the names of its result, and passes the plain arrays to
 `x.sum("H")` applies the rule in the record of `np.sum`, and then calls `x._array.sum(2)`.
 """
 
+# mypy: disable-error-code="assignment, override"
+
 from __future__ import annotations
 
 import functools
 import math
 import operator
 from collections.abc import Callable, Iterator, Sequence
-from typing import TYPE_CHECKING, Any, NoReturn, Self
+from typing import TYPE_CHECKING, Any, Concatenate, NoReturn, Self, TypeAlias, TypeVar
 
 from anyshape._base.names.calls import Call, NameRule
 from anyshape._base.names.operands import (
@@ -28,7 +30,20 @@ from anyshape._core import DimNames, WithNames
 if TYPE_CHECKING:
     from numpy.typing import DTypeLike
 
-Method = Callable[..., Any]
+    from anyshape._named.array import NamedArray
+
+    # NumPy's stubs know nothing of names. As an ndarray, a `NamedArray` passes wherever a contract
+    # takes it for one. As a scalar, it meets the overload of a ufunc that gives `Any`, and not the
+    # one that gives an ndarray, so `np.exp(x).sum("H")` passes.
+    class _AnyArray(np.ndarray[Any, Any], np.generic[Any]): ...  # type: ignore[misc]
+
+else:
+    _AnyArray = object
+
+Result = TypeVar("Result")
+Function = Callable[..., Any]
+Method: TypeAlias = "Callable[Concatenate[NumPyLike, ...], Result]"
+Operator: TypeAlias = "Callable[[NumPyLike, object], NamedArray]"
 
 _SPELLINGS = {
     "dims": "x.names",
@@ -36,7 +51,6 @@ _SPELLINGS = {
     "values": "np.asarray(x)",
     "numpy": "np.asarray(x)",
     "to_numpy": "np.asarray(x)",
-    "isel": "x[{name: index}]",
     "narrow": "x[{name: slice(start, stop)}]",
     "unbind": "np.unstack(x, axis=name)",
     "expand_dims": "x.align_to(name, ...)",
@@ -55,15 +69,15 @@ def _rule_for(function: Callable[..., object]) -> NameRule:
     return REGISTRY.name_rule(function)
 
 
-def _binary(function: Method) -> Method:
+def _binary(function: Function) -> Operator:
     return lambda self, other: self._combined(function, other)
 
 
-def _reflected(function: Method) -> Method:
+def _reflected(function: Function) -> Operator:
     return _binary(lambda a, b: function(b, a))
 
 
-def _in_place(function: Method) -> Method:
+def _in_place(function: Function) -> Operator:
     def method(self: NumPyLike, other: object) -> Any:
         refuse_xarray(other)
         result = self._combined(function, other)
@@ -73,17 +87,17 @@ def _in_place(function: Method) -> Method:
     return method
 
 
-def _arithmetic(name: str) -> tuple[Method, Method, Method]:
+def _arithmetic(name: str) -> tuple[Operator, Operator, Operator]:
     function, in_place = (getattr(operator, f"__{form}{name}__") for form in ("", "i"))
     return _binary(function), _reflected(function), _in_place(in_place)
 
 
-def _keeping_names(function: Method) -> Method:
+def _keeping_names(function: Function) -> Callable[[NumPyLike], NamedArray]:
     return lambda self: with_names(type(self), function(self._array), self._names)
 
 
-def _of_array(function: Method) -> Method:
-    return lambda self, *args: function(self._array, *args)
+def _of_array(function: Callable[[Any], Result]) -> Callable[[NumPyLike], Result]:
+    return lambda self: function(self._array)
 
 
 def _attribute(name: str) -> Any:
@@ -98,7 +112,7 @@ def _complex_part(name: str) -> Any:
     return property(_keeping_names(operator.attrgetter(name)), assign, doc=f"As `ndarray.{name}`.")
 
 
-def _method(name: str, like: str = "") -> Method:
+def _any_method(name: str, like: str = "") -> Method[Any]:
     """The ndarray's method `name`, under the rule of the function `np.<name>`, or `np.<like>`."""
     function = getattr(np, like or name)
 
@@ -113,7 +127,11 @@ def _method(name: str, like: str = "") -> Method:
     return method
 
 
-class NumPyLike(WithNames):
+def _method(name: str, like: str = "") -> Method[NamedArray]:
+    return _any_method(name, like)
+
+
+class NumPyLike(WithNames, _AnyArray):  # type: ignore[misc]
     __slots__ = ()
 
     shape: tuple[int, ...] = _attribute("shape")
@@ -125,19 +143,21 @@ class NumPyLike(WithNames):
     nbytes: int = _attribute("nbytes")
     flags = _attribute("flags")
     device = _attribute("device")
-    real, imag = _complex_part("real"), _complex_part("imag")
+    real: NamedArray = _complex_part("real")
+    imag: NamedArray = _complex_part("imag")
 
     sum, prod, mean, std, var = map(_method, ("sum", "prod", "mean", "std", "var"))
     min, max, argmin, argmax = map(_method, ("min", "max", "argmin", "argmax"))
     all, any, cumsum, cumprod = map(_method, ("all", "any", "cumsum", "cumprod"))
-    sort, argsort, searchsorted = map(_method, ("sort", "argsort", "searchsorted"))
-    partition, argpartition, nonzero = map(_method, ("partition", "argpartition", "nonzero"))
+    argsort, argpartition = map(_method, ("argsort", "argpartition"))
+    sort, partition = map(_any_method, ("sort", "partition"))
+    searchsorted, nonzero = map(_any_method, ("searchsorted", "nonzero"))
     clip, round, copy, astype = map(_method, ("clip", "round", "copy", "astype"))
     take, repeat, dot, trace = map(_method, ("take", "repeat", "dot", "trace"))
     reshape, ravel, swapaxes, diagonal = map(_method, ("reshape", "ravel", "swapaxes", "diagonal"))
     conj, conjugate = _method("conj", "copy"), _method("conjugate", "copy")
-    item, tolist = _method("item", "shape"), _method("tolist", "shape")
-    fill, tobytes = _method("fill", "shape"), _method("tobytes", "shape")
+    item, tolist = _any_method("item", "shape"), _any_method("tolist", "shape")
+    fill, tobytes = _any_method("fill", "shape"), _any_method("tobytes", "shape")
 
     __add__, __radd__, __iadd__ = _arithmetic("add")
     __sub__, __rsub__, __isub__ = _arithmetic("sub")
@@ -156,13 +176,14 @@ class NumPyLike(WithNames):
     __gt__, __ge__ = _binary(operator.gt), _binary(operator.ge)
     __neg__, __pos__ = _keeping_names(operator.neg), _keeping_names(operator.pos)
     __abs__, __invert__ = _keeping_names(operator.abs), _keeping_names(operator.invert)
-    __bool__, __int__, __float__, __complex__ = map(_of_array, (bool, int, float, complex))
+    __bool__, __int__ = _of_array(bool), _of_array(int)
+    __float__, __complex__ = _of_array(float), _of_array(complex)
     __len__, __index__ = _of_array(len), _of_array(operator.index)
     __floor__, __ceil__ = _of_array(math.floor), _of_array(math.ceil)
     __trunc__ = _of_array(math.trunc)
     __hash__ = _of_array(hash)
 
-    def _apply(self, function: Method, *args: object, **kwargs: object) -> Any:
+    def _apply(self, function: Function, *args: object, **kwargs: object) -> Any:
         """`function(*args, **kwargs)`, where it is a function of NumPy's with a rule."""
         call = Call(_rule_for(function), self, args, kwargs)
         return call.run(real_or_proxy(function, self._array))
@@ -184,8 +205,8 @@ class NumPyLike(WithNames):
         names = self._names.matmul(names_of(other, self._array))
         return self._with(self._array @ stripped(other), names)
 
-    def __rmatmul__(self, other: object) -> Any:
-        return self._apply(np.matmul, other, self)
+    def __rmatmul__(self, other: object) -> Self:
+        return self._apply(np.matmul, other, self)  # type: ignore[no-any-return]
 
     def __imatmul__(self, other: object) -> Self:
         array, names = self._array, self._names.matmul(names_of(other, self._array))
@@ -238,13 +259,17 @@ class NumPyLike(WithNames):
         )
 
     def __array_function__(
-        self, func: Method, types: object, args: Sequence[object], kwargs: dict[str, object]
+        self, func: Function, types: object, args: Sequence[object], kwargs: dict[str, object]
     ) -> Any:
         return Call(_rule_for(func), self, args, kwargs).run(real_or_proxy(func, self._array))
 
-    def __getattr__(self, name: str) -> NoReturn:
-        has_plain = not name.startswith("_") and hasattr(np.ndarray, name)
-        advice = f"\nhelp: drop the names, as in `np.asarray(x).{name}`" if has_plain else ""
-        if name in _SPELLINGS:
-            advice = f"\nhelp: write `{_SPELLINGS[name]}`"
-        raise AttributeError(f"a NamedArray has no attribute {name!r}{advice}", name=name, obj=self)
+    # Hidden, so that a type checker reports a misspelt attribute.
+    if not TYPE_CHECKING:
+
+        def __getattr__(self, name: str) -> NoReturn:
+            has_plain = not name.startswith("_") and hasattr(np.ndarray, name)
+            advice = f"\nhelp: drop the names, as in `np.asarray(x).{name}`" if has_plain else ""
+            if name in _SPELLINGS:
+                advice = f"\nhelp: write `{_SPELLINGS[name]}`"
+            message = f"a NamedArray has no attribute {name!r}{advice}"
+            raise AttributeError(message, name=name, obj=self)
