@@ -76,7 +76,7 @@ if _typing.TYPE_CHECKING:
     from typing import Annotated as UInt32
     from typing import Annotated as UInt64
 
-    # A variable, since a checker would take the "T" of `PyTree[leaf, "T"]` in an alias for a type.
+    # Unlike an alias, a variable of type `Any` takes any subscript, such as `PyTree[leaf, "S T"]`.
     PyTree: _typing.Any
 else:
     from anyshape._base.contracts.trees import PyTree

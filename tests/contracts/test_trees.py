@@ -122,6 +122,15 @@ def test_a_gradient_passes_through_a_checked_tree():
     assert grad(loss)({"a": A, "b": [B]})["a"].tolist() == [2, 2]
 
 
+def test_a_gradient_refuses_shared_names():
+    @checked(shares_names=True)
+    def loss(x: Vector):
+        return x.sum()
+
+    with pytest.raises(TraceError, match="shares its names"):
+        grad(loss)(A)
+
+
 def test_isinstance_of_a_tree():
     annotations = PyTree[Vector], PyTree[int], PyTree
 

@@ -1,5 +1,5 @@
 """Lines that a type checker must accept. `test_typing.py` checks them, and runs them."""
-# ruff: noqa: F722, F821, SIM300
+# ruff: noqa: F722, SIM300
 
 import math
 from typing import Any, assert_type

@@ -12,7 +12,7 @@ import re
 import sys
 from collections.abc import Callable, Hashable
 from contextvars import ContextVar
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, cast
 
 import numpy as np
 
@@ -44,7 +44,7 @@ def _snapshot(value: Any, copies: dict[int, object]) -> Any:
             if type(key) is trees.Attribute:
                 object.__setattr__(twin, key, _snapshot(child, copies))
             elif isinstance(twin, list | dict):
-                twin[key] = _snapshot(child, copies)
+                cast(Any, twin)[key] = _snapshot(child, copies)
         return twin
     return value
 
