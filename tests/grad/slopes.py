@@ -36,6 +36,18 @@ def assert_close(got, want, tolerance):
         np.testing.assert_allclose(a, b, rtol=0, atol=tolerance * scale, equal_nan=False)
 
 
+def check_calls(function, *points):
+    """Checks one `value_and_grad` at each point in turn, against differences."""
+    compiled = value_and_grad(function)
+    for x in points:
+        value, slopes = compiled(x)
+        want = [difference(lambda p: function(*p), [x], [d], 1e-4)[0] for d in np.eye(len(x))]
+        np.testing.assert_allclose(value, function(x), rtol=1e-12)
+        np.testing.assert_allclose(slopes, want, rtol=1e-6, atol=1e-8)
+    assert compiled.stats().compiled_calls == len(points)
+    return compiled
+
+
 def check_batched(compiled, params, direction, step):
     """Checks `vmap` of a `value_and_grad` against a loop, and the gradient of a `vmap`."""
     moved = zip(params, direction, strict=True)

@@ -1,26 +1,14 @@
 """Derivatives along a path that the data chooses outside any region: `except`, masks, branches."""
 
+import runpy
 import types
 import warnings
 
 import numpy as np
 import pytest
 import scipy.linalg
-from anyshape import TraceError, grad, hessian, jit, jvp, value_and_grad, vjp, vmap
-from slopes import difference
-
-
-def check(function, *points):
-    """Checks one `value_and_grad` at each point in turn, against differences."""
-    compiled = value_and_grad(function)
-    for x in points:
-        value, slopes = compiled(x)
-        want = [difference(lambda p: function(*p), [x], [d], 1e-4)[0] for d in np.eye(len(x))]
-        np.testing.assert_allclose(value, function(x), rtol=1e-12)
-        np.testing.assert_allclose(slopes, want, rtol=1e-6, atol=1e-8)
-    assert compiled.stats().compiled_calls == len(points)
-    return compiled
-
+from anyshape import TraceError, grad, hessian, jit, jvp, vjp, vmap
+from slopes import check_calls, difference
 
 GOOD, BAD = np.array([1.0, 2.0, 3.0]), np.array([1.0, -2.0, 3.0])
 POINTS = GOOD, BAD, np.arange(1.0, 6.0), np.array([2.0, 1.0, -0.5, 4.0, 1.5]), GOOD + 1
@@ -119,7 +107,7 @@ CATCHING = returns_early, adds_jitter, has_every_clause, only_tests, raises_agai
 
 @pytest.mark.parametrize("function", [*CATCHING, in_a_loop])
 def test_the_path_that_is_taken_is_differentiated(function):
-    compiled = check(function, *POINTS)
+    compiled = check_calls(function, *POINTS)
     traces = compiled.stats().traces
     for x in POINTS:
         compiled(x * 1.001)
@@ -141,18 +129,29 @@ def test_a_handler_may_return_a_constant():
         except np.linalg.LinAlgError:
             return -np.inf
 
-    value, slopes = check(likelihood, GOOD)(BAD)
+    value, slopes = check_calls(likelihood, GOOD)(BAD)
     assert value == -np.inf
     assert slopes.tolist() == [0, 0, 0]
 
 
-@pytest.mark.parametrize("x", [GOOD, BAD])
-def test_other_transforms(x):
-    slopes, ones = grad(returns_early), np.ones(3)
-    np.testing.assert_allclose(jvp(returns_early, (x,), (ones,))[1], slopes(x).sum())
-    np.testing.assert_allclose(vjp(returns_early, x)[1](1.0)[0], slopes(x))
-    (want,) = difference(lambda p: slopes(*p), [x], [ones], 1e-4)
-    np.testing.assert_allclose(hessian(returns_early)(x) @ ones, want, rtol=1e-6)
+def least_cubed(x):
+    try:
+        factor(x)
+    except np.linalg.LinAlgError:
+        x = 2 * x
+    return sorted(x)[0] ** 3
+
+
+@pytest.mark.parametrize("function", [returns_early, only_tests, least_cubed])
+def test_other_transforms_check_their_paths(function):
+    slopes, ones = grad(function), np.ones(3)
+    for x in (BAD, GOOD, GOOD[::-1].copy(), BAD, -GOOD, GOOD):
+        (first,) = difference(lambda p: function(*p), [x], [ones], 1e-4)
+        np.testing.assert_allclose(jvp(function, (x,), (ones,))[1], first)
+        np.testing.assert_allclose(vjp(function, x)[1](1.0)[0].sum(), first)
+        (second,) = difference(lambda p: slopes(*p), [x], [ones], 1e-4)
+        np.testing.assert_allclose(hessian(function)(x) @ ones, second, rtol=1e-6)
+        np.testing.assert_allclose(grad(lambda x: slopes(x).sum())(x), second, rtol=1e-6)
 
 
 def test_rows_of_a_vmap_never_share_one_answer():
@@ -277,7 +276,7 @@ def test_types_and_keys_choose_a_handler(weights):
             count -= 1
         return count * (x @ x)
 
-    compiled = check(loss, GOOD, POINTS[2])
+    compiled = check_calls(loss, GOOD, POINTS[2])
     options["shift"], model.bias = 0.5, 0.25
     np.testing.assert_allclose(compiled(GOOD)[0], loss(GOOD))
 
@@ -294,6 +293,16 @@ def test_no_handler_catches_the_tracers_own_trouble(work):
 
     with np.errstate(all="ignore"), pytest.raises(TraceError):
         grad(loss)(GOOD)
+
+
+@pytest.mark.filterwarnings("ignore::SyntaxWarning")
+def test_a_finally_that_ends_an_exception_is_refused(tmp_path):
+    # Python 3.14 warns of such a `return`, so it cannot be in this file.
+    (path := tmp_path / "swallows.py").write_text(
+        "def loss(x):\n  try: x = x * x.sum(bad=1)\n  finally: return x.sum()\n"
+    )
+    with pytest.raises(TraceError, match="it catches exceptions"):
+        grad(runpy.run_path(str(path))["loss"])(GOOD)
 
 
 def test_an_error_of_fused_code_that_would_be_caught_is_refused():
@@ -316,7 +325,7 @@ def test_a_mask_may_set_sizes_that_python_needs():
         kept = np.outer(x, [1.0, 2.0, 3.0, 4.0])[loud[: len(x)] > 0].reshape(-1, 2)
         return np.sum([kept[i] @ kept[i + 1] for i in range(0, len(kept) - 1, 2)])
 
-    compiled = check(loss, *POINTS)
+    compiled = check_calls(loss, *POINTS)
     loud[1] = 1
     np.testing.assert_allclose(compiled(GOOD)[0], loss(GOOD))
     np.testing.assert_allclose(compiled(GOOD)[1], 28 * GOOD * 11 / 14)
@@ -329,17 +338,25 @@ def test_a_write_under_a_name_that_a_branch_has_given():
         chosen[0] = 0
         return y @ z
 
-    check(loss, *POINTS)
+    check_calls(loss, *POINTS)
+
+
+def test_an_extreme_of_several_types_and_a_slice_at_a_position():
+    def loss(x):
+        ends = [max(0, x[1:2]), min(x[0], 2.5, 7)]
+        return sum([np.sum(end) ** 2 for end in ends]) + sum([v**3 for v in x[: np.argmax(x)]])
+
+    check_calls(loss, *POINTS)
 
 
 def test_sorting_in_python():
-    check(lambda x: sorted(x)[0] * sorted(x)[1] ** 2, *POINTS)
+    check_calls(lambda x: sorted(x)[0] * sorted(x)[1] ** 2, *POINTS)
 
 
 def test_a_path_with_too_many_choices_is_refused():
     with pytest.raises(TraceError, match="depends on the contents of an array"):
-        grad(lambda x: sum([v if v > 0 else v * v for v in x]))(np.ones(70))
+        grad(lambda x: sum([v if v > 0 else v * v for v in x]))(np.resize([1.0, -1.0], 70))
 
 
 def test_a_branch_in_a_comprehension():
-    check(lambda x: sum([v * v if v > 0 else np.sin(v) for v in x]), *POINTS)
+    check_calls(lambda x: sum([v * v if v > 0 else np.sin(v) for v in x]), *POINTS)

@@ -147,7 +147,9 @@ def test_misuse(misuse, error, words):
         misuse()
 
 
-@pytest.mark.parametrize("function", [lambda x: sorted(np.tile(x, 40))[0], lambda x: np.i0(x)[0]])
+@pytest.mark.parametrize(
+    "function", [lambda x: sum([float(v).hex() > "" for v in x]), lambda x: np.i0(x)[0]]
+)
 def test_no_advice_is_to_split_the_function(function):
     with pytest.raises(TraceError, match="help: ") as error:
         grad(function)(X)

@@ -93,16 +93,14 @@ def test_objects_that_are_not_compiled_run_eagerly(argument, reason):
 
 def test_a_gradient_gives_the_line_of_a_branch_on_data():
     def f(x):
-        if x.sum() > 0:
-            return x.sum()
-        return -x.sum()
+        return sum([v * v if v > 0 else v for v in x])
 
     with pytest.raises(TraceError) as caught:
-        grad(f)(ramp(3))
+        grad(f)(np.resize([1.0, -1.0], 70))
     text = str(caught.value)
     assert "a branch depends on the contents of an array" in text
-    assert f"test_jit.py:{f.__code__.co_firstlineno + 1} in f" in text
-    assert "if x.sum() > 0:" in text
+    assert f"test_jit.py:{f.__code__.co_firstlineno + 1} in " in text
+    assert "if v > 0 else" in text
     assert "help: choose with `np.where`" in text
 
 

@@ -284,17 +284,17 @@ def test_a_refusal_gives_the_line_and_what_to_change(function, reason, advice):
 
 
 @pytest.mark.parametrize(
-    ("function", "reason", "advice"),
+    "function",
     [
-        (lambda x: x[0] if x.any() else -x[0], "a branch", "`np.where`"),
-        (lambda x: np.tile(x, x.argmax()).sum(), "a size", "pass it in"),
-        (lambda x: x[0] if len(x[x > 1]) else -x[0], "a size", "`np.where`"),
+        lambda x: x[0] if x.any() else -x[0],
+        lambda x: np.tile(x, x.argmax()).sum(),
+        lambda x: x[0] if len(x[x > 1]) else -x[0],
     ],
 )
-def test_a_gradient_says_what_to_change_where_jit_has_a_region(function, reason, advice):
+def test_a_gradient_goes_where_jit_has_a_region(function):
     assert_same(jit(function, strict=True)(X), function(X), exact=True)
-    with pytest.raises(TraceError, match=f"(?s){reason}.*help: .*{advice}"):
-        grad(function)(X)
+    # Each is linear near `X`.
+    np.testing.assert_allclose(grad(function)(X) @ X, function(X))
 
 
 UNSET = object()

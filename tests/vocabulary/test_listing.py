@@ -13,6 +13,7 @@ import numpy as np
 import pytest
 from anyshape import _core
 from anyshape._ops.effects import draws, generators, output, python_draws
+from anyshape._ops.kinds import masked_arrays
 from anyshape._ops.linalg import scipy_equations
 from anyshape._ops.python import pure
 from anyshape._ops.records import Instances
@@ -161,6 +162,8 @@ def test_each_function_of_numpy_or_scipy_in_the_records_is_in_a_listed_module():
     listed = set(map(id, PUBLIC.values()))
     # `tests/effects` and `test_distributions.py` cover the others.
     tested_elsewhere = draws, generators, output, pure, python_draws, distributions, multivariate
+    # Only derivatives follow masked arrays, and `tests/grad` covers that.
+    tested_elsewhere += (masked_arrays,)
     records = set(VOCABULARY.records).difference(*(family.RECORDS for family in tested_elsewhere))
     records = [record for record in records if not isinstance(record, Instances)]
     assert [real for record in records for real in record.reals if not is_listed(real)] == []

@@ -19,7 +19,7 @@ from anyshape._ops.arrays import (
 from anyshape._ops.effects import draws, generators, output, python_draws
 from anyshape._ops.elementwise import errstate, functions, operators, selection, ufuncs
 from anyshape._ops.indexing import flat, gathers, routines, scatters, subscripts
-from anyshape._ops.kinds import frames, strided, structured
+from anyshape._ops.kinds import frames, masked_arrays, strided, structured
 from anyshape._ops.linalg import (
     decompositions,
     einsum,
@@ -29,7 +29,16 @@ from anyshape._ops.linalg import (
     scipy_factors,
     solving,
 )
-from anyshape._ops.python import library, lists, managers, numeric, packed, pure, signatures
+from anyshape._ops.python import (
+    inspecting,
+    library,
+    lists,
+    managers,
+    numeric,
+    packed,
+    pure,
+    signatures,
+)
 from anyshape._ops.registry import Registry
 from anyshape._ops.signals import (
     cosine,
@@ -48,6 +57,7 @@ from anyshape._ops.statistics import (
     distributions,
     hypergeometric,
     incomplete,
+    initial_values,
     multivariate,
     quadrature,
     reductions,
@@ -62,13 +72,13 @@ _FAMILIES = (
     *(arranging, creation, grids, inspection, joining, matrices, scipy_matrices, shapes, sliding),
     *(errstate, functions, operators, selection, ufuncs),
     *(flat, gathers, routines, scatters, subscripts),
-    *(calculus, distances, quadrature, reductions, scans, sorting, summaries),
+    *(calculus, distances, initial_values, quadrature, reductions, scans, sorting, summaries),
     *(distributions, hypergeometric, incomplete, multivariate, special, special_slopes),
     *(decompositions, einsum, norms, products, scipy_equations, scipy_factors, solving),
     *(cosine, filters, fourier, kernels, ndimage, recursive, resampling, stencils, trends),
-    *(library, lists, managers, numeric, packed, pure, signatures),
+    *(inspecting, library, lists, managers, numeric, packed, pure, signatures),
     *(draws, generators, output, python_draws),
-    *(frames, strided, structured),
+    *(frames, masked_arrays, strided, structured),
 )
 
 REGISTRY = Registry(record for family in _FAMILIES for record in family.RECORDS)

@@ -7,12 +7,15 @@ import re
 _AROUND = "call it outside the function, or put `@jit` on the work before and after it"
 RETURN_IT = "return the array, and use it outside the function"
 _FILTER = "use `np.errstate` for NumPy's warnings, and handle others in the caller"
+MASKED = "pass its `.data` and its `.mask` as two arrays"
+SOLVER = "put `@jit` on the function that it integrates"
 _BY_MODULE = {
     "warnings": _FILTER,
     "_py_warnings": _FILTER,
-    "numpy.ma": "pass its `.data` and its `.mask` as two arrays",
+    "numpy.ma": MASKED,
     "pandas": "pass its `.to_numpy()`",
     "xarray": "pass its `.values`",
+    "scipy.integrate._ivp": SOLVER,
     "scipy.sparse": "use it outside the function, or put `@jit` on the dense work around it",
 }
 

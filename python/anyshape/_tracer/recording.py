@@ -204,7 +204,7 @@ def _finish(trace: Trace, guards: GuardBuilder, call: Callable[[], object]) -> l
     trace.store_inputs()
     if speculation := trace.speculation:
         speculation.has_stored |= trace.has_written_inputs
-        speculation.has_effects = trace.journal.has_effects or speculation.has_stored
+        speculation.has_effects |= trace.writes
     for check in trace.checks_at_end:
         check()
     if trace.costs.limit is not None and not (trace.rolls and trace.has_data_dependent_sizes):

@@ -58,10 +58,16 @@ class Speculation:
 
     known: Sequence[object] | None
     """The first answers. With `None` it may have regions, and assumes that no call raises."""
+    repeats: bool = False
+    """Whether to guess that a branch goes the way that it went last."""
+    has_repeated: bool = False
+    latest: dict[object, object] = field(default_factory=dict)
+    """The last answer at each instruction."""
     answers: list[object] = field(default_factory=list)
     catches: bool = False
     """Whether any function so far has an `except`."""
     has_effects: bool = False
+    """Whether the plan so far does anything that the caller could see."""
     has_stored: bool = False
     """Whether the plan so far has an effect that the log cannot stand in for."""
     first_stored: int | None = None
@@ -74,6 +80,14 @@ class Speculation:
     @property
     def follows_data(self) -> bool:
         return self.known is not None
+
+    def likeliest(self, place: object) -> object:
+        """A guess for the branch at `place`. They run out, since a wrong one may loop for ever."""
+        position, known = len(self.answers), len(self.known or ())
+        if not (self.repeats and known <= position < 4 * known + 16 and place in self.latest):
+            return UNKNOWN
+        self.has_repeated = True
+        return self.latest[place]
 
     def ask(self, guess: object = UNKNOWN) -> tuple[int, Any]:
         """The position of a new question, and the answer to follow."""

@@ -14,9 +14,11 @@ from anyshape._ops.lowering.probing import probe
 from anyshape._ops.records import Function, Value
 from anyshape._ops.rules.names import unnamed, unnamed_along_axis
 from anyshape._tracer.sandbox.objects import GuardedProxy
+from anyshape._tracer.sandbox.special import defines
 from anyshape._tracer.trace import abandon
+from anyshape._tracer.values.array import TracedArray
 from anyshape._tracer.values.numbers import Size
-from anyshape._tracer.values.proxy import TypeProxy, real_type
+from anyshape._tracer.values.proxy import TypeProxy, describe, real_type
 
 
 def _size(a: ArrayLike, axis: Axis | None = None) -> Size:
@@ -50,7 +52,17 @@ def _is_sparse(x: object) -> bool:
 def _operands(*arrays: object) -> None: ...
 
 
+def _iterable(y: object) -> bool:
+    if type(y) is TracedArray:
+        return y.ndim > 0
+    kind = real_type(y)
+    if kind.__module__ != "builtins" and not issubclass(kind, np.number | np.bool_):
+        abandon(f"`np.iterable` is given {describe(y)}")
+    return defines(kind, "__iter__")
+
+
 RECORDS = (
+    Function(np.iterable, lower=_iterable),
     Function(np.shape, lower=lambda a: as_operand(a).shape, names=unnamed),
     Function(np.ndim, lower=lambda a: as_operand(a).ndim, names=unnamed),
     Function(np.size, lower=_size, names=unnamed_along_axis),

@@ -57,6 +57,7 @@ from anyshape._ops.lowering.operands import (
 from anyshape._ops.lowering.views import narrowed, spliced, with_axes_at
 from anyshape._ops.records import Function
 from anyshape._ops.rules.demands import any_sizes, require_indices
+from anyshape._tracer.speculation import following_data
 from anyshape._tracer.trace import abandon, build, current, proxy_of
 from anyshape._tracer.values.array import Storage, TracedArray
 from anyshape._tracer.values.numbers import (
@@ -179,7 +180,9 @@ def _view(array: TracedArray, key: Key) -> int:
             subscripts += [WHOLE] * (array.ndim - sum(other is not None for other in key) + 1)
         elif type(item) is not slice:
             subscripts.append(None if item is None else to_sym(item))
-        elif (is_data(item.start) or is_data(item.stop)) and not current().rolls:
+        elif (is_data(item.start) or is_data(item.stop)) and not (
+            current().rolls or following_data()
+        ):
             array = _sliced_by_data(array, len(subscripts) - subscripts.count(None), item)
             subscripts.append(WHOLE)
         else:

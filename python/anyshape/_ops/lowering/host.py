@@ -143,6 +143,7 @@ def _emit(
     trace.costs.host_calls += 1
     site, speculation = current_site(), trace.speculation
     if speculation and is_effect:
+        speculation.has_effects = True
         # The log keeps results, and cannot do a shuffle's write again.
         speculation.has_stored |= results is None
         site = logged(site) if speculation.follows_data else site

@@ -6,8 +6,14 @@ from typing import Any
 
 from anyshape._core import Operand
 from anyshape._tracer.effects.sites import current_site
-from anyshape._tracer.speculation import UNKNOWN, Speculation, Unanswered, check_answer
-from anyshape._tracer.trace import build
+from anyshape._tracer.speculation import (
+    UNKNOWN,
+    Speculation,
+    Unanswered,
+    check_answer,
+    following_data,
+)
+from anyshape._tracer.trace import abandon, build, current, need_values, user_frame
 from anyshape._tracer.values.array import TracedArray
 
 
@@ -21,3 +27,23 @@ def answer_of(speculation: Speculation, scalar: TracedArray, guess: object = UNK
     if answer is UNKNOWN:
         raise Unanswered
     return answer
+
+
+def truth_of(speculation: Speculation, condition: TracedArray, detail: object = None) -> bool:
+    """The way that a branch goes. `detail` tells apart several at one instruction."""
+    frame = user_frame()
+    place = frame and (frame.f_code, frame.f_lasti, detail)
+    speculation.latest[place] = answer_of(speculation, condition, speculation.likeliest(place))
+    return bool(speculation.latest[place])
+
+
+def assume(holds: TracedArray, otherwise: str) -> None:
+    """Goes on as if the bool `holds` were true. A run in which it is not leaves the plan."""
+    if current().rolls:
+        node = holds.node
+        build()
+        current().flow.regions.guard(node)
+    elif not (speculation := following_data()):
+        need_values(f"only a run can rule out that {otherwise}")
+    elif not answer_of(speculation, holds, True):
+        abandon(otherwise)

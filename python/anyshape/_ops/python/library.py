@@ -65,6 +65,10 @@ _AS_THEY_ARE = {
 }
 
 
+_ATOMS = (type(None), bool, int, float, complex, str, bytes)
+"""The types whose objects are their own copies."""
+
+
 def _deque(iterable: Iterable[object] = (), maxlen: Size | None = None) -> object:
     return collections.deque(iterable, pinned(maxlen))
 
@@ -79,6 +83,10 @@ def _copy_of_array(x: object) -> object:
     if type(x) is not TracedArray:
         abandon(f"`copy` is given {describe(x)}", "call `.copy()` on each array in it")
     return x.copy("K")
+
+
+def _deep_copy(x: object) -> object:
+    return x if real_type(x) in _ATOMS else _copy_of_array(x)
 
 
 def _shallow_copy(x: Any) -> Any:
@@ -204,6 +212,6 @@ RECORDS = (
     Function(vars, lower=_vars),
     Function(super, lower=Super),
     Function(copy.copy, lower=_shallow_copy),
-    Function(copy.deepcopy, lower=_copy_of_array),
+    Function(copy.deepcopy, lower=_deep_copy),
     Function(dataclasses.replace, lower=_replace),
 )

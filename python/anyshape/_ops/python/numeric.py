@@ -16,6 +16,7 @@ from anyshape._base.originals import cmath, math, np
 from anyshape._ops.elementwise.ufuncs import SCIPY_UFUNCS, call
 from anyshape._ops.lowering.arguments import OPERATORS
 from anyshape._ops.lowering.operands import as_operand
+from anyshape._ops.lowering.questions import truth_of
 from anyshape._ops.lowering.scalars import (
     complex_on_host,
     float_on_host,
@@ -30,6 +31,7 @@ from anyshape._ops.records import Function, Instances, Value
 from anyshape._ops.rules.demands import any_sizes
 from anyshape._ops.rules.vjp import Pullback, flat_vjp, xp
 from anyshape._tracer.sandbox.guards import GuardBuilder, Source, attribute
+from anyshape._tracer.speculation import following_data
 from anyshape._tracer.trace import current, proxy_of
 from anyshape._tracer.values.array import TracedArray
 from anyshape._tracer.values.numbers import (
@@ -139,6 +141,11 @@ def _extremum(real: Callable[..., Any], /, *args: Any, **kwargs: object) -> obje
         if is_named(a) and is_named(b) and a.ndim == b.ndim == 0:
             return a._with(pick(a._array, b._array), a._names)
         if is_data(a) or is_data(b):
+            speculation = following_data()
+            if speculation and (real_type(a) is not real_type(b) or real_type(a) is np.ndarray):
+                # The result has the type of the winner.
+                wins = as_operand(b < a if real is min else b > a)
+                return b if truth_of(speculation, wins.reshape(()), next(pairs)) else a
             return extremum(real.__name__, a, b)
         is_alike = is_real_number(a) and is_real_number(b) and weak_type(a) is weak_type(b)
         if is_alike and trace.rolls and (is_data_dependent(a) or is_data_dependent(b)):
@@ -149,7 +156,7 @@ def _extremum(real: Callable[..., Any], /, *args: Any, **kwargs: object) -> obje
 
     if len(args) == 1 and has_late_length(args[0]) and not kwargs:
         return type(args[0])._folded(args[0], real)
-    trace = current()
+    trace, pairs = current(), itertools.count()
     may_split = trace.rolls and trace.flow.take_whole_step(proxy_of(real))
     values = list(args[0]) if len(args) == 1 else args
     if may_split and not kwargs and _needs_union(values):

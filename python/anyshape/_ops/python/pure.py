@@ -32,7 +32,7 @@ _OF_A_SERIES = """{0}2poly poly2{0} {0}add {0}companion {0}der {0}div {0}fit {0}
 
 _PURE = {
     "numpy": """base_repr binary_repr common_type einsum_path format_float_positional
-        format_float_scientific fromiter fromstring histogram_bin_edges histogramdd iterable
+        format_float_scientific fromiter fromstring histogram_bin_edges histogramdd
         mask_indices min_scalar_type mintypecode packbits piecewise poly polyadd polyder polydiv
         polyint polymul polysub resize rollaxis roots setxor1d sort_complex trim_zeros
         unique_values unpackbits""",

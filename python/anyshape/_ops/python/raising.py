@@ -17,7 +17,7 @@ from typing import Any, cast
 
 from anyshape._ops.lowering.host import host_check, raise_if
 from anyshape._ops.lowering.operands import BOOL, as_type
-from anyshape._ops.lowering.questions import answer_of
+from anyshape._ops.lowering.questions import answer_of, truth_of
 from anyshape._tracer.effects.text import original_of
 from anyshape._tracer.outlining.source import CannotOutline, Source, source_of
 from anyshape._tracer.outlining.syntax import at, definition, names_in, positional, replaced, walk
@@ -144,10 +144,11 @@ def _run_arm_if(is_due: TracedArray, frame: FrameType, steps: list[dis.Instructi
 
 def branch(tested: Computed, frame: FrameType) -> bool:
     """The way that `frame` goes unless it raises."""
-    condition = scalar_of(tested)
+    condition, speculation = scalar_of(tested), following_data()
+    if speculation and condition.ndim and all(size == 1 for size in condition.shape):
+        condition = condition[(0,) * condition.ndim]
     if condition.ndim or not isinstance(frame.f_globals, SandboxGlobals):
         refuse_data("a branch")
-    speculation = following_data()
     jump = next(x for x in instructions_from(frame, frame.f_lasti) if x.opname not in _IDLE)
     if jump.opname.startswith("POP_JUMP") and jump.opname.endswith(("TRUE", "FALSE")):
         jumps_if = jump.opname.endswith("TRUE")
@@ -166,5 +167,5 @@ def branch(tested: Computed, frame: FrameType) -> bool:
                 )
             return not truth
     if speculation:
-        return bool(answer_of(speculation, as_type(condition, BOOL)))
+        return truth_of(speculation, as_type(condition, BOOL))
     refuse_data("a branch")

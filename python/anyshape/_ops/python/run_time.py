@@ -17,9 +17,11 @@ from anyshape._base.names.operands import is_named
 from anyshape._base.originals import np
 from anyshape._ops.lowering.arguments import OPERATORS, DType
 from anyshape._ops.lowering.operands import BOOL, FLOAT64, INT64, as_operand, converted
+from anyshape._ops.lowering.questions import answer_of
 from anyshape._ops.python.packed import has_late_length, repeated
 from anyshape._tracer.control.forms import Union, tagged, union_of
 from anyshape._tracer.scope import Node
+from anyshape._tracer.speculation import following_data
 from anyshape._tracer.trace import build, current
 from anyshape._tracer.values.array import TracedArray
 from anyshape._tracer.values.numbers import (
@@ -298,6 +300,10 @@ def _binary(op: str, a: Any, b: Any) -> object:
 
 def size_of(value: Computed) -> Size:
     scalar, items = scalar_of(value), current().scope.items
+    if speculation := following_data():
+        if scalar.node not in items or not scalar.is_scalar:
+            items[scalar.node] = int(answer_of(speculation, scalar))
+        return items[scalar.node]
     if not scalar.is_scalar and scalar.node in items:
         del items[scalar.node]
     if scalar.node not in items:

@@ -87,7 +87,8 @@ def _call(caller: Frame | None, function: Any, /, *args: object, **kwargs: objec
             return packed
         trace.flow.whole_step = function
         return function(*args, **kwargs)
-    program = program_of(real, Options(trace.may_defer_text, trace.has_item_steps))
+    options = Options(trace.may_defer_text, trace.has_item_steps, bool(trace.speculation))
+    program = program_of(real, options)
     if isinstance(program, str):
         # Without a program the function is one step, in which there can be no regions.
         if not (trace.flow.frames or trace.flow.has_exit):

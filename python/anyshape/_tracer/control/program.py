@@ -34,7 +34,7 @@ from anyshape._tracer.outlining.syntax import (
     walk,
 )
 from anyshape._tracer.outlining.variables import Liveness, Names
-from anyshape._tracer.sandbox.handlers import with_clauses_checked
+from anyshape._tracer.sandbox.reflection import with_reflection
 
 HOOKS = CALLEE, ITEMS, LAZY, VIEW = "<callee>", "<items>", "<lazy>", "<view>"
 """The variables through which a step calls the interpreter."""
@@ -77,6 +77,7 @@ class Options(NamedTuple):
 
     defers_text: bool
     has_item_steps: bool
+    reflects: bool
 
 
 class Changed(NamedTuple):
@@ -131,6 +132,7 @@ class Program:
         self._changed: dict[ast.stmt, Changed] = {}
         self._note(self.normal.body, Liveness(), frozenset())
         self._defers_text = options.defers_text and any(map(may_make_text, function.nodes))
+        self._reflects = options.reflects
         self.binder, *codes = self._compile([self._binder(), *map(self._definition, self.steps)])
         self.codes = dict(zip(self.steps, codes, strict=True))
         self.parameters = self.binder.co_varnames
@@ -235,8 +237,8 @@ class Program:
             )
         if self._defers_text and not any(isinstance(x, CLOSURES[:-1]) for x in walk([step])):
             step = with_text_put_off(step)
-        if any(type(x) is ast.ExceptHandler for x in walk([step])):
-            step = with_clauses_checked(step)
+        if self._reflects:
+            step = with_reflection(step)
         written = self.function.usages.of(node).writes
         return definition(node, positional(node, []), [*self.function.declaring(written), step])
 

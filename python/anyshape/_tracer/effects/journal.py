@@ -152,6 +152,9 @@ class Journal:
             if not self.recipe.can_make(value):
                 abandon(f"{describe(value)} is given to `{name.rpartition('.')[2]}`")
         *inner, outermost = sites_of_stack(frames)
+        if speculation := current().speculation:
+            # A call that makes an object, such as a generator, does nothing else.
+            speculation.has_effects |= result is None
         if following_data():
             inner = [*inner, logged(outermost)]
 

@@ -6,7 +6,7 @@ import builtins
 import contextlib
 import functools
 import types
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from functools import partial
 from itertools import chain
 from typing import Any
@@ -15,11 +15,11 @@ from anyshape._core import check_stack
 from anyshape._tracer.effects.overlay import UNREAD, Write
 from anyshape._tracer.effects.text import TEXT, TextMaker, with_lazy_text
 from anyshape._tracer.sandbox.guards import MISSING, GuardBuilder, Source, attribute, items
-from anyshape._tracer.sandbox.handlers import CATCH, Catcher, catching_code
 from anyshape._tracer.sandbox.identity import names_a_singleton
 from anyshape._tracer.sandbox.imports import guarded_import
 from anyshape._tracer.sandbox.objects import GuardedProxy, edited, remembered, source_of, state
-from anyshape._tracer.sandbox.scan import CATCHES, scan
+from anyshape._tracer.sandbox.reflection import REFLECT, Reflection, reflecting_code
+from anyshape._tracer.sandbox.scan import CATCHES, REFLECTIVE, scan
 from anyshape._tracer.trace import (
     Failure,
     Location,
@@ -57,8 +57,8 @@ class GuardedGlobals(SandboxGlobals):
         guards = self._guards
         if name == TEXT:
             return TextMaker
-        if name == CATCH:
-            return Catcher
+        if name == REFLECT:
+            return Reflection
         if (found := edited(self.real, name)) is UNREAD:
             found = self._original(name)
         if found is MISSING:
@@ -147,6 +147,12 @@ def _refuse_if_blind(test: Failure) -> None:
         abandon(test.reason, test.advice, test.location)
 
 
+def _obstacles(function: types.FunctionType, code: types.CodeType) -> Iterator[Failure]:
+    findings = scan(code)
+    doubts = (why for path, why in findings.identities if not names_a_singleton(function, path))
+    return chain(findings.failures, doubts)
+
+
 class SandboxedFunction(FunctionProxy, GuardedProxy):
     """A Python function. Nothing but its code is read until it is called."""
 
@@ -157,17 +163,16 @@ class SandboxedFunction(FunctionProxy, GuardedProxy):
         function = source.value
         code = function.__code__
         defers_text = scan(code).formats and current().may_defer_text
-        speculation, catching = current().speculation, None
-        if speculation and scan(code).catches:
-            catching = catching_code(function, defers_text=defers_text)
-            speculation.catches = True
-        if catching or defers_text:
-            code = catching or with_lazy_text(function)
+        speculation, rewritten = current().speculation, None
+        if speculation and any(x.reason in REFLECTIVE for x in _obstacles(function, code)):
+            rewritten = reflecting_code(function, defers_text=defers_text)
+            speculation.catches |= scan(code).catches
+        if rewritten or defers_text:
+            code = rewritten or with_lazy_text(function)
             current().originals[id(code)] = function.__code__
         findings = scan(code)
-        doubts = (why for path, why in findings.identities if not names_a_singleton(function, path))
-        for failure in chain(findings.failures, doubts):
-            if not (catching and failure.reason == CATCHES[0]):
+        for failure in _obstacles(function, code):
+            if not (rewritten and failure.reason == CATCHES[0]):
                 abandon_for(failure)
         if type(function.__globals__) is not dict or function.__builtins__ is not vars(builtins):
             abandon(f"`{source.label}` has globals or builtins of its own making")

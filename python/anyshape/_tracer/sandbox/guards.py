@@ -243,6 +243,13 @@ def attribute(guards: GuardBuilder, source: Source, name: str, value: object = M
     return guards.admit(guards.fetch("attribute", source, value, f"{source.label}.{name}", name))
 
 
+def held(guards: GuardBuilder, source: Source, look: Callable[[Any], object]) -> Any:
+    """`look` of an object from outside. Later calls are held to the answer."""
+    found = guards.fetch("converted", source, look(source.value), source.label, look)
+    guards.check("equals", found, found.value)
+    return found.value
+
+
 def _tuple(guards: GuardBuilder, source: Source) -> object:
     is_fixed = source.is_static or guards.fixes_sizes
     if not is_fixed and (packed := current().vocabulary.packed_tuple(source)) is not None:

@@ -142,7 +142,12 @@ def bound_member(kind: TracedClass, name: str, member: object, instance: object)
     is_bound = hasattr(type(member), "__get__") and not isinstance(
         member, staticmethod | classmethod
     )
-    return partial(getattr(kind, name), instance) if is_bound else getattr(kind, name)
+    if not is_bound:
+        return getattr(kind, name)
+    method = partial(getattr(kind, name), instance)
+    # This tells it from a `partial` of the user's.
+    vars(method)["__self__"] = instance
+    return method
 
 
 def class_of(instance: Instance) -> TracedClass:
@@ -196,6 +201,14 @@ def class_proxy(value: Any) -> Any:
     )
 
 
+def _inherited_new(stand_in: type, name: str) -> object:
+    """`super().__new__` in the `__new__` of a named tuple."""
+    makers = [base for base in real_class(stand_in).__mro__[1:] if "__new__" in vars(base)]
+    if name != "__new__" or "_field_defaults" not in vars(makers[0]):
+        abandon(f"`super().{name}` is not the `__new__` that `namedtuple` has made")
+    return stand_in.__mro__[1].__new__
+
+
 class Super(Proxy):
     """`super()` in a method of an instance."""
 
@@ -206,7 +219,9 @@ class Super(Proxy):
             owner, instance = (
                 frame.f_locals[name] for name in ("__class__", frame.f_code.co_varnames[0])
             )
-        if type(owner) is not TracedClass or type(instance) not in (Instance, ObjectProxy):
+        is_of_tuple = owner is instance and type(owner) is type and "_stands_for" in vars(owner)
+        is_of_object = type(owner) is TracedClass and type(instance) in (Instance, ObjectProxy)
+        if not (is_of_tuple or is_of_object):
             abandon("`super()` is called outside a method of a plain object")
         self._owner, self._instance = owner, instance
 
@@ -217,6 +232,8 @@ class Super(Proxy):
         if name == "__class__":
             return class_attribute(self)
         owner, instance = (object.__getattribute__(self, slot) for slot in ("_owner", "_instance"))
+        if owner is instance:
+            return _inherited_new(owner, name)
         (guards, source), bases = state(owner), real_type(instance).__mro__
         later = bases[bases.index(source.value) + 1 :]
         base = next((base for base in later if name in vars(base)), None)

@@ -11,7 +11,7 @@ from typing import Any
 
 from anyshape._base.originals import np
 from anyshape._core import Checked, Dispatcher
-from anyshape._tracer.advice import advice_of
+from anyshape._tracer.advice import SOLVER, advice_of
 from anyshape._tracer.sandbox import mappings, objects, sequences
 from anyshape._tracer.sandbox.contracts import checked_function
 from anyshape._tracer.sandbox.functions import SandboxedFunction
@@ -42,7 +42,10 @@ def _function(guards: GuardBuilder, source: Source) -> Any:
         if rule := current().vocabulary.admission(source.value.__code__):
             return rule(guards, source)
         module = str(source.value.__globals__.get("__name__"))
-        is_library = module.partition(".")[0] in _LIBRARIES or advice_of(module)
+        is_library = module.partition(".")[0] in _LIBRARIES or bool(advice_of(module))
+        if current().speculation and advice_of(module) == SOLVER:
+            # These solvers are plain Python, and a derivative has no other way through them.
+            is_library = False
         return (objects.GuardedProxy if is_library else SandboxedFunction)(guards, source)
 
     return guards.shared(source, make)

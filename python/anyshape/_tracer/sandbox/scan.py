@@ -5,8 +5,8 @@ from __future__ import annotations
 import dis
 from collections.abc import Iterator, Sequence
 from functools import lru_cache
-from itertools import dropwhile, pairwise
-from types import CodeType, FrameType
+from itertools import dropwhile, islice, pairwise
+from types import CodeType, FrameType, FunctionType
 
 from anyshape._tracer.callbacks import operations
 from anyshape._tracer.trace import Failure, Instruction, Location, is_about_to_raise
@@ -15,6 +15,9 @@ Path = tuple[str, ...]
 
 _IDENTITY = ("it tests identity with `is`", "compare with `==`, or use `isinstance`")
 CATCHES = ("it catches exceptions", "move the `try` to the caller, or test for the case with `if`")
+_SPECIAL = "it reads the special attribute `{}`"
+REFLECTIVE = (CATCHES[0], _IDENTITY[0], *map(_SPECIAL.format, ("__class__", "__getattribute__")))
+"""The reasons that a rewritten tree does away with."""
 _ALLOWED = frozenset(
     """
     CACHE COPY EXTENDED_ARG NOP NOT_TAKEN POP_TOP PUSH_NULL RESUME SWAP
@@ -92,6 +95,21 @@ def is_special(name: str) -> bool:
     return name.startswith("__") and name.endswith("__")
 
 
+def _is_private_protocol(name: str) -> bool:
+    """Whether a special name is some library's own, as `__sklearn_clone__` is. No proxy has it."""
+    is_pythons = any(hasattr(kind, name) for kind in (type, FunctionType, list, property))
+    return "_" in name[2:-2] and not (is_pythons or name.startswith(("__array", "__dlpack")))
+
+
+def _is_inherited_new(steps: list[dis.Instruction], position: int) -> bool:
+    """Whether a step is the `__new__` of `super().__new__`."""
+    earlier = (x for x in reversed(steps[:position]) if x.opname.startswith(("LOAD", "STORE")))
+    loads = (x for x in earlier if x.opname not in ("LOAD_FAST", "LOAD_DEREF"))
+    return steps[position].argval == "__new__" and any(
+        x.argval == "super" for x in islice(loads, 2)
+    )
+
+
 def _objection(at: dis.Instruction, outer: frozenset[str]) -> tuple[str, str] | None:
     """The reason against one instruction, and advice. `outer` names the cells from outside."""
     name = at.argrepr if at.opname.startswith("CALL_INTRINSIC") else at.opname
@@ -106,8 +124,9 @@ def _objection(at: dis.Instruction, outer: frozenset[str]) -> tuple[str, str] | 
         at.opname in ("LOAD_ATTR", "LOAD_METHOD")
         and is_special(at.argval)
         and at.argval not in _HARMLESS
+        and not _is_private_protocol(at.argval)
     ):
-        return f"it reads the special attribute `{at.argval}`", ""
+        return _SPECIAL.format(at.argval), ""
     return None
 
 
@@ -246,7 +265,7 @@ class Findings:
 
         steps = [step for step in dis.get_instructions(code) if step.opname != "EXTENDED_ARG"]
         for position, at in enumerate(steps):
-            if _only_uses_class(steps, position):
+            if _only_uses_class(steps, position) or _is_inherited_new(steps, position):
                 continue
             if objection := _objection(at, outer):
                 self.failures.append(failure(at, *objection))

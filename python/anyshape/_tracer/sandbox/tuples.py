@@ -17,7 +17,7 @@ from anyshape._tracer.trace import abandon
 _GENERATED = frozenset(vars(collections.namedtuple("_", ())))
 _INERT = ("__doc__", "__module__", "__slots__", "__match_args__", "__dict__")
 _STRUCTURAL = frozenset(
-    ("__new__", "__init__", "__del__", "__getattr__", "__getattribute__", "__setattr__")
+    ("__init__", "__del__", "__getattr__", "__getattribute__", "__setattr__")
 ) | {"__getitem__", "__iter__", "__len__", "_make"}
 """The members by which a class could behave as no tuple does."""
 
@@ -74,6 +74,8 @@ def tuple_class(guards: GuardBuilder, source: Source) -> Any:
         members: dict[str, Any] = {
             name: _Member(view, name, inspect.getattr_static(kind, name)) for name in own or ()
         }
+        if "__new__" in members:
+            members["__new__"] = lambda *args, **kwargs: view.__new__(*args, **kwargs)
         if kind.__dictoffset__:
             members["__getattr__"] = _refuse_attribute
         base = collections.namedtuple(kind.__name__, kind._fields, rename=True, defaults=defaults)  # type: ignore[misc]

@@ -117,7 +117,10 @@ class Computed(Proxy):
     def _as_size(self) -> Size:
         if self.known:
             return as_size(self.known.number)
-        return current().vocabulary.size_of(self) if current().rolls else refuse_data(_A_SIZE)
+        trace = current()
+        if not (trace.rolls or (trace.speculation and trace.speculation.follows_data)):
+            refuse_data(_A_SIZE)
+        return trace.vocabulary.size_of(self)
 
     def __index__(self) -> int:
         return int(self._as_size())

@@ -129,6 +129,9 @@ class TypeProxy(Proxy):
     def _real_type(self) -> type:
         return type
 
+    def _text(self, spec: str) -> str:
+        return format(self._real, spec)
+
     def __call__(self, *args: object, **kwargs: object) -> object:
         return self._convert(*args, **kwargs)
 

@@ -11,7 +11,8 @@ import functools
 from collections import deque
 from typing import TYPE_CHECKING, Any, NoReturn
 
-from anyshape._tracer.sandbox.scan import CATCHES
+from anyshape._tracer.advice import MASKED, SOLVER
+from anyshape._tracer.sandbox.scan import REFLECTIVE
 from anyshape._tracer.speculation import LOG, UNKNOWN, Log, Mispredicted, Speculation
 from anyshape._tracer.trace import Failure
 from anyshape._transforms.graphs.executor import ExecutionPlan
@@ -31,9 +32,14 @@ class Exited(Exception):
     """A plan with regions has come to something that only Python can do."""
 
 
+def _needs_no_answers(failure: Failure) -> bool:
+    """Whether `failure` is at something that any speculating trace can do, with regions too."""
+    return failure.reason in REFLECTIVE or failure.advice in (MASKED, SOLVER)
+
+
 def may_help(failure: Failure) -> bool:
     """Whether a trace that has failed so might succeed on one path."""
-    return failure.reason == CATCHES[0] or (failure.needs_values and not failure.is_passing)
+    return _needs_no_answers(failure) or (failure.needs_values and not failure.is_passing)
 
 
 def leave_plan(derivative: Derivative) -> None:
@@ -79,7 +85,7 @@ class Search:
     def first(self, obstacle: Failure) -> Specialization:
         """The first plan for a call whose usual trace has met `obstacle`."""
         self._obstacle = obstacle
-        if obstacle.reason == CATCHES[0]:
+        if _needs_no_answers(obstacle):
             plan = self._traced(None)
             path, failure = _speculation(plan), plan.recording.failure
             # Regions commit their stores, and their draws cannot be logged.
@@ -88,8 +94,8 @@ class Search:
         self._known = []
         return self._next()
 
-    def _traced(self, known: list[object] | None) -> Specialization:
-        start = functools.partial(Speculation, known)
+    def _traced(self, known: list[object] | None, *, repeats: bool = False) -> Specialization:
+        start = functools.partial(Speculation, known, repeats)
         self._derivative.traces += 1
         return Specialization.of(
             record(
@@ -98,7 +104,10 @@ class Search:
         )
 
     def _next(self) -> Specialization:
-        plan = self.kept() or self._traced(self._known)
+        plan = self.kept() or self._traced(self._known, repeats=True)
+        if plan.recording.failure and _speculation(plan).has_repeated:
+            # What has gone wrong may lie on a path that the call does not take.
+            plan = self._traced(self._known)
         if failure := plan.recording.failure:
             self._fail(failure)
         return plan
@@ -122,7 +131,7 @@ class Search:
                 stopped = error
             self._learn(path, stopped)
             plan = self._next()
-        reason = f"the data chooses its path at more than {_MOST_PLANS} points outside any region"
+        reason = f"the data changes its path more than {_MOST_PLANS} times outside any region"
         self._fail(Failure(reason, None, needs_values=True))
 
     def _run(self, plan: Specialization) -> Any:
