@@ -1,5 +1,7 @@
 """Derivatives of code that looks at its own objects, as `get_params` and `clone` do."""
 
+import copy
+import functools
 import inspect
 from collections import namedtuple
 
@@ -9,6 +11,7 @@ from anyshape import TraceError, grad, jit
 from slopes import check_calls
 
 POINTS = np.array([0.5, 1.5]), np.array([0.3, -0.7, 1.1])
+signature = functools.lru_cache(inspect.signature)
 
 
 class Bound(namedtuple("Bound", "name low is_fixed")):
@@ -25,6 +28,33 @@ class Model:
     @property
     def bound_rate(self):
         return Bound("rate", self.rate)
+
+    def settings(self):
+        kind = self.__class__
+        names = [name for name in signature(kind.__init__).parameters if name != "self"]
+        return {name: copy.deepcopy(getattr(self, name)) for name in names if name != "shift"}
+
+    def __my_clone__(self):
+        settings = self.settings()
+        twin = type(self)(**settings)
+        for name, value in settings.items():
+            if getattr(twin, name) is not value:
+                raise RuntimeError("changed")
+        return twin
+
+
+def test_an_object_is_cloned_by_its_signature():
+    model = Model(3.0, power=3)
+
+    def loss(x):
+        twin = model.__my_clone__()
+        twin.rate = twin.rate * x
+        return np.sum(twin.rate**twin.power) + twin.shift[0]
+
+    compiled = check_calls(loss, *POINTS)
+    model.rate = 0.25
+    np.testing.assert_allclose(compiled(POINTS[0])[0], loss(POINTS[0]))
+    np.testing.assert_allclose(jit(loss)(POINTS[0]), loss(POINTS[0]))
 
 
 @pytest.mark.parametrize("is_own", [False, True])

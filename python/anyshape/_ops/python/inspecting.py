@@ -2,16 +2,17 @@
 
 from __future__ import annotations
 
+import functools
 import inspect
 from functools import partial
 from types import FunctionType, MethodType
 from typing import Any
 
-from anyshape._ops.records import Function
+from anyshape._ops.records import Function, Instances
 from anyshape._tracer.sandbox.functions import SandboxedFunction
-from anyshape._tracer.sandbox.guards import attribute, held
+from anyshape._tracer.sandbox.guards import GuardBuilder, Source, attribute, held
 from anyshape._tracer.sandbox.instances import Instance, TracedClass, class_proxy, fields_of
-from anyshape._tracer.sandbox.objects import ObjectProxy, remembered, state
+from anyshape._tracer.sandbox.objects import ObjectProxy, opaque, remembered, state
 from anyshape._tracer.sandbox.special import defines
 from anyshape._tracer.trace import abandon, proxy_of
 from anyshape._tracer.values.proxy import TracedFunction, describe, real_type
@@ -60,7 +61,16 @@ def _dir(value: Any, /) -> list[str]:
     return sorted({*names, *(proxy_of(vars)(value) if defines(kind, "__dict__") else ())})
 
 
+def _cached(guards: GuardBuilder, source: Source) -> Any:
+    """A cache makes no difference to a function that is pure, and whose result cannot change."""
+    if source.value.__wrapped__ is not inspect.signature:
+        return guards.shared(source, opaque)
+    guards.check("is", source, source.value)
+    return TracedFunction(type(source.value), source.label, proxy_of(inspect.signature))
+
+
 RECORDS = (
     Function(inspect.getfullargspec, lower=_getfullargspec),
     Function(dir, lower=_dir),
+    Instances(type(functools.cache(len)), admit=_cached),
 )
