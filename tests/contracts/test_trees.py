@@ -63,6 +63,7 @@ def refuses(words):
 
 
 Named, Sized = PyTree[Any, "T"], PyTree[Own, "T"]
+WIDE = {"a": [1] * 30}
 # Two annotations, arguments that fit, others that do not, and the message about those.
 TREES = [
     (PyTree[Vector], Any, [{"a": [A, (A,)], "b": None}], [{"a": [A, (B,)]}], "`x['a'][1][0]` of"),
@@ -79,6 +80,9 @@ TREES = [
     (Named, Named, [{"a": A, "b": 1}, {"b": B, "a": 2}], [{"a": A}, {"b": A}], "is {'b': *}, but"),
     (Named, Named, [[A, None], [B, None]], [[A], (A,)], "is (*,), but must be `T`, [*]"),
     (Named, Named, [{1: A}, {1: B}], [{1: A}, {2: A}], "{2: *}"),
+    (Named, Named, [WIDE, WIDE], [WIDE, {"a": [1] * 29}], "`['a']` lacks `[29]`"),
+    (Named, Named, [WIDE, WIDE], [WIDE, WIDE | {"b": 1}], "it has an extra `['b']`"),
+    (Named, Named, [WIDE, WIDE], [WIDE, {"a": (1,) * 30}], "`['a']` is a `tuple`, not a `list`"),
     (Named, PyTree[Any, "T T"], [[A], [[A]]], [[A], [A]], "must be `T T`, [[*]]"),
     (Named, PyTree[Any, "T ..."], [[A], [(A, A)]], [[A], ([A],)], "must begin with"),
     (Named, PyTree[Any, "... T"], [[A], ([A], [B])], [[A], [(A,)]], "must end with"),

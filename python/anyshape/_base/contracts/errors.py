@@ -12,7 +12,7 @@ from typing import Any, NamedTuple, get_args
 
 from anyshape._base.contracts.annotations import ArrayAnnotation, is_union
 from anyshape._base.contracts.signatures import RESULT
-from anyshape._base.contracts.trees import Attribute, Route, steps
+from anyshape._base.contracts.trees import Route, route_text
 from anyshape._base.errors import ContractError
 from anyshape._base.names.operands import is_named
 
@@ -24,8 +24,7 @@ Binding = tuple[str, str, Path, int | None]
 
 def _expression(path: Path) -> str:
     name = "result" if path[0] == RESULT else str(path[0])
-    keys = steps(path[1:])
-    return name + "".join(f".{key}" if type(key) is Attribute else f"[{key!r}]" for key in keys)
+    return name + route_text(path[1:])
 
 
 def _routes(path: Path) -> list[Route]:

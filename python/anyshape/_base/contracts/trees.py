@@ -16,6 +16,8 @@ from anyshape import _pickle
 
 TypeOf: TypeAlias = Callable[[object], type]
 """`type`, or what sees through the proxies of a trace."""
+_LONGEST_SHOWN = 120
+"""Past this many characters, a message has only the difference of two structures."""
 
 
 class Attribute(str):
@@ -173,9 +175,27 @@ def _mismatch(found: Structure, text: str, known: Structures) -> str | None:
         fits, how = found.begins_with(wanted), "begin with"
     else:
         fits, how = found == wanted, "be"
-    return (
-        None if fits else f"its structure is {found}, but must {how} `{' '.join(names)}`, {wanted}"
-    )
+    if fits:
+        return None
+    name = " ".join(names)
+    if how == "be" and len(f"{found}{wanted}") > _LONGEST_SHOWN:
+        return f"its structure is not `{name}`: {_difference(found, wanted, ())}"
+    return f"its structure is {found}, but must {how} `{name}`, {wanted}"
+
+
+def _difference(found: Structure, wanted: Structure, route: tuple[Hashable, ...]) -> str:
+    """The first place at which two structures differ, and how."""
+    if found[:2] == wanted[:2]:
+        triples = zip(found.keys, found.children, wanted.children, strict=True)
+        return next(_difference(a, b, (*route, key)) for key, a, b in triples if a != b)
+    place = f"`{route_text(route)}`" if route else "it"
+    if found.kind is not wanted.kind:
+        kinds = [f"a `{x.kind.__name__}`" if x.kind else "a leaf" for x in (found, wanted)]
+        return f"{place} is {kinds[0]}, not {kinds[1]}"
+    for these, those, verb in ((wanted, found, "lacks"), (found, wanted, "has an extra")):
+        if keys := [key for key in these.keys if key not in those.keys]:
+            return f"{place} {verb} `{route_text(keys[:1])}`"
+    return f"{place} has its keys in another order"
 
 
 def flattened(
@@ -228,12 +248,16 @@ def split_record(
     return parts, known
 
 
-def steps(path: Iterable[Hashable]) -> list[Hashable]:
+def _steps(path: Iterable[Hashable]) -> list[Hashable]:
     """The keys of `path`, with those of each `Route` in its place."""
     return [key for step in path for key in (step if type(step) is Route else [step])]
 
 
+def route_text(path: Iterable[Hashable]) -> str:
+    return "".join(f".{key}" if type(key) is Attribute else f"[{key!r}]" for key in _steps(path))
+
+
 def part_at(value: Any, path: Iterable[Hashable]) -> object:
-    for key in steps(path):
+    for key in _steps(path):
         value = getattr(value, str(key)) if type(key) is Attribute else value[key]
     return value

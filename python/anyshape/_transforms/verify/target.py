@@ -31,7 +31,7 @@ class Target:
             if isinstance(function, CheckedFunction):
                 if function._options.shares_names:
                     raise TraceError(
-                        f"{function.__qualname__} is undecided: a proof cannot follow the names"
+                        f"{function.__qualname__} cannot be verified because of the names"
                         " that it shares with `isinstance`"
                     )
                 has_fields |= function._options.fields
