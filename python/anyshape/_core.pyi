@@ -195,7 +195,7 @@ class Builder:
         """Add an input like `example`, with a new symbol for each size unless they are fixed."""
     def declared_input(self, name: str, dtype: DTypeLike, shape: Sequence[_Int]) -> int:
         """Add an input of which there is no example."""
-    def int_input(self, name: str, example: int) -> _Int:
+    def int_input(self, name: str, example: int | None) -> _Int:
         """Add a Python int as an input."""
     def float_input(self, name: str, example: float | None) -> int:
         """Add a Python float as an input."""
@@ -588,6 +588,8 @@ class Ir:
         self,
     ) -> list[tuple[str, Any, list[int], np.dtype[Any], tuple[_Int, ...], tuple[int, int]]]:
         """Return each node's kind, attribute, operands, dtype, sizes and error state."""
+    def descriptions(self) -> list[tuple[str, TensorType, tuple[str, int, str]]]:
+        """Return each node's name, type, and file, line and function."""
     def verify(self) -> None:
         """Raise `ValueError` if it breaks a rule of the IR."""
 

@@ -21,7 +21,7 @@ _MOVED = {
     "_executor": ("_transforms.graphs.executor", "trace ArgumentSpec Graph GraphExecutor"),
     "_grad": ("_transforms.derivatives", "grad value_and_grad vjp"),
     "_grad.function": ("_transforms.derivatives.function", "Derivative GradientFunction"),
-    "_grad.request": ("_transforms.derivatives.function", "Request"),
+    "_grad.request": ("_transforms.derivatives.requests", "Request"),
     "_jit": ("_transforms.jit", "jit CompiledFunction Stats"),
     "_threads": ("_base.threads", "get_num_threads set_num_threads"),
     "_verify": ("_transforms.verify", "verify"),

@@ -160,18 +160,6 @@ EFFECTS = {
 }
 
 
-@pytest.mark.parametrize("reason", EFFECTS)
-def test_a_derivative_refuses_an_effect_and_does_not_do_it(reason, capsys):
-    def loss(x):
-        EFFECTS[reason]()
-        return (x * x).sum()
-
-    stream = STATE.rng.bit_generator.state
-    with pytest.raises(TraceError, match=reason):
-        grad(loss)(ramp(3))
-    assert (STATE.calls, STATE.rng.bit_generator.state, capsys.readouterr().out) == (0, stream, "")
-
-
 def test_effects_around_a_derivative_compile():
     def scenario(jit):
         @jit

@@ -44,6 +44,13 @@ def objects():
     }
 
 
+NOT_STORED = {
+    *("__version__", "PyTree", "custom_vjp", "hessian", "jacfwd", "jacobian", "jacrev", "jvp"),
+    *("stop_gradient", "vmap"),
+}
+"""Apart from the version, these are newer than the stored references."""
+
+
 def references():
     """What a pickle names by its module: functions, classes, and the instances of plain ones."""
     from anyshape._contracts.hints import Unknown
@@ -55,7 +62,7 @@ def references():
     fault = a.ShapeError("it fails for n=2")
     fault.counterexample = inspect.signature(lambda x: x).bind(np.ones(2))
     return {
-        "public names": [getattr(a, name) for name in a.__all__ if name != "__version__"],
+        "public names": [getattr(a, name) for name in a.__all__ if name not in NOT_STORED],
         "methods": [a.NamedArray.from_xarray, a.NamedArray.rename, a.Graph.to_dot],
         "decorator": a.jit(static="n", strict=True),
         "stats": Stats(3, 2, 1),

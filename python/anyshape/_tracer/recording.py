@@ -10,6 +10,7 @@ from typing import Any, NamedTuple
 
 from anyshape import _core
 from anyshape._base.budget import Bill
+from anyshape._base.contracts.annotations import ArrayAnnotation
 from anyshape._base.errors import ShapeError
 from anyshape._base.originals import np
 from anyshape._tracer.callbacks import is_interruption
@@ -41,6 +42,7 @@ from anyshape._tracer.trace import (
 )
 from anyshape._tracer.values.array import Storage, TracedArray
 from anyshape._tracer.values.numbers import UNROLLED, TracedNumber
+from anyshape._tracer.values.symbolic import from_sym
 from anyshape._tracer.vocabulary import Vocabulary
 
 _ADVICE: dict[type, str] = {
@@ -84,11 +86,18 @@ def _parameter_names(function: Callable[..., Any], count: int) -> list[tuple[str
     return [*named, *((rest, f"{rest}[{i}]") for i in range(count - len(named)))][:count]
 
 
+ANY_INT = object()
+"""Stands for an int argument of which there is no example. `int` itself may be meant as a dtype."""
+
+
 def _declared(guards: GuardBuilder, source: Source) -> Any:
     """The proxy of an argument of `trace`, where `float` may take the place of a value."""
     if source.value is float:
         guards.check("float", source)
         return TracedNumber.of_float(build().float_input(source.label, None))
+    if source.value is ANY_INT:
+        guards.check("int", source)
+        return from_sym(build().int_input(source.label, None))
     if type(source.value) is tuple:
         guards.check("has_type", source, tuple)
         guards.check("length", source, number=len(source.value))
@@ -101,10 +110,15 @@ def _declared(guards: GuardBuilder, source: Source) -> Any:
 
 
 def _typed(guards: GuardBuilder, source: Source) -> Any:
-    """As `admit_other`, but a `TensorType` in an argument is an array."""
-    if not (source.is_argument and type(source.value) is _core.TensorType):
+    """As `admit_other`, but a `TensorType` or an annotation in an argument is an array."""
+    if not (source.is_argument and type(source.value) in (_core.TensorType, ArrayAnnotation)):
         return admit_other(guards, source)
-    dtype, shape = source.value.scalar_type(), source.value.symbolic_sizes().sizes()
+    is_annotation = type(source.value) is ArrayAnnotation
+    if (kind := source.value._tensor_type() if is_annotation else source.value) is None:
+        abandon(
+            f"`{source.label}` needs a NumPy dtype and a size for each axis, and is {source.value}"
+        )
+    dtype, shape = kind.scalar_type(), kind.symbolic_sizes().sizes()
     if not isinstance(dtype, np.dtype) or shape is None:
         abandon(f"`{source.label}` needs a NumPy dtype and a rank, and is {source.value}")
     guards.check("array", source, dtype, len(shape))

@@ -12,6 +12,7 @@ from anyshape._ops.records import Function, Instances
 from anyshape._ops.registry import Registry
 from anyshape._tracer import recording
 from anyshape._tracer.sandbox.contracts import FamilyProxy
+from anyshape._tracer.sandbox.guards import by_identity
 from anyshape._transforms.derivatives import custom_tracing
 from anyshape._transforms.derivatives import tracing as derivatives
 from anyshape._transforms.jit import jit
@@ -30,7 +31,7 @@ VOCABULARY = Registry(
         *custom_tracing.RECORDS,
         Function(jit, lower=_traced_jit),
         Instances(Family, proxy=FamilyProxy),
-        Instances(ArrayAnnotation, proxy=lambda annotation: annotation),
+        Instances(ArrayAnnotation, admit=by_identity),
         Instances(TreeAnnotation, proxy=lambda annotation: annotation),
     ]
 )

@@ -91,6 +91,9 @@ def _classes(kind: object) -> tuple[type, ...]:
     return (kind,)
 
 
+_USUAL_DTYPES = ("float64", "int64", "uint64", "complex128")
+
+
 class ArrayAnnotation(type):
     """The class of `Float[np.ndarray, "n 3"]` and its like.
 
@@ -109,6 +112,16 @@ class ArrayAnnotation(type):
         from anyshape._base.contracts.functions import is_instance
 
         return is_instance(value, cls)
+
+    def _tensor_type(cls) -> _core.TensorType | None:
+        """The type of its usual arrays, unless it leaves their rank or some size open."""
+        pattern, sizes = cls._family._pattern(cls._shape), []
+        for name, formula, is_run, broadcasts in pattern.axes():
+            sizes.append(name or ("?" if formula is None else str(formula)))
+            if is_run or broadcasts or "{" in sizes[-1] or "?" in (name or ""):
+                return None
+        allowed = [x for x in (*_USUAL_DTYPES, *pattern.dtypes()) if x in pattern.dtypes()]
+        return _core.TensorType.parse(f"{allowed[0]}[{', '.join(sizes)}]") if allowed else None
 
     def __call__(cls, *args: object, **kwargs: object) -> NoReturn:
         raise TypeError(f"{cls!r} is an annotation, and makes no array")

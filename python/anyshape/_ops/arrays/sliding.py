@@ -66,7 +66,9 @@ class _Windows(EmulatedView):
         There a window's axis has the stride of the axis that it slides along, and counts as just
         inside that one.
         """
-        is_row_major = self.source.ndim < 2 or self.source.ask("C").guard()
+        is_row_major = self.source.ndim < 2 or (
+            (answer := self.source.ask("C")).example is not None and answer.guard()
+        )
         return copied(self._stacked() if is_row_major else self._interleaved(), "K")
 
     def _stacked(self) -> TracedArray:

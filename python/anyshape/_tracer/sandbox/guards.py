@@ -155,7 +155,7 @@ class GuardBuilder:
         return self._others(self, source)
 
 
-def _by_identity(guards: GuardBuilder, source: Source) -> Any:
+def by_identity(guards: GuardBuilder, source: Source) -> Any:
     guards.check("is", source, source.value)
     return source.value
 
@@ -276,7 +276,7 @@ def _slice(guards: GuardBuilder, source: Source) -> slice:
 
 
 _RULES: dict[type, Admission] = {
-    **dict.fromkeys((type(None), bool, type(Ellipsis), type(NotImplemented)), _by_identity),
+    **dict.fromkeys((type(None), bool, type(Ellipsis), type(NotImplemented)), by_identity),
     **dict.fromkeys((str, bytes), _by_value),
     range: _range,
     int: _int,

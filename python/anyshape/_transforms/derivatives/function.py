@@ -160,7 +160,7 @@ class GradientFunction(CompiledFunction[P, R]):
         return Stats(usual.compiled_calls + served, eager, usual.traces + self._function.traces)
 
     def _taken_apart(self) -> tuple[Any, tuple[Any, ...]]:
-        return self._function.fn, tuple(self._function.request)
+        return self._function.fn, self._function.request.stored()
 
     @classmethod
     def _around(cls, function: Callable[P, Any], options: tuple[Any, ...]) -> Self:

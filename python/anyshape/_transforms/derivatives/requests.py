@@ -42,6 +42,13 @@ class Request(NamedTuple):
     holomorphic: bool = False
     mapping: Mapping | None = None
 
+    def stored(self) -> tuple[Any, ...]:
+        """Its fields, without those that the first release lacks unless they are set."""
+        return self[:] if self.holomorphic or self.mapping else self[:3]
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return Request, self.stored()
+
     @classmethod
     def checked(
         cls,

@@ -18,6 +18,7 @@ from anyshape._base.errors import ContractError, ShapeError, TraceError
 
 if TYPE_CHECKING:
     from anyshape._tracer.recording import Recording
+    from anyshape._transforms.graphs.nodes import Body, Node
     from anyshape._transforms.specialization import Call, Specialization
 
 _DRAWN_NODES = 1000
@@ -66,6 +67,22 @@ class Graph(_Made):
     def output_types(self) -> list[_core.TensorType]:
         """The type of each array and number that the function computes and returns."""
         return self._ir.output_types()
+
+    @functools.cached_property
+    def _body(self) -> Body:
+        from anyshape._transforms.graphs.nodes import body_of
+
+        return body_of(self._ir)
+
+    @property
+    def nodes(self) -> tuple[Node, ...]:
+        """Its operations, each after its inputs."""
+        return self._body.nodes
+
+    @property
+    def outputs(self) -> tuple[Node, ...]:
+        """The node of each of `output_types`."""
+        return self._body.outputs
 
     def to_dot(self) -> str:
         """A drawing in Graphviz's language: each value with its type, in its fused group."""
@@ -141,6 +158,16 @@ class ExecutionPlan(_View):
         recording = self._specialization.recording
         ir = recording.ir if self._is_fallback else self._specialization.optimized()
         return Graph._of(_function=self._function, _recording=recording, _ir=ir)
+
+    @property
+    def calls(self) -> int:
+        """How many calls it has run from end to end. A fallback keeps no count, and has 0."""
+        return 0 if self._is_fallback else self._specialization.calls
+
+    @property
+    def kernels(self) -> list[str]:
+        """Its steps in words, once for each way of fusing that the sizes so far have needed."""
+        return [] if self._is_fallback else self._specialization.programs()
 
     def __call__(self, /, *args: object, **kwargs: object) -> Any:
         call = (self._function, args, kwargs)
@@ -230,21 +257,22 @@ class GraphExecutor:
 def trace(fn: Callable[..., Any], /, *args: object, **kwargs: object) -> Graph:
     """Traces a function without running it.
 
-    Each argument is an example, as `jit` would meet it, or a type: a `TensorType` with a dtype and
-    a rank for an array, in a list or a dict too, or `float`. Where sizes must agree for the
+    Each argument is an example, as `jit` would meet it, or a type. That of an array is a
+    `TensorType` with a dtype and a rank, or an annotation such as `Float[np.ndarray, "n d"]`, in a
+    list or a dict too. That of a number is `float` or `int`. Where sizes must agree for the
     function to be valid, they are assumed to, and the graph guards that.
 
     Raises:
         ShapeError: The sizes cannot agree.
         TraceError: The function does something that cannot be traced.
     """
+    from anyshape._transforms.graphs.declaring import recorded
     from anyshape._transforms.specialization import failure_text
-    from anyshape._transforms.vocabulary import record
 
     if not callable(fn):
         raise TypeError(f"trace takes a function, not a `{type(fn).__name__}`")
 
-    recording = record(fn, args, kwargs, is_declared=True)
+    recording = recorded(fn, args, kwargs)
     if failure := recording.failure:
         error = ShapeError if failure.raises in (_core.Rejected, ShapeError) else TraceError
         error = ContractError if failure.raises is ContractError else error

@@ -106,7 +106,8 @@ class ProofBuilder(_core.Builder):
         self.captured.add(node)
         return node
 
-    def int_input(self, name: str, example: int) -> int:
+    def int_input(self, name: str, example: int | None) -> int:
+        assert example is not None
         return example
 
     def pin(self, size: int | SymInt, why: str) -> int:

@@ -133,7 +133,7 @@ impl PyBuilder {
         value(self.0.declared_input(name, dtype.0, dims(shape)))
     }
 
-    fn int_input(&mut self, name: &str, example: i64) -> Size {
+    fn int_input(&mut self, name: &str, example: Option<i64>) -> Size {
         Size(self.0.int_input(name, example))
     }
 

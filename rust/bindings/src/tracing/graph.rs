@@ -191,6 +191,13 @@ impl PyIr {
         self.0.nodes.iter().map(data).collect()
     }
 
+    fn descriptions(&self) -> Vec<(&str, PyTensorType, (&str, u32, &str))> {
+        let nodes = self.0.nodes.iter();
+        nodes
+            .map(|(id, x)| (x.op.name(), PyTensorType(x.ty.clone()), self.0.origin(id).place()))
+            .collect()
+    }
+
     fn verify(&self) -> PyResult<()> {
         anyshape_graph::verify(&self.0)
             .map_err(|error| PyValueError::new_err(format!("{error}\n{}", self.0)))

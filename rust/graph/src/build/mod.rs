@@ -207,9 +207,11 @@ impl Builder {
     }
 
     /// Adds a Python int as an input.
-    pub fn int_input(&mut self, name: &str, example: i64) -> SymInt {
+    pub fn int_input(&mut self, name: &str, example: impl Into<Option<i64>>) -> SymInt {
         let symbol = Symbol::integer(&self.unique_name(name));
-        self.sizes.set_example(symbol.clone(), example);
+        if let Some(example) = example.into() {
+            self.sizes.set_example(symbol.clone(), example);
+        }
         self.add_input(name, InputKind::Int(symbol.clone()));
         symbol.into()
     }
