@@ -395,16 +395,39 @@ def _logaddexp_vjp(
     back.add(a, _kept(back.g, a, axis) / powers.sum(axis, keepdims=True) * powers)
 
 
-def _mean_vjp(back: Pullback, a: TracedArray, axis: Axes, keepdims: bool, dtype: object) -> None:
-    back.through(lambda a: a.mean(axis, np.float64), a)
+def _mean_where(a: TracedArray, mask: ArrayLike, axis: Axes, ddof: Number = 0) -> Any:
+    """The mean of the elements under `mask`, with the axes kept."""
+    values, ones = (
+        (a, xp.ones_like(a))
+        if mask is True
+        else (xp.where(mask, x, 0) for x in (a, xp.ones_like(a)))
+    )
+    total, count = (x.sum(axis, np.float64, keepdims=True) for x in (values, ones))
+    return total / (count - ddof)
+
+
+def _mean_vjp(
+    back: Pullback,
+    a: TracedArray,
+    axis: Axes,
+    keepdims: bool,
+    dtype: object,
+    where: ArrayLike = True,
+) -> None:
+    back.through(lambda a: _mean_where(a, where, axis), a)
 
 
 def _spread_vjp(
-    back: Pullback, a: TracedArray, axis: Axes, keepdims: bool, dtype: object, ddof: Number
+    back: Pullback,
+    a: TracedArray,
+    axis: Axes,
+    keepdims: bool,
+    dtype: object,
+    ddof: Number,
+    where: ArrayLike = True,
 ) -> None:
     def spread(a: TracedArray) -> object:
-        squares = (a - a.mean(axis, np.float64, keepdims=True)) ** 2
-        variance = squares.sum(axis) / (xp.ones_like(squares).sum(axis) - ddof)
+        variance = _mean_where((a - _mean_where(a, where, axis)) ** 2, where, axis, ddof)
         return variance if back.function is np.var else root_of(variance)
 
     back.through(spread, a)
