@@ -27,6 +27,7 @@ from anyshape._ops.lowering.scalars import (
     python_number,
 )
 from anyshape._ops.python import formulas, run_time
+from anyshape._ops.rules.vjp import differentiated_as
 from anyshape._tracer.trace import abandon, build, current, here
 from anyshape._tracer.values.array import TracedArray
 from anyshape._tracer.values.numbers import (
@@ -282,10 +283,11 @@ def _unary(op: str, x: TracedNumber, *digits: object) -> object:
         is_float = x.weak is float and digits and is_int(digits[0])
         return float_on_host(round, x, *digits) if is_float else _by_value(op, x, *digits)
     if x.weak is complex and op == "abs":
-        if current().replayer.is_taping():
-            # NumPy's may differ in the last bit, but has a derivative.
-            return TracedNumber.of_scalar(array_operator(op)(x.value))
-        return float_on_host(abs, x)
+        # NumPy's has the derivative, but may differ in the last bit.
+        exact = scalar_of(float_on_host(abs, x))
+        size = differentiated_as(exact, abs, scalar_of(x))
+        size.known = exact.known
+        return TracedNumber.of_scalar(size)
     if not x.weak or op == "invert" or (x.weak is int and x.bits >= 63):
         _refuse(x)
     return TracedNumber.of_scalar(array_operator(op)(x.value), bits=x.bits)
