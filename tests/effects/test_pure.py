@@ -186,3 +186,17 @@ def test_verify_finds_a_fault_behind_an_effect_and_does_not_do_it(reason, capsys
     with pytest.raises(ShapeError):
         verify(f)
     assert (STATE.calls, STATE.rng.bit_generator.state, capsys.readouterr().out) == (0, stream, "")
+
+
+def test_an_integer_of_numpys_is_a_key():
+    def scenario(jit):
+        @jit
+        def f(x, label, rows, seen):
+            seen[label] = x[rows[label]].sum()
+
+        rows, seen = {0: np.array([0, 1]), 1: np.array([2])}, {}
+        for label in np.array([0, 1, 0]):
+            f(ramp(3), label, rows, seen)
+        return [(type(key), key, value) for key, value in seen.items()]
+
+    agrees(scenario, traces=2)

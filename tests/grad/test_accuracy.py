@@ -304,8 +304,8 @@ def test_a_tangent_may_overflow_before_its_value(function):
         (lambda x: 1 / (2 + np.exp(-np.log(x))), 0.0),
         (lambda x: 1 / (2 + np.exp(x) / x), 0.0),
         (lambda x: 1 / (2 + x ** (x - 1)), 0.0),
-        (lambda x: np.sqrt(x) ** 2, 0.0),
-        (lambda x: 1 / (1 + np.exp(np.sqrt(x) ** 2)), 0.0),
+        (lambda x: np.cbrt(x) ** 3, 0.0),
+        (lambda x: 1 / (1 + np.exp(np.cbrt(x) ** 3)), 0.0),
         (grad(lambda x: np.hypot(x, 0.0) ** 2), 0.0),
     ],
 )

@@ -190,3 +190,12 @@ def test_a_factor_that_is_a_parameter_holds_nothing(mode):
 )
 def test_the_square_of_a_size_is_smooth_at_zero(function, curvature):
     np.testing.assert_allclose(hessian(function)(np.zeros(2)), curvature * np.eye(2), atol=1e-12)
+
+
+def test_the_square_of_a_root_has_the_slope_of_what_is_under_it():
+    def kernel(scale):
+        return np.exp(-(np.sqrt(((DOSE[:, None] - DOSE) / scale) ** 2) ** 2)).sum()
+
+    assert grad(kernel)(2.0) == pytest.approx((kernel(2 + 1e-6) - kernel(2 - 1e-6)) / 2e-6)
+    with np.errstate(invalid="ignore"):
+        np.testing.assert_array_equal(grad(lambda x: (np.sqrt(x) ** 2).sum())(X), [np.nan, 1, 1])

@@ -23,6 +23,7 @@ def test_a_ufunc_in_each_operand_that_has_a_slope(name):
 
 WEIGHTS = np.array([0.0, 1.0, 2.0])
 FORMS = {
+    "wright_bessel": lambda x, s: special.wright_bessel(0.7, 1.2, x * s),
     "lambertw": lambda x, s: special.lambertw(x * s).real,
     "polygamma": lambda x, s: special.polygamma(np.arange(3), x + s),
     "zeta": lambda x, s: special.zeta(2.5, x + s),

@@ -17,7 +17,6 @@ from __future__ import annotations
 
 import contextlib
 from collections.abc import Callable, Iterator, Sequence
-from contextvars import ContextVar
 from inspect import signature
 from types import ModuleType
 from typing import Any
@@ -41,8 +40,6 @@ from anyshape._tracer.vocabulary import Lowering, Rules
 DISCARDED = 2
 """The highest `level` of a cotangent: its zeros may stand for masked or overwritten elements, and
 must stay zero even when multiplied by NaN. `_core.Backward` lists the levels."""
-
-_IS_TRANSPOSED = ContextVar("anyshape.is_transposed", default=False)
 
 
 class _TracedModule:
@@ -198,13 +195,9 @@ def pulled(
     cotangents: Sequence[Node | None],
     level: int = 0,
     *,
-    is_transposed: bool | None = None,
+    is_transposed: bool,
 ) -> list[tuple[Node, int] | None]:
-    """What the rule of a call passes on to each of `wanted`, with its level.
-
-    By default the call is taken for a part of the rule that is running, and has its mode.
-    """
-    is_transposed = _IS_TRANSPOSED.get() if is_transposed is None else is_transposed
+    """What the rule of a call passes on to each of `wanted`, with its level."""
     results = [node, *(result for result, _ in call.results[1:])]
     backward = _core.Tape.over(build(), [], [*wanted, *results], []).backward()
     for result, cotangent in zip(results, cotangents, strict=True):
@@ -320,11 +313,7 @@ class Pullback:
         if rule is None or not has_rule:
             abandon(f"`{short_name(function)}` has no derivative", "", line)
         if is_known := _takes(rule, self, *args, **kwargs):
-            token = _IS_TRANSPOSED.set(self.is_transposed)
-            try:
-                rule(self, *args, **kwargs)
-            finally:
-                _IS_TRANSPOSED.reset(token)
+            rule(self, *args, **kwargs)
         if is_write and out is None:
             self.ignores(args[0])
             self._backward.repay(self._call.base, target.storage.version, self.level)

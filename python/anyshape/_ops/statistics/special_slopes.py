@@ -162,6 +162,7 @@ _SLOPES: dict[str, Slopes] = {
     "hyp0f1": [None, lambda y, b, x: special.hyp0f1(b + 1, x) / b],
     "hyp1f1": [None, None, lambda y, a, b, x: a / b * special.hyp1f1(a + 1, b + 1, x)],
     "hyperu": [None, None, lambda y, a, b, x: -a * special.hyperu(a + 1, b + 1, x)],
+    "wright_bessel": [None, None, lambda y, a, b, x: special.wright_bessel(a, a + b, x)],
     "hyp2f1": [
         *(partial(_in_parameter, position) for position in range(3)),
         lambda y, a, b, c, x: a * b / c * special.hyp2f1(a + 1, b + 1, c + 1, x),

@@ -25,6 +25,7 @@ from anyshape._tracer.sandbox.objects import (
     symbolic_length,
 )
 from anyshape._tracer.trace import abandon, current
+from anyshape._tracer.values.array import TracedArray
 from anyshape._tracer.values.numbers import A_KEY, Size, is_symbolic_int, pinned
 from anyshape._tracer.values.proxy import describe
 from anyshape._tracer.values.symbolic import is_data_dependent
@@ -43,10 +44,15 @@ def _is_inert_key(key: object) -> bool:
     """
     if type(key) is tuple:
         return all(map(_is_inert_key, key))
-    return _is_plain_key(key) or type(key) in (float, type) or isinstance(key, np.dtype)
+    is_numpys = issubclass(type(key), np.integer) and type(key).__module__ == "numpy"
+    return (
+        _is_plain_key(key) or type(key) in (float, type) or is_numpys or isinstance(key, np.dtype)
+    )
 
 
 def _pinned_key(key: Any) -> Any:
+    if type(key) is TracedArray and key.is_scalar and key.known and key.dtype.kind in "iu":
+        return key.dtype.type(operator.index(key))
     return tuple(map(_pinned_key, key)) if type(key) is tuple else real_classes(pinned(key, A_KEY))
 
 

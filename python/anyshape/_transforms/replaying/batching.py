@@ -229,7 +229,9 @@ class _Batches(Replay):
                 names = dict(zip(map(current().replayer.resolved, olds), rows, strict=False))
                 note = renamed(call, lambda old: names.get(old, old))
                 wanted = [rows[i] for i in served]
-                terms = pulled(note.base, note, wanted, rows[-1:], back.level)
+                terms = pulled(
+                    note.base, note, wanted, rows[-1:], back.level, is_transposed=back.is_transposed
+                )
                 back.level = max([back.level, *(term[1] for term in terms if term)])
                 zeros = partial(current().replayer.filled_like, x=None)
                 return [x[0] if x else zeros(y) for x, y in zip(terms, wanted, strict=True)]

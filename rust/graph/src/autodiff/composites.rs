@@ -10,7 +10,7 @@ use anyshape_types::DTypeKind;
 
 use super::elementwise::{logistic, ufunc_of};
 use super::emit::Emitter;
-use super::expr::{Expr, equal, logical_and, power, select, sign, tanh};
+use super::expr::{Expr, equal, isnan, logical_and, power, select, sign, tanh};
 use crate::{NodeId, Op, Ufunc};
 
 const G: Expr = Expr::Variable(0);
@@ -50,6 +50,9 @@ impl Matcher<'_> {
         let by_log = |x, of_log: Expr| self.log_slope(x).map(|(u, slope)| (u, of_log * slope));
         let signed = |x| self.argument("absolute", x).or_else(|| self.argument("fabs", x));
         let smooth_square = |x| {
+            if let Some(u) = self.argument("sqrt", x) {
+                return Some((u, G * select(isnan(x), f64::NAN, 1.0)));
+            }
             signed(x).map(|u| match self.emitter.builder.dtype(u).kind() {
                 DTypeKind::Complex => (u, G * 2.0 * Expr::Apply("conjugate", vec![u.into()])),
                 _ => (u, G * 2.0 * u),
