@@ -77,18 +77,22 @@ def take(
     a: ArrayLike, indices: ArrayLike, axis: Axis | None = None, out: Out = None, mode: str = "raise"
 ) -> object:
     table, index = as_operand(a), as_operand(indices)
-    is_usual = out is None and mode == "raise" and index.ndim and np.can_cast(index.dtype, INT64)
-    # In a loop under a derivative, the reverse of a subscript touches only its own part.
-    is_item = out is None and mode == "raise" and index.is_scalar and index.dtype.kind == "i"
-    is_item &= bool(table.ndim) and (axis is not None or table.ndim == 1)
+    is_usual = out is None and mode == "raise"
     if is_usual and table.ndim and (axis is not None or table.ndim == 1):
-        place = axis_of(axis or 0, table.ndim)
-        if can_gather(table, {place: index}):
-            taken = copied(gather(table, {place: index}, place))
-            return note_call(np.take, [table, index, place], {}, taken)
-    if is_item and current().rolls and current().flow.has_exit:
-        picked = table[(*[slice(None)] * axis_of(axis or 0, table.ndim), indices)]
-        return picked if picked.is_scalar else copied(picked)
+        if index.ndim and np.can_cast(index.dtype, INT64):
+            place = axis_of(axis or 0, table.ndim)
+            if can_gather(table, {place: index}):
+                taken = copied(gather(table, {place: index}, place))
+                return note_call(np.take, [table, index, place], {}, taken)
+        elif (
+            index.is_scalar
+            and index.dtype.kind == "i"
+            and current().rolls
+            and current().flow.has_exit
+        ):
+            # The reverse of a subscript touches only its own part of the table.
+            picked = table[(*[slice(None)] * axis_of(axis or 0, table.ndim), indices)]
+            return picked if picked.is_scalar else copied(picked)
     return on_host(np.take, _taken, model_of=_take_clipped)(a, indices, axis, out, mode)
 
 

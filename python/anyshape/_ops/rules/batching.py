@@ -54,9 +54,8 @@ def as_a_stack(batch: Batch, a: TracedArray, /, *args: object, **kwargs: object)
 def by_elements(batch: Batch, /, *inputs: Any, **options: object) -> object:
     """The rule of a ufunc."""
     arrays = [x for x in inputs if type(x) is TracedArray]
-    if options.keys() & {"out", "where"} or sum(map(batch.has, inputs)) > sum(
-        map(batch.has, arrays)
-    ):
+    has_batched_number = any(batch.has(x) for x in inputs if type(x) is not TracedArray)
+    if has_batched_number or options.keys() & {"out", "where"}:
         return None
     rank = max(map(batch.rank, arrays))
     return batch.call(*(batch.stacked(x, rank) if batch.has(x) else x for x in inputs), **options)

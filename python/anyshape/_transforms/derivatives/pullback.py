@@ -67,7 +67,7 @@ def detached(
     point = replayer.point()
     gradients = pull_back(seeds)
     block = read(replayer.retract(point), point.nodes, gradients)
-    if any(step.kind == "effect" for step in block.walk()):
+    if block.has_effects:
         abandon("a backward rule has an effect, which a pullback cannot keep", "use `grad`")
     # Only the first plan can start over, so it takes the guards that need nothing from the second.
     early = [

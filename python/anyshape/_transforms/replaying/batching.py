@@ -103,7 +103,7 @@ class _Batches(Replay):
             elif step.kind in ("item", "effect"):
                 return False
             self._looped.update([step] if step.blocks else [])
-            if defined or any(x.kind == "effect" for inner in step.blocks for x in inner.walk()):
+            if defined or any(inner.has_effects for inner in step.blocks):
                 return False
         return True
 
@@ -279,7 +279,7 @@ def mapped(
         outputs = work(*given)
     block = call.retract(outputs)
     batches = _Batches(block, rows, size)
-    has_effects = any(step.kind == "effect" for step in block.walk())
+    has_effects = block.has_effects
     if not (repeats_effects and has_effects) and batches.is_possible:
         results = zip(batches.run(block), block.outputs, strict=True)
         call.replace(batches, batches.batched)

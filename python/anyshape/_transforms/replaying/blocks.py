@@ -107,6 +107,10 @@ class Block:
     def has_regions(self) -> bool:
         return any(step.blocks for step in self.steps)
 
+    @property
+    def has_effects(self) -> bool:
+        return any(step.kind == "effect" for step in self.walk())
+
     def walk(self) -> Iterator[Step]:
         """Its steps at every depth, each before those inside it."""
         for step in self.steps:

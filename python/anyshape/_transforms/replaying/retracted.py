@@ -34,7 +34,7 @@ class Retractable:
         frozen = current().flow.frozen if current().rolls else set()
         if frozen and any(map(Ownership(block, is_checked=False).is_written, frozen)):
             need_values("an array is written after a loop or a branch has put it in a list")
-        if current().rolls and any(step.kind == "effect" for step in block.walk()):
+        if current().rolls and block.has_effects:
             replayer.set_exit(dead_end("cannot start over without repeating its effects"))
         # A loop's body calls an array that it writes in place by its outer name.
         return self.rewritten(block, Replay()) if block.has_regions else block

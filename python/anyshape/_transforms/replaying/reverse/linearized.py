@@ -124,8 +124,7 @@ class _Segmented(Replay):
 def _row_bytes(step: Step, residuals: Residuals) -> Sym | None:
     """What a turn of a loop saves, if that is too much for all its turns and it can run twice."""
     builder, (block,) = current().builder, step.blocks
-    has_effects = any(inner.kind == "effect" for inner in block.walk())
-    if has_effects or any(mentions(type_of(x)[1], block.symbols) for x in block.parameters):
+    if block.has_effects or any(mentions(type_of(x)[1], block.symbols) for x in block.parameters):
         return None
     turns = count_of(step) if runs_in_full(step) else None
     sizes = (volume([x.row_bytes(), x.runs_per_turn]) for x in residuals.stacks(step))
