@@ -91,7 +91,14 @@ def _classes(kind: object) -> tuple[type, ...]:
     return (kind,)
 
 
-_USUAL_DTYPES = ("float64", "int64", "uint64", "complex128")
+def usual_first(dtypes: Iterable[str]) -> list[str]:
+    """Those of a family's dtypes that NumPy has, from the most usual."""
+
+    def unusualness(name: str) -> tuple[int, str, int]:
+        rank = ("float64", "int64", "float32", name).index(name)
+        return rank, np.dtype(name).kind, -np.dtype(name).itemsize
+
+    return sorted(set(dtypes) - {"bfloat16"}, key=unusualness)
 
 
 class ArrayAnnotation(type):
@@ -120,7 +127,7 @@ class ArrayAnnotation(type):
             sizes.append(name or ("?" if formula is None else str(formula)))
             if is_run or broadcasts or "{" in sizes[-1] or "?" in (name or ""):
                 return None
-        allowed = [x for x in (*_USUAL_DTYPES, *pattern.dtypes()) if x in pattern.dtypes()]
+        allowed = usual_first(pattern.dtypes())
         return _core.TensorType.parse(f"{allowed[0]}[{', '.join(sizes)}]") if allowed else None
 
     def __call__(cls, *args: object, **kwargs: object) -> NoReturn:

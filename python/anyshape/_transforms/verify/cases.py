@@ -16,6 +16,7 @@ from dataclasses import dataclass, replace
 from types import UnionType
 from typing import Any, Literal
 
+from anyshape._base.contracts.annotations import usual_first
 from anyshape._base.contracts.errors import annotation_text
 from anyshape._base.contracts.expectations import Expectation
 from anyshape._base.contracts.functions import arguments_in
@@ -33,7 +34,6 @@ LAYOUT_LIMIT = 2000
 """The most combinations of ranks, lengths and members of unions."""
 MIXTURE_LIMIT = 256
 """Up to this many cases, every combination of dtypes is one."""
-_USUAL_FIRST = ("float64", "int64", "float32")
 
 
 @dataclass(frozen=True)
@@ -215,7 +215,7 @@ class Cases:
     def _arrays(self, expectation: Expectation, label: str) -> list[Array]:
         pattern = expectation.pattern
         assert pattern, "an array has a pattern"
-        dtypes = sorted(set(pattern.dtypes()) - {"bfloat16"}, key=_unusualness)
+        dtypes = usual_first(pattern.dtypes())
         is_plain = issubclass(np.ndarray, expectation.classes)
         if not (dtypes and (is_plain or NamedArray in expectation.classes)):
             raise _undescribed(label, expectation.annotation)
@@ -266,11 +266,6 @@ def _names(pattern: ArrayPattern, entries: Sequence[Sequence[SymInt]]) -> tuple[
     """The names of the axes that the entries of a shape stand for. None may be used twice."""
     names = [label for label, sizes in zip(pattern.labels(), entries, strict=True) for _ in sizes]
     return tuple(None if name in names[:axis] else name for axis, name in enumerate(names))
-
-
-def _unusualness(dtype: str) -> tuple[int, str, int]:
-    rank = (*_USUAL_FIRST, dtype).index(dtype)
-    return rank, np.dtype(dtype).kind, -np.dtype(dtype).itemsize
 
 
 def _give(label: str) -> str:
