@@ -168,6 +168,11 @@ def stack_determinants(a: object) -> object:
 def can_reduce(name: str, dtype: DTypeLike) -> bool:
     """Return whether a fused group can run this reduction on this dtype."""
 
+def replayed(
+    steps: Sequence[tuple[str, int, object, int]], function: object
+) -> tuple[list[Any], int | None]:
+    """Run steps that fetch no argument. Return the slots, and the position of a failed check."""
+
 def is_readable(object: object) -> bool:
     """Return whether this is an ndarray that a plan can read in place."""
 
@@ -561,7 +566,10 @@ class Ir:
         lookup: Callable[[str], object],
         call_site: Callable[[tuple[str, int, str], tuple[int, int]], Callable[..., object]],
     ) -> Ir:
-        """Return it ready to run, given what has each name, and a site for a place and errstate."""
+        """Return it ready to run, given what has each name, and a site for a place and errstate.
+
+        Every snapshot calls what has the name `...`.
+        """
     def complete_text(self) -> str:
         """Return the form of text that parses to an equal graph."""
     def equals(self, other: Ir) -> bool:
@@ -592,6 +600,30 @@ class Ir:
         """Return each node's name, type, and file, line and function."""
     def verify(self) -> None:
         """Raise `ValueError` if it breaks a rule of the IR."""
+
+# Saving
+
+HEADER_BYTES: int
+
+def check_header(start: bytes, length: int) -> None:
+    """Raise `ValueError` unless a saved graph of this length can start so."""
+
+def check_limits(manifest: int, data: int) -> None:
+    """Raise `ValueError` unless a file may have parts of these lengths."""
+
+def header_of(json: str, data: bytes) -> bytes:
+    """Check the two parts of a file, and return what goes before them."""
+
+def read_saved(bytes: bytes) -> tuple[Ir, str, int]:
+    """Check a file. Return its graph, not yet `linked`, its manifest, and where its data starts."""
+
+def host_calls(
+    ir: Ir,
+) -> list[tuple[str, HostCall | None, bool, str | None, tuple[str, int, str]]]:
+    """Return each call's name, linked form, whether it is an effect, live object, and line."""
+
+def input_uses(ir: Ir) -> tuple[list[int], set[int]]:
+    """Return the inputs that are written, and those whose strides a guard depends on."""
 
 # Calling
 

@@ -4,7 +4,7 @@ import warnings
 
 import numpy as np
 from anyshape import grad, jvp, value_and_grad, vmap
-from round_trip import from_text
+from round_trip import from_file
 
 
 def leaves(tree):
@@ -86,7 +86,7 @@ def check_gradient(function, *params, order=2, step=1e-4, tolerance=1e-7):
         value, gradient = compiled(params)
         assert_close(value, loss(params), 1e-12)
         assert_close(compiled.state().fallback(params), (value, gradient), 1e-11)
-        assert_close(from_text(compiled)(params), (value, gradient), 1e-11)
+        assert_close(from_file(compiled)(params), (value, gradient), 1e-11)
         for position, (param, slope) in enumerate(zip(params, gradient, strict=True)):
             assert (np.shape(slope), np.result_type(slope)) == (
                 np.shape(param),

@@ -4,7 +4,7 @@ import warnings
 
 import numpy as np
 import pytest
-from round_trip import from_text
+from round_trip import from_file
 
 RTOL = {2: 2e-3, 4: 2e-5, 8: 1e-12}
 
@@ -59,7 +59,7 @@ def assert_agrees(compiled, *args, rtol=None, order=True):
         assert_same(own, expected_args, rtol=rtol)
         state = compiled.state()
         if list(state.execution_plans)[-1].matches(*twin(args)):
-            for run in (state.fallback, from_text(compiled)):
+            for run in (state.fallback, from_file(compiled)):
                 own = twin(args)
                 assert_same(run(*own), expected, rtol=rtol, order=order)
                 assert_same(own, expected_args, rtol=rtol)

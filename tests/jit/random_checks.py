@@ -8,7 +8,7 @@ import numpy as np
 from agreement import assert_same, twin
 from anyshape import TraceError, jit
 from random_programs import Program, stays_exact
-from round_trip import from_text
+from round_trip import from_file
 
 DECLINED = (
     "a bool array is raised to a power",
@@ -80,5 +80,5 @@ def check(seed):
         if program.call(list(state.execution_plans)[-1].matches, arguments):
             assert_agrees(program, state.fallback, arguments)
             if arguments is program.arguments:
-                assert_agrees(program, from_text(compiled), arguments)
+                assert_agrees(program, from_file(compiled), arguments)
     return compiled.stats().compiled_calls

@@ -1,24 +1,12 @@
-"""What it means for a graph to survive printing and parsing."""
+"""What it means for a graph to survive printing and parsing, and saving and loading."""
 
-import pkgutil
-
-from anyshape import Graph, GraphExecutor
+from anyshape import Graph, GraphExecutor, TraceError
 from anyshape._core import Ir
-from anyshape._tracer.effects.sites import call_site
+from anyshape._transforms.saving import files
 
 ELIDED = "constant [...]"
 """How the plain form shows a large constant, which only the complete form holds."""
-RECIPE = "anyshape.follow_recipe"
-"""The callee of a snapshot or a commit. Each holds live objects, which no text can give back."""
 REGIONS = ("for", "while", "if")
-
-_OUR_FUNCTIONS = {}
-"""The functions of anyshape's own that graphs have called so far, by their names there."""
-
-
-def lookup(name):
-    """The function or class that has a qualified name."""
-    return _OUR_FUNCTIONS[name] if name.startswith("anyshape.") else pkgutil.resolve_name(name)
 
 
 def all_nodes(ir):
@@ -27,14 +15,6 @@ def all_nodes(ir):
         yield kind, attribute
         for body in attribute if kind in REGIONS else ():
             yield from all_nodes(body)
-
-
-def _note_our_functions(ir):
-    calls = (call for kind, call in all_nodes(ir) if kind in ("call", "snapshot"))
-    for name, function in (call.callee() for call in calls):
-        if name.startswith("anyshape."):
-            assert "<" not in name, "a closure has state that its name does not give"
-            assert _OUR_FUNCTIONS.setdefault(name, function) is function, f"two are called {name}"
 
 
 def reparsed(ir):
@@ -53,21 +33,24 @@ def reparsed(ir):
     return parsed
 
 
-def from_text(compiled, **options):
-    """An executor of what the text of the newest graph of `compiled` says, and of nothing else.
+def reloaded(graph):
+    """`graph`, by way of the bytes of its file."""
+    return Graph._attached(files.from_bytes(b"".join(files.to_pieces(graph._detached()))))
 
-    It first checks that the graph parses as it prints, both as traced and optimised. A graph with
-    a recipe is only checked so, and is then run as it is.
+
+def from_file(compiled, **options):
+    """An executor of what the file of the newest graph of `compiled` says, and of nothing else.
+
+    It first checks that the graph parses as it prints, both as traced and optimised. A graph that
+    needs a live object is only checked so, and is then run as it is.
     """
     state = compiled.state()
     graph = state.graph
     reparsed(list(state.execution_plans.values())[-1].graph._ir)
-    ir = reparsed(graph._ir)
-    if RECIPE in graph._ir.complete_text():
-        return GraphExecutor(graph, **options)
-    _note_our_functions(graph._ir)
-    ir = ir.linked(lookup, lambda place, flags: call_site(place, flags, {}))
-    recording = graph._recording._replace(ir=ir)
-    return GraphExecutor(
-        Graph._of(_function=graph._function, _recording=recording, _ir=ir), **options
-    )
+    reparsed(graph._ir)
+    try:
+        graph = reloaded(graph)
+    except TraceError as error:
+        # Each function that we have the host run must have a record, for a file to name it by.
+        assert "calls Python code" not in str(error) or "custom" in str(error), error
+    return GraphExecutor(graph, **options)

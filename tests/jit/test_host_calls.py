@@ -13,7 +13,8 @@ from agreement import assert_agrees
 from anyshape import _core, jit
 from anyshape._core import Ir
 from anyshape._tracer.effects.sites import call_site
-from round_trip import from_text, lookup, reparsed
+from anyshape._transforms.saving.functions import lookup
+from round_trip import from_file, reparsed
 
 
 class Axis(enum.IntEnum):
@@ -92,7 +93,7 @@ def test_the_text_says_all_that_a_call_needs():
 def test_the_fallback_runs_a_parsed_call():
     compiled, x = jit(lambda x: np.sort(x, kind="stable"), strict=True), np.array([2.0, 1.0])
     compiled(x)
-    assert from_text(compiled, optimize=False)(x).tolist() == [1, 2]
+    assert from_file(compiled, optimize=False)(x).tolist() == [1, 2]
 
 
 def test_a_parsed_call_does_not_run_until_it_is_linked():

@@ -6,10 +6,9 @@ from xml.etree import ElementTree
 
 import numpy as np
 import pytest
+from anyshape import Graph, GraphExecutor, TraceError
 from anyshape._core import Ir
-from anyshape._tracer.effects.sites import call_site
-from anyshape._transforms.graphs.fallback import interpret
-from round_trip import lookup, reparsed
+from round_trip import reparsed
 
 NAME = '"]; x -> y [label=<<b>&amp;\\N'
 TEXT = r"""graph(%NAME: float64[3], %test: bool[]) {
@@ -29,11 +28,13 @@ TEXT = r"""graph(%NAME: float64[3], %test: bool[]) {
 }""".replace("NAME", r'"\"]; x -> y [label=<<b>&amp;\\N"')
 
 
-def test_calls_and_snapshots_in_bodies_are_linked():
-    ir = reparsed(Ir.parse(TEXT)).linked(lookup, lambda place, flags: call_site(place, flags, {}))
-    (result,) = interpret(ir, [np.ones(3), np.array(True)], [], [], [])
-    assert result.tolist() == [1, 3, 6]
-    assert interpret(ir, [np.ones(3), np.array(False)], [], [], []) is None
+@pytest.mark.parametrize("optimize", [True, False])
+def test_calls_and_snapshots_in_bodies_are_linked(optimize):
+    reparsed(Ir.parse(TEXT))
+    run = GraphExecutor(Graph.parse(TEXT), optimize=optimize)
+    assert run(np.ones(3), np.True_).tolist() == [1, 3, 6]
+    with pytest.raises(TraceError, match="only the function can do"):
+        run(np.ones(3), np.False_)
 
 
 def test_a_drawing_nests_the_arms_in_the_loop():

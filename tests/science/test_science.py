@@ -5,7 +5,7 @@ import copy
 import numpy as np
 import pytest
 from anyshape import jit
-from round_trip import from_text
+from round_trip import from_file
 from science import WORKLOADS
 
 
@@ -31,7 +31,7 @@ def test_the_answer_is_numpys(program):
     assert compiled.stats().compiled_calls == 3
     ours = program.make_inputs("medium", rng)
     theirs = copy.deepcopy(ours)
-    assert_close(from_text(compiled)(*ours), program.fn(*theirs))
+    assert_close(from_file(compiled)(*ours), program.fn(*theirs))
     by_default = jit(program.fn)
     by_default(*program.make_inputs("small", rng))
     assert by_default.stats().compiled_calls == 1

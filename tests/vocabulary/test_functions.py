@@ -4,7 +4,7 @@ import re
 
 import pytest
 from example_lines import EXAMPLES
-from round_trip import from_text
+from round_trip import from_file
 from trials import Trial, assert_agrees, check, function_of
 
 USUAL = [Trial(), Trial(sizes=(5, 8, 10))]
@@ -31,7 +31,7 @@ def test_agrees_with_numpy_and_compiles(example):
         assert compiled.stats().compiled_calls == len(USUAL), compiled.explain()
         assert compiled.stats().traces == 1 + ("pins" in example.marks), compiled.explain()
         assert has_host_call(compiled) == ("host" in example.marks)
-        assert_agrees(example.line, from_text(compiled), USUAL[-1], exact=exact)
+        assert_agrees(example.line, from_file(compiled), USUAL[-1], exact=exact)
     check(example.line, UNUSUAL, exact=exact)
 
 

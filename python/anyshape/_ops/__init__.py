@@ -68,17 +68,25 @@ from anyshape._ops.statistics import (
     summaries,
 )
 
-_FAMILIES = (
-    *(arranging, creation, grids, inspection, joining, matrices, scipy_matrices, shapes, sliding),
+_COMPUTING = (
+    *(arranging, grids, joining, matrices, scipy_matrices, shapes, sliding),
     *(errstate, functions, operators, selection, ufuncs),
     *(flat, gathers, routines, scatters, subscripts),
     *(calculus, distances, initial_values, quadrature, reductions, scans, sorting, summaries),
     *(distributions, hypergeometric, incomplete, multivariate, special, special_slopes),
     *(decompositions, einsum, norms, products, scipy_equations, scipy_factors, solving),
     *(cosine, filters, fourier, kernels, ndimage, recursive, resampling, stencils, trends),
-    *(inspecting, library, lists, managers, numeric, packed, pure, signatures),
+    *(numeric, packed),
+)
+"""The families whose functions only compute, whatever they are given. None opens a file, reads raw
+memory, or calls what an argument names."""
+_FAMILIES = (
+    *_COMPUTING,
+    *(creation, inspection, inspecting, library, lists, managers, pure, signatures),
     *(draws, generators, output, python_draws),
     *(frames, masked_arrays, strided, structured),
 )
 
 REGISTRY = Registry(record for family in _FAMILIES for record in family.RECORDS)
+COMPUTATIONS = Registry([strided.COPY, *(x for family in _COMPUTING for x in family.RECORDS)])
+"""What a graph from a file or from text may call."""

@@ -6,7 +6,9 @@ only says where to look: an object matches if it is the one found there, and is 
 
 from __future__ import annotations
 
+import functools
 import inspect
+import pkgutil
 import sys
 from collections.abc import Callable, Iterable
 from functools import partial
@@ -22,7 +24,7 @@ from typing import Any
 
 from anyshape._base.names.calls import NameRule
 from anyshape._base.originals import np
-from anyshape._ops.elementwise.ufuncs import module_of
+from anyshape._ops.elementwise.ufuncs import module_of, ufunc_named
 from anyshape._ops.lowering.folding import folding_if_refused
 from anyshape._ops.lowering.host import short_name
 from anyshape._ops.python import arithmetic, lists, packed, packed_rows, raising, run_time, tables
@@ -161,6 +163,22 @@ class Registry:
             tuple(p.name for p in parameters if p.kind <= p.POSITIONAL_OR_KEYWORD),
             {p.name: p.default for p in parameters if all(p.default is not x for x in unset)},
         )
+
+    @functools.cached_property
+    def _by_name(self) -> dict[str, object]:
+        listed = (
+            real
+            for record in self.records
+            if not isinstance(record, Instances)
+            for real in record.reals
+        )
+        return {self.name_of(real): real for real in listed if callable(real)}
+
+    def function_named(self, name: str) -> object:
+        """What a graph means by `name`, if a record is for that. SciPy is imported if need be."""
+        if name in self._by_path:
+            return pkgutil.resolve_name(name)
+        return self._by_name.get(name) or ufunc_named(name)
 
     # The rest is documented in `Vocabulary`.
 

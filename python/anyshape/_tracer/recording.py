@@ -73,6 +73,8 @@ class Recording(NamedTuple):
     unrolled: Failure | None = None
     """Why its loops are not regions, if that was tried."""
     speculation: Speculation | None = None
+    first_store: tuple[str, Location | None] | None = None
+    """The first of the caller's objects that it changes, other than arrays, and the line."""
 
 
 def _parameter_names(function: Callable[..., Any], count: int) -> list[tuple[str, str]]:
@@ -375,7 +377,7 @@ def _attempt(trace: Trace, guards: GuardBuilder, call: Callable[[], object], way
         writes, made = trace.writes, trace.journal.recipe.made
         return Recording(
             ir, steps, origins, parts, None, guards.namespaces, pins, way.fixed, bill, writes, made
-        )
+        )._replace(first_store=trace.journal.first_store)
     assert trace.failure
     stack = (
         at._replace(code=trace.originals.get(id(at.code), at.code)) for at in trace.failure.stack

@@ -10,9 +10,10 @@ import sys
 import warnings
 from collections.abc import Callable
 from types import TracebackType
-from typing import Any, NamedTuple, Self
+from typing import Any, NamedTuple, NoReturn, Self
 
 from anyshape import _core
+from anyshape._base.errors import TraceError
 from anyshape._base.originals import np
 from anyshape._tracer.recording import Recording
 from anyshape._tracer.sandbox.guards import GuardStep
@@ -83,6 +84,22 @@ def expectation_text(step: GuardStep, label: str) -> str | None:
         return f"the call has {step.number} positional arguments{keywords}"
     describe = _EXPECTATIONS.get(step.action)
     return describe and f"`{label}` is {describe(step.object, step.number)}"
+
+
+def failed_check_text(step: GuardStep, label: str, found: object) -> str:
+    is_plain = step.action not in ("signature", "same_as", "distinct", "code")
+    now = f", and it is {_value_text(found)}" if is_plain else ""
+    return f"it was assumed that {expectation_text(step, label)}{now}"
+
+
+def stopped_at(place: tuple[str, int, str]) -> TraceError:
+    """The error for a side exit of a graph that has no Python to go on with."""
+    text = (
+        "the graph has come to something that only the function can do: an error of its own, an "
+        "index out of range, a division by zero, or a number that 64 bits cannot hold"
+    )
+    advice = "call the function on the same arguments to see which"
+    return TraceError(located(text, Location(*place) if place[0] else None, advice))
 
 
 _BY_VALUE = frozenset(("equals", "length", "keys"))
@@ -160,12 +177,7 @@ class Specialization(_core.Specialization):
         match self.mismatch(*call):
             case (int(position), found):
                 step, (label, location) = steps[position], origins[position]
-                now = (
-                    ""
-                    if step.action in ("signature", "same_as", "distinct", "code")
-                    else f", and it is {_value_text(found)}"
-                )
-                text = f"it was assumed that {expectation_text(step, label)}{now}"
+                text = failed_check_text(step, label, found)
                 return Mismatch(text, location, position, False, step.action in _BY_VALUE)
             case (str(text), line):
                 where = Location(*line) if line and line[0] else None
@@ -194,6 +206,9 @@ class Specialization(_core.Specialization):
         code = (lambda: sys._getframe()).__code__
         frame = eval(code.replace(co_filename=file, co_firstlineno=line, co_name=function))
         return error.with_traceback(TracebackType(None, frame, -1, line))
+
+    def stop(self, place: tuple[str, int, str]) -> NoReturn:
+        raise stopped_at(place)
 
     def warn(self, message: str, file: str, line: int) -> None:
         """Gives a warning of the plan's, from the line at which NumPy would."""

@@ -9,6 +9,7 @@ mod header;
 mod host;
 mod invoke;
 mod masks;
+mod saving;
 mod stacks;
 mod tracing;
 mod types;
@@ -24,6 +25,7 @@ fn _core(module: &Bound<'_, PyModule>) -> PyResult<()> {
     masks::register(module)?;
     stacks::register(module)?;
     tracing::register(module)?;
+    saving::register(module)?;
     contract::register(module)?;
     calling::register(module)
 }

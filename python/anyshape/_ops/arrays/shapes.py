@@ -262,6 +262,7 @@ def flatten(a: TracedArray, order: Order = "C") -> TracedArray:
 
 
 RECORDS = (
+    Function(_start_if_it_fits),
     Function(np.transpose, np.permute_dims, lower=transpose, attribute="T", names=_transpose_names),
     Function(method="transpose", lower=_transpose_method),
     Function(np.swapaxes, lower=swapaxes, method="swapaxes", names=_swapaxes_names),

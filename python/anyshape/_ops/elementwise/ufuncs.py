@@ -7,6 +7,7 @@ or a loop that has no primitive becomes a host call.
 from __future__ import annotations
 
 import functools
+import importlib
 import sys
 from collections.abc import Sequence
 from contextlib import suppress
@@ -97,6 +98,18 @@ def module_of(ufunc: np.ufunc) -> str | None:
         if getattr(sys.modules.get(module), ufunc.__name__, None) is ufunc:
             return public
     return None
+
+
+def ufunc_named(name: str) -> object:
+    """The ufunc of such a module, or its method, that has a qualified name. Otherwise `None`."""
+    path, _, method = name.rpartition(".")
+    if method not in ("accumulate", "at", "outer", "reduce", "reduceat"):
+        path, method = name, ""
+    public, _, own = path.rpartition(".")
+    homes = [home for home, each in {"numpy": "numpy", **_PUBLIC_MODULES}.items() if each == public]
+    found = (vars(importlib.import_module(home)).get(own) for home in homes)
+    ufunc = next((each for each in found if type(each) is np.ufunc), None)
+    return getattr(ufunc, method) if ufunc and method else ufunc
 
 
 @functools.lru_cache(maxsize=4096)

@@ -126,8 +126,10 @@ def as_strided(
     return Strided(base[...], (), layout, allocated(layout[0], base.dtype), replay)
 
 
+COPY = Function(copy_strided)
+
 RECORDS = (
     Function(attribute="strides", lower=_strides),
     Function(_as_strided, lower=as_strided),
-    Function(copy_strided),
+    COPY,
 )

@@ -120,7 +120,8 @@ def _riccati_vjp(is_discrete: bool, back: Pullback, *matrices: TracedArray) -> N
 
 
 def real_matrix_function(name: str, a: np.ndarray[Any, Any]) -> object:
-    result = getattr(real_module("linalg"), name)(a)
+    module = real_module("linalg")
+    result = {"logm": module.logm, "sqrtm": module.sqrtm}[name](a)
     if np.iscomplexobj(result):
         raise np.linalg.LinAlgError(f"`{name}` of this matrix is complex, and has no derivative")
     return result

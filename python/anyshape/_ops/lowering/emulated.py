@@ -7,12 +7,11 @@ tell the difference, so one is never returned beside its source.
 
 from __future__ import annotations
 
-import operator
 from collections.abc import Callable
 from functools import partial
 from typing import Any
 
-from anyshape._base.originals import math
+from anyshape._base.originals import math, np
 from anyshape._tracer.trace import abandon, build, current
 from anyshape._tracer.values.array import Answer, Storage, TracedArray
 
@@ -110,4 +109,4 @@ class ComplexPart(EmulatedView):
     def derivation(self, array: TracedArray) -> tuple[TracedArray, Callable[[Any], Any]]:
         source = self.same_view_of_source(array)
         source.is_writable = array.is_writable
-        return source, operator.attrgetter(self.name)
+        return source, getattr(np, self.name)

@@ -138,9 +138,15 @@ def is_real_scalar(value: object) -> bool:
 _NO_INT = -(2**63)
 
 
+_OF_INTS: dict[str, Callable[..., int]] = {
+    name: getattr(builtins if name in ("pow", "round") else math, name)
+    for name in ("comb", "factorial", "gcd", "isqrt", "lcm", "perm", "pow", "round")
+}
+
+
 def int_result(name: str, *numbers: int) -> int:
     """The host call of `of_ints`, for a function of `math` or a builtin."""
-    result: int = (getattr(builtins, name, None) or getattr(math, name))(*numbers)
+    result = _OF_INTS[name](*numbers)
     return result if _NO_INT < result < 2**63 else _NO_INT
 
 

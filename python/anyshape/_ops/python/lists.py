@@ -32,6 +32,7 @@ from anyshape._tracer.values.symbolic import expect, new_size
 from anyshape._tracer.values.wrappers import Call, Derivation, Wrapper
 
 JOINS = (np.stack, np.concatenate, np.vstack, np.hstack, np.column_stack, np.dstack)
+_JOINS_BY_NAME: dict[str, Any] = {join.__name__: join for join in (*JOINS, np.array, np.asarray)}
 _DONE = np.array(True)
 _OPTIONS = (int, str, type(None), np.dtype)
 _CHANGES = ("append", "appendleft", "clear", "extend", "reverse")
@@ -50,7 +51,7 @@ def checked_item(items: Sequence[object], index: int, kind: type, model: Any) ->
 
 def checked_join(join: str, model: Any, *args: object, **kwargs: object) -> Any:
     """Whether NumPy's `join` gives an array like `model`, and that array or else the model."""
-    found = getattr(np, join)(*args, **kwargs)
+    found = _JOINS_BY_NAME[join](*args, **kwargs)
     return (True, found) if _is_like(found, model) else (False, model)
 
 

@@ -51,7 +51,7 @@ def _rows_of(items: Sequence[Any]) -> _Rows | None:
     return _Rows(np.result_type(*dtypes), ranks.pop(), is_exact)
 
 
-def _rows_as_list(length: int, buffer: np.ndarray[Any, Any]) -> list[object]:
+def rows_as_list(length: int, buffer: np.ndarray[Any, Any]) -> list[object]:
     return [row.copy() for row in buffer[:length]]
 
 
@@ -87,7 +87,7 @@ class PackedRows(packed.PackedList):
     def _derivation(self) -> Derivation:
         if not self._fields[0].is_exact:
             self._refuse()
-        return _rows_as_list, super()._derivation()[1][1:]
+        return rows_as_list, super()._derivation()[1][1:]
 
     def _item(self, index: object, *, may_be_union: bool) -> object:
         if type(index) is slice:

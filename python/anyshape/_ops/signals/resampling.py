@@ -56,7 +56,8 @@ def _zoom(
 
 def responses(name: str, size: int, amounts: list[Any], axis: int, **options: Any) -> Array:
     """Row `i` is what a function of `scipy.ndimage` makes of a line that is 1 only at `i`."""
-    function = getattr(importlib.import_module("scipy.ndimage"), name)
+    module = importlib.import_module("scipy.ndimage")
+    function = {"shift": module.shift, "zoom": module.zoom}[name]
     amount = float(amounts[axis])
     # `zoom` is a plain copy only if every factor is 1. Else it fits a spline along each axis.
     if name == "zoom" and amount == 1 and any(other != 1 for other in amounts):

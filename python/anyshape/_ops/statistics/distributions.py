@@ -44,18 +44,25 @@ METHODS = (*_DENSITIES, *_BEYOND, *_QUANTILES)
 # What the host runs.
 
 
+def _distribution(name: str, method: str) -> object:
+    # A saved graph may give any names.
+    if name not in FAMILIES or method not in METHODS:
+        raise ValueError(f"`{name}.{method}` is no method of a supported distribution")
+    return getattr(real_module("stats"), name)
+
+
 def standard_method(name: str, method: str, *arrays: Any) -> object:
     """What SciPy computes for the standard form, at the points that are not NaN."""
     point, *shapes = np.broadcast_arrays(*arrays)
     result, is_kept = np.full(point.shape, np.nan), ~np.isnan(point)
     if is_kept.any():
-        formula = getattr(getattr(real_module("stats"), name), f"_{method}")
+        formula = getattr(_distribution(name, method), f"_{method}")
         result[is_kept] = formula(*(array[is_kept] for array in (point, *shapes)))
     return result
 
 
 def whole_method(name: str, method: str, *arrays: Any) -> object:
-    return np.asarray(getattr(getattr(real_module("stats"), name), method)(*arrays), np.float64)
+    return np.asarray(getattr(_distribution(name, method), method)(*arrays), np.float64)
 
 
 def _on_host(function: Callable[..., object], name: str, method: str, *arrays: Any) -> TracedArray:

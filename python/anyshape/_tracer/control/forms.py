@@ -52,7 +52,7 @@ ABSENT = _Absent()
 """The value of a variable that will not be read."""
 
 
-def _pick(tags: Sequence[int], tag: int, *values: object) -> object:
+def chosen(tags: Sequence[int], tag: int, *values: object) -> object:
     return values[tags.index(tag)]
 
 
@@ -66,7 +66,7 @@ class Union(Unsettled):
 
     def _derivation(self) -> tuple[Callable[..., object], Sequence[object]]:
         tag = TracedArray(self.tag, _TAG, is_scalar=True)
-        return partial(_pick, [*self.values]), [tag, *self.values.values()]
+        return partial(chosen, [*self.values]), [tag, *self.values.values()]
 
     def has(self, tag: int) -> Node:
         """The bool that says whether it is the value with this tag."""

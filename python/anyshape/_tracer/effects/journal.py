@@ -16,7 +16,7 @@ from anyshape._tracer.effects.sites import Site, current_site, sites_of_stack
 from anyshape._tracer.sandbox.guards import MISSING, GuardBuilder
 from anyshape._tracer.scope import Node
 from anyshape._tracer.speculation import following_data, logged
-from anyshape._tracer.trace import Location, abandon, build, current
+from anyshape._tracer.trace import Location, abandon, build, current, here
 from anyshape._tracer.values.array import Storage
 from anyshape._tracer.values.proxy import Proxy, describe
 
@@ -39,7 +39,9 @@ class Journal:
 
     def __init__(self, guards: GuardBuilder) -> None:
         self.overlay = Overlay(guards)
-        self.has_effects = self.has_written = False
+        self.has_effects = False
+        self.first_store: tuple[str, Location | None] | None = None
+        """The label and the line of the first write to an object of the caller's."""
         self._refusals = 0
         self.variables: list[Callable[[], None]] = []
         """Functions that look for assignments to globals and cells, which no proxy sees."""
@@ -85,7 +87,12 @@ class Journal:
     def note_write(self, label: str, location: Location | None = None) -> None:
         if self._refusals:
             abandon(f"it changes `{label}`, which belongs to the caller", _STORE, location)
-        self.has_effects = self.has_written = True
+        self.has_effects = True
+        self.first_store = self.first_store or (label, location or here())
+
+    @property
+    def has_written(self) -> bool:
+        return self.first_store is not None
 
     def keep_order(self) -> None:
         """Stops later stores from replacing earlier ones, as after a key is deleted."""

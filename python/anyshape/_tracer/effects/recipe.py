@@ -50,13 +50,13 @@ class Part(NamedTuple):
     object: object = None
 
 
-def _read_only(array: np.ndarray[Any, Any]) -> np.ndarray[Any, Any]:
+def read_only(array: np.ndarray[Any, Any]) -> np.ndarray[Any, Any]:
     view = array.view()
     view.flags.writeable = False
     return view
 
 
-def _either(kind: type, number: np.float64 | np.int64, is_numpy: np.bool_) -> object:
+def either_number(kind: type, number: np.float64 | np.int64, is_numpy: np.bool_) -> object:
     return kind(number) if is_numpy else number.item()
 
 
@@ -222,7 +222,7 @@ class Recipe:
         if either.may_be_int:
             refuse_either(either.location)
         sources = [self.add(value), self.add(either.is_numpy)]
-        return Part("call", sources, partial(_either, either.dtype.type))
+        return Part("call", sources, partial(either_number, either.dtype.type))
 
     def _array(self, array: TracedArray) -> Part:
         if derivation := array.storage.derivation(array):
@@ -238,7 +238,7 @@ class Recipe:
         if array.storage.argument is not None and not is_plain_output:
             # This is a view. If it is of all the argument, the plan would give that itself.
             part = Part("call", [self.append(part)], np.ndarray.view)
-        return part if array.is_writable else Part("call", [self.append(part)], _read_only)
+        return part if array.is_writable else Part("call", [self.append(part)], read_only)
 
     def _collection(self, container: object, contents: list[object]) -> Part:
         return Part("list" if type(container) is list else "dict", [*map(self.add, contents)])

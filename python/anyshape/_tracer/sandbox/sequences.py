@@ -37,7 +37,7 @@ _REPLAYED = ("insert", "pop", "reverse", "appendleft", "popleft", "rotate")
 """The methods that move items without looking at them."""
 
 
-def _array_of_numbers(items: Sequence[object]) -> np.ndarray[Any, Any] | None:
+def array_of_numbers(items: Sequence[object]) -> np.ndarray[Any, Any] | None:
     items = items if type(items) is list else list(items)
     return np.array(items) if holds_only(items, _NUMBERS) else None
 
@@ -95,8 +95,8 @@ class ListProxy(GuardedProxy):
     def _as_array(self) -> object:
         """The array that each call makes of the real list, so that one plan serves every length."""
         guards, source = state(self)
-        array = _array_of_numbers(source.value)
-        found = partial(guards.fetch, "converted", source, array, source.label, _array_of_numbers)
+        array = array_of_numbers(source.value)
+        found = partial(guards.fetch, "converted", source, array, source.label, array_of_numbers)
         return remembered(self, ("array",), lambda: guards.admit(found()))
 
     def _maxlen(self) -> int | None:

@@ -7,6 +7,7 @@ Each is a thin view of a `Specialization`: `Graph` shows its graph, `ArgumentSpe
 from __future__ import annotations
 
 import functools
+import os
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, fields
 from importlib import import_module
@@ -19,6 +20,7 @@ from anyshape._base.errors import ContractError, ShapeError, TraceError
 if TYPE_CHECKING:
     from anyshape._tracer.recording import Recording
     from anyshape._transforms.graphs.nodes import Body, Node
+    from anyshape._transforms.saving.signature import Detached
     from anyshape._transforms.specialization import Call, Specialization
 
 _DRAWN_NODES = 1000
@@ -50,11 +52,12 @@ class _Made:
 class Graph(_Made):
     """A traced function: typed, pure operations over arrays of symbolic sizes.
 
-    Printing it shows the operations. That text is for people, and may change.
+    Printing it shows the operations. That text is for people, and may change, so keep a graph with
+    `save`.
     """
 
     __module__ = "anyshape"
-    _function: Callable[..., Any]
+    _function: Any
     _recording: Recording
     _ir: _core.Ir
 
@@ -83,6 +86,74 @@ class Graph(_Made):
     def outputs(self) -> tuple[Node, ...]:
         """The node of each of `output_types`."""
         return self._body.outputs
+
+    def _detached(self) -> Detached:
+        from anyshape._transforms.saving.detaching import detach
+        from anyshape._transforms.saving.signature import Detached
+
+        # A graph with no function has this in its place.
+        if isinstance(self._function, Detached):
+            return self._function
+        return detach(self._function, self._recording)
+
+    @classmethod
+    def _attached(cls, detached: Detached) -> Self:
+        from anyshape._transforms.saving.attaching import attach
+
+        recording = attach(detached)
+        detached = detached._replace(ir=recording.ir)
+        return cls._of(_function=detached, _recording=recording, _ir=recording.ir)
+
+    def save(self, path: str | os.PathLike[str]) -> None:
+        """Writes it to a file, with the present values of all that the function captures.
+
+        An existing file is replaced whole, or else stays as it was.
+
+        Raises:
+            TraceError: The graph needs a live object, as a random draw or a store to `self` does.
+        """
+        from anyshape._transforms.saving import files
+
+        files.write(os.fsdecode(path), files.to_pieces(self._detached()))
+
+    @classmethod
+    def load(cls, path: str | os.PathLike[str]) -> Self:
+        """The graph that `save` has written. The file holds no code, and loading runs none.
+
+        Raises:
+            ValueError: It is no saved graph, or is damaged, too large or from a later release.
+        """
+        from anyshape._transforms.saving import files
+
+        path = os.fsdecode(path)
+        try:
+            return cls._attached(files.from_bytes(files.read(path)))
+        except ValueError as error:
+            raise ValueError(f"the file {path!r} {error}") from error.__cause__
+
+    @classmethod
+    def parse(cls, text: str) -> Self:
+        """The graph that prints as `text`.
+
+        Text says nothing of the function. So the graph is called with its inputs in order, and
+        returns its output, or a tuple of them.
+
+        Raises:
+            ValueError: The text is no valid graph, or needs a live object.
+        """
+        from anyshape._transforms.saving.attaching import parsed
+
+        if not isinstance(text, str):
+            raise TypeError(f"Graph.parse takes a string, not a `{type(text).__name__}`")
+        detached = parsed(text)
+        try:
+            return cls._attached(detached)
+        except ValueError as error:
+            raise ValueError(f"the graph {error}") from error.__cause__
+
+    def to_text(self) -> str:
+        """Text that `parse` makes an equal graph of. `str` leaves out large constants, and more."""
+        return self._ir.complete_text()
 
     def to_dot(self) -> str:
         """A drawing in Graphviz's language: each value with its type, in its fused group."""

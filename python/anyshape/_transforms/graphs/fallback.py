@@ -19,6 +19,7 @@ from numpy.lib.stride_tricks import as_strided
 from anyshape._base.originals import math, np
 from anyshape._core import Ir, SymInt
 from anyshape._tracer.effects.sites import error_modes
+from anyshape._transforms.specialization import stopped_at
 
 Array: TypeAlias = np.ndarray[Any, Any]
 Sizes: TypeAlias = Sequence[int | SymInt]
@@ -206,6 +207,8 @@ class _Run:
             step = Operation(attribute, arrays, dtype, dims, inputs, self.symbols, self.floats)
             if kind in _CONTROL:
                 results = _CONTROL[kind](self, step)
+            if kind == "guard" and not results[0]:
+                raise _Exit if self.fetched[-1] else stopped_at(ir.descriptions()[position][2])
             if kind in _CONTROL or kind == "result":
                 value = results[attribute if kind == "result" else 0]
             else:
@@ -271,8 +274,7 @@ class _Run:
             holds = False
         if not holds:
             step.operands[0]()
-            raise _Exit
-        return [None]
+        return [holds]
 
 
 def _holds(guard: Operation) -> bool:

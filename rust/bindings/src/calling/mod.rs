@@ -24,6 +24,7 @@ pub fn register(module: &Bound<'_, PyModule>) -> PyResult<()> {
     module.add_class::<splits::Site>()?;
     module.add_class::<splits::Splitter>()?;
     module.add_function(wrap_pyfunction!(lists::holds_only, module)?)?;
+    module.add_function(wrap_pyfunction!(reads::replayed, module)?)?;
     module.add_function(wrap_pyfunction!(reads::is_readable, module)?)
 }
 

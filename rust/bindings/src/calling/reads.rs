@@ -109,6 +109,17 @@ pub fn is_readable(object: &Object<'_>) -> bool {
     Array::new(object).is_some()
 }
 
+/// Runs `steps` with no arguments. Gives the slots, and the position of a check that fails.
+#[pyfunction]
+pub fn replayed<'py>(
+    steps: Vec<GuardStep>,
+    function: &Object<'py>,
+) -> PyResult<(Vec<Option<Object<'py>>>, Option<usize>)> {
+    let mut found = Found::default();
+    let failed = replay(&steps, Call { function, args: &[], kwargs: None }, &mut found)?;
+    Ok((found.slots.into_vec(), failed))
+}
+
 impl FromPyObject<'_, '_> for GuardStep {
     type Error = PyErr;
 

@@ -145,7 +145,7 @@ impl Specialization {
             ran = Err(RunError::Undone);
         }
         if let (Err(RunError::Exited(origin)), Some(fetched)) = (&ran, &fetched) {
-            return specialization.resume(fetched, origin);
+            return Self::resume(this, fetched, origin);
         }
         if !matches!(ran, Err(RunError::Mismatch(_) | RunError::TooBig | RunError::Undone)) {
             count(&specialization.calls);
@@ -159,11 +159,20 @@ impl Specialization {
 
     /// Has Python finish a call from the guard at `origin`. To raise is no failure of the plan's.
     #[cold]
-    fn resume<'py>(&self, fetched: &Bound<'py, PyList>, origin: &Origin) -> PyResult<Outcome<'py>> {
-        let result = fetched.as_any().get_item(-1).and_then(|rest| rest.invoke(()));
-        let result = result.inspect_err(|_| count(&self.calls))?;
-        count(&self.exits);
-        *self.last_exit.lock().unwrap_or_else(PoisonError::into_inner) = Some(origin.clone());
+    fn resume<'py>(
+        this: &Bound<'py, Self>,
+        fetched: &Bound<'py, PyList>,
+        origin: &Origin,
+    ) -> PyResult<Outcome<'py>> {
+        let Self { calls, exits, last_exit, .. } = this.get();
+        // A graph from a file or from text has no Python to go on with.
+        let result = fetched.as_any().get_item(-1).and_then(|rest| match rest.is_none() {
+            true => this.invoke_method("stop", (origin.place(),)),
+            false => rest.invoke(()),
+        });
+        let result = result.inspect_err(|_| count(calls))?;
+        count(exits);
+        *last_exit.lock().unwrap_or_else(PoisonError::into_inner) = Some(origin.clone());
         Ok(Outcome::Resumed(result))
     }
 

@@ -112,6 +112,8 @@ impl PyIr {
     fn linked<'py>(&self, lookup: &Object<'py>, call_site: &Object<'py>) -> PyResult<Self> {
         let (py, mut functions) = (lookup.py(), Functions::default());
         let linker = Linker { py, lookup: &|name| lookup.invoke((name,)), objects: &[] };
+        // No text holds a snapshot's function, whatever name it gives.
+        let of_snapshots = Linker { lookup: &|_| lookup.invoke(("...",)), ..linker };
         let graphs = self.0.with_bodies().into_iter();
         let nodes =
             graphs.flat_map(|graph| graph.nodes.iter().map(|(id, x)| (x, graph.origin(id))));
@@ -119,6 +121,7 @@ impl PyIr {
             let (Op::Call(call) | Op::Snapshot(call)) = &node.op else { continue };
             let flags = (origin.error_state.ignore, origin.error_state.warn);
             let site = call_site.invoke((origin.place(), flags))?;
+            let linker = if matches!(node.op, Op::Snapshot(_)) { &of_snapshots } else { &linker };
             functions.add(py, linker.link(call.clone(), site.unbind())?)?;
         }
         Ok(Self(self.0.clone(), functions))
