@@ -10,7 +10,8 @@ use anyshape_types::{DType, SymError, SymInt};
 
 use super::group::{Group, MOST_AXES, RESIDENT_COLUMN};
 use super::oracle::Oracle;
-use super::{is_work, moving_axes, source};
+use super::reads::{is_work, source};
+use super::recompute::moving_axes;
 
 /// The most elements of a factor that every tile reads whole.
 pub const SMALL_FACTOR: usize = 1 << 18;

@@ -10,7 +10,7 @@ use rustc_hash::FxHashMap;
 
 use super::group::RESIDENT_ROW;
 use super::oracle::Oracle;
-use super::written_dims;
+use super::reads::written_dims;
 
 /// The sizes of each part of an array that is written, and how often.
 pub type Windows = Vec<(Dims, usize)>;
