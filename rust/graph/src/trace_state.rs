@@ -1,10 +1,13 @@
-//! The cursor that feeds a trace its input sizes and collects its outputs.
+//! The cursor that feeds a backward pass its sizes and collects its outputs.
+//!
+//! A forward trace has no use for one. It meets its inputs as the function reads them, so there is
+//! no earlier walk for it to agree with.
 
 use anyshape_types::SymInt;
 
 /// The sizes that a trace will meet, in order, and the outputs that it has produced.
 ///
-/// One walk over the inputs lists a size for each position; a second walk consumes them. The two
+/// One walk over a tape lists a size for each position; the backward pass consumes them. The two
 /// must agree, which [`debug_asserts`](Self::debug_asserts) checks at the end.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct TraceState<Output> {

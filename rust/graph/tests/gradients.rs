@@ -2,7 +2,10 @@
 
 use anyshape_graph::autodiff::{Backward, Gaps, GradError, Obstacle, Tape};
 use anyshape_graph::passes::optimize;
-use anyshape_graph::{Axes, Builder, Graph, NodeId, Order, Reduction, Subscript, Ufunc, verify};
+use anyshape_graph::{
+    Axes, BuildError, Builder, Graph, NodeId, Order, Reduction, Subscript, TraceStateError, Ufunc,
+    verify,
+};
 use anyshape_types::DType::Float64;
 use insta::assert_snapshot;
 
@@ -14,13 +17,15 @@ fn at(builder: &mut Builder, x: NodeId, index: i64) -> NodeId {
     builder.index(x, &[Subscript::At(index.into())]).unwrap()
 }
 
+fn input(builder: &mut Builder, name: &str, sizes: &[&str]) -> NodeId {
+    let dims = sizes.iter().map(|size| size.parse().unwrap()).collect();
+    builder.declared_input(name, Float64, dims).unwrap()
+}
+
 /// The graph of the gradient in `w[d]` of the sum of `body(w, x[n, d])`.
 fn gradient(body: fn(&mut Builder, NodeId, NodeId) -> NodeId) -> Result<Graph, GradError> {
     let builder = &mut Builder::default();
-    let [w, x] = [("w", &["d"][..]), ("x", &["n", "d"])].map(|(name, sizes)| {
-        let dims = sizes.iter().map(|size| size.parse().unwrap()).collect();
-        builder.declared_input(name, Float64, dims).unwrap()
-    });
+    let (w, x) = (input(builder, "w", &["d"]), input(builder, "x", &["n", "d"]));
     let mut tape = Tape::open(builder);
     let w = tape.watch(builder, w)?;
     let terms = body(builder, w, x);
@@ -101,4 +106,49 @@ fn a_write_to_an_input_is_refused() {
         builder.update(x, row, w).unwrap()
     });
     assert!(matches!(refusal, Err(GradError::At(Obstacle::Write, _))));
+}
+
+/// The sweep of `cos(sin(x[n, 3]))`, stopped at `cos` for the host's rule, with `x` and `sin(x)`.
+fn interrupted(builder: &mut Builder) -> (Backward, [NodeId; 2]) {
+    let x = input(builder, "x", &["n", "3"]);
+    let mut tape = Tape::open(builder);
+    let x = tape.watch(builder, x).unwrap();
+    let sine = map(builder, "sin", &[x]);
+    let cosine = map(builder, "cos", &[sine]);
+    tape.close(builder).unwrap();
+    let mut backward = Backward::new(&tape, builder);
+    backward.add(builder, cosine, cosine, Gaps::None).unwrap();
+    assert_eq!(backward.advance(builder, |value| value == cosine), Ok(Some(cosine)));
+    backward.take(builder, cosine).unwrap();
+    (backward, [x, sine])
+}
+
+#[test]
+fn a_rule_must_give_the_sizes_that_the_forward_pass_listed() {
+    let outcome = |target: usize, sizes: &[&str]| {
+        let builder = &mut Builder::default();
+        let (mut backward, values) = interrupted(builder);
+        let term = input(builder, "term", sizes);
+        backward.add(builder, values[target], term, Gaps::None)?;
+        backward.advance(builder, |_| false)?;
+        backward.finish(builder).map(drop)
+    };
+    for target in [0, 1] {
+        assert_eq!(outcome(target, &["n", "3"]), Ok(()));
+        assert_eq!(outcome(target, &[]), Ok(()));
+        for sizes in [&["3", "n"][..], &["n", "4"], &["n+1", "3"], &["m", "3"], &["n"]] {
+            let wanted = Obstacle::Sizes { found: sizes.join(", "), wanted: "n, 3".into() };
+            let refusal = outcome(target, sizes);
+            assert!(matches!(refusal, Err(GradError::At(why, _)) if why == wanted), "{sizes:?}");
+        }
+    }
+}
+
+#[test]
+fn a_sweep_that_stops_short_gives_no_gradient() {
+    let builder = &mut Builder::default();
+    let (mut backward, [_, sine]) = interrupted(builder);
+    backward.add(builder, sine, sine, Gaps::None).unwrap();
+    let unread = TraceStateError::Unfinished { index: 4, len: 6 };
+    assert_eq!(backward.finish(builder), Err(BuildError::Sizes(unread).into()));
 }

@@ -125,8 +125,7 @@ impl PyBuilder {
     ) -> PyResult<usize> {
         let example = readable(example)?;
         let header = example.header();
-        self.0.list_sizes(name, header.dims.len(), fixed);
-        value(self.0.array_input(name, header.dtype, header.layout()))
+        value(self.0.array_input(name, header.dtype, header.layout(), fixed))
     }
 
     fn declared_input(&mut self, name: &str, dtype: Dtype, shape: Vec<Size>) -> PyResult<usize> {

@@ -1,6 +1,11 @@
 //! The sweep: one visit to each value that requires a gradient, from the last to the first.
+//!
+//! There are two walks, which meet in a [`TraceState`]. The first lists the sizes that the forward
+//! pass gave its values. The sweep then reads them back, and holds to them each cotangent that the
+//! rules have made. So a rule that gives other sizes is refused, and so is a sweep that leaves sizes
+//! unread.
 
-use anyshape_types::{DType, SymInt};
+use anyshape_types::{Comparison, DType, SymInt, list};
 use rustc_hash::{FxHashMap, FxHashSet};
 use smallvec::SmallVec;
 
@@ -25,8 +30,8 @@ pub struct Backward {
     pub(super) tape: Tape,
     /// How many of the tape's nodes are still to be visited.
     cursor: usize,
-    /// The sizes of each value that requires a gradient, in the order of the visits, and a slot for
-    /// the gradient of each parameter. One that stays empty is known to be zero.
+    /// The sizes of the values in the order of the visits, and then those of the parameters. Its
+    /// outputs are the parameters' gradients, and one that stays empty is known to be zero.
     state: TraceState<NodeId>,
     pub(super) adjoints: FxHashMap<NodeId, Adjoint>,
     /// A `Number` for each float that has been met, under which its cotangent is kept.
@@ -45,12 +50,9 @@ impl Backward {
         let mut tape = tape.clone();
         tape.mark(builder);
         builder.tapes.is_swept = true;
-        let visited = tape.ids.iter().rev().filter(|&&id| tape.requires_grad(id));
-        let sizes = visited.flat_map(|&id| builder.dims(id));
-        let sizes = sizes.map(|size| size.as_const().is_none().then_some(size)).collect();
         Self {
             cursor: tape.ids.len(),
-            state: TraceState::new(sizes, tape.parameters.len()),
+            state: TraceState::new(tape.sizes(builder), tape.parameters.len()),
             adjoints: FxHashMap::default(),
             floats: FxHashMap::default(),
             first_writes: first_writes(&tape, builder),
@@ -171,7 +173,11 @@ impl Backward {
         while self.cursor > 0 {
             self.cursor -= 1;
             let id = self.tape.ids[self.cursor];
-            let dims = self.next_dims(builder, id)?;
+            let mut dims = Dims::new();
+            if self.tape.is_intermediate(id) {
+                dims = self.next_dims(builder, id)?;
+                self.require_sizes(builder, id, &dims)?;
+            }
             let (node, is_reached) = (&builder.nodes()[id], self.has_cotangent(id));
             let is_the_hosts = matches!(node.op, Op::Call(_)) || !node.op.bodies().is_empty();
             match node.op {
@@ -194,14 +200,28 @@ impl Backward {
         Ok(None)
     }
 
-    /// The sizes of the cotangent of `id`, if it can have one.
+    /// The next sizes of the list, which are those of `id`.
     fn next_dims(&mut self, builder: &Builder, id: NodeId) -> Result<Dims> {
-        let count = if self.tape.requires_grad(id) { usize::MAX } else { 0 };
         let next = |size: &SymInt| {
             let listed = self.state.next_sym_size().map_err(BuildError::from)?;
             Ok(builder.sizes.simplify(listed.as_ref().unwrap_or(size)))
         };
-        builder.nodes()[id].dims().iter().take(count).map(next).collect()
+        builder.nodes()[id].dims().iter().map(next).collect()
+    }
+
+    /// Checks that the cotangent of `id`, to which nothing more will be added, has the sizes `dims`.
+    fn require_sizes(&self, builder: &Builder, id: NodeId, dims: &Dims) -> Result<()> {
+        let Some(adjoint) = self.adjoints.get(&id) else { return Ok(()) };
+        for term in adjoint.dense.into_iter().chain(adjoint.buffer) {
+            let found = builder.nodes()[term].dims();
+            let fits = found.len() == dims.len()
+                && found.iter().zip(dims).all(|(a, b)| may_be_equal(builder, a, b));
+            if !(fits || found.is_empty()) {
+                let obstacle = Obstacle::Sizes { found: list(found), wanted: list(dims) };
+                return Err(GradError::At(obstacle, builder.origin_of(id).clone()));
+            }
+        }
+        Ok(())
     }
 
     /// Sweeps Python's arithmetic on floats, with the rules of the ufuncs.
@@ -231,25 +251,39 @@ impl Backward {
         Ok(())
     }
 
-    /// The gradient of each parameter, in memory of its own.
-    pub fn finish(&mut self, builder: &mut Builder) -> Result<Vec<NodeId>> {
-        self.sweep_floats(builder)?;
-        builder.set_origin(self.caller);
+    /// Gives each parameter's cotangent to its slot, and returns the parameters as values.
+    fn fill_outputs(&mut self, builder: &mut Builder) -> Result<Vec<NodeId>> {
+        let arrays: Vec<_> = self.tape.array_parameters().collect();
+        let dims = arrays.iter().map(|&id| self.next_dims(builder, id));
+        let dims = dims.collect::<Result<Vec<_>>>()?;
         self.state.debug_asserts().map_err(BuildError::from)?;
-        let (mut values, mut buffers) = (Vec::new(), FxHashSet::default());
-        for (position, parameter) in self.tape.parameters.clone().into_iter().enumerate() {
+        arrays
+            .iter()
+            .zip(&dims)
+            .try_for_each(|(&id, dims)| self.require_sizes(builder, id, dims))?;
+        let mut values = Vec::new();
+        for (slot, &parameter) in self.state.outputs.iter_mut().zip(&self.tape.parameters) {
             let value = match parameter {
                 Parameter::Array(value) => value,
                 Parameter::Float(float) if self.floats.contains_key(&float) => self.floats[&float],
                 Parameter::Float(float) => builder.number(Number::Float(float))?,
             };
-            if let Some(mut adjoint) = self.adjoints.remove(&value) {
-                self.state.outputs[position] =
-                    Some(adjoint.value(&mut self.emitter(builder), value)?);
-                buffers.extend(adjoint.buffer);
+            if let Some(adjoint) = self.adjoints.get_mut(&value) {
+                let mut emitter = Emitter { builder, emitted: &mut self.emitted };
+                *slot = Some(adjoint.value(&mut emitter, value)?);
             }
             values.push(value);
         }
+        Ok(values)
+    }
+
+    /// The gradient of each parameter, in memory of its own.
+    pub fn finish(&mut self, builder: &mut Builder) -> Result<Vec<NodeId>> {
+        self.sweep_floats(builder)?;
+        builder.set_origin(self.caller);
+        let values = self.fill_outputs(builder)?;
+        let buffers: FxHashSet<_> =
+            values.iter().filter_map(|value| self.adjoints.remove(value)?.buffer).collect();
         let mut taken = FxHashSet::default();
         let outputs = std::mem::take(&mut self.state.outputs).into_iter().zip(values);
         let owned = |(output, value): (Option<NodeId>, _)| match output {
@@ -288,6 +322,16 @@ impl Backward {
         }
         Ok(self.emitter(builder).filled_like(parameter, Some(gradient))?)
     }
+}
+
+/// Whether two sizes are not seen to differ. The prover may fail on equal expressions, and a region
+/// has symbols of its own for the sizes that it carries, so those get the benefit of the doubt.
+fn may_be_equal(builder: &Builder, a: &SymInt, b: &SymInt) -> bool {
+    let is_plain = |size: &SymInt| {
+        (size.as_const().is_some() || size.as_symbol().is_some())
+            && !builder.sizes.depends_on_data(size)
+    };
+    builder.sizes.prove(a, Comparison::Eq, b).unwrap_or_else(|| !(is_plain(a) && is_plain(b)))
 }
 
 /// An error at the line whose nodes are being differentiated.

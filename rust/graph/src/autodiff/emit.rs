@@ -1,7 +1,7 @@
 //! Adding the nodes of a backward pass.
 //!
 //! Invariant: a cotangent has the sizes of its value, or rank 0 if all its elements are equal.
-//! Sizes are copied from the forward pass and never compared, so a gradient adds no guard.
+//! Sizes are copied from the forward pass and never assumed, so a gradient adds no guard.
 
 use anyshape_types::{DType, SymInt};
 use rustc_hash::FxHashMap;

@@ -81,6 +81,14 @@ pub enum Obstacle {
     /// A float that depends on a parameter was given to code that the trace does not see.
     #[error("a float that depends on a parameter is given to a function with no derivative")]
     Escape,
+    /// A rule has made a cotangent that does not have the sizes of its value.
+    #[error("a derivative's rule gives the sizes [{found}] to a value of sizes [{wanted}]")]
+    Sizes {
+        /// Those of the cotangent.
+        found: String,
+        /// Those of the value.
+        wanted: String,
+    },
 }
 
 impl Obstacle {
@@ -89,7 +97,7 @@ impl Obstacle {
         match self {
             Self::Write => "write to a `.copy()` of it",
             Self::Escape => "use the function of that name in NumPy or `scipy.special`",
-            Self::NoDerivative(..) | Self::Complex(_) => "",
+            Self::NoDerivative(..) | Self::Complex(_) | Self::Sizes { .. } => "",
         }
     }
 }

@@ -2,7 +2,7 @@
 
 use std::ops::Range;
 
-use anyshape_types::DTypeKind;
+use anyshape_types::{DTypeKind, SymInt};
 use indexmap::IndexSet;
 use rustc_hash::{FxBuildHasher, FxHashSet};
 
@@ -151,6 +151,25 @@ impl Tape {
     /// Whether `node` depends on a parameter, once the tape is marked.
     pub(super) fn requires_grad(&self, node: NodeId) -> bool {
         self.live.contains(&node)
+    }
+
+    /// Whether `node` depends on a parameter and is none, once the tape is marked.
+    pub(super) fn is_intermediate(&self, node: NodeId) -> bool {
+        self.requires_grad(node) && !self.is_parameter(node)
+    }
+
+    pub(super) fn array_parameters(&self) -> impl Iterator<Item = NodeId> {
+        self.parameters.iter().filter_map(|parameter| match parameter {
+            Parameter::Array(node) => Some(*node),
+            Parameter::Float(_) => None,
+        })
+    }
+
+    /// The sizes that a sweep of the marked tape must meet, in order: `None` where one is static.
+    pub(super) fn sizes(&self, builder: &Builder) -> Vec<Option<SymInt>> {
+        let visited = self.ids.iter().rev().copied().filter(|&id| self.is_intermediate(id));
+        let sizes = visited.chain(self.array_parameters()).flat_map(|id| builder.dims(id));
+        sizes.map(|size| size.as_const().is_none().then_some(size)).collect()
     }
 
     /// Sets `requires_grad` on the values that depend on a parameter, and clears it on the others.

@@ -44,7 +44,7 @@ use crate::error::{BuildError, Result};
 use crate::layout::{self, Layout, LayoutQuery};
 use crate::{
     Axes, Dims, ErrorState, Graph, Input, InputKind, LayoutGuard, Node, NodeId, Op, Origin,
-    OriginId, PerNode, SizeWarning, TraceState,
+    OriginId, PerNode, SizeWarning,
 };
 
 /// The sizes and strides of an array in the traced call.
@@ -57,7 +57,6 @@ pub struct Builder {
     pub(crate) sizes: Sizes,
     pub(crate) tapes: Tapes,
     drafts: Drafts,
-    state: TraceState<NodeId>,
     /// The names of the symbols so far.
     names: FxHashSet<String>,
     /// The value of each statement of the prologue in the traced call.
@@ -76,7 +75,6 @@ impl Default for Builder {
             sizes: Sizes::default(),
             tapes: Tapes::default(),
             drafts: Drafts::default(),
-            state: TraceState::new(Vec::new(), 0),
             names: FxHashSet::default(),
             float_examples: Vec::new(),
             layouts: PerNode::default(),
@@ -174,24 +172,19 @@ impl Builder {
         if self.names.insert(name.clone()) { name } else { self.unique_name(&format!("{name}v")) }
     }
 
-    /// Lists the sizes of an array that will be an input: a new symbol each, unless they are fixed.
-    pub fn list_sizes(&mut self, name: &str, rank: usize, fixed: bool) {
-        for axis in 0..rank {
-            let symbol =
-                (!fixed).then(|| Symbol::named(&self.unique_name(&format!("{name} {axis}"))));
-            self.state.sym_sizes.push(symbol.map(SymInt::from));
-        }
-    }
-
-    /// Adds an array input, whose sizes are the next that were [listed](Self::list_sizes).
-    pub fn array_input(&mut self, name: &str, dtype: DType, example: Example) -> Result<NodeId> {
-        let mut dims = Dims::new();
-        for &size in &example.dims {
-            let dim = self.state.next_sym_size()?.unwrap_or_else(|| (size as i64).into());
-            if let Some(symbol) = dim.as_symbol() {
-                self.sizes.set_example(symbol.clone(), size as i64);
-            }
-            dims.push(dim);
+    /// Adds an array input, with a new symbol for each size unless they are `fixed`.
+    pub fn array_input(
+        &mut self,
+        name: &str,
+        dtype: DType,
+        example: Example,
+        fixed: bool,
+    ) -> Result<NodeId> {
+        let mut dims: Dims = example.dims.iter().map(|&size| (size as i64).into()).collect();
+        for (axis, &size) in example.dims.iter().enumerate().filter(|_| !fixed) {
+            let symbol = Symbol::named(&self.unique_name(&format!("{name} {axis}")));
+            self.sizes.set_example(symbol.clone(), size as i64);
+            dims[axis] = symbol.into();
         }
         self.input_examples.insert(self.graph.inputs.len(), example);
         self.declared_input(name, dtype, dims)
@@ -298,17 +291,15 @@ impl Builder {
 
     /// Adds an output, and returns its position.
     pub fn output(&mut self, value: NodeId) -> usize {
-        self.state.outputs.push(Some(value));
-        self.state.outputs.len() - 1
+        self.graph.outputs.push(value);
+        self.graph.outputs.len() - 1
     }
 
     /// The finished graph, with every size in the simplest form that the whole trace allows.
     pub fn finish(mut self) -> Result<Graph> {
-        self.state.debug_asserts()?;
         self.place_conditions();
-        let Self { mut graph, mut sizes, state, tapes, drafts, .. } = self;
+        let Self { mut graph, mut sizes, tapes, drafts, .. } = self;
         sizes.forget_exits();
-        graph.outputs = state.outputs.into_iter().flatten().collect();
         // A row of a batch has no strides of its own to check.
         let is_placed = |value| drafts.owners[drafts.resolved(value)] == 0;
         let was_retracted =
