@@ -5,7 +5,7 @@
 use std::fmt::{Debug, Display};
 use std::str::FromStr;
 
-use anyshape_types::contract::ShapePattern;
+use anyshape_types::contract::TypePattern;
 use anyshape_types::{Condition, Device, Dimname, SymInt, TensorType};
 
 fn round_trip<T: FromStr<Err: Display> + Display + Debug + PartialEq>(text: &str) {
@@ -22,5 +22,5 @@ libfuzzer_sys::fuzz_target!(|text: &str| {
     round_trip::<Device>(text);
     // These two are printed for people only.
     _ = text.parse::<Dimname>().map_err(|error| error.to_string());
-    _ = text.parse::<ShapePattern>().map_err(|error| error.to_string());
+    _ = text.parse::<TypePattern>().map_err(|error| error.to_string());
 });

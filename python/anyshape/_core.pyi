@@ -783,10 +783,10 @@ class Site:
 
 @final
 class ArrayPattern:
-    """What an annotation asks of an array."""
+    """What an annotation asks of an array: a `TensorType`, and the ways in which it may vary."""
 
     def __new__(
-        cls, families: Sequence[str], shape: str, test: Callable[[Any], bool] | None = None
+        cls, prefixes: Sequence[str], shape: str, test: Callable[[Any], bool] | None = None
     ) -> Self:
         """Take how a dtype's name may start, or a `test` of it, and a shape in our notation."""
     def allows(self, dtype: str) -> bool:
@@ -797,6 +797,10 @@ class ArrayPattern:
         """Return what a named array must call the axis of each entry."""
     def axes(self) -> list[tuple[str | None, SymInt | None, bool, bool]]:
         """Return each entry's name or formula, whether it is a run, and whether it broadcasts."""
+    def has_plain_shape(self) -> bool:
+        """Return whether `tensor_type` says all that the shape does."""
+    def tensor_type(self) -> TensorType:
+        """Return a type that every array which fits has, on an unknown device."""
 
 @final
 class Contract:
@@ -1345,6 +1349,13 @@ class TensorType:
     @staticmethod
     def from_number_type(number_type: type) -> TensorType:
         """Return the type of a `bool`, `int`, `float`, `complex` or `Number` held as a tensor."""
+    @staticmethod
+    def from_annotation(annotation: object) -> TensorType:
+        """Return a type that every array has which an annotation takes.
+
+        `Float32[np.ndarray, "n 3"]` is `float32[n, 3]`. What a type cannot say is left unknown: the
+        dtype of `Float`, the size of `#n`, the rank of `*batch`. The members of a union are merged.
+        """
     @staticmethod
     def from_bool_type() -> TensorType:
         """Return the type of a `bool` held as a tensor."""

@@ -122,13 +122,11 @@ class ArrayAnnotation(type):
 
     def _tensor_type(cls) -> _core.TensorType | None:
         """The type of its usual arrays, unless it leaves their rank or some size open."""
-        pattern, sizes = cls._family._pattern(cls._shape), []
-        for name, formula, is_run, broadcasts in pattern.axes():
-            sizes.append(name or ("?" if formula is None else str(formula)))
-            if is_run or broadcasts or "{" in sizes[-1] or "?" in (name or ""):
-                return None
+        pattern = cls._family._pattern(cls._shape)
         allowed = usual_first(pattern.dtypes())
-        return _core.TensorType.parse(f"{allowed[0]}[{', '.join(sizes)}]") if allowed else None
+        if not (allowed and pattern.has_plain_shape()):
+            return None
+        return pattern.tensor_type().with_scalar_type(allowed[0]).with_device("cpu")
 
     def __call__(cls, *args: object, **kwargs: object) -> NoReturn:
         raise TypeError(f"{cls!r} is an annotation, and makes no array")

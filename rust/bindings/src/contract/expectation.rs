@@ -1,67 +1,68 @@
 //! What an annotation asks of a value, as `anyshape._base.contracts.reading` has worked it out.
 
 use anyshape_types::DType;
-use anyshape_types::contract::{DTypePattern, Extent, ShapePattern};
+use anyshape_types::contract::{Family, TypePattern};
 use pyo3::exceptions::PyValueError;
 use pyo3::prelude::*;
 use pyo3::{PyTraverseError, PyVisit};
 
 use crate::Object;
 use crate::invoke::Invoke;
-use crate::types::{OrRaise, PySymInt};
+use crate::types::{OrRaise, PySymInt, PyTensorType};
 
 #[pyclass(frozen, module = "anyshape._core")]
 pub struct ArrayPattern {
-    pub dtypes: DTypePattern,
-    /// Says whether any other dtype is allowed, in place of `dtypes`.
+    pub types: TypePattern,
+    /// Says whether a dtype that is none of ours is allowed, in place of the family.
     pub test: Option<Py<PyAny>>,
-    pub shape: ShapePattern,
 }
 
 #[pymethods]
 impl ArrayPattern {
     #[new]
-    #[pyo3(signature = (families, shape, test = None))]
-    fn new(families: Vec<String>, shape: &str, test: Option<Object<'_>>) -> PyResult<Self> {
-        let dtypes = match &test {
+    #[pyo3(signature = (prefixes, shape, test = None))]
+    fn new(prefixes: Vec<String>, shape: &str, test: Option<Object<'_>>) -> PyResult<Self> {
+        let family = match &test {
             Some(test) => {
                 let mut allowed = Vec::new();
                 for dtype in DType::ALL {
                     allowed.extend(test.invoke((dtype.name(),))?.is_truthy()?.then_some(dtype));
                 }
-                DTypePattern::of_dtypes(&allowed)
+                Family::of_dtypes(&allowed)
             }
-            None => DTypePattern::new(families),
+            None => Family::new(prefixes),
         };
-        Ok(Self { dtypes, test: test.map(Bound::unbind), shape: shape.parse().or_raise()? })
+        let types = shape.parse::<TypePattern>().or_raise()?.with_family(family);
+        Ok(Self { types, test: test.map(Bound::unbind) })
     }
 
     fn allows(&self, dtype: &str) -> bool {
-        self.dtypes.allows_name(dtype)
+        self.types.allows_name(dtype)
     }
 
     fn dtypes(&self) -> Vec<&'static str> {
-        DType::ALL.into_iter().filter(|&dtype| self.dtypes.allows(dtype)).map(DType::name).collect()
+        DType::ALL.into_iter().filter(|&dtype| self.types.allows(dtype)).map(DType::name).collect()
     }
 
     fn labels(&self) -> Vec<Option<&str>> {
-        self.shape
-            .axes()
-            .iter()
-            .map(|axis| axis.label.as_deref().filter(|_| !axis.is_run))
-            .collect()
+        let marks = self.types.entries().map(|entry| entry.marks);
+        marks.map(|marks| marks.label.as_deref().filter(|_| !marks.is_run)).collect()
     }
 
     fn axes(&self) -> Vec<(Option<String>, Option<PySymInt>, bool, bool)> {
-        let axes = self.shape.axes().iter().map(|axis| {
-            let (name, formula) = match &axis.extent {
-                Extent::Any => (None, None),
-                Extent::Name(name) => (Some(name.to_string()), None),
-                Extent::Exactly(formula) => (None, Some(PySymInt(formula.clone()))),
-            };
-            (name, formula, axis.is_run, axis.broadcasts)
+        let axes = self.types.entries().map(|entry| {
+            let (name, formula) = (entry.name().map(ToString::to_string), entry.formula().cloned());
+            (name, formula.map(PySymInt), entry.marks.is_run, entry.marks.broadcasts)
         });
         axes.collect()
+    }
+
+    fn has_plain_shape(&self) -> bool {
+        self.types.has_plain_shape()
+    }
+
+    fn tensor_type(&self) -> PyResult<PyTensorType> {
+        self.types.tensor_type().map(PyTensorType).or_raise()
     }
 }
 

@@ -108,11 +108,11 @@ impl<'a, 'py, V: ValueSource<'py>> Inspection<'a, 'py, V> {
             return Ok(Some(Problem::DType));
         }
         if let Some(names) = &array.names
-            && let Some(problem) = pattern.shape.misnamed(&names.get().0)
+            && let Some(problem) = pattern.types.misnamed(&names.get().0)
         {
             return Ok(Some(problem));
         }
-        self.bindings.fit(&pattern.shape, &array.sizes, at, self.values)
+        self.bindings.fit(&pattern.types, &array.sizes, at, self.values)
     }
 
     fn contents(
@@ -205,7 +205,7 @@ impl<'a, 'py, V: ValueSource<'py>> Inspection<'a, 'py, V> {
         };
         self.bindings.restore(before);
         let sizes = [columns.clone(), rows.clone()];
-        Ok(self.bindings.fit(&pattern.shape, &sizes, at, self.values)?.is_none()
+        Ok(self.bindings.fit(&pattern.types, &sizes, at, self.values)?.is_none()
             && self.bindings.settle(self.values)?.is_none())
     }
 
@@ -214,11 +214,11 @@ impl<'a, 'py, V: ValueSource<'py>> Inspection<'a, 'py, V> {
     pub fn violation(&mut self, py: Python<'py>) -> PyResult<Bound<'py, PyTuple>> {
         let (at, problem) = self.fault.take().unwrap_or((0, Problem::Class));
         let bound = self.bindings.iter().map(|bound| {
-            let (name, sizes) = match bound.entry.is_run {
+            let (name, sizes) = match bound.marks.is_run {
                 true => (format!("*{}", bound.name), tuple_text(&bound.sizes)),
                 false => (bound.name.to_string(), bound.sizes[0].to_string()),
             };
-            (name, sizes, self.path(bound.source), (!bound.entry.is_run).then_some(bound.axis))
+            (name, sizes, self.path(bound.source), (!bound.marks.is_run).then_some(bound.axis))
         });
         let bound: Vec<_> = bound.collect();
         let is_of_sizes = matches!(problem, Problem::Sizes { .. });

@@ -52,7 +52,7 @@ pub trait ValueSource<'py>: SizeOracle<Error = PyErr> {
 /// Whether the dtype of some library is allowed. All have it print as a name, perhaps a dotted one.
 fn allows(pattern: &ArrayPattern, dtype: &Object<'_>) -> PyResult<bool> {
     if let Some(known) = dtype.cast::<PyArrayDescr>().ok().and_then(dtype::from_descr) {
-        return Ok(pattern.dtypes.allows(known));
+        return Ok(pattern.types.allows(known));
     }
     if let Some(test) = &pattern.test {
         return test.bind(dtype.py()).invoke((dtype,))?.is_truthy();
@@ -60,7 +60,7 @@ fn allows(pattern: &ArrayPattern, dtype: &Object<'_>) -> PyResult<bool> {
     let name = dtype.getattr_opt(intern!(dtype.py(), "name"))?;
     let name =
         name.filter(|name| name.is_instance_of::<PyString>()).as_ref().unwrap_or(dtype).str()?;
-    Ok(pattern.dtypes.allows_name(name.to_str()?.rsplit('.').next().unwrap_or_default()))
+    Ok(pattern.types.allows_name(name.to_str()?.rsplit('.').next().unwrap_or_default()))
 }
 
 pub struct Real<'a, 'py>(pub Call<'a, 'py>);
@@ -105,7 +105,7 @@ impl<'py> ValueSource<'py> for Real<'_, 'py> {
             && let Header { dtype: Some(dtype), sizes, .. } = Header::of(array)
         {
             let (has_allowed_dtype, sizes) =
-                (pattern.dtypes.allows(dtype), SmallVec::from_slice(sizes));
+                (pattern.types.allows(dtype), SmallVec::from_slice(sizes));
             return Ok(Some(Array { has_allowed_dtype, sizes, names: None }));
         }
         let Ok(named) = value.cast::<WithNames>() else { return by_attributes(value, pattern) };

@@ -115,6 +115,12 @@ impl PyTensorType {
     }
 
     #[staticmethod]
+    fn from_annotation<'py>(annotation: &Object<'py>) -> PyResult<Object<'py>> {
+        let conversion = annotation.py().import("anyshape._base.contracts.conversion")?;
+        conversion.invoke_method("tensor_type_of", (annotation,))
+    }
+
+    #[staticmethod]
     fn from_bool_type() -> Self {
         Self(TensorType::from_number_type(Some(DType::Bool)))
     }

@@ -12,8 +12,8 @@ use std::slice;
 
 use smallvec::SmallVec;
 
-use super::{Axis, Extent, Problem, ShapePattern};
-use crate::{Algebra, Comparison, IntOp, SymError, SymInt, Symbol};
+use super::{Entry, Marks, Problem, TypePattern};
+use crate::{Algebra, Comparison, IntOp, SymError, Symbol};
 
 /// A number, or a symbolic size. `==` compares the structure.
 pub trait Size: Clone + PartialEq + Display + From<i64> {
@@ -47,8 +47,8 @@ pub trait SizeOracle {
 pub struct Binding<'p, S> {
     /// The name.
     pub name: &'p Symbol,
-    /// The entry that bound it. If that broadcasts, a later entry may still stretch the sizes.
-    pub entry: &'p Axis,
+    /// Those of the entry that bound it. If that broadcasts, a later one may stretch the sizes.
+    pub marks: &'p Marks,
     /// One size, or those of a run.
     pub sizes: SmallVec<[S; 2]>,
     /// The caller's number for the array.
@@ -62,8 +62,7 @@ pub struct Binding<'p, S> {
 /// An axis whose formula has a name that is not settled yet.
 #[derive(Clone, Debug)]
 struct Pending<'p, S> {
-    entry: &'p Axis,
-    formula: &'p SymInt,
+    entry: Entry<'p>,
     size: S,
     source: usize,
     axis: usize,
@@ -109,7 +108,7 @@ impl<'p, S: Size> Bindings<'p, S> {
     /// The binding of each name, in the order in which they were made.
     pub fn iter(&self) -> impl Iterator<Item = &Binding<'p, S>> {
         self.bound.iter().filter(|&binding| {
-            let newest = self.find(binding.name, binding.entry.is_run);
+            let newest = self.find(binding.name, binding.marks.is_run);
             newest.is_some_and(|newest| std::ptr::eq(newest, binding))
         })
     }
@@ -117,16 +116,16 @@ impl<'p, S: Size> Bindings<'p, S> {
     /// `n` and `*n` are different names.
     #[inline]
     fn find(&self, name: &Symbol, is_run: bool) -> Option<&Binding<'p, S>> {
-        let visible = |bound: &&Binding<'p, S>| !bound.entry.is_per_leaf || bound.leaf == self.leaf;
+        let visible = |bound: &&Binding<'p, S>| !bound.marks.is_per_leaf || bound.leaf == self.leaf;
         let mut bound = self.bound.iter().rev().filter(visible);
-        bound.find(|bound| bound.name == name && bound.entry.is_run == is_run)
+        bound.find(|bound| bound.name == name && bound.marks.is_run == is_run)
     }
 
     /// Matches the sizes of the array numbered `source`, and returns the first problem.
     #[inline]
     pub fn fit<O: SizeOracle<Size = S>>(
         &mut self,
-        pattern: &'p ShapePattern,
+        pattern: &'p TypePattern,
         sizes: &[S],
         source: usize,
         oracle: &O,
@@ -137,13 +136,13 @@ impl<'p, S: Size> Bindings<'p, S> {
         };
         for (entry, covered) in entries {
             let (axis, sizes) = (covered.start, &sizes[covered]);
-            let problem = match &entry.extent {
-                Extent::Any => None,
-                Extent::Name(name) => self.bind(name, entry, sizes, (source, axis), oracle)?,
-                Extent::Exactly(formula) => {
-                    let pending = Pending { entry, formula, size: sizes[0].clone(), source, axis };
+            let problem = match entry.name() {
+                Some(name) => self.bind(name, entry, sizes, (source, axis), oracle)?,
+                None if entry.marks.is_formula => {
+                    let pending = Pending { entry, size: sizes[0].clone(), source, axis };
                     self.compare(pending, false, oracle)?
                 }
+                None => None,
             };
             if problem.is_some() {
                 return Ok(problem);
@@ -172,25 +171,29 @@ impl<'p, S: Size> Bindings<'p, S> {
     fn bind<O: SizeOracle<Size = S>>(
         &mut self,
         name: &'p Symbol,
-        entry: &'p Axis,
+        entry: Entry<'p>,
         sizes: &[S],
         (source, axis): (usize, usize),
         oracle: &O,
     ) -> Verdict<'p, O> {
-        let mut merged: SmallVec<[S; 2]> = SmallVec::new();
-        if let Some(known) = self.find(name, entry.is_run) {
-            let (old, new) = ((&*known.sizes, known.entry.broadcasts), (sizes, entry.broadcasts));
+        let (marks, mut merged) = (entry.marks, SmallVec::<[S; 2]>::new());
+        if let Some(known) = self.find(name, marks.is_run) {
+            // The usual case, in which there is nothing to merge or to ask.
+            if !known.marks.broadcasts && *known.sizes == *sizes {
+                return Ok(None);
+            }
+            let (old, new) = ((&*known.sizes, known.marks.broadcasts), (sizes, marks.broadcasts));
             if !merge(old, new, &mut merged, oracle)? {
                 let (sizes, wanted) = (sizes.to_vec(), known.sizes.to_vec());
                 return Ok(Some(Problem::Sizes { axis, entry, sizes, wanted }));
             }
-            if !known.entry.broadcasts || (entry.broadcasts && merged == known.sizes) {
+            if !known.marks.broadcasts || (marks.broadcasts && merged == known.sizes) {
                 return Ok(None);
             }
         } else {
             merged.extend(sizes.iter().cloned());
         }
-        self.bound.push(Binding { name, entry, sizes: merged, source, axis, leaf: self.leaf });
+        self.bound.push(Binding { name, marks, sizes: merged, source, axis, leaf: self.leaf });
         Ok(None)
     }
 
@@ -202,7 +205,8 @@ impl<'p, S: Size> Bindings<'p, S> {
         at_last: bool,
         oracle: &O,
     ) -> Verdict<'p, O> {
-        let Pending { entry, formula, ref size, axis, .. } = pending;
+        let Pending { entry, ref size, axis, .. } = pending;
+        let Entry { size: formula, marks } = entry;
         let wanted = match formula.fold(&mut Evaluate { bindings: self, oracle, at_last }) {
             Ok(wanted) => wanted,
             Err(Stop::SizeOracle(error)) => return Err(error),
@@ -215,7 +219,7 @@ impl<'p, S: Size> Bindings<'p, S> {
             }
         };
         let (old, new) = (slice::from_ref(&wanted), slice::from_ref(size));
-        let fits = merge((old, false), (new, entry.broadcasts), &mut SmallVec::new(), oracle)?;
+        let fits = merge((old, false), (new, marks.broadcasts), &mut SmallVec::new(), oracle)?;
         Ok((!fits).then(|| Problem::Sizes { axis, entry, sizes: new.into(), wanted: old.into() }))
     }
 }
@@ -282,7 +286,7 @@ impl<O: SizeOracle> Algebra for Evaluate<'_, '_, O> {
                 .map_err(Stop::SizeOracle);
         }
         let bound = self.bindings.find(symbol, false);
-        let settled = bound.filter(|bound| self.at_last || !bound.entry.broadcasts);
+        let settled = bound.filter(|bound| self.at_last || !bound.marks.broadcasts);
         settled.map(|bound| bound.sizes[0].clone()).ok_or(Stop::Unbound)
     }
 

@@ -1,11 +1,14 @@
 //! Shape contracts: patterns in jaxtyping's notation, and the matching of a call's arrays to them.
 //!
+//! A [`TypePattern`] is a [`TensorType`](crate::TensorType) with the marks that only an annotation
+//! has. [`Bindings`] holds the symbols of several such types to the same values throughout a call.
+//!
 //! One matcher serves real calls, whose sizes are numbers, and traces, whose sizes are symbolic.
 //! They differ only in their [`SizeOracle`], so a contract means the same compiled or not.
 //!
 //! ```
 //! use anyshape_types::Comparison;
-//! use anyshape_types::contract::{Bindings, ShapePattern, SizeOracle};
+//! use anyshape_types::contract::{Bindings, SizeOracle, TypePattern};
 //!
 //! struct Numbers;
 //!
@@ -22,7 +25,8 @@
 //!     }
 //! }
 //!
-//! let (x, w): (ShapePattern, ShapePattern) = ("*batch d".parse()?, "d+1 k".parse()?);
+//! let (x, w): (TypePattern, TypePattern) = ("*batch d".parse()?, "d+1 k".parse()?);
+//! assert_eq!(w.tensor_type()?.to_string(), "?[d+1, k]{device=?}");
 //! let mut bindings = Bindings::default();
 //! assert!(bindings.fit(&x, &[2, 5, 3], 0, &Numbers)?.is_none());
 //! let problem = bindings.fit(&w, &[3, 7], 1, &Numbers)?.expect("3 is not 3 + 1");
@@ -31,9 +35,11 @@
 //! ```
 
 mod bindings;
+mod family;
 mod pattern;
 mod problem;
 
 pub use bindings::{Binding, Bindings, Checkpoint, Size, SizeOracle};
-pub use pattern::{Axis, DTypePattern, Extent, ShapePattern};
+pub use family::Family;
+pub use pattern::{Entry, Marks, TypePattern};
 pub use problem::Problem;

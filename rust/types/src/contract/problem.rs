@@ -3,7 +3,7 @@
 
 use std::fmt::{self, Display};
 
-use super::{Axis, Extent};
+use super::Entry;
 use crate::notation::{list, tuple_text};
 use crate::{SymError, SymInt};
 
@@ -16,7 +16,7 @@ pub enum Problem<'p, S> {
     Structure(String),
     DType,
     Rank { rank: usize, wanted: usize, or_more: bool },
-    Sizes { axis: usize, entry: &'p Axis, sizes: Vec<S>, wanted: Vec<S> },
+    Sizes { axis: usize, entry: Entry<'p>, sizes: Vec<S>, wanted: Vec<S> },
     Name { axis: usize, name: String, wanted: &'p str },
     Undefined { size: &'p SymInt, why: SymError },
 }
@@ -46,15 +46,15 @@ impl<S: Display> Display for Problem<'_, S> {
             }
             Self::Sizes { axis, entry, sizes, wanted } => {
                 let (size, value) = (list(sizes), list(wanted));
-                match &entry.extent {
-                    Extent::Name(name) if entry.is_run => {
+                match (entry.name(), entry.formula()) {
+                    (Some(name), _) if entry.marks.is_run => {
                         let (sizes, wanted) = (tuple_text(sizes), tuple_text(wanted));
                         write!(f, "its axes `*{name}` are {sizes}, but `*{name}` is {wanted}")
                     }
-                    Extent::Name(name) => {
+                    (Some(name), _) => {
                         write!(f, "axis {axis} is {size}, but `{name}` is {value}")
                     }
-                    Extent::Exactly(formula) if formula.as_const().is_none() => {
+                    (_, Some(formula)) if formula.as_const().is_none() => {
                         write!(f, "axis {axis} is {size}, but `{formula}` is {value}")
                     }
                     _ => write!(f, "axis {axis} is {size}, but must be {value}"),

@@ -11,8 +11,8 @@
 use std::str::FromStr;
 
 use super::cursor::{Cursor, ParseError, Parsed};
-use crate::Symbol;
-use crate::contract::{Axis, Extent, ShapePattern};
+use crate::contract::{Marks, TypePattern};
+use crate::{SymInt, Symbol};
 
 /// Mistakes that leave text unread at the end of an axis, by how that text starts.
 const COMMON_MISTAKES: [(&str, &str); 3] = [
@@ -22,6 +22,7 @@ const COMMON_MISTAKES: [(&str, &str); 3] = [
 ];
 
 const SPACED_FORMULA: &str = "a formula is one axis, so it has no spaces: close up";
+const SECOND_RUN: &str = "a shape may have one `*name` or `...`, and there is a second";
 
 /// Advice for a word that is wrong as a whole.
 fn misreading(word: &str) -> Option<&'static str> {
@@ -54,18 +55,12 @@ impl<'a> Cursor<'a> {
         (is_word && self.eat(label) && self.eat("=")).then_some(label)
     }
 
-    fn axis(&mut self) -> Parsed<Axis> {
+    fn axis(&mut self) -> Parsed<(SymInt, Marks)> {
         if let Some(advice) = misreading(self.rest()) {
             return Err(self.mark().error(advice));
         }
         let axis = if self.eat("...") || (self.rest() == "*" && self.eat("*")) {
-            Axis {
-                extent: Extent::Any,
-                label: None,
-                is_run: true,
-                broadcasts: false,
-                is_per_leaf: false,
-            }
+            (Symbol::fresh().into(), Marks { is_run: true, ..Marks::default() })
         } else {
             self.modified_axis()?
         };
@@ -76,7 +71,7 @@ impl<'a> Cursor<'a> {
         }
     }
 
-    fn modified_axis(&mut self) -> Parsed<Axis> {
+    fn modified_axis(&mut self) -> Parsed<(SymInt, Marks)> {
         let (start, mut label) = (self.mark(), None);
         let mut modifiers = [("#", false), ("*", false), ("_", false), ("?", false)];
         loop {
@@ -93,52 +88,59 @@ impl<'a> Cursor<'a> {
         }
         let [broadcasts, is_run, is_ignored, is_per_leaf] = modifiers.map(|(_, is_set)| is_set);
         let name = self.rest().split([',', '#']).next().unwrap_or_default();
-        let is_name = !self.at_digit() && name.chars().all(|c| c.is_alphanumeric() || c == '_');
-        let extent = if !is_name {
+        let is_formula = self.at_digit() || !name.chars().all(|c| c.is_alphanumeric() || c == '_');
+        let size = if is_formula {
             self.has_arguments = true;
-            Extent::Exactly(self.size()?)
+            self.size()?
         } else if self.eat(name) && is_ignored {
-            Extent::Any
+            Symbol::fresh().into()
         } else if name.is_empty() && !self.rest().starts_with(',') {
             return self.expected("a name or a size");
         } else {
             label = label.or(Some(name));
-            Extent::Name(Symbol::named(&format!("{}{name}", if is_per_leaf { "?" } else { "" })))
+            Symbol::named(&format!("{}{name}", if is_per_leaf { "?" } else { "" })).into()
         };
-        match extent {
-            Extent::Exactly(_) if is_run || is_ignored => {
-                Err(start.error("`*` and `_` apply only to a name, and there is a size"))
-            }
-            Extent::Exactly(_) if is_per_leaf => {
-                Err(start.error("`?` applies only to a name, and there is a size"))
-            }
-            Extent::Exactly(size) if size.as_const().is_some_and(|size| size < 0) => {
-                Err(start.error("no size is negative: for any size, write `_`"))
-            }
-            Extent::Any if broadcasts => Err(start.error("`#` and `_` cannot be combined")),
-            _ => Ok(Axis { extent, label: label.map(Into::into), is_run, broadcasts, is_per_leaf }),
+        let is_negative = size.as_const().is_some_and(|size| size < 0);
+        let faults = [
+            (
+                is_formula && (is_run || is_ignored),
+                "`*` and `_` apply only to a name, and there is a size",
+            ),
+            (is_formula && is_per_leaf, "`?` applies only to a name, and there is a size"),
+            (is_negative, "no size is negative: for any size, write `_`"),
+            (is_ignored && broadcasts, "`#` and `_` cannot be combined"),
+        ];
+        if let Some((_, fault)) = faults.iter().find(|(applies, _)| *applies) {
+            return Err(start.error(fault));
         }
+        let label = label.map(Into::into);
+        Ok((size, Marks { label, is_formula, is_run, broadcasts, is_per_leaf }))
     }
 }
 
-/// Reads a shape such as `*batch #n rows=3`.
-impl FromStr for ShapePattern {
+/// Reads a shape such as `*batch #n rows=3`, which allows any dtype.
+impl FromStr for TypePattern {
     type Err = ParseError;
 
     fn from_str(text: &str) -> Parsed<Self> {
-        let (mut pattern, mut end) = (Self::default(), 0);
+        let (mut entries, mut has_run, mut end) = (Vec::new(), false, 0);
         for word in text.split_whitespace() {
             let start = text.len() - text[end..].trim_start().len();
             end = start + word.len();
-            Cursor::read_part(text, start..end, |cursor| {
+            let entry = Cursor::read_part(text, start..end, |cursor| {
                 let at = cursor.mark();
                 // Between two axes, `*` is likelier to be meant as a product.
-                if word == "*" && !pattern.axes().is_empty() && !text[end..].trim().is_empty() {
+                if word == "*" && !entries.is_empty() && !text[end..].trim().is_empty() {
                     return Err(at.error(SPACED_FORMULA));
                 }
-                at.blame(pattern.push(cursor.axis()?))
+                let (size, marks) = cursor.axis()?;
+                if marks.is_run && std::mem::replace(&mut has_run, true) {
+                    return Err(at.error(SECOND_RUN));
+                }
+                Ok((size, marks))
             })?;
+            entries.push(entry);
         }
-        Ok(pattern)
+        Ok(Self::new(entries))
     }
 }

@@ -50,6 +50,7 @@ impl SymInt {
     }
 
     /// Its symbol, if it is nothing else.
+    #[inline]
     pub fn as_symbol(&self) -> Option<&Symbol> {
         match (self.terms(), self.constant()) {
             ([term], 0) if term.coefficient == 1 => match term.lone_atom()? {

@@ -49,6 +49,7 @@ impl Symbol {
     }
 
     /// Its name, unless it is fresh.
+    #[inline]
     pub fn name(&self) -> Option<&str> {
         match &self.0 {
             Identity::Named(name) | Identity::Integer(name) => Some(name),
