@@ -76,8 +76,13 @@ if _typing.TYPE_CHECKING:
     from typing import Annotated as UInt32
     from typing import Annotated as UInt64
 
-    # Unlike an alias, a variable of type `Any` takes any subscript, such as `PyTree[leaf, "S T"]`.
-    PyTree: _typing.Any
+    # `Any` takes a subscript as a variable in mypy, which takes `MYPY` to be true, and as an alias
+    # in pyright.
+    MYPY = False
+    if MYPY:
+        PyTree: _typing.Any
+    else:
+        PyTree: _typing.TypeAlias = _typing.Any
 else:
     from anyshape._base.contracts.trees import PyTree
 

@@ -1,14 +1,29 @@
 """Lines that a type checker must accept. `test_typing.py` checks them, and runs them."""
-# ruff: noqa: F722, SIM300
+# ruff: noqa: F722, F821, SIM300
+# pyright: reportUnnecessaryTypeIgnoreComment=true
 
 import math
-from typing import Any, assert_type
+from typing import Any, TypeAlias, assert_type
 
 import numpy as np
-from anyshape import Float, NamedArray, PyTree, checked, named
+from anyshape import (
+    Float,
+    NamedArray,
+    PyTree,
+    TensorType,
+    checked,
+    custom_vjp,
+    grad,
+    jit,
+    named,
+    trace,
+    value_and_grad,
+    verify,
+    vmap,
+)
 
 Image = Float[np.ndarray[Any, Any], "H W"]
-Layers: Any = PyTree[Float[np.ndarray, "?n"], "T"]
+Layers: TypeAlias = PyTree[Float[np.ndarray, "?n"], "T"]  # type: ignore[name-defined]
 
 
 def methods(x: NamedArray) -> None:
@@ -43,7 +58,8 @@ def operators(x: NamedArray, plain: np.ndarray[Any, Any]) -> None:
     assert_type(x, NamedArray)
     assert_type(2.0 * x, NamedArray)
     assert_type(np.float64(2) * x, NamedArray)
-    (plain + x).sum("H")
+    (x + plain).sum("H")
+    (plain + x).sum("H")  # pyright: ignore[reportArgumentType]
 
 
 def conversions(x: NamedArray) -> None:
@@ -52,6 +68,8 @@ def conversions(x: NamedArray) -> None:
     assert_type(float(x.sum()) + math.sqrt(x.sum()), float)
     assert_type([1.0, 2.0][x[0].argmin()], float)
     assert_type(complex(x.sum()), complex)
+    assert_type(max(x.sum(), x.max()), NamedArray)
+    assert_type(sum([x, x], x) + pow(x, 2), NamedArray)
     if x.any() and 1 in x:
         hash(x.sum())
     for row in x:
@@ -80,15 +98,62 @@ def brightness(image: Image, layers: Layers) -> PyTree[float]:
     return {name: float(image.mean() * layer.sum()) for name, layer in layers.items()}
 
 
-def contracts(x: NamedArray, trees: "list[PyTree[Image, 'S ...'] | PyTree[int] | PyTree]") -> None:
+def contracts(x: NamedArray, trees: "list[Layers | PyTree[int] | PyTree]") -> None:
     brightness(x, {"first": np.ones(2)})
 
 
+@jit
+def softmax(x: Float[np.ndarray, "n d"]) -> Float[np.ndarray, "n d"]:
+    e = np.exp(x - x.max(axis=-1, keepdims=True))
+    return np.asarray(e / e.sum(axis=-1, keepdims=True))
+
+
+@jit(strict=True)
+@checked(fields=True)
+def loss(w: Float[np.ndarray, "d"], x: Float[np.ndarray, "n d"], scale: float = 1.0) -> float:
+    return scale * float(np.sum((x @ w - 1) ** 2))
+
+
+class Model:
+    @jit
+    def predict(self, x: Image) -> Image:
+        return 2 * x
+
+
+@custom_vjp
+def doubled(x: Image) -> Image:
+    return 2 * x
+
+
+doubled.defvjp(lambda x: (2 * x, None), lambda _, g: (2 * g,))
+
+
+def transforms(x: NamedArray, plain: np.ndarray[Any, Any]) -> None:
+    softmax(plain).sum(axis=0)
+    softmax(x.rename("n d"))
+    assert_type(loss(plain[0], plain, scale=2.0), float)
+    assert_type(softmax.stats().traces, int)
+    assert_type(softmax.explain(), str)
+    for plan in softmax.state().execution_plans.values():
+        assert_type(plan.calls, int)
+    Model().predict(plain).mean()
+    value, slope = value_and_grad(loss)(plain[0], plain)
+    np.allclose(value * slope, grad(lambda x: doubled(x).sum())(plain))
+    vmap(np.sum, in_axes=0)(plain)
+    points = TensorType.from_annotation(Float[np.ndarray, "n 3"]).with_scalar_type(np.float32)
+    assert_type(trace(softmax, points).output_types, list[TensorType])
+    trace(softmax, Float[np.ndarray, "n d"])
+    isinstance(plain, Float[np.ndarray, "n 3"])  # type: ignore[arg-type]
+    verify(softmax, assuming="d > 1")
+
+
 def mistakes(x: NamedArray) -> None:
-    """Strict mode reports a comment here if its line passes."""
+    """Each checker reports a comment here if its line passes."""
     x.renam(H="row")  # type: ignore[attr-defined]
     x.sum("H").align_as("H W")  # type: ignore[arg-type]
     len((x + 1).sizes["H"])  # type: ignore[arg-type]
+    loss(x, x, scale="1")  # type: ignore[arg-type]
+    grad(loss)(x)  # type: ignore[call-arg]
 
 
 def run() -> None:
@@ -98,3 +163,4 @@ def run() -> None:
     conversions(x)
     functions(x)
     contracts(x, [])
+    transforms(x, np.ones((2, 3)))

@@ -30,15 +30,10 @@ from anyshape._core import DimNames, WithNames
 if TYPE_CHECKING:
     from numpy.typing import DTypeLike
 
+    from anyshape._named.any_array import AnyArray
     from anyshape._named.array import NamedArray
-
-    # NumPy's stubs know nothing of names. As an ndarray, a `NamedArray` passes wherever a contract
-    # takes it for one. As a scalar, it meets the overload of a ufunc that gives `Any`, and not the
-    # one that gives an ndarray, so `np.exp(x).sum("H")` passes.
-    class _AnyArray(np.ndarray[Any, Any], np.generic[Any]): ...  # type: ignore[misc]
-
 else:
-    _AnyArray = object
+    AnyArray = object
 
 Result = TypeVar("Result")
 Function = Callable[..., Any]
@@ -131,7 +126,7 @@ def _method(name: str, like: str = "") -> Method[NamedArray]:
     return _any_method(name, like)
 
 
-class NumPyLike(WithNames, _AnyArray):  # type: ignore[misc]
+class NumPyLike(WithNames, AnyArray):  # type: ignore[misc]
     __slots__ = ()
 
     shape: tuple[int, ...] = _attribute("shape")
