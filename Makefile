@@ -84,6 +84,9 @@ lint-workflow:
 # The parsers are safe Rust, so they need no sanitizer, and no nightly compiler.
 fuzz: build $(VENV)/.has-fuzz
 	cargo fuzz run --sanitizer none notation -- -dict=fuzz/notation.dict $(FUZZING)
+	$(BIN)/python fuzz/seed.py
+	cargo fuzz run --sanitizer none graph_text -- -dict=fuzz/graph.dict $(FUZZING)
+	cargo fuzz run --sanitizer none saved_file -- -dict=fuzz/graph.dict $(FUZZING)
 	$(BIN)/python fuzz/pickled_state.py -artifact_prefix=fuzz/artifacts/ $(FUZZING)
 
 # Valgrind has no floating-point flags, and does not follow child processes.

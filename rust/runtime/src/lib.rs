@@ -57,6 +57,6 @@ pub use executor::{CompileError, GraphExecutor, Plan, RunError};
 pub use host::{Argument, BorrowedLoop, Header, Host, HostArray, Loops, Results, StridedLoop};
 pub use plan::{ExecutionPlan, SchedulingCounts};
 pub use pool::{MAX_THREADS, set_thread_count, thread_count};
-pub use routine::{can_map, can_reduce, can_scan};
+pub use routine::{can_map, can_reduce, can_scan, has_routine};
 pub use run::Outputs;
 pub use spec::{ArgumentSpec, Mismatch, Scalars};

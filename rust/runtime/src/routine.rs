@@ -115,6 +115,16 @@ pub fn find(op: &Op, dtypes: &[DType], kernels: Kernels, loops: &dyn Loops) -> O
     }
 }
 
+/// Whether `kernels` or `loops` have what it takes to compute `node`.
+pub fn has_routine(graph: &Graph, node: &Node, kernels: Kernels, loops: &dyn Loops) -> bool {
+    find(&node.op, &dtypes_of(graph, node), kernels, loops).is_some()
+}
+
+/// The dtypes of the operands, and then that of the result.
+fn dtypes_of(graph: &Graph, node: &Node) -> SmallVec<[DType; 4]> {
+    node.operands.iter().map(|&id| graph.nodes[id].dtype()).chain([node.dtype()]).collect()
+}
+
 /// The routine of every node.
 pub fn choose(
     graph: &Graph,
@@ -126,8 +136,7 @@ pub fn choose(
         if !node.op.may_warn() && !matches!(node.op, Op::Gather(_) | Op::Roll(_) | Op::Scatter(_)) {
             return Ok(Routine::None);
         }
-        let operands = node.operands.iter().map(|&id| graph.nodes[id].dtype());
-        let dtypes: SmallVec<[DType; 4]> = operands.chain([node.dtype()]).collect();
+        let dtypes = dtypes_of(graph, node);
         if let Op::Map(ufunc) = node.op
             && ufunc.name() == "power"
             && !graph.nodes[node.operands[1]].dims().is_empty()

@@ -50,8 +50,12 @@ _GIVEN = object()
 """Stands for an object of the arguments, in the steps that run without them."""
 
 _BIND = "bind it with `functools.partial` before tracing, which makes it a part of the graph"
+_STORES = ("anyshape.commit", "anyshape.append_number")
 _EFFECTS = {
-    "anyshape.share": ("it builds a list that only Python can hold", "fill an array instead"),
+    "anyshape.share": (
+        "it builds a list that only Python can hold",
+        "make an array of it, or fill one",
+    ),
     "anyshape.raise": ("it raises an error whose message is computed", "use a fixed message"),
 }
 
@@ -216,14 +220,14 @@ class _Detacher:
 
 
 def _refuse_effects(recording: Recording) -> None:
-    if recording.first_store:
-        label, location = recording.first_store
-        refuse(f"it changes `{label}`", location, "return the new value, and store that outside")
     for name, _, is_effect, _, place in _core.host_calls(recording.ir):
-        if is_effect:
+        if is_effect and name not in _STORES:
             usual = f"it calls `{name}`, which has an effect", "do that outside the function"
             reason, advice = _EFFECTS.get(name, usual)
             refuse(reason, Location(*place), advice)
+    if recording.first_store:
+        label, location = recording.first_store
+        refuse(f"it changes `{label}`", location, "return the new value, and store that outside")
     if recording.speculation:
         refuse("it was traced for the path that one call took through its data")
 
