@@ -10,7 +10,7 @@ export VIRTUAL_ENV := $(VENV)
 export PYO3_PYTHON := $(BIN)/python
 
 .PHONY: build demo test lint format bench clean
-.PHONY: wheel test-install test-versions lint-workflow fuzz valgrind
+.PHONY: wheel test-install test-versions test-pyright lint-workflow fuzz valgrind
 
 build: $(VENV)/.has-build
 	$(BIN)/maturin develop --release --locked --quiet
@@ -77,11 +77,15 @@ test-python-%:
 		$(TOOLS)/$*/bin/python -m pip install --quiet --group test '$(NUMPY)' .
 	$(TOOLS)/$*/bin/python -m pytest --numprocesses 2
 
+test-pyright: build $(VENV)/.has-test
+	micromamba create --quiet --yes --prefix $(TOOLS)/pyright --channel conda-forge pyright 'nodejs>=20'
+	PATH=$(TOOLS)/pyright/bin:$$PATH $(BIN)/pytest tests/names/test_typing.py
+
 lint-workflow:
 	micromamba create --quiet --yes --prefix $(TOOLS)/actionlint --channel conda-forge actionlint
 	$(TOOLS)/actionlint/bin/actionlint
 
-# The parsers are safe Rust, so they need no sanitizer, and no nightly compiler.
+# With no sanitizer, this needs no nightly compiler. The parsers are safe Rust.
 fuzz: build $(VENV)/.has-fuzz
 	cargo fuzz run --sanitizer none notation -- -dict=fuzz/notation.dict $(FUZZING)
 	$(BIN)/python fuzz/seed.py
