@@ -2,6 +2,8 @@
 
 #![no_main]
 
+mod mutate;
+
 use anyshape_graph::Graph;
 use anyshape_runtime::{BorrowedLoop, GraphExecutor, Kernels, Loops};
 use anyshape_types::DType;

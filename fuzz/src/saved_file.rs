@@ -5,6 +5,8 @@
 
 #![no_main]
 
+mod mutate;
+
 use anyshape_file::Header;
 use anyshape_graph::InputKind;
 use anyshape_standalone::{DType, Input, Model};

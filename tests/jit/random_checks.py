@@ -45,7 +45,7 @@ def sharing(values):
     return [[np.shares_memory(a, b) for a in arrays] for b in arrays]
 
 
-def assert_agrees(program, function, arguments):
+def assert_agrees(program, function, arguments, *, shares=True):
     ours, theirs = twin(arguments), twin(arguments)
     with warnings.catch_warnings():
         warnings.simplefilter("ignore", RuntimeWarning)
@@ -57,7 +57,7 @@ def assert_agrees(program, function, arguments):
     keeps_order &= not folds_nothing(program, arguments)
     assert_same(got, want, rtol=0, order=keeps_order)
     assert_same(ours, theirs, rtol=0)
-    if is_small(arguments):
+    if shares and is_small(arguments):
         assert sharing([*got, *ours]) == sharing([*want, *theirs])
 
 
@@ -80,5 +80,7 @@ def check(seed):
         if program.call(list(state.execution_plans)[-1].matches, arguments):
             assert_agrees(program, state.fallback, arguments)
             if arguments is program.arguments:
-                assert_agrees(program, from_file(compiled), arguments)
+                # A file has its own copy of an array that the function captures.
+                shares = "global_" not in program.source and "settings.a" not in program.source
+                assert_agrees(program, from_file(compiled), arguments, shares=shares)
     return compiled.stats().compiled_calls
