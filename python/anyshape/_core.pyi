@@ -557,6 +557,12 @@ class HostCall:
 
     def callee(self) -> tuple[str, Callable[..., object]]:
         """Return the function that runs, after its qualified name."""
+    def summary(self) -> tuple[str, int, bool]:
+        """Return the name that was called, how many results it has, and whether it is an effect."""
+    def arguments(
+        self, operand: Callable[[int, str, str | None], object]
+    ) -> tuple[list[Any], dict[str, Any]]:
+        """Return its template, with `operand(position, form, part)` in the place of each."""
     def __call__(
         self, *operands: NDArray[Any], fetched: list[object] | None = None
     ) -> list[NDArray[Any]]:
@@ -588,6 +594,10 @@ class Ir:
         """Return a drawing in Graphviz's language."""
     def inputs(self) -> list[str]:
         """Return the name and type of each input."""
+    def input_names(self) -> list[str]:
+        """Return the user's name for each input."""
+    def input_forms(self) -> list[tuple[np.dtype[Any], tuple[_Int, ...]]]:
+        """Return the dtype and the sizes of each input. A Python number has rank 0."""
     def input_types(self) -> list[TensorType]:
         """Return the type of each array input."""
     def input_symbols(self) -> list[SymInt | None]:
@@ -598,6 +608,15 @@ class Ir:
         """Return the guards, in words."""
     def premises(self) -> list[tuple[Condition, tuple[str, int, str]]]:
         """Return what the trace came to assume, in order, each with its file, line and function."""
+    def constraints(self) -> list[tuple[tuple[_Int, str, str], tuple[str, int, str] | None]]:
+        """Return each one's expression, its comparison with zero and its text, and its line."""
+    def prologue(self) -> list[tuple[str, tuple[Any, ...], str, tuple[str, int, str]]]:
+        """Return each statement's kind, its parts, what it demands in words, and its line."""
+    def layout_guards(self) -> list[tuple[int, str, bool, str]]:
+        """Return each one's node, question (`C`, `F` or `reshapes`), answer and text."""
+    @staticmethod
+    def size_tree(size: _Int) -> Any:
+        """Return an int, a symbol, or a tuple of an operation's name and two such trees."""
     def outputs(self) -> list[int]:
         """Return the node of each output."""
     def nodes(

@@ -30,7 +30,7 @@ class LoopProgram(Program):
 
 
 class LoopWriter(Writer):
-    rules = EXPRESSIONS
+    rules, templates = EXPRESSIONS, STATEMENTS
     shallow = Writer.shallow | {"scalar": "number", "int": "small", "test": "simple_test"}
 
     def function(self, name, budget, callees):
@@ -69,7 +69,7 @@ class LoopWriter(Writer):
         if luck > 0.96 and self.callees and loops < MOST_LOOPS:
             callee = self.rng.choice(self.callees)
             return [self.expand(self.rng.choice(USES[callee]).replace("CALL", CALLS[callee]))]
-        (template,) = self.rng.choices(*STATEMENTS[self.mode])
+        (template,) = self.rng.choices(*self.templates[self.mode])
         return self.expand(template).split("; ")
 
     def body(self, most, depth, loops):

@@ -18,6 +18,8 @@ from anyshape import _core, _pickle
 from anyshape._base.errors import ContractError, ShapeError, TraceError
 
 if TYPE_CHECKING:
+    import onnx
+
     from anyshape._tracer.recording import Recording
     from anyshape._transforms.graphs.nodes import Body, Node
     from anyshape._transforms.saving.signature import Detached
@@ -154,6 +156,18 @@ class Graph(_Made):
     def to_text(self) -> str:
         """Text that `parse` makes an equal graph of. `str` leaves out large constants, and more."""
         return self._ir.complete_text()
+
+    def to_onnx(self) -> onnx.ModelProto:
+        """An ONNX model, with one input for each argument and one output for each result.
+
+        It needs the extra `anyshape[onnx]`. A run fails where the graph's guards would.
+
+        Raises:
+            TraceError: ONNX cannot express an operation, or the function writes to an argument.
+        """
+        from anyshape._transforms.exporting.model import to_model
+
+        return to_model(self._detached())
 
     def to_dot(self) -> str:
         """A drawing in Graphviz's language: each value with its type, in its fused group."""

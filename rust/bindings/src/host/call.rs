@@ -14,7 +14,7 @@ use anyshape_runtime::HostArray;
 use anyshape_types::DType;
 use pyo3::exceptions::{PyRuntimeError, PyTypeError, PyValueError};
 use pyo3::prelude::*;
-use pyo3::types::{PyBytes, PyComplex, PyInt, PyList, PyRange, PySlice, PyString, PyTuple};
+use pyo3::types::{PyBytes, PyComplex, PyDict, PyInt, PyList, PyRange, PySlice, PyString, PyTuple};
 use pyo3::{IntoPyObjectExt, PyTraverseError, PyVisit, intern};
 use smallvec::SmallVec;
 
@@ -139,6 +139,31 @@ impl Linked {
         }
     }
 
+    /// The same with `operand(position, form, part)` for each operand, and `None` for what only a
+    /// call can fetch.
+    fn filled<'py>(&self, operand: &Object<'py>) -> PyResult<Object<'py>> {
+        let py = operand.py();
+        let all = |items: &[Self]| {
+            let items = items.iter().map(|item| item.filled(operand));
+            PyTuple::new(py, items.collect::<PyResult<Vec<_>>>()?)
+        };
+        match self {
+            Self::Fetched(_) | Self::AllFetched => Ok(py.None().into_bound(py)),
+            Self::Constant(value) => Ok(value.bind(py).clone()),
+            Self::Operand(Operand { position, form, part }) => {
+                let form = match form {
+                    Form::Array => "array",
+                    Form::Scalar => "scalar",
+                    Form::Number => "number",
+                };
+                operand.invoke((position, form, part.map(Part::name)))
+            }
+            Self::Tuple(items) => all(items).map(Bound::into_any),
+            Self::List(items) => Ok(all(items)?.to_list().into_any()),
+            Self::Slice(parts) => py.get_type::<PySlice>().invoke(all(parts)?),
+        }
+    }
+
     fn traverse(&self, visit: &PyVisit<'_>) -> Result<(), PyTraverseError> {
         match self {
             Self::Constant(value) => visit.call(value),
@@ -213,6 +238,24 @@ impl LinkedCall {
 impl LinkedCall {
     fn callee(&self) -> (&str, &Py<PyAny>) {
         (self.data.callee(), &self.function)
+    }
+
+    fn summary(&self) -> (&str, usize, bool) {
+        (&self.data.function, self.data.returns.count(), self.data.is_effect)
+    }
+
+    fn arguments<'py>(
+        &self,
+        operand: &Object<'py>,
+    ) -> PyResult<(Vec<Object<'py>>, Bound<'py, PyDict>)> {
+        let values = self.values.iter().map(|value| value.filled(operand));
+        let mut positional = values.collect::<PyResult<Vec<_>>>()?;
+        let (named, keywords) =
+            (positional.split_off(self.data.arguments.len()), PyDict::new(operand.py()));
+        for ((name, _), value) in self.data.keywords.iter().zip(named) {
+            keywords.set_item(&**name, value)?;
+        }
+        Ok((positional, keywords))
     }
 
     #[pyo3(signature = (*operands, fetched=None))]

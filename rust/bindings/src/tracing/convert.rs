@@ -51,18 +51,19 @@ pub fn comparison(name: &str) -> PyResult<Comparison> {
     named(name, |name| Comparison::ALL.into_iter().find(|each| each.name() == name))
 }
 
+/// Each operation on sizes, by its name in Python's `operator` or `builtins`.
+pub const INT_OPS: [(&str, IntOp); 7] = [
+    ("add", IntOp::Add),
+    ("sub", IntOp::Sub),
+    ("mul", IntOp::Mul),
+    ("floordiv", IntOp::FloorDiv),
+    ("mod", IntOp::Mod),
+    ("min", IntOp::Min),
+    ("max", IntOp::Max),
+];
+
 pub fn int_op(name: &str) -> PyResult<IntOp> {
-    use IntOp::{Add, FloorDiv, Max, Min, Mod, Mul, Sub};
-    let table = [
-        ("add", Add),
-        ("sub", Sub),
-        ("mul", Mul),
-        ("floordiv", FloorDiv),
-        ("mod", Mod),
-        ("min", Min),
-        ("max", Max),
-    ];
-    in_table(name, &table)
+    in_table(name, &INT_OPS)
 }
 
 /// An `int` where it is known, and else a `SymInt`.

@@ -1,16 +1,17 @@
-//! A finished graph, and its nodes as plain Python data for the fallback to walk.
+//! A finished graph, and its parts as plain Python data for the fallback and the exporter to walk.
 
 use std::sync::Arc;
 
+use anyshape_graph::layout::LayoutQuery;
 use anyshape_graph::region::Test;
-use anyshape_graph::{Dims, Graph, InputKind, Node, Number, Op, View};
-use anyshape_types::SymInt;
+use anyshape_graph::{Dims, FloatId, Graph, InputKind, Node, Number, Op, Statement, View};
+use anyshape_types::{Algebra, Condition, DType, IntOp, SymInt, Symbol};
 use pyo3::exceptions::PyValueError;
 use pyo3::prelude::*;
 use pyo3::types::PyBytes;
 use pyo3::{IntoPyObjectExt, PyTraverseError, PyVisit};
 
-use super::convert::{Size, sizes};
+use super::convert::{INT_OPS, Size, sizes};
 use crate::Object;
 use crate::contract::PyCondition;
 use crate::dtype;
@@ -88,13 +89,68 @@ fn op_data<'py>(
         Op::Snapshot(call) => ("snapshot", functions.of(call)?.into_bound_py_any(py)),
         Op::Guard(Test::True) => ("guard", none()),
         Op::Guard(Test::Fits(size)) => {
-            ("guard", (Size(size.clone()), None::<&str>).into_bound_py_any(py))
+            let text = format!("{size} has 64 bits");
+            ("guard", (Size(size.clone()), None::<&str>, text).into_bound_py_any(py))
         }
-        Op::Guard(Test::Holds(test)) => {
-            ("guard", (Size(test.expr().clone()), test.comparison().name()).into_bound_py_any(py))
-        }
+        Op::Guard(Test::Holds(test)) => ("guard", condition_data(test).into_bound_py_any(py)),
     };
     Ok((kind, attribute?))
+}
+
+/// An expression, how it compares with zero, and the same in words.
+type ConditionData = (Size, &'static str, String);
+
+/// A file, a line and a function.
+type Place<'a> = (&'a str, u32, &'a str);
+
+fn condition_data(condition: &Condition) -> ConditionData {
+    (Size(condition.expr().clone()), condition.comparison().name(), condition.to_string())
+}
+
+/// The kind of statement, and a tuple of its parts.
+fn statement_data<'py>(
+    py: Python<'py>,
+    statement: &Statement,
+) -> PyResult<(&'static str, Object<'py>)> {
+    let applied = |op: &anyshape_graph::FloatOp, operands: &[FloatId; 2]| {
+        let operands: Vec<_> = operands[..op.arity()].iter().map(|id| id.index()).collect();
+        (op.name(), operands).into_bound_py_any(py)
+    };
+    let (kind, parts) = match statement {
+        Statement::Input(position) => ("input", (position,).into_bound_py_any(py)),
+        Statement::Constant(value) => ("constant", (value,).into_bound_py_any(py)),
+        Statement::FromInt(value) => ("from_int", (Size(value.clone()),).into_bound_py_any(py)),
+        Statement::Apply(op, operands) => ("apply", applied(op, operands)),
+        Statement::Raises(op, operands) => ("raises", applied(op, operands)),
+        Statement::Truncate(float, symbol) => {
+            ("truncate", (float.index(), Size(symbol.clone().into())).into_bound_py_any(py))
+        }
+        Statement::Compare(a, comparison, b, outcome) => {
+            ("compare", (a.index(), comparison.name(), b.index(), outcome).into_bound_py_any(py))
+        }
+        Statement::Pin(float, value) => ("pin", (float.index(), value).into_bound_py_any(py)),
+    };
+    Ok((kind, parts?))
+}
+
+/// Reads a size as nested tuples of an operation and its two operands.
+struct Tree<'py>(Python<'py>);
+
+impl<'py> Algebra for Tree<'py> {
+    type Value = PyResult<Object<'py>>;
+
+    fn constant(&mut self, value: i64) -> Self::Value {
+        value.into_bound_py_any(self.0)
+    }
+
+    fn symbol(&mut self, symbol: &Symbol) -> Self::Value {
+        Size(symbol.clone().into()).into_pyobject(self.0)
+    }
+
+    fn binary(&mut self, op: IntOp, a: Self::Value, b: Self::Value) -> Self::Value {
+        let name = INT_OPS.iter().find(|entry| entry.1 == op).map(|entry| entry.0);
+        (name, a?, b?).into_bound_py_any(self.0)
+    }
 }
 
 #[pymethods]
@@ -147,6 +203,23 @@ impl PyIr {
         self.0.input_texts()
     }
 
+    fn input_names(&self) -> Vec<&str> {
+        self.0.inputs.iter().map(|input| &*input.name).collect()
+    }
+
+    fn input_forms<'py>(&self, py: Python<'py>) -> PyResult<Vec<Object<'py>>> {
+        let form = |input: &anyshape_graph::Input| {
+            let (dtype, dims) = match &input.kind {
+                InputKind::Array(ty) => (ty.scalar_type(), ty.dims()),
+                InputKind::Int(_) => (Some(DType::Int64), None),
+                InputKind::Float => (Some(DType::Float64), None),
+            };
+            let dtype = dtype.map(|dtype| dtype::to_descr(py, dtype)).transpose()?;
+            (dtype, sizes(py, dims.unwrap_or_default())?).into_bound_py_any(py)
+        };
+        self.0.inputs.iter().map(form).collect()
+    }
+
     fn input_types(&self) -> Vec<PyTensorType> {
         let arrays = self.0.inputs.iter().filter_map(|input| match &input.kind {
             InputKind::Array(ty) => Some(PyTensorType(ty.clone())),
@@ -171,11 +244,49 @@ impl PyIr {
         self.0.guard_texts()
     }
 
-    fn premises(&self) -> Vec<(PyCondition, (&str, u32, &str))> {
+    fn premises(&self) -> Vec<(PyCondition, Place<'_>)> {
         let premises = self.0.premises.iter().map(|(condition, origin)| {
             (PyCondition(condition.clone()), self.0.origins[origin.index()].place())
         });
         premises.collect()
+    }
+
+    fn constraints(&self) -> Vec<(ConditionData, Option<Place<'_>>)> {
+        // A constraint may restate what was assumed, or tighten several assumptions into one.
+        let place = |condition: &Condition| {
+            let (mut premises, symbols) = (self.0.premises.iter(), condition.expr().symbols());
+            let same = premises.clone().find(|(premise, _)| premise == condition);
+            let (_, origin) =
+                same.or_else(|| premises.rfind(|(other, _)| other.expr().symbols() == symbols))?;
+            Some(self.0.origins[origin.index()].place())
+        };
+        self.0.constraints.conditions().map(|each| (condition_data(&each), place(&each))).collect()
+    }
+
+    fn prologue<'py>(&self, py: Python<'py>) -> PyResult<Vec<Object<'py>>> {
+        let statements = self.0.prologue.iter().enumerate().map(|(id, (statement, origin))| {
+            let (kind, parts) = statement_data(py, statement)?;
+            let demand = self.0.statement_guard_text(FloatId::new(id)).unwrap_or_default();
+            (kind, parts, demand, self.0.origins[origin.index()].place()).into_bound_py_any(py)
+        });
+        statements.collect()
+    }
+
+    fn layout_guards(&self) -> Vec<(usize, &'static str, bool, String)> {
+        let guards = self.0.layout_guards.iter().enumerate().map(|(position, guard)| {
+            let query = match guard.query {
+                LayoutQuery::RowMajor => "C",
+                LayoutQuery::ColumnMajor => "F",
+                LayoutQuery::Reshapes(_) => "reshapes",
+            };
+            (guard.value.index(), query, guard.holds, self.0.layout_guard_text(position))
+        });
+        guards.collect()
+    }
+
+    #[staticmethod]
+    fn size_tree(py: Python<'_>, size: Size) -> PyResult<Object<'_>> {
+        size.0.fold(&mut Tree(py))
     }
 
     fn outputs(&self) -> Vec<usize> {
@@ -194,7 +305,7 @@ impl PyIr {
         self.0.nodes.iter().map(data).collect()
     }
 
-    fn descriptions(&self) -> Vec<(&str, PyTensorType, (&str, u32, &str))> {
+    fn descriptions(&self) -> Vec<(&str, PyTensorType, Place<'_>)> {
         let nodes = self.0.nodes.iter();
         nodes
             .map(|(id, x)| (x.op.name(), PyTensorType(x.ty.clone()), self.0.origin(id).place()))
