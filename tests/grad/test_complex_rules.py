@@ -40,11 +40,20 @@ def sets_parts(z, b):
     z[2].real = z[0].imag ** 2
 
 
+def scatters_parts(z, b):
+    z.imag[[0, 0]] = b.real[:2]
+    z.real[MASK] = b.imag[MASK] * z.imag[MASK]
+    np.add.at(z.imag, [1, 1], b.real[1:] ** 2)
+    np.cumsum(z.real[2] * b.imag[0], out=z.imag[2])
+    np.put(z.real, [0, 4], b.real[1, :2])
+
+
 RULES = {
     "conjugating": lambda a, b: (np.vdot(a, b), np.vecdot(a, b[0]), np.vecdot(a.real, b)),
     "determinants": lambda a, b: (np.linalg.det(a), *np.linalg.slogdet(b)),
     "covariances": lambda a, b: (np.cov(a), np.corrcoef(a.real, b), np.cov(a.real, 1j * MASK)),
     "setting parts": written(sets_parts),
+    "scattering parts": written(scatters_parts),
     "parts": lambda a, b: (abs(a), np.angle(a), a.conj() * b.real, np.exp(1j * b.imag), a / b),
     "powers": lambda a, b: (a**b, np.sqrt(a), np.log(b), np.sinc(a / 3), np.round(a) * b),
     "lambertw": lambda a, b: scipy.special.lambertw(a * b),

@@ -196,6 +196,13 @@ def _write(
     is_effect: bool = False,
 ) -> None:
     target.check_writable()
+    if isinstance(target.storage, ComplexPart) and current().transforms:
+        # The function's derivative is for a real array, and the memory is a complex one's.
+        copy = TracedArray(build().cast(target.node, target.dtype, "K"), target.dtype)
+        args = [copy if x is target else x for x in call[0]]
+        kwargs = {name: copy if x is target else x for name, x in call[1].items()}
+        _write(function, (args, kwargs), copy, shortcut, is_effect)
+        return target.assign(copy.node)
     owner = target.storage.source if isinstance(target.storage, ComplexPart) else target
     (version,) = _emit(function, [owner.storage.version], call, None, shortcut, is_effect=is_effect)
     note_call(function, *call, target, version=version)
