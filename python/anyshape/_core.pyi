@@ -208,6 +208,12 @@ class Builder:
         """Add an input like `example`, with a new symbol for each size unless they are fixed."""
     def declared_input(self, name: str, dtype: DTypeLike, shape: Sequence[_Int]) -> int:
         """Add an input of which there is no example."""
+    def declare(self, is_row_major: bool, sizes: Sequence[_Int]) -> None:
+        """Start a trace from types, which may be taken as row-major, and have these sizes."""
+    def unknowns(
+        self, sizes: Sequence[_Int], floats: Sequence[int]
+    ) -> list[tuple[str, int | None]]:
+        """Return the inputs, and the axes of arrays, for want of which these have no example."""
     def int_input(self, name: str, example: int | None) -> _Int:
         """Add a Python int as an input."""
     def float_input(self, name: str, example: float | None) -> int:
@@ -232,6 +238,8 @@ class Builder:
         """Return how many array operations, light ones and elements the later nodes have."""
     def example(self, size: _Int) -> int | None:
         """Return the value in the traced call, if there is one. It adds no guard."""
+    def samples(self, size: _Int, are_large: bool) -> list[int]:
+        """Return its values as the symbols with no example vary over large or positive values."""
     def suppose(self, conditions: Sequence[Condition], examples: dict[str, int]) -> None:
         """Start from conditions that are given, and from sizes that satisfy them."""
     def data_dependent_size(self) -> _Int:
@@ -250,6 +258,8 @@ class Builder:
         """Return `int(a)`."""
     def float_decide(self, a: int, how: _Comparison, b: int) -> bool:
         """Return the outcome in the traced call, and guard it."""
+    def float_assume(self, a: int, how: _Comparison, b: int, outcome: bool) -> None:
+        """Guard that a comparison has this outcome."""
     def float_pin(self, a: int) -> float:
         """Return the value in the traced call, and guard it."""
     def constant(self, array: NDArray[Any]) -> int:

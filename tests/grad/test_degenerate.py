@@ -143,3 +143,10 @@ def test_the_slope_of_an_exponential_is_linear_in_its_cotangent(scale):
     gradient = grad(lambda a, weights: np.sum(scipy.linalg.expm(a) * weights))
     want = scipy.linalg.expm_frechet(WEIGHTS.T, TALL[:3])[1]
     np.testing.assert_allclose(gradient(WEIGHTS, scale * TALL[:3]) / scale, want, rtol=1e-11)
+
+
+@pytest.mark.parametrize("columns", [0, 3])
+def test_a_factor_of_a_sum_over_an_empty_axis(columns):
+    x, weights = np.ones((2, columns)), np.array([1.0, 2.0])
+    slope = grad(lambda s: ((s[:, None] * x).sum(1) * weights).sum())(np.ones(2))
+    np.testing.assert_array_equal(slope, columns * weights)

@@ -43,7 +43,7 @@ def test_trace_names_the_line_of_a_fault():
     with pytest.raises(ShapeError, match=r"cannot contract(.|\n)*return np.maximum"):
         trace(dense, parse("float32[n, 3]"), parse("float32[4, k]"))
     with pytest.raises(TraceError, match="is not settled by the declared types"):
-        trace(lambda x: x if len(x) > 2 else -x, parse("float32[n]"))
+        trace(lambda x: [*x], parse("float32[n]"))
     with pytest.raises(TraceError, match="needs a NumPy dtype and a rank"):
         trace(lambda x: x, TensorType.get())
 

@@ -5,6 +5,7 @@ The names in a line say what it is given: see `arguments`.
 
 import ast
 import cmath
+import linecache
 import math
 import re
 import warnings
@@ -73,8 +74,11 @@ def arguments(names, trial):
     return [LAYOUTS[trial.layout](v) if type(v) is np.ndarray else v for v in values]
 
 
-def function_of(line):
-    """The function that runs `line`, and returns its last statement if that is an expression."""
+def function_of(line, *, has_source=False):
+    """The function that runs `line`, and returns its last statement if that is an expression.
+
+    Only with its source can its branches be regions.
+    """
     tree = ast.parse(line.replace("; ", "\n"))
     found = {node.id for node in ast.walk(tree) if isinstance(node, ast.Name)}
     names = sorted(found & {*"vwabutiskx", "spd", "rising", "mask"})
@@ -82,7 +86,11 @@ def function_of(line):
     is_expression = isinstance(tree.body[-1], ast.Expr)
     body = "\n ".join([*steps, "return " * is_expression + last])
     scope = {"np": np, "math": math, "cmath": cmath, "scipy": scipy}
-    exec(f"def line({', '.join(names)}):\n {body}", scope)
+    source, file = f"def line({', '.join(names)}):\n {body}\n", "<string>"
+    if has_source:
+        file = f"line_{abs(hash(line))}.py"
+        linecache.cache[file] = len(source), None, source.splitlines(keepends=True), file
+    exec(compile(source, file, "exec"), scope)
     return scope["line"], names
 
 

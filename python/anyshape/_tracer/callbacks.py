@@ -80,6 +80,12 @@ def operations(code: CodeType, start: int = 0) -> Iterator[str]:
     return map(dis.opname.__getitem__, code.co_code[start::2])
 
 
+def unpacked_count(frame: FrameType) -> int | None:
+    """How many names `frame` is unpacking a value into, as `x, y, z = point` does 3."""
+    operation, count = frame.f_code.co_code[frame.f_lasti : frame.f_lasti + 2]
+    return count if dis.opname[operation] == "UNPACK_SEQUENCE" else None
+
+
 def is_at_for(frame: FrameType) -> bool:
     """Whether `frame` is working out what a `for` will run over."""
     steps = operations(frame.f_code, frame.f_lasti)

@@ -10,12 +10,12 @@ from typing import Any, NamedTuple
 
 from anyshape import _core
 from anyshape._base.budget import Bill
-from anyshape._base.contracts.annotations import ArrayAnnotation
 from anyshape._base.errors import ShapeError
 from anyshape._base.originals import np
 from anyshape._tracer.callbacks import is_interruption
 from anyshape._tracer.control import flow, interpreter
 from anyshape._tracer.costs import CostEstimate
+from anyshape._tracer.declaration import Declaration
 from anyshape._tracer.effects.journal import Journal
 from anyshape._tracer.effects.recipe import Part
 from anyshape._tracer.effects.text import is_about_text
@@ -33,22 +33,21 @@ from anyshape._tracer.trace import (
     Pin,
     SandboxGlobals,
     Trace,
-    abandon,
-    build,
     current,
     give_up,
     is_traced,
     run_traced,
 )
-from anyshape._tracer.values.array import Storage, TracedArray
-from anyshape._tracer.values.numbers import UNROLLED, TracedNumber
-from anyshape._tracer.values.symbolic import from_sym
+from anyshape._tracer.values.numbers import UNROLLED
+from anyshape._tracer.values.unknowns import UNSETTLED
 from anyshape._tracer.vocabulary import Vocabulary
 
 _ADVICE: dict[type, str] = {
     _core.DependsOnData: "keep the full size, and blank out what is not wanted with `np.where`",
     _core.TooLong: "put `@jit` on the body of the longest loop, and leave the loop outside",
 }
+_OF_DATA = "contents of an array"
+"""Regions say this of a number that is given as a type too, which would mislead."""
 
 
 class Recording(NamedTuple):
@@ -88,60 +87,17 @@ def _parameter_names(function: Callable[..., Any], count: int) -> list[tuple[str
     return [*named, *((rest, f"{rest}[{i}]") for i in range(count - len(named)))][:count]
 
 
-ANY_INT = object()
-"""Stands for an int argument of which there is no example. `int` itself may be meant as a dtype."""
-
-
-def _declared(guards: GuardBuilder, source: Source) -> Any:
-    """The proxy of an argument of `trace`, where `float` may take the place of a value."""
-    if source.value is float:
-        guards.check("float", source)
-        return TracedNumber.of_float(build().float_input(source.label, None))
-    if source.value is ANY_INT:
-        guards.check("int", source)
-        return from_sym(build().int_input(source.label, None))
-    if type(source.value) is tuple:
-        guards.check("has_type", source, tuple)
-        guards.check("length", source, number=len(source.value))
-        fetched = (
-            guards.fetch("item", source, item, f"{source.label}[{i}]", number=i)
-            for i, item in enumerate(source.value)
-        )
-        return tuple(_declared(guards, item) for item in fetched)
-    return guards.admit(source)
-
-
-def _typed(guards: GuardBuilder, source: Source) -> Any:
-    """As `admit_other`, but a `TensorType` or an annotation in an argument is an array."""
-    if not (source.is_argument and type(source.value) in (_core.TensorType, ArrayAnnotation)):
-        return admit_other(guards, source)
-    is_annotation = type(source.value) is ArrayAnnotation
-    if (kind := source.value._tensor_type() if is_annotation else source.value) is None:
-        abandon(
-            f"`{source.label}` needs a NumPy dtype and a size for each axis, and is {source.value}"
-        )
-    dtype, shape = kind.scalar_type(), kind.symbolic_sizes().sizes()
-    if not isinstance(dtype, np.dtype) or shape is None:
-        abandon(f"`{source.label}` needs a NumPy dtype and a rank, and is {source.value}")
-    guards.check("array", source, dtype, len(shape))
-    node = build().declared_input(source.label, dtype, [_core.SymInt(size) for size in shape])
-    array = TracedArray(node, dtype, storage=Storage(node, argument=node))
-    guards.slots[id(array)] = (array, source.slot)
-    return array
-
-
 def _call_copy(
     guards: GuardBuilder,
     function: Callable[..., Any],
     call: tuple[Sequence[Any], Mapping[str, Any]],
     static: Collection[str],
-    admit: Callable[[GuardBuilder, Source], Any],
 ) -> object:
     args, kwargs = call
 
     def argument(source: Source, parameter: str) -> Any:
         source.is_static, source.is_argument = parameter in static, True
-        return admit(guards, source)
+        return guards.admit(source)
 
     # A derivative or a compiled function has no source of its own, and passes the call on.
     is_ours = isinstance(function, _core.Dispatcher) or current().vocabulary.admission(
@@ -262,7 +218,7 @@ class Way(NamedTuple):
     """The arrays from outside that a differentiated function writes to."""
 
 
-def _next_way(way: Way, trace: Trace, failure: Failure | None, *, is_declared: bool) -> Way | None:
+def _next_way(way: Way, trace: Trace, failure: Failure | None) -> Way | None:
     if failure is None:
         found = {} if way.wholes else find_wholes(trace.journal.guards.inputs)
         return way._replace(wholes=found) if found else None
@@ -288,7 +244,7 @@ def _next_way(way: Way, trace: Trace, failure: Failure | None, *, is_declared: b
         return Way(way.fixed, rolls=failure, opaque=way.opaque | untraceable)
     if way.rolls and not way.unrolls:
         return None
-    if failure.is_too_complex and not (way.fixed or is_declared):
+    if failure.is_too_complex and not (way.fixed or trace.declaration):
         return way._replace(fixed=failure)
     return None
 
@@ -300,7 +256,7 @@ def record(
     kwargs: Mapping[str, Any],
     *,
     static: Collection[str] = (),
-    is_declared: bool = False,
+    declaration: Declaration | None = None,
     is_segment: bool = False,
     budget: int | None = None,
     trace: Trace | None = None,
@@ -308,7 +264,7 @@ def record(
     may_roll: bool = True,
     speculate: Callable[[], Speculation] | None = None,
 ) -> Recording:
-    """Traces `function(*args, **kwargs)`. If `is_declared`, types may stand for arguments.
+    """Traces `function(*args, **kwargs)`. With a `declaration`, types may stand for arguments.
 
     With a `budget`, a trace that costs more is given up, and one whose plan would be slower than
     plain Python is abandoned. A caller that brings its own `trace` may pass a method of it, which
@@ -317,10 +273,11 @@ def record(
     """
     arrays = (np.asarray(x) for x in (*args, *kwargs.values()) if issubclass(type(x), np.ndarray))
     elements, way, spent = sum(x.size for x in arrays), Way(fixed), 0
-    admit = _declared if is_declared else GuardBuilder.admit
     while True:
         now = trace or Trace(vocabulary)
-        guards = GuardBuilder(_typed if is_declared else admit_other, bool(way.fixed))
+        if declaration:
+            now.declare(declaration)
+        guards = GuardBuilder(admit_other, bool(way.fixed))
         guards.wholes, now.is_segment = way.wholes or {}, is_segment
         now.costs.limit, now.costs.argument_elements = budget and budget - spent, elements
         now.may_defer_text, now.opaque = way.defers_text, way.opaque
@@ -330,10 +287,10 @@ def record(
             now.may_roll, now.is_unrolled = may_roll and not way.rolls, not may_roll
             now.rolls = bool(way.rolls and not way.unrolls)
             now.may_pack, now.has_item_steps = now.rolls and way.packs, way.has_item_steps
-        call = partial(_call_copy, guards, function, (args, kwargs), static, admit)
+        call = partial(_call_copy, guards, function, (args, kwargs), static)
         try:
             recording = _attempt(now, guards, call, way)._replace(speculation=now.speculation)
-            next_way = _next_way(way, now, recording.failure, is_declared=is_declared)
+            next_way = _next_way(way, now, recording.failure)
         finally:
             guards.close()
             if now.speculation:
@@ -348,9 +305,14 @@ def _with_reasons(recording: Recording, way: Way) -> Recording:
     """`recording`, with why regions could not be used, where that is the better explanation."""
     failure, unrolls = recording.failure, way.unrolls
     if failure and unrolls and not failure.raises and (failure.needs_values or failure.is_too_long):
+        is_open = UNSETTLED in failure.reason
+        is_elsewhere = unrolls.location not in (None, failure.location)
         if unrolls.raises or not unrolls.needs_values:
             failure = failure if unrolls.raises or unrolls.is_passing else unrolls
-        elif unrolls.reason != failure.reason:
+        elif UNSETTLED in unrolls.reason or (is_open and is_elsewhere):
+            # Regions have done without the first value that was missing, and stopped further on.
+            failure = unrolls
+        elif unrolls.reason != failure.reason and not (is_open and _OF_DATA in unrolls.reason):
             failure = failure._replace(reason=f"{failure.reason}, and {unrolls.reason}")
     return recording._replace(failure=failure, unrolled=None if failure else unrolls)
 

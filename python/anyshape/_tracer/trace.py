@@ -15,6 +15,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple, NoReturn, TypeVar
 from anyshape._core import Builder, Replayer, SymInt
 from anyshape._tracer.callbacks import is_in_callback
 from anyshape._tracer.costs import CostEstimate
+from anyshape._tracer.declaration import Declaration
 from anyshape._tracer.scope import Node, NotedCall, Scope
 from anyshape._tracer.vocabulary import Vocabulary
 
@@ -151,6 +152,8 @@ class Trace:
         """The functions met so far that have a `finally`."""
         self.speculation: Speculation | None = None
         """Only if the trace is for one path, which its plan checks."""
+        self.declaration: Declaration | None = None
+        """Only if types may stand for arguments."""
         self.open_managers = 0
         """How many `with` blocks are open whose generators have yet to clean up."""
         self._has_stored = False
@@ -160,6 +163,11 @@ class Trace:
     @cached_property
     def replayer(self) -> Replayer:
         return Replayer(self.builder)
+
+    def declare(self, declaration: Declaration) -> None:
+        """Makes this a trace from types."""
+        self.declaration = declaration
+        self.builder.declare(declaration.is_row_major, [*declaration.sizes])
 
     def store_inputs(self) -> None:
         """Brings the caller's arrays up to date, as they must be wherever a call can end."""
@@ -197,6 +205,8 @@ class Trace:
 
     def end_body(self, error: Exception | None) -> None:
         """Is told when the body of a region ends, with what it is sure to raise, if anything."""
+        if self.declaration and isinstance(error, TypeError):
+            self.declaration.has_type_error = True
 
     def before_raising_step(self, *, commits: bool = True) -> None:
         """Prepares for a step that can raise when the plan runs.
@@ -334,13 +344,17 @@ def is_about_to_raise(steps: Iterable[dis.Instruction]) -> bool:
     return next((step.opname for step in ends), None) == "RAISE_VARARGS"
 
 
-def abandon(reason: str, advice: str = "", location: Location | None = None) -> NoReturn:
-    """Gives up the trace, so that the real function runs instead."""
+def abandon_if_about_to_raise() -> None:
+    """The user needs their own error, and not to hear that its message cannot be compiled."""
     if frame := user_frame():
         ahead = (x for x in dis.get_instructions(frame.f_code) if x.offset >= frame.f_lasti)
         if is_about_to_raise(ahead):
-            # The user needs their own error, and not to hear that its message cannot be compiled.
             abandon_for(Failure("it raises an exception", here(), raises=Exception))
+
+
+def abandon(reason: str, advice: str = "", location: Location | None = None) -> NoReturn:
+    """Gives up the trace, so that the real function runs instead."""
+    abandon_if_about_to_raise()
     abandon_for(Failure(reason, location or here(), advice))
 
 

@@ -76,8 +76,10 @@ def _is_jaxtypings(annotation: object, attribute: str) -> bool:
     return type(annotation).__module__.startswith("jaxtyping") and hasattr(annotation, attribute)
 
 
-def _from_jaxtyping(annotation: Any) -> ArrayAnnotation:
-    """Our form of an annotation that was made by jaxtyping."""
+def own_form(annotation: Any) -> Any:
+    """Our form of an array's annotation that was made by jaxtyping. Any other stays as it is."""
+    if not _is_jaxtypings(annotation, "dim_str"):
+        return annotation
     name, dtypes = annotation.dtype.__name__, annotation.dtypes
     if not isinstance(dtypes, abc.Iterable):
         # A subclass of `Shaped`, which has a marker in the place of a list.
@@ -193,8 +195,7 @@ def expectation_of(
     annotation = unaliased(type(None) if annotation is None else annotation)
     if isinstance(annotation, Family):
         raise TypeError(f"{annotation!r} needs a class and a shape, as in {annotation._example()}")
-    if _is_jaxtypings(annotation, "dim_str"):
-        annotation = _from_jaxtyping(annotation)
+    annotation = own_form(annotation)
     if isinstance(annotation, ArrayAnnotation):
         return _of_array(annotation)
     is_tree = isinstance(annotation, trees.TreeAnnotation) or _is_jaxtypings(annotation, "leaftype")

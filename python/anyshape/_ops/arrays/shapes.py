@@ -161,7 +161,9 @@ def broadcast_to(array: ArrayLike, shape: ShapeLike) -> TracedArray:
 def broadcast_arrays(*args: ArrayLike) -> tuple[TracedArray, ...]:
     arrays = [as_array(arg) for arg in args]
     shape = broadcast_shapes(*(array.shape for array in arrays))
-    views = tuple(a if a.shape == shape else broadcast_to(a, shape) for a in arrays)
+    views = tuple(
+        a if (a.ndim, a.shape) == (len(shape), shape) else broadcast_to(a, shape) for a in arrays
+    )
 
     def check() -> None:
         # NumPy's views warn when they are written, and a plan cannot make such an array.
@@ -183,9 +185,10 @@ def _reshaped(a: TracedArray, dims: list[int | SymInt], question: object) -> Tra
     """`a` under `dims`: a view if `a.ask(question)` says that its strides allow it, or a copy."""
     answer = a.ask(question)
     # At unknown strides a plan's reshape is a view wherever it can be, but `ravel` copies all that
-    # is not contiguous. So `ravel` copies then, unless `a` is an argument given as a `TensorType`.
-    is_declared = a.storage.version == a.storage.argument and not current().has_data_dependent_sizes
-    is_open = answer.example is None and type(question) is str and not is_declared
+    # is not contiguous. So `ravel` copies then, unless this is a proof, which never runs.
+    is_argument = a.storage.version == a.storage.argument and not current().has_data_dependent_sizes
+    is_of_proof = is_argument and not current().declaration
+    is_open = answer.example is None and type(question) is str and not is_of_proof
     source = copied(a) if answer.example is False or is_open else a
     result = source.viewed(build().reshape(source.node, dims))
     guard_if_shared(a, result, answer)

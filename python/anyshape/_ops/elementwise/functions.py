@@ -152,7 +152,8 @@ def allclose(
 
 def array_equal(a1: ArrayLike, a2: ArrayLike) -> bool | TracedNumber:
     left, right = as_array(a1), as_array(a2)
-    return left.shape == right.shape and python_number(all_true(left == right))
+    is_alike = left.ndim == right.ndim and left.shape == right.shape
+    return is_alike and python_number(all_true(left == right))
 
 
 def sinc(x: ArrayLike) -> TracedArray:

@@ -24,6 +24,7 @@ from anyshape._tracer.values.numbers import (
     as_size,
     is_symbolic,
     known_of,
+    lacks_example,
     number_of,
     pinned,
     would_pin,
@@ -62,7 +63,7 @@ _NUMBERS = (bool, int, float, complex)
 def is_known(value: Any) -> bool:
     """Whether `value` is a number or a scalar that no array decides, nor a gradient's parameter."""
     is_plain = type(value) in _NUMBERS or is_symbolic(value) or issubclass(type(value), np.generic)
-    is_late = current().rolls and is_data_dependent(value)
+    is_late = current().rolls and (is_data_dependent(value) or lacks_example(value))
     return not (varies(value) or is_late) if is_plain else known_of(value) is not None
 
 

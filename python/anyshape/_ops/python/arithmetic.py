@@ -26,7 +26,7 @@ from anyshape._ops.lowering.scalars import (
     numbers_on_host,
     python_number,
 )
-from anyshape._ops.python import formulas, run_time
+from anyshape._ops.python import formulas, run_time, undecided
 from anyshape._ops.rules.vjp import differentiated_as
 from anyshape._tracer.trace import abandon, build, current, here
 from anyshape._tracer.values.array import TracedArray
@@ -47,6 +47,7 @@ from anyshape._tracer.values.numbers import (
     is_symbolic,
     is_traced_bool,
     is_weak,
+    lacks_example,
     number_of,
     pinned,
     refuse_data,
@@ -152,7 +153,7 @@ def int_result(name: str, *numbers: int) -> int:
 
 def of_ints(real: Callable[..., object], *numbers: Any) -> object:
     """A function from ints to an int. A result that 64 bits cannot hold is a side exit."""
-    is_late = any(is_data(x) or is_data_dependent(x) for x in numbers)
+    is_late = any(is_data(x) or is_data_dependent(x) or lacks_example(x) for x in numbers)
     if not (current().rolls and is_late):
         return real(*map(pinned, numbers))
     if not all(issubclass(real_type(x), int | np.integer) for x in numbers):
@@ -211,7 +212,10 @@ def _symbolic(op: str, a: float | TracedNumber, b: float | TracedNumber) -> obje
     return float_apply(op, a, b)
 
 
-def _compare(op: Any, a: float | TracedNumber, b: float | TracedNumber) -> bool:
+def _compare(op: Any, a: float | TracedNumber, b: float | TracedNumber) -> object:
+    is_late = is_data_dependent(a) or is_data_dependent(b)
+    if (lacks_example(a) or lacks_example(b)) and not is_late:
+        return undecided.compare(op, a, b)
     if is_int(a) and is_int(b):
         return build().decide(to_sym(a), op, to_sym(b))
     if op == "eq" and type(b) is float and b != b and a != a:

@@ -46,6 +46,7 @@ from anyshape._tracer.values.numbers import (
     is_symbolic_float,
     is_symbolic_int,
     is_weak,
+    lacks_example,
     number_of,
     pinned,
     scalar_of,
@@ -55,6 +56,7 @@ from anyshape._tracer.values.numbers import (
 from anyshape._tracer.values.overrides import dispatching_on_names
 from anyshape._tracer.values.proxy import Proxy, TypeProxy, real_type
 from anyshape._tracer.values.symbolic import (
+    expect,
     float_apply,
     int_apply,
     is_data_dependent,
@@ -104,6 +106,8 @@ def _bool(value: Any = False, /) -> object:
     is_single = type(scalar_of(value)) is TracedArray and not scalar_of(value).ndim
     if current().rolls and is_data_dependent(value):
         return value != 0
+    if current().rolls and lacks_example(value):
+        return run_time.compare("ne", value, 0)
     return python_number(scalar_of(value), bool) if is_single and is_data(value) else bool(value)
 
 
@@ -127,7 +131,8 @@ def _complex(*parts: Any, **named: Any) -> object:
 
 def _needs_union(values: Sequence[object]) -> bool:
     """Whether the data picks among numbers of several types, or of one that NumPy does not have."""
-    if not any(is_data(x) or is_data_dependent(x) for x in values) or any(map(either_of, values)):
+    is_late = any(is_data(x) or is_data_dependent(x) or lacks_example(x) for x in values)
+    if not is_late or any(map(either_of, values)):
         return False
     kinds = set(map(real_type, values))
     are_real = all(issubclass(x, int | float | np.integer | np.floating | np.bool_) for x in kinds)
@@ -189,7 +194,7 @@ def compensated_sum(values: Iterable[object], /, start: object = 0) -> Any:
 def _item(a: TracedArray) -> Any:
     if a.known and not (a.dtype.kind == "f" and would_pin(a)):
         return a.known.number
-    if any(size != 1 for size in a.shape):
+    if not all(expect(size, "eq", 1) for size in a.shape):
         raise ValueError("can only convert an array of size 1 to a Python scalar")
     number = python_number(a[(0,) * a.ndim])
     return as_size(number) if current().rolls and a.dtype == np.uint64 else number

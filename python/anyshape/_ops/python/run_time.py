@@ -34,6 +34,7 @@ from anyshape._tracer.values.numbers import (
     is_data,
     is_in_graph,
     is_symbolic,
+    lacks_example,
     scalar_of,
 )
 from anyshape._tracer.values.proxy import real_type
@@ -267,7 +268,8 @@ def _complex(op: str, a: Any, b: Any) -> object:
     return _complex_quotient(p, q, r, s) if op == "truediv" else NotImplemented
 
 
-def _compare(op: Any, a: Any, b: Any) -> object:
+def compare(op: Any, a: Any, b: Any) -> object:
+    """A comparison of real numbers as a bool of the graph, unless it is proved."""
     if float in (_kind(a), _kind(b)):
         _require_exact(a, b)
         return _number(_map(OPERATORS[op].__name__, BOOL, _float(a), _float(b)), BOOL)
@@ -284,7 +286,7 @@ def _binary(op: str, a: Any, b: Any) -> object:
     if complex in kinds:
         return _complex(op, a, b)
     if op in COMPARISONS:
-        return _compare(op, a, b)
+        return compare(op, a, b)
     if op == "divmod":
         return _binary("floordiv", a, b), _binary("mod", a, b)
     if kinds == {bool} and op in _BITWISE:
@@ -367,7 +369,10 @@ def operate(op: str, *numbers: Any) -> object:
     may_raise = op == "pow" or (op in ("truediv", "floordiv", "mod") and is_symbolic(numbers[1]))
     is_early = not (is_of_floats and may_raise and current().flow.is_in_body)
     has_complex = complex in map(_kind, numbers)
-    if is_early and not has_complex and not any(map(is_late, numbers)):
+    # Size expressions have these operators only for some constants, which would have to be pinned.
+    would_pin = op in ("pow", *_SHIFTS) and not is_of_floats and lacks_example(numbers[1])
+    would_pin |= op in _BITWISE and any(map(lacks_example, numbers))
+    if is_early and not (has_complex or would_pin or any(map(is_late, numbers))):
         return NotImplemented
     return _binary(op, *numbers)
 
@@ -377,7 +382,9 @@ def truth(value: Any) -> bool | Node:
     value = value._array if is_named(value) else value
     value = type(value)._length(value) if has_late_length(value) else value
     if is_data_dependent(value):
-        return truth(_compare("ne", value, 0))
+        return truth(compare("ne", value, 0))
+    if lacks_example(value):
+        return truth(value != 0)
     if not (issubclass(type(value), Computed) and is_data(value)):
         return bool(value)
     scalar = scalar_of(value)

@@ -20,6 +20,7 @@ from anyshape._ops.signals.ndimage import for_each_axis, like_input
 from anyshape._ops.signals.stencils import Array, signal_shape
 from anyshape._tracer.trace import abandon
 from anyshape._tracer.values.numbers import Number, is_real_number
+from anyshape._tracer.values.symbolic import prefer
 
 _LONGEST = 4096
 """The longest axis that has a derivative, since the matrix takes the square of its length."""
@@ -69,7 +70,7 @@ def _resampled_vjp(
     back: Pullback, input: Any, amount: Any, *, cval: Any = 0, **options: Any
 ) -> None:
     name, g = back.function.__name__, back.g
-    if back.wants(amount) or any(size > _LONGEST for size in input.shape):
+    if back.wants(amount) or not all(prefer(size, "le", _LONGEST) for size in input.shape):
         return
     amounts = for_each_axis(amount, input.ndim)
     for axis, size in enumerate(input.shape):

@@ -75,13 +75,13 @@ def _parabolas(y: Any, h: Any) -> Any:
     both = left + right
     mix = (2 - right / left) * first + both**2 / (left * right) * middle + (2 - left / right) * last
     area = (both / 6 * mix).sum(-1)
-    if count % 2 == 1:
-        return area
-    # The interval that is left over lies under the parabola through the last three points.
-    left, right = h[..., -2], h[..., -1]
-    slope, before = (y[..., -1] - y[..., -2]) / right, (y[..., -2] - y[..., -3]) / left
+    # An even count leaves one interval over, under the parabola through the last three points.
+    over = 1 - count % 2
+    left, right = (narrowed(h, h.ndim - 1, count - back, over) for back in (3, 2))
+    first, middle, last = (narrowed(y, y.ndim - 1, count - back, over) for back in (3, 2, 1))
+    slope, before = (last - middle) / right, (middle - first) / left
     bend = right**3 * (slope - before) / (6 * (left + right))
-    return area + right * (y[..., -1] + y[..., -2]) / 2 - bend
+    return area + (right * (last + middle) / 2 - bend).sum(-1)
 
 
 def _simpson_vjp(

@@ -25,9 +25,9 @@ from anyshape._tracer.control.state import Place, State, cell_place, contents
 from anyshape._tracer.scope import Node, Scope
 from anyshape._tracer.trace import Abandoned, Location, Trace, current, need_values
 from anyshape._tracer.values.array import Storage
+from anyshape._tracer.values.symbolic import OPPOSITES
 
 T = TypeVar("T")
-_OPPOSITES = {"eq": "ne", "ne": "eq", "lt": "ge", "ge": "lt", "gt": "le", "le": "gt"}
 
 
 class Raises(Exception):
@@ -252,7 +252,7 @@ class Flow:
         """Lets the present arm rely on the outcome of a comparison of ints."""
         if condition := current().scope.conditions.get(test):
             a, how, b = condition
-            self.regions.given(a, how if truth else _OPPOSITES[how], b)
+            self.regions.given(a, how if truth else OPPOSITES[how], b)
 
     def finish(self) -> None:
         self.attach_snapshots()

@@ -138,7 +138,9 @@ class GuardBuilder:
 
     def admit(self, source: Source) -> Any:
         """The proxy for `source`, which is `MISSING` if the object is."""
-        value = source.value
+        value, declaration = source.value, source.is_argument and current().declaration
+        if declaration and (proxy := declaration.proxy(self, source)) is not None:
+            return proxy
         if rule := _RULES.get(type(value)):
             return rule(self, source)
         if value is MISSING:
@@ -146,7 +148,7 @@ class GuardBuilder:
             return MISSING
         if isinstance(value, np.dtype):
             return _by_value(self, source)
-        if type(value) in _SCALAR_TYPES:
+        if type(value) in SCALAR_TYPES:
             return _by_value(self, source) if source.is_static else _scalar(self, source)
         if (proxy := proxy_of(value)) is not None:
             self.check("is", source, value)
@@ -285,4 +287,4 @@ _RULES: dict[type, Admission] = {
     tuple: _tuple,
     slice: _slice,
 }
-_SCALAR_TYPES = frozenset(np.dtype(code).type for code in "?bBhHiIlLqQefdFD")
+SCALAR_TYPES = frozenset(np.dtype(code).type for code in "?bBhHiIlLqQefdFD")

@@ -80,6 +80,9 @@ class ListProxy(GuardedProxy):
     def _is_convertible(self) -> bool:
         """Whether `_as_array`, followed by `_tail`, has the present items."""
         real, edits = source_of(self).value, _edits(self)
+        if current().declaration and array_of_numbers(real) is None:
+            # It may hold types, which only a reading of each item can tell.
+            return False
         is_nested = bool(real) and type(real[0]) not in _NUMBERS
         if edits.is_changed or (is_nested and current().journal.overlay.has_written_lists):
             is_bounded = getattr(real, "maxlen", None) is not None

@@ -18,7 +18,8 @@ from anyshape._base.names.operands import Nameable
 from anyshape._base.originals import np
 from anyshape._core import DimNames, Untraceable
 from anyshape._tracer.advice import RETURN_IT
-from anyshape._tracer.trace import abandon, build, current, here, need_values, paced
+from anyshape._tracer.callbacks import unpacked_count
+from anyshape._tracer.trace import abandon, build, current, here, need_values, paced, user_frame
 from anyshape._tracer.values.numbers import (
     COMPARISONS,
     LOOPED_OVER,
@@ -26,11 +27,12 @@ from anyshape._tracer.values.numbers import (
     Known,
     Size,
     before_unrolling,
+    lacks_example,
     pinned,
     refuse_data,
 )
 from anyshape._tracer.values.proxy import Proxy, TracedFunction
-from anyshape._tracer.values.symbolic import from_sym
+from anyshape._tracer.values.symbolic import expect, from_sym
 from anyshape._tracer.vocabulary import Lowering
 
 
@@ -297,6 +299,9 @@ class TracedArray(Computed, Nameable):
         return int(pinned(self.shape[0], LOOPED_OVER))
 
     def __iter__(self) -> Iterator[TracedArray]:
+        frame = user_frame() if self.ndim and lacks_example(self.shape[0]) else None
+        if frame and (count := unpacked_count(frame)) and expect(self.shape[0], "eq", count):
+            return map(self.__getitem__, range(count))
         return map(self.__getitem__, paced(range(len(self))))
 
     def _as_size(self) -> Size:

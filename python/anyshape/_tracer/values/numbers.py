@@ -32,6 +32,7 @@ from anyshape._tracer.trace import (
     user_frame,
 )
 from anyshape._tracer.values.proxy import Proxy
+from anyshape._tracer.values.unknowns import Symbolic, require_value, unknowns
 
 if TYPE_CHECKING:
     from anyshape._tracer.values.array import TracedArray
@@ -205,8 +206,10 @@ class TracedNumber(Computed):
         if isinstance(self.value, SymInt):
             if current().scope.parent and build().depends_on_data(self.value):
                 raise DependsOnData(f"an int depends on the turn or on data, but {why}")
+            require_value(self.value, why)
             return build().pin(self.value, why)
         if isinstance(self.value, int):
+            require_value(self.value, why)
             return build().float_pin(self.value)
         return pinned(super()._number(), why)
 
@@ -276,6 +279,11 @@ def is_symbolic_int(value: object) -> TypeGuard[TracedNumber]:
 
 def is_symbolic_float(value: object) -> TypeGuard[TracedNumber]:
     return type(value) is TracedNumber and type(value.value) is int
+
+
+def lacks_example(value: object) -> bool:
+    """Whether `value` is a symbolic number that comes from the type of an argument."""
+    return is_symbolic(value) and bool(unknowns(cast(Symbolic, value.value)))
 
 
 def is_in_graph(value: object) -> TypeGuard[TracedNumber]:

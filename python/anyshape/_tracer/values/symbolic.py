@@ -16,6 +16,15 @@ from anyshape._tracer.values.numbers import (
 )
 
 Comparison: TypeAlias = Literal["eq", "ne", "lt", "le", "gt", "ge"]
+OPPOSITES: dict[str, Comparison] = {
+    "eq": "ne",
+    "ne": "eq",
+    "lt": "ge",
+    "ge": "lt",
+    "gt": "le",
+    "le": "gt",
+}
+"""For ints, the comparison that holds where each does not."""
 
 
 def to_sym(size: object) -> int | SymInt:

@@ -8,10 +8,10 @@ import inspect
 from collections.abc import Callable, Iterator, Sequence
 from typing import Any, NamedTuple
 
+from anyshape._base.contracts.annotations import FAMILIES
 from anyshape._base.errors import ShapeError, TraceError
 from anyshape._base.originals import np
 from anyshape._core import SymInt, TensorType
-from anyshape._tracer.recording import ANY_INT
 from anyshape._transforms.exporting import routines, scalars, ufuncs
 from anyshape._transforms.exporting.bodies import Node
 from anyshape._transforms.exporting.decompositions import DECOMPOSITIONS
@@ -79,7 +79,7 @@ def _declared(call: _Call, name: str, place: object) -> object:
         return np.asarray(as_real(place).value) if type(place) is list else place
     dtype, dims = call.read(*place).dtype, call.step.node.operands[place.position].dims
     if place.form == "number" and dtype in (INT64, FLOAT64):
-        return ANY_INT if dtype == INT64 else float
+        return FAMILIES["Int"][int, ""] if dtype == INT64 else float
     shape = [1 if dim == 1 else SymInt(f"{name}_{axis}") for axis, dim in enumerate(dims)]
     return TensorType.create_from_symbolic(dtype, None, shape)
 

@@ -132,6 +132,15 @@ impl PyBuilder {
         value(self.0.declared_input(name, dtype.0, dims(shape)))
     }
 
+    fn declare(&mut self, is_row_major: bool, sizes: Vec<Size>) {
+        self.0.declare(is_row_major);
+        sizes.iter().for_each(|size| self.0.reserve(&size.0));
+    }
+
+    fn unknowns(&self, sizes: Vec<Size>, floats: Vec<usize>) -> Vec<(&str, Option<usize>)> {
+        self.0.unknowns(&dims(sizes), &floats.into_iter().map(FloatId::new).collect::<Vec<_>>())
+    }
+
     fn int_input(&mut self, name: &str, example: Option<i64>) -> Size {
         Size(self.0.int_input(name, example))
     }
@@ -178,6 +187,10 @@ impl PyBuilder {
         self.0.sizes().value(&size.0)
     }
 
+    fn samples(&mut self, size: Size, are_large: bool) -> Vec<i64> {
+        self.0.sizes().samples(&size.0, are_large)
+    }
+
     fn suppose(&mut self, conditions: Conditions, examples: Examples) -> PyResult<()> {
         self.0.sizes().suppose(&conditions.0, examples.0).map_err(raise)
     }
@@ -219,6 +232,11 @@ impl PyBuilder {
 
     fn float_decide(&mut self, a: usize, how: &str, b: usize) -> PyResult<bool> {
         self.0.float_decide(FloatId::new(a), comparison(how)?, FloatId::new(b)).map_err(raise)
+    }
+
+    fn float_assume(&mut self, a: usize, how: &str, b: usize, outcome: bool) -> PyResult<()> {
+        let (a, b) = (FloatId::new(a), FloatId::new(b));
+        self.0.float_assume(a, comparison(how)?, b, outcome).map_err(raise)
     }
 
     fn float_pin(&mut self, a: usize) -> PyResult<f64> {

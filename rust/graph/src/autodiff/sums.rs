@@ -78,14 +78,18 @@ impl Emitter<'_> {
         }
     }
 
-    /// `value`, whose sizes are `dims`, at index 0 of each of `axes`.
+    /// `value`, whose sizes are `dims`, at index 0 of each of `axes`. It only repeats along them,
+    /// so they may be empty.
     fn first_along(&mut self, value: NodeId, axes: Axes, dims: &Dims) -> Result<NodeId> {
+        if self.is_uniform(value) {
+            return Ok(value);
+        }
         let kept = Axes::all(dims.len()) - axes;
         let index = |axis| match kept.iter().position(|other| other == axis) {
             Some(place) => AxisIndex::along(place),
             None => AxisIndex::fixed(SymInt::ZERO),
         };
         let sizes = kept.iter().map(|axis| dims[axis].clone()).collect();
-        self.view(value, (0..dims.len()).map(index).collect(), sizes)
+        self.builder.inner_view(value, (0..dims.len()).map(index).collect(), sizes)
     }
 }

@@ -77,8 +77,19 @@ impl Builder {
     /// The outcome of a comparison in the traced call, to which later calls are held.
     pub fn float_decide(&mut self, a: FloatId, comparison: Comparison, b: FloatId) -> Result<bool> {
         let outcome = comparison.holds(self.float_example(a)?, self.float_example(b)?);
-        self.state(Statement::Compare(a, comparison, b, outcome), None)?;
+        self.float_assume(a, comparison, b, outcome)?;
         Ok(outcome)
+    }
+
+    /// Holds calls to this outcome of a comparison.
+    pub fn float_assume(
+        &mut self,
+        a: FloatId,
+        comparison: Comparison,
+        b: FloatId,
+        outcome: bool,
+    ) -> Result<()> {
+        self.state(Statement::Compare(a, comparison, b, outcome), None).map(drop)
     }
 
     /// The value of `float` in the traced call, to which later calls are held.

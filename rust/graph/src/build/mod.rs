@@ -23,6 +23,7 @@ mod regions;
 mod repeats;
 mod replay;
 mod sizes;
+mod unknowns;
 mod views;
 mod work;
 
@@ -35,13 +36,14 @@ pub use regions::{BodyId, Carried};
 pub use replay::{Point, Region};
 use rustc_hash::{FxHashMap, FxHashSet};
 pub use sizes::{Pin, Sizes};
+use unknowns::ForStrides;
 pub use views::Subscript;
 pub(crate) use views::volume;
 pub use work::Work;
 
 use crate::autodiff::{self, Tapes};
 use crate::error::{BuildError, Result};
-use crate::layout::{self, Layout, LayoutQuery};
+use crate::layout::{self, Evaluate, Layout, LayoutQuery};
 use crate::{
     Axes, Dims, ErrorState, Graph, Input, InputKind, LayoutGuard, Node, NodeId, Op, Origin,
     OriginId, PerNode, SizeWarning,
@@ -64,6 +66,8 @@ pub struct Builder {
     /// The layouts of the first nodes in the traced call. The rest are worked out when asked for.
     layouts: PerNode<Option<Layout>>,
     input_examples: FxHashMap<usize, Example>,
+    /// Whether an input with no example is taken to be row-major.
+    assumes_row_major: bool,
 }
 
 impl Default for Builder {
@@ -79,6 +83,7 @@ impl Default for Builder {
             float_examples: Vec::new(),
             layouts: PerNode::default(),
             input_examples: FxHashMap::default(),
+            assumes_row_major: false,
         }
     }
 }
@@ -192,8 +197,7 @@ impl Builder {
 
     /// Adds an array input of which there is no example.
     pub fn declared_input(&mut self, name: &str, dtype: DType, dims: Dims) -> Result<NodeId> {
-        let symbols = dims.iter().flat_map(|dim| dim.symbols());
-        self.names.extend(symbols.map(|symbol| symbol.to_string()));
+        dims.iter().for_each(|dim| self.reserve(dim));
         let position =
             self.add_input(name, InputKind::Array(TensorType::array(dtype, dims.clone())));
         self.push(Op::Input(position), &[], dtype, dims)
@@ -241,7 +245,7 @@ impl Builder {
     /// The answer to `query` about `value` in the traced call, if it is known. It is not recorded:
     /// call [`guard_layout`](Self::guard_layout) once the answer turns out to matter.
     pub fn example_answer(&mut self, value: NodeId, query: &LayoutQuery) -> Option<bool> {
-        let nodes = &self.graph.nodes;
+        let (nodes, sizes) = (&self.graph.nodes, ForStrides(&self.sizes, self.assumes_row_major));
         for index in self.layouts.len()..=value.index() {
             let node = &nodes[NodeId::new(index)];
             let known = |&id: &NodeId| self.layouts[id].is_some();
@@ -249,13 +253,16 @@ impl Builder {
                 (self.layouts[id].as_ref().expect("checked"), nodes[id].dtype().itemsize())
             };
             let layout = match node.op {
-                Op::Input(position) => self.input_examples.remove(&position),
-                _ if node.operands.iter().all(known) => layout::infer(node, operand, &self.sizes),
+                Op::Input(position) => self.input_examples.remove(&position).or_else(|| {
+                    let dims = sizes.dims(node.dims()).filter(|_| self.assumes_row_major)?;
+                    Layout::row_major(dims, node.dtype().itemsize())
+                }),
+                _ if node.operands.iter().all(known) => layout::infer(node, operand, &sizes),
                 _ => None,
             };
             self.layouts.push(layout);
         }
-        self.layouts[value].as_ref()?.answers(query, nodes[value].dtype().itemsize(), &self.sizes)
+        self.layouts[value].as_ref()?.answers(query, nodes[value].dtype().itemsize(), &sizes)
     }
 
     /// Holds later calls to the traced call's answer to `query`.

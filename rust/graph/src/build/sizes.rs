@@ -73,9 +73,8 @@ pub struct Sizes {
     /// The line that is being traced.
     pub(crate) origin: OriginId,
     examples: FxHashMap<Symbol, i64>,
-    /// Whether a real call is being traced, and not declared types or one branch of a proof by
-    /// `verify`.
-    is_by_example: bool,
+    /// Whether the graph is for calls, and is not one branch of a proof by `verify`.
+    pub(super) is_for_calls: bool,
     /// The symbols that only a run can tell, in the order in which they were made.
     data_dependent: IndexSet<Symbol>,
     /// If the trace can exit: the part of `constraints` that the plan's own guards make sure of.
@@ -92,7 +91,7 @@ pub struct Sizes {
 impl Sizes {
     pub(super) fn set_example(&mut self, symbol: Symbol, value: i64) {
         self.examples.insert(symbol, value);
-        self.is_by_example = true;
+        self.is_for_calls = true;
     }
 
     /// Starts from conditions that are given, and so are no premises, and from examples of them.
@@ -201,10 +200,9 @@ impl Sizes {
         self.may_skip() || self.may_exit() && self.depends_on_data(size)
     }
 
-    /// Whether a real call is being traced, in a body that it may not run. A proof takes every body
-    /// to run.
+    /// Whether this is a body that a call may not run. A proof takes every body to run.
     fn may_skip(&self) -> bool {
-        self.is_by_example && !self.enclosing.is_empty()
+        self.is_for_calls && !self.enclosing.is_empty()
     }
 
     /// Assumes a comparison from here on, and has the run exit where it does not hold.
@@ -214,7 +212,7 @@ impl Sizes {
     ) -> Result<()> {
         let condition = Condition::new(a, comparison, b)?;
         if self.prove(a, comparison, b) != Some(true) {
-            if !self.is_by_example {
+            if !self.is_for_calls {
                 let known = self.constraints.conditions().chain([condition.clone()]);
                 self.demands.push((known.collect(), self.origin));
             }
@@ -293,7 +291,9 @@ impl Sizes {
         let example = condition.evaluate(&|symbol| self.examples.get(symbol).copied());
         // A loop mostly runs, and sizes that are equal for the whole plan keep its types simple.
         let is_for_plan = example == Ok(false)
-            || example == Ok(true) && comparison == Comparison::Eq && !self.is_in_arm;
+            || comparison == Comparison::Eq
+                && !self.is_in_arm
+                && (example.is_ok() || !self.depends_on_data(condition.expr()));
         if otherwise == Some(true) && !is_for_plan && self.is_left_to_exits(condition.expr()) {
             return self.demand((a, comparison, b)).map(|()| true);
         }
@@ -308,7 +308,7 @@ impl Sizes {
             outcome => outcome?,
         };
         let premise = if outcome { condition } else { condition.negated()? };
-        if self.is_by_example {
+        if self.is_for_calls {
             self.limit_nonlinear_guards(&premise)?;
         }
         self.assume(premise)?;
@@ -357,7 +357,7 @@ impl Sizes {
     /// nonlinear. A model whose layers all slice a cache at one position cannot afford that.
     pub(super) fn note_end(&mut self, end: &SymInt) -> Result<()> {
         let question = (end, Comparison::Ge, &SymInt::ZERO);
-        if self.is_by_example
+        if self.is_for_calls
             && self.value(end).is_some()
             && self.prove(question.0, question.1, question.2).is_none()
         {
@@ -400,7 +400,8 @@ impl Sizes {
         if self.depends_on_data(&size) {
             return Err(BuildError::DependsOnData);
         }
-        let Some(value) = self.value(&size) else {
+        let usual = self.usual_value(&size);
+        let Some(value) = self.value(&size).or(usual) else {
             let why = format!("the value of {size} is needed, and is not known while tracing");
             return Err(BuildError::Untraceable(why));
         };
@@ -411,7 +412,10 @@ impl Sizes {
             return Err(BuildError::Untraceable(why));
         }
         if proof.is_none() {
-            self.decide(&size, Comparison::Eq, &value.into())?;
+            match usual {
+                Some(_) => self.assume(Condition::new(&size, Comparison::Eq, &value.into())?)?,
+                None => drop(self.decide(&size, Comparison::Eq, &value.into())?),
+            }
             self.pins.push(Pin { size, value, origin: self.origin, why: why.into() });
         }
         Ok(value)

@@ -78,7 +78,8 @@ impl Sizes {
             // The body may not run in this call, and then its plan should serve sizes that agree.
             return self.demand((size, Eq, target)).map(|()| Some(false));
         }
-        if *size != SymInt::ONE && self.expect(size, Eq, target)? {
+        let is_one = *size == SymInt::ONE || self.usual_value(size) == Some(1);
+        if !is_one && self.expect(size, Eq, target)? {
             return Ok(Some(false));
         }
         Ok(self.expect(size, Eq, &SymInt::ONE)?.then_some(*target != SymInt::ONE))
@@ -94,7 +95,8 @@ impl Sizes {
                 *dim = self.simplify(dim);
                 if *dim == SymInt::ONE {
                     *dim = size;
-                } else if self.stretches(&size, dim)?.is_none() {
+                } else if self.usual_value(dim) == Some(1) || self.stretches(&size, dim)?.is_none()
+                {
                     self.require((dim, Eq, &SymInt::ONE), |sizes| {
                         let shapes: Vec<_> = shapes.iter().map(|s| sizes.show_all(s)).collect();
                         format!("shapes {} cannot be broadcast together", shapes.join(" and "))
@@ -141,7 +143,7 @@ impl Builder {
     }
 
     /// The same, for a map that stays inside `x` by the way in which it was made.
-    fn inner_view(&mut self, x: NodeId, map: IndexMap, dims: Dims) -> Result<NodeId> {
+    pub(crate) fn inner_view(&mut self, x: NodeId, map: IndexMap, dims: Dims) -> Result<NodeId> {
         let x = self.resolved(x);
         let node = &self.graph.nodes[x];
         let (source, map) = match &node.op {
