@@ -81,6 +81,6 @@ def check(seed):
             assert_agrees(program, state.fallback, arguments)
             if arguments is program.arguments:
                 # A file has its own copy of an array that the function captures.
-                shares = "global_" not in program.source and "settings.a" not in program.source
+                shares = not re.search(r"global_|settings\.|table\[", program.source)
                 assert_agrees(program, from_file(compiled), arguments, shares=shares)
     return compiled.stats().compiled_calls
