@@ -7,7 +7,7 @@
 
 mod mutate;
 
-use anyshape_file::Header;
+use anyshape_file::{Header, SavedGraph};
 use anyshape_graph::InputKind;
 use anyshape_standalone::{DType, Input, Model};
 
@@ -15,11 +15,12 @@ const FLOATS: [f64; 9] = [0.5, -1.0, 2.0, 0.0, 3.0, 1.5, -2.5, 4.0, 1.0];
 const INTS: [i64; 9] = [1, 0, 2, 2, -1, 1, 0, 1, 2];
 
 /// Whether a run is sure to be short: it has no `while`, and no number that could be a large size.
-fn is_quick(manifest: &[u8]) -> bool {
-    let text = String::from_utf8_lossy(manifest);
-    let is_large = |word: &str| word.len() > 2 && word.starts_with(|c: char| c.is_ascii_digit());
-    let mut words = text.split(|c: char| !c.is_alphanumeric() && !"%@$".contains(c));
-    !text.contains("= while") && !text.contains("inf") && !words.any(is_large)
+fn is_quick(file: &[u8]) -> bool {
+    let text = SavedGraph::from_bytes(file).expect("it has been loaded").graph.to_string();
+    let code = text.lines().flat_map(|line| line.split('#').next());
+    let mut words = code.flat_map(|line| line.split([' ', '(', '[', '*', '+', '-', '=']));
+    let is_large = |word: &str| word.bytes().take_while(u8::is_ascii_digit).count() > 2;
+    !text.contains("= while") && !words.any(is_large)
 }
 
 fn run(model: &Model) {
@@ -47,8 +48,9 @@ libfuzzer_sys::fuzz_target!(|bytes: &[u8]| {
     _ = Model::from_bytes(bytes).map_err(|error| error.to_string());
     let mut parts = bytes.splitn(2, |&byte| byte == 0);
     let (manifest, data) = (parts.next().unwrap_or_default(), parts.next().unwrap_or_default());
-    match Model::from_bytes(&[&Header::of(manifest, data).to_bytes(), manifest, data].concat()) {
-        Ok(model) if is_quick(manifest) => run(&model),
+    let file = [&Header::of(manifest, data).to_bytes(), manifest, data].concat();
+    match Model::from_bytes(&file) {
+        Ok(model) if is_quick(&file) => run(&model),
         other => _ = other.map_err(|error| error.to_string()),
     }
 });

@@ -375,3 +375,28 @@ def test_a_warning_is_given_in_each_turn_and_the_loop_goes_on():
         return results, [(w.category, w.lineno) for w in shown]
 
     agrees(scenario)
+
+
+def test_a_side_exit_is_not_blamed_on_the_budget():
+    @anyshape.jit
+    def factorial(n):
+        product = 1
+        while n > 1:
+            product, n = product * n, n - 1
+        return product
+
+    assert (factorial(5), factorial(25)) == (120, math.factorial(25))
+    assert "side exits" in factorial.explain() and "would have cost" not in factorial.explain()
+
+
+@pytest.mark.parametrize("error", [KeyError, IndexError])
+def test_a_check_may_raise_what_python_itself_catches(error):
+    def shifted(x):
+        if x.min() < 0:
+            raise error("negative")
+        return x + 1
+
+    compiled = anyshape.jit(shifted, strict=True)
+    assert compiled(np.ones(2)).tolist() == [2, 2]
+    with pytest.raises(error, match="negative"):
+        compiled(-np.ones(2))

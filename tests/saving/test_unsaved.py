@@ -279,3 +279,25 @@ def test_a_manifest_that_is_wrong_gives_an_ordinary_error(content, load, source)
     except BaseException as error:
         # A panic is no `Exception`.
         assert isinstance(error, Exception)
+
+
+WRONG_GRAPHS = [
+    "%y: float64[n*1000000] = %x[i0]",
+    "%y: float64[n] = %x[1 + -1*i0]",
+    "%y: float64[] = %x[n]",
+    "%c: float64[n] = cast %x\n %y: float64[n] = update %c[n*1000000] with 1.0",
+]
+
+
+@pytest.mark.parametrize("optimize", [True, False])
+@pytest.mark.parametrize("lines", WRONG_GRAPHS)
+def test_a_graph_that_is_written_wrongly_stays_inside_its_arrays(lines, optimize):
+    graph = Graph.parse(f"graph(%x: float64[n]) {{\n {lines}\n return %y\n}}")
+    with pytest.raises(RuntimeError, match="reaches outside an array"):
+        GraphExecutor(graph, optimize=optimize)(X)
+
+
+@pytest.mark.parametrize("line", ["complex64[] = number (n)", "bfloat16[n] = empty.C"])
+def test_a_value_of_the_wrong_dtype_does_not_parse(line):
+    with pytest.raises(ValueError, match=r"line 2.*dtype"):
+        Graph.parse(f"graph(%x: float64[n]) {{\n %y: {line}\n return %y\n}}")

@@ -160,15 +160,12 @@ CELLS = [
     "import zlib\\nSECRET = 'stays here'\\nclass Layer:\\n"
     "    def __call__(self, x):\\n        return zlib.crc32(np.floor(x) * 2) % 1 + x * x - 1",
     "layer = Layer()\\n@jit\\ndef f(x):\\n    return layer(x)",
-    "@jit\\ndef whole(x):\\n    return x * 2",
 ]
 for number, text in enumerate(CELLS):
     name = f"<cell {number}>"
     linecache.cache[name] = (len(text), None, text.splitlines(True), name)
     exec(compile(text, name, "exec"))
 
-whole(np.ones(2))
-assert b"def whole" not in cloudpickle.dumps(whole)
 sent = cloudpickle.dumps(f)
 assert b"stays here" not in sent
 worker = "import pickle, sys, numpy; f = pickle.load(sys.stdin.buffer); "
@@ -179,3 +176,28 @@ subprocess.run([sys.executable, "-c", worker], input=sent, check=True)
 
 def test_a_pickle_takes_the_source_of_notebook_cells_to_a_worker(run_python):
     assert run_python(NOTEBOOK).stdout == "[-1.  0.  3.] 1\n"
+
+
+def test_every_kind_of_compiled_function_takes_the_source_of_its_loops(run_python):
+    done = run_python("""
+        import os, subprocess, sys
+        import cloudpickle, numpy as np
+        from anyshape import grad, jit, vmap
+
+        def energy(x):
+            total = 0.0
+            for item in x:
+                if item > 0:
+                    total += item * item
+            return total
+
+        (called := jit(energy))(np.ones(100))
+        functions = called, jit(energy, strict=True), grad(energy), vmap(energy, in_axes=1)
+        pickles = [*map(cloudpickle.dumps, functions)]
+        os.remove(__file__)
+        for stored, shape in zip(pickles, ["", "", "", "2"]):
+            worker = "import pickle, sys, numpy as np; f = pickle.load(sys.stdin.buffer);"
+            worker += f"f(np.ones((100, {shape}))); f(-np.ones((120, {shape}))); print(f.stats())"
+            subprocess.run([sys.executable, "-c", worker], input=stored, check=True)
+    """)
+    assert done.stdout == "Stats(compiled_calls=2, eager_calls=0, traces=1)\n" * 4

@@ -95,16 +95,23 @@ class CompiledFunction(_core.Dispatcher, Decorated, Generic[P, R]):
         return f"<jit of {self._function!r}>"
 
     def _taken_apart(self) -> tuple[Any, tuple[Any, ...]]:
-        options = sorted(self._static), self._strict
-        may_split = not self._strict and (self._splitter or not self._plans)
-        excerpts = may_split and load_tracer().pack_sources(self._function, self._splitter)
-        return self._function, (*options, excerpts) if excerpts else options
+        return self._with_sources(self._function, sorted(self._static), self._strict)
+
+    def _with_sources(self, function: object, *options: object) -> tuple[Any, tuple[Any, ...]]:
+        """Loops and splits need source, which a worker may lack. It goes as a last option."""
+        excerpts = load_tracer().pack_sources(function, self._splitter)
+        return function, (*options, excerpts) if excerpts else options
+
+    @staticmethod
+    def _without_sources(options: tuple[Any, ...]) -> tuple[Any, ...]:
+        if type(options[-1]) is not list:
+            return options
+        load_tracer().unpack_sources(options[-1])
+        return options[:-1]
 
     @classmethod
     def _around(cls, function: Any, options: tuple[Any, ...]) -> Self:
-        static, strict, *excerpts = options
-        if excerpts:
-            load_tracer().unpack_sources(*excerpts)
+        static, strict = cls._without_sources(options)
         return cls(function, frozenset(static), strict)
 
     @property
@@ -151,7 +158,7 @@ class CompiledFunction(_core.Dispatcher, Decorated, Generic[P, R]):
             for failure, count in self._given_up.items()
         ]
         failed = sum(other.calls for other in known if other.recording.failure)
-        failed += self._unguarded_calls
+        failed += self._unguarded_calls + sum(plan.exits for plan in known)
         unserved = stats.eager_calls + stats.split_calls - failed - self._refusals.total()
         if len(known) >= TRACE_LIMIT:
             notes.append(f"{_LIMIT_REACHED}, so calls of a new kind run as plain Python")

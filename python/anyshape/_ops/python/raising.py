@@ -25,7 +25,7 @@ from anyshape._tracer.sandbox.instances import real_classes
 from anyshape._tracer.sandbox.objects import ModuleProxy
 from anyshape._tracer.sandbox.scan import instructions_from
 from anyshape._tracer.speculation import following_data
-from anyshape._tracer.trace import SandboxGlobals, abandon, current
+from anyshape._tracer.trace import SandboxGlobals, current, need_values
 from anyshape._tracer.values.array import TracedArray
 from anyshape._tracer.values.numbers import Computed, refuse_data, scalar_of
 
@@ -161,7 +161,7 @@ def branch(tested: Computed, frame: FrameType) -> bool:
             if exception := _fixed_exception(frame, steps):
                 host_check(raise_if, is_due, *exception)
             elif not _run_arm_if(is_due, frame, steps):
-                abandon(
+                need_values(
                     "a branch depends on the contents of an array, and does more than raise",
                     'raise with a fixed message, as in `raise ValueError("negative")`',
                 )

@@ -160,11 +160,11 @@ class GradientFunction(CompiledFunction[P, R]):
         return Stats(usual.compiled_calls + served, eager, usual.traces + self._function.traces)
 
     def _taken_apart(self) -> tuple[Any, tuple[Any, ...]]:
-        return self._function.fn, self._function.request.stored()
+        return self._with_sources(self._function.fn, *self._function.request.stored())
 
     @classmethod
     def _around(cls, function: Callable[P, Any], options: tuple[Any, ...]) -> Self:
-        return cls(function, Request(*options))
+        return cls(function, Request(*cls._without_sources(options)))
 
     def _specialize(self, call: Call) -> Specialization:
         for specialization in tuple(self._kept):

@@ -52,7 +52,13 @@ def _view(step: Operation, source: Array, index_map: IndexMap | None, dims: Size
     if index_map is None:
         return source.reshape(shape)
     strides = [0] * len(shape)
-    for (_, by, axis), stride in zip(index_map, source.strides, strict=True):
+    for (start, by, axis), size, stride in zip(
+        index_map, source.shape, source.strides, strict=True
+    ):
+        first, steps = step.size(start), 0 if axis is None else shape[axis] - 1
+        # Only text or a file can have such a graph, and `as_strided` checks nothing.
+        if 0 not in shape and not (0 <= first < size and 0 <= first + steps * step.size(by) < size):
+            raise RuntimeError("the graph reaches outside an array")
         if axis is not None and shape[axis] > 1:
             strides[axis] += step.size(by) * stride
     corner = (slice(None if 0 in shape else step.size(start), None) for start, _, _ in index_map)

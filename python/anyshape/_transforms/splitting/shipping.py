@@ -1,4 +1,4 @@
-"""Sending source with a pickle, so that a worker can split a function of a script or a notebook.
+"""Sending source with a pickle, so that a worker has that of a script's or a notebook's functions.
 
 Such a function travels by value, and the worker may have no file to read. What arrives is checked
 like any other source, by compiling it.

@@ -210,7 +210,8 @@ impl Specialization {
             }
             RunError::Undone => Ok(Outcome::Refused(WARNING_IS_AN_ERROR.into(), true)),
             RunError::OutOfBounds(origin) => Err(PyRuntimeError::new_err(format!(
-                "anyshape has a bug: its graph reaches outside an array at {origin}"
+                "the graph reaches outside an array at {origin}. If it is as it was traced, \
+                 anyshape has a bug"
             ))),
             RunError::Exited(_) => unreachable!("a plan that can exit has a list of objects"),
             RunError::Misdeclared(name) => Err(PyRuntimeError::new_err(format!(

@@ -9,6 +9,9 @@ use crate::{FloatId, Graph, Input, InputKind, Node, NodeId, Op, Origin, Statemen
 
 impl Display for Origin {
     fn fmt(&self, f: &mut Formatter<'_>) -> fmt::Result {
+        if self.file.is_empty() {
+            return f.write_str("an unknown line");
+        }
         let file = self.file.rsplit(['/', '\\']).next().unwrap_or_default();
         write!(f, "{file}:{} in {}", self.line, self.function)
     }

@@ -27,7 +27,7 @@ use versions::Versions;
 
 use crate::call::{Form, Operand};
 use crate::region::Test;
-use crate::{Axes, Dims, Graph, InputKind, Node, NodeId, Op, View};
+use crate::{Axes, Dims, Graph, InputKind, Node, NodeId, Number, Op, View};
 
 /// A rule that a graph breaks.
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
@@ -93,6 +93,7 @@ fn check_outputs(graph: &Graph) -> Result<(), VerifyError> {
 fn check_node(graph: &Graph, id: NodeId, equal: Equality<'_>) -> Verdict {
     let node = &graph.nodes[id];
     ensure(node.operands.iter().all(|&operand| operand < id), "an operand comes later")?;
+    ensure(node.dtype() != DType::BFloat16, "NumPy has no such dtype")?;
     check_type(graph, node, equal)?;
     check_results(graph, id, node)
 }
@@ -149,7 +150,8 @@ fn check_type(graph: &Graph, node: &Node, equal: Equality<'_>) -> Verdict {
             let bytes = dims.iter().try_fold(dtype.itemsize(), |n, dim| n.checked_mul(size(dim)?));
             ensure(bytes == Some(literal.size()), "the bytes do not match the sizes")
         }
-        (Op::Number(_), []) => same(dims, &[]).and(ensure(dtype.itemsize() == 8, "not 64 bits")),
+        (Op::Number(Number::Int(_)), []) => scalars(dtype, DType::Int64),
+        (Op::Number(Number::Float(_)), []) => scalars(dtype, DType::Float64),
         (Op::Iota, []) => ensure(dims.len() == 1 && dtype == DType::Int64, "not an int64 vector"),
         (Op::Empty(_), models) => {
             ensure(models.iter().all(|model| model.dims().len() == dims.len()), "ranks differ")
