@@ -25,6 +25,8 @@ class Declaration:
     """Whether the sizes and ints that the function tests are taken to be positive, or to agree."""
     sizes: frozenset[SymInt] = frozenset()
     """The sizes that the types are known to name, whose names no int may take."""
+    check_rows: Callable[[], None] | None = None
+    """With this, lists of arrays are packed. It ends the trace if a write makes that wrong."""
 
     questions: list[Hashable] = field(default_factory=list, init=False)
     """The comparisons at which the trace has stopped for want of an answer."""

@@ -168,6 +168,7 @@ class Trace:
         """Makes this a trace from types."""
         self.declaration = declaration
         self.builder.declare(declaration.is_row_major, [*declaration.sizes])
+        self.checks_at_end += filter(None, [declaration.check_rows])
 
     def store_inputs(self) -> None:
         """Brings the caller's arrays up to date, as they must be wherever a call can end."""

@@ -1,7 +1,8 @@
-"""Lists of arrays that a loop builds inside a derivative or a `vmap`, as the rows of one buffer.
+"""Lists of arrays that a loop builds, as the rows of one buffer.
 
-`states.append(y)` must be an operation of the graph for a derivative to pass through it. It copies
-`y`, which is right only if nothing writes to that later. The passes check this (`Flow.frozen`).
+`states.append(y)` must be an operation of the graph for a derivative to pass through it, or for the
+graph to be saved. It copies `y`, which is right only if nothing writes to that later. Only the
+transforms and `trace` check this (`Flow.frozen`), so `jit` keeps a real list.
 """
 
 from __future__ import annotations
@@ -29,6 +30,15 @@ class _Rows(NamedTuple):
     rank: int
     is_exact: bool
     """Whether each item is an array of this dtype. Otherwise they can be stacked, but not read."""
+
+
+def _is_declared() -> bool:
+    declaration = current().declaration
+    return bool(declaration and declaration.check_rows)
+
+
+def _packs_rows() -> bool:
+    return current().flow.has_exit or _is_declared()
 
 
 def _shape(item: Any) -> tuple[Size, ...]:
@@ -85,7 +95,9 @@ class PackedRows(packed.PackedList):
         return self._views()[0]
 
     def _derivation(self) -> Derivation:
-        if not self._fields[0].is_exact:
+        # The items of a real list may be arrays that are returned under other names too.
+        is_result = _is_declared() and not current().journal.recipe.makes_functions
+        if is_result or not self._fields[0].is_exact:
             self._refuse()
         return rows_as_list, super()._derivation()[1][1:]
 
@@ -130,7 +142,7 @@ class PackedRows(packed.PackedList):
         trace, old = current(), self._fields[0]
         trace.packed_uses += 1
         added = _rows_of(items) if items else old
-        if trace.journal.recipe.has_made(self) or not trace.flow.has_exit:
+        if trace.journal.recipe.has_made(self) or not _packs_rows():
             self._refuse()
         if added is None or added.rank != old.rank:
             self._refuse()
@@ -166,7 +178,7 @@ def can_pack(items: Any, added: Sequence[object]) -> bool:
         return False
     if names_of(map(type_of, both := [*items, *added])):
         return True
-    is_wanted = trace.flow.has_exit and _rows_of(both) is not None
+    is_wanted = _packs_rows() and _rows_of(both) is not None
     return is_wanted and not any(map(is_data_dependent, _shape(both[0])))
 
 

@@ -15,12 +15,15 @@ from typing import Any, NamedTuple
 
 from anyshape._base.contracts.signatures import signature_of
 from anyshape._base.originals import np
-from anyshape._core import SymInt
+from anyshape._core import SymInt, host_calls
 from anyshape._tracer.declaration import Declaration
+from anyshape._tracer.effects.recipe import read_only
 from anyshape._tracer.recording import Recording
 from anyshape._tracer.sandbox.guards import Source
 from anyshape._tracer.values.unknowns import UNSETTLED
 from anyshape._transforms.graphs.placeholders import Meaning, Placeholders
+from anyshape._transforms.replaying.blocks import read
+from anyshape._transforms.replaying.ownership import check_rows
 from anyshape._transforms.vocabulary import record
 
 _MOST_READINGS = 16
@@ -55,6 +58,10 @@ class _Attempt(NamedTuple):
     def uses(self, label: str) -> bool:
         symbol = "_".join(re.findall(r"[^\W_]+", label))
         return bool(re.search(rf"(?<![\w.])({re.escape(label)}|{symbol})(?!\w)", self.work))
+
+
+def _shares_a_list(recording: Recording) -> bool:
+    return any(name == "anyshape.share" for name, *_ in host_calls(recording.ir))
 
 
 def _hints(fn: Callable[..., Any]) -> dict[str, tuple[object, object]]:
@@ -162,6 +169,18 @@ class _Search:
             return attempt
         return self._again(attempt, sizes=frozenset(sizes))
 
+    def _with_packed_rows(self, attempt: _Attempt) -> _Attempt:
+        """Traces again if a loop builds a real list, which no file or ONNX model can hold."""
+        if not _shares_a_list(attempt.recording):
+            return attempt
+        packed = self._again(attempt, check_rows=lambda: check_rows(read(0, 0, [])))
+        if not packed.is_clean or packed.recording.unrolled or _shares_a_list(packed.recording):
+            return attempt
+        # An item that is read back is a read-only copy, which will not do as a result.
+        return (
+            attempt if any(x.object is read_only for x in packed.recording.parts or ()) else packed
+        )
+
     def _explained(self, recording: Recording) -> Recording:
         """Regions hold some numbers as data, so a failure may not say that a value would help."""
         failure = recording.failure
@@ -186,7 +205,8 @@ class _Search:
                 best = other
         if best.recording.failure:
             return self._explained(best.recording)
-        return self._with_distinct_names(self._without_idle_numbers(best)).recording
+        best = self._with_distinct_names(self._without_idle_numbers(best))
+        return self._with_packed_rows(best).recording
 
 
 def recorded(

@@ -6,7 +6,7 @@ harmless as long as nothing is written under one name and then read under the ot
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 
 from anyshape._tracer.scope import Node
 from anyshape._tracer.trace import Location, abandon, current, need_values
@@ -30,8 +30,8 @@ class Ownership:
                 abandon(
                     "it writes to an array that it did not make", "write to a `.copy()` of it", line
                 )
-        passed = (pair for step in steps for pair in self._passed(step))
-        self.written = reached(passed, (self.version(step.operands[0]) for step in writes))
+        self._origins = [pair for step in steps for pair in self._passed(step)]
+        self.written = reached(self._origins, (self.version(step.operands[0]) for step in writes))
         """The versions that a write replaces, at once or after a region has passed them on."""
         if is_checked and self.written and block.has_regions:
             edges = (edge[::-1] for edge in edges_of(block, lambda _: ()))
@@ -45,6 +45,10 @@ class Ownership:
 
     def is_written(self, node: Node) -> bool:
         return self.version(node) in self.written
+
+    def may_be_written(self, nodes: Iterable[Node]) -> bool:
+        """Whether a write may change one of `nodes`, under that name or under another."""
+        return not self.written.isdisjoint(reached(self._origins, map(self.version, nodes)))
 
     def consumes(self, step: Step, slot: int) -> bool:
         """Whether what passes through a slot of a region may be written afterwards."""
@@ -94,6 +98,13 @@ class Ownership:
                 _refuse()
         read.update(versions)
         written.update(version for slot, version in arrays if self.consumes(step, slot))
+
+
+def check_rows(block: Block) -> None:
+    """Refuses a write to an array of which a packed list holds a copy."""
+    frozen = current().flow.frozen if current().rolls else set()
+    if frozen and Ownership(block, is_checked=False).may_be_written(frozen):
+        need_values("an array is written after a loop or a branch has put it in a list")
 
 
 def _names(step: Step, slot: int) -> list[Node]:

@@ -5,10 +5,10 @@ from __future__ import annotations
 from collections.abc import Sequence
 
 from anyshape._tracer.scope import Node
-from anyshape._tracer.trace import current, need_values
+from anyshape._tracer.trace import current
 from anyshape._transforms.replaying.blocks import Block, read
 from anyshape._transforms.replaying.exits import dead_end
-from anyshape._transforms.replaying.ownership import Ownership
+from anyshape._transforms.replaying.ownership import check_rows
 from anyshape._transforms.replaying.replay import Replay, in_scratch
 
 
@@ -31,9 +31,7 @@ class Retractable:
         draft = replayer.retract(self._point)
         self._names = {node: node for node in replayer.nodes_of(draft)}
         block = read(draft, self.first, outputs)
-        frozen = current().flow.frozen if current().rolls else set()
-        if frozen and any(map(Ownership(block, is_checked=False).is_written, frozen)):
-            need_values("an array is written after a loop or a branch has put it in a list")
+        check_rows(block)
         if current().rolls and block.has_effects:
             replayer.set_exit(dead_end("cannot start over without repeating its effects"))
         # A loop's body calls an array that it writes in place by its outer name.

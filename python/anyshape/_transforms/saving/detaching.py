@@ -50,11 +50,12 @@ _GIVEN = object()
 """Stands for an object of the arguments, in the steps that run without them."""
 
 _BIND = "bind it with `functools.partial` before tracing, which makes it a part of the graph"
+_HISTORY = "under `trace`, append arrays that are not written again, and return `np.array` of it"
 _STORES = ("anyshape.commit", "anyshape.append_number")
 _EFFECTS = {
     "anyshape.share": (
         "it builds a list that only Python can hold",
-        "make an array of it, or fill one",
+        _HISTORY,
     ),
     "anyshape.raise": ("it raises an error whose message is computed", "use a fixed message"),
 }
