@@ -271,7 +271,6 @@ def test_a_check_of_the_arguments_becomes_a_guard():
     [
         (zeroes_every_other, (np.asfortranarray(A),)),
         (unpacks, (X,)),
-        (np.ravel, (LONG[::2],)),
         (lambda x: np.polyval(x[:3], 2.0), (X[:2],)),
         (lambda a: a[:, None].squeeze(), (A[:1],)),
         (lambda x, y: np.array_equal(x, y), (X, LONG)),

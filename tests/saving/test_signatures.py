@@ -166,6 +166,15 @@ def test_an_argument_that_is_returned_is_the_very_object(loaded):
     assert_same(ours, step(theirs, {})[0])
 
 
+def test_a_derivative_that_writes_to_a_buffer(loaded):
+    def loss(x, buffer):
+        buffer[:] = 3 * x
+        return (buffer**2).sum()
+
+    run, buffer = loaded(grad(loss), X, np.zeros(3)), np.zeros(7)
+    assert_same((run(Y, buffer), buffer), (18 * Y, 3 * Y))
+
+
 def test_names_are_checked_and_passed_on(loaded):
     run = loaded(lambda x: x.sum("N"), named(np.ones((2, 3)), "N C"))
     result = run(named(np.ones((4, 5)), "N C"))

@@ -185,10 +185,9 @@ def _reshaped(a: TracedArray, dims: list[int | SymInt], question: object) -> Tra
     """`a` under `dims`: a view if `a.ask(question)` says that its strides allow it, or a copy."""
     answer = a.ask(question)
     # At unknown strides a plan's reshape is a view wherever it can be, but `ravel` copies all that
-    # is not contiguous. So `ravel` copies then, unless this is a proof, which never runs.
+    # is not contiguous. So `ravel` copies then, unless `a` is an argument given as a type.
     is_argument = a.storage.version == a.storage.argument and not current().has_data_dependent_sizes
-    is_of_proof = is_argument and not current().declaration
-    is_open = answer.example is None and type(question) is str and not is_of_proof
+    is_open = answer.example is None and type(question) is str and not is_argument
     source = copied(a) if answer.example is False or is_open else a
     result = source.viewed(build().reshape(source.node, dims))
     guard_if_shared(a, result, answer)

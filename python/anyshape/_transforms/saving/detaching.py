@@ -113,7 +113,11 @@ class _Detacher:
         if (member := self._member(parent, step)) is not MISSING:
             step = GuardStep("constant", 0, member, 0)
         elif parent is not None or is_compared or step.action in ("argument", "keyword"):
-            self._of_slot[len(self._labels)] = self._add(self._read(step, parent, origin))
+            read = self._read(step, parent, origin)
+            # An argument may be fetched again, but is still one argument.
+            same = (k for k, x in enumerate(self.reads) if (x.get, x.key) == (read.get, read.key))
+            known = next(same, None) if is_root else None
+            self._of_slot[len(self._labels)] = self._add(read) if known is None else known
             step = GuardStep("constant", 0, _GIVEN, 0)
         self._frozen.append((step, origin))
         self._labels.append(origin.label)
@@ -138,7 +142,8 @@ class _Detacher:
     def _check(self, step: GuardStep, origin: GuardOrigin) -> None:
         action, position = step.action, self._of_slot.get(step.slot)
         self._inputs += action in _INPUTS
-        if action == "signature":
+        is_itself = action == "same_as" and self._of_slot.get(step.number, -1) == position
+        if action == "signature" or is_itself:
             return
         if position is None or (action == "same_as" and step.number not in self._of_slot):
             self._frozen.append((step, origin))
