@@ -8,10 +8,10 @@ sys.path.append(str(HERE.parent / "tests" / "release"))
 
 from anyshape import trace  # noqa: E402
 from anyshape._transforms.saving.files import to_pieces  # noqa: E402
-from stored_graphs import GRAPHS, SMALL  # noqa: E402
+from stored_graphs import GRAPHS, KEYWORDS, SMALL  # noqa: E402
 
 for name, (function, make) in GRAPHS.items():
-    graph = trace(function, *make(SMALL))
+    graph = trace(function, *make(SMALL), **KEYWORDS.get(name, {}))
     _, manifest, data = to_pieces(graph._detached())
     seeds = {
         f"graph_text/{name}": str(graph).encode(),

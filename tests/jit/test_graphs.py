@@ -85,6 +85,6 @@ def test_only_anyshape_makes_graphs():
 
 def test_a_declared_array_is_raveled_at_any_strides():
     run, a = GraphExecutor(trace(np.ravel, parse("float64[n, m]"))), np.arange(12.0).reshape(3, 4)
-    for x in (a, a.T, a[:, :3]):
+    for x in (a, a.T, a[:, :3], a[:, ::2]):
         assert run(x).tolist() == x.ravel().tolist()
         assert np.shares_memory(run(x), x) == (x is a)

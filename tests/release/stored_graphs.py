@@ -11,7 +11,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
-from anyshape import grad, named, trace
+from anyshape import Float, grad, named, trace
 
 FOLDER = Path(__file__).parent / "graphs"
 SMALL, LARGE = np.array([0.5, -1.0, 2.0]), np.linspace(-2.0, 3.0, 7)
@@ -142,7 +142,16 @@ def makes(x, z):
     return Pair(x.sum("N"), [constants]), {"views": views, "ends": ends}, ordered
 
 
+def declared(a, *, by):
+    flat = a.ravel()
+    while a[0, 0] * by > 99:
+        by /= 2
+    return flat, a[...], by
+
+
+KEYWORDS = {"declared": {"by": 1e4}}
 GRAPHS = {
+    "declared": (declared, lambda x: (Float[np.ndarray, "n m"] if x is SMALL else square(x),)),
     "softmax": (softmax, lambda x: (square(x),)),
     "moves": (moves, lambda x: (x, picks(x))),
     "products": (products, lambda x: (square(x),)),
@@ -164,4 +173,4 @@ if __name__ == "__main__":
     (FOLDER / "format-1").mkdir(parents=True, exist_ok=True)
     for name, (function, make) in GRAPHS.items():
         if not (path := FOLDER / "format-1" / f"{name}.anyshape").exists():
-            trace(function, *make(SMALL)).save(path)
+            trace(function, *make(SMALL), **KEYWORDS.get(name, {})).save(path)

@@ -9,7 +9,7 @@ import numpy as np
 import pytest
 from anyshape import Graph, GraphExecutor, NamedArray
 from anyshape._ops import COMPUTATIONS
-from stored_graphs import FOLDER, GRAPHS, LARGE
+from stored_graphs import FOLDER, GRAPHS, KEYWORDS, LARGE
 
 FILES = sorted(FOLDER.glob("format-*/*.anyshape"))
 FUNCTIONS = FOLDER / "functions.txt"
@@ -38,7 +38,8 @@ def assert_alike(got, want):
 def test_a_stored_graph_runs_at_another_size(path, optimize):
     function, make = GRAPHS[path.stem]
     run = GraphExecutor(Graph.load(path), optimize=optimize)
-    assert_alike(run(*make(LARGE)), function(*make(LARGE)))
+    keywords = KEYWORDS.get(path.stem, {})
+    assert_alike(run(*make(LARGE), **keywords), function(*make(LARGE), **keywords))
 
 
 def variants(file, enum):
@@ -52,8 +53,7 @@ def test_the_stored_graphs_use_all_of_the_format():
     manifests = [decode(path.read_bytes()[32:].decode("latin-1"))[0] for path in FILES]
     words = set(re.findall(r'"(\w+)"', json.dumps(manifests)))
     for enum in ("Get", "PartKind", "Value"):
-        # The tests of signatures have these.
-        assert variants("file/src/manifest.rs", enum) - words <= {"keyword", "again", "view"}
+        assert variants("file/src/manifest.rs", enum) <= words
 
     def ops(body):
         return {

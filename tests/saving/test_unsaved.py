@@ -252,7 +252,7 @@ def test_text_with_an_effect_is_refused():
         Graph.parse(b"graph() {")
 
 
-WORDS = "argument stored item entry attribute type number array buffer read tuple dict again choice"
+WORDS = "argument stored item entry attribute type number array buffer read tuple dict choice"
 ATOMS = st.none() | st.booleans() | st.integers(-2, 9) | st.sampled_from([2**63, *WORDS.split()])
 TAGS = st.sampled_from(["name", "int", "str", "tuple", "range", "names", "tuple_class", "input"])
 JSON = st.recursive(ATOMS, lambda x: st.lists(x, max_size=3) | st.dictionaries(TAGS, x, max_size=1))

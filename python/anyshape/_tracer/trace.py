@@ -154,6 +154,8 @@ class Trace:
         """Only if the trace is for one path, which its plan checks."""
         self.declaration: Declaration | None = None
         """Only if types may stand for arguments."""
+        self.raveled: list[object] = []
+        """The results of `ravel` at unknown strides. One that has gaps is returned as a copy."""
         self.open_managers = 0
         """How many `with` blocks are open whose generators have yet to clean up."""
         self._has_stored = False

@@ -115,9 +115,8 @@ fn check_part(part: &Part, position: usize, reads: usize, outputs: usize) -> Ver
         K::Constant => (count == 0, 0),
         K::Tuple | K::List => (true, position),
         K::Dict => (count.is_multiple_of(2), position),
-        K::Again | K::OrderedDict | K::View | K::ReadOnly | K::Real | K::Imag => {
-            (count == 1, position)
-        }
+        K::OrderedDict => (count == 1, position),
+        K::View | K::Contiguous | K::ReadOnly | K::Real | K::Imag => (count == 1, position),
         K::NamedTuple | K::Instance | K::Named | K::Rows => (count == 2, position),
         K::Either | K::Slice | K::Range => (count == 3, position),
         K::Choice | K::Numbers => (count >= 3, position),

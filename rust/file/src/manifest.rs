@@ -128,8 +128,6 @@ pub enum PartKind {
     List,
     /// `[key, value, ...]`
     Dict,
-    /// `[object]`: that object.
-    Again,
     /// `[dict]`
     OrderedDict,
     /// `[class, tuple]`
@@ -142,6 +140,8 @@ pub enum PartKind {
     View,
     /// `[array]`: the same, which cannot be written.
     ReadOnly,
+    /// `[array]`: itself if it is row-major, and else a copy.
+    Contiguous,
     /// `[array]`: a view of its real parts.
     Real,
     /// `[array]`: a view of its imaginary parts.

@@ -15,7 +15,8 @@ const MOST_LEAVES: usize = 1 << 16;
 fn held(part: &Part) -> Option<impl DoubleEndedIterator<Item = &usize>> {
     use PartKind as K;
     let (first, step) = match part.kind {
-        K::Tuple | K::List | K::Again | K::OrderedDict | K::View | K::ReadOnly => (0, 1),
+        K::Tuple | K::List | K::OrderedDict => (0, 1),
+        K::View | K::Contiguous | K::ReadOnly => (0, 1),
         K::Dict | K::NamedTuple | K::Instance | K::Either => (1, 2),
         K::Named => (0, 2),
         _ => return None,

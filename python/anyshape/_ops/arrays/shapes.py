@@ -190,6 +190,8 @@ def _reshaped(a: TracedArray, dims: list[int | SymInt], question: object) -> Tra
     is_open = answer.example is None and type(question) is str and not is_argument
     source = copied(a) if answer.example is False or is_open else a
     result = source.viewed(build().reshape(source.node, dims))
+    if answer.example is None and type(question) is str and is_argument:
+        current().raveled.append(result)
     guard_if_shared(a, result, answer)
     return result
 

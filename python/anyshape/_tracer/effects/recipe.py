@@ -238,6 +238,8 @@ class Recipe:
         if array.storage.argument is not None and not is_plain_output:
             # This is a view. If it is of all the argument, the plan would give that itself.
             part = Part("call", [self.append(part)], np.ndarray.view)
+        if any(array is each for each in current().raveled):
+            part = Part("call", [self.append(part)], np.ascontiguousarray)
         return part if array.is_writable else Part("call", [self.append(part)], read_only)
 
     def _collection(self, container: object, contents: list[object]) -> Part:

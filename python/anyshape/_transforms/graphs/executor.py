@@ -344,8 +344,8 @@ def trace(fn: Callable[..., Any], /, *args: object, **kwargs: object) -> Graph:
 
     Each argument is an example, as `jit` would meet it, or a type. That of an array is a
     `TensorType` with a dtype and a rank, or an annotation such as `Float[np.ndarray, "n d"]`.
-    That of a number is its class, such as `float`. Types may be in containers and objects. Where sizes must agree for the
-    function to be valid, they are assumed to, and the graph guards that.
+    That of a number is its class, such as `float`. Types may be in containers and objects.
+    Where sizes must agree for the function to be valid, the graph guards that they do.
 
     Raises:
         ShapeError: The sizes cannot agree.

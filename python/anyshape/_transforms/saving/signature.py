@@ -28,6 +28,7 @@ MAKERS: dict[str, Callable[..., object]] = {
     "instance": rebuild,
     "named": NamedArray,
     "view": np.ndarray.view,
+    "contiguous": np.ascontiguousarray,
     "read_only": read_only,
     "real": np.real,
     "imag": np.imag,
@@ -80,7 +81,8 @@ class Signature(NamedTuple):
 
 _NOT_GIVEN = ("stored", "number")
 _HOLDERS = {
-    **dict.fromkeys(("tuple", "list", "again", "ordered_dict", "view", "read_only"), slice(None)),
+    **dict.fromkeys(("tuple", "list", "ordered_dict"), slice(None)),
+    **dict.fromkeys(("view", "contiguous", "read_only"), slice(None)),
     **dict.fromkeys(("dict", "named_tuple", "instance", "either"), slice(1, None, 2)),
     "named": slice(1),
 }
