@@ -271,7 +271,9 @@ def edge_program(seed):
     source = f"{program.source.replace('def f(', 'def g(')}\n{wrapper}"
     calls = [call.made()[0] for call in program.calls]
     calls = [[x.copy() if type(x) is np.ndarray else x for x in args] for args in calls]
-    return source, lambda function: outcomes(function, calls, _as_example)
+    # No input of a model holds a larger int.
+    calls = [args for args in calls if all(type(x) is not int or abs(x) < 2**63 for x in args)]
+    return source, lambda function: outcomes(function, calls, _as_example) if calls else []
 
 
 ORACLES = {

@@ -28,6 +28,7 @@ MORE_LINES = [
     "np.searchsorted(np.sort(v), a, 'right'), np.digitize(a, rising[::-1], True)",
     "np.einsum('...i,ij,kj,k,i', t, spd, a, u, v, optimize=True)",
     "h = a.astype('f2'); np.cumsum(h, 1), np.cumprod(h[:2], 0)",
+    "np.percentile(rising, [x, 50, k]), np.quantile(rising, (0.25, 1)), np.isin(i, [k, 1])",
     "np.all(a, 0, where=mask), np.any(a, where=mask)",
     "h = a.copy(); h[mask] = np.exp(b[mask]); np.copyto(h, v, where=mask); h",
     *(

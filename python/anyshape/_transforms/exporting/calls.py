@@ -27,6 +27,7 @@ from anyshape._transforms.exporting.tensors import (
     as_value,
     cast,
     converted,
+    holds_tensors,
     partwise,
     squeeze,
 )
@@ -73,15 +74,15 @@ def _by_routine(call: _Call) -> object:
     return rule(*call.args, **call.kwargs)
 
 
-def _declared(call: _Call, name: str, place: object) -> object:
+def _declared(call: _Call, name: str, place: object, value: Value) -> object:
     """What stands for an argument in the trace of a decomposition."""
-    if not isinstance(place, _Operand):
-        return np.asarray(as_real(place).value) if type(place) is list else place
-    dtype, dims = call.read(*place).dtype, call.step.node.operands[place.position].dims
-    if place.form == "number" and dtype in (INT64, FLOAT64):
-        return FAMILIES["Int"][int, ""] if dtype == INT64 else float
+    dims: Sequence[object] = [None] * value.rank
+    if isinstance(place, _Operand):
+        if place.form == "number" and value.dtype in (INT64, FLOAT64):
+            return FAMILIES["Int"][int, ""] if value.dtype == INT64 else float
+        dims = call.step.node.operands[place.position].dims
     shape = [1 if dim == 1 else SymInt(f"{name}_{axis}") for axis, dim in enumerate(dims)]
-    return TensorType.create_from_symbolic(dtype, None, shape)
+    return TensorType.create_from_symbolic(value.dtype, None, shape)
 
 
 @contextlib.contextmanager
@@ -96,23 +97,22 @@ def _within(name: str) -> Iterator[None]:
 def _by_decomposition(call: _Call) -> object:
     rule = DECOMPOSITIONS[call.name]
     places = call.bound(rule, call.places, call.named_places)
-    values = call.bound(rule, call.args, call.kwargs)
-    options = {name: x for name, x in places.items() if _is_option(x)}
-    arguments = {
-        name: _declared(call, name, x) for name, x in places.items() if name not in options
-    }
+    given = call.bound(rule, call.args, call.kwargs)
+    values = {name: as_value(x) for name, x in given.items() if _is_data(x)}
+    options = {name: x for name, x in given.items() if name not in values}
+    arguments = {name: _declared(call, name, places[name], x) for name, x in values.items()}
     try:
         detached = trace(functools.partial(rule, **options), **arguments)._detached()
     except (ShapeError, TraceError):
         refuse(f"`{call.name}` has no translation for these arguments")
     names = detached.ir.input_names()
-    parameters = {at: as_value(values[names[at]]) for at in detached.parameters}
+    parameters = {at: values[names[at]] for at in detached.parameters}
     with _within(call.name):
         return [output.value for output in results_of(detached, parameters, host_call)]
 
 
-def _is_option(place: object) -> bool:
-    return not isinstance(place, _Operand | list | np.ndarray)
+def _is_data(argument: object) -> bool:
+    return holds_tensors(argument) or isinstance(argument, list | np.ndarray)
 
 
 def _by_ufunc(call: _Call) -> object:

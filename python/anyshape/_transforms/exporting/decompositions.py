@@ -9,7 +9,7 @@ from __future__ import annotations
 from collections.abc import Callable
 from typing import Any
 
-import numpy as np
+from anyshape._base.originals import np
 
 Array = Any
 """An array or a number. It is a proxy, which has no use for NumPy's overloads."""
@@ -207,7 +207,7 @@ def quantile(a: Array, q: Array, axis: Any = None) -> Array:
 
 
 def percentile(a: Array, q: Array, axis: Any = None) -> Array:
-    return quantile(a, q / 100, axis)
+    return quantile(a, np.asarray(q) / 100, axis)
 
 
 def _past_nans(extreme: Any, worst: float, a: Array, axis: Any, keepdims: bool) -> Array:

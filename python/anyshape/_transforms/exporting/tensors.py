@@ -68,10 +68,20 @@ def literal(value: object) -> Value:
     return Pair(constant(array.real), constant(array.imag)) if is_complex else constant(array)
 
 
+def holds_tensors(given: Any) -> bool:
+    is_sequence = type(given) in (tuple, list)
+    return any(map(holds_tensors, given)) if is_sequence else isinstance(given, Tensor | Pair)
+
+
 def as_value(given: Any) -> Value:
     """An argument of a host call that NumPy would make an array of."""
     if isinstance(given, Tensor | Pair):
         return given
+    if holds_tensors(given):
+        items = [*map(as_value, given)]
+        dtype = np.result_type(*(item.dtype for item in items))
+        rows = (partwise(unsqueeze, converted(item, dtype), [0]) for item in items)
+        return partwise(lambda *parts: concat(parts, 0), *rows)
     if (array := np.asarray(given)).dtype.kind not in "biufc":
         refuse(f"a `{type(given).__name__}` is given to NumPy, and is no array of numbers")
     return literal(array)
