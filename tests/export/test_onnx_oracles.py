@@ -8,7 +8,7 @@ import re
 
 import numpy as np
 import pytest
-from anyshape import _core, grad, trace
+from anyshape import _core, grad, hessian, trace
 from anyshape._transforms.exporting.complexes import COMPLEX
 from anyshape._transforms.exporting.decompositions import DECOMPOSITIONS
 from anyshape._transforms.exporting.routines import ROUTINES
@@ -78,7 +78,12 @@ def test_each_host_call_in_the_tables_agrees_in_some_example():
 
     slope, calls = grad(broadcasts_what_masks_leave), [[np.array(x)] for x in ([0.5, 2], [3.0, 2])]
     assert outcomes(slope, calls) == [AGREES, AGREES]
-    untested = CALLS.keys() - tested - host_calls(trace(slope, *calls[0]))
+    tested |= host_calls(trace(slope, *calls[0]))
+
+    curvature = hessian(lambda x: np.sin(np.cumprod(x)).sum())
+    calls = [[np.linspace(-1, 2, size)] for size in (4, 11)]
+    assert outcomes(curvature, calls) == [AGREES, AGREES]
+    untested = CALLS.keys() - tested - host_calls(trace(curvature, *calls[0]))
     assert not untested, " ".join(sorted(untested))
 
 

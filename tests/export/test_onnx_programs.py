@@ -29,6 +29,14 @@ def test_agrees_with_numpy(name):
     assert_agrees(function, *arguments, tolerance=1e-9)
 
 
+@pytest.mark.parametrize(
+    "name", ["time_warping", "solve_orbits", "kalman_filter", "eliminate_with_pivots"]
+)
+def test_a_gradient_through_the_loops_of_a_program(name):
+    function, arguments = CASES[name]
+    assert_agrees(value_and_grad(lambda *x: np.sum(function(*x) ** 2)), *arguments, tolerance=1e-9)
+
+
 @pytest.mark.parametrize(("name", "argument"), WRITERS.items())
 def test_one_that_writes_to_an_argument_is_exported_once_it_writes_to_a_copy(name, argument):
     function, arguments = CASES[name]

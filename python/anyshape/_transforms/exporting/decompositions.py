@@ -258,7 +258,22 @@ def norm(x: Array, ord: Any = None, axis: Any = None, keepdims: bool = False) ->
     return np.min(sizes, axes, keepdims=keepdims)
 
 
+# Derivatives
+
+
+def carried(x: Array, terms: Array, axis: int) -> Array:
+    """The sums `terms[i] + x[i + 1] * sums[i + 1]`, which derivatives of `cumprod` need."""
+    sums, factors = np.moveaxis(terms, axis, -1), np.roll(np.moveaxis(x, axis, -1), -1, -1)
+    reach, count = 1, sums.shape[-1]
+    while reach < count:
+        further = sums + factors * np.roll(sums, -reach, -1)
+        sums = np.where(np.arange(count) + reach < count, further, sums)
+        factors, reach = factors * np.roll(factors, -reach, -1), 2 * reach
+    return np.moveaxis(sums, -1, axis)
+
+
 DECOMPOSITIONS: dict[str, Callable[..., Any]] = {
+    "anyshape.carried": carried,
     **{
         f"numpy.linalg.{each.__name__}": each for each in (cholesky, det, inv, norm, slogdet, solve)
     },
