@@ -34,7 +34,7 @@ from effect_checks import compiled_with_source
 from effect_programs import choices, function_lines
 from effect_world import vector
 from example_lines import EXAMPLES
-from exported import FAILURES, Exported, assert_same, by_numpy, leaves
+from exported import FAILURES, TOLERANCE, Exported, assert_same, by_numpy, leaves
 from loop_grammar import AWKWARD, OPENING, WHOLE
 from loop_programs import LoopWriter
 
@@ -246,6 +246,16 @@ def _as_example(got, want):
         assert_same([ours], theirs, 1e-2 if ours.dtype == np.float16 else None)
 
 
+def _as_spectrum(dtype, got, want):
+    """The error of a transform is a share of its largest value. NumPy scales in `dtype`."""
+    for ours, theirs in zip(got, map(np.asarray, leaves(want)), strict=True):
+        assert (ours.dtype, ours.shape) == (theirs.dtype, theirs.shape)
+        share = TOLERANCE[2 if dtype == "float16" else max(ours.itemsize, 2)]
+        ours, theirs = ours.astype(float), theirs.astype(float)
+        largest = np.abs(theirs[np.isfinite(theirs)]).max(initial=1)
+        np.testing.assert_allclose(ours, theirs, 0, share * largest)
+
+
 def example(number):
     """Each line of the vocabulary's examples in turn, and then each again for another dtype."""
     line, dtype = LINES[number % len(LINES)], _DTYPES[number // len(LINES) % len(_DTYPES)]
@@ -257,7 +267,8 @@ def outcomes_of_line(line, dtype="float64"):
     tried = [trials.Trial(dtype, sizes=sizes) for sizes in _SIZES]
     tried += [replace(tried[0], is_special=True)] * (dtype != "bool")
     calls = [trials.arguments(names, trial) for trial in tried]
-    return outcomes(function, calls, _as_example)
+    compare = partial(_as_spectrum, dtype) if re.search(r"fft[2n]?\(", line) else _as_example
+    return outcomes(function, calls, compare)
 
 
 def edge_program(seed):

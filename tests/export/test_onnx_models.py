@@ -373,6 +373,56 @@ def test_a_guard_on_strides_is_proved_or_checked():
         export(through_a_view, np.asfortranarray(WEIGHTS))
 
 
+@pytest.mark.parametrize(
+    "function",
+    [
+        lambda t: t.transpose(1, 0, 2).reshape(t.shape[1], -1),
+        lambda t: (t.T * 2).max(1).reshape(-1),
+        lambda t: t[:, :, ::2].ravel(),
+        lambda t: np.ascontiguousarray(t.T + 1),
+        lambda t: (t.T.reshape(-1), np.concatenate([t, t + 1])),
+    ],
+)
+def test_strides_do_not_matter_to_a_result_that_is_never_written(function):
+    cubes = [np.arange(math.prod(dims) * 1.0).reshape(dims) for dims in [(2, 3, 4), (1, 5, 1)]]
+    assert_agrees(function, *([cube] for cube in cubes))
+
+
+@pytest.mark.parametrize(
+    "make", [lambda a: a @ a.T, lambda a: a[[1, 0, 1]], lambda a: np.einsum("ij,kj->ki", a, a)]
+)
+def test_a_product_and_a_gather_are_row_major(make):
+    def through_a_view(a):
+        b = make(a)
+        b.reshape(-1)[::2] = 0
+        return b
+
+    assert_agrees(through_a_view, (WEIGHTS,), (np.ones((2, 5)),))
+
+
+def writes_to_a_copy_of_a_broadcast(a):
+    b = np.broadcast_to(a[0], a.shape).astype(np.float32)
+    b.reshape(-1)[0] = 9
+    return b
+
+
+def writes_to_the_source_in_a_loop(a):
+    b = a.T * 2
+    line = b.reshape(-1)
+    while b[0, 0] < 9:
+        b[0, 0] += 1
+    return line
+
+
+@pytest.mark.parametrize(
+    "function", [writes_to_a_copy_of_a_broadcast, writes_to_the_source_in_a_loop]
+)
+def test_a_reshape_that_is_a_view_only_for_one_row_is_not_written_through(function):
+    graph = trace(function, np.ones((1, 3)))
+    with pytest.raises(TraceError, match="depends on strides"):
+        graph.to_onnx()
+
+
 # Refusals
 
 
@@ -420,7 +470,7 @@ def draws(x):
         (writes_by_a_second_name, 3, "a second name"),
         (writes_to_what_was_chosen, 3, "a second name"),
         (swaps_an_argument, 3, "writes to `x`"),
-        (decomposes, 1, "no `numpy.linalg.eigvalsh`"),
+        (decomposes, 1, "`numpy.linalg.eigvalsh` has no translation"),
         (has_no_operator, 1, "no `spacing` for `float64`"),
         (returns_complex, 1, "returns a complex value"),
         (draws, 1, "has an effect"),

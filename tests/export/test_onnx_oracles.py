@@ -8,9 +8,11 @@ import re
 
 import numpy as np
 import pytest
+import scipy.signal
 from anyshape import _core, grad, hessian, trace
 from anyshape._transforms.exporting.complexes import COMPLEX
 from anyshape._transforms.exporting.decompositions import DECOMPOSITIONS
+from anyshape._transforms.exporting.fourier import TRANSFORMS
 from anyshape._transforms.exporting.routines import ROUTINES
 from anyshape._transforms.exporting.ufuncs import FLOAT, INTEGER, LOGICAL, SINGLE
 from onnx_oracles import AGREES, LINES, MARKS, check, outcomes, outcomes_of_line
@@ -19,6 +21,7 @@ from test_listing import DOCS, LIST, bullets
 from trials import Trial, arguments, function_of
 
 CALLS = {**ROUTINES, **DECOMPOSITIONS}
+OURS = ("anyshape.", "builtins.", "operator.")
 MORE_LINES = [
     "np.argsort(a, 0, 'stable'), np.argmax(v[i >= 0]), np.argmin(a[:, i >= 0], 1)",
     "a[1:, None, i > 1], t[i[:2] % 2, ::-2, i[:2]], t[..., mask], t[:, mask[:, 0], i[0] : -1]",
@@ -29,8 +32,10 @@ MORE_LINES = [
     "np.einsum('...i,ij,kj,k,i', t, spd, a, u, v, optimize=True)",
     "h = a.astype('f2'); np.cumsum(h, 1), np.cumprod(h[:2], 0)",
     "np.percentile(rising, [x, 50, k]), np.quantile(rising, (0.25, 1)), np.isin(i, [k, 1])",
+    "scipy.signal.convolve2d(a, b[:2, :3], 'same')",
     "np.all(a, 0, where=mask), np.any(a, where=mask)",
     "h = a.copy(); h[mask] = np.exp(b[mask]); np.copyto(h, v, where=mask); h",
+    *(", ".join(f"{home}.fft.{name}(a).real" for name in TRANSFORMS) for home in ("np", "scipy")),
     *(
         f"h = a.copy(); np.{name}.at(h, (mask[:, 0], i[:, None]), s);"
         f" h, np.{name}.reduce(a, 1, initial=1, where=mask), np.{name}.accumulate(a.astype('f2'))"
@@ -68,9 +73,7 @@ def test_each_host_call_in_the_tables_agrees_in_some_example():
     tested = set()
     for line in [*MORE_LINES, *(line for line in LINES if "host" in MARKS[line])]:
         function, names = function_of(line)
-        called = (
-            set() if "scipy" in line else host_calls(trace(function, *arguments(names, Trial())))
-        )
+        called = host_calls(trace(function, *arguments(names, Trial())))
         if (called & CALLS.keys()) - tested or line in MORE_LINES:
             first, *_ = outcomes_of_line(line)
             assert first == AGREES or line not in MORE_LINES, (line, first)
@@ -80,10 +83,15 @@ def test_each_host_call_in_the_tables_agrees_in_some_example():
     assert outcomes(slope, calls) == [AGREES, AGREES]
     tested |= host_calls(trace(slope, *calls[0]))
 
-    curvature = hessian(lambda x: np.sin(np.cumprod(x)).sum())
     calls = [[np.linspace(-1, 2, size)] for size in (4, 11)]
-    assert outcomes(curvature, calls) == [AGREES, AGREES]
-    untested = CALLS.keys() - tested - host_calls(trace(curvature, *calls[0]))
+    for derivative in (
+        hessian(lambda x: np.sin(np.cumprod(x)).sum()),
+        grad(lambda x: np.linalg.det(np.outer(x, x[::-1]) / 9 + np.eye(len(x)))),
+        grad(lambda x: scipy.signal.lfilter(x[:2], [1, 0.5], x).sum()),
+    ):
+        assert outcomes(derivative, calls) == [AGREES, AGREES]
+        tested |= host_calls(trace(derivative, *calls[0]))
+    untested = CALLS.keys() - tested
     assert not untested, " ".join(sorted(untested))
 
 
@@ -91,7 +99,7 @@ def listing():
     ufuncs = {name: f"{home}.{name}".replace("numpy", "np") for home, name in _core.UFUNCS}
     ufuncs = {name: full for name, full in ufuncs.items() if not name.startswith("scalar_")}
     exported = {*FLOAT, *INTEGER, *LOGICAL, "where", "imag"}
-    calls = [re.sub("^numpy", "np", name) for name in CALLS if name.startswith("numpy")]
+    calls = [re.sub("^numpy", "np", name) for name in CALLS if not name.startswith(OURS)]
     sections = {
         "Host calls that are exported": calls,
         "Ufuncs that fuse and are not exported": [ufuncs[x] for x in ufuncs.keys() - exported],

@@ -16,9 +16,9 @@ UFUNCS = [
 ]
 UFUNCS = {each.__name__: each for each in UFUNCS if isinstance(each, np.ufunc)}
 REAL = [np.dtype(code) for code in "?bBhHiIlLefd"]
-NEAR_ZERO = ("sin", "cos", "logaddexp", "logaddexp2")
+NEAR_ZERO = ("sin", "cos", "logaddexp", "logaddexp2", "gammaln", "psi")
 """The error of these is absolute."""
-ULPS = {"kl_div": 1e4, "boxcox": 1e3, "boxcox1p": 1e3}
+ULPS = {"kl_div": 1e4, "boxcox": 1e3, "boxcox1p": 1e3, "gammaln": 100, "psi": 100}
 ULPS |= dict.fromkeys(("erfc", "erfcx", "ndtr", "log_ndtr"), 2e3)
 """These cancel, or are less accurate in SciPy."""
 
@@ -37,6 +37,11 @@ def operands(ufunc, codes):
     grids = [x.ravel() for x in np.meshgrid(*(samples(np.dtype(code)) for code in codes))]
     if ufunc is np.power and grids[1].dtype.kind == "i":
         grids[1] = np.maximum(grids[1], 0)
+    if ufunc in (scipy.special.gammaln, scipy.special.psi):
+        # Next to a pole, SciPy is the one that loses digits or overflows.
+        with np.errstate(invalid="ignore"):
+            gap = abs(grids[0] - np.minimum(np.rint(grids[0]), 0))
+        return [grids[0][~((gap > 0) & (gap < 1e-4))]]
     return grids
 
 

@@ -43,6 +43,11 @@ class _Operand(NamedTuple):
     part: str | None
 
 
+def _is_number(place: object) -> bool:
+    """Whether NumPy is given a Python number there."""
+    return place.form == "number" if isinstance(place, _Operand) else type(place) in _WEAK.values()
+
+
 class _Call:
     """The arguments of a host call, both with `_Operand`s and with their values."""
 
@@ -74,14 +79,20 @@ def _by_routine(call: _Call) -> object:
     return rule(*call.args, **call.kwargs)
 
 
-def _declared(call: _Call, name: str, place: object, value: Value) -> object:
-    """What stands for an argument in the trace of a decomposition."""
-    dims: Sequence[object] = [None] * value.rank
-    if isinstance(place, _Operand):
-        if place.form == "number" and value.dtype in (INT64, FLOAT64):
-            return FAMILIES["Int"][int, ""] if value.dtype == INT64 else float
-        dims = call.step.node.operands[place.position].dims
-    shape = [1 if dim == 1 else SymInt(f"{name}_{axis}") for axis, dim in enumerate(dims)]
+def _declared(call: _Call, label: str, place: Any, given: Any, values: dict[str, Value]) -> object:
+    """What stands for an argument in the trace of a decomposition. Its tensors go in `values`."""
+    if type(given) is tuple:
+        items = enumerate(zip(place, given, strict=True))
+        return tuple(_declared(call, f"{label}[{at}]", *item, values) for at, item in items)
+    if given is None or isinstance(given, bool | str):
+        return given
+    value = values[label] = as_value(given)
+    is_operand = isinstance(place, _Operand)
+    if _is_number(place) and value.dtype in (INT64, FLOAT64):
+        return FAMILIES["Int"][int, ""] if value.dtype == INT64 else float
+    dims = call.step.node.operands[place.position].dims if is_operand else [None] * value.rank
+    stem = label.replace("[", "_").replace("]", "")
+    shape = [1 if dim == 1 else SymInt(f"{stem}_{axis}") for axis, dim in enumerate(dims)]
     return TensorType.create_from_symbolic(value.dtype, None, shape)
 
 
@@ -98,9 +109,12 @@ def _by_decomposition(call: _Call) -> object:
     rule = DECOMPOSITIONS[call.name]
     places = call.bound(rule, call.places, call.named_places)
     given = call.bound(rule, call.args, call.kwargs)
-    values = {name: as_value(x) for name, x in given.items() if _is_data(x)}
-    options = {name: x for name, x in given.items() if name not in values}
-    arguments = {name: _declared(call, name, places[name], x) for name, x in values.items()}
+    options, values = {name: x for name, x in given.items() if not _is_data(x)}, dict[str, Value]()
+    arguments = {
+        name: _declared(call, name, places[name], x, values)
+        for name, x in given.items()
+        if name not in options
+    }
     try:
         detached = trace(functools.partial(rule, **options), **arguments)._detached()
     except (ShapeError, TraceError):
@@ -117,14 +131,11 @@ def _is_data(argument: object) -> bool:
 
 def _by_ufunc(call: _Call) -> object:
     def kind(place: object, value: Value) -> object:
-        is_weak = (
-            place.form == "number" if isinstance(place, _Operand) else type(place) in _WEAK.values()
-        )
-        return _WEAK.get(value.dtype.kind, value.dtype) if is_weak else value.dtype
+        return _WEAK.get(value.dtype.kind, value.dtype) if _is_number(place) else value.dtype
 
     ufunc, operands = call.function, [*map(as_value, call.args)]
     if call.kwargs or ufunc.nout != 1 or ufunc.signature or len(operands) != ufunc.nin:
-        refuse(f"ONNX has no `{call.name}`, or not with these options")
+        refuse(f"`{call.name}` has no translation, or not with these options")
     *dtypes, result = ufunc.resolve_dtypes((*map(kind, call.places, operands), None))
     return ufuncs.apply(ufunc.__name__, result, *map(assigned, operands, dtypes))
 
@@ -139,7 +150,7 @@ def _by_python(call: _Call) -> object:
         return ufuncs.apply(_OPERATORS[name], call.dtype, a, b)
     is_plain = all(x.dtype.kind != "c" and not x.rank for x in numbers)
     if not (is_plain and call.dtype == FLOAT64 and scalars.ARITIES.get(name) == len(numbers)):
-        refuse(f"ONNX has no `{call.name}` for these numbers")
+        refuse(f"`{call.name}` has no translation for these numbers")
     result, is_sure = scalars.attempt(name, *(cast(as_real(x), FLOAT64) for x in numbers))
     check(is_sure, f"{call.name} has a finite answer")
     return result
@@ -154,7 +165,15 @@ def _way(call: _Call) -> Callable[[_Call], object]:
         return _by_ufunc
     if call.name.startswith(("math.", "operator.")):
         return _by_python
-    refuse(f"ONNX has no `{call.name}`")
+    refuse(f"`{call.name}` has no translation", "call it outside the model, and pass its result in")
+
+
+def _as_result(call: _Call, value: Value, node: Node) -> Value:
+    if not node.dims:
+        value = partwise(squeeze, value, range(value.rank))
+    if value.rank != len(node.dims):
+        refuse(f"`{call.name}` has no translation for these arguments")
+    return converted(value, node.dtype)
 
 
 def host_call(step: Step, results: Sequence[Node]) -> list[Reference]:
@@ -169,10 +188,7 @@ def host_call(step: Step, results: Sequence[Node]) -> list[Reference]:
     if not step.node.is_write:
         for node in results:
             at = 0 if node is step.node else node.attribute
-            value = (
-                values[at] if node.dims else partwise(squeeze, values[at], range(values[at].rank))
-            )
-            values[at] = converted(value, node.dtype)
+            values[at] = _as_result(call, values[at], node)
         return [*map(new, values)]
     if out is None:
         call.write(call.places[0], values[0])

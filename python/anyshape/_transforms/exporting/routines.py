@@ -13,6 +13,8 @@ from typing import Any
 
 from anyshape._base.originals import np
 from anyshape._transforms.exporting import (
+    filters,
+    fourier,
     indexing,
     integers,
     reductions,
@@ -312,6 +314,7 @@ ROUTINES: dict[str, Callable[..., Any]] = {
     "numpy.cumsum": functools.partial(_cumulative, "add"),
     "numpy.einsum": _einsum,
     "numpy.extract": lambda condition, arr: _compress(condition, arr),
+    "numpy.fix": lambda x: ufuncs.apply("trunc", as_value(x).dtype, as_value(x)),
     "numpy.nonzero": subscripts.nonzero,
     "numpy.put": lambda a, ind, v: _store(subscripts.set_flat)(a, as_index(ind), v),
     "numpy.put_along_axis": _put_along_axis,
@@ -321,6 +324,13 @@ ROUTINES: dict[str, Callable[..., Any]] = {
     "numpy.unravel_index": _unravel_index,
     "numpy.sort": sorting.sort,
     "numpy.ndarray.sort": sorting.sort,
+    "scipy.signal.lfilter": filters.lfilter,
+    "scipy.signal.sosfilt": filters.sosfilt,
+    **{
+        f"{home}.fft.{name}": rule
+        for home in ("numpy", "scipy")
+        for name, rule in fourier.TRANSFORMS.items()
+    },
     **{f"numpy.{name}": functools.partial(_argextreme, name) for name in ("argmax", "argmin")},
     **{
         f"numpy.{name}.{method}": functools.partial(rule, name)

@@ -17,6 +17,7 @@ _UFUNCS = {
     "pow": "power",
     "neg": "negative",
     "round": "rint",
+    "lgamma": "gammaln",
     **{f"a{name}": f"arc{name}" for name in ("sin", "cos", "tan", "tan2", "sinh", "cosh", "tanh")},
 }
 """NumPy's name for each function that has another in `operator`, `math` or `builtins`."""
@@ -30,7 +31,7 @@ ARITIES |= dict.fromkeys(
     (
         *("fabs", "sqrt", "cbrt", "exp", "exp2", "expm1", "log", "log2", "log10", "log1p"),
         *("sin", "cos", "tan", "sinh", "cosh", "tanh", "erf", "erfc", "radians", "degrees"),
-        *("asin", "acos", "atan", "asinh", "acosh", "atanh"),
+        *("asin", "acos", "atan", "asinh", "acosh", "atanh", "lgamma"),
     ),
     1,
 )

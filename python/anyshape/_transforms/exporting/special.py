@@ -3,10 +3,22 @@
 from __future__ import annotations
 
 import functools
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 
 from anyshape._base.originals import math, np
-from anyshape._transforms.exporting.floats import copysign, exp, expm1, floor, log, log1p, power
+from anyshape._transforms.exporting.floats import (
+    copysign,
+    exp,
+    expm1,
+    floor,
+    is_inf,
+    log,
+    log1p,
+    power,
+    rint,
+    sin,
+    tan,
+)
 from anyshape._transforms.exporting.net import Tensor, constant
 from anyshape._transforms.exporting.tensors import is_nan, minimum, reduced, unsqueeze, where
 
@@ -16,6 +28,12 @@ _ERF_SERIES = [
     2 / math.sqrt(math.pi) * (-1) ** n / math.factorial(n) / (2 * n + 1) for n in range(13)
 ]
 _ROOT_OF_HALF = math.sqrt(0.5)
+
+
+def _polynomial(coefficients: Sequence[float], x: Tensor) -> Tensor:
+    """The constant term comes first."""
+    terms = map(constant, reversed(coefficients))
+    return functools.reduce(lambda total, term: total * x + term, terms)
 
 
 def _gaussian(x: Tensor, factor: float = -1.0) -> Tensor:
@@ -40,8 +58,7 @@ def erfc(x: Tensor) -> Tensor:
 
 
 def erf(x: Tensor) -> Tensor:
-    terms = map(constant, reversed(_ERF_SERIES))
-    series = functools.reduce(lambda total, term: total * (x * x) + term, terms)
+    series = _polynomial(_ERF_SERIES, x * x)
     return copysign(where(abs(x) < 0.5, series * x, 1 - erfc(abs(x))), x)
 
 
@@ -90,12 +107,46 @@ def _boxcox(logarithm: Tensor, exponent: Tensor) -> Tensor:
     return where(abs(exponent) < 1e-19, logarithm, usual)
 
 
+_STEPS = np.arange(12.0)
+"""From 12 on, the series for the gamma function are exact to rounding."""
+_BERNOULLI = {2: 1 / 6, 4: -1 / 30, 6: 1 / 42, 8: -1 / 30, 10: 5 / 66, 12: -691 / 2730, 14: 7 / 6}
+
+
+def _stepped(x: Tensor) -> tuple[Tensor, Tensor, Tensor]:
+    """Whether `x` is too small for the series, what to give that, and the steps to it from `x`."""
+    is_small = x < len(_STEPS)
+    return is_small, where(is_small, x + len(_STEPS), x), unsqueeze(x, [x.rank]) + constant(_STEPS)
+
+
+def gammaln(x: Tensor) -> Tensor:
+    is_small, z, steps = _stepped(abs(x))
+    series = _polynomial([b / (k * (k - 1)) for k, b in _BERNOULLI.items()], 1 / (z * z)) / z
+    stirling = (z - 0.5) * (log(z) - 1) + (math.log(2 * math.pi) - 1) / 2 + series
+    right = stirling - where(is_small, log(reduced("ReduceProd", steps, [x.rank])), 0)
+    left = math.log(math.pi) - log(abs(sin(math.pi * (x - rint(x))))) - log(-x) - right
+    found = where(x < 0, where(x.equals(rint(x)), math.inf, left), right)
+    return where(is_inf(x), x, where(x.equals(1) | x.equals(2), 0, found))
+
+
+def psi(x: Tensor) -> Tensor:
+    is_small, z, steps = _stepped(where(x < 0, 1 - x, x))
+    series = _polynomial([b / k for k, b in _BERNOULLI.items()], 1 / (z * z)) / (z * z)
+    right = (
+        log(z) - 0.5 / z - series - where(is_small, reduced("ReduceSum", 1 / steps, [x.rank]), 0)
+    )
+    left = where(x.equals(rint(x)), math.nan, right - math.pi / tan(math.pi * (x - rint(x))))
+    return where(x.equals(0), -1 / x, where(x < 0, left, right))
+
+
 SPECIAL: dict[str, Callable[..., Tensor]] = {
     "erf": erf,
     "erfc": erfc,
     "erfcx": erfcx,
     "ndtr": ndtr,
     "log_ndtr": log_ndtr,
+    "gammaln": gammaln,
+    "loggamma": lambda x: where(x < 0, math.nan, gammaln(x)),
+    "psi": psi,
     "expit": lambda x: 1 / (1 + exp(-x)),
     "logit": logit,
     "log_expit": lambda x: minimum(x, 0) - log1p(exp(-abs(x))),

@@ -298,6 +298,13 @@ def narrow(x: Tensor, axis: int, start: Int, stop: Int = GREATEST, step: int = 1
     return op("Slice", x, *(vector([bound]) for bound in bounds))
 
 
+def resized(x: Tensor, axis: int, length: Int) -> Tensor:
+    """`x` cut to `length` along `axis`, or filled up with zeros."""
+    dims = sizes(x)
+    dims[axis] = maximum(tensor(length) - dims[axis], 0)
+    return concat([narrow(x, axis, 0, length), expand(constant(0, x.dtype), dims)], axis)
+
+
 def take(x: Tensor, index: Int, axis: int) -> Tensor:
     index = tensor(index)
     return op("Gather", x, index, rank=x.rank - 1 + index.rank, axis=axis)
