@@ -604,6 +604,8 @@ class Ir:
         """Return a drawing in Graphviz's language."""
     def inputs(self) -> list[str]:
         """Return the name and type of each input."""
+    def input_kinds(self) -> list[str]:
+        """Return whether each input is an `array`, an `int` or a `float`."""
     def input_names(self) -> list[str]:
         """Return the user's name for each input."""
     def input_forms(self) -> list[tuple[np.dtype[Any], tuple[_Int, ...]]]:

@@ -85,6 +85,9 @@ def _outcome(function, graph, model, args, compare):
             if _fits(graph, args)
             else STOPS
         )
+    if "zero-size array" in str(want) and np.lib.NumpyVersion(np.__version__) < "2.3.0":
+        # A model has the norm of nothing that later releases give.
+        return RAISES
     assert not isinstance(want, Exception), f"NumPy raises {want!r}"
     compare(got, want)
     return AGREES

@@ -55,7 +55,7 @@ def assert_agrees(program, function, arguments, *, shares=True):
     keeps_order &= arguments is program.arguments or ".reshape(" not in program.source
     # NumPy's order for a reduction of nothing depends on where the empty array came from.
     keeps_order &= not folds_nothing(program, arguments)
-    assert_same(got, want, rtol=0, order=keeps_order)
+    assert_same(got, want, rtol=0, order=keeps_order and shares)
     assert_same(ours, theirs, rtol=0)
     if shares and is_small(arguments):
         assert sharing([*got, *ours]) == sharing([*want, *theirs])

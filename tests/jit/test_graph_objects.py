@@ -123,3 +123,13 @@ def test_a_state_shows_the_calls_and_the_kernels_of_each_plan():
     assert [plan.calls for plan in plans] == [2, 1]
     assert all("exp" in plan.kernels[0] for plan in plans)
     assert compiled.state().fallback.kernels == []
+
+
+def test_a_node_has_its_attributes():
+    graph = trace(lambda a: a[1::2].sum(1) * 2.5, np.ones((4, 4)))
+    found = {node.op: dict(node.attributes) for node in graph.nodes if node.attributes}
+    assert found.pop("constant") == {"value": 2.5}
+    assert found == {
+        "view": {"index": ((1, 2, 0), (0, 1, 1))},
+        "reduce": {"axes": (1,)},
+    }

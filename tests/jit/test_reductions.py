@@ -44,7 +44,7 @@ def test_a_small_factor_that_comes_first_keeps_a_product_finite(product):
 def test_a_sum_beside_a_product_is_still_pairwise():
     x = np.full(4_000_000, 0.1, np.float32)
     total, _ = jit(lambda x: (x.sum(), x.prod()), strict=True)(x)
-    assert total == pytest.approx(x.sum(), rel=1e-6)
+    assert total == pytest.approx(x.sum(dtype=np.float64), rel=1e-6)
 
 
 @pytest.mark.parametrize("axis", [None, 0, -1])

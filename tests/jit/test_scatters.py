@@ -100,6 +100,8 @@ PROGRAMS = [
 @pytest.mark.parametrize("size", [5, 300_000])
 @pytest.mark.parametrize("program", PROGRAMS)
 def test_a_bad_index_raises_before_anything_is_scattered(program, size):
+    if program is writes_its_own_indices and np.lib.NumpyVersion(np.__version__) < "2.1.0":
+        pytest.skip("this NumPy reads indices that it has already overwritten")
     assert_refuses_bad_indices(jit(program, strict=True), size)
 
 

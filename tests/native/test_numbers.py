@@ -116,6 +116,7 @@ def test_a_branch_on_scalar_arguments_keeps_their_overflow():
         assert jit(lambda x, k: x if k * k else -x)(np.ones(1), np.int8(100)) == 1
 
 
+@pytest.mark.skipif(np.lib.NumpyVersion(np.__version__) < "2.1.0", reason="NumPy takes it")
 def test_a_logical_ufunc_refuses_a_big_int():
     with pytest.raises(OverflowError):
         np.logical_and(np.ones(1), 2**64)

@@ -2,6 +2,7 @@
 
 import collections
 import dataclasses
+import enum
 import functools
 import math
 import types
@@ -15,6 +16,7 @@ from anyshape import (
     Graph,
     GraphExecutor,
     ShapeError,
+    TensorType,
     TraceError,
     checked,
     grad,
@@ -106,6 +108,7 @@ CALLS = {
         lambda x, how, t, s: x[s].astype(t) if how == "cut" else x,
         lambda x: (x, "cut", np.float32, slice(1, None)),
     ),
+    "namespace": (lambda p: sum(vars(p).values()) * p.a, lambda x: (types.SimpleNamespace(a=x),)),
     "constants": (
         lambda x: (None, ..., 1, -0.0, 2j, "a", b"b", range(3), np.int8(3), x.dtype),
         lambda x: (x,),
@@ -149,6 +152,7 @@ def test_other_arguments_of_the_same_structure(name, loaded):
 def test_keywords(loaded):
     run = loaded(lambda x, *, by, mode: x * by, X, by=2.0, mode=None)
     assert_same(run(Y, by=3.0, mode=None), Y * 3)
+    assert_same(run(mode=None, by=3.0, x=Y), Y * 3)
     with pytest.raises(TypeError, match="`mode` is None, and it is 1"):
         run(Y, by=3.0, mode=1)
     with pytest.raises(TypeError, match="1 positional arguments, by=, mode="):
@@ -197,6 +201,29 @@ def test_an_argument_is_known_by_the_name_and_the_fields_of_its_class(loaded):
         run(collections.namedtuple("Point", "y x")(Y, 2.0))
 
 
+def test_an_instance_may_not_hide_a_method_that_was_traced(loaded):
+    run, layer = loaded(lambda layer, x: layer.apply(x), Layer(X), X + 1), Layer(Y)
+    assert_same(run(layer, -Y), layer.apply(-Y))
+    for name in ("apply", "squash"):
+        setattr(layer := Layer(Y), name, np.sin)
+        with pytest.raises(TypeError, match=f"`layer.{name}` is not defined"):
+            run(layer, -Y)
+
+
+def test_a_member_of_an_enum_is_known_by_its_name(loaded):
+    Mode = enum.Enum("Mode", "FAST EXACT")
+    run = loaded(lambda x, mode: x * mode.value if mode is Mode.EXACT else x, X, Mode.EXACT)
+    assert_same(run(Y, enum.Enum("Mode", "FAST EXACT").EXACT), Y * 2)
+    with pytest.raises(TypeError, match=r"`mode\.name` is 'EXACT', and it is 'FAST'"):
+        run(Y, Mode.FAST)
+
+
+def test_a_captured_axis_of_one_broadcasts_against_a_type(loaded):
+    mean = X[None]
+    run = loaded(lambda x: (x - mean) * (mean + x), TensorType.parse("float64[n, 3]"))
+    assert_same(run(a := np.outer(Y, X)), (a - mean) * (mean + a))
+
+
 def test_what_is_captured_is_stored_as_it_is_when_saved(tmp_path):
     model = Layer(X.copy())
     graph = trace(model.apply, X)
@@ -243,7 +270,10 @@ def test_errors_and_warnings_name_the_line(loaded):
     with pytest.warns(RuntimeWarning, match="divide by zero encountered in log") as caught:
         run(X - 1, np.arange(2))
     plans = run.state().execution_plans
-    assert not plans or (caught[0].filename, caught[0].lineno) == ("test_signatures.py", first + 3)
+    assert not plans or (caught[0].filename, caught[0].lineno) == (
+        "<test_signatures.py>",
+        first + 3,
+    )
 
 
 def test_a_side_exit_is_an_error_at_its_line(loaded):
@@ -256,7 +286,7 @@ def test_a_side_exit_is_an_error_at_its_line(loaded):
 
     run, line = loaded(power, 3, 4), power.__code__.co_firstlineno + 4
     assert run(7, 20) == 7**20
-    with pytest.raises(TraceError, match=rf"(?s)64 bits.*test_signatures.py:{line} in power"):
+    with pytest.raises(TraceError, match=rf"(?s)64 bits.*test_signatures.py>:{line} in power"):
         run(7, 30)
 
 

@@ -2,10 +2,12 @@
 
 import ast
 import copy
+import math
 import re
 import shutil
 import subprocess
 import sys
+import types
 from pathlib import Path
 
 import numpy as np
@@ -33,7 +35,8 @@ def inspect(tmp_path_factory):
 
     def inspect(graph):
         graph.save(path)
-        done = subprocess.run([program, path], check=True, capture_output=True, text=True)
+        done = subprocess.run([program, path], capture_output=True, text=True)
+        assert not done.stderr
         return done.stdout.splitlines()[1:]
 
     return inspect
@@ -121,6 +124,18 @@ def test_masks_checks_and_linear_systems(inspect):
     assert inspect(on_copies(f, first, [a * 0, x])) == ["  LinAlgError: Singular matrix"]
 
 
+def test_single_elements_and_a_determinant_of_any_scale(inspect):
+    def f(a):
+        return (
+            math.cos(a[2, 2]),
+            math.atan2(a[0, 1], a[2, 2]),
+            a[:, a[1].argmax()],
+            np.linalg.det(a),
+        )
+
+    assert_runs(inspect, f, [np.eye(3)], [np.diag([1e200, 1e200, 1e-200, -1e-200])])
+
+
 def test_the_manual_lists_the_ufuncs_of_floats_that_need_numpy(inspect):
     x = np.array([-np.inf, -3.0, -0.5, 0.0, 0.25, 1.0, 2.0, 30.0, np.inf, np.nan])
     ufuncs = [getattr(sys.modules[module], name, None) for module, name in _core.UFUNCS]
@@ -152,11 +167,23 @@ def test_all_that_needs_numpy_is_named_with_its_line(inspect):
 
 def test_parameters_are_in_the_order_of_the_arguments(inspect):
     def f(layers, x, mode, *, scale):
-        return layers[1]["b"] * layers[0] * x * scale
+        return (
+            layers[1]["a"]
+            * layers[1]["b"]
+            * layers[-1].low
+            * layers[-1].high
+            * layers[0]
+            * x
+            * scale
+        )
 
-    lines = inspect(trace(f, [np.ones(2), {"b": 2}], np.float32(1), "fast", scale=2.0))
+    ends = types.SimpleNamespace(high=1.0, low=0.0)
+    lines = inspect(
+        trace(f, [np.ones(2), {"b": 2, "a": 3}, ends], np.float32(1), "fast", scale=2.0)
+    )
     names = [line.split()[1] for line in lines]
-    assert names == ["layers[0]:", "layers[1]['b']:", "x:", "scale:"]
+    items = ["[0]", "[1]['b']", "[1]['a']", "[-1].high", "[-1].low"]
+    assert names == [*(f"layers{item}:" for item in items), "x:", "scale:"]
 
 
 def test_results_are_flat(inspect):

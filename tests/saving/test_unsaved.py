@@ -1,5 +1,6 @@
 """What cannot be saved says why, and a file that is not whole says how."""
 
+import dataclasses
 import errno
 import json
 import os
@@ -24,6 +25,11 @@ class Counter:
     def step(self, x):
         self.calls += 1
         return x
+
+
+@dataclasses.dataclass
+class Layer:
+    act: object = lambda x: x
 
 
 class Negative(Exception):
@@ -59,6 +65,7 @@ REFUSED = {
     r"the live `Negative`.*\n.*in strict": (strict, X),
     r"message is computed": (wordy, X),
     r"`f` is code.*\n.*functools.partial": (lambda f, x: f(x), lambda x: x, X),
+    r"`layer.act` is code": (lambda layer: layer.act(X), Layer()),
     r"`x` were one object": (lambda x: x + BUFFER, BUFFER),
     r"reads `s.*` in a way": (lambda s: s.to_numpy() * 2, pd.Series(X)),
     r"returns `RNG`, which is a live object": (lambda: RNG,),
@@ -113,11 +120,15 @@ def test_a_save_keeps_a_link_and_a_mode(tmp_path):
 
 def test_bad_paths_are_named(tmp_path):
     graph = trace(np.exp, X)
+    os.mkfifo(tmp_path / "pipe")
     for act in (graph.save, Graph.load):
         with pytest.raises(FileNotFoundError, match=r"absent.f'$"):
             act(tmp_path / "absent" / "f")
-        with pytest.raises(IsADirectoryError):
-            act(tmp_path)
+        for folder in (tmp_path, f"{tmp_path}/new/"):
+            with pytest.raises(IsADirectoryError):
+                act(folder)
+        with pytest.raises(OSError, match="Not a regular file"):
+            act(tmp_path / "pipe")
         with pytest.raises(TypeError, match="PathLike"):
             act(3)
 
@@ -243,6 +254,51 @@ def test_no_function_of_ours_calls_what_a_string_names(call, tmp_path):
     with pytest.raises((KeyError, ValueError, TypeError), match=r"'\w+'$|no method|cannot set"):
         GraphExecutor(graph)(X)
     assert not any(tmp_path.iterdir())
+
+
+def constant(value):
+    return {"kind": "constant", "of": [], "value": value}
+
+
+@pytest.mark.parametrize("kind", ["either", "instance", "named_tuple"])
+def test_a_part_calls_only_a_class_that_holds_data(kind, content, load):
+    manifest, data = parts_of(content)
+    sources = [*map(constant, [{"name": "numpy.memmap"}, {"str": "file"}, {"bool": True}])]
+    for first in (sources[0], {"kind": "read", "of": [0]}):
+        result = [first, *sources[1:], {"kind": kind, "of": [0, 1, 2][: 2 + (kind == "either")]}]
+        with pytest.raises(ValueError, match="has the wrong class"):
+            load(file_of(manifest | {"result": result}, data))
+
+
+def test_attributes_are_read_only_of_plain_objects(content, load):
+    manifest, data = parts_of(content)
+    reads = manifest["reads"]
+    (array,) = (at for at, read in enumerate(reads) if read["label"] == "p['x']")
+    reads.append(
+        {"label": "", "get": "attribute", "of": array, "key": {"str": "ctypes"}, "checks": {}}
+    )
+    with pytest.raises(ValueError, match="has the wrong key"):
+        load(file_of(manifest, data))
+    reads[array]["checks"]["class"] = "ndarray"
+    with pytest.raises(TypeError, match="is 'ndarray', and it is 'ndarray, "):
+        GraphExecutor(load(file_of(manifest, data)))({"x": X}, 2.0)
+
+
+def test_errors_quote_no_file_that_happens_to_have_the_name(content, load, tmp_path):
+    (other := tmp_path / "other.py").write_text("unrelated\n" * 999)
+    manifest, data = parts_of(content)
+    edited = manifest | {"graph": manifest["graph"].replace("test_unsaved.py", str(other))}
+    with pytest.raises(ValueError, match=r"other\.py>:\d+ in <lambda>$"):
+        GraphExecutor(load(file_of(edited, data)))({"x": np.ones(5)}, 2.0)
+
+
+def test_huge_strides_do_not_wrap_around():
+    call = f"call anyshape.copy_strided(%x, (5,), ({2**62},), ())"
+    graph = Graph.parse(
+        f"\ufeffgraph(%x: float64[n]) {{\r\n%y: float64[5] = {call}\r\nreturn %y\r\n}}"
+    )
+    with pytest.raises(ValueError, match="reaches outside"):
+        GraphExecutor(graph)(X)
 
 
 def test_text_with_an_effect_is_refused():

@@ -26,9 +26,9 @@ def test_each_function_and_ufunc_has_a_row(bench):
 @pytest.mark.filterwarnings("ignore")
 def test_numpy_accepts_each_row(bench):
     calls = (bench.Call(source, "float64") for source in bench.catalogue())
-    assert [
-        call.source for call in calls if not any(bench.cells_of(call, ["small"], ["contiguous"]))
-    ] == []
+    refused = {x.source for x in calls if not any(bench.cells_of(x, ["small"], ["contiguous"]))}
+    # An older NumPy has no largest magnitude of nothing.
+    assert refused <= {"np.linalg.norm(a[a != a], np.inf)"}
 
 
 def test_a_row_is_one_call_after_the_steps_that_it_needs(bench):

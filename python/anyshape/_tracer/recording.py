@@ -74,6 +74,8 @@ class Recording(NamedTuple):
     speculation: Speculation | None = None
     first_store: tuple[str, Location | None] | None = None
     """The first of the caller's objects that it changes, other than arrays, and the line."""
+    has_source: bool = True
+    """Whether its locations are in files of this process, as those of a loaded graph are not."""
 
 
 def _parameter_names(function: Callable[..., Any], count: int) -> list[tuple[str, str]]:

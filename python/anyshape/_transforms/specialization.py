@@ -92,6 +92,11 @@ def failed_check_text(step: GuardStep, label: str, found: object) -> str:
     return f"it was assumed that {expectation_text(step, label)}{now}"
 
 
+def without_source(place: tuple[str, int, str]) -> tuple[str, int, str]:
+    """`place` in a form for which Python shows no line. A file of that name may be any other."""
+    return f"<{place[0].strip('<>')}>", *place[1:]
+
+
 def stopped_at(place: tuple[str, int, str]) -> TraceError:
     """The error for a side exit of a graph that has no Python to go on with."""
     text = (
@@ -99,9 +104,10 @@ def stopped_at(place: tuple[str, int, str]) -> TraceError:
         "index out of range, a division by zero, or a number that 64 bits cannot hold"
     )
     advice = "call the function on the same arguments to see which"
-    return TraceError(located(text, Location(*place) if place[0] else None, advice))
+    return TraceError(located(text, Location(*without_source(place)) if place[0] else None, advice))
 
 
+_ARGUMENTS = ("argument", "keyword")
 _BY_VALUE = frozenset(("equals", "length", "keys"))
 """The checks that any number of other calls may fail, each in its own way."""
 _PINNED_ADVICE = (
@@ -171,6 +177,22 @@ class Specialization(_core.Specialization):
         except ValueError as error:
             return cls.compiled(recording._replace(parts=None, failure=Failure(str(error), None)))
 
+    def _shown(self, place: tuple[str, int, str]) -> tuple[str, int, str]:
+        return place if self.recording.has_source else without_source(place)
+
+    def as_traced(self, call: Call) -> Call:
+        """`call` with each argument passed as the traced one was, if it has the same arguments."""
+        function, args, kwargs = call
+        steps = zip(self.recording.steps, self.recording.origins, strict=True)
+        roots = {origin.label: step for step, origin in steps if step.action in _ARGUMENTS}
+        given = dict(zip(roots, args, strict=False), **kwargs)
+        if given.keys() != roots.keys() or len(args) + len(kwargs) != len(roots):
+            return call
+        positional = (name for name, step in roots.items() if step.action == "argument")
+        keywords = {name: given[name] for name, step in roots.items() if step.action == "keyword"}
+        is_clear = len(args) <= len(roots) - len(keywords)
+        return (function, tuple(map(given.get, positional)), keywords) if is_clear else call
+
     def check(self, call: Call) -> Mismatch | None:
         """Why this specialization does not serve `call`, if it does not."""
         steps, origins = self.recording.steps, self.recording.origins
@@ -180,7 +202,7 @@ class Specialization(_core.Specialization):
                 text = failed_check_text(step, label, found)
                 return Mismatch(text, location, position, False, step.action in _BY_VALUE)
             case (str(text), line):
-                where = Location(*line) if line and line[0] else None
+                where = Location(*self._shown(line)) if line and line[0] else None
                 # A guard with no line is on a size that is static, or on strides.
                 is_pinned = where is None or any(
                     pin.location == where for pin in self.recording.pins
@@ -202,7 +224,7 @@ class Specialization(_core.Specialization):
 
     def raised_at(self, error: Exception, location: tuple[str, int, str]) -> Exception:
         """An error of the plan's, with the user's line in its traceback."""
-        file, line, function = location
+        file, line, function = self._shown(location)
         code = (lambda: sys._getframe()).__code__
         frame = eval(code.replace(co_filename=file, co_firstlineno=line, co_name=function))
         return error.with_traceback(TracebackType(None, frame, -1, line))
@@ -213,6 +235,7 @@ class Specialization(_core.Specialization):
     def warn(self, message: str, file: str, line: int) -> None:
         """Gives a warning of the plan's, from the line at which NumPy would."""
         namespace = self.recording.namespaces.get(file, {})
+        file, *_ = self._shown((file, line, ""))
         registry = namespace.setdefault("__warningregistry__", {})
         module = namespace.get("__name__", "<string>")
         # A node with no line of the user's, as under `jit(operator.mul)`, has only its op's name.

@@ -2,8 +2,11 @@
 
 use anyshape_graph::call::Argument;
 use anyshape_graph::{Graph, HostCall, InputKind, Op};
+use anyshape_types::DType;
 
 use crate::manifest::{Get, Manifest, Part, PartKind, Read, Value};
+
+const NAMESPACE: &str = "types.SimpleNamespace";
 
 type Verdict = Result<(), &'static str>;
 
@@ -45,6 +48,7 @@ pub(crate) fn check(manifest: &Manifest, graph: &Graph, data: usize) -> Verdict 
     for (position, part) in manifest.result.iter().enumerate() {
         check_part(part, position, manifest.reads.len(), graph.outputs.len())?;
     }
+    manifest.result.iter().try_for_each(|part| check_class(part, manifest))?;
     let of_reads = manifest.reads.iter().flat_map(|read| {
         [&read.key, &read.checks.equals, &read.checks.has_type, &read.checks.keys]
     });
@@ -62,7 +66,7 @@ fn check_read(read: &Read, earlier: &[Read]) -> Verdict {
     ensure(!parent.is_some_and(is_closed), "a read looks into a class or a stored value")?;
     let has_key = match (read.get, &read.key) {
         (Get::Argument, Some(Value::Int(position))) => *position >= 0,
-        (Get::Attribute, Some(Value::Str(name))) => name == "__dict__" || !name.starts_with("__"),
+        (Get::Attribute, Some(Value::Str(name))) => parent.is_some_and(|x| has_attribute(x, name)),
         (Get::Keyword, Some(Value::Str(_))) | (Get::Item, Some(Value::Int(_))) => true,
         (Get::Buffer, Some(Value::Tuple(_))) | (Get::Stored | Get::Entry, Some(_)) => true,
         (Get::Length | Get::Type | Get::Number | Get::Array | Get::Keys, None) => true,
@@ -70,6 +74,46 @@ fn check_read(read: &Read, earlier: &[Read]) -> Verdict {
     };
     ensure(has_key, "a read has the wrong key")?;
     ensure(read.checks.same_as.is_none_or(|other| other < earlier.len()), "a read is out of range")
+}
+
+/// The attributes that may be read of what is no user's object. Others lead to modules and code.
+const ATTRIBUTES: [(&str, &[&str]); 5] = [
+    ("anyshape.NamedArray", &["_array", "_names"]),
+    ("builtins.range", &["start", "stop", "step"]),
+    ("builtins.slice", &["start", "stop", "step"]),
+    ("collections.defaultdict", &["default_factory"]),
+    ("collections.deque", &["maxlen"]),
+];
+
+fn has_attribute(owner: &Read, name: &str) -> bool {
+    match (&owner.checks.class, &owner.checks.has_type) {
+        (Some(_), _) => name == "__dict__" || !name.starts_with("__"),
+        (_, Some(Value::Name(class))) => {
+            class == NAMESPACE && (name == "__dict__" || !name.starts_with("__"))
+                || ATTRIBUTES.iter().any(|(known, names)| known == class && names.contains(&name))
+        }
+        _ => false,
+    }
+}
+
+/// Three kinds of part call a class, which must be one that only holds what it is given.
+fn check_class(part: &Part, manifest: &Manifest) -> Verdict {
+    let Some(class) = part.of.first().and_then(|&first| manifest.result.get(first)) else {
+        return Ok(());
+    };
+    let is_users = class.kind == PartKind::Read && {
+        let read = &manifest.reads[class.of[0]];
+        read.get == Get::Type && read.of.is_some_and(|of| manifest.reads[of].checks.class.is_some())
+    };
+    let is_number = |name: &str| name.strip_prefix("numpy.").and_then(DType::from_name).is_some();
+    let fits = match (part.kind, &class.value) {
+        (PartKind::Either, value) => matches!(value, Some(Value::Name(name)) if is_number(name)),
+        (PartKind::NamedTuple, value) => is_users || matches!(value, Some(Value::TupleClass(_))),
+        (PartKind::Instance, Some(Value::Name(name))) => name == NAMESPACE,
+        (PartKind::Instance, _) => is_users,
+        _ => true,
+    };
+    ensure(fits, "a part of its result has the wrong class")
 }
 
 /// Each input has one read, and is a parameter or else comes from one or from the file.

@@ -64,7 +64,7 @@ pub enum Get {
     Type,
     /// A NumPy scalar as a Python number.
     Number,
-    /// A list of numbers as an array, or a subclass of arrays as a plain one.
+    /// A list of numbers, or a NumPy scalar, as an array.
     Array,
     /// One buffer of a packed list.
     Buffer,

@@ -103,7 +103,7 @@ fn only_the_complete_form_has_a_large_constant() {
     let graph = parse(&format!("graph() {{\n%0: int8[33] = constant [{elements}]\nreturn %0\n}}"));
     assert_eq!(parse(&format!("{graph:#}")), graph);
     assert_snapshot!(graph.to_string().parse::<Graph>().unwrap_err(), @r"
-    line 2, column 28: expected the elements, which only the complete form of this graph has
+    line 2, column 28: expected the elements, which only the complete form from `to_text()` has
         %0: int8[33] = constant [...]
                                  ^
     ");

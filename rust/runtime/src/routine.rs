@@ -5,7 +5,7 @@ use anyshape_kernels::{
     ChainKernel, CorrelateKernel, Elem, GatherKernel, Kernel, Kernels, Link, Loop, MAX_INDICES,
     Multiplier, Reducer, Scanner, Scatterer,
 };
-use anyshape_types::DType;
+use anyshape_types::{DType, list};
 use rustc_hash::FxHashMap;
 use smallvec::SmallVec;
 
@@ -147,7 +147,14 @@ pub fn choose(
         }
         let found = chosen.entry((node.op.clone(), dtypes));
         let found = *found.or_insert_with_key(|(op, dtypes)| find(op, dtypes, kernels, loops));
-        found.ok_or_else(|| CompileError::NoLoop(format!("{}: {}", graph.node_text(node), node.ty)))
+        found.ok_or_else(|| {
+            let dtypes = list(node.operands.iter().map(|&id| graph.nodes[id].dtype()));
+            CompileError::NoLoop(format!(
+                "`{}` from {dtypes} to {}",
+                graph.node_text(node),
+                node.ty
+            ))
+        })
     };
     graph.nodes.iter().map(choose).collect()
 }

@@ -5,6 +5,7 @@
 //! ```
 
 use std::fmt::Debug;
+use std::process::ExitCode;
 
 use anyshape_standalone::{Element, Error, Model, Output};
 
@@ -33,9 +34,14 @@ fn inspect(path: &str) -> Result<(), Error> {
     Ok(())
 }
 
-fn main() {
+fn main() -> ExitCode {
+    let mut status = ExitCode::SUCCESS;
     for path in std::env::args().skip(1) {
         println!("{path}");
-        inspect(&path).unwrap_or_else(|error| println!("  {error}"));
+        if let Err(error) = inspect(&path) {
+            println!("  {error}");
+            status = ExitCode::FAILURE;
+        }
     }
+    status
 }

@@ -3,7 +3,7 @@
 //! A file may call any of these on any operands, so each makes sure of the sizes that it is given.
 
 use anyshape_graph::call::Argument;
-use anyshape_graph::{Graph, HostCall, Node};
+use anyshape_graph::{FloatOp, Graph, HostCall, Node};
 use anyshape_runtime::masks;
 use anyshape_types::DType;
 
@@ -41,6 +41,11 @@ static FUNCTIONS: &[Function] = {
         Function { name: "anyshape.raise_if", takes: |x| x == [(Bool, 0)], run: raise_if },
         Function { name: "anyshape.warn_if", takes: |x| x == [(Bool, 0)], run: |_, x| copy(&x[0]) },
         Function { name: "anyshape.empty_of_size", takes: |x| matches!(x, [(_, 0)]), run: sized },
+        Function {
+            name: "anyshape.checked_index",
+            takes: |x| matches!(x, [(_, 0)] | [(_, 0), (_, 0)]),
+            run: checked_index,
+        },
         Function { name: "numpy.linalg.det", takes: |x| x == [(Float64, 2)], run: determinant },
         Function { name: "numpy.linalg.inv", takes: |x| x == [(Float64, 2)], run: invert },
         Function {
@@ -51,9 +56,29 @@ static FUNCTIONS: &[Function] = {
     ]
 };
 
+/// The callees of a snapshot, for which there is nothing to do.
+const SNAPSHOTS: [&str; 2] = ["anyshape.follow_recipe", "..."];
+
+static OF_MATH: Function = Function {
+    name: "math",
+    takes: |x| x.iter().all(|&each| each == (DType::Float64, 0)),
+    run: math,
+};
+
+/// The function of Python's `math` that `call` applies to nothing but operands.
+fn float_op(call: &HostCall) -> Option<FloatOp> {
+    let op = FloatOp::from_name(call.callee().strip_prefix("math.")?)?;
+    let counts = [call.arguments.len(), call.operands().len()];
+    (counts == [op.arity(); 2]).then_some(op)
+}
+
 fn function_of(call: &HostCall) -> Option<&'static Function> {
     let is_whole = call.operands().iter().all(|operand| operand.part.is_none());
-    FUNCTIONS.iter().find(|function| function.name == call.callee()).filter(|_| is_whole)
+    FUNCTIONS
+        .iter()
+        .find(|function| function.name == call.callee())
+        .or(float_op(call).map(|_| &OF_MATH))
+        .filter(|_| is_whole)
 }
 
 /// Whether [`run`] can make the `call` of this node.
@@ -67,8 +92,8 @@ pub fn run(call: &HostCall, operands: &[Array]) -> Results {
     let types: Vec<_> = operands.iter().map(|x| (x.dtype(), x.dims().len())).collect();
     match function_of(call).filter(|function| (function.takes)(&types)) {
         Some(function) => (function.run)(call, operands),
-        // The model has refused every other call, so this is a snapshot.
-        None => one(DType::Bool, &[0], &[]),
+        None if SNAPSHOTS.contains(&call.callee()) => one(DType::Bool, &[0], &[]),
+        None => Err(Error::NeedsNumPy(vec![format!("`{}`", call.function)])),
     }
 }
 
@@ -94,6 +119,30 @@ fn raise_if(call: &HostCall, operands: &[Array]) -> Results {
         _ => None,
     });
     Err(raised(words.collect::<Vec<_>>().join(": ")))
+}
+
+fn math(call: &HostCall, operands: &[Array]) -> Results {
+    let [a, b] = [0, operands.len() - 1].map(|at| operands[at].to_vec::<f64>());
+    let result = float_op(call).expect("it was found by this").apply(a?[0], b?[0]);
+    let result =
+        result.ok_or_else(|| raised(format!("`{}` has no finite answer", call.function)))?;
+    one(DType::Float64, &[], &result.to_le_bytes())
+}
+
+/// An empty array whose last size is an index, counted from the start of an axis of this size.
+fn checked_index(call: &HostCall, operands: &[Array]) -> Results {
+    let size = match call.arguments.get(1) {
+        Some(&Argument::Int(size)) => Some(size),
+        _ => operands.get(1).and_then(Array::to_int),
+    };
+    let place = operands[0].to_int().zip(size).and_then(|(index, size)| {
+        (size > 0 && (-size..size).contains(&index)).then(|| index.rem_euclid(size) as usize)
+    });
+    one(
+        DType::Bool,
+        &[0, place.ok_or_else(|| raised("IndexError: an index is out of bounds"))?],
+        &[],
+    )
 }
 
 /// An empty array whose last size is the operand.

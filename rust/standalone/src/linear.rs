@@ -3,7 +3,9 @@
 /// Overwrites `sides`, which has as many rows as the square `matrix`, with the solutions. Returns
 /// the determinant, or `None` if a pivot is 0.
 pub fn solve(matrix: &mut [f64], sides: &mut [f64], size: usize) -> Option<f64> {
-    let (width, mut determinant) = (sides.len().checked_div(size).unwrap_or(0), 1.0);
+    let width = sides.len().checked_div(size).unwrap_or(0);
+    // The product of the pivots may pass the range of a float on its way.
+    let (mut determinant, mut exponent) = (1.0, 0i32);
     for step in 0..size {
         let magnitude = |row: usize| matrix[row * size + step].abs();
         let larger = |best, row| if magnitude(row) > magnitude(best) { row } else { best };
@@ -14,7 +16,8 @@ pub fn solve(matrix: &mut [f64], sides: &mut [f64], size: usize) -> Option<f64> 
             swap_rows(sides, width, step, best);
         }
         let pivot = Some(matrix[step * size + step]).filter(|&pivot| pivot != 0.0)?;
-        determinant *= pivot;
+        let ((a, m), (b, n)) = (libm::frexp(determinant), libm::frexp(pivot));
+        (determinant, exponent) = (a * b, exponent.saturating_add(m + n));
         for row in step + 1..size {
             let factor = matrix[row * size + step] / pivot;
             subtract_row(matrix, size, row, factor, step);
@@ -27,7 +30,7 @@ pub fn solve(matrix: &mut [f64], sides: &mut [f64], size: usize) -> Option<f64> 
         }
         sides[step * width..][..width].iter_mut().for_each(|x| *x /= matrix[step * size + step]);
     }
-    Some(determinant)
+    Some(libm::ldexp(determinant, exponent))
 }
 
 fn rows(matrix: &mut [f64], width: usize, pair: [usize; 2]) -> [&mut [f64]; 2] {

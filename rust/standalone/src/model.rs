@@ -1,5 +1,6 @@
 //! A loaded graph with its plan.
 
+use std::collections::HashSet;
 use std::fs::File;
 use std::io::Read;
 use std::path::Path;
@@ -37,7 +38,8 @@ fn needs(graph: &Graph) -> Vec<String> {
             needs.push(format!("{what} at {}", body.origin(id)));
         }
     }
-    needs.dedup();
+    let mut seen = HashSet::new();
+    needs.retain(|need| seen.insert(need.clone()));
     needs
 }
 

@@ -44,6 +44,10 @@ def copy_strided(
     base: np.ndarray[Any, Any], shape: Shape, strides: Shape, keys: Sequence[tuple[slice, ...]]
 ) -> np.ndarray[Any, Any]:
     """The host call that reads a view. Unlike `as_strided`, it checks the bounds itself."""
+    # NumPy's own check overflows for huge strides, which a graph from text may have.
+    spans = [(int(n) - 1) * int(step) for n, step in zip(shape, strides, strict=True)]
+    if 0 not in shape and (min(spans, default=0) < 0 or sum(spans) + base.itemsize > base.nbytes):
+        raise ValueError("a strided view reaches outside its base")
     view = np.ndarray(shape, base.dtype, np.ascontiguousarray(base), 0, strides)
     for key in keys:
         view = view[key]

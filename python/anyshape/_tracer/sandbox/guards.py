@@ -10,7 +10,7 @@ again, and the next checks that it would get the same kind of proxy. Reading `se
 from __future__ import annotations
 
 import sys
-from collections.abc import Callable, Sequence, Sized
+from collections.abc import Callable, Iterable, Sequence, Sized
 from typing import Any, NamedTuple, cast
 
 from anyshape import _core
@@ -47,7 +47,7 @@ class GuardOrigin(NamedTuple):
 class Source:
     """An object that has been fetched, and the slot in which later calls will find theirs."""
 
-    __slots__ = ("is_argument", "is_static", "label", "parent", "slot", "step", "value")
+    __slots__ = ("_keys", "is_argument", "is_static", "label", "parent", "slot", "step", "value")
     step: GuardStep
     """What has fetched it from its `parent`."""
 
@@ -56,6 +56,20 @@ class Source:
         self.is_static: bool = parent is not None and parent.is_static
         """Whether its numbers and sizes are fixed for the plan."""
         self.is_argument: bool = parent is not None and parent.is_argument
+        self._keys: dict[object, int] | None = None
+
+    def position_of(self, key: object) -> int:
+        """Where `key` is among the entries or the attributes, which orders a model's inputs."""
+        if self._keys is None:
+            value, kind = self.value, type(self.value)
+            if issubclass(kind, dict):
+                keys: Iterable[object] = dict.keys(value)
+            elif kind.__dictoffset__ and not issubclass(kind, type):
+                keys = object.__getattribute__(value, "__dict__")
+            else:
+                keys = getattr(kind, "__slots__", ())
+            self._keys = dict(zip(keys, range(READ_LIMIT), strict=False))
+        return self._keys.get(key, READ_LIMIT)
 
 
 Admission = Callable[["GuardBuilder", Source], Any]
@@ -108,6 +122,8 @@ class GuardBuilder:
             abandon(f"it reads more than {READ_LIMIT} objects from outside", advice)
         if type(key) is str:
             key = sys.intern(key)
+        if parent and parent.is_argument and action in ("entry", "attribute"):
+            number = parent.position_of(key)
         self._record(GuardStep(action, parent.slot if parent else 0, key, number), label)
         self._sources.append(Source(value, len(self._sources), label, parent))
         self._sources[-1].step = self.steps[-1]

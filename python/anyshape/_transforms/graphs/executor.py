@@ -42,7 +42,8 @@ class _Made:
         return made
 
     def __reduce__(self) -> NoReturn:
-        raise TypeError(f"`{type(self).__name__}` cannot be pickled: pickle the function instead")
+        advice = "pickle the function instead, or `save` its graph"
+        raise TypeError(f"`{type(self).__name__}` cannot be pickled: {advice}")
 
     def __copy__(self) -> Self:
         return self
@@ -255,7 +256,8 @@ class ExecutionPlan(_View):
         return [] if self._is_fallback else self._specialization.programs()
 
     def __call__(self, /, *args: object, **kwargs: object) -> Any:
-        call = (self._function, args, kwargs)
+        call: Call = (self._function, args, kwargs)
+        call = self._specialization.as_traced(call) if kwargs else call
         # A plan may decline a call that fits, as under a raising `errstate`. NumPy then runs it.
         ran = None if self._is_fallback else self._specialization.run(*call)
         return (ran or self._interpret(call))[0]

@@ -12,19 +12,23 @@ from anyshape._base.budget import Bill
 from anyshape._base.originals import np
 from anyshape._ops.python.buffers import to_buffer
 from anyshape._tracer.effects.recipe import Part
-from anyshape._tracer.effects.sites import call_site
+from anyshape._tracer.effects.sites import Site, call_site
 from anyshape._tracer.recording import Recording
 from anyshape._tracer.sandbox.guards import GuardOrigin, GuardStep
+from anyshape._tracer.sandbox.identity import is_plain_enum
+from anyshape._tracer.sandbox.instances import is_plain_class
 from anyshape._tracer.sandbox.sequences import array_of_numbers
+from anyshape._tracer.sandbox.tuples import is_named_tuple
 from anyshape._transforms.saving import values
 from anyshape._transforms.saving.functions import lookup
 from anyshape._transforms.saving.signature import MAKERS, Detached, Read, Signature, class_text
+from anyshape._transforms.specialization import without_source
 
 
 def _as_array(value: Any) -> object:
     if type(value) in (list, tuple):
         return array_of_numbers(value)
-    return np.asarray(value) if isinstance(value, np.ndarray | np.generic) else value
+    return np.asarray(value) if isinstance(value, np.generic) else value
 
 
 def _item(scalar: object) -> object:
@@ -33,6 +37,14 @@ def _item(scalar: object) -> object:
 
 def _class_of(instance: object) -> str:
     return class_text(type(instance))
+
+
+def _plain_class_of(instance: object) -> str:
+    """The same for an object whose attributes are read. Those of a module would lead anywhere."""
+    is_plain = (
+        is_plain_class(type(instance)) or is_plain_enum(instance) or is_named_tuple(type(instance))
+    )
+    return _class_of(instance) if is_plain else f"{_class_of(instance)}, which is no plain class"
 
 
 _FETCHES: dict[str, Callable[[Any], tuple[str, object, int]]] = {
@@ -61,6 +73,7 @@ class _Steps:
         self.slots: list[int] = []
         """One for each read."""
         self._reads, self._fetched = reads, 0
+        self._owners = {read.of for read in reads if read.get in ("attribute", "type")}
         keywords = tuple(read.key for read in reads if read.get == "keyword")
         count = sum(read.get == "argument" for read in reads)
         self.add("the call", "signature", 0, keywords, count)
@@ -84,7 +97,8 @@ class _Steps:
         slot = self.slots[-1]
         if check == "class":
             label = f"type({label})"
-            self.add(label, "equals", self._fetch(label, "converted", slot, _class_of), expected)
+            name_of = _plain_class_of if len(self.slots) - 1 in self._owners else _class_of
+            self.add(label, "equals", self._fetch(label, "converted", slot, name_of), expected)
         elif check == "same_as":
             self.add(label, check, slot, self._reads[expected].label, self.slots[expected])
         elif check == "length":
@@ -95,17 +109,10 @@ class _Steps:
             self.add(label, check, slot, expected)
 
 
-def _input_checks(ir: _core.Ir) -> list[tuple[str, np.dtype[Any] | None, int]]:
+def _input_checks(ir: _core.Ir) -> list[tuple[str, np.dtype[Any], int]]:
     """For each input: whether it is an array, an int or a float, and an array's dtype and rank."""
-    arrays = iter(ir.input_types())
-    checks: list[tuple[str, Any, int]] = []
-    for text, symbol in zip(ir.inputs(), ir.input_symbols(), strict=True):
-        if text.endswith(": float") or symbol is not None:
-            checks.append(("float" if symbol is None else "int", None, 0))
-        else:
-            kind = next(arrays)
-            checks.append(("array", kind.scalar_type(), kind.dim() or 0))
-    return checks
+    kinds = zip(ir.input_kinds(), ir.input_forms(), strict=True)
+    return [(kind, dtype, len(dims)) for kind, (dtype, dims) in kinds]
 
 
 def _part(part: Part, slots: list[int]) -> Part:
@@ -122,12 +129,17 @@ def attach(detached: Detached) -> Recording:
     # The checks give the graph its inputs, and so must be in their order.
     for position, (action, dtype, rank) in enumerate(_input_checks(ir)):
         read = inputs[position]
-        if dtype is not None and read.checks.get("is_scalar"):
+        if action == "array" and read.checks.get("is_scalar"):
             guards.add(read.label, "scalar", slots[id(read)], dtype.type)
         else:
             guards.add(read.label, action, slots[id(read)], dtype, rank)
     namespace: dict[str, object] = {"__name__": signature.name}
-    linked = ir.linked(lookup, functools.cache(partial(call_site, namespace=namespace)))
+
+    @functools.cache
+    def site(place: tuple[str, int, str], error_state: tuple[int, int]) -> Site:
+        return call_site(without_source(place), error_state, namespace)
+
+    linked = ir.linked(lookup, site)
     parts = [_part(part, guards.slots) for part in signature.result]
     writes = bool(_core.input_uses(ir)[0])
     return Recording(
@@ -142,11 +154,12 @@ def attach(detached: Detached) -> Recording:
         Bill(0, 0, 0, 0),
         writes,
         made=1,
+        has_source=False,
     )
 
 
 def parsed(text: str) -> Detached:
-    ir = _core.Ir.parse(text)
+    ir = _core.Ir.parse(text.removeprefix("\ufeff"))
     for name, _, is_effect, live, _ in _core.host_calls(ir):
         if is_effect or live:
             raise ValueError(f"text cannot hold the live objects that `{name}` needs")
@@ -155,7 +168,7 @@ def parsed(text: str) -> Detached:
 
 def _flat_signature(ir: _core.Ir) -> Signature:
     """That of a graph which is given its inputs in order, and returns its outputs as they are."""
-    labels = [text.rpartition(": ")[0] for text in ir.inputs()]
+    labels = ir.input_names()
     reads = [Read(label, "argument", None, position) for position, label in enumerate(labels)]
     for position, (action, _, rank) in enumerate(_input_checks(ir)):
         if action == "array" and not rank:
@@ -166,4 +179,4 @@ def _flat_signature(ir: _core.Ir) -> Signature:
     result = [Part("array" if rank else "scalar", [k]) for k, rank in enumerate(ranks)]
     if len(result) != 1:
         result.append(Part("tuple", [*range(len(ranks))]) if ranks else Part("constant", []))
-    return Signature("graph", reads, result)
+    return Signature("graph", reads, [*range(len(labels))], result)

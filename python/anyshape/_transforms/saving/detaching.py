@@ -10,6 +10,7 @@ from __future__ import annotations
 import types
 from collections.abc import Callable
 from functools import partial
+from operator import itemgetter
 from typing import Any, NoReturn
 
 from anyshape import _core
@@ -19,6 +20,7 @@ from anyshape._ops.python.buffers import to_buffer
 from anyshape._tracer.effects.recipe import Part
 from anyshape._tracer.recording import Recording
 from anyshape._tracer.sandbox.guards import MISSING, GuardOrigin, GuardStep
+from anyshape._tracer.sandbox.identity import is_plain_enum
 from anyshape._tracer.sandbox.objects import member_of
 from anyshape._tracer.sandbox.sequences import array_of_numbers
 from anyshape._tracer.trace import Location
@@ -36,12 +38,15 @@ from anyshape._transforms.specialization import failed_check_text, located
 _INPUTS = ("array", "scalar", "int", "float")
 _CHECKS = {*_INPUTS, "signature", "is", "equals", "has_type", "length", "keys", "code", "same_as"}
 _CHECKS |= {"distinct", "missing", "foreign"}
+_KINDS_OF_CHECK = ("has_type", "code", "is", "same_as")
+_FROM_END, _LAST = ("keyword", "length_of", "item_from_end"), 2**63
+"""These come after the positional arguments, or after the other items."""
 _GETS = {"length_of": "length", "type_of": "type"} | {
     action: action for action in ("argument", "keyword", "item", "entry", "attribute")
 }
 _CONVERSIONS: dict[object, str] = {
     **dict.fromkeys((bool, int, float), "number"),
-    **dict.fromkeys((array_of_numbers, np.asarray), "array"),
+    array_of_numbers: "array",
     to_buffer: "buffer",
     tuple: "keys",
 }
@@ -82,16 +87,31 @@ class _Detacher:
         """The class that each read is checked to have."""
         self._frozen: list[tuple[GuardStep, GuardOrigin]] = []
         """The steps to run now. Each slot keeps its place."""
+        self._fetches: list[int] = []
+        """The position among those of the step that fills each slot."""
         self._captured: dict[int, int] = {}
         """The slot of each input that does not come from an argument."""
         self._objects: list[Any] = []
+        self._places: list[tuple[int, ...]] = []
+        """Where each read is among the arguments, and then within each container."""
         self._inputs = 0
+        self._first_checks = {
+            step.slot: step for step in reversed(recording.steps) if step.action in _KINDS_OF_CHECK
+        }
         for step, origin in zip(recording.steps, recording.origins, strict=True):
             (self._check if step.action in _CHECKS else self._fetch)(step, origin)
 
-    def _add(self, read: Read) -> int:
+    def _add(self, read: Read, place: int = 0) -> int:
+        self._places.append((*(() if read.of is None else self._places[read.of]), place))
         self.reads.append(read)
         return len(self.reads) - 1
+
+    def parameters(self) -> list[int]:
+        reads = (
+            x for _, x in sorted(zip(self._places, self.reads, strict=True), key=itemgetter(0))
+        )
+        given = (read for read in reads if read.get not in ("stored", "number"))
+        return [read.checks["input"] for read in given if "input" in read.checks]
 
     def _member(self, parent: int | None, step: GuardStep) -> object:
         """The class of an argument or one of its methods, if that is what `step` fetches."""
@@ -101,10 +121,16 @@ class _Detacher:
         if step.action == "type_of":
             return kind
         member: Any = member_of(kind, step.object) if step.action == "attribute" else None
-        is_method = callable(member) or type(member) in (staticmethod, classmethod)
-        if is_method and hasattr(type(member), "__get__"):
-            return member.__get__(_GIVEN, kind)
-        return MISSING
+        check = self._first_checks.get(len(self._labels))
+        is_bound = callable(member) and check is not None and check.object is types.MethodType
+        if not (is_bound or type(member) in (staticmethod, classmethod)):
+            return MISSING
+        if kind.__dictoffset__:
+            # An instance could hide the method behind an attribute of its own.
+            label = self.reads[parent].label
+            own = self._add(Read(label, "attribute", parent, "__dict__"))
+            self._add(Read(f"{label}.{step.object}", "entry", own, step.object, {"missing": True}))
+        return member.__get__(_GIVEN, kind) if hasattr(type(member), "__get__") else MISSING
 
     def _fetch(self, step: GuardStep, origin: GuardOrigin) -> None:
         is_root = step.action in ("argument", "keyword", "function", "constant")
@@ -116,9 +142,11 @@ class _Detacher:
             read = self._read(step, parent, origin)
             # An argument may be fetched again, but is still one argument.
             same = (k for k, x in enumerate(self.reads) if (x.get, x.key) == (read.get, read.key))
+            place = _LAST - step.number if step.action in _FROM_END else step.number
             known = next(same, None) if is_root else None
-            self._of_slot[len(self._labels)] = self._add(read) if known is None else known
+            self._of_slot[len(self._labels)] = self._add(read, place) if known is None else known
             step = GuardStep("constant", 0, _GIVEN, 0)
+        self._fetches.append(len(self._frozen))
         self._frozen.append((step, origin))
         self._labels.append(origin.label)
 
@@ -164,6 +192,13 @@ class _Detacher:
             if values.has_name(expected):
                 return {action: expected}
             return {"class": class_text(expected)}
+        if action == "is" and is_plain_enum(expected):
+            name = {"equals": expected._name_}
+            self._add(Read(f"{origin.label}.name", "attribute", position, "_name_", name))
+            # From here on it is the known member, which the function may also name as a global.
+            self._frozen[self._fetches[step.slot]] = GuardStep("constant", 0, expected, 0), origin
+            del self._of_slot[step.slot]
+            return {"class": class_text(type(expected))}
         if action in ("is", "equals", "keys") and values.is_data(expected):
             return {"keys" if action == "keys" else "equals": expected}
         refuse(f"the argument `{origin.label}` is code, or another live object", None, _BIND)
@@ -245,7 +280,9 @@ def detach(function: Callable[..., object], recording: Recording) -> Detached:
     detacher = _Detacher(recording)
     detacher.freeze(function)
     name = getattr(_unwrapped(function)[0], "__name__", "graph")
-    signature = Signature(name, detacher.reads, detacher.result(recording.parts))
+    signature = Signature(
+        name, detacher.reads, detacher.parameters(), detacher.result(recording.parts)
+    )
     written, laid_out = _core.input_uses(recording.ir)
     for position, read in signature.inputs().items():
         label, array = read.label, read.key

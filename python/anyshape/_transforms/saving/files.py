@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextlib
+import errno
 import json
 import os
 import re
@@ -55,7 +56,7 @@ def _manifest(detached: Detached, write: Callable[[object], Json]) -> Json:
     return {
         "name": signature.name,
         "reads": reads,
-        "parameters": signature.parameters(),
+        "parameters": signature.parameters,
         "result": result,
         "graph": _FOLDERS.sub(r"\1", ir.complete_text()),
     }
@@ -77,8 +78,16 @@ def to_pieces(detached: Detached) -> list[bytes]:
         refuse(f"its file {error}")
 
 
+def _refuse_special(path: str) -> None:
+    if os.path.isdir(path) or path.endswith(("/", os.sep)):
+        raise IsADirectoryError(errno.EISDIR, os.strerror(errno.EISDIR), path)
+    if os.path.exists(path) and not os.path.isfile(path):
+        raise OSError(errno.EINVAL, "Not a regular file", path)
+
+
 def write(path: str, pieces: Iterable[bytes]) -> None:
     """Replaces the file whole, or else leaves it as it was."""
+    _refuse_special(path)
     target = os.path.realpath(path)
     draft = os.path.join(os.path.dirname(target), f".anyshape-{secrets.token_hex(8)}")
     try:
@@ -98,6 +107,7 @@ def write(path: str, pieces: Iterable[bytes]) -> None:
 
 def read(path: str) -> bytes:
     """The whole file, unless its header is enough to refuse it."""
+    _refuse_special(path)
     with open(path, "rb") as file:
         _core.check_header(file.read(_core.HEADER_BYTES), os.fstat(file.fileno()).st_size)
         file.seek(0)
@@ -125,4 +135,4 @@ def from_bytes(content: bytes) -> Detached:
         ]
     except (AttributeError, LookupError, TypeError, ValueError) as error:
         raise ValueError(f"is damaged: one of its values is not valid ({error})") from None
-    return Detached(ir, Signature(manifest["name"], reads, result))
+    return Detached(ir, Signature(manifest["name"], reads, manifest["parameters"], result))

@@ -56,30 +56,15 @@ class Read:
 class Signature(NamedTuple):
     name: str
     reads: list[Read]
+    parameters: list[int]
+    """The inputs that a caller gives, in the order of the arguments and of their items."""
     result: list[Part]
 
     def inputs(self) -> dict[int, Read]:
         """The read of each input of the graph."""
         return {read.checks["input"]: read for read in self.reads if "input" in read.checks}
 
-    def parameters(self) -> list[int]:
-        """The inputs that a caller gives, in the order of the arguments and of their items."""
-        given = {k: read for k, read in self.inputs().items() if read.get not in _NOT_GIVEN}
-        return sorted(given, key=lambda k: [*self._path(given[k])])
 
-    def _path(self, read: Read) -> Iterator[tuple[bool, int]]:
-        parent = None if read.of is None else self.reads[read.of]
-        yield from self._path(parent) if parent else ()
-        keys = parent.checks.get("keys", ()) if parent else ()
-        if read.get in ("argument", "item"):
-            yield read.key < 0, read.key
-        elif read.get == "entry" and read.key in keys:
-            yield False, keys.index(read.key)
-        else:
-            yield True, next(at for at, each in enumerate(self.reads) if each is read)
-
-
-_NOT_GIVEN = ("stored", "number")
 _HOLDERS = {
     **dict.fromkeys(("tuple", "list", "ordered_dict"), slice(None)),
     **dict.fromkeys(("view", "contiguous", "read_only"), slice(None)),
@@ -105,7 +90,7 @@ class Detached(NamedTuple):
 
     @property
     def parameters(self) -> list[int]:
-        return self.signature.parameters()
+        return self.signature.parameters
 
     @property
     def captured(self) -> dict[int, Any]:

@@ -20,7 +20,7 @@ _DTYPES = {np.dtype(code).name: np.dtype(np.dtype(code).name) for code in "?bBhH
 _CLASSES: tuple[Any, ...] = (
     *(bool, int, float, complex, str, bytes, tuple, list, dict, slice, range),
     *(collections.OrderedDict, collections.defaultdict, collections.deque, types.SimpleNamespace),
-    *(np.ndarray, np.memmap, *(dtype.type for dtype in _DTYPES.values()), NamedArray),
+    *(np.ndarray, *(dtype.type for dtype in _DTYPES.values()), NamedArray),
 )
 _BY_NAME: dict[str, object] = {
     "None": None,

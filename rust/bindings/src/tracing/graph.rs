@@ -220,6 +220,15 @@ impl PyIr {
         self.0.inputs.iter().map(form).collect()
     }
 
+    fn input_kinds(&self) -> Vec<&str> {
+        let kind = |input: &anyshape_graph::Input| match input.kind {
+            InputKind::Array(_) => "array",
+            InputKind::Int(_) => "int",
+            InputKind::Float => "float",
+        };
+        self.0.inputs.iter().map(kind).collect()
+    }
+
     fn input_types(&self) -> Vec<PyTensorType> {
         let arrays = self.0.inputs.iter().filter_map(|input| match &input.kind {
             InputKind::Array(ty) => Some(PyTensorType(ty.clone())),

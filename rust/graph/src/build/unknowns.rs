@@ -50,6 +50,13 @@ impl Sizes {
         samples.first().copied().filter(|first| samples.iter().all(|value| value == first))
     }
 
+    /// Whether `size` is to be broadcast against `other`, where one of them has no example.
+    pub(super) fn is_meant_as_one(&self, size: &SymInt, other: &SymInt) -> bool {
+        let is_open =
+            self.is_for_calls && self.value(other).is_none() && !self.depends_on_data(other);
+        self.usual_value(size).or(self.value(size).filter(|_| is_open)) == Some(1)
+    }
+
     fn value_with(&self, size: &SymInt, made_up: impl Fn(&Symbol) -> i64) -> Option<i64> {
         let value = |x: &Symbol| self.value(&x.clone().into()).or_else(|| Some(made_up(x)));
         if self.depends_on_data(size) { None } else { size.evaluate(&value).ok() }

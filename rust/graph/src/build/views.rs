@@ -78,7 +78,7 @@ impl Sizes {
             // The body may not run in this call, and then its plan should serve sizes that agree.
             return self.demand((size, Eq, target)).map(|()| Some(false));
         }
-        let is_one = *size == SymInt::ONE || self.usual_value(size) == Some(1);
+        let is_one = *size == SymInt::ONE || self.is_meant_as_one(size, target);
         if !is_one && self.expect(size, Eq, target)? {
             return Ok(Some(false));
         }
@@ -95,7 +95,7 @@ impl Sizes {
                 *dim = self.simplify(dim);
                 if *dim == SymInt::ONE {
                     *dim = size;
-                } else if self.usual_value(dim) == Some(1) || self.stretches(&size, dim)?.is_none()
+                } else if self.is_meant_as_one(dim, &size) || self.stretches(&size, dim)?.is_none()
                 {
                     self.require((dim, Eq, &SymInt::ONE), |sizes| {
                         let shapes: Vec<_> = shapes.iter().map(|s| sizes.show_all(s)).collect();

@@ -1,4 +1,7 @@
-//! The text of a graph, in both directions. It may change from one release to the next.
+//! The text of a graph, in both directions.
+//!
+//! Saved graphs hold the complete form, so the parser must go on reading that of every release. The
+//! plain form may change.
 //!
 //! ```
 //! use anyshape_graph::Graph;

@@ -192,7 +192,7 @@ pub(super) fn elements_text(dtype: DType, bytes: &[u8]) -> String {
 pub(super) fn elements(cursor: &mut Cursor<'_>, dtype: DType) -> Parsed<Vec<u8>> {
     cursor.expect("[")?;
     if cursor.rest().starts_with("...") {
-        return cursor.expected("the elements, which only the complete form of this graph has");
+        return cursor.expected("the elements, which only the complete form from `to_text()` has");
     }
     Ok(cursor.list_of_at_most(usize::MAX, "]", |cursor| element(cursor, dtype))?.concat())
 }
