@@ -7,10 +7,10 @@ into the graph, and the arrays and numbers become stored values.
 
 from __future__ import annotations
 
+import sys
 import types
 from collections.abc import Callable
 from functools import partial
-from operator import itemgetter
 from typing import Any, NoReturn
 
 from anyshape import _core
@@ -39,8 +39,9 @@ _INPUTS = ("array", "scalar", "int", "float")
 _CHECKS = {*_INPUTS, "signature", "is", "equals", "has_type", "length", "keys", "code", "same_as"}
 _CHECKS |= {"distinct", "missing", "foreign"}
 _KINDS_OF_CHECK = ("has_type", "code", "is", "same_as")
-_FROM_END, _LAST = ("keyword", "length_of", "item_from_end"), 2**63
-"""These come after the positional arguments, or after the other items."""
+"""The checks that tell what sort of object a slot holds."""
+_FROM_END = ("keyword", "length_of", "item_from_end")
+"""What these fetch comes after the positional arguments, or after the other items."""
 _GETS = {"length_of": "length", "type_of": "type"} | {
     action: action for action in ("argument", "keyword", "item", "entry", "attribute")
 }
@@ -58,10 +59,7 @@ _BIND = "bind it with `functools.partial` before tracing, which makes it a part 
 _HISTORY = "under `trace`, append arrays that are not written again, and return `np.array` of it"
 _STORES = ("anyshape.commit", "anyshape.append_number")
 _EFFECTS = {
-    "anyshape.share": (
-        "it builds a list that only Python can hold",
-        _HISTORY,
-    ),
+    "anyshape.share": ("it builds a list that only Python can hold", _HISTORY),
     "anyshape.raise": ("it raises an error whose message is computed", "use a fixed message"),
 }
 
@@ -102,15 +100,17 @@ class _Detacher:
             (self._check if step.action in _CHECKS else self._fetch)(step, origin)
 
     def _add(self, read: Read, place: int = 0) -> int:
+        # An argument may be fetched again, but is still one argument.
+        for position, known in enumerate(self.reads if read.get in ("argument", "keyword") else ()):
+            if known.get == read.get and known.key == read.key:
+                return position
         self._places.append((*(() if read.of is None else self._places[read.of]), place))
         self.reads.append(read)
         return len(self.reads) - 1
 
     def parameters(self) -> list[int]:
-        reads = (
-            x for _, x in sorted(zip(self._places, self.reads, strict=True), key=itemgetter(0))
-        )
-        given = (read for read in reads if read.get not in ("stored", "number"))
+        order = sorted(range(len(self.reads)), key=self._places.__getitem__)
+        given = (self.reads[k] for k in order if self.reads[k].get not in ("stored", "number"))
         return [read.checks["input"] for read in given if "input" in read.checks]
 
     def _member(self, parent: int | None, step: GuardStep) -> object:
@@ -139,12 +139,8 @@ class _Detacher:
         if (member := self._member(parent, step)) is not MISSING:
             step = GuardStep("constant", 0, member, 0)
         elif parent is not None or is_compared or step.action in ("argument", "keyword"):
-            read = self._read(step, parent, origin)
-            # An argument may be fetched again, but is still one argument.
-            same = (k for k, x in enumerate(self.reads) if (x.get, x.key) == (read.get, read.key))
-            place = _LAST - step.number if step.action in _FROM_END else step.number
-            known = next(same, None) if is_root else None
-            self._of_slot[len(self._labels)] = self._add(read, place) if known is None else known
+            place = sys.maxsize - step.number if step.action in _FROM_END else step.number
+            self._of_slot[len(self._labels)] = self._add(self._read(step, parent, origin), place)
             step = GuardStep("constant", 0, _GIVEN, 0)
         self._fetches.append(len(self._frozen))
         self._frozen.append((step, origin))
