@@ -77,8 +77,10 @@ fn check_read(read: &Read, earlier: &[Read]) -> Verdict {
 }
 
 /// The attributes that may be read of what is no user's object. Others lead to modules and code.
-const ATTRIBUTES: [(&str, &[&str]); 5] = [
+const ATTRIBUTES: [(&str, &[&str]); 7] = [
     ("anyshape.NamedArray", &["_array", "_names"]),
+    ("builtins.bool", &["real"]),
+    ("builtins.complex", &["real", "imag"]),
     ("builtins.range", &["start", "stop", "step"]),
     ("builtins.slice", &["start", "stop", "step"]),
     ("collections.defaultdict", &["default_factory"]),

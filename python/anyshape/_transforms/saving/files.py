@@ -72,10 +72,13 @@ def to_pieces(detached: Detached) -> list[bytes]:
         refuse(f"it holds {error}")
     try:
         _core.check_limits(len(manifest), writer.size)
-        data = writer.data()
-        return [_core.header_of(manifest, data), manifest.encode(), data]
     except ValueError as error:
         refuse(f"its file {error}")
+    try:
+        return [_core.header_of(manifest, data := writer.data()), manifest.encode(), data]
+    except ValueError as error:
+        reason = str(error).removeprefix("is damaged: ")
+        refuse(f"no file can describe how it is called ({reason})", None, "pass plain arrays")
 
 
 def _refuse_special(path: str) -> None:
