@@ -74,6 +74,9 @@ def test_each_host_call_in_the_tables_agrees_in_some_example():
     for line in [*MORE_LINES, *(line for line in LINES if "host" in MARKS[line])]:
         function, names = function_of(line)
         called = host_calls(trace(function, *arguments(names, Trial())))
+        if "scipy.linalg.cho_factor" in called:
+            # Its other triangle is unspecified, so compare only the factor.
+            line = re.sub(r"(\S+cho_factor\(spd, lower=True\))", r"np.tril(\1[0])", line)
         if (called & CALLS.keys()) - tested or line in MORE_LINES:
             first, *_ = outcomes_of_line(line)
             assert first == AGREES or line not in MORE_LINES, (line, first)

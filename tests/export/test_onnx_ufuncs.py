@@ -95,7 +95,8 @@ def test_a_ufunc_of_complex_values(name):
         result = UFUNCS[name](*values)
         return result.real, result.imag
 
-    numbers = [0.0, -1.5, 2.25, 2.0**500, np.inf, -np.inf, np.nan]
+    # NumPy's releases differ on the reciprocal of 0.
+    numbers = [float(name == "reciprocal"), -1.5, 2.25, 2.0**500, np.inf, -np.inf, np.nan]
     assert_agrees(function, [x.ravel() for x in np.meshgrid(*[numbers] * 2 * UFUNCS[name].nin)])
 
 

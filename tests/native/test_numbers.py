@@ -2,6 +2,7 @@
 
 import cmath
 import math
+import sys
 import textwrap
 
 import numpy as np
@@ -91,7 +92,9 @@ def compiled_to_agree(codes, statement, settings=("warn", "warn", "warn", "under
 
 @pytest.mark.parametrize(("codes", "expression"), cases(INLINE))
 def test_what_is_part_of_the_loop(codes, expression):
-    assert " call " not in steps(compiled_to_agree(codes, f"s = {expression}"))
+    # From Python 3.14 a real operand is not first made complex, and Python does such a product.
+    is_mixed = sys.version_info >= (3, 14) and expression in ("1j * X", "X + 0 * y")
+    assert " call " not in steps(compiled_to_agree(codes, f"s = {expression}")) or is_mixed
 
 
 @pytest.mark.parametrize(("codes", "expression"), cases(ON_HOST))

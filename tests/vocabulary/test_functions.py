@@ -3,6 +3,7 @@
 import re
 
 import pytest
+from anyshape._ops.arrays.shapes import SETTING_SHAPE_WARNS
 from example_lines import EXAMPLES
 from round_trip import from_file
 from trials import Trial, assert_agrees, check, function_of
@@ -30,7 +31,8 @@ def test_agrees_with_numpy_and_compiles(example):
     else:
         assert compiled.stats().compiled_calls == len(USUAL), compiled.explain()
         assert compiled.stats().traces == 1 + ("pins" in example.marks), compiled.explain()
-        assert has_host_call(compiled) == ("host" in example.marks)
+        warns = SETTING_SHAPE_WARNS and ".shape = " in example.line
+        assert has_host_call(compiled) == ("host" in example.marks or warns)
         assert_agrees(example.line, from_file(compiled), USUAL[-1], exact=exact)
     check(example.line, UNUSUAL, exact=exact)
 

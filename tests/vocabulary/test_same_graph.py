@@ -51,7 +51,9 @@ def in_a_proof(function, args):
 def test_each_example_has_one_graph(line):
     function, names = function_of(line)
     args = arguments(names, Trial())
-    plain, taped = record(function, args, {}), record(on_a_tape(function, args), args, {})
+    # The line has no source, so only the function around it could have regions.
+    plain = record(function, args, {})
+    taped = record(on_a_tape(function, args), args, {}, may_roll=False)
     if taped.failure:
         assert taped.failure.reason == "it writes to an array that it did not make"
     elif not (plain.writes or "z.imag[mask] = " in line):

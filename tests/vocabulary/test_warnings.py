@@ -51,3 +51,14 @@ def test_an_overflow_with_no_line_of_the_users():
     due = {"overflow encountered in scalar multiply"}
     assert words(operator.mul, large, large) == due
     assert words(jit(operator.mul, strict=True), large, large) == due
+
+
+@pytest.mark.parametrize("dtype", ["float64", "float32", "int8"])
+def test_appending_a_python_number_warns_where_numpy_does(dtype):
+    def outcome(function):
+        with warnings.catch_warnings(record=True, action="always") as caught:
+            result = function(np.ones(2, dtype))
+        return result.tolist(), result.dtype, [each.category for each in caught]
+
+    compiled = jit(lambda v: np.append(v, 0), strict=dtype == "float64")
+    assert outcome(compiled) == outcome(compiled.__wrapped__)

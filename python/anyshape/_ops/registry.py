@@ -36,7 +36,8 @@ from anyshape._tracer.values.proxy import TracedFunction
 from anyshape._tracer.values.wrappers import dispatching_on_wrappers
 from anyshape._tracer.vocabulary import Lowering, Rules
 
-_PARTS_OF = {"uarray": "scipy", "py_warnings": "warnings", "posixpath": "os", "ntpath": "os"}
+_PARTS_OF = {"uarray": "scipy", "py_warnings": "warnings"}
+_PARTS_OF |= dict.fromkeys(("posix", "posixpath", "ntpath"), "os")
 """Modules whose functions are known under the name of another."""
 
 
@@ -65,6 +66,12 @@ def _loaded(path: str) -> object:
         is_module = isinstance(found, ModuleType)
         found = vars(found).get(part) if is_module else getattr(found, part, None)
     return found
+
+
+def _own_name(real: object) -> str:
+    # CPython's own `os.path.normpath` is called `_path_normpath`.
+    name = getattr(real, "__name__", "")
+    return name.removeprefix("_path_") if type(name) is str else ""
 
 
 def _author(real: Any) -> str:
@@ -134,7 +141,7 @@ class Registry:
             path = f"{module_of(real)}.{real.__name__}"
             return path if path in self._by_path else ""
         names = self._paths.get(_author(real))
-        paths = names.get(getattr(real, "__name__", ""), ()) if names else ()
+        paths = names.get(_own_name(real), ()) if names else ()
         return next((path for path in paths if _key(_loaded(path)) == _key(real)), "")
 
     def record_of(self, real: object) -> Function | Value | None:

@@ -35,6 +35,7 @@ from anyshape._ops.rules.names import NO_NAMES, along_axis, names_of_first
 from anyshape._tracer.trace import abandon
 from anyshape._tracer.values.array import TracedArray
 from anyshape._tracer.values.numbers import Size, is_weak
+from anyshape._tracer.values.proxy import real_type
 from anyshape._tracer.values.symbolic import expect, int_apply
 
 Arrays: TypeAlias = Sequence[ArrayLike] | TracedArray
@@ -125,8 +126,16 @@ def block(arrays: list[list[ArrayLike]]) -> TracedArray:
     return concatenate([concatenate([atleast(2, x) for x in row], 1, dtype=dtype) for row in rows])
 
 
+_APPEND_WARNS = np.lib.NumpyVersion(np.__version__) >= "2.6.0.dev0"
+
+
 def append(arr: ArrayLike, values: ArrayLike, axis: Axis | None = None) -> TracedArray:
-    return concatenate([as_array(arr), as_array(values)], axis)
+    joined = concatenate([as_array(arr), as_array(values)], axis)
+    if _APPEND_WARNS and axis is None and (is_weak(arr) or is_weak(values)):
+        kinds = (real_type(x)(0) if is_weak(x) else as_array(x).dtype for x in (arr, values))
+        if np.result_type(*kinds) != joined.dtype:
+            abandon("NumPy warns that this `append` will change its dtype", "append a list")
+    return joined
 
 
 def _names_of_parts(call: Call) -> list[DimNames]:

@@ -127,7 +127,7 @@ def _run_arm_if(is_due: TracedArray, frame: FrameType, steps: list[dis.Instructi
         return False
     if not _can_be_raised(_global(frame, name, *attributes)):
         return False
-    names = sorted(set(map(source.mangled, names_in(arm))) & variables.keys())
+    names = sorted(set(map(source.mangled, names_in(arm))) & set(variables))
     outlined = source.compile(definition(arm[0], positional(arm[0], names), arm), ())
     if own.intersection(
         step.argval for step in dis.get_instructions(outlined) if step.opname == "LOAD_GLOBAL"

@@ -61,7 +61,10 @@ def _cumulative_trapezoid(
 
 
 def _simpson(y: Operand, x: Operand = None, *, dx: Operand = 1.0, axis: int = -1) -> Shape:
-    return folded_shape(_samples(as_array(y), x, as_operand(dx), axis), axis, False)
+    heights = _samples(as_array(y), x, as_operand(dx), axis)
+    if heights.shape[axis_of(axis, heights.ndim)] == 1:
+        abandon("the shape of SciPy's integral over one sample depends on its version")
+    return folded_shape(heights, axis, False)
 
 
 def _parabolas(y: Any, h: Any) -> Any:

@@ -9,6 +9,7 @@ from __future__ import annotations
 import abc
 import inspect
 import types
+import typing
 from functools import partial
 from itertools import takewhile
 from typing import Any
@@ -28,11 +29,16 @@ from anyshape._tracer.sandbox.special import UserObject
 from anyshape._tracer.trace import abandon, current, user_frame
 from anyshape._tracer.values.proxy import Proxy, class_attribute, describe, real_class, real_type
 
+_IMMUTABLE = 1 << 8
+"""CPython's flag for a class that is written in C. Since 3.12 those may have a `__module__` too."""
+
 
 def is_plain_class(kind: type) -> bool:
     """Whether instances keep all their state in attributes that are found in the usual way."""
     return kind is types.SimpleNamespace or all(
-        "__module__" in vars(base) and "__getattribute__" not in vars(base)
+        "__module__" in vars(base)
+        and "__getattribute__" not in vars(base)
+        and (base is typing.Generic or not base.__flags__ & _IMMUTABLE)
         for base in kind.__mro__[:-1]
     )
 

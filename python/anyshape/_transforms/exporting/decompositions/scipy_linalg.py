@@ -27,7 +27,7 @@ def cholesky(a: Array, lower: bool = False, *, check_finite: bool = True) -> Arr
 
 
 def cho_factor(a: Array, lower: bool = False, *, check_finite: bool = True) -> Array:
-    """The other triangle stays as it was."""
+    """The other triangle stays as it was. SciPy leaves that unspecified."""
     is_factor = np.tri(a.shape[-1], dtype=bool)
     factor = cholesky(a, lower, check_finite=check_finite)
     return np.where(is_factor if lower else is_factor.T, factor, a)
