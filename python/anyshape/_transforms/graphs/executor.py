@@ -257,7 +257,8 @@ class ExecutionPlan(_View):
 
     def __call__(self, /, *args: object, **kwargs: object) -> Any:
         call: Call = (self._function, args, kwargs)
-        call = self._specialization.as_traced(call) if kwargs else call
+        if kwargs and self._specialization.mismatch(*call) is not None:
+            call = self._specialization.as_traced(call)
         # A plan may decline a call that fits, as under a raising `errstate`. NumPy then runs it.
         ran = None if self._is_fallback else self._specialization.run(*call)
         return (ran or self._interpret(call))[0]
