@@ -62,8 +62,8 @@ def _cumulative_trapezoid(
 
 def _simpson(y: Operand, x: Operand = None, *, dx: Operand = 1.0, axis: int = -1) -> Shape:
     heights = _samples(as_array(y), x, as_operand(dx), axis)
-    if heights.shape[axis_of(axis, heights.ndim)] == 1:
-        abandon("the shape of SciPy's integral over one sample depends on its version")
+    if x is not None and heights.ndim > 1 and heights.size == 1:
+        abandon("the shape of SciPy's integral over a table of one sample depends on its version")
     return folded_shape(heights, axis, False)
 
 
