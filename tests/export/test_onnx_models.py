@@ -2,6 +2,7 @@
 
 import math
 import re
+import types
 
 import numpy as np
 import onnx
@@ -55,6 +56,12 @@ def test_there_is_an_input_for_each_leaf_of_the_arguments_and_an_output_for_each
     assert (inputs["rate"], inputs["count"]) == (("float64",), ("int64",))
     assert [*outputs] == [f"output_{at}" for at in range(5)]
     assert outputs["output_3"] == inputs["x"] == ("float64", "x_0", "x_1")
+
+
+def test_inputs_are_not_in_the_order_of_their_first_use():
+    layer, options = types.SimpleNamespace(w=X + 1, b=X + 2), {"low": 0.5, "high": 2.5}
+    graph = trace(lambda p, q: q["high"] * p.b - q["low"] * p.w, layer, options)
+    assert [*signature(graph.to_onnx().graph.input)] == ["p.w", "p.b", "q['low']", "q['high']"]
 
 
 def test_dimensions_have_the_names_of_the_types():
