@@ -186,7 +186,8 @@ def test_every_example_agrees_with_numpy(monkeypatch, convert, share):
     examples = [example for example in EXAMPLES if "eager" not in example.marks]
     if convert is packed_field:
         # For a misaligned vector, SciPy 1.18 gives a solution that is read-only.
-        examples = [x for x in examples if not x.line.startswith("scipy.linalg.solve(spd, v)")]
+        solvers = "scipy.linalg.solve(spd, v)", "scipy.linalg.lstsq(a.T, v)"
+        examples = [x for x in examples if not x.line.startswith(solvers)]
     eager = [check(x.line, [Trial()], exact="rounds" not in x.marks)[1] for x in examples]
     assert eager.count([]) >= share * len(examples)
 
