@@ -15,6 +15,7 @@ from anyshape import (
     jvp,
     value_and_grad,
     vjp,
+    vmap,
 )
 from anyshape._transforms.replaying.reverse import linearized
 from numpy.testing import assert_allclose, assert_array_equal
@@ -62,6 +63,7 @@ def test_a_pullback_keeps_the_draws_of_its_own_forward_pass(loss):
         lambda rng, x: rng.exponential(x * x),
         lambda rng, x: rng.lognormal(x, x * x),
         lambda rng, x: rng.laplace(x[1], x[2]),
+        lambda rng, x: rng.logistic(x, x * x) + rng.gumbel(x, x * x) + rng.rayleigh(x * x),
     ],
 )
 @pytest.mark.parametrize("make", [np.random.default_rng, np.random.RandomState])
@@ -72,6 +74,10 @@ def test_a_draw_moves_with_its_location_and_scale(draw, make):
     steps = 1e-6 * np.eye(3)
     expected = [(loss(X + h, make(1)) - loss(X - h, make(1))) / 2e-6 for h in steps]
     assert_allclose(grad(loss)(X, make(1)), expected, atol=1e-5, rtol=1e-5)
+    assert_allclose(jacfwd(loss)(X, make(1)), expected, atol=1e-5, rtol=1e-5)
+    rows, rng = np.stack([X, 2 * X]), make(1)
+    in_turn = [grad(loss)(row, rng) for row in rows]
+    assert_allclose(vmap(grad(loss), in_axes=(0, None))(rows, make(1)), in_turn)
 
 
 class Model:

@@ -1,5 +1,8 @@
 """Forward mode and `vmap` for the rules whose own tests look only at reverse mode."""
 
+import cmath
+import math
+
 import numpy as np
 import pytest
 import scipy.fft
@@ -9,7 +12,7 @@ from slopes import check_gradient
 
 X = np.random.default_rng(0).uniform(0.2, 2, (3, 4))
 HOLES = np.where(np.eye(3, 4), np.nan, 0)
-ORDER = np.array([2, 0, 2])
+ORDER, LARGE = np.array([2, 0, 2]), X > 1
 
 
 def scattered(ufunc, x):
@@ -22,6 +25,18 @@ def copied_into(x):
     return y
 
 
+def copied_by_numpy(x):
+    y = np.sin(x)
+    # After a write by NumPy, no pass is left for the copy to join.
+    y[HOLES != 0] = x[:, 0]
+    np.copyto(y, x, where=LARGE)
+    return y
+
+
+def on_python_numbers(function, kind):
+    return lambda x: function(kind(x[0, 0] / 3 + (x[1, 1] * 0.5j if kind is complex else 0)))
+
+
 def definite(x):
     return x @ x.T + np.eye(3)
 
@@ -29,10 +44,10 @@ def definite(x):
 CASES = {
     f"{module.__name__}.{name}": getattr(module, name)
     for module, names in {
-        np.fft: "fft ifft hfft ihfft irfft ifft2 fftn rfftn irfftn",
-        scipy.fft: "fft ifft hfft ihfft irfft ifft2 hfft2 ihfft2 fftn rfftn irfftn hfftn ihfftn "
-        "idct dst idst dstn idstn",
-        scipy.fftpack: "idct dst idst",
+        np.fft: "fft ifft hfft ihfft irfft ifft2 rfft2 irfft2 fftn rfftn irfftn",
+        scipy.fft: "fft ifft hfft ihfft rfft irfft fft2 ifft2 hfft2 ihfft2 fftn rfftn irfftn hfftn "
+        "ihfftn idct dst idst dstn idstn",
+        scipy.fftpack: "dct idct dst idst",
         ndimage: "laplace prewitt uniform_filter",
     }.items()
     for name in names.split()
@@ -62,6 +77,25 @@ CASES = {
     "of a matrix": lambda x: (linalg.logm(definite(x)), linalg.sqrtm(definite(x))),
     "lyapunov": lambda x: linalg.solve_lyapunov(definite(x), x[:, :3]),
     "special": lambda x: (special.gammainc(x, x[0]), special.gammaincc(x, 1), special.jn(2, x)),
+    # These forms are host calls, and so take the record's rule and not that of a primitive.
+    "roll by data": lambda x: np.roll(x, ORDER[0] + ORDER[1]),
+    "take along no axis": lambda x: np.take_along_axis(x, ORDER, None),
+    "bincount to a length in data": lambda x: np.bincount(ORDER, x[:, 0], ORDER.sum()),
+    "scan of a scalar": lambda x: np.cumsum(x.sum()),
+    "inner with a scalar": lambda x: np.inner(x[0, 0], x),
+    "copyto by NumPy": copied_by_numpy,
+    "complex vecdot": lambda x: np.linalg.vecdot(x + 1j * x[::-1], x * 2j + 1),
+    "sum of floats": lambda x: sum([float(x[0, 0]), float(x[1, 1]), float(x[2, 2])]),
+    "fmod": lambda x: math.fmod(7 * x[0, 0], x[1, 1]),
+}
+CASES |= {
+    f"{module.__name__}.{name}": on_python_numbers(getattr(module, name), kind)
+    for module, kind, names in [
+        (math, float, "asinh atanh cbrt exp2"),
+        (cmath, complex, "exp log log10 sqrt sin cos tan sinh cosh tanh"),
+        (cmath, complex, "asin acos atan asinh acosh atanh"),
+    ]
+    for name in names.split()
 }
 
 
